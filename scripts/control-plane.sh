@@ -1,0 +1,198 @@
+#!/usr/bin/env bash
+# Runs a throwaway etcd, kube-apiserver and kube-controller-manager in the
+# foreground, and prints "ready" once DIR/kubeconfig works. See docs/testing.md.
+set -euo pipefail
+
+usage() {
+  echo "usage: $0 [--no-controllers] [--audit] [--until-stdin-closes] DIR" >&2
+  exit 2
+}
+
+dir='' controllers=true audit=false watch_stdin=false
+for arg in "$@"; do
+  case $arg in
+    --no-controllers) controllers=false ;;
+    --audit) audit=true ;;
+    --until-stdin-closes) watch_stdin=true ;;
+    -*) usage ;;
+    *) if [[ -z $dir ]]; then dir=$arg; else usage; fi ;;
+  esac
+done
+[[ -n $dir ]] || usage
+
+bin=$("$(dirname "$0")/tools.sh" </dev/null)
+umask 077
+mkdir -p "$dir"
+CDPATH='' cd "$dir"
+rm -rf etcd-data etcd-client:0 etcd-peer:0 audit.log
+# A proxy would take calls to webhooks off loopback.
+unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
+
+etcd='' apiserver='' manager='' stdin_reader=''
+
+# No trap runs on SIGKILL. This subshell sees its pipe close however the script
+# ends, and kills the last list of processes that it was sent.
+exec 9> >(
+  trap '' INT TERM HUP
+  pids=''
+  while read -r line; do pids=$line; done
+  for pid in $pids; do kill -KILL "$pid" 2>/dev/null || true; done
+)
+track() { echo "$etcd $apiserver $manager $stdin_reader" >&9; }
+
+stop() {
+  exec 2>/dev/null # bash would announce each killed job
+  for pid in $etcd $apiserver $manager $stdin_reader; do
+    kill -KILL "$pid" || true
+    wait "$pid" || true
+  done
+  echo >&9
+}
+trap stop EXIT
+trap 'exit 0' INT TERM HUP
+
+fail() { # NAME PROBLEM
+  echo "control-plane.sh: $1 $2. The end of $PWD/$1.log:" >&2
+  tail -n 20 "$1.log" >&2
+  exit 1
+}
+
+exited() { [[ -n $1 ]] && ! kill -0 "$1" 2>/dev/null; }
+port_taken() { grep -q 'failed to listen.*address already in use' kube-apiserver.log; }
+
+# Polls, because bash 3.2 has no `wait -n`.
+supervise() {
+  if exited "$stdin_reader"; then exit 0; fi
+  if exited "$etcd"; then fail etcd exited; fi
+  if exited "$apiserver" && ! port_taken; then fail kube-apiserver exited; fi
+  if exited "$manager"; then fail kube-controller-manager exited; fi
+}
+
+await() { # NAME CONDITION...
+  local deadline=$((SECONDS + 120))
+  until "${@:2}"; do
+    supervise
+    ((SECONDS < deadline)) || fail "$1" "was not ready after 120 s"
+    sleep 0.1
+  done
+}
+
+if $watch_stdin; then
+  # Without the explicit <&0, a background job reads /dev/null.
+  cat <&0 >/dev/null 9>&- &
+  stdin_reader=$!
+  track
+fi
+
+# webpki refuses a CA certificate as a leaf, so there are two certificates.
+# P-256 keys take no time to make. The commands also suit macOS's LibreSSL.
+cat >openssl.cnf <<END
+[req]
+distinguished_name = dn
+[dn]
+[authority]
+basicConstraints = critical,CA:TRUE
+keyUsage = critical,keyCertSign
+[server]
+basicConstraints = critical,CA:FALSE
+extendedKeyUsage = serverAuth
+subjectAltName = IP:127.0.0.1,DNS:localhost
+END
+{
+  openssl ecparam -name prime256v1 -genkey -noout -out ca.key &&
+    openssl ecparam -name prime256v1 -genkey -noout -out apiserver.key &&
+    openssl req -config openssl.cnf -new -x509 -sha256 -days 365 -extensions authority \
+      -subj /CN=lanyard-test-ca -key ca.key -out ca.crt &&
+    openssl req -config openssl.cnf -new -subj /CN=kube-apiserver -key apiserver.key |
+    openssl x509 -req -sha256 -days 365 -extfile openssl.cnf -extensions server \
+      -CA ca.crt -CAkey ca.key -set_serial 2 -out apiserver.crt
+} 2>openssl.log || fail openssl failed
+
+secret=$(openssl rand -hex 16)
+cat >tokens.csv <<END
+admin-$secret,admin,1,"system:masters"
+lanyard-$secret,lanyard,2,"system:masters"
+END
+
+flags=(
+  --etcd-servers unix://etcd-client:0
+  --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none
+  --tls-cert-file apiserver.crt --tls-private-key-file apiserver.key
+  --service-account-key-file apiserver.key --service-account-signing-key-file apiserver.key
+  --service-account-issuer https://kubernetes.default.svc
+  --token-auth-file tokens.csv --authorization-mode RBAC
+  --service-cluster-ip-range 10.96.0.0/16 --allow-privileged
+  --disable-admission-plugins ServiceAccount
+  --feature-gates MutatingAdmissionPolicy=true
+  --runtime-config admissionregistration.k8s.io/v1beta1=true
+)
+if $audit; then
+  cat >audit-policy.yaml <<END
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived, Panic]
+rules: [{level: Metadata}]
+END
+  flags+=(--audit-policy-file audit-policy.yaml --audit-log-path audit.log --audit-log-mode blocking)
+fi
+
+# Unix sockets in DIR cannot collide with another instance's. etcd wants their
+# names to look like host:port.
+"$bin/etcd" --data-dir etcd-data --unsafe-no-fsync --enable-grpc-gateway=false \
+  --heartbeat-interval 20 --election-timeout 100 \
+  --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0 \
+  --listen-peer-urls unix://etcd-peer:0 --initial-advertise-peer-urls unix://etcd-peer:0 \
+  --initial-cluster default=unix://etcd-peer:0 >etcd.log 2>&1 9>&- &
+etcd=$!
+track
+# The API server backs off for a second if its first dial fails.
+await etcd test -S etcd-client:0
+
+# Only binding a port proves that it is free. Nothing connects to the port until
+# this server's own log says that it holds it.
+bound_or_refused() { grep -q 'Serving securely on' kube-apiserver.log || port_taken; }
+for attempt in {1..20}; do
+  port=$((10000 + 0x$(openssl rand -hex 2) % 22000)) # below every system's ephemeral range
+  : >kube-apiserver.log
+  "$bin/kube-apiserver" "${flags[@]}" --secure-port "$port" >>kube-apiserver.log 2>&1 9>&- &
+  apiserver=$!
+  track
+  await kube-apiserver bound_or_refused
+  port_taken || break
+  wait "$apiserver" || true
+  ((attempt < 20)) || fail kube-apiserver "found no free port"
+done
+
+kubeconfig_for() { # USER
+  cat <<END
+apiVersion: v1
+kind: Config
+current-context: test
+contexts: [{name: test, context: {cluster: test, user: $1}}]
+users: [{name: $1, user: {token: $1-$secret}}]
+clusters:
+  - name: test
+    cluster:
+      server: https://127.0.0.1:$port
+      certificate-authority-data: $(openssl base64 -A -in ca.crt)
+END
+}
+kubeconfig_for admin >kubeconfig
+kubeconfig_for lanyard >lanyard.kubeconfig
+
+get() {
+  curl --disable --silent --fail --max-time 5 --output /dev/null --cacert ca.crt \
+    --header "Authorization: Bearer admin-$secret" "https://127.0.0.1:$port$1"
+}
+await kube-apiserver get /readyz
+await kube-apiserver get /api/v1/namespaces/default
+
+if $controllers; then
+  "$bin/kube-controller-manager" --kubeconfig kubeconfig --secure-port 0 --leader-elect=false \
+    --controllers namespace,garbagecollector,deployment >kube-controller-manager.log 2>&1 9>&- &
+  manager=$!
+  track
+fi
+
+echo ready
+while supervise; do sleep 0.2; done
