@@ -24,29 +24,37 @@ bin=$("$(dirname "$0")/tools.sh" </dev/null)
 umask 077
 mkdir -p "$dir"
 CDPATH='' cd "$dir"
-rm -rf etcd-data etcd-client:0 etcd-peer:0 audit.log
+rm -rf etcd-data etcd-client:0 etcd-peer:0 audit.log # an earlier run's
 # A proxy would take calls to webhooks off loopback.
 unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
 
 etcd='' apiserver='' manager='' stdin_reader=''
 
 # No trap runs on SIGKILL. This subshell sees its pipe close however the script
-# ends, and kills the last list of processes that it was sent.
+# ends, and kills the processes that announced themselves on it.
 exec 9> >(
   trap '' INT TERM HUP
-  pids=''
-  while read -r line; do pids=$line; done
-  for pid in $pids; do kill -KILL "$pid" 2>/dev/null || true; done
+  while read -r variable pid; do
+    [[ $variable != stopped ]] || exit 0
+    printf -v "$variable" %s "$pid"
+  done
+  for pid in $etcd $apiserver $manager $stdin_reader; do kill -KILL "$pid" 2>/dev/null || true; done
 )
-track() { echo "$etcd $apiserver $manager $stdin_reader" >&9; }
+
+# Runs a command in the background and puts its process id in VARIABLE. Without
+# the explicit <&0, a background job reads /dev/null.
+start() { # VARIABLE COMMAND...
+  sh -c 'echo "$0 $$" >&9; exec "$@" 9>&-' "$@" <&0 &
+  printf -v "$1" %s $!
+}
 
 stop() {
   exec 2>/dev/null # bash would announce each killed job
-  for pid in $etcd $apiserver $manager $stdin_reader; do
+  for pid in $(jobs -p); do
     kill -KILL "$pid" || true
     wait "$pid" || true
   done
-  echo >&9
+  echo stopped >&9
 }
 trap stop EXIT
 trap 'exit 0' INT TERM HUP
@@ -77,12 +85,7 @@ await() { # NAME CONDITION...
   done
 }
 
-if $watch_stdin; then
-  # Without the explicit <&0, a background job reads /dev/null.
-  cat <&0 >/dev/null 9>&- &
-  stdin_reader=$!
-  track
-fi
+if $watch_stdin; then start stdin_reader cat >/dev/null; fi
 
 # webpki refuses a CA certificate as a leaf, so there are two certificates.
 # P-256 keys take no time to make. The commands also suit macOS's LibreSSL.
@@ -136,16 +139,17 @@ END
   flags+=(--audit-policy-file audit-policy.yaml --audit-log-path audit.log --audit-log-mode blocking)
 fi
 
+# etcd 3.4 starts on Arm only when told to.
+case $(uname -m) in aarch64 | arm64) export ETCD_UNSUPPORTED_ARCH=arm64 ;; esac
+
 # Unix sockets in DIR cannot collide with another instance's. etcd wants their
-# names to look like host:port.
-"$bin/etcd" --data-dir etcd-data --unsafe-no-fsync --enable-grpc-gateway=false \
+# names to look like host:port. The short timeouts hasten its one election.
+start etcd "$bin/etcd" --data-dir etcd-data --unsafe-no-fsync --enable-grpc-gateway=false \
   --heartbeat-interval 20 --election-timeout 100 \
   --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0 \
   --listen-peer-urls unix://etcd-peer:0 --initial-advertise-peer-urls unix://etcd-peer:0 \
-  --initial-cluster default=unix://etcd-peer:0 >etcd.log 2>&1 9>&- &
-etcd=$!
-track
-# The API server backs off for a second if its first dial fails.
+  --initial-cluster default=unix://etcd-peer:0 >etcd.log 2>&1
+# The API server backs off if its first dial fails.
 await etcd test -S etcd-client:0
 
 # Only binding a port proves that it is free. Nothing connects to the port until
@@ -153,10 +157,7 @@ await etcd test -S etcd-client:0
 bound_or_refused() { grep -q 'Serving securely on' kube-apiserver.log || port_taken; }
 for attempt in {1..20}; do
   port=$((10000 + 0x$(openssl rand -hex 2) % 22000)) # below every system's ephemeral range
-  : >kube-apiserver.log
-  "$bin/kube-apiserver" "${flags[@]}" --secure-port "$port" >>kube-apiserver.log 2>&1 9>&- &
-  apiserver=$!
-  track
+  start apiserver "$bin/kube-apiserver" "${flags[@]}" --secure-port "$port" >kube-apiserver.log 2>&1
   await kube-apiserver bound_or_refused
   port_taken || break
   wait "$apiserver" || true
@@ -188,10 +189,9 @@ await kube-apiserver get /readyz
 await kube-apiserver get /api/v1/namespaces/default
 
 if $controllers; then
-  "$bin/kube-controller-manager" --kubeconfig kubeconfig --secure-port 0 --leader-elect=false \
-    --controllers namespace,garbagecollector,deployment >kube-controller-manager.log 2>&1 9>&- &
-  manager=$!
-  track
+  start manager "$bin/kube-controller-manager" --kubeconfig kubeconfig \
+    --secure-port 0 --leader-elect=false \
+    --controllers namespace,garbagecollector,deployment >kube-controller-manager.log 2>&1
 fi
 
 echo ready

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs the tests, after installing the control plane's programs if need be.
+# Arguments go to `cargo test`. See docs/testing.md.
+set -euo pipefail
+
+complete=true
+need() { # PROGRAM ADVICE
+  command -v "$1" >/dev/null && return
+  echo "test.sh: $1 is missing. $2" >&2
+  complete=false
+}
+
+compiler=${CC:-cc}
+need cargo "Install Rust: https://rustup.rs"
+need "${compiler%% *}" "Install a C compiler (Debian: build-essential; macOS: xcode-select --install)."
+need curl "Install it with your system's package manager."
+need openssl "Install it with your system's package manager."
+$complete || exit 1
+
+# Installs once here, so that parallel tests don't each start a download.
+KUBEBUILDER_ASSETS=$("$(dirname "$0")/tools.sh")
+export KUBEBUILDER_ASSETS
+
+cd "$(dirname "$0")/.."
+exec cargo test --locked "$@"
