@@ -1,0 +1,66 @@
+//! Bytes as text, and positions in it.
+
+use std::sync::Arc;
+
+use super::{Location, error::ReadError};
+
+/// Decodes a file as kubectl does: UTF-8 unless a byte-order mark says UTF-16, with U+FFFD for
+/// whatever is malformed, and with a newline at the end, which a last block scalar takes in.
+pub(super) fn from_bytes(bytes: &[u8]) -> String {
+    let mut text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    };
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let (pairs, odd_byte) = bytes.as_chunks();
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
+        .chain(odd_byte.iter().map(|_| char::REPLACEMENT_CHARACTER))
+        .collect()
+}
+
+/// A [`Location`] without its file.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub(super) line: usize,
+    pub(super) column: usize,
+}
+
+impl Position {
+    pub(super) const START: Self = Self { line: 1, column: 1 };
+
+    /// Where `text` ends if it starts here.
+    pub(super) fn after(mut self, text: &str) -> Self {
+        for c in text.chars() {
+            if c == '\n' {
+                self.line += 1;
+                self.column = 1;
+            } else {
+                self.column += 1;
+            }
+        }
+        self
+    }
+
+    pub(super) fn in_file(self, file: &Arc<str>) -> Location {
+        Location {
+            file: Arc::clone(file),
+            line: self.line,
+            column: self.column,
+        }
+    }
+
+    pub(super) fn error(self, message: impl Into<String>) -> ReadError {
+        ReadError {
+            position: self,
+            message: message.into(),
+        }
+    }
+}
