@@ -1,0 +1,165 @@
+//! Names, field selections and presence tests.
+
+use std::sync::Arc;
+
+use ::cel::common::ast::{Expr, IdedExpr};
+
+use super::{Compiler, Result, Typed};
+use crate::cel::env::VARIABLES;
+use crate::cel::library;
+use crate::cel::plan::{Constant, Key, Node, Path, Root, Step};
+use crate::cel::syntax::{dotted_name, join};
+use crate::cel::types::Type;
+
+impl<'c> Compiler<'c> {
+    /// A name, or a field of anything.
+    pub(super) fn selection(&mut self, expr: &'c IdedExpr) -> Result<Typed> {
+        if let Some(parts) = dotted_name(expr) {
+            let (mut typed, used) = self.name(&parts)?;
+            for (id, field) in &parts[used..] {
+                typed = self.field(*id, typed, field, false)?;
+            }
+            return Ok(typed);
+        }
+        let Expr::Select(select) = &expr.expr else {
+            return Err(self.syntax.error(expr.id, "unsupported syntax"));
+        };
+        let operand = self.expression(&select.operand)?;
+        self.field(expr.id, operand, &select.field, false)
+    }
+
+    /// `operand.?field`.
+    pub(super) fn optional_field(
+        &mut self,
+        id: u64,
+        operand: &'c IdedExpr,
+        field: &str,
+    ) -> Result<Typed> {
+        if self.is_variables(operand) {
+            let variable = self.variable(id, field)?;
+            return self.function(id, "optional.of", false, vec![variable.0], &[variable.1]);
+        }
+        let operand = self.expression(operand)?;
+        self.field(id, operand, field, true)
+    }
+
+    /// `has(argument)`.
+    pub(super) fn presence(&mut self, argument: &'c IdedExpr) -> Result<Typed> {
+        let Expr::Select(select) = &argument.expr else {
+            let message = "invalid argument to has() macro";
+            return Err(self.syntax.error(argument.id, message));
+        };
+        if self.is_variables(&select.operand) {
+            self.variable(argument.id, &select.field)?;
+            return Ok((Node::json(true), Type::Bool));
+        }
+        let (operand, ty) = self.expression(&select.operand)?;
+        self.field_type(argument.id, &ty, &select.field)?;
+        let path = extend(operand, Key::Field(select.field.clone()), false);
+        Ok((Node::Has(Path { cost: 0, ..path }), Type::Bool))
+    }
+
+    /// Resolves the longest declared prefix of a dotted name, and tells how many parts it has.
+    fn name(&mut self, parts: &[(u64, &str)]) -> Result<(Typed, usize)> {
+        let (id, first) = parts[0];
+        let mut locals = self.locals.iter().rev().enumerate();
+        if let Some((distance, (_, ty))) = locals.find(|(_, (name, _))| *name == first) {
+            let node = Node::Path(Path::new(Root::Local(distance)));
+            return Ok(((node, self.inference.resolve(ty)), 1));
+        }
+        for used in (1..=parts.len()).rev() {
+            let name = join(&parts[..used]);
+            if let Some((position, ty)) = self.env.input(&name) {
+                self.paths.insert(join(parts));
+                let node = Node::Path(Path::new(Root::Input(position)));
+                return Ok(((node, ty.clone()), used));
+            }
+            if let Some(ty) = library::named_type(&name, self.env.extensions) {
+                return Ok(((Node::Constant(Constant::Type(name)), Type::meta(ty)), used));
+            }
+        }
+        if first != VARIABLES || !self.env.shows(VARIABLES) {
+            return Err(self.undeclared(id, first));
+        }
+        let Some((id, name)) = parts.get(1) else {
+            let message = "'variables' must be followed by the name of a variable";
+            return Err(self.syntax.error(id, message));
+        };
+        Ok((self.variable(*id, name)?, 2))
+    }
+
+    fn is_variables(&self, expr: &IdedExpr) -> bool {
+        matches!(&expr.expr, Expr::Ident(name) if name == VARIABLES)
+            && self.env.shows(VARIABLES)
+            && self.locals.iter().all(|(name, _)| *name != VARIABLES)
+    }
+
+    fn variable(&mut self, id: u64, name: &str) -> Result<Typed> {
+        let Some(variable) = self.env.variable(name) else {
+            return Err(self.undefined_field(id, name));
+        };
+        self.descend(id, variable.program.depth + 1)?;
+        self.paths.extend(variable.program.paths.iter().cloned());
+        let path = Path::new(Root::Variable(Arc::clone(variable)));
+        Ok((Node::Path(path), variable.ty.clone()))
+    }
+
+    fn field(
+        &mut self,
+        id: u64,
+        (operand, ty): Typed,
+        name: &str,
+        optional: bool,
+    ) -> Result<Typed> {
+        let mut result = self.field_type(id, &ty, name)?;
+        if optional || matches!(ty, Type::Optional(_)) {
+            result = Type::optional(result);
+        }
+        let path = extend(operand, Key::Field(name.to_owned()), optional);
+        Ok((Node::Path(path), result))
+    }
+
+    fn field_type(&mut self, id: u64, operand: &Type, name: &str) -> Result<Type> {
+        let operand = match operand {
+            Type::Optional(inner) => inner,
+            other => other,
+        };
+        match operand {
+            Type::Map(_, value) => Ok(Type::clone(value)),
+            Type::Object(object) => object
+                .field(name)
+                .ok_or_else(|| self.undefined_field(id, name)),
+            Type::Dyn | Type::Parameter(_) => {
+                self.inference.unify(&Type::Dyn, operand);
+                Ok(Type::Dyn)
+            }
+            _ => {
+                let ty = self.describe(operand);
+                let message = format!("type '{ty}' does not support field selection");
+                Err(self.syntax.error(id, message))
+            }
+        }
+    }
+}
+
+/// The path that takes one more step from `operand`.
+pub(super) fn extend(operand: Node, key: Key, optional: bool) -> Path {
+    let mut path = match operand {
+        Node::Path(path) => path,
+        Node::Conditional(_) => Path {
+            cost: 0,
+            ..Path::new(Root::Computed(Box::new(operand)))
+        },
+        _ => Path::new(Root::Computed(Box::new(operand))),
+    };
+    path.steps.push(Step { key, optional });
+    path
+}
+
+/// `node` as an index or a branch of `?:`, where the API server doesn't charge for a path's root.
+pub(super) fn embedded(node: Node) -> Node {
+    match node {
+        Node::Path(path) => Node::Path(Path { cost: 0, ..path }),
+        other => other,
+    }
+}

@@ -1,0 +1,130 @@
+//! Choosing an overload at run time, charging for it and handing it its arguments.
+
+use super::{Cost, Mismatch, Overload, Pattern};
+use crate::cel::budget::Meter;
+use crate::cel::error::{EvalError, Result};
+use crate::cel::plan::Call;
+use crate::cel::value::{List, Opaque, Text, Value};
+
+/// What the body of an overload works with. The arguments fit its signature.
+pub(super) struct Invocation<'i, 'a> {
+    pub(super) arguments: &'i [Value<'a>],
+    pub(super) meter: &'i mut Meter,
+    /// The regular expression, if it was a literal.
+    pub(super) pattern: Option<&'i Pattern>,
+    pub(super) now: Option<jiff::Timestamp>,
+}
+
+pub(in crate::cel) fn invoke<'a>(
+    call: &Call,
+    arguments: &[Value<'a>],
+    meter: &mut Meter,
+    now: Option<jiff::Timestamp>,
+) -> Result<Value<'a>> {
+    let fits = |overload: &&&Overload| {
+        let mut pairs = arguments.iter().zip(&overload.guards);
+        pairs.all(|(argument, parameter)| argument.fits(parameter))
+    };
+    let Some(overload) = call.candidates.iter().find(fits) else {
+        meter.charge(1)?;
+        return Err(mismatch(call.candidates[0], arguments));
+    };
+    meter.read(arguments.iter().map(Value::byte_len).sum())?;
+    meter.charge(match overload.cost {
+        Cost::Fixed(cost) => cost,
+        Cost::IfResolved(_) if call.candidates.len() > 1 => 1,
+        Cost::Priced(price) | Cost::IfResolved(price) => price(arguments),
+    })?;
+    let result = (overload.body)(&mut Invocation {
+        arguments,
+        meter,
+        pattern: call.pattern.as_ref(),
+        now,
+    })?;
+    // A function whose result can far outgrow its arguments also accounts for it beforehand.
+    if !matches!(result, Value::String(Text::Borrowed(_))) {
+        meter.allocate(result.byte_len())?;
+    }
+    Ok(result)
+}
+
+#[cold]
+fn mismatch(overload: &Overload, arguments: &[Value<'_>]) -> EvalError {
+    let name = overload.name;
+    match overload.mismatch {
+        Mismatch::WithTypes => {
+            let types: Vec<_> = arguments.iter().map(Value::type_name).collect();
+            EvalError::new(format!("no such overload: {name}({})", types.join(", ")))
+        }
+        Mismatch::WithName if arguments[0].as_str().is_none() => {
+            EvalError::new(format!("no such overload: {name}"))
+        }
+        _ => EvalError::no_such_overload(),
+    }
+}
+
+impl<'i, 'a> Invocation<'i, 'a> {
+    #[inline]
+    pub(super) fn text(&self, index: usize) -> Result<&'i Text<'a>> {
+        match self.arguments.get(index) {
+            Some(Value::String(text)) => Ok(text),
+            _ => Err(EvalError::no_such_overload()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn str(&self, index: usize) -> Result<&'i str> {
+        Ok(self.text(index)?)
+    }
+
+    /// The content of a string or a byte string.
+    pub(super) fn bytes(&self, index: usize) -> Result<&'i [u8]> {
+        match self.arguments.get(index) {
+            Some(Value::Bytes(bytes)) => Ok(bytes),
+            _ => self.str(index).map(str::as_bytes),
+        }
+    }
+
+    pub(super) fn int(&self, index: usize) -> Result<i64> {
+        self.optional_int(index)
+            .ok_or_else(EvalError::no_such_overload)
+    }
+
+    /// An argument that only some of a function's overloads have.
+    pub(super) fn optional_int(&self, index: usize) -> Option<i64> {
+        match self.arguments.get(index) {
+            Some(Value::Int(number)) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub(super) fn list(&self, index: usize) -> Result<&'i List<'a>> {
+        match self.arguments.get(index) {
+            Some(Value::List(list)) => Ok(list),
+            _ => Err(EvalError::no_such_overload()),
+        }
+    }
+
+    pub(super) fn opaque<T: Opaque>(&self, index: usize) -> Result<&'i T> {
+        let opaque = self.arguments.get(index).and_then(Value::as_opaque);
+        opaque.ok_or_else(EvalError::no_such_overload)
+    }
+
+    /// Builds a list, and stops as soon as it outgrows the budget.
+    pub(super) fn collect(
+        &mut self,
+        items: impl IntoIterator<Item = Value<'a>>,
+    ) -> Result<Value<'a>> {
+        let mut list = Vec::new();
+        for item in items {
+            let owned = if matches!(item, Value::String(Text::Borrowed(_))) {
+                0
+            } else {
+                item.byte_len()
+            };
+            self.meter.allocate(size_of::<Value>() + owned)?;
+            list.push(item);
+        }
+        Value::metered_list(list)
+    }
+}

@@ -1,0 +1,35 @@
+//! CEL as kube-apiserver 1.34 evaluates it: the same types, results, error texts and costs.
+//!
+//! An [`Env`] declares inputs and variables, and compiles source text to a [`Program`]. A program
+//! is evaluated against an [`Activation`], which borrows the inputs as JSON, and draws on a
+//! [`Budget`].
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `syntax` | Source to syntax tree, with the `cel` crate's parser |
+//! | `compile` | Checks the tree's types and lowers it to a `plan` |
+//! | `eval` | Runs a plan |
+//! | `library` | Every function: its signature, its cost and its code |
+//!
+//! `docs/cel.md` describes the language as policy authors see it.
+
+mod budget;
+mod compile;
+mod env;
+mod error;
+mod eval;
+mod library;
+mod plan;
+mod program;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod types;
+mod value;
+
+pub(crate) use budget::Budget;
+pub(crate) use env::Env;
+pub(crate) use error::{CompileError, EvalError};
+pub(crate) use program::{Activation, Program};
+pub(crate) use types::Type;
+pub(crate) use value::Value;

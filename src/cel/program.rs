@@ -1,0 +1,79 @@
+//! A compiled expression, and what it is evaluated against.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::budget::Budget;
+use super::env::{Env, is_within};
+use super::error::Result;
+use super::eval;
+use super::plan::Node;
+use super::value::Value;
+
+/// A checked and compiled expression.
+pub(crate) struct Program {
+    pub(super) source: String,
+    pub(super) root: Node,
+    /// The dotted names by which it and its variables read the inputs.
+    pub(super) paths: BTreeSet<String>,
+    /// How deeply evaluating it can recurse, through its variables too.
+    pub(super) depth: usize,
+}
+
+impl Program {
+    pub(crate) fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Whether the expression, or a variable that it uses, mentions this input.
+    pub(crate) fn reads(&self, input: &str) -> bool {
+        self.paths().any(|path| is_within(path, input))
+    }
+
+    /// Each part of an input that it can read, as far as plain field selections name it:
+    /// `object.metadata.labels['a']` reads `object.metadata.labels`.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().map(String::as_str)
+    }
+
+    /// Evaluates the expression and takes its cost from `budget`, also when it fails.
+    pub(crate) fn eval<'a>(
+        &'a self,
+        activation: &Activation<'a>,
+        budget: &mut Budget,
+    ) -> Result<Value<'a>> {
+        eval::evaluate(&self.root, activation, budget)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program").field(&self.source()).finish()
+    }
+}
+
+/// The values of an environment's inputs, and of the variables that were read so far.
+pub(crate) struct Activation<'a> {
+    pub(super) inputs: &'a [Value<'a>],
+    pub(super) variables: Box<[OnceCell<Result<Value<'a>>>]>,
+    pub(super) now: Option<jiff::Timestamp>,
+}
+
+impl<'a> Activation<'a> {
+    /// `inputs` are in the order in which `env` declares them.
+    pub(crate) fn new(env: &Env, inputs: &'a [Value<'a>]) -> Self {
+        Self {
+            inputs,
+            variables: (0..env.variable_count()).map(|_| OnceCell::new()).collect(),
+            now: None,
+        }
+    }
+
+    /// Sets what `now()` returns.
+    #[must_use]
+    pub(crate) fn with_now(mut self, now: jiff::Timestamp) -> Self {
+        self.now = Some(now);
+        self
+    }
+}

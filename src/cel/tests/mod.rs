@@ -1,0 +1,3 @@
+//! Tests of the module through its interface.
+
+mod interface;
