@@ -33,6 +33,15 @@ impl Budget {
         }
     }
 
+    /// Spares a test the seconds that it takes a debug build to use up the free work.
+    #[cfg(test)]
+    pub(super) fn without_free_work(total: u64) -> Self {
+        Self {
+            remaining: total,
+            free_work: 0,
+        }
+    }
+
     /// The cost that is left to spend.
     pub(crate) fn remaining(&self) -> u64 {
         self.remaining

@@ -30,6 +30,9 @@ mod value;
 pub(crate) use budget::Budget;
 pub(crate) use env::Env;
 pub(crate) use error::{CompileError, EvalError};
+pub(crate) use library::authorizer::{
+    AccessCheck, AccessDecision, AccessTarget, Authorizer, ResourceAttributes, ServiceAccount,
+};
 pub(crate) use program::{Activation, Program};
 pub(crate) use types::Type;
 pub(crate) use value::Value;

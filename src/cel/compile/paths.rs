@@ -6,7 +6,7 @@ use ::cel::common::ast::{Expr, IdedExpr};
 
 use super::{Compiler, Result, Typed};
 use crate::cel::env::VARIABLES;
-use crate::cel::library;
+use crate::cel::library::{self, authorizer::REQUEST_RESOURCE};
 use crate::cel::plan::{Constant, Key, Node, Path, Root, Step};
 use crate::cel::syntax::{dotted_name, join};
 use crate::cel::types::Type;
@@ -111,6 +111,9 @@ impl<'c> Compiler<'c> {
         name: &str,
         optional: bool,
     ) -> Result<Typed> {
+        if ty == Type::authorizer() && name == REQUEST_RESOURCE.0 && !optional {
+            return self.function(id, REQUEST_RESOURCE.1, true, vec![operand], &[ty]);
+        }
         let mut result = self.field_type(id, &ty, name)?;
         if optional || matches!(ty, Type::Optional(_)) {
             result = Type::optional(result);

@@ -14,9 +14,8 @@ use crate::cel::value::Value;
 
 /// Reading the accumulator.
 const READ: u64 = 1;
-/// `result + [element]`.
-const APPEND: u64 = READ + LIST_COST + 1;
-/// One call on the accumulator: `result + 1`, `result == 1`, or adding to a map.
+
+/// One call on the accumulator: `result + 1`, `result == 1`, or adding to a list or a map.
 const UPDATE: u64 = READ + 1;
 
 /// What a loop has gathered so far.
@@ -43,7 +42,7 @@ impl<'a> Evaluator<'_, 'a> {
                 self.iterate(each, entries, true, &mut accumulator, outer)?;
             }
             Value::Map(map) => self.iterate(each, map.iter(), false, &mut accumulator, outer)?,
-            _ => return Err(not_iterable(&range)),
+            _ => return Err(not_iterable(each, &range)),
         }
         self.conclude(each.kind, &range, accumulator)
     }
@@ -120,20 +119,26 @@ impl<'a> Evaluator<'_, 'a> {
             return Ok(());
         }
         let result = self.value(&each.body, scope)?;
-        self.keep(each.kind, key, result, accumulator)
+        self.keep(each, key, result, accumulator)
     }
 
     fn keep(
         &mut self,
-        kind: LoopKind,
+        each: &Loop,
         key: &Value<'a>,
         result: Value<'a>,
         accumulator: &mut Accumulator<'a>,
     ) -> Result<()> {
-        match (kind, result) {
+        match (each.kind, result) {
             (LoopKind::List | LoopKind::SortBy { .. }, item) => {
                 accumulator.items.push(item);
-                self.meter.charge(APPEND)
+                // `result + [item]`, in which a constant list is free.
+                let wrapping = if each.body.is_constant() {
+                    0
+                } else {
+                    LIST_COST
+                };
+                self.meter.charge(UPDATE + wrapping)
             }
             (LoopKind::TransformMap, value) => {
                 accumulator.entries.push((key.clone(), value));
@@ -196,7 +201,7 @@ impl<'a> Evaluator<'_, 'a> {
 }
 
 #[cold]
-fn not_iterable(range: &Value<'_>) -> EvalError {
+fn not_iterable(each: &Loop, range: &Value<'_>) -> EvalError {
     let go_type = match range {
         Value::Null => "types.Null",
         Value::Bool(_) => "types.Bool",
@@ -205,5 +210,9 @@ fn not_iterable(range: &Value<'_>) -> EvalError {
         Value::String(_) => "types.String",
         other => other.type_name(),
     };
-    EvalError::new(format!("got '{go_type}', expected iterable type"))
+    EvalError::new(if each.two_variables {
+        format!("unsupported comprehension range type: {go_type}")
+    } else {
+        format!("got '{go_type}', expected iterable type")
+    })
 }

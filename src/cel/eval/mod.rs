@@ -7,6 +7,7 @@ mod loops;
 mod operators;
 mod paths;
 
+use self::paths::Found;
 use super::budget::{Budget, Meter};
 use super::error::{EvalError, Result};
 use super::library;
@@ -106,7 +107,7 @@ impl<'a> Evaluator<'_, 'a> {
         failure.map_or(Ok(!decisive), Err)
     }
 
-    /// Keeps the first error for the case that no later term settles the result.
+    /// Puts an error aside, unless there is an earlier one or evaluation has to stop.
     #[cold]
     fn defer(&mut self, error: EvalError, first: &mut Option<EvalError>) -> Result<()> {
         if error.cancels() {
@@ -142,30 +143,34 @@ impl<'a> Evaluator<'_, 'a> {
         self.value(branch, scope)
     }
 
-    /// Evaluates an optional to its content. A path needn't box what it finds for that.
-    fn optional(&mut self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<Option<Value<'a>>> {
+    /// Evaluates what should be an optional. A path needn't box what it finds for that.
+    fn unboxed(&mut self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<Found<'a>> {
         if let Node::Path(path) = node
             && path.steps.iter().any(|step| step.optional)
         {
-            return Ok(self.follow(path, false, scope)?.into_option());
+            return self.follow(path, false, scope);
         }
-        match self.value(node, scope)? {
-            Value::Optional(content) => Ok(content.as_deref().cloned()),
-            _ => Err(EvalError::no_such_overload()),
+        self.value(node, scope).map(Found::of)
+    }
+
+    fn optional(&mut self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<Option<Value<'a>>> {
+        match self.unboxed(node, scope)? {
+            Found::Optional(content) => Ok(content),
+            Found::Plain(_) => Err(EvalError::no_such_overload()),
         }
     }
 
     fn optional_or(&mut self, operands: &'a [Node; 2], scope: Scope<'_, 'a>) -> Result<Value<'a>> {
-        match self.optional(&operands[0], scope)? {
-            None => self.value(&operands[1], scope),
-            content => Value::optional(content),
+        match self.unboxed(&operands[0], scope)? {
+            Found::Optional(None) => self.value(&operands[1], scope),
+            found => found.into_value(),
         }
     }
 
     fn or_value(&mut self, operands: &'a [Node; 2], scope: Scope<'_, 'a>) -> Result<Value<'a>> {
-        match self.optional(&operands[0], scope)? {
-            Some(content) => Ok(content),
-            None => self.value(&operands[1], scope),
+        match self.unboxed(&operands[0], scope)? {
+            Found::Optional(Some(value)) | Found::Plain(value) => Ok(value),
+            Found::Optional(None) => self.value(&operands[1], scope),
         }
     }
 
@@ -187,20 +192,49 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn call(&mut self, call: &'a Call, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
-        let now = self.activation.now;
+        let mut failure = None;
         match call.arguments.as_slice() {
             [only] => {
-                let arguments = [self.value(only, scope)?];
-                library::invoke(call, &arguments, &mut self.meter, now)
+                let arguments = [self.operand(only, scope, &mut failure)?];
+                self.invoke(call, &arguments, failure)
             }
             [first, second] => {
-                let arguments = [self.value(first, scope)?, self.value(second, scope)?];
-                library::invoke(call, &arguments, &mut self.meter, now)
+                let first = self.operand(first, scope, &mut failure)?;
+                let arguments = [first, self.operand(second, scope, &mut failure)?];
+                self.invoke(call, &arguments, failure)
             }
             nodes => {
                 let arguments = self.values(nodes, scope)?;
-                library::invoke(call, &arguments, &mut self.meter, now)
+                self.invoke(call, &arguments, None)
             }
+        }
+    }
+
+    /// The API server evaluates and charges for a call of one or two operands in full, even if one of
+    /// them fails. So the error is put aside, and null stands in for the operand.
+    #[inline]
+    fn operand(
+        &mut self,
+        node: &'a Node,
+        scope: Scope<'_, 'a>,
+        failure: &mut Option<EvalError>,
+    ) -> Result<Value<'a>> {
+        match self.value(node, scope) {
+            Err(error) => self.defer(error, failure).map(|()| Value::Null),
+            value => value,
+        }
+    }
+
+    #[inline]
+    fn invoke(
+        &mut self,
+        call: &Call,
+        arguments: &[Value<'a>],
+        failure: Option<EvalError>,
+    ) -> Result<Value<'a>> {
+        match failure {
+            None => library::invoke(call, arguments, &mut self.meter, self.activation.now),
+            Some(error) => library::abandon(call, arguments, &mut self.meter, error),
         }
     }
 
@@ -213,21 +247,23 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     fn list(&mut self, list: &'a ListLiteral, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
+        self.meter.charge(list.cost)?;
+        self.meter.visit(list.elements.len())?;
         let mut items = Vec::with_capacity(list.elements.len());
         for element in &list.elements {
             items.extend(self.element(element, scope)?);
         }
-        self.meter.charge(list.cost)?;
         Value::list(items, &mut self.meter)
     }
 
     fn map(&mut self, map: &'a MapLiteral, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
+        self.meter.charge(map.cost)?;
+        self.meter.visit(map.entries.len())?;
         let mut entries = Vec::with_capacity(map.entries.len());
         for (key, element) in &map.entries {
             let key = self.value(key, scope)?;
             entries.extend(self.element(element, scope)?.map(|value| (key, value)));
         }
-        self.meter.charge(map.cost)?;
         Value::map(map.object_name.as_deref(), entries, &mut self.meter)
     }
 

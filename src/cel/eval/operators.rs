@@ -23,9 +23,11 @@ impl<'a> Evaluator<'_, 'a> {
         if binary.is_relation() {
             return self.relation(binary, scope).map(Value::Bool);
         }
-        let left = self.value(&binary.left, scope)?;
-        let right = self.value(&binary.right, scope)?;
-        charge(binary.pricing, &left, &right, &mut self.meter)?;
+        let mut failure = None;
+        let left = self.operand(&binary.left, scope, &mut failure)?;
+        let right = self.operand(&binary.right, scope, &mut failure)?;
+        charge(binary, &left, &right, &mut self.meter)?;
+        failure.map_or(Ok(()), Err)?;
         match binary.operator {
             Operator::Add => add(&left, &right, &mut self.meter),
             operator => arithmetic(operator, &left, &right),
@@ -33,16 +35,18 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     pub(super) fn relation(&mut self, binary: &'a Binary, scope: Scope<'_, 'a>) -> Result<bool> {
-        let left = self.value(&binary.left, scope)?;
-        let right = self.value(&binary.right, scope)?;
-        charge(binary.pricing, &left, &right, &mut self.meter)?;
+        let mut failure = None;
+        let left = self.operand(&binary.left, scope, &mut failure)?;
+        let right = self.operand(&binary.right, scope, &mut failure)?;
+        charge(binary, &left, &right, &mut self.meter)?;
+        failure.map_or(Ok(()), Err)?;
         relate(binary.operator, &left, &right, &mut self.meter)
     }
 }
 
 #[inline]
-fn charge(pricing: Pricing, left: &Value<'_>, right: &Value<'_>, meter: &mut Meter) -> Result<()> {
-    let cost = match pricing {
+fn charge(binary: &Binary, left: &Value<'_>, right: &Value<'_>, meter: &mut Meter) -> Result<()> {
+    let cost = match binary.pricing {
         Pricing::Free => 0,
         Pricing::Unit => 1,
         Pricing::Smaller => match (left, right) {
@@ -50,6 +54,7 @@ fn charge(pricing: Pricing, left: &Value<'_>, right: &Value<'_>, meter: &mut Met
             (Value::String(a), Value::String(b)) if a.len().min(b.len()) <= 10 => {
                 u64::from(!a.is_empty() && !b.is_empty())
             }
+            (Value::Opaque(_), _) if binary.operator == Operator::Equal => 1,
             _ => {
                 meter.read(left.byte_len() + right.byte_len())?;
                 scan_cost(left.cost_size().min(right.cost_size()))
@@ -69,6 +74,14 @@ fn relate(
     meter: &mut Meter,
 ) -> Result<bool> {
     match operator {
+        // The types of Kubernetes' libraries refuse to be compared with another type.
+        Operator::Equal
+            if matches!(left, Value::Opaque(_))
+                && !right.is_null()
+                && left.type_name() != right.type_name() =>
+        {
+            Err(EvalError::no_such_overload())
+        }
         Operator::Equal => left.equals(right, meter),
         Operator::NotEqual => Ok(!left.equals(right, meter)?),
         Operator::In => match right {
@@ -81,7 +94,13 @@ fn relate(
         },
         _ => {
             meter.read(left.byte_len().min(right.byte_len()))?;
-            let order = left.compare(right)?;
+            let order = left.compare(right).map_err(|error| {
+                if left.as_double().is_some() {
+                    error
+                } else {
+                    mismatch(operator, left)
+                }
+            })?;
             Ok(match operator {
                 Operator::Less => order.is_lt(),
                 Operator::LessOrEqual => order.is_le(),
@@ -146,8 +165,41 @@ fn arithmetic<'a>(operator: Operator, left: &Value<'_>, right: &Value<'_>) -> Re
         (Subtract, Value::Timestamp(a), Value::Timestamp(b)) => {
             Value::Duration((a.nanos() - b.nanos()).try_into().map_err(overflow)?)
         }
-        _ => return Err(EvalError::no_such_overload()),
+        _ => return Err(mismatch(operator, left)),
     })
+}
+
+/// The API server names the operator only if the left operand's type has nothing like it.
+#[cold]
+fn mismatch(operator: Operator, left: &Value<'_>) -> EvalError {
+    let is_ordered = matches!(left, Value::Bool(_) | Value::Bytes(_));
+    let (symbol, supported) = match operator {
+        Operator::Add => (
+            "+",
+            matches!(left, Value::Double(_) | Value::Bytes(_) | Value::List(_)),
+        ),
+        Operator::Subtract => ("-", matches!(left, Value::Double(_))),
+        Operator::Multiply => ("*", matches!(left, Value::Double(_))),
+        Operator::Divide => ("/", matches!(left, Value::Double(_))),
+        Operator::Remainder => ("%", false),
+        Operator::Less => ("<", is_ordered),
+        Operator::LessOrEqual => ("<=", is_ordered),
+        Operator::Greater => (">", is_ordered),
+        _ => (">=", is_ordered),
+    };
+    if supported
+        || matches!(
+            left,
+            Value::Int(_)
+                | Value::Uint(_)
+                | Value::String(_)
+                | Value::Duration(_)
+                | Value::Timestamp(_)
+        )
+    {
+        return EvalError::no_such_overload();
+    }
+    EvalError::new(format!("no such overload: _{symbol}_"))
 }
 
 /// Computes with room to spare; the caller checks that the result fits its type.

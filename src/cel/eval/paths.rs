@@ -9,18 +9,25 @@ use crate::cel::plan::{Key, Path, Root, Step};
 use crate::cel::value::number::{double_to_int, format_double};
 use crate::cel::value::{Map, Value, json_field};
 
-/// Where a path led.
+/// A value, with an optional's content not yet boxed.
 pub(super) enum Found<'a> {
     Plain(Value<'a>),
-    /// It went through an optional, so the result is one too.
+
     Optional(Option<Value<'a>>),
 }
 
 impl<'a> Found<'a> {
-    pub(super) fn into_option(self) -> Option<Value<'a>> {
+    pub(super) fn of(value: Value<'a>) -> Self {
+        match value {
+            Value::Optional(content) => Self::Optional(content.as_deref().cloned()),
+            plain => Self::Plain(plain),
+        }
+    }
+
+    pub(super) fn into_value(self) -> Result<Value<'a>> {
         match self {
-            Self::Plain(value) => Some(value),
-            Self::Optional(content) => content,
+            Self::Plain(value) => Ok(value),
+            Self::Optional(content) => Value::optional(content),
         }
     }
 }
@@ -35,10 +42,7 @@ impl<'a> Evaluator<'_, 'a> {
             self.meter.charge(path.cost)?;
             return self.root(&path.root, scope);
         }
-        match self.follow(path, false, scope)? {
-            Found::Plain(value) => Ok(value),
-            Found::Optional(content) => Value::optional(content),
-        }
+        self.follow(path, false, scope)?.into_value()
     }
 
     pub(super) fn has(&mut self, path: &'a Path, scope: Scope<'_, 'a>) -> Result<bool> {
@@ -49,7 +53,10 @@ impl<'a> Evaluator<'_, 'a> {
             self.meter.charge(path.steps.len() as u64)?;
             return Ok(json_field(object, name).is_some());
         }
-        Ok(self.follow(path, true, scope)?.into_option().is_some())
+        Ok(!matches!(
+            self.follow(path, true, scope)?,
+            Found::Optional(None)
+        ))
     }
 
     /// Most paths are plain fields of borrowed JSON, all present. Those are followed here without
@@ -101,11 +108,11 @@ impl<'a> Evaluator<'_, 'a> {
                 Key::Computed(node) => self.value(node, scope)?,
             };
             self.meter.read(key.byte_len())?;
-            let next = select(&current, &key)?;
+            let next = select(&current, &key);
             // An optional step that finds nothing is free.
             self.meter
-                .charge(u64::from(next.is_some() || tested || !optional))?;
-            current = match next {
+                .charge(u64::from(matches!(next, Ok(Some(_))) || !optional))?;
+            current = match next? {
                 Some(next) => next,
                 None if optional || tested => return Ok(Found::Optional(None)),
                 None => return Err(missing(&current, &key, &step.key)),
@@ -169,7 +176,12 @@ fn select<'a>(from: &Value<'a>, key: &Value<'_>) -> Result<Option<Value<'a>>> {
     let is_key = key.as_double().is_some() || matches!(key, Value::String(_) | Value::Bool(_));
     match from {
         _ if !is_key => {
-            let name = key.type_name();
+            let name = match key {
+                Value::Null => "<nil>",
+                Value::List(_) => "[]interface {}",
+                Value::Map(_) => "map[string]interface {}",
+                other => other.type_name(),
+            };
             Err(EvalError::new(format!("invalid qualifier type: {name}")))
         }
         Value::Map(map) => Ok(map.get(key)),

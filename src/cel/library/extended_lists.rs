@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{CHARGED_BY_BODY, Cost, Invocation, ORDERED_TYPES, Overload, function, method};
+use super::{Cost, Invocation, ORDERED_TYPES, Overload, function, if_resolved, method};
 use crate::cel::budget::{LIST_COST, Meter};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::types::{A, Type};
@@ -15,23 +15,24 @@ pub(super) fn overloads() -> Vec<Overload> {
     let list = || Type::list(A);
     let any = || Type::list(Type::Dyn);
     let mut all = vec![
-        method("slice", [list(), Type::Int, Type::Int], list(), slice).cost(CHARGED_BY_BODY),
+        method("slice", [list(), Type::Int, Type::Int], list(), slice).cost(Cost::ChargedByBody),
         method("flatten", [Type::list(list())], list(), flatten)
-            .cost(CHARGED_BY_BODY)
+            .cost(Cost::ChargedByBody)
             .unguarded(),
-        method("flatten", [any(), Type::Int], any(), flatten).cost(CHARGED_BY_BODY),
+        method("flatten", [any(), Type::Int], any(), flatten).cost(Cost::ChargedByBody),
         method("distinct", [list()], list(), distinct).cost(Cost::Priced(pairwise_cost)),
         method("reverse", [list()], list(), |call| {
             call.collect(call.list(0)?.iter().rev())
         })
         .cost(Cost::Priced(|list| BASE_COST + list[0].cost_size())),
-        function("lists.range", [Type::Int], Type::list(Type::Int), range).cost(CHARGED_BY_BODY),
+        function("lists.range", [Type::Int], Type::list(Type::Int), range)
+            .cost(Cost::ChargedByBody),
     ];
-    all.extend(
-        ORDERED_TYPES
-            .map(Type::list)
-            .map(|ty| method("sort", [ty.clone()], ty, sort).cost(Cost::IfResolved(pairwise_cost))),
-    );
+    all.extend(ORDERED_TYPES.map(Type::list).map(|ty| {
+        method("sort", [ty.clone()], ty, sort)
+            .cost(if_resolved(pairwise_cost))
+            .unguarded()
+    }));
     all
 }
 

@@ -8,6 +8,7 @@ use crate::cel::value::{List, Opaque, Text, Value};
 
 /// What the body of an overload works with. The arguments fit its signature.
 pub(super) struct Invocation<'i, 'a> {
+    pub(super) name: &'static str,
     pub(super) arguments: &'i [Value<'a>],
     pub(super) meter: &'i mut Meter,
     /// The regular expression, if it was a literal.
@@ -26,16 +27,11 @@ pub(in crate::cel) fn invoke<'a>(
         pairs.all(|(argument, parameter)| argument.fits(parameter))
     };
     let Some(overload) = call.candidates.iter().find(fits) else {
-        meter.charge(1)?;
-        return Err(mismatch(call.candidates[0], arguments));
+        return abandon(call, arguments, meter, mismatch(call, arguments));
     };
-    meter.read(arguments.iter().map(Value::byte_len).sum())?;
-    meter.charge(match overload.cost {
-        Cost::Fixed(cost) => cost,
-        Cost::IfResolved(_) if call.candidates.len() > 1 => 1,
-        Cost::Priced(price) | Cost::IfResolved(price) => price(arguments),
-    })?;
+    charge(call, overload, arguments, meter)?;
     let result = (overload.body)(&mut Invocation {
+        name: overload.name,
         arguments,
         meter,
         pattern: call.pattern.as_ref(),
@@ -48,10 +44,48 @@ pub(in crate::cel) fn invoke<'a>(
     Ok(result)
 }
 
+/// Fails a call without making it. It is charged for all the same.
 #[cold]
-fn mismatch(overload: &Overload, arguments: &[Value<'_>]) -> EvalError {
-    let name = overload.name;
-    match overload.mismatch {
+pub(in crate::cel) fn abandon<'a>(
+    call: &Call,
+    arguments: &[Value<'a>],
+    meter: &mut Meter,
+    error: EvalError,
+) -> Result<Value<'a>> {
+    match call.candidates[0] {
+        Overload {
+            cost: Cost::ChargedByBody,
+            ..
+        } => meter.charge(1)?,
+        overload => charge(call, overload, arguments, meter)?,
+    }
+    Err(error)
+}
+
+#[inline]
+fn charge(
+    call: &Call,
+    overload: &Overload,
+    arguments: &[Value<'_>],
+    meter: &mut Meter,
+) -> Result<()> {
+    meter.read(arguments.iter().map(Value::byte_len).sum())?;
+    meter.charge(match overload.cost {
+        Cost::Fixed(cost) => cost,
+        Cost::ChargedByBody => 0,
+        Cost::ByOverload { unresolved, .. } if call.candidates.len() > 1 => unresolved(arguments),
+        Cost::Priced(price)
+        | Cost::ByOverload {
+            resolved: price, ..
+        } => price(arguments),
+    })
+}
+
+#[cold]
+fn mismatch(call: &Call, arguments: &[Value<'_>]) -> EvalError {
+    let name = call.candidates[0].name;
+    match call.candidates[0].mismatch {
+        _ if call.pattern.is_some() => EvalError::no_such_overload(),
         Mismatch::WithTypes => {
             let types: Vec<_> = arguments.iter().map(Value::type_name).collect();
             EvalError::new(format!("no such overload: {name}({})", types.join(", ")))

@@ -1,26 +1,37 @@
 //! The functions. Each library lists its overloads: a signature, a cost and the code, side by side.
 
+pub(super) mod authorizer;
+mod cidr;
 pub(super) mod extended_lists;
+mod format;
 mod invocation;
+mod ip;
+mod lists;
 pub(super) mod mutation;
 mod optional;
+mod quantity;
 mod re2;
 mod regex;
+mod secrets;
+mod semver;
+mod sets;
 mod standard;
 pub(super) mod string_format;
 mod strings;
 mod time;
+mod url;
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use self::invocation::Invocation;
-pub(super) use self::invocation::invoke;
+pub(super) use self::invocation::{abandon, invoke};
 pub(super) use self::re2::Pattern;
 use super::budget::scan_cost;
 use super::error::Result;
 use super::types::{Signature, Type};
-use super::value::Value;
+use super::value::{Opaque, Value};
 
 /// The types whose values can be sorted.
 pub(super) const ORDERED_TYPES: [Type; 8] = [
@@ -52,11 +63,20 @@ static KUBERNETES: LazyLock<Table> = LazyLock::new(|| {
         strings::overloads(),
         string_format::overloads(),
         regex::overloads(),
+        lists::overloads(),
         extended_lists::overloads(),
+        sets::overloads(),
+        url::overloads(),
+        quantity::overloads(),
+        ip::overloads(),
+        cidr::overloads(),
+        format::overloads(),
+        semver::overloads(),
+        authorizer::overloads(),
     ])
 });
 static MUTATION: LazyLock<Table> = LazyLock::new(|| table([mutation::overloads()]));
-static SECRETS: LazyLock<Table> = LazyLock::new(|| table([]));
+static SECRETS: LazyLock<Table> = LazyLock::new(|| table([secrets::overloads()]));
 
 fn table<const N: usize>(libraries: [Vec<Overload>; N]) -> Table {
     let mut table = Table::new();
@@ -91,6 +111,8 @@ pub(super) fn named_type(name: &str, extensions: Extensions) -> Option<Type> {
         Type::map(Type::Dyn, Type::Dyn),
         Type::optional(Type::Dyn),
         Type::meta(Type::Dyn),
+        ip::IP,
+        cidr::CIDR,
     ];
     let mut types = ORDERED_TYPES.into_iter().chain(others);
     let found = types.find(|ty| ty.runtime_name() == name);
@@ -118,9 +140,13 @@ pub(super) struct Overload {
 enum Cost {
     Fixed(u64),
     Priced(Price),
-    /// The API server knows this price by the overload, not by the function's name. A call whose
-    /// overload is chosen only at run time costs 1.
-    IfResolved(Price),
+    /// The API server knows the full price only if the checker could tell the overload.
+    ByOverload {
+        resolved: Price,
+        unresolved: Price,
+    },
+    /// The function charges for itself, as it learns how much there is to do.
+    ChargedByBody,
 }
 
 /// What the compiler does about constant arguments.
@@ -177,6 +203,25 @@ fn method(
     }
 }
 
+/// `isLessThan`, `isGreaterThan` and `compareTo`, for a type of the libraries that has an order.
+fn comparisons<T: Opaque + Ord>(ty: &Type) -> [Overload; 3] {
+    fn order<T: Opaque + Ord>(call: &Invocation<'_, '_>) -> Result<Ordering> {
+        Ok(call.opaque::<T>(0)?.cmp(call.opaque(1)?))
+    }
+    let both = || [ty.clone(), ty.clone()];
+    [
+        method("isLessThan", both(), Type::Bool, |call| {
+            Ok(order::<T>(call)?.is_lt().into())
+        }),
+        method("isGreaterThan", both(), Type::Bool, |call| {
+            Ok(order::<T>(call)?.is_gt().into())
+        }),
+        method("compareTo", both(), Type::Int, |call| {
+            Ok(Value::Int(order::<T>(call)? as i64))
+        }),
+    ]
+}
+
 impl Overload {
     pub(super) fn signature(&self) -> &Signature {
         &self.signature
@@ -208,8 +253,14 @@ impl Overload {
 const SCAN: Cost = Cost::Priced(scan_first);
 /// A pass over the first argument, and one to build the result.
 const DOUBLE_SCAN: Cost = Cost::Priced(|arguments| scan_cost(2 * arguments[0].cost_size()));
-/// For a function that charges by its result.
-const CHARGED_BY_BODY: Cost = Cost::Fixed(0);
+
+/// `price`, or 1 if the overload is chosen only at run time.
+fn if_resolved(price: Price) -> Cost {
+    Cost::ByOverload {
+        resolved: price,
+        unresolved: |_| 1,
+    }
+}
 
 fn scan_first(arguments: &[Value<'_>]) -> u64 {
     scan_cost(arguments[0].cost_size())

@@ -39,35 +39,50 @@ pub(super) fn named_type(name: &str) -> Option<Type> {
     is_within(name, OBJECT).then(|| Type::open_object(name))
 }
 
-/// Checks that each object within an `Object` is named after the fields that lead to it. Neither
-/// a list index nor a map key is a part of the name.
-pub(in crate::cel) fn check_type_names(value: &Value<'_>) -> Result<()> {
+/// Makes the API server's checks on the objects within the result of a mutation.
+pub(in crate::cel) fn check_objects(value: &Value<'_>) -> Result<()> {
     check(value, None)
 }
 
-fn check(value: &Value<'_>, expected: Option<&str>) -> Result<()> {
+/// `place` is the name that an object would have to bear here: that of the enclosing object and the
+/// field that leads from it. Neither a list index nor a map key is a part of it.
+fn check(value: &Value<'_>, place: Option<&str>) -> Result<()> {
     match value {
-        Value::List(list @ List::Built(_)) => {
-            list.iter().try_for_each(|item| check(&item, expected))
-        }
-        Value::Map(map @ Map::Built(_)) => {
-            let name = map.object_name().filter(|name| *name != JSON_PATCH);
-            if let Some((name, expected)) = name
-                .zip(expected)
-                .filter(|(name, expected)| name != expected)
-            {
-                return Err(EvalError::new(format!(
-                    "type mismatch: unexpected type name {name:?}, expected {expected:?}, \
-                     which matches field name path from root Object type"
-                )));
-            }
-            map.iter().try_for_each(|(field, value)| {
-                let path = name
-                    .zip(field.as_str())
-                    .map(|(name, field)| format!("{name}.{field}"));
-                check(&value, path.as_deref().or(expected))
-            })
-        }
+        Value::List(list @ List::Built(_)) => list.iter().try_for_each(|item| check(&item, place)),
+        Value::Map(map @ Map::Built(_)) => match map.object_name() {
+            None => map.iter().try_for_each(|(_, value)| check(&value, place)),
+            Some(JSON_PATCH) => check_operation(map),
+            Some(name) => check_object(map, name, place.unwrap_or(name)),
+        },
+        Value::Optional(Some(content)) => check(content, place),
         _ => Ok(()),
     }
+}
+
+fn check_object(fields: &Map<'_>, name: &str, place: &str) -> Result<()> {
+    if name != place {
+        return Err(EvalError::new(format!(
+            "type mismatch: unexpected type name {name:?}, expected {place:?}, \
+             which matches field name path from root Object type"
+        )));
+    }
+    fields.iter().try_for_each(|(field, value)| {
+        let field = field.as_str().unwrap_or_default();
+        check(&value, Some(&format!("{name}.{field}")))
+    })
+}
+
+fn check_operation(fields: &Map<'_>) -> Result<()> {
+    fields.iter().try_for_each(|(field, value)| {
+        match (field.as_str().unwrap_or_default(), &value) {
+            ("value", Value::Optional(None)) => Err(EvalError::new("optional.none() dereference")),
+            ("value", _) | (_, Value::String(_)) => check(&value, None),
+            (field, _) => {
+                let name = value.type_name();
+                Err(EvalError::new(format!(
+                    "unexpected type {name} for JSONPatchType '{field}' field"
+                )))
+            }
+        }
+    })
 }

@@ -45,8 +45,9 @@ impl Pattern {
         }
         drop(cache);
 
-        // A syntax tree takes some tens of bytes for each character.
-        meter.allocate(64 * source.len())?;
+        // Compiling is slow for its input's size, and a Unicode class is a table of kilobytes.
+        let tables = source.matches("\\p").count() + source.matches("\\P").count();
+        meter.allocate(512 * source.len() + 8_192 * tables)?;
         let translated = translate(source)?;
         let mut bytes = SMALL_BYTES;
         meter.allocate(bytes / 8)?;
@@ -282,13 +283,11 @@ impl<'s> Translator<'s> {
             "punct", "space", "upper", "word", "xdigit",
         ];
         let from = self.rest;
-        let Some((name, rest)) = from
-            .strip_prefix("[:")
-            .and_then(|rest| rest.split_once(":]"))
-        else {
+        let nearby = from[..from.floor_char_boundary(32)].strip_prefix("[:");
+        let Some((name, _)) = nearby.and_then(|rest| rest.split_once(":]")) else {
             return Ok(false);
         };
-        self.rest = rest;
+        self.rest = &from["[::]".len() + name.len()..];
         if !NAMES.contains(&name.strip_prefix('^').unwrap_or(name)) {
             return Err(self.error("invalid character class range", from));
         }

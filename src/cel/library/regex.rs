@@ -11,7 +11,12 @@ pub(super) fn overloads() -> Vec<Overload> {
     let cost = Cost::Priced(|both| regex_cost(both[0].cost_size(), both[1].cost_size()));
     let all = [
         // The API server forgets to price this form.
-        function("matches", [String, String], Bool, matches).mismatch(Mismatch::WithName),
+        function("matches", [String, String], Bool, |call| {
+            call.meter
+                .read(call.str(0)?.len().saturating_mul(call.str(1)?.len()))?;
+            matches(call)
+        })
+        .mismatch(Mismatch::WithName),
         method("matches", [String, String], Bool, matches)
             .mismatch(Mismatch::WithName)
             .cost(cost),

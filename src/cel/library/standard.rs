@@ -1,7 +1,8 @@
 //! The functions of the language itself: sizes, string tests and conversions.
 
 use super::{
-    Body, Cost, Invocation, Mismatch, Overload, Preparation, function, method, scan_first,
+    Body, Cost, Invocation, Mismatch, Overload, Preparation, function, if_resolved, method,
+    scan_first,
 };
 use crate::cel::budget::scan_cost;
 use crate::cel::error::{EvalError, Result};
@@ -14,8 +15,8 @@ pub(super) fn overloads() -> Vec<Overload> {
         method(name, [Type::String, Type::String], Type::Bool, body).mismatch(Mismatch::Bare)
     };
     let mut all = vec![
-        function("-_", [Type::Int], Type::Int, negate).mismatch(Mismatch::WithName),
-        function("-_", [Type::Double], Type::Double, negate),
+        function("-_", [Type::Int], Type::Int, negate).unguarded(),
+        function("-_", [Type::Double], Type::Double, negate).unguarded(),
         test("contains", |call| {
             Ok(call.str(0)?.contains(call.str(1)?).into())
         })
@@ -64,15 +65,21 @@ fn conversions() -> impl Iterator<Item = Overload> {
         ("timestamp", Timestamp, &[String, Int], to_timestamp),
     ];
     let mut all = vec![
+        // The API server declares this one, but cannot do it.
+        function("duration", [Int], Duration, |_| {
+            Err(EvalError::new(
+                "type conversion error from 'int' to 'google.protobuf.Duration'",
+            ))
+        }),
         function("dyn", [A], Type::Dyn, identity),
         function("type", [A], Type::meta(A), |call| {
             Ok(Value::Type(call.arguments[0].type_name()))
         }),
-        function("string", [Bytes], String, to_string).cost(Cost::IfResolved(scan_first)),
+        function("string", [Bytes], String, to_string).cost(if_resolved(scan_first)),
         function("bytes", [String], Bytes, |call| {
             Ok(call.bytes(0)?.to_vec().into())
         })
-        .cost(Cost::IfResolved(scan_first)),
+        .cost(if_resolved(scan_first)),
     ];
     for (name, target, sources, body) in families {
         all.push(function(name, [target.clone()], target.clone(), identity));
@@ -92,7 +99,12 @@ fn affix_cost(arguments: &[Value<'_>]) -> u64 {
 fn negate<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let negated = match call.arguments[0] {
         Value::Double(number) => Some(Value::Double(-number)),
-        _ => call.int(0)?.checked_neg().map(Value::Int),
+        Value::Int(number) => number.checked_neg().map(Value::Int),
+        Value::Duration(nanos) => nanos.checked_neg().map(Value::Duration),
+        Value::Bool(_) | Value::String(_) | Value::Timestamp(_) => {
+            return Err(EvalError::no_such_overload());
+        }
+        _ => return Err(EvalError::new("no such overload: -_")),
     };
     negated.ok_or_else(overflow)
 }

@@ -218,9 +218,9 @@ fn plain(value: &Value<'_>) -> Result<String> {
     value.scalar_text().ok_or_else(|| {
         let name = value.type_name();
         EvalError::new(match value {
-            Value::Bytes(_) => {
-                "error during formatting: could not convert argument to string".to_owned()
-            }
+            Value::Bytes(_) => "error during formatting: could not convert argument \
+                 \"invalid UTF-8 in bytes, cannot convert to string\" to string"
+                .to_owned(),
             _ => format!("error during formatting: no formatting function for {name}"),
         })
     })
@@ -246,13 +246,17 @@ pub(super) fn go_quote(text: &str) -> String {
         let _ = match escape_letter(character) {
             Some(letter) => write!(quoted, "\\{letter}"),
             None if character.is_ascii_control() => write!(quoted, "\\x{code:02x}"),
-            None if character.is_control() || (character.is_whitespace() && character != ' ') => {
-                write!(quoted, "\\u{code:04x}")
-            }
-            None => quoted.write_char(character),
+            None if is_printable(character) => quoted.write_char(character),
+            None if code > 0xffff => write!(quoted, "\\U{code:08x}"),
+            None => write!(quoted, "\\u{code:04x}"),
         };
     }
     quoted + "\""
+}
+
+/// Rust's idea of it is Go's, once a letter in front keeps a combining mark from being escaped.
+fn is_printable(character: char) -> bool {
+    character.is_ascii() || format!("a{character}").escape_debug().count() == 2
 }
 
 fn integer(verb: char, number: i128) -> String {
@@ -316,7 +320,7 @@ fn grouped(digits: &str) -> String {
     text
 }
 
-/// `1.052033 × 10⁰³`.
+/// `1.052033×10⁰³`.
 fn scientific(magnitude: f64) -> String {
     const SUPERSCRIPTS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
     let printed = format!("{magnitude:.6e}");
@@ -325,8 +329,5 @@ fn scientific(magnitude: f64) -> String {
         .bytes()
         .map(|digit| SUPERSCRIPTS[usize::from(digit - b'0')])
         .collect();
-    format!(
-        "{digits}\u{202f}×\u{202f}10{}{raised}",
-        if exponent < 0 { "⁻" } else { "" }
-    )
+    format!("{digits}×10{}{raised}", if exponent < 0 { "⁻" } else { "" })
 }

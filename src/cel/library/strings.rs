@@ -1,6 +1,6 @@
 //! The string extensions, version 2. Positions count code points.
 
-use super::{CHARGED_BY_BODY, Cost, DOUBLE_SCAN, Invocation, Overload, SCAN, function, method};
+use super::{Cost, DOUBLE_SCAN, Invocation, Overload, SCAN, function, method};
 use crate::cel::budget::scan_cost;
 use crate::cel::error::{EvalError, Result};
 use crate::cel::types::Type;
@@ -35,8 +35,8 @@ pub(super) fn overloads() -> Vec<Overload> {
             Ok(call.text(0)?.slice(str::trim))
         })
         .cost(SCAN),
-        method("join", [strings()], String, join).cost(CHARGED_BY_BODY),
-        method("join", [strings(), String], String, join).cost(CHARGED_BY_BODY),
+        method("join", [strings()], String, join).cost(Cost::ChargedByBody),
+        method("join", [strings(), String], String, join).cost(Cost::ChargedByBody),
         function("strings.quote", [String], String, quote).cost(SCAN),
     ]
 }

@@ -1,3 +1,51 @@
 //! Tests of the module through its interface.
 
+mod api_server;
+mod authorizer;
+mod conformance;
 mod interface;
+mod limits;
+mod mutation;
+mod secrets;
+
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+use crate::cel::{Activation, Budget, Env, Type, Value};
+
+/// Compiles and runs `source` with the input `object`. Either kind of error is its message.
+fn evaluate(env: &Env, source: &str, object: &Json, budget: &mut Budget) -> Result<Json, String> {
+    let mut env = env.clone();
+    env.declare("object", Type::Dyn);
+    let program = env.compile(source, &[]).map_err(|error| error.message)?;
+    let inputs = [Value::from_json(object)];
+    let result = program.eval(&Activation::new(&env, &inputs), budget);
+    result
+        .and_then(|value| value.to_json())
+        .map_err(|error| error.to_string())
+}
+
+/// The API server's budget for the validations of one policy.
+fn budget() -> Budget {
+    Budget::new(10_000_000)
+}
+
+/// The folder of outside test data. Without it a test is skipped, except in CI.
+fn corpus() -> Option<PathBuf> {
+    let default = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    let folder = std::env::var_os("LANYARD_CORPUS").map_or_else(default, PathBuf::from);
+    if folder.is_dir() {
+        return Some(folder);
+    }
+    assert!(
+        std::env::var_os("CI").is_none(),
+        "no corpus at {}",
+        folder.display()
+    );
+    eprintln!(
+        "skipped: no corpus at {}; set LANYARD_CORPUS",
+        folder.display()
+    );
+    None
+}

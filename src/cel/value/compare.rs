@@ -30,7 +30,10 @@ impl Value<'_> {
             (Value::Map(a), Value::Map(b)) => maps_equal(a, b, meter)?,
             (Value::Optional(Some(a)), Value::Optional(Some(b))) => a.equals(b, meter)?,
             (Value::Type(a), Value::Type(b)) => a == b,
-            (Value::Opaque(a), Value::Opaque(b)) => a.equals(&**b as &dyn Any),
+            (Value::Opaque(a), Value::Opaque(b)) => {
+                meter.read(a.byte_len())?;
+                a.equals(&**b as &dyn Any)
+            }
             _ => {
                 meter.read(self.byte_len().min(other.byte_len()))?;
                 self.partial_order(other) == Some(Ordering::Equal)

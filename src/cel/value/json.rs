@@ -39,7 +39,7 @@ impl<'a> Value<'a> {
             room: MAX_JSON_BYTES,
         }
         .convert(self)?;
-        mutation::check_type_names(self)?;
+        mutation::check_objects(self)?;
         Ok(json)
     }
 }

@@ -15,6 +15,7 @@ pub(super) use collections::{List, Map, json_field};
 pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration, parse_duration};
 
 use super::error::{EvalError, Result};
+use super::library::authorizer::{AUTHORIZER, Authorizer, PartialCheck};
 use super::types::Type;
 
 /// How deeply an expression may nest the values that it builds. Comparing, converting and
@@ -40,6 +41,9 @@ pub(crate) enum Value<'a> {
     /// A type, by its run-time name.
     Type(&'a str),
     Opaque(Rc<dyn Opaque>),
+    /// The input `authorizer`.
+    Authorizer(&'a dyn Authorizer),
+    Check(Rc<PartialCheck<'a>>),
 }
 
 /// A value of a library's own type, such as a quantity.
@@ -51,6 +55,11 @@ pub(crate) trait Opaque: Any {
     /// The size that costs are worked out from.
     fn cost_size(&self) -> u64 {
         1
+    }
+
+    /// The memory that it holds, if that has no fixed bound.
+    fn byte_len(&self) -> usize {
+        0
     }
 }
 
@@ -105,6 +114,8 @@ impl<'a> Value<'a> {
             Self::Optional(_) => "optional_type",
             Self::Type(_) => "type",
             Self::Opaque(opaque) => opaque.type_name(),
+            Self::Authorizer(_) => AUTHORIZER,
+            Self::Check(check) => check.type_name,
         }
     }
 
@@ -152,12 +163,14 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The length in bytes of a string or a byte string, and otherwise 0.
+    /// How many bytes of text the value holds, not counting those of its elements.
     #[inline]
     pub(super) fn byte_len(&self) -> usize {
         match self {
             Self::String(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
+            Self::Opaque(opaque) => opaque.byte_len(),
+            Self::Check(check) => check.byte_len(),
             _ => 0,
         }
     }

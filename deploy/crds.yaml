@@ -1,0 +1,553 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trackers.lanyard.dev
+spec:
+  group: lanyard.dev
+  names:
+    categories:
+    - lanyard
+    kind: Tracker
+    plural: trackers
+    singular: tracker
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.parent.kind
+      name: Parent
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Which Secrets a kind of resource refers to, and how to wake it when one of them
+          changes.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: >-
+              Which Secrets a kind of resource refers to, and how to wake it when one of them
+              changes.
+            properties:
+              onChange:
+                description: >-
+                  What to do when a parent's Secrets change. Without it, Lanyard only labels and
+                  checks.
+                properties:
+                  setAnnotation:
+                    description: Writes a new value to an annotation of the parent.
+                    properties:
+                      key:
+                        description: The annotation that makes the parent's own operator reconcile it.
+                        type: string
+                    required:
+                    - key
+                    type: object
+                required:
+                - setAnnotation
+                type: object
+              parent:
+                description: The kind whose objects refer to Secrets.
+                properties:
+                  apiVersion:
+                    description: "`group/version`, or `v1` for the core group."
+                    type: string
+                  kind:
+                    description: The kind, such as `ConfigMap`.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                type: object
+              references:
+                description: Where a parent names its Secrets.
+                items:
+                  properties:
+                    keyField:
+                      description: The field of a hit that names the key in use, if it is not `key`.
+                      type: string
+                    name:
+                      description: A CEL identifier, unique in this Tracker.
+                      type: string
+                    namespace:
+                      description: Where to look when a hit names no namespace. The default is the parent's.
+                      type: string
+                    paths:
+                      description: >-
+                        RFC 9535 JSONPath queries. Each hit is a Secret's name, or an object with
+                        `name` or `secretName` and optionally `namespace`, `key`, `items[].key` and `optional`.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                  required:
+                  - name
+                  - paths
+                  type: object
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            required:
+            - parent
+            type: object
+          status:
+            description: What Lanyard made of this object.
+            properties:
+              conditions:
+                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: admissionpolicies.lanyard.dev
+spec:
+  group: lanyard.dev
+  names:
+    categories:
+    - lanyard
+    kind: AdmissionPolicy
+    plural: admissionpolicies
+    singular: admissionpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "CEL rules for admission: the spec of a ValidatingAdmissionPolicy with its binding inline."
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                type: string
+            type: object
+          spec:
+            description: "CEL rules for admission: the spec of a ValidatingAdmissionPolicy with its binding inline."
+            properties:
+              auditAnnotations:
+                description: Values to add to the request's audit event.
+                items:
+                  properties:
+                    key:
+                      type: string
+                    valueExpression:
+                      description: CEL for the value. `null` or an empty string adds nothing.
+                      type: string
+                  required:
+                  - key
+                  - valueExpression
+                  type: object
+                type: array
+              failurePolicy:
+                description: >-
+                  Whether an error counts as a failed validation (`Fail`, the default) or is
+                  ignored.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              matchConditions:
+                description: Expressions that must all be true for the policy to apply.
+                items:
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                type: array
+              matchConstraints:
+                description: The requests that the policy applies to.
+                properties:
+                  excludeResourceRules:
+                    description: A request must match none of these.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; `""` is the core group and `*` is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; `*` is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Object names; none means all.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as `secrets`, `pods/exec`, `*` or `*/*`.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - resources
+                      - operations
+                      type: object
+                    type: array
+                  matchPolicy:
+                    description: >-
+                      Whether requests for other versions of a resource match too (`Equivalent`, the
+                      default).
+                    enum:
+                    - Exact
+                    - Equivalent
+                    type: string
+                  namespaceSelector:
+                    description: The labels that the object's namespace must have.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  objectSelector:
+                    description: The labels that the object must have, before or after the request.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  resourceRules:
+                    description: A request must match one of these.
+                    items:
+                      properties:
+                        apiGroups:
+                          description: API groups; `""` is the core group and `*` is all.
+                          items:
+                            type: string
+                          type: array
+                        apiVersions:
+                          description: API versions; `*` is all.
+                          items:
+                            type: string
+                          type: array
+                        operations:
+                          items:
+                            enum:
+                            - CREATE
+                            - UPDATE
+                            - DELETE
+                            - CONNECT
+                            - "*"
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: Object names; none means all.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: Plural names, such as `secrets`, `pods/exec`, `*` or `*/*`.
+                          items:
+                            type: string
+                          type: array
+                        scope:
+                          enum:
+                          - Cluster
+                          - Namespaced
+                          - "*"
+                          type: string
+                      required:
+                      - apiGroups
+                      - apiVersions
+                      - resources
+                      - operations
+                      type: object
+                    type: array
+                type: object
+              paramKind:
+                description: The kind of the objects that expressions read as `params`.
+                properties:
+                  apiVersion:
+                    description: "`group/version`, or `v1` for the core group."
+                    type: string
+                  kind:
+                    description: The kind, such as `ConfigMap`.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                type: object
+              paramRef:
+                description: Which objects of `paramKind` to use. The policy is evaluated once for each.
+                properties:
+                  name:
+                    description: One object by name. Give this or `selector`.
+                    type: string
+                  namespace:
+                    description: Where a namespaced kind is looked up. The default is the request's namespace.
+                    type: string
+                  parameterNotFoundAction:
+                    description: Whether finding none skips the policy (`Allow`) or is an error (`Deny`).
+                    enum:
+                    - Allow
+                    - Deny
+                    type: string
+                  selector:
+                    description: Every object with these labels.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                type: object
+              validationActions:
+                description: What a failed validation leads to. The default is `[Deny]`.
+                items:
+                  enum:
+                  - Deny
+                  - Warn
+                  - Audit
+                  type: string
+                type: array
+              validations:
+                description: Expressions that must all be true for the request to pass.
+                items:
+                  properties:
+                    expression:
+                      description: CEL that is true for an acceptable request.
+                      type: string
+                    message:
+                      description: What to say when it is false.
+                      type: string
+                    messageExpression:
+                      description: CEL for that text. If it fails, `message` is used.
+                      type: string
+                    reason:
+                      description: The reason, and so the HTTP code, of the denial. The default is `Invalid`.
+                      enum:
+                      - Unauthorized
+                      - Forbidden
+                      - RequestEntityTooLarge
+                      - Invalid
+                      type: string
+                  required:
+                  - expression
+                  type: object
+                type: array
+              variables:
+                description: >-
+                  Expressions that later ones read as `variables.<name>`, each evaluated on first
+                  use.
+                items:
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                type: array
+            required:
+            - matchConstraints
+            type: object
+          status:
+            description: What Lanyard made of this object.
+            properties:
+              conditions:
+                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

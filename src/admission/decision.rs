@@ -1,0 +1,89 @@
+//! The outcome of a review, and its form on the wire.
+
+use json_patch::Patch;
+
+use crate::{
+    api::{names, review::Response},
+    policy::Verdict,
+    tracking::Digest,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Mutate,
+    Validate,
+}
+
+impl Phase {
+    /// Also the first segment of its route.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Mutate => "mutate",
+            Self::Validate => "validate",
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Decision {
+    pub(crate) verdict: Verdict,
+    pub(crate) patch: Patch,
+}
+
+impl Decision {
+    pub(crate) fn is_allowed(&self) -> bool {
+        self.verdict.denials.is_empty()
+    }
+
+    pub(crate) fn into_response(self, uid: &str) -> Response<'_> {
+        let Verdict {
+            denials,
+            warnings,
+            audit_annotations,
+        } = self.verdict;
+        let mut response = match denials.into_iter().next() {
+            Some(refusal) => Response::refuse(uid, refusal),
+            None => Response::allow(uid, &self.patch),
+        };
+        // The API server silently drops a warning that has a control character.
+        response.warnings = warnings
+            .iter()
+            .map(|text| text.replace(char::is_control, " "))
+            .collect();
+        response.audit_annotations = audit_annotations
+            .into_iter()
+            .map(|(key, value)| (webhook_audit_key(&key), value))
+            .collect();
+        response
+    }
+}
+
+/// The API server prefixes a webhook's keys itself, so `<policy>/<key>` must become one short name.
+fn webhook_audit_key(key: &str) -> String {
+    let key = key
+        .strip_prefix("validation.policy.admission.k8s.io/")
+        .unwrap_or(key);
+    let flat = key.replace('/', "_");
+    if names::is_label_value(&flat) {
+        return flat;
+    }
+    let digest = Digest::unkeyed(key).to_string();
+    format!(
+        "{}-{}",
+        &digest[..8],
+        &flat[flat.ceil_char_boundary(flat.len().saturating_sub(54))..]
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn audit_keys_are_valid_and_distinct_however_long_the_policys_name() {
+        assert_eq!(webhook_audit_key("owners/team"), "owners_team");
+        let [one, two] =
+            ["a", "b"].map(|start| webhook_audit_key(&format!("{start}{}/team", "x".repeat(200))));
+        assert!(names::is_label_value(&one) && one.ends_with("_team") && one != two);
+    }
+}

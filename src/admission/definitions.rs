@@ -1,0 +1,258 @@
+//! Reading Trackers, policies and bindings from documents, and tying them together.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::Value;
+
+use crate::{
+    api::{self, TypeRef, names, object, policy::BindingSpec},
+    manifest::{self, Document, FieldError, FieldPath},
+    policy::{Binding, Dialect, Policy},
+    tracking::Tracker,
+};
+
+const KUBERNETES_GROUP: &str = "admissionregistration.k8s.io";
+const KUBERNETES_VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha1"];
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Tracker,
+    AdmissionPolicy,
+    Policy(Dialect),
+    Binding(Dialect),
+}
+
+/// Each kind's name, group and versions.
+const KINDS: [(Kind, &str, &str, &[&str]); 4] = [
+    (
+        Kind::Tracker,
+        api::tracker::KIND,
+        api::GROUP,
+        &[api::VERSION],
+    ),
+    (
+        Kind::AdmissionPolicy,
+        api::policy::KIND,
+        api::GROUP,
+        &[api::VERSION],
+    ),
+    (
+        Kind::Policy(Dialect::Validating),
+        "ValidatingAdmissionPolicy",
+        KUBERNETES_GROUP,
+        KUBERNETES_VERSIONS,
+    ),
+    (
+        Kind::Binding(Dialect::Validating),
+        "ValidatingAdmissionPolicyBinding",
+        KUBERNETES_GROUP,
+        KUBERNETES_VERSIONS,
+    ),
+];
+
+/// One document, checked and compiled as far as it can be without the others.
+#[derive(Clone)]
+pub(crate) enum Definition {
+    Tracker(Arc<Tracker>),
+    AdmissionPolicy(Arc<Binding>),
+    Policy(Arc<Policy>),
+    Binding(Dialect, Arc<BindingSpec>),
+}
+
+impl Definition {
+    /// `None` for an object that is plainly something else, such as a policy's params.
+    pub(crate) fn read(object: &Value) -> Result<Option<Self>, FieldError> {
+        let Some(kind) = kind_of(object)? else {
+            return Ok(None);
+        };
+        let name = object::name(object);
+        if !names::is_dns_subdomain(name) {
+            return Err(FieldPath::of(&["metadata", "name"])
+                .error(format!("must be {}", names::DNS_SUBDOMAIN_RULE)));
+        }
+        Ok(Some(match kind {
+            Kind::Tracker => Self::Tracker(Tracker::compile(name, spec_of(object)?)?.into()),
+            Kind::AdmissionPolicy => {
+                Self::AdmissionPolicy(Binding::compile_inline(name, spec_of(object)?)?.into())
+            }
+            Kind::Policy(dialect) => {
+                Self::Policy(Policy::compile(dialect, name, &spec_of(object)?)?.into())
+            }
+            Kind::Binding(dialect) => Self::Binding(dialect, Arc::new(spec_of(object)?)),
+        }))
+    }
+}
+
+/// A near miss is an error, so that a typo cannot switch a policy off.
+fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
+    let given = TypeRef::of(object);
+    given
+        .validate()
+        .map_err(|(field, cause)| FieldPath::of(&[field]).error(cause))?;
+    match KINDS.iter().find(|(_, name, ..)| *name == given.kind) {
+        Some((kind, _, group, versions))
+            if *group == given.group() && versions.contains(&given.version()) =>
+        {
+            Ok(Some(*kind))
+        }
+        Some((_, name, group, versions)) => Err(FieldPath::of(&["apiVersion"])
+            .error(format!("must be {group}/{} for a {name}", versions[0]))),
+        None if [api::GROUP, KUBERNETES_GROUP].contains(&given.group()) => {
+            let names = KINDS.map(|(_, name, ..)| name).join(", ");
+            Err(FieldPath::of(&["kind"]).error(format!("must be one of {names}")))
+        }
+        None => Ok(None),
+    }
+}
+
+fn spec_of<Spec: DeserializeOwned>(object: &Value) -> Result<Spec, FieldError> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Envelope<Spec> {
+        #[serde(rename = "apiVersion")]
+        _api_version: IgnoredAny,
+        #[serde(rename = "kind")]
+        _kind: IgnoredAny,
+        #[serde(rename = "metadata")]
+        _metadata: IgnoredAny,
+        spec: Spec,
+        #[serde(rename = "status")]
+        _status: Option<IgnoredAny>,
+    }
+    let mut object = object.clone();
+    object::drop_nulls(&mut object);
+    manifest::decode(&object).map(|envelope: Envelope<Spec>| envelope.spec)
+}
+
+/// A definition from a file, with the document that errors point into.
+#[derive(Clone)]
+pub(crate) struct Source {
+    document: Arc<Document>,
+    definition: Definition,
+}
+
+impl Source {
+    pub(crate) fn read(document: &Document) -> Result<Option<Self>, manifest::Error> {
+        let definition =
+            Definition::read(&document.value).map_err(|error| document.error(error))?;
+        // kubectl would take the last one, and so drop rules that their author believes in force.
+        if let (Some(_), Some(repeated)) = (&definition, document.duplicate_keys().first()) {
+            return Err(document.error(repeated.error("is given twice")));
+        }
+        Ok(definition.map(|definition| Self {
+            document: Arc::new(document.clone()),
+            definition,
+        }))
+    }
+
+    fn name(&self) -> &str {
+        object::name(&self.document.value)
+    }
+
+    fn error(&self, path: &[&str], cause: String) -> manifest::Error {
+        self.document.error(FieldPath::of(path).error(cause))
+    }
+}
+
+/// What is in force.
+#[derive(Clone, Default)]
+pub(crate) struct Definitions {
+    pub(crate) trackers: Vec<Arc<Tracker>>,
+    pub(crate) bindings: Vec<Arc<Binding>>,
+}
+
+impl Definitions {
+    /// Also returns a warning for each policy that nothing binds.
+    pub(crate) fn link(
+        sources: &[&Source],
+    ) -> Result<(Self, Vec<manifest::Error>), manifest::Error> {
+        let mut by_name = HashMap::new();
+        for source in sources {
+            let kind = object::text(&source.document.value["kind"]);
+            if let Some(first) = by_name.insert((kind, source.name()), *source) {
+                let cause = format!(
+                    "this {kind} is already defined at {}",
+                    first.document.location()
+                );
+                return Err(source.error(&["metadata", "name"], cause));
+            }
+        }
+        let mut linked = Self::default();
+        for source in sources {
+            match &source.definition {
+                Definition::Tracker(tracker) => {
+                    linked
+                        .add_tracker(tracker)
+                        .map_err(|error| source.document.error(error))?;
+                }
+                Definition::AdmissionPolicy(binding) => linked.bindings.push(binding.clone()),
+                Definition::Policy(_) => {}
+                Definition::Binding(dialect, spec) => {
+                    let named = by_name.get(&(dialect.kind(), spec.policy_name.as_str()));
+                    let Some(Definition::Policy(policy)) = named.map(|source| &source.definition)
+                    else {
+                        let cause = format!(
+                            "no file has a {} named {:?}",
+                            dialect.kind(),
+                            spec.policy_name
+                        );
+                        return Err(source.error(&["spec", "policyName"], cause));
+                    };
+                    let binding = Binding::compile(source.name(), spec, policy.clone());
+                    linked.bindings.push(
+                        binding
+                            .map_err(|error| source.document.error(error))?
+                            .into(),
+                    );
+                }
+            }
+        }
+        let unbound = sources.iter().filter(|source| {
+            matches!(&source.definition, Definition::Policy(policy)
+                if !linked.bindings.iter().any(|binding| Arc::ptr_eq(&binding.policy, policy)))
+        });
+        let warn = |source: &&Source| {
+            source.error(
+                &[],
+                format!("no binding names {:?}, so it does nothing", source.name()),
+            )
+        };
+        let warnings = unbound.map(warn).collect();
+        Ok((linked, warnings))
+    }
+
+    /// A parent is watched and reviewed in one version, so its Trackers must agree on which.
+    pub(crate) fn add_tracker(&mut self, tracker: &Arc<Tracker>) -> Result<(), FieldError> {
+        let parent = &tracker.parent;
+        if let Some(other) = self
+            .trackers
+            .iter()
+            .find(|other| other.parent.is_same_kind(parent) && other.parent != *parent)
+        {
+            let cause = format!(
+                "must be {}, as in the Tracker {:?} of the same kind",
+                other.parent.api_version, other.name
+            );
+            return Err(FieldPath::of(&["spec", "parent", "apiVersion"]).error(cause));
+        }
+        self.trackers.push(tracker.clone());
+        Ok(())
+    }
+
+    /// Whether these are the very same compiled objects.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.trackers
+            .iter()
+            .map(Arc::as_ptr)
+            .eq(other.trackers.iter().map(Arc::as_ptr))
+            && self
+                .bindings
+                .iter()
+                .map(Arc::as_ptr)
+                .eq(other.bindings.iter().map(Arc::as_ptr))
+    }
+}

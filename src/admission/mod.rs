@@ -1,0 +1,20 @@
+//! A review in, a decision out: mutate, label, validate.
+//!
+//! [`Definitions`] are read from documents and frozen into a [`Catalog`]. Deciding does no I/O:
+//! where a fact is missing, [`Catalog::decide`] returns the [`Lookup`]s that it needs, and the
+//! caller runs it again with the answers.
+
+mod catalog;
+mod decision;
+mod definitions;
+mod facts;
+mod labelling;
+mod lane;
+mod offline;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use decision::{Decision, Phase};
+pub(crate) use definitions::{Definition, Definitions, Source};
+pub(crate) use facts::{Answer, Answers, Lookup, View};
+pub(crate) use lane::{Lane, TRACKING_LANE};
+pub(crate) use offline::Offline;

@@ -1,0 +1,101 @@
+//! Lanyard's CustomResourceDefinitions, derived from the types that read them.
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde_json::{Value, json};
+
+use super::{GROUP, Status, VERSION, policy, tracker};
+
+pub(crate) fn all() -> [Value; 2] {
+    let parent_column =
+        json!({"name": "Parent", "type": "string", "jsonPath": ".spec.parent.kind"});
+    // A Tracker's name goes into label keys, so it must be a DNS label.
+    let dns_label =
+        json!({"type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"});
+    let any_name = json!({"type": "string"});
+    [
+        definition::<tracker::TrackerSpec>(
+            tracker::KIND,
+            "trackers",
+            &dns_label,
+            vec![parent_column],
+        ),
+        definition::<policy::PolicySpec>(policy::KIND, "admissionpolicies", &any_name, Vec::new()),
+    ]
+}
+
+fn definition<Spec: JsonSchema>(
+    kind: &str,
+    plural: &str,
+    name: &Value,
+    mut columns: Vec<Value>,
+) -> Value {
+    let ready = |field: &str| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
+    columns.extend([
+        json!({"name": "Ready", "type": "string", "jsonPath": ready("status")}),
+        json!({"name": "Reason", "type": "string", "jsonPath": ready("reason")}),
+        json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
+    ]);
+    let spec = structural_schema::<Spec>();
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{GROUP}")},
+        "spec": {
+            "group": GROUP,
+            "scope": "Cluster",
+            "names": {
+                "kind": kind,
+                "plural": plural,
+                "singular": kind.to_lowercase(),
+                "categories": ["lanyard"],
+            },
+            "versions": [{
+                "name": VERSION,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "description": spec["description"],
+                    "required": ["spec"],
+                    "properties": {
+                        "apiVersion": {"type": "string"},
+                        "kind": {"type": "string"},
+                        "metadata": {"type": "object", "properties": {"name": name}},
+                        "spec": spec,
+                        "status": structural_schema::<Status>(),
+                    },
+                }},
+            }],
+        },
+    })
+}
+
+fn structural_schema<T: JsonSchema>() -> Value {
+    let mut settings =
+        SchemaSettings::openapi3().with_transform(RecursiveTransform(make_structural));
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
+    settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
+}
+
+fn make_structural(schema: &mut Schema) {
+    // The API server prunes unknown fields and nulls itself. Defaults stay out of stored objects,
+    // where they would show up as drift from Git.
+    for keyword in ["title", "nullable", "default"] {
+        schema.remove(keyword);
+    }
+    if schema.get("additionalProperties") == Some(&Value::Bool(false)) {
+        schema.remove("additionalProperties");
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}

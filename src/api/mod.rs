@@ -1,0 +1,28 @@
+//! Wire and CRD types, and the few words that every other module shares.
+//!
+//! Kubernetes objects stay raw JSON throughout Lanyard, so that no field is lost on the way to a
+//! patch. Only the documents that Lanyard itself defines or interprets have types here.
+
+pub(crate) mod crd;
+mod fact;
+pub(crate) mod names;
+pub(crate) mod object;
+pub(crate) mod policy;
+pub(crate) mod review;
+mod selector;
+mod status;
+pub(crate) mod tracker;
+
+pub(crate) use fact::Fact;
+pub(crate) use object::{ObjectKey, TypeRef};
+pub(crate) use selector::LabelSelector;
+pub(crate) use status::{Condition, Status};
+
+/// The API group of Lanyard's own kinds.
+pub(crate) const GROUP: &str = "lanyard.dev";
+/// Their only version.
+pub(crate) const VERSION: &str = "v1alpha1";
+/// Group and version together.
+pub(crate) const API_VERSION: &str = "lanyard.dev/v1alpha1";
+/// The field manager of every write by Lanyard. With the user name, it identifies those writes.
+pub(crate) const FIELD_MANAGER: &str = "lanyard";

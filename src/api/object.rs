@@ -1,0 +1,179 @@
+//! Naming and reading Kubernetes objects that are kept as raw JSON.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::names;
+
+/// Where client-side `kubectl apply` keeps a copy of the manifest, Secret values included.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The label in which the API server repeats a Namespace's name.
+pub(crate) const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// A kind at one version.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct TypeRef {
+    /// `group/version`, or `v1` for the core group.
+    pub(crate) api_version: String,
+    /// The kind, such as `ConfigMap`.
+    pub(crate) kind: String,
+}
+
+impl TypeRef {
+    pub(crate) fn new(api_version: &str, kind: &str) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        }
+    }
+
+    pub(crate) fn of(object: &Value) -> Self {
+        Self::new(text(&object["apiVersion"]), text(&object["kind"]))
+    }
+
+    pub(crate) fn group(&self) -> &str {
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        self.api_version
+            .split_once('/')
+            .map_or(&self.api_version, |(_, version)| version)
+    }
+
+    /// Whether both name the same objects, whatever the version.
+    pub(crate) fn is_same_kind(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.group() == other.group()
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        self.group().is_empty() && self.kind == "Secret"
+    }
+
+    /// Checks what goes into URLs. The error is the field at fault and the cause.
+    pub(crate) fn validate(&self) -> Result<(), (&'static str, &'static str)> {
+        let group_is_valid =
+            !self.api_version.contains('/') || names::is_dns_subdomain(self.group());
+        if !group_is_valid || !names::is_dns_label(self.version()) {
+            return Err((
+                "apiVersion",
+                "must be `group/version`, or `v1` for the core group",
+            ));
+        }
+        if !names::is_dns_label(&self.kind.to_ascii_lowercase()) {
+            return Err(("kind", "must be the name of a kind, such as `Deployment`"));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for TypeRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.kind, self.api_version)
+    }
+}
+
+/// The identity of an object across versions and re-creation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ObjectKey {
+    pub(crate) group: String,
+    pub(crate) kind: String,
+    /// Empty for a cluster-scoped object.
+    pub(crate) namespace: String,
+    /// Empty while `generateName` has yet to be applied.
+    pub(crate) name: String,
+}
+
+impl ObjectKey {
+    pub(crate) fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            group: group.to_owned(),
+            kind: kind.to_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    pub(crate) fn secret(namespace: &str, name: &str) -> Self {
+        Self::new("", "Secret", namespace, name)
+    }
+
+    pub(crate) fn of(object: &Value) -> Self {
+        let kind = TypeRef::of(object);
+        Self::new(kind.group(), &kind.kind, namespace(object), name(object))
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// The string in `value`, or an empty one, as Go reads an absent field.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub(crate) fn namespace(object: &Value) -> &str {
+    text(&object["metadata"]["namespace"])
+}
+
+pub(crate) fn resource_version(object: &Value) -> &str {
+    text(&object["metadata"]["resourceVersion"])
+}
+
+pub(crate) fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// The entries of a map of strings, such as labels or Secret data. Go reads `null` as empty.
+pub(crate) fn entries(map: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let map = map.as_object().into_iter().flatten();
+    map.map(|(key, value)| (key.as_str(), text(value)))
+}
+
+/// The items of a list; none if it is anything else.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The map under `key`, created if it is absent or `null`. `None` if something else is in the way.
+pub(crate) fn map_mut<'a>(
+    parent: &'a mut Map<String, Value>,
+    key: &str,
+) -> Option<&'a mut Map<String, Value>> {
+    let child = parent.entry(key).or_insert(Value::Null);
+    if child.is_null() {
+        *child = Value::Object(Map::new());
+    }
+    child.as_object_mut()
+}
+
+/// Removes every map entry that is `null`, which the API server reads as absent.
+pub(crate) fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, child| !child.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(list) => list.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,216 @@
+//! Admission policies as people write them. The doc comments become the CRD's descriptions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{LabelSelector, TypeRef, review::Operation};
+
+pub(crate) const KIND: &str = "AdmissionPolicy";
+
+/// CEL rules for admission: the spec of a ValidatingAdmissionPolicy with its binding inline.
+// Kubernetes' own policy kinds are read into this too, and the fields that they lack are refused.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct PolicySpec {
+    /// The requests that the policy applies to.
+    pub(crate) match_constraints: MatchResources,
+    /// Expressions that must all be true for the policy to apply.
+    #[serde(default)]
+    pub(crate) match_conditions: Vec<NamedExpression>,
+    /// Expressions that later ones read as `variables.<name>`, each evaluated on first use.
+    #[serde(default)]
+    pub(crate) variables: Vec<NamedExpression>,
+    /// Expressions that must all be true for the request to pass.
+    #[serde(default)]
+    pub(crate) validations: Vec<Validation>,
+    /// Values to add to the request's audit event.
+    #[serde(default)]
+    pub(crate) audit_annotations: Vec<AuditAnnotation>,
+    /// Whether an error counts as a failed validation (`Fail`, the default) or is ignored.
+    #[serde(default)]
+    pub(crate) failure_policy: FailurePolicy,
+    /// What a failed validation leads to. The default is `[Deny]`.
+    pub(crate) validation_actions: Option<Vec<ValidationAction>>,
+    /// The kind of the objects that expressions read as `params`.
+    pub(crate) param_kind: Option<TypeRef>,
+    /// Which objects of `paramKind` to use. The policy is evaluated once for each.
+    pub(crate) param_ref: Option<ParamRef>,
+}
+
+/// The spec of a ValidatingAdmissionPolicyBinding.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct BindingSpec {
+    pub(crate) policy_name: String,
+    pub(crate) param_ref: Option<ParamRef>,
+    #[serde(default)]
+    pub(crate) match_resources: MatchResources,
+    pub(crate) validation_actions: Option<Vec<ValidationAction>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct MatchResources {
+    /// A request must match one of these.
+    #[serde(default)]
+    pub(crate) resource_rules: Vec<Rule>,
+    /// A request must match none of these.
+    #[serde(default)]
+    pub(crate) exclude_resource_rules: Vec<Rule>,
+    /// The labels that the object's namespace must have.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "LabelSelector::is_empty")]
+    pub(crate) namespace_selector: LabelSelector,
+    /// The labels that the object must have, before or after the request.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "LabelSelector::is_empty")]
+    pub(crate) object_selector: LabelSelector,
+    /// Whether requests for other versions of a resource match too (`Equivalent`, the default).
+    #[serde(default)]
+    pub(crate) match_policy: MatchPolicy,
+}
+
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Rule {
+    /// API groups; `""` is the core group and `*` is all.
+    pub(crate) api_groups: Vec<String>,
+    /// API versions; `*` is all.
+    pub(crate) api_versions: Vec<String>,
+    /// Plural names, such as `secrets`, `pods/exec`, `*` or `*/*`.
+    pub(crate) resources: Vec<String>,
+    pub(crate) operations: Vec<RuleOperation>,
+    /// Object names; none means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) resource_names: Vec<String>,
+    #[serde(default)]
+    pub(crate) scope: Scope,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum RuleOperation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+    #[serde(rename = "*")]
+    All,
+}
+
+impl RuleOperation {
+    pub(crate) fn covers(self, operation: Operation) -> bool {
+        matches!(
+            (self, operation),
+            (Self::All, _)
+                | (Self::Create, Operation::Create)
+                | (Self::Update, Operation::Update)
+                | (Self::Delete, Operation::Delete)
+                | (Self::Connect, Operation::Connect)
+        )
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub(crate) enum Scope {
+    Cluster,
+    Namespaced,
+    #[default]
+    #[serde(rename = "*")]
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum MatchPolicy {
+    Exact,
+    #[default]
+    Equivalent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) enum ValidationAction {
+    Deny,
+    Warn,
+    Audit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NamedExpression {
+    pub(crate) name: String,
+    pub(crate) expression: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Validation {
+    /// CEL that is true for an acceptable request.
+    pub(crate) expression: String,
+    /// What to say when it is false.
+    pub(crate) message: Option<String>,
+    /// CEL for that text. If it fails, `message` is used.
+    pub(crate) message_expression: Option<String>,
+    /// The reason, and so the HTTP code, of the denial. The default is `Invalid`.
+    #[serde(default)]
+    pub(crate) reason: Reason,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum Reason {
+    Unauthorized,
+    Forbidden,
+    RequestEntityTooLarge,
+    #[default]
+    Invalid,
+}
+
+impl Reason {
+    pub(crate) fn name_and_code(self) -> (&'static str, u16) {
+        match self {
+            Self::Unauthorized => ("Unauthorized", 401),
+            Self::Forbidden => ("Forbidden", 403),
+            Self::RequestEntityTooLarge => ("RequestEntityTooLarge", 413),
+            Self::Invalid => ("Invalid", 422),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct AuditAnnotation {
+    pub(crate) key: String,
+    /// CEL for the value. `null` or an empty string adds nothing.
+    pub(crate) value_expression: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ParamRef {
+    /// One object by name. Give this or `selector`.
+    pub(crate) name: Option<String>,
+    /// Every object with these labels.
+    pub(crate) selector: Option<LabelSelector>,
+    /// Where a namespaced kind is looked up. The default is the request's namespace.
+    pub(crate) namespace: Option<String>,
+    /// Whether finding none skips the policy (`Allow`) or is an error (`Deny`).
+    pub(crate) parameter_not_found_action: Option<NotFoundAction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum NotFoundAction {
+    Allow,
+    Deny,
+}

@@ -1,0 +1,116 @@
+//! What the API server asks.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::TypeRef;
+
+/// One admission request. It has no `Debug`, since the objects may be Secrets.
+///
+/// It serialises to what policies see as `request`: without the uid, the objects or empty names.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "these are the wire names")]
+pub(crate) struct Request {
+    #[serde(skip_serializing)]
+    pub(crate) uid: String,
+    /// The kind that the objects were converted to for this webhook.
+    pub(crate) kind: GroupVersionKind,
+    pub(crate) resource: GroupVersionResource,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) sub_resource: String,
+    /// The kind that the client sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request_kind: Option<GroupVersionKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request_resource: Option<GroupVersionResource>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) request_sub_resource: String,
+    /// Empty under `generateName`, and for the items of a deleted collection.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) namespace: String,
+    pub(crate) operation: Operation,
+    #[serde(default)]
+    pub(crate) user_info: UserInfo,
+    #[serde(default, skip_serializing)]
+    pub(crate) object: Value,
+    #[serde(default, skip_serializing)]
+    pub(crate) old_object: Value,
+    #[serde(default)]
+    pub(crate) dry_run: bool,
+    #[serde(default)]
+    pub(crate) options: Value,
+}
+
+impl Request {
+    /// The namespace that the object is in. A Namespace's request names the Namespace itself, but
+    /// it is in none.
+    pub(crate) fn object_namespace(&self) -> &str {
+        if self.resource.is_core("namespaces") {
+            ""
+        } else {
+            &self.namespace
+        }
+    }
+
+    pub(crate) fn is_about_secret(&self) -> bool {
+        self.kind.group.is_empty() && self.kind.kind == "Secret"
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct GroupVersionKind {
+    #[serde(default)]
+    pub(crate) group: String,
+    pub(crate) version: String,
+    pub(crate) kind: String,
+}
+
+impl GroupVersionKind {
+    pub(crate) fn type_ref(&self) -> TypeRef {
+        match self.group.as_str() {
+            "" => TypeRef::new(&self.version, &self.kind),
+            group => TypeRef::new(&format!("{group}/{}", self.version), &self.kind),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct GroupVersionResource {
+    #[serde(default)]
+    pub(crate) group: String,
+    pub(crate) version: String,
+    pub(crate) resource: String,
+}
+
+impl GroupVersionResource {
+    pub(crate) fn is_core(&self, resource: &str) -> bool {
+        self.group.is_empty() && self.resource == resource
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct UserInfo {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) username: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) uid: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) groups: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) extra: BTreeMap<String, Option<Vec<String>>>,
+}

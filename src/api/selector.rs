@@ -1,0 +1,214 @@
+//! Label selectors over raw JSON.
+
+use std::{collections::BTreeMap, fmt};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{names, object};
+
+/// A label selector. An empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct LabelSelector {
+    /// Labels that must have exactly these values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    match_labels: BTreeMap<String, String>,
+    /// Requirements that must all hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(deny_unknown_fields)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    values: Vec<String>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl LabelSelector {
+    /// Selects everything but the objects whose label `key` is `value`.
+    pub(crate) fn excluding(key: &str, value: &str) -> Self {
+        Self::from_requirements([Requirement::single(key, Operator::NotIn, value)])
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub(crate) fn matches(&self, object: &Value) -> bool {
+        let labels = &object["metadata"]["labels"];
+        let label = |key: &str| labels.get(key).map(object::text);
+        self.match_labels
+            .iter()
+            .all(|(key, value)| label(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|wanted| wanted.holds(label(&wanted.key)))
+    }
+
+    /// What both select, in a canonical form.
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        Self::from_requirements(self.requirements().chain(other.requirements()))
+    }
+
+    /// Applies the API server's rules, so that the selector is safe in a URL or a registration.
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        for Requirement {
+            key,
+            operator,
+            values,
+        } in self.requirements()
+        {
+            if !names::is_qualified_name(&key) {
+                return Err(format!(
+                    "the key {key:?} must be {}",
+                    names::QUALIFIED_NAME_RULE
+                ));
+            }
+            if let Some(value) = values.iter().find(|value| !names::is_label_value(value)) {
+                return Err(format!(
+                    "{value:?} is not a valid value for the label {key:?}"
+                ));
+            }
+            match (operator, values.is_empty()) {
+                (Operator::In | Operator::NotIn, true) => {
+                    return Err(format!("`{operator:?}` needs values for the label {key:?}"));
+                }
+                (Operator::Exists | Operator::DoesNotExist, false) => {
+                    return Err(format!(
+                        "`{operator:?}` takes no values for the label {key:?}"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn from_requirements(requirements: impl IntoIterator<Item = Requirement>) -> Self {
+        let mut match_expressions = Vec::from_iter(requirements);
+        match_expressions.sort();
+        match_expressions.dedup();
+        Self {
+            match_labels: BTreeMap::new(),
+            match_expressions,
+        }
+    }
+
+    fn requirements(&self) -> impl Iterator<Item = Requirement> {
+        let equalities = self.match_labels.iter();
+        equalities
+            .map(|(key, value)| Requirement::single(key, Operator::In, value))
+            .chain(self.match_expressions.iter().cloned())
+    }
+}
+
+/// The form that the `labelSelector` query parameter takes.
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = self.requirements().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists => key,
+                Operator::DoesNotExist => format!("!{key}"),
+            },
+        );
+        f.write_str(&terms.collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Requirement {
+    fn single(key: &str, operator: Operator, value: &str) -> Self {
+        Self {
+            key: key.to_owned(),
+            operator,
+            values: vec![value.to_owned()],
+        }
+    }
+
+    fn holds(&self, label: Option<&str>) -> bool {
+        let listed = || label.is_some_and(|label| self.values.iter().any(|value| value == label));
+        match self.operator {
+            Operator::In => listed(),
+            Operator::NotIn => !listed(),
+            Operator::Exists => label.is_some(),
+            Operator::DoesNotExist => label.is_none(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn requirement(operator: &str, values: &[&str]) -> LabelSelector {
+        let expression = json!({"key": "tier", "operator": operator, "values": values});
+        serde_json::from_value(json!({"matchExpressions": [expression]})).unwrap()
+    }
+
+    #[test]
+    fn each_operator_sorts_equal_other_and_absent_labels() {
+        let objects = [json!({"tier": "a"}), json!({"tier": "b"}), Value::Null]
+            .map(|labels| json!({"metadata": {"labels": labels}}));
+        for (selector, expected, query) in [
+            (
+                requirement("In", &["a"]),
+                [true, false, false],
+                "tier in (a)",
+            ),
+            (
+                requirement("NotIn", &["a"]),
+                [false, true, true],
+                "tier notin (a)",
+            ),
+            (requirement("Exists", &[]), [true, true, false], "tier"),
+            (
+                requirement("DoesNotExist", &[]),
+                [false, false, true],
+                "!tier",
+            ),
+        ] {
+            assert_eq!(
+                objects.each_ref().map(|object| selector.matches(object)),
+                expected
+            );
+            assert_eq!(selector.to_string(), query);
+            assert_eq!(selector.validate(), Ok(()));
+        }
+    }
+
+    #[test]
+    fn what_the_api_server_would_refuse_is_refused() {
+        for selector in [
+            requirement("In", &[]),
+            requirement("Exists", &["a"]),
+            requirement("In", &["a),b"]),
+        ] {
+            assert!(selector.validate().unwrap_err().contains("\"tier\""));
+        }
+    }
+}

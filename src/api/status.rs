@@ -1,0 +1,26 @@
+//! The status of a Tracker or AdmissionPolicy.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What Lanyard made of this object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Status {
+    /// `Ready` is true while this generation is in force; otherwise its message has the cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub(crate) conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Condition {
+    #[serde(rename = "type")]
+    pub(crate) name: String,
+    pub(crate) status: String,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    pub(crate) observed_generation: i64,
+    #[schemars(extend("format" = "date-time"))]
+    pub(crate) last_transition_time: String,
+}

@@ -1,0 +1,301 @@
+//! Requests to the API server, on raw JSON.
+//!
+//! kube provides the transport and authentication. Replies are decoded here, because kube logs a
+//! whole body that it fails to decode, and that body may be a Secret.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::AsyncBufRead;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ListMeta};
+use kube::{
+    api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    Error, Filter, Name, Resource,
+    error::with_causes,
+    resource::{path_segment, version_path},
+};
+use crate::api::{FIELD_MANAGER, TypeRef};
+
+/// Longer than the API server waits for a webhook, so that its answer says which one hung.
+const TIMEOUT: Duration = Duration::from_secs(35);
+/// Bounds what a list holds in memory at once.
+const PAGE_SIZE: u32 = 200;
+/// Just under the most that kube allows.
+const WATCH_SECONDS: u32 = 290;
+const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+/// Where credentials come from. There is no variant for an ambient kubeconfig, on purpose: a
+/// webhook must not register itself with whichever cluster a shell happens to point at.
+#[derive(Clone, Debug)]
+pub(crate) enum Connection {
+    Kubeconfig(PathBuf),
+    ServiceAccount,
+}
+
+impl Connection {
+    pub(crate) fn choose(kubeconfig: Option<PathBuf>) -> Option<Self> {
+        let in_pod = || {
+            std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+                && Path::new(SERVICE_ACCOUNT_TOKEN).exists()
+        };
+        kubeconfig
+            .map(Self::Kubeconfig)
+            .or_else(|| in_pod().then_some(Self::ServiceAccount))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Client(kube::Client);
+
+impl Client {
+    /// Reads the credentials; it makes no request yet.
+    pub(crate) async fn new(connection: &Connection) -> Result<Self, Error> {
+        let (config, origin) = match connection {
+            Connection::Kubeconfig(path) => {
+                (read_kubeconfig(path).await, path.display().to_string())
+            }
+            Connection::ServiceAccount => (
+                kube::Config::incluster().map_err(|error| with_causes(&error)),
+                "the service account".to_owned(),
+            ),
+        };
+        let client = config.and_then(|mut config| {
+            // Callers have deadlines and backoffs of their own.
+            config.default_retry = false;
+            kube::Client::try_from(config).map_err(|error| with_causes(&error))
+        });
+        client
+            .map(Self)
+            .map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))
+    }
+
+    /// The namespace that the credentials name.
+    pub(crate) fn default_namespace(&self) -> &str {
+        self.0.default_namespace()
+    }
+
+    /// `None` if the cluster does not serve this kind in this version.
+    pub(crate) async fn discover(&self, kind: &TypeRef) -> Result<Option<Resource>, Error> {
+        let request = http::Request::get(version_path(kind)).body(Vec::new());
+        let served: Option<APIResourceList> = self
+            .fetch(request.map_err(kube::core::request::Error::BuildRequest)?)
+            .await?;
+        let mut resources = served.into_iter().flat_map(|list| list.resources);
+        let found =
+            resources.find(|resource| resource.kind == kind.kind && !resource.name.contains('/'));
+        Ok(found.map(|found| Resource {
+            kind: kind.clone(),
+            plural: found.name,
+            namespaced: found.namespaced,
+        }))
+    }
+
+    pub(crate) async fn get(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, Error> {
+        self.fetch(
+            resource
+                .collection(namespace)
+                .get(&path_segment(name), &GetParams::default())?,
+        )
+        .await
+    }
+
+    /// Lists page by page and returns the resource version to watch from.
+    ///
+    /// An object that cannot be decoded comes as its name alone, and does not fail the others.
+    pub(crate) async fn list(
+        &self,
+        resource: &Resource,
+        filter: &Filter,
+        mut each: impl FnMut(Result<Value, Name>),
+    ) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: ListMeta,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let mut params = ListParams {
+            label_selector: filter.labels.clone(),
+            field_selector: filter.fields(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        loop {
+            let body = self
+                .send(resource.collection(&filter.namespace).list(&params)?)
+                .await?;
+            let page: Page<'_> = decode(&body)?;
+            for item in page.items.into_iter().flatten() {
+                each(decode_object(resource, item));
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    /// One JSON event a line.
+    pub(super) async fn watch(
+        &self,
+        resource: &Resource,
+        filter: &Filter,
+        from: &str,
+    ) -> Result<impl AsyncBufRead + use<>, Error> {
+        let params = WatchParams {
+            label_selector: filter.labels.clone(),
+            field_selector: filter.fields(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
+        within_timeout(
+            self.0.request_stream(
+                resource
+                    .collection(&filter.namespace)
+                    .watch(&params, from)?,
+            ),
+        )
+        .await
+    }
+
+    pub(crate) async fn create(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        object: &Value,
+    ) -> Result<Value, Error> {
+        let params = PostParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..PostParams::default()
+        };
+        let request = resource
+            .collection(namespace)
+            .create(&params, object.to_string().into_bytes())?;
+        decode(&self.write(resource, request).await?)
+    }
+
+    pub(crate) async fn merge(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<(), Error> {
+        let request = resource.collection(namespace).patch(
+            &path_segment(name),
+            &own_patch(),
+            &Patch::Merge(patch),
+        )?;
+        self.write(resource, request).await.map(drop)
+    }
+
+    pub(crate) async fn merge_status(
+        &self,
+        resource: &Resource,
+        name: &str,
+        patch: &Value,
+    ) -> Result<(), Error> {
+        let request = resource.collection("").patch_subresource(
+            "status",
+            &path_segment(name),
+            &own_patch(),
+            &Patch::Merge(patch),
+        )?;
+        self.write(resource, request).await.map(drop)
+    }
+
+    /// Server-side apply of a cluster-scoped object.
+    pub(super) async fn apply(
+        &self,
+        resource: &Resource,
+        name: &str,
+        object: &Value,
+    ) -> Result<(), Error> {
+        let request = resource.collection("").patch(
+            &path_segment(name),
+            &own_patch().force(),
+            &Patch::Apply(object),
+        )?;
+        self.write(resource, request).await.map(drop)
+    }
+
+    async fn fetch<T: serde::de::DeserializeOwned>(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<Option<T>, Error> {
+        match self.send(request).await {
+            Ok(body) => decode(&body).map(Some),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn write(
+        &self,
+        resource: &Resource,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<String, Error> {
+        let reply = self.send(request).await;
+        if resource.kind.is_secret() {
+            reply.map_err(Error::without_denial_text)
+        } else {
+            reply
+        }
+    }
+
+    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
+        within_timeout(self.0.request_text(request)).await
+    }
+}
+
+async fn read_kubeconfig(path: &Path) -> Result<kube::Config, String> {
+    let explain = |error: KubeconfigError| match error {
+        // The parser's message shows the lines around the fault, and those may hold a token.
+        KubeconfigError::Parse(_) => "not a valid kubeconfig".to_owned(),
+        KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
+        other => with_causes(&other),
+    };
+    let kubeconfig = Kubeconfig::read_from(path).map_err(explain)?;
+    kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+        .await
+        .map_err(explain)
+}
+
+fn own_patch() -> PatchParams {
+    PatchParams::apply(FIELD_MANAGER)
+}
+
+async fn within_timeout<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    Ok(tokio::time::timeout(TIMEOUT, call)
+        .await
+        .map_err(|_| Error::TimedOut)??)
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T, Error> {
+    serde_json::from_str(body).map_err(|error| Error::unreadable(&error))
+}
+
+/// Drops managedFields, and adds the kind, which the items of a built-in list lack.
+pub(super) fn decode_object(resource: &Resource, raw: &RawValue) -> Result<Value, Name> {
+    let Ok(object @ Value::Object(_)) = serde_json::from_str(raw.get()) else {
+        return Err(Name::from_raw(raw));
+    };
+    let mut object = resource.object(object);
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.remove("managedFields");
+    }
+    Ok(object)
+}

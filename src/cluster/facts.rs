@@ -1,0 +1,231 @@
+//! Deciding with a cluster behind: from the watches where they can tell, else by a live read.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::{StreamExt, stream};
+use parking_lot::RwLock;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Error, Filter, Installation, Mirror, Name, Resource};
+use crate::{
+    admission::{Answer, Answers, Catalog, Decision, Lookup, Phase, View},
+    api::{Fact, review::Request},
+    policy::{ParamSource, Params},
+    tracking::{Content, Index, Key, ObjectId},
+};
+
+const CONCURRENT_READS: usize = 16;
+
+/// Written by the loop's watches, and read by admission.
+pub(crate) type SharedIndex = Arc<RwLock<Index>>;
+
+/// A catalog, with watches on just what its policies read.
+pub(crate) struct Facts {
+    pub(crate) catalog: Catalog,
+    installation: Arc<Installation>,
+    index: SharedIndex,
+    namespaces: Option<Arc<Mirror>>,
+    params: HashMap<Arc<ParamSource>, Arc<Mirror>>,
+}
+
+impl Facts {
+    /// Knows no policy and watches nothing.
+    pub(crate) fn new(installation: Arc<Installation>, index: SharedIndex) -> Self {
+        Self {
+            catalog: Catalog::default(),
+            installation,
+            index,
+            namespaces: None,
+            params: HashMap::new(),
+        }
+    }
+
+    /// Takes over the watches that `catalog` still needs, and starts the others.
+    pub(crate) fn with_catalog(&self, catalog: Catalog) -> Self {
+        let mirror = |running: Option<&Arc<Mirror>>, kind, filter| {
+            running.cloned().unwrap_or_else(|| {
+                Arc::new(Mirror::spawn(
+                    &self.installation.client,
+                    kind,
+                    filter,
+                    || (),
+                ))
+            })
+        };
+        let bindings = &catalog.definitions.bindings;
+        let namespaces = (bindings.iter().any(|binding| binding.needs_namespaces())).then(|| {
+            mirror(
+                self.namespaces.as_ref(),
+                Resource::namespaces().kind,
+                Filter::default(),
+            )
+        });
+        let mut params = HashMap::new();
+        for source in bindings.iter().filter_map(|binding| binding.param_source()) {
+            let filter = param_filter(source, source.namespace.as_deref().unwrap_or_default());
+            params
+                .entry(source.clone())
+                .or_insert_with(|| mirror(self.params.get(source), source.kind.clone(), filter));
+        }
+        Self {
+            catalog,
+            installation: self.installation.clone(),
+            index: self.index.clone(),
+            namespaces,
+            params,
+        }
+    }
+
+    /// A read that is not done by `deadline` counts as failed.
+    pub(crate) async fn decide(
+        &self,
+        phase: Phase,
+        lane: Option<&str>,
+        request: &Request,
+        deadline: Instant,
+    ) -> Decision {
+        let mut fetched = Answers::new();
+        loop {
+            let lookups = match self.catalog.decide(phase, lane, request, self, &fetched) {
+                Ok(decision) => return decision,
+                Err(lookups) => lookups,
+            };
+            let reads = stream::iter(lookups).map(|lookup| async move {
+                let answer = self.fetch(&lookup, deadline).await;
+                (lookup, answer)
+            });
+            fetched.extend(
+                reads
+                    .buffer_unordered(CONCURRENT_READS)
+                    .collect::<Vec<_>>()
+                    .await,
+            );
+        }
+    }
+
+    async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Answer {
+        match lookup {
+            Lookup::Namespace(name) => {
+                Answer::Namespace(until(deadline, self.fetch_namespace(name)).await)
+            }
+            Lookup::Params { source, namespace } => {
+                Answer::Params(until(deadline, self.fetch_params(source, namespace)).await)
+            }
+            Lookup::Secret(key) => {
+                let read = async {
+                    Ok(self
+                        .installation
+                        .read_secret(key)
+                        .await?
+                        .map(|secret| secret.content))
+                };
+                Answer::Secret(until(deadline, read).await)
+            }
+        }
+    }
+
+    async fn fetch_namespace(&self, name: &str) -> Result<Option<Arc<Value>>, Error> {
+        Ok(self
+            .installation
+            .client
+            .get(&Resource::namespaces(), "", name)
+            .await?
+            .map(Arc::new))
+    }
+
+    async fn fetch_params(
+        &self,
+        source: &ParamSource,
+        namespace: &str,
+    ) -> Result<Option<Params>, Error> {
+        let client = &self.installation.client;
+        let Some(resource) = client.discover(&source.kind).await? else {
+            return Ok(None);
+        };
+        let mut objects = Vec::new();
+        client
+            .list(&resource, &param_filter(source, namespace), |object| {
+                objects.extend(object.map(Arc::new));
+            })
+            .await?;
+        Ok(Some(Params {
+            namespaced: resource.namespaced,
+            objects,
+        }))
+    }
+}
+
+async fn until<T>(
+    deadline: Instant,
+    read: impl Future<Output = Result<Option<T>, Error>>,
+) -> Fact<T> {
+    timeout_at(deadline, read)
+        .await
+        .unwrap_or(Err(Error::TimedOut))
+        .into()
+}
+
+fn param_filter(source: &ParamSource, namespace: &str) -> Filter {
+    let labels = (!source.selector.is_empty()).then(|| source.selector.to_string());
+    Filter {
+        namespace: namespace.to_owned(),
+        name: source.name.clone(),
+        labels,
+    }
+}
+
+impl View for Facts {
+    fn key(&self) -> &Key {
+        &self.installation.key
+    }
+
+    fn own_user(&self) -> Option<&str> {
+        Some(&self.installation.user)
+    }
+
+    fn trackers_wanting(&self, secret: ObjectId) -> Vec<Arc<str>> {
+        self.index.read().trackers_wanting(secret)
+    }
+
+    fn cached_secret(&self, secret: ObjectId) -> Option<Fact<Arc<Content>>> {
+        self.index
+            .read()
+            .watched(secret)
+            .map(|secret| Fact::Found(secret.content.clone()))
+    }
+
+    fn answer(&self, lookup: &Lookup) -> Option<Answer> {
+        match lookup {
+            // A miss goes to the API server: the Namespace may be moments old.
+            Lookup::Namespace(name) => {
+                let namespace = self
+                    .namespaces
+                    .as_ref()?
+                    .read()?
+                    .objects
+                    .get(&Name::new("", name))?
+                    .clone();
+                Some(Answer::Namespace(Fact::Found(namespace)))
+            }
+            Lookup::Params { source, namespace } => {
+                let mirror = self.params.get(source)?.read()?;
+                let Some(namespaced) = mirror.resource.as_ref().map(|resource| resource.namespaced)
+                else {
+                    return Some(Answer::Params(Fact::Absent));
+                };
+                let first = Name::new(if namespaced { namespace } else { "" }, "");
+                let in_namespace = mirror
+                    .objects
+                    .range(&first..)
+                    .take_while(|(name, _)| name.namespace == first.namespace);
+                let objects = in_namespace.map(|(_, object)| object.clone()).collect();
+                Some(Answer::Params(Fact::Found(Params {
+                    namespaced,
+                    objects,
+                })))
+            }
+            Lookup::Secret(_) => None,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Addressing a kind's objects on the API server.
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{Namespace, Secret},
+};
+use serde_json::Value;
+
+use crate::api::TypeRef;
+
+/// A kind as the API server serves it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Resource {
+    pub(crate) kind: TypeRef,
+    pub(crate) plural: String,
+    pub(crate) namespaced: bool,
+}
+
+impl Resource {
+    pub(crate) fn secrets() -> Self {
+        Self::built_in::<Secret>()
+    }
+
+    pub(super) fn namespaces() -> Self {
+        Self::built_in::<Namespace>()
+    }
+
+    pub(super) fn built_in<K: k8s_openapi::Resource<Scope: 'static>>() -> Self {
+        Self {
+            kind: TypeRef::new(K::API_VERSION, K::KIND),
+            plural: K::URL_PATH_SEGMENT.to_owned(),
+            namespaced: std::any::TypeId::of::<K::Scope>()
+                == std::any::TypeId::of::<NamespaceResourceScope>(),
+        }
+    }
+
+    /// An object of this kind with the given fields.
+    pub(super) fn object(&self, mut fields: Value) -> Value {
+        fields["apiVersion"] = self.kind.api_version.as_str().into();
+        fields["kind"] = self.kind.kind.as_str().into();
+        fields
+    }
+
+    /// The collection in `namespace`; in all of them if that is empty.
+    pub(super) fn collection(&self, namespace: &str) -> kube::core::Request {
+        let base = version_path(&self.kind);
+        kube::core::Request::new(if self.namespaced && !namespace.is_empty() {
+            format!(
+                "{base}/namespaces/{}/{}",
+                path_segment(namespace),
+                self.plural
+            )
+        } else {
+            format!("{base}/{}", self.plural)
+        })
+    }
+}
+
+pub(super) fn version_path(kind: &TypeRef) -> String {
+    let root = if kind.group().is_empty() {
+        "api"
+    } else {
+        "apis"
+    };
+    format!("/{root}/{}", kind.api_version)
+}
+
+/// kube puts names into URLs as they are, and some kinds allow `?` and `#` in them.
+pub(super) fn path_segment(name: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'-' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    name.bytes().map(escape).collect()
+}
+
+/// Which objects of a kind to list or watch. The default is all.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    pub(crate) namespace: String,
+    pub(crate) name: Option<String>,
+    pub(crate) labels: Option<String>,
+}
+
+impl Filter {
+    pub(super) fn fields(&self) -> Option<String> {
+        let escape = |name: &String| {
+            name.replace('\\', r"\\")
+                .replace(',', r"\,")
+                .replace('=', r"\=")
+        };
+        self.name
+            .as_ref()
+            .map(|name| format!("metadata.name={}", escape(name)))
+    }
+}

@@ -1,0 +1,290 @@
+//! Following one kind for ever: discover, list, watch, and start over when that breaks.
+//!
+//! kube's watcher is not used, because it needs the kind to exist, reports no deletions after a
+//! relist, and lets one undecodable object fail a whole list.
+
+use std::{collections::HashSet, fmt, pin::pin, sync::Arc, time::Duration};
+
+use futures::AsyncBufReadExt;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Client, Error, Filter, Resource,
+    client::{decode, decode_object},
+};
+use crate::api::{TypeRef, object};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// Also how long a newly installed CRD can go unnoticed.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Bookmarks come about once a minute, so a longer silence means a dead connection.
+const SILENCE: Duration = Duration::from_secs(100);
+
+/// An object's name within its kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(default)]
+pub(crate) struct Name {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Name {
+    pub(crate) fn new(namespace: &str, name: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    pub(crate) fn of(object: &Value) -> Self {
+        Self::new(object::namespace(object), object::name(object))
+    }
+
+    /// Works at any depth of nesting, since skipping JSON needs no stack.
+    pub(super) fn from_raw(object: &RawValue) -> Self {
+        decode::<Header<Self>>(object.get())
+            .map(|header| header.metadata)
+            .unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{separator}{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Deserialize)]
+struct Header<Metadata> {
+    metadata: Metadata,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Health {
+    #[default]
+    Starting,
+    /// Every object has been reported, and changes follow.
+    Synced,
+    /// The cluster has no such kind, and so no such objects.
+    NotInstalled,
+    /// What was reported may be incomplete or stale.
+    Failed(String),
+}
+
+impl Health {
+    /// Whether an object that was not reported does not exist.
+    pub(crate) fn is_complete(&self) -> bool {
+        matches!(self, Self::Synced | Self::NotInstalled)
+    }
+}
+
+pub(crate) enum Event {
+    /// Comes before any object of the kind.
+    Discovered(Arc<Resource>),
+    Applied(Value),
+    /// The object was deleted, or no longer passes the filter.
+    Gone(Name),
+    /// Sent only when it changes.
+    Health(Health),
+}
+
+/// Stops when dropped.
+pub(crate) struct Watch(AbortOnDropHandle<()>);
+
+impl Watch {
+    /// `known` are the objects that the receiver has from an earlier watch.
+    pub(crate) fn spawn(
+        client: Client,
+        kind: TypeRef,
+        filter: Filter,
+        known: HashSet<Name>,
+        receiver: impl FnMut(Event) + Send + 'static,
+    ) -> Self {
+        let reporter = Reporter {
+            kind,
+            known,
+            health: Health::Starting,
+            receiver: Box::new(receiver),
+        };
+        let follower = Follower {
+            client,
+            filter,
+            reporter,
+            pause: FIRST_PAUSE,
+        };
+        Self(AbortOnDropHandle::new(tokio::spawn(follower.run())))
+    }
+
+    /// Returns once no further event can arrive.
+    pub(crate) async fn stop(self) {
+        self.0.abort();
+        let _ = self.0.await;
+    }
+}
+
+struct Follower {
+    client: Client,
+    filter: Filter,
+    reporter: Reporter,
+    pause: Duration,
+}
+
+/// How one watch request ended.
+enum End {
+    Resume,
+    Relist,
+}
+
+impl Follower {
+    async fn run(mut self) {
+        loop {
+            match self.list().await {
+                Ok(Some((resource, version))) => self.follow(&resource, version).await,
+                Ok(None) => {
+                    self.reporter.keep_only(&HashSet::new());
+                    self.reporter.health(Health::NotInstalled);
+                }
+                Err(error) => self.reporter.health(Health::Failed(error.to_string())),
+            }
+            self.back_off().await;
+        }
+    }
+
+    async fn list(&mut self) -> Result<Option<(Arc<Resource>, String)>, Error> {
+        let Some(resource) = self
+            .client
+            .discover(&self.reporter.kind)
+            .await?
+            .map(Arc::new)
+        else {
+            return Ok(None);
+        };
+        (self.reporter.receiver)(Event::Discovered(resource.clone()));
+        let mut listed = HashSet::new();
+        let each = |object| _ = listed.insert(self.reporter.applied(object));
+        let version = self.client.list(&resource, &self.filter, each).await?;
+        self.reporter.keep_only(&listed);
+        Ok(Some((resource, version)))
+    }
+
+    /// Returns when the watch cannot go on from where it is.
+    async fn follow(&mut self, resource: &Resource, mut version: String) {
+        loop {
+            let started = Instant::now();
+            match self.read_events(resource, &mut version).await {
+                Ok(End::Resume) => {}
+                Ok(End::Relist)
+                | Err(Error::Refused {
+                    code: 404 | 410, ..
+                }) => return,
+                Err(error) => self.reporter.health(Health::Failed(error.to_string())),
+            }
+            if started.elapsed() > LONGEST_PAUSE {
+                self.pause = FIRST_PAUSE;
+            } else {
+                self.back_off().await;
+            }
+        }
+    }
+
+    async fn read_events(
+        &mut self,
+        resource: &Resource,
+        version: &mut String,
+    ) -> Result<End, Error> {
+        #[derive(Deserialize)]
+        struct Line<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Position {
+            resource_version: String,
+        }
+        let mut stream = pin!(self.client.watch(resource, &self.filter, version).await?);
+        self.reporter.health(Health::Synced);
+        loop {
+            let mut text = String::new();
+            let read = timeout(SILENCE, stream.read_line(&mut text)).await;
+            if !matches!(read, Ok(Ok(_))) || !text.ends_with('\n') {
+                return Ok(End::Resume);
+            }
+            let Ok(Line { r#type, object }) = decode(&text) else {
+                return Ok(End::Relist);
+            };
+            match r#type {
+                "ADDED" | "MODIFIED" => _ = self.reporter.applied(decode_object(resource, object)),
+                "DELETED" => self.reporter.gone(Name::from_raw(object)),
+                "BOOKMARK" => {}
+                _ => return Ok(End::Relist),
+            }
+            match decode::<Header<Position>>(object.get()) {
+                Ok(header) => *version = header.metadata.resource_version,
+                Err(_) => return Ok(End::Relist),
+            }
+        }
+    }
+
+    async fn back_off(&mut self) {
+        sleep(self.pause).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+/// Passes events on, and remembers the names so that a relist can tell what went missing.
+struct Reporter {
+    kind: TypeRef,
+    known: HashSet<Name>,
+    health: Health,
+    receiver: Box<dyn FnMut(Event) + Send>,
+}
+
+impl Reporter {
+    fn applied(&mut self, object: Result<Value, Name>) -> Name {
+        let name = match object {
+            Ok(object) => {
+                let name = Name::of(&object);
+                (self.receiver)(Event::Applied(object));
+                name
+            }
+            Err(name) => {
+                tracing::warn!(kind = %self.kind, object = %name, "skipping an object that is nested too deeply to read");
+                name
+            }
+        };
+        self.known.insert(name.clone());
+        name
+    }
+
+    fn gone(&mut self, name: Name) {
+        self.known.remove(&name);
+        (self.receiver)(Event::Gone(name));
+    }
+
+    fn keep_only(&mut self, listed: &HashSet<Name>) {
+        for name in self.known.extract_if(|name| !listed.contains(name)) {
+            (self.receiver)(Event::Gone(name));
+        }
+    }
+
+    fn health(&mut self, health: Health) {
+        if health == self.health {
+            return;
+        }
+        let kind = &self.kind;
+        match (&self.health, &health) {
+            (_, Health::Failed(cause)) => tracing::warn!(%kind, cause, "cannot watch; retrying"),
+            (_, Health::NotInstalled) => tracing::info!(%kind, "not installed; waiting for it"),
+            (Health::Starting, _) => tracing::debug!(%kind, "watching"),
+            _ => tracing::info!(%kind, "watching"),
+        }
+        self.health = health.clone();
+        (self.receiver)(Event::Health(health));
+    }
+}

@@ -1,0 +1,5 @@
+//! The `lanyard` command.
+
+fn main() -> std::process::ExitCode {
+    lanyard::main()
+}

@@ -1,0 +1,202 @@
+//! A policy in force: for which requests, with which params, and to what effect.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Context, Dialect, Footprint, ParamSource, Policy,
+    context::Subject,
+    matching::{self, Versions},
+    params::ParamRef,
+    verdict::Misconfigured,
+};
+use crate::{
+    api::{
+        policy::{BindingSpec, FailurePolicy, MatchResources, PolicySpec, ValidationAction},
+        review::Request,
+    },
+    cel::{Activation, Budget, EvalError, Program},
+    manifest::{FieldError, FieldPath},
+};
+
+const MATCH_CONDITIONS_BUDGET: u64 = 2_500_000;
+
+pub(crate) struct Binding {
+    pub(crate) name: String,
+    pub(crate) policy: Arc<Policy>,
+    pub(super) actions: Vec<ValidationAction>,
+    resources: MatchResources,
+    params: Option<ParamRef>,
+}
+
+impl Binding {
+    pub(crate) fn compile(
+        name: &str,
+        spec: &BindingSpec,
+        policy: Arc<Policy>,
+    ) -> Result<Self, FieldError> {
+        let at = FieldPath::of(&["spec"]);
+        matching::validate(&spec.match_resources, &at.key("matchResources"))?;
+        let actions = spec.validation_actions.clone().unwrap_or_default();
+        check_actions(&actions).map_err(|cause| at.key("validationActions").error(cause))?;
+        let params = spec
+            .param_ref
+            .as_ref()
+            .map(|spec| ParamRef::compile(policy.param_kind.as_ref(), spec));
+        let params = params.transpose()?.flatten();
+        Ok(Self {
+            name: name.to_owned(),
+            policy,
+            actions,
+            resources: spec.match_resources.clone(),
+            params,
+        })
+    }
+
+    /// Compiles an AdmissionPolicy, which is its own binding.
+    pub(crate) fn compile_inline(name: &str, spec: PolicySpec) -> Result<Self, FieldError> {
+        let policy = Policy::compile(Dialect::Lanyard, name, &spec)?;
+        if spec.param_ref.is_some() && spec.param_kind.is_none() {
+            return Err(FieldPath::of(&["spec", "paramRef"]).error("needs `paramKind`"));
+        }
+        let binding = BindingSpec {
+            policy_name: name.to_owned(),
+            param_ref: spec.param_ref,
+            match_resources: MatchResources::default(),
+            validation_actions: spec
+                .validation_actions
+                .or(Some(vec![ValidationAction::Deny])),
+        };
+        Self::compile(name, &binding, Arc::new(policy))
+    }
+
+    /// Whether its requests must be refused while Lanyard cannot be asked.
+    pub(crate) fn validates_fail_closed(&self) -> bool {
+        self.fails_on_error()
+            && self.actions.contains(&ValidationAction::Deny)
+            && !self.policy.validations.is_empty()
+    }
+
+    pub(crate) fn footprint(&self) -> Footprint {
+        Footprint::of(&self.policy.constraints, &self.resources)
+    }
+
+    pub(crate) fn param_source(&self) -> Option<&Arc<ParamSource>> {
+        self.params.as_ref().map(|params| &params.source)
+    }
+
+    pub(crate) fn needs_namespaces(&self) -> bool {
+        self.policy.reads_namespace
+            || !self.policy.constraints.namespace_selector.is_empty()
+            || !self.resources.namespace_selector.is_empty()
+    }
+
+    pub(super) fn fails_on_error(&self) -> bool {
+        self.policy.on_failure == FailurePolicy::Fail
+    }
+
+    /// Calls `evaluate` once for each of the params, if the request matches.
+    pub(super) fn for_each_subject(
+        &self,
+        context: &Context<'_>,
+        mut evaluate: impl FnMut(&Value, &Value),
+    ) -> Result<(), Misconfigured> {
+        let matches = matching::matches(&self.policy.constraints, Versions::OfObject, context)
+            .map_err(Misconfigured::Policy)?
+            && !is_exempt(context.request)
+            && matching::matches(&self.resources, Versions::Any, context)
+                .map_err(Misconfigured::Binding)?;
+        if !matches {
+            return Ok(());
+        }
+        let namespace = if self.policy.reads_namespace {
+            context.namespace().map_err(Misconfigured::Binding)?
+        } else {
+            None
+        };
+        let namespace = namespace.as_deref().unwrap_or(&Value::Null);
+        match &self.params {
+            None => evaluate(&Value::Null, namespace),
+            Some(params) => params
+                .collect(context)?
+                .iter()
+                .for_each(|params| evaluate(params, namespace)),
+        }
+        Ok(())
+    }
+
+    /// One false condition skips the policy, even if others fail.
+    pub(super) fn conditions_hold(
+        &self,
+        context: &Context<'_>,
+        subject: Subject<'_>,
+    ) -> Result<bool, String> {
+        if self.policy.conditions.is_empty() {
+            return Ok(true);
+        }
+        let inputs = context.inputs(
+            &self.policy,
+            Subject {
+                namespace: &Value::Null,
+                ..subject
+            },
+        );
+        let activation = Activation::new(&self.policy.env, &inputs);
+        let mut budget = Budget::new(MATCH_CONDITIONS_BUDGET);
+        let (mut any_false, mut errors) = (false, Vec::new());
+        for condition in &self.policy.conditions {
+            match condition.eval(&activation, &mut budget) {
+                Ok(value) => any_false |= value.as_bool() == Some(false),
+                Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
+                Err(error) => errors.push(describe_error(context, subject, condition, &error)),
+            }
+        }
+        errors.dedup();
+        match errors.as_slice() {
+            _ if any_false => Ok(false),
+            [] => Ok(true),
+            [error] => Err(error.clone()),
+            errors => Err(format!("[{}]", errors.join(", "))),
+        }
+    }
+}
+
+pub(super) const OUT_OF_BUDGET: &str =
+    "validation failed due to running out of cost budget, no further validation rules will be run";
+
+pub(super) fn describe_error(
+    context: &Context<'_>,
+    subject: Subject<'_>,
+    program: &Program,
+    error: &EvalError,
+) -> String {
+    let cause = context.scrub(subject, error.to_string());
+    format!(
+        "expression '{}' resulted in error: {cause}",
+        program.source()
+    )
+}
+
+/// The API server keeps these from its policies, so that a policy can always be taken back.
+fn is_exempt(request: &Request) -> bool {
+    let resource = request.resource.resource.as_str();
+    match request.resource.group.as_str() {
+        "admissionregistration.k8s.io" => resource.contains("admissionpolic"),
+        "authentication.k8s.io" | "authorization.k8s.io" => resource.ends_with("reviews"),
+        _ => false,
+    }
+}
+
+fn check_actions(actions: &[ValidationAction]) -> Result<(), &'static str> {
+    if actions.is_empty() {
+        Err("needs at least one of `Deny`, `Warn` and `Audit`")
+    } else if actions.contains(&ValidationAction::Deny) && actions.contains(&ValidationAction::Warn)
+    {
+        Err("cannot have both `Deny` and `Warn`")
+    } else if (1..actions.len()).any(|index| actions[..index].contains(&actions[index])) {
+        Err("has an action twice")
+    } else {
+        Ok(())
+    }
+}

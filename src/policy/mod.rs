@@ -1,0 +1,23 @@
+//! Compiled admission policies, and their evaluation as kube-apiserver does it.
+//!
+//! A [`Policy`] holds the expressions. A [`Binding`] puts one into force for some requests, with
+//! params and actions; an AdmissionPolicy is both at once. Evaluating a binding in a [`Context`]
+//! adds to a [`Verdict`]. Messages keep the API server's wording, since people match on it.
+
+mod binding;
+mod compile;
+mod context;
+mod environment;
+mod footprint;
+mod matching;
+mod params;
+mod scrub;
+mod validate;
+mod verdict;
+
+pub(crate) use binding::Binding;
+pub(crate) use compile::{Dialect, Policy};
+pub(crate) use context::{Context, Facts};
+pub(crate) use footprint::Footprint;
+pub(crate) use params::{ParamSource, Params};
+pub(crate) use verdict::Verdict;

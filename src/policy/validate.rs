@@ -1,0 +1,298 @@
+//! Running a binding's validations and audit annotations.
+
+use serde_json::json;
+
+use super::{
+    Binding, Context, Dialect, Verdict,
+    binding::{OUT_OF_BUDGET, describe_error},
+    context::Subject,
+    verdict::Misconfigured,
+};
+use crate::{
+    api::policy::{Reason, ValidationAction},
+    cel::{Activation, Budget, EvalError},
+};
+
+/// For the validations and their messages together, and again for the audit annotations.
+const BUDGET: u64 = 10_000_000;
+const EXPRESSION_LIMIT: u64 = 1_000_000;
+const MAX_MESSAGE: usize = 5 * 1024;
+const MAX_ANNOTATION: usize = 10 * 1024;
+const FAILURE_ANNOTATION: &str = "validation.policy.admission.k8s.io/validation_failure";
+
+/// A validation that was false, or an error that counts as one.
+struct Failure {
+    index: usize,
+    message: String,
+    reason: Reason,
+}
+
+#[derive(Default)]
+struct Findings<'a> {
+    failures: Vec<Failure>,
+    annotations: Vec<(&'a str, String)>,
+    annotation_errors: Vec<String>,
+}
+
+impl Binding {
+    pub(crate) fn validate(&self, context: &Context<'_>, verdict: &mut Verdict) {
+        let evaluated = self.for_each_subject(context, |params, namespace| {
+            let subject = Subject {
+                object: &context.request.object,
+                params,
+                namespace,
+            };
+            let findings = Run {
+                binding: self,
+                context,
+                subject,
+            }
+            .findings()
+            .unwrap_or_else(|error| Findings {
+                failures: Vec::from_iter(self.error_as_failure(0, error)),
+                ..Findings::default()
+            });
+            self.report(findings, verdict);
+        });
+        // Under `Fail`, these deny whatever the validation actions are.
+        let message = match evaluated {
+            Err(Misconfigured::Policy(cause)) if self.fails_on_error() => {
+                format!(
+                    "{} denied request: failed to configure policy: {cause}",
+                    self.policy_title()
+                )
+            }
+            Err(Misconfigured::Binding(cause)) if self.fails_on_error() => {
+                format!(
+                    "{} denied request: failed to configure binding: {cause}",
+                    self.title()
+                )
+            }
+            _ => return,
+        };
+        verdict.deny(Reason::Invalid, message);
+    }
+
+    fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
+        self.fails_on_error().then_some(Failure {
+            index,
+            message,
+            reason: Reason::Invalid,
+        })
+    }
+
+    fn report(&self, findings: Findings<'_>, verdict: &mut Verdict) {
+        for Failure {
+            index,
+            message,
+            reason,
+        } in findings.failures
+        {
+            for action in &self.actions {
+                match action {
+                    ValidationAction::Deny => verdict.deny(
+                        reason,
+                        format!("{} denied request: {message}", self.title()),
+                    ),
+                    ValidationAction::Warn => {
+                        verdict.warn(format!("Validation failed for {}: {message}", self.title()));
+                    }
+                    ValidationAction::Audit => {
+                        let first = verdict
+                            .audit_annotations
+                            .entry(FAILURE_ANNOTATION.to_owned());
+                        first.or_insert_with(|| self.failure_annotation(index, &message));
+                    }
+                }
+            }
+        }
+        for error in findings.annotation_errors {
+            verdict.deny(
+                Reason::Invalid,
+                format!("{} denied request: {error}", self.title()),
+            );
+        }
+        for (key, value) in findings.annotations {
+            let values = verdict
+                .audit_annotations
+                .entry(format!("{}/{key}", self.policy.name))
+                .or_default();
+            if values.is_empty() {
+                *values = value;
+            } else if !format!(", {values}, ").contains(&format!(", {value}, ")) {
+                *values = format!("{values}, {value}");
+            }
+        }
+    }
+
+    fn failure_annotation(&self, index: usize, message: &str) -> String {
+        let failure = json!({
+            "message": message,
+            "policy": self.policy.name,
+            "binding": self.name,
+            "expressionIndex": index,
+            "validationActions": self.actions,
+        });
+        json!([failure]).to_string()
+    }
+
+    fn policy_title(&self) -> String {
+        format!("{} '{}'", self.policy.dialect.kind(), self.policy.name)
+    }
+
+    fn title(&self) -> String {
+        match self.policy.dialect {
+            Dialect::Lanyard => self.policy_title(),
+            Dialect::Validating => format!("{} with binding '{}'", self.policy_title(), self.name),
+        }
+    }
+}
+
+/// One evaluation of a binding, with one of its params.
+struct Run<'a> {
+    binding: &'a Binding,
+    context: &'a Context<'a>,
+    subject: Subject<'a>,
+}
+
+impl<'a> Run<'a> {
+    /// An error stands for the whole evaluation: a failed match condition, or a spent budget.
+    fn findings(&self) -> Result<Findings<'a>, String> {
+        let mut findings = Findings::default();
+        if self.binding.conditions_hold(self.context, self.subject)? {
+            findings.failures = self.failures()?;
+            self.annotate(&mut findings)?;
+        }
+        Ok(findings)
+    }
+
+    fn failures(&self) -> Result<Vec<Failure>, String> {
+        let policy = &*self.binding.policy;
+        let inputs = self.context.inputs(policy, self.subject);
+        let activation = Activation::new(&policy.env, &inputs);
+        let mut budget = Budget::new(BUDGET);
+        // Each is false, or has an error.
+        let mut failed: Vec<(usize, Option<EvalError>)> = Vec::new();
+        for (index, validation) in policy.validations.iter().enumerate() {
+            match validation.check.eval(&activation, &mut budget) {
+                Ok(value) if value.as_bool() == Some(true) => {}
+                Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
+                outcome => failed.push((index, outcome.err())),
+            }
+        }
+        let error_at = |index: usize, error: &EvalError| {
+            describe_error(
+                self.context,
+                self.subject,
+                &policy.validations[index].check,
+                error,
+            )
+        };
+        let Some(messages) = self.messages(&failed, &mut budget) else {
+            let every = (0..policy.validations.len()).filter_map(|index| {
+                let message = match failed.iter().find(|(failed, _)| *failed == index) {
+                    Some((_, Some(error))) => error_at(index, error),
+                    _ => format!("failed messageExpression: {OUT_OF_BUDGET}"),
+                };
+                self.binding.error_as_failure(index, message)
+            });
+            return Ok(every.collect());
+        };
+        let failures = failed.into_iter().filter_map(|(index, error)| {
+            if let Some(error) = error {
+                return self
+                    .binding
+                    .error_as_failure(index, error_at(index, &error));
+            }
+            let validation = &policy.validations[index];
+            let computed = messages.iter().find(|(of, _)| *of == index);
+            let message = computed
+                .map_or(&validation.message, |(_, message)| message)
+                .clone();
+            Some(Failure {
+                index,
+                message,
+                reason: validation.reason,
+            })
+        });
+        Ok(failures.collect())
+    }
+
+    /// The usable results of the failed validations' message expressions; `None` if the budget
+    /// runs out.
+    fn messages(
+        &self,
+        failed: &[(usize, Option<EvalError>)],
+        budget: &mut Budget,
+    ) -> Option<Vec<(usize, String)>> {
+        let policy = &*self.binding.policy;
+        let programs = || {
+            let validations = policy.validations.iter().enumerate();
+            validations.filter_map(|(index, validation)| {
+                Some((index, validation.message_expression.as_ref()?))
+            })
+        };
+        // The API server also runs the messages of validations that passed. That shows only in the
+        // budget, so they are skipped unless they could use it up.
+        let worst_case = (programs().count() + policy.variable_count) as u64 * EXPRESSION_LIMIT;
+        let run_all = budget.remaining() < worst_case && programs().next().is_some();
+        let mut messages = Vec::new();
+        if failed.is_empty() && !run_all {
+            return Some(messages);
+        }
+        let inputs = self.context.inputs(policy, self.subject);
+        let activation = Activation::new(&policy.env, &inputs);
+        for (index, program) in programs() {
+            let is_needed = failed.iter().any(|(failed, _)| *failed == index);
+            if !is_needed && !run_all {
+                continue;
+            }
+            match program.eval(&activation, budget) {
+                Err(error) if error.is_budget_exhausted() => return None,
+                Ok(value) if is_needed => {
+                    let text = value.as_str().unwrap_or_default().trim();
+                    if !text.is_empty() && text.len() <= MAX_MESSAGE && !text.contains('\n') {
+                        messages.push((index, self.context.scrub(self.subject, text.to_owned())));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Some(messages)
+    }
+
+    fn annotate(&self, findings: &mut Findings<'a>) -> Result<(), String> {
+        let policy = &*self.binding.policy;
+        if policy.annotations.is_empty() {
+            return Ok(());
+        }
+        let inputs = self.context.inputs(policy, self.subject);
+        let activation = Activation::new(&policy.env, &inputs);
+        let mut budget = Budget::new(BUDGET);
+        for annotation in &policy.annotations {
+            match annotation.value.eval(&activation, &mut budget) {
+                Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
+                Err(error) if self.binding.fails_on_error() => {
+                    findings.annotation_errors.push(describe_error(
+                        self.context,
+                        self.subject,
+                        &annotation.value,
+                        &error,
+                    ));
+                }
+                Err(_) => {}
+                Ok(value) => {
+                    let text = value.as_str().unwrap_or_default().trim();
+                    let text = &text[..text.floor_char_boundary(MAX_ANNOTATION)];
+                    if !text.is_empty() {
+                        findings.annotations.push((
+                            &annotation.key,
+                            self.context.scrub(self.subject, text.to_owned()),
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! The loop's metrics. Labels are kinds and Tracker names, never objects or namespaces.
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+type CounterBy<const N: usize> = Family<[(&'static str, String); N], Counter>;
+
+#[derive(Default)]
+pub(super) struct Metrics {
+    pub(super) queue_depth: Gauge,
+    events: CounterBy<1>,
+    reconciles: CounterBy<2>,
+    wakeups: CounterBy<1>,
+}
+
+impl Metrics {
+    pub(super) fn register(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        registry.register(
+            "queue_depth",
+            "Objects that are due or being reconciled",
+            metrics.queue_depth.clone(),
+        );
+        registry.register(
+            "watch_events",
+            "Parents and tracked Secrets received from watches",
+            metrics.events.clone(),
+        );
+        registry.register(
+            "reconciles",
+            "Reconciles of a parent or a related object",
+            metrics.reconciles.clone(),
+        );
+        registry.register(
+            "wakeups",
+            "Stamps written to parents",
+            metrics.wakeups.clone(),
+        );
+        metrics
+    }
+
+    pub(super) fn count_event(&self, kind: &str) {
+        self.events
+            .get_or_create(&[("kind", kind.to_owned())])
+            .inc();
+    }
+
+    pub(super) fn count_reconcile(&self, role: &str, result: &str) {
+        self.reconciles
+            .get_or_create(&[("role", role.to_owned()), ("result", result.to_owned())])
+            .inc();
+    }
+
+    pub(super) fn count_wakeup(&self, tracker: &str) {
+        self.wakeups
+            .get_or_create(&[("tracker", tracker.to_owned())])
+            .inc();
+    }
+}

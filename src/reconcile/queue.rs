@@ -1,0 +1,194 @@
+//! A work queue that holds each key once, never hands it to two workers, and backs off per key.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque, hash_map::Entry},
+    hash::Hash,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
+
+const FIRST_DELAY: Duration = Duration::from_millis(200);
+/// Also how long a Secret that was created without its label can go unnoticed.
+const LONGEST_DELAY: Duration = Duration::from_mins(2);
+
+pub(super) struct Queue<K> {
+    state: Mutex<State<K>>,
+    changed: Notify,
+    depth: Gauge,
+}
+
+struct State<K> {
+    stages: HashMap<K, Stage>,
+    ready: VecDeque<K>,
+    /// For each key that is backing off: the delay it last got, and when that ends.
+    backoffs: HashMap<K, (Duration, Instant)>,
+    timers: BTreeSet<(Instant, K)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Ready,
+    Running,
+    /// It changed while running, so that run may have missed something.
+    RunAgain,
+}
+
+impl<K: Copy + Ord + Hash> Queue<K> {
+    pub(super) fn new(depth: Gauge) -> Self {
+        let state = State {
+            stages: HashMap::new(),
+            ready: VecDeque::new(),
+            backoffs: HashMap::new(),
+            timers: BTreeSet::new(),
+        };
+        Self {
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            depth,
+        }
+    }
+
+    /// A key that is backing off runs at once too: what changed may be what it was waiting for.
+    pub(super) fn add(&self, keys: impl IntoIterator<Item = K>) {
+        self.change(|state| keys.into_iter().for_each(|key| state.add(key)));
+        self.changed.notify_one();
+    }
+
+    /// For one consumer. Every key that it returns must be given back to [`Self::finish`].
+    pub(super) async fn next(&self) -> K {
+        loop {
+            match self.change(|state| state.take(Instant::now())) {
+                Ok(key) => return key,
+                Err(Some(timer)) => _ = timeout_at(timer, self.changed.notified()).await,
+                Err(None) => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub(super) fn finish(&self, key: K, retry: bool) {
+        self.change(|state| state.finish(key, retry));
+        self.changed.notify_one();
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State<K>) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        self.depth
+            .set(state.stages.len().try_into().unwrap_or(i64::MAX));
+        result
+    }
+}
+
+impl<K: Copy + Ord + Hash> State<K> {
+    fn add(&mut self, key: K) {
+        match self.stages.entry(key) {
+            Entry::Vacant(stage) => {
+                stage.insert(Stage::Ready);
+                self.ready.push_back(key);
+            }
+            Entry::Occupied(mut stage) if *stage.get() == Stage::Running => {
+                _ = stage.insert(Stage::RunAgain);
+            }
+            Entry::Occupied(_) => {}
+        }
+    }
+
+    /// The next key, or else when the next timer ends.
+    fn take(&mut self, now: Instant) -> Result<K, Option<Instant>> {
+        while let Some(&(due, key)) = self.timers.first()
+            && due <= now
+        {
+            self.timers.pop_first();
+            self.add(key);
+        }
+        let key = self
+            .ready
+            .pop_front()
+            .ok_or_else(|| self.timers.first().map(|(due, _)| *due))?;
+        self.stages.insert(key, Stage::Running);
+        Ok(key)
+    }
+
+    fn finish(&mut self, key: K, retry: bool) {
+        if self.stages.remove(&key) == Some(Stage::RunAgain) {
+            self.add(key);
+        }
+        let backoff = self.backoffs.get(&key).copied();
+        let timer = backoff
+            .map(|(_, due)| (due, key))
+            .filter(|timer| self.timers.contains(timer));
+        if !retry {
+            self.backoffs.remove(&key);
+            timer.map(|timer| self.timers.remove(&timer));
+        } else if timer.is_none() {
+            // Only a timer's own run lengthens the delay, or a burst of events would max it out.
+            let delay = backoff.map_or(FIRST_DELAY, |(delay, _)| (delay * 2).min(LONGEST_DELAY));
+            let due = Instant::now() + delay;
+            self.backoffs.insert(key, (delay, due));
+            self.timers.insert((due, key));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    async fn wait_for_next(queue: &Queue<u8>) -> (u8, Duration) {
+        let start = Instant::now();
+        (queue.next().await, start.elapsed())
+    }
+
+    #[tokio::test]
+    async fn a_key_is_held_once_and_runs_again_if_it_changed_while_running() {
+        let queue = Queue::new(Gauge::default());
+        queue.add([1, 2, 1]);
+        assert_eq!(queue.next().await, 1);
+        queue.add([1, 1]);
+        assert_eq!(queue.next().await, 2);
+        assert_eq!(queue.next().now_or_never(), None);
+        queue.finish(1, false);
+        assert_eq!(queue.next().await, 1);
+        queue.finish(1, false);
+        queue.finish(2, false);
+        assert_eq!((queue.next().now_or_never(), queue.depth.get()), (None, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_delay_doubles_up_to_a_cap_and_success_resets_it() {
+        let queue = Queue::new(Gauge::default());
+        queue.add([1]);
+        queue.next().await;
+        for doublings in 0..12 {
+            queue.finish(1, true);
+            assert_eq!(
+                wait_for_next(&queue).await,
+                (1, (FIRST_DELAY * (1 << doublings)).min(LONGEST_DELAY))
+            );
+        }
+        queue.finish(1, false);
+        queue.add([1]);
+        queue.next().await;
+        queue.finish(1, true);
+        assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn events_skip_the_delay_without_lengthening_it() {
+        let queue = Queue::new(Gauge::default());
+        for _ in 0..20 {
+            queue.add([1]);
+            assert_eq!(wait_for_next(&queue).await, (1, Duration::ZERO));
+            queue.finish(1, true);
+        }
+        assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
+    }
+}

@@ -1,0 +1,156 @@
+//! The definitions that come from files, and their reloading.
+
+use std::{
+    collections::BTreeMap,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::sync::watch;
+
+use super::{Error, files};
+use crate::{
+    admission::{Definitions, Source},
+    api::TypeRef,
+};
+
+/// Polling sees through the symlink swaps of a mounted ConfigMap, which file events do not.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Inode, size, and times of change: enough to tell that a file was written or replaced.
+type Version = Option<[i128; 4]>;
+/// The files in their order, or why they cannot be listed.
+type Listing = Result<Vec<(PathBuf, Version)>, String>;
+
+pub(crate) struct Library {
+    paths: Vec<PathBuf>,
+    /// The listing that was last acted on.
+    listing: Listing,
+    /// The last good content of each file.
+    sources: BTreeMap<PathBuf, Vec<Source>>,
+    definitions: Definitions,
+}
+
+impl Library {
+    /// Any bad document is an error.
+    pub(crate) fn open(paths: Vec<PathBuf>) -> Result<Self, Error> {
+        let listing = with_versions(files::find(&paths)?);
+        let sources = listing
+            .iter()
+            .map(|(path, _)| Ok((path.clone(), read_sources(path)?)));
+        let sources = sources.collect::<Result<_, Error>>()?;
+        let mut library = Self {
+            paths,
+            listing: Ok(listing),
+            sources,
+            definitions: Definitions::default(),
+        };
+        library.link()?;
+        Ok(library)
+    }
+
+    pub(crate) fn definitions(&self) -> &Definitions {
+        &self.definitions
+    }
+
+    /// Publishes the definitions whenever the files change.
+    pub(super) async fn follow(self, published: watch::Sender<Definitions>) {
+        let receivers = published.clone();
+        // Reading and compiling block, and must not hold up a review.
+        std::thread::spawn(move || self.poll(&published));
+        receivers.closed().await;
+    }
+
+    fn poll(mut self, published: &watch::Sender<Definitions>) {
+        let mut previous = self.listing.clone();
+        while !published.is_closed() {
+            std::thread::sleep(POLL_INTERVAL);
+            let listing = files::find(&self.paths)
+                .map(with_versions)
+                .map_err(|error| error.to_string());
+            // A file that is being written may be empty or cut short, and still parse.
+            let is_settled = std::mem::replace(&mut previous, listing.clone()) == listing;
+            if is_settled && listing != self.listing && self.reload(listing) {
+                published.send_replace(self.definitions.clone());
+            }
+        }
+    }
+
+    /// Returns whether the definitions were replaced. One bad file does not hold the others back.
+    fn reload(&mut self, listing: Listing) -> bool {
+        let report = |cause: &dyn ToString| {
+            tracing::error!(
+                cause = cause.to_string(),
+                "cannot reload; the last good version stays in force"
+            );
+        };
+        let before = std::mem::replace(&mut self.listing, listing).unwrap_or_default();
+        let files = match &self.listing {
+            Ok(files) => files,
+            Err(cause) => {
+                report(cause);
+                return false;
+            }
+        };
+        self.sources
+            .retain(|path, _| files.iter().any(|(listed, _)| listed == path));
+        for (path, _) in files.iter().filter(|file| !before.contains(file)) {
+            match read_sources(path) {
+                Ok(sources) => _ = self.sources.insert(path.clone(), sources),
+                Err(cause) => report(&cause),
+            }
+        }
+        self.link().inspect_err(|cause| report(cause)).is_ok()
+    }
+
+    fn link(&mut self) -> Result<(), Error> {
+        let files = self.listing.iter().flatten();
+        let sources: Vec<_> = files
+            .filter_map(|(path, _)| self.sources.get(path))
+            .flatten()
+            .collect();
+        let (definitions, warnings) = Definitions::link(&sources)?;
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        self.definitions = definitions;
+        Ok(())
+    }
+}
+
+fn read_sources(path: &Path) -> Result<Vec<Source>, Error> {
+    let mut sources = Vec::new();
+    for document in files::read(path)? {
+        if let Some(source) = Source::read(&document)? {
+            sources.push(source);
+        } else {
+            let (location, kind) = (document.location(), TypeRef::of(&document.value));
+            tracing::warn!(
+                "{location}: skipping a {kind}, which is neither a policy nor a Tracker"
+            );
+        }
+    }
+    Ok(sources)
+}
+
+fn with_versions(files: Vec<PathBuf>) -> Vec<(PathBuf, Version)> {
+    let version = |path: &Path| {
+        let file = path.metadata().ok()?;
+        Some([
+            file.ino().into(),
+            file.len().into(),
+            file.ctime().into(),
+            file.ctime_nsec().into(),
+        ])
+    };
+    let mut listing: Vec<(PathBuf, Version)> = Vec::new();
+    for path in files {
+        // A file may be named twice: by itself, and through its folder.
+        if listing.iter().all(|(listed, _)| *listed != path) {
+            let version = version(&path);
+            listing.push((path, version));
+        }
+    }
+    listing
+}

@@ -1,0 +1,72 @@
+//! The labels and annotations that Lanyard stores on objects, for operators that read them.
+//!
+//! ```
+//! use lanyard::labels::{self, ObjectId};
+//!
+//! // The selector that finds every parent of the Secret `db` in the namespace `shop`.
+//! let secret = ObjectId::new("", "Secret", "shop", "db");
+//! assert_eq!(
+//!     labels::reference_label(secret),
+//!     "ref.lanyard.dev/7bd294d11580e24803db4a791249dcf0",
+//! );
+//! ```
+
+use std::fmt;
+
+use super::digest::Digest;
+use crate::api::ObjectKey;
+
+/// The label, always `"true"`, on every Secret that some parent refers to.
+pub const TRACKED_LABEL: &str = "lanyard.dev/tracked";
+/// The label that holds a tracked Secret's [`ObjectId`].
+pub const ID_LABEL: &str = "lanyard.dev/id";
+/// The annotation that changes when, and only when, a tracked Secret's type or data does.
+pub const FINGERPRINT_ANNOTATION: &str = "lanyard.dev/fingerprint";
+
+pub(super) const TRACKER_PREFIX: &str = "tracker.lanyard.dev/";
+pub(super) const REFERENCE_PREFIX: &str = "ref.lanyard.dev/";
+pub(super) const REVISION_PREFIX: &str = "revision.lanyard.dev/";
+
+/// The label, always `"true"`, on the parents and Secrets of the Tracker named `tracker`.
+#[must_use]
+pub fn tracker_label(tracker: &str) -> String {
+    format!("{TRACKER_PREFIX}{tracker}")
+}
+
+/// The label, always `"true"`, on every parent that refers to the object `id`.
+#[must_use]
+pub fn reference_label(id: ObjectId) -> String {
+    format!("{REFERENCE_PREFIX}{id}")
+}
+
+/// The annotation that holds the revision of a parent's inputs that `tracker` last acted on.
+#[must_use]
+pub fn revision_annotation(tracker: &str) -> String {
+    format!("{REVISION_PREFIX}{tracker}")
+}
+
+/// A name for an object that fits in a label.
+///
+/// It displays as the first 32 hex digits of SHA-256 over `<group>/<Kind>/<namespace>/<name>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId(pub(super) Digest);
+
+impl ObjectId {
+    /// `group` is empty for the core group, and `namespace` for a cluster-scoped object.
+    #[must_use]
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self(Digest::unkeyed(&format!(
+            "{group}/{kind}/{namespace}/{name}"
+        )))
+    }
+
+    pub(crate) fn of(key: &ObjectKey) -> Self {
+        Self::new(&key.group, &key.kind, &key.namespace, &key.name)
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

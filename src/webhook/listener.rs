@@ -1,0 +1,122 @@
+//! Accepting connections, and draining them.
+
+use std::{io, net::SocketAddr, time::Duration};
+
+use axum::Router;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::{
+        conn::auto,
+        graceful::{GracefulShutdown, Watcher},
+    },
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server reuses a connection for 90 s and does not retry a POST that we reset.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+/// Longer than any of our webhooks' timeouts, and shorter than a pod's default grace period.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(100);
+
+/// Bound but not yet serving, so that a port in use is found before anything else starts.
+pub(crate) struct Listener {
+    socket: TcpListener,
+    pub(crate) address: SocketAddr,
+}
+
+impl Listener {
+    pub(crate) async fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = TcpListener::bind(address).await?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+        })
+    }
+
+    /// Serves HTTP/1.1 and HTTP/2 until `stop`, then finishes the requests in flight.
+    pub(crate) async fn serve(
+        self,
+        router: Router,
+        tls: Option<TlsAcceptor>,
+        stop: CancellationToken,
+    ) {
+        let connections = GracefulShutdown::new();
+        while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
+            match accepted {
+                Ok((stream, peer)) => {
+                    let connection = Connection {
+                        peer,
+                        router: router.clone(),
+                        drain: connections.watcher(),
+                    };
+                    tokio::spawn(connection.open(stream, tls.clone()));
+                }
+                // Usually out of file descriptors, which only time can mend.
+                Err(cause) => {
+                    tracing::warn!(%cause, "cannot accept a connection");
+                    sleep(ACCEPT_ERROR_PAUSE).await;
+                }
+            }
+        }
+        drop(self.socket);
+        if timeout(DRAIN_TIMEOUT, connections.shutdown())
+            .await
+            .is_err()
+        {
+            tracing::warn!(address = %self.address, "closing connections that did not finish in time");
+        }
+    }
+}
+
+struct Connection {
+    peer: SocketAddr,
+    router: Router,
+    drain: Watcher,
+}
+
+impl Connection {
+    async fn open(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        // Without it, small replies wait for the peer's delayed acknowledgement.
+        let _ = stream.set_nodelay(true);
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT);
+        http.http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(IDLE_TIMEOUT);
+        let Some(tls) = tls else {
+            return self.serve(stream, http.http1_only()).await;
+        };
+        match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream))
+            .await
+            .unwrap_or_else(|late| Err(late.into()))
+        {
+            Ok(stream) if stream.get_ref().1.alpn_protocol() == Some(b"h2") => {
+                self.serve(stream, http.http2_only()).await;
+            }
+            Ok(stream) => self.serve(stream, http.http1_only()).await,
+            Err(cause) => tracing::debug!(peer = %self.peer, %cause, "TLS handshake failed"),
+        }
+    }
+
+    async fn serve(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        http: auto::Builder<TokioExecutor>,
+    ) {
+        let connection =
+            http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.router));
+        if let Err(cause) = self.drain.watch(connection).await {
+            tracing::debug!(peer = %self.peer, %cause, "connection ended with an error");
+        }
+    }
+}

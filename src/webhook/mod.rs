@@ -1,0 +1,13 @@
+//! The two HTTP servers: reviews over TLS, and probes and metrics in plain HTTP.
+
+mod admin;
+mod body;
+mod certificate;
+mod listener;
+mod metrics;
+mod review;
+
+pub(crate) use admin::Admin;
+pub(crate) use certificate::{Certificate, CertificateError};
+pub(crate) use listener::Listener;
+pub(crate) use review::{Decider, Reviews};

@@ -1,0 +1,153 @@
+//! `POST /mutate` and `POST /validate`.
+
+use std::{sync::Arc, time::Duration};
+
+use arc_swap::ArcSwapOption;
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use prometheus_client::registry::Registry;
+use tokio::time::Instant;
+
+use super::{body, metrics::Metrics};
+use crate::{
+    admission::{Offline, Phase},
+    api::review::{self, Refusal},
+    cluster::Facts,
+};
+
+/// Kubernetes' default, and its most.
+const DEFAULT_TIMEOUT_SECONDS: u32 = 10;
+const MAX_TIMEOUT_SECONDS: u32 = 30;
+
+/// The definitions in force, with the source of their facts.
+pub(crate) enum Decider {
+    Standalone(Box<Offline>),
+    Cluster(Arc<Facts>),
+}
+
+pub(crate) struct Reviews {
+    decider: ArcSwapOption<Decider>,
+    metrics: Metrics,
+}
+
+impl Reviews {
+    /// Refuses every review until it has a decider.
+    pub(crate) fn new(registry: &mut Registry) -> Arc<Self> {
+        Arc::new(Self {
+            decider: ArcSwapOption::empty(),
+            metrics: Metrics::register(registry),
+        })
+    }
+
+    /// Reviews in flight finish with the one that they started with.
+    pub(crate) fn decide_with(&self, decider: Decider) {
+        self.decider.store(Some(Arc::new(decider)));
+    }
+
+    pub(crate) fn router(self: &Arc<Self>) -> Router {
+        let mut router = Router::new();
+        for phase in [Phase::Mutate, Phase::Validate] {
+            let handler = post(move |State(this): State<Arc<Self>>, request| async move {
+                this.handle(phase, request).await
+            });
+            router = router
+                .route(&format!("/{}", phase.name()), handler.clone())
+                .route(&format!("/{}/{{lane}}", phase.name()), handler);
+        }
+        router.with_state(self.clone())
+    }
+
+    async fn handle(&self, phase: Phase, request: Request) -> Response {
+        let started = Instant::now();
+        let (head, body) = request.into_parts();
+        let lane = head.uri.path().split('/').nth(2);
+        let deadline = started + time_for_reads(head.uri.query());
+        let mut bytes = Vec::new();
+        let answer = match body::read(body, &mut bytes).await {
+            Ok(()) => self.answer(phase, lane, &bytes, deadline).await,
+            Err(error) => Err(error),
+        };
+        let (result, code, review) = match answer {
+            Ok((result, review)) => (result, StatusCode::OK, review),
+            Err((code, cause)) => ("error", code, error_review(phase, &bytes, code, &cause)),
+        };
+        self.metrics.observe(phase, result, started.elapsed());
+        (code, [(header::CONTENT_TYPE, "application/json")], review).into_response()
+    }
+
+    async fn answer(
+        &self,
+        phase: Phase,
+        lane: Option<&str>,
+        body: &[u8],
+        deadline: Instant,
+    ) -> Result<(&'static str, Vec<u8>), (StatusCode, String)> {
+        let request =
+            review::read(body).map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
+        let decision = match self.decider.load_full().as_deref() {
+            Some(Decider::Standalone(offline)) => offline.decide(phase, lane, &request),
+            Some(Decider::Cluster(facts)) => facts.decide(phase, lane, &request, deadline).await,
+            None => {
+                return Err((
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "Lanyard has not read its policies yet".to_owned(),
+                ));
+            }
+        };
+        let result = if decision.is_allowed() {
+            "allowed"
+        } else {
+            "denied"
+        };
+        tracing::debug!(
+            uid = request.uid,
+            phase = phase.name(),
+            kind = request.kind.kind,
+            namespace = request.namespace,
+            name = request.name,
+            result,
+            "reviewed"
+        );
+        Ok((result, decision.into_response(&request.uid).to_review()))
+    }
+}
+
+/// It goes out with an HTTP error code, so that the API server applies the webhook's failure policy.
+/// With 200 it would be a denial, and labelling must fail open.
+fn error_review(phase: Phase, body: &[u8], code: StatusCode, cause: &str) -> Vec<u8> {
+    let uid = review::salvage_uid(body).unwrap_or_default();
+    let reason = match code {
+        StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge",
+        StatusCode::REQUEST_TIMEOUT => "Timeout",
+        StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
+        _ => "BadRequest",
+    };
+    tracing::warn!(uid, phase = phase.name(), cause, "cannot answer a review");
+    let refusal = Refusal {
+        code: code.as_u16(),
+        reason,
+        message: format!("cannot answer this AdmissionReview: {cause}"),
+    };
+    review::Response::refuse(&uid, refusal).to_review()
+}
+
+/// The API server sends the time that it will wait as `timeout=10s`, rounded up. Half of it is for
+/// look-ups, so that a slow one costs its fact and not the whole answer.
+fn time_for_reads(query: Option<&str>) -> Duration {
+    let mut pairs = query.unwrap_or_default().split('&');
+    let seconds = pairs.find_map(|pair| {
+        pair.strip_prefix("timeout=")?
+            .strip_suffix('s')?
+            .parse::<u32>()
+            .ok()
+    });
+    Duration::from_millis(500)
+        * seconds
+            .unwrap_or(DEFAULT_TIMEOUT_SECONDS)
+            .min(MAX_TIMEOUT_SECONDS)
+}

@@ -1,0 +1,267 @@
+//! A throwaway control plane, and an administrator's access to it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::LazyLock,
+};
+
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use super::{Lanyard, Ran, project_path, run, wait_until};
+
+static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
+    run(&mut Command::new(project_path("scripts/tools.sh")), "")
+        .ok()
+        .trim()
+        .into()
+});
+
+pub(crate) struct Cluster {
+    /// It stops the servers when its stdin closes, so even a killed test leaves nothing running.
+    script: Child,
+    folder: TempDir,
+    client: kube::Client,
+    runtime: Runtime,
+}
+
+#[derive(Debug)]
+pub(crate) struct Reply {
+    pub(crate) code: u16,
+    pub(crate) body: Value,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Reply {
+    pub(crate) fn is_ok(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(self) -> Value {
+        assert!(self.is_ok(), "{self:?}");
+        self.body
+    }
+
+    /// Empty unless the request failed.
+    pub(crate) fn message(&self) -> &str {
+        self.body["message"].as_str().unwrap_or_default()
+    }
+}
+
+impl Cluster {
+    pub(crate) fn start() -> Self {
+        Self::launch(&["--no-controllers"])
+    }
+
+    pub(crate) fn start_with_controllers() -> Self {
+        Self::launch(&[])
+    }
+
+    fn launch(options: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut script = Command::new(project_path("scripts/control-plane.sh"))
+            .args(["--audit", "--until-stdin-closes"])
+            .args(options)
+            .arg(folder.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let first_line = BufReader::new(script.stdout.take().unwrap()).lines().next();
+        assert_eq!(first_line.transpose().unwrap().as_deref(), Some("ready"));
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let kubeconfig =
+            kube::config::Kubeconfig::read_from(folder.path().join("kubeconfig")).unwrap();
+        let client = runtime
+            .block_on(async { kube::Client::try_from(kubeconfig) })
+            .unwrap();
+        Self {
+            script,
+            folder,
+            client,
+            runtime,
+        }
+    }
+
+    pub(crate) fn path(&self, file: &str) -> String {
+        self.folder.path().join(file).display().to_string()
+    }
+
+    pub(crate) fn kubectl(&self, arguments: &[&str], input: &str) -> Ran {
+        let mut command = Command::new(TOOLS.join("kubectl"));
+        command.args([
+            "--kubeconfig",
+            &self.path("kubeconfig"),
+            "--cache-dir",
+            &self.path("kubectl-cache"),
+        ]);
+        run(command.args(arguments), input)
+    }
+
+    pub(crate) fn install_lanyard_crds(&self) {
+        self.kubectl(
+            &["apply", "--server-side", "-f", "-"],
+            &Lanyard::command(&["crds"], "").ok(),
+        )
+        .ok();
+        self.wait_until_served("/apis/lanyard.dev/v1alpha1", "trackers");
+        self.wait_until_served("/apis/lanyard.dev/v1alpha1", "admissionpolicies");
+    }
+
+    pub(crate) fn install_crd(&self, crd: &Value) {
+        self.create(crd).ok();
+        let text = |pointer| crd.pointer(pointer).and_then(Value::as_str).unwrap();
+        let path = format!(
+            "/apis/{}/{}",
+            text("/spec/group"),
+            text("/spec/versions/0/name")
+        );
+        self.wait_until_served(&path, text("/spec/names/plural"));
+    }
+
+    fn wait_until_served(&self, version_path: &str, plural: &str) {
+        wait_until(plural, || {
+            let resources = self.get_path(version_path)["resources"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
+            resources.iter().any(|resource| resource["name"] == plural)
+                && self.get_path(&format!("{version_path}/{plural}"))["items"].is_array()
+        });
+    }
+
+    pub(crate) fn create(&self, object: &Value) -> Reply {
+        self.request("POST", &collection_path(object), "application/json", object)
+    }
+
+    pub(crate) fn dry_run(&self, object: &Value) -> Reply {
+        self.request(
+            "POST",
+            &format!("{}?dryRun=All", collection_path(object)),
+            "application/json",
+            object,
+        )
+    }
+
+    pub(crate) fn patch(&self, object: &Value, patch: &Value) -> Reply {
+        self.request(
+            "PATCH",
+            &object_path(object),
+            "application/merge-patch+json",
+            patch,
+        )
+    }
+
+    pub(crate) fn delete(&self, object: &Value) -> Reply {
+        self.request(
+            "DELETE",
+            &object_path(object),
+            "application/json",
+            &Value::Null,
+        )
+    }
+
+    /// What the cluster has under the kind and name of `object`, or a Status if there is nothing.
+    pub(crate) fn get(&self, object: &Value) -> Value {
+        self.get_path(&object_path(object))
+    }
+
+    pub(crate) fn get_path(&self, path: &str) -> Value {
+        self.request("GET", path, "application/json", &Value::Null)
+            .body
+    }
+
+    pub(crate) fn request(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Reply {
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", content_type);
+        let (head, bytes) = self.runtime.block_on(async {
+            let (head, body) = self
+                .client
+                .send(request.body(body.into()).unwrap())
+                .await
+                .unwrap()
+                .into_parts();
+            (head, body.collect().await.unwrap().to_bytes())
+        });
+        // Each is `299 - "text"`.
+        let warnings = head
+            .headers
+            .get_all("warning")
+            .iter()
+            .map(|header| serde_json::from_slice(&header.as_bytes()[6..]).unwrap());
+        Reply {
+            code: head.status.as_u16(),
+            body: serde_json::from_slice(&bytes).unwrap_or_default(),
+            warnings: warnings.collect(),
+        }
+    }
+
+    /// The API server's audit events for the requests of one user.
+    pub(crate) fn requests_by(&self, user: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.path("audit.log")).unwrap();
+        let mention = format!("\"username\":\"{user}\"");
+        let lines = log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n') && line.contains(&mention));
+        lines
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        drop(self.script.stdin.take());
+        self.script.wait().ok();
+    }
+}
+
+fn collection_path(object: &Value) -> String {
+    let (api_version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap().to_lowercase(),
+    );
+    let root = if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
+    let plural = kind
+        .strip_suffix("cy")
+        .map_or_else(|| format!("{kind}s"), |stem| format!("{stem}cies"));
+    match object["metadata"]["namespace"].as_str() {
+        Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{api_version}/{plural}"),
+    }
+}
+
+pub(crate) fn object_path(object: &Value) -> String {
+    format!(
+        "{}/{}",
+        collection_path(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
+}

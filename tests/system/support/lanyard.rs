@@ -1,0 +1,236 @@
+//! A `lanyard serve` process in a folder of its own.
+
+use std::{
+    fs,
+    net::TcpListener,
+    path::PathBuf,
+    process::{Child, Command},
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Cluster, Ran, run, signal, wait_for, wait_until};
+
+pub(crate) struct Lanyard {
+    process: Option<Child>,
+    folder: TempDir,
+    arguments: Vec<String>,
+    pub(crate) port: u16,
+    admin_port: u16,
+}
+
+/// Below the ephemeral range and the API servers', so that it stays free across a restart.
+pub(crate) fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    wait_for("a free port", || {
+        let offset = (std::process::id() % 40 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 4000;
+        let port = 6000 + u16::try_from(offset).unwrap();
+        TcpListener::bind(("127.0.0.1", port))
+            .is_ok()
+            .then_some(port)
+    })
+}
+
+impl Lanyard {
+    pub(crate) fn binary() -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_lanyard"));
+        // Tests that run in a pod must not reach that pod's cluster.
+        command.env_remove("KUBERNETES_SERVICE_HOST");
+        command
+    }
+
+    pub(crate) fn command(arguments: &[&str], input: &str) -> Ran {
+        run(Self::binary().args(arguments), input)
+    }
+
+    /// Not started yet. It reads the empty folder `policies`.
+    pub(crate) fn standalone() -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::create_dir(folder.path().join("policies")).unwrap();
+        Self {
+            process: None,
+            folder,
+            arguments: Vec::new(),
+            port: free_port(),
+            admin_port: free_port(),
+        }
+    }
+
+    /// Not started yet. It registers itself, and writes as the user `lanyard`.
+    pub(crate) fn in_cluster(cluster: &Cluster) -> Self {
+        let lanyard = Self::standalone();
+        let url = format!("https://127.0.0.1:{}", lanyard.port);
+        lanyard.with_arguments(&[
+            "--kubeconfig",
+            &cluster.path("lanyard.kubeconfig"),
+            "--register-url",
+            &url,
+        ])
+    }
+
+    pub(crate) fn with_arguments(mut self, arguments: &[&str]) -> Self {
+        self.arguments
+            .extend(arguments.iter().map(ToString::to_string));
+        self
+    }
+
+    pub(crate) fn with_file(self, relative: &str, content: impl ToString) -> Self {
+        self.write(relative, &{ content }.to_string());
+        self
+    }
+
+    pub(crate) fn started(mut self) -> Self {
+        self.start();
+        self
+    }
+
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    pub(crate) fn write(&self, relative: &str, content: &str) {
+        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
+        fs::write(self.path(relative), content).unwrap();
+    }
+
+    pub(crate) fn spawn(&mut self) {
+        let log = fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(self.path("log"))
+            .unwrap();
+        let (listen, admin) = (
+            format!("127.0.0.1:{}", self.port),
+            format!("127.0.0.1:{}", self.admin_port),
+        );
+        let mut command = Self::binary();
+        command.args([
+            "serve",
+            "--listen",
+            &listen,
+            "--admin-listen",
+            &admin,
+            "--log-level",
+            "trace",
+        ]);
+        self.process = Some(
+            command
+                .args(&self.arguments)
+                .current_dir(self.folder.path())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
+    }
+
+    pub(crate) fn start(&mut self) {
+        self.spawn();
+        wait_until("Lanyard to be ready", || {
+            assert_eq!(
+                self.process.as_mut().unwrap().try_wait().unwrap(),
+                None,
+                "Lanyard exited"
+            );
+            self.admin("/readyz").0 == 200
+        });
+    }
+
+    pub(crate) fn terminate(&self) {
+        signal(self.process.as_ref().unwrap(), "TERM");
+    }
+
+    pub(crate) fn exit_code(&mut self) -> Option<i32> {
+        wait_for("Lanyard to exit", || {
+            self.process.as_mut().unwrap().try_wait().unwrap()
+        })
+        .code()
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.terminate();
+        assert_eq!(self.exit_code(), Some(0));
+    }
+
+    pub(crate) fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_log(&self, part: &str) {
+        wait_until(part, || self.log().contains(part));
+    }
+
+    /// The status code, which is 0 if nothing answers, and the body.
+    pub(crate) fn admin(&self, path: &str) -> (u16, String) {
+        curl(
+            &[&format!("http://127.0.0.1:{}{path}", self.admin_port)],
+            b"",
+        )
+    }
+
+    /// A series that has not been counted yet is zero.
+    pub(crate) fn metric(&self, series: &str) -> u64 {
+        let (code, page) = self.admin("/metrics");
+        assert_eq!(code, 200);
+        page.lines()
+            .find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn post(&self, path: &str, body: &[u8], options: &[&str]) -> (u16, String) {
+        let (authority, url) = (
+            self.path("certs/ca.crt"),
+            format!("https://localhost:{}{path}", self.port),
+        );
+        let arguments = [
+            "--cacert",
+            authority.to_str().unwrap(),
+            "--data-binary",
+            "@-",
+            &url,
+        ];
+        curl(&[&arguments, options].concat(), body)
+    }
+
+    /// The response to a review that is well-formed.
+    #[track_caller]
+    pub(crate) fn review(&self, path: &str, review: &Value) -> Value {
+        let (code, body) = self.post(path, review.to_string().as_bytes(), &[]);
+        assert_eq!(code, 200, "{body}");
+        serde_json::from_str::<Value>(&body).unwrap()["response"].take()
+    }
+}
+
+impl Drop for Lanyard {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().ok();
+            process.wait().ok();
+        }
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "The end of Lanyard's log:\n{}",
+                &log[log.ceil_char_boundary(log.len().saturating_sub(5000))..]
+            );
+        }
+    }
+}
+
+fn curl(arguments: &[&str], input: &[u8]) -> (u16, String) {
+    let options = [
+        "--disable",
+        "--silent",
+        "--noproxy",
+        "*",
+        "--max-time",
+        "60",
+        "--write-out",
+        "\n%{http_code}",
+    ];
+    let output = run(Command::new("curl").args(options).args(arguments), input).stdout;
+    let (body, code) = output.rsplit_once('\n').unwrap();
+    (code.parse().unwrap(), body.to_owned())
+}

@@ -1,0 +1,127 @@
+//! What the tests share: a control plane, a Lanyard process, and objects to give them.
+
+mod cluster;
+mod lanyard;
+pub(crate) mod objects;
+mod shop;
+
+use std::{
+    fmt::Debug,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+pub(crate) use cluster::{Cluster, object_path};
+pub(crate) use lanyard::{Lanyard, free_port};
+pub(crate) use shop::{Shop, TRACKER_FILE};
+
+/// Generous, because tests share a small machine. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `probe` returns something.
+#[track_caller]
+pub(crate) fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
+        std::thread::sleep(Duration::from_millis(30));
+    }
+}
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// Like `assert_eq!`, for a value that gets there in the end.
+#[track_caller]
+pub(crate) fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(
+    mut actual: impl FnMut() -> T,
+    expected: &U,
+) {
+    let start = Instant::now();
+    wait_until("equality", || {
+        actual() == *expected || start.elapsed() > PATIENCE / 2
+    });
+    assert_eq!(actual(), *expected);
+}
+
+#[track_caller]
+pub(crate) fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+pub(crate) fn project_path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+/// A file of the optional corpus. `None` means that the test is skipped, which CI does not accept.
+pub(crate) fn corpus(relative: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("LANYARD_CORPUS")
+        .map_or_else(|| project_path("../shared/corpus"), PathBuf::from);
+    if root.is_dir() {
+        return Some(root.join(relative));
+    }
+    assert!(
+        std::env::var_os("CI").is_none(),
+        "CI needs the corpus at {}",
+        root.display()
+    );
+    // Past the test runner's capture, so that the skip is seen.
+    writeln!(
+        std::io::stderr(),
+        "skipped: no corpus at {}",
+        root.display()
+    )
+    .ok();
+    None
+}
+
+pub(crate) struct Ran {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+}
+
+pub(crate) fn run(command: &mut Command, input: impl AsRef<[u8]> + Send) -> Ran {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = std::thread::scope(|scope| {
+        // A command may exit without reading.
+        scope.spawn(move || stdin.write_all(input.as_ref()).ok());
+        child.wait_with_output().unwrap()
+    });
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran {
+        code: status.code(),
+        stdout: text(stdout),
+        stderr: text(stderr),
+    }
+}
+
+pub(crate) fn signal(process: &std::process::Child, name: &str) {
+    let script = format!("kill -{name} {}", process.id());
+    run(Command::new("sh").args(["-c", &script]), "").ok();
+}

@@ -1,0 +1,168 @@
+//! Objects for tests. Namespaced ones are in `shop`.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub(crate) const STAMP: &str = "example.com/reconcile-requested";
+pub(crate) const REVISION: &str = "revision.lanyard.dev/databases";
+pub(crate) const FINGERPRINT: &str = "lanyard.dev/fingerprint";
+
+/// `object` with a JSON merge patch applied.
+pub(crate) fn with(mut object: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut object, patch);
+    object
+}
+
+pub(crate) fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub(crate) fn secret(name: &str, password: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"namespace": "shop", "name": name},
+        "stringData": {"password": password},
+    })
+}
+
+pub(crate) fn config_map(name: &str, data: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": name}, "data": data})
+}
+
+/// A kind in `example.com/v1` that takes any content.
+pub(crate) fn crd(kind: &str, scope: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.example.com")},
+        "spec": {
+            "group": "example.com",
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}
+
+pub(crate) fn database(name: &str, secrets: &[&str]) -> Value {
+    json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Database",
+        "metadata": {"namespace": "shop", "name": name},
+        "spec": {"secrets": secrets},
+    })
+}
+
+pub(crate) fn tracker() -> Value {
+    json!({
+        "apiVersion": "lanyard.dev/v1alpha1",
+        "kind": "Tracker",
+        "metadata": {"name": "databases"},
+        "spec": {
+            "parent": {"apiVersion": "example.com/v1", "kind": "Database"},
+            "references": [{"name": "login", "paths": ["$.spec.secrets[*]"]}],
+            "onChange": {"setAnnotation": {"key": STAMP}},
+        },
+    })
+}
+
+/// Creates and updates of one resource, in any version.
+pub(crate) fn rule(group: &str, resource: &str) -> Value {
+    json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]})
+}
+
+/// An AdmissionPolicy on Secrets, whose message is `not <name>`.
+pub(crate) fn policy(name: &str, expression: &str) -> Value {
+    json!({
+        "apiVersion": "lanyard.dev/v1alpha1",
+        "kind": "AdmissionPolicy",
+        "metadata": {"name": name},
+        "spec": {
+            "matchConstraints": {"resourceRules": [rule("", "secrets")]},
+            "validations": [{"expression": expression, "message": format!("not {name}")}],
+        },
+    })
+}
+
+/// The review of creating `object`, whose plural must end in a plain `s`.
+pub(crate) fn review_of(object: &Value) -> Value {
+    let (api_version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap(),
+    );
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "the-uid",
+            "kind": {"group": group, "version": version, "kind": kind},
+            "resource": {"group": group, "version": version, "resource": format!("{}s", kind.to_lowercase())},
+            "namespace": object["metadata"]["namespace"],
+            "name": object["metadata"]["name"],
+            "operation": "CREATE",
+            "userInfo": {"username": "someone"},
+            "object": object,
+        },
+    })
+}
+
+/// Computed as the documentation tells users to, rather than by the code under test.
+pub(crate) fn secret_id(name: &str) -> String {
+    let digest = aws_lc_rs::digest::digest(
+        &aws_lc_rs::digest::SHA256,
+        format!("/Secret/shop/{name}").as_bytes(),
+    );
+    format!(
+        "{:032x}",
+        u128::from_be_bytes(digest.as_ref()[..16].try_into().unwrap())
+    )
+}
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+pub(crate) fn labels(object: &Value) -> Labels {
+    assert_ne!(object["kind"], "Status", "{object}");
+    serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default()
+}
+
+pub(crate) fn annotation(object: &Value, key: &str) -> Option<String> {
+    assert_ne!(object["kind"], "Status", "{object}");
+    object["metadata"]["annotations"][key]
+        .as_str()
+        .map(str::to_owned)
+}
+
+pub(crate) fn tracked_secret_labels(name: &str) -> Labels {
+    let mut labels = parent_labels(&[]);
+    labels.insert("lanyard.dev/tracked".to_owned(), "true".to_owned());
+    labels.insert("lanyard.dev/id".to_owned(), secret_id(name));
+    labels
+}
+
+pub(crate) fn parent_labels(secrets: &[&str]) -> Labels {
+    let references = secrets
+        .iter()
+        .map(|name| format!("ref.lanyard.dev/{}", secret_id(name)));
+    references
+        .chain(["tracker.lanyard.dev/databases".to_owned()])
+        .map(|key| (key, "true".to_owned()))
+        .collect()
+}
+
+/// The status and reason of the Ready condition, once it is about the object's own generation.
+pub(crate) fn readiness(object: &Value) -> String {
+    let ready = &object["status"]["conditions"][0];
+    if ready["type"] != "Ready" || ready["observedGeneration"] != object["metadata"]["generation"] {
+        return "not observed".to_owned();
+    }
+    format!(
+        "{} {}",
+        ready["status"].as_str().unwrap(),
+        ready["reason"].as_str().unwrap()
+    )
+}
