@@ -34,14 +34,24 @@ impl<'a> Evaluator<'_, 'a> {
         let range = self.value(&each.range, outer)?;
         let mut accumulator = Accumulator::default();
         match &range {
+            Value::List(list) if each.two_variables => self.iterate_pairs(
+                each,
+                (0_usize..).map(Value::from).zip(list.iter()),
+                &mut accumulator,
+                outer,
+            )?,
             Value::List(list) => {
-                let entries = list
-                    .iter()
-                    .enumerate()
-                    .map(|(index, item)| (index.into(), item));
-                self.iterate(each, entries, true, &mut accumulator, outer)?;
+                self.iterate(each, list.iter(), &mut accumulator, outer)?;
             }
-            Value::Map(map) => self.iterate(each, map.iter(), false, &mut accumulator, outer)?,
+            Value::Map(map) if each.two_variables => {
+                self.iterate_pairs(each, map.iter(), &mut accumulator, outer)?;
+            }
+            Value::Map(map) => self.iterate(
+                each,
+                map.iter().map(|(key, _)| key),
+                &mut accumulator,
+                outer,
+            )?,
             _ => return Err(not_iterable(each, &range)),
         }
         self.conclude(each.kind, &range, accumulator)
@@ -50,27 +60,39 @@ impl<'a> Evaluator<'_, 'a> {
     fn iterate(
         &mut self,
         each: &'a Loop,
+        elements: impl Iterator<Item = Value<'a>>,
+        accumulator: &mut Accumulator<'a>,
+        outer: Scope<'_, 'a>,
+    ) -> Result<()> {
+        for value in elements {
+            let only = Local { value, outer };
+            if self
+                .step(each, &only.value, accumulator, Some(&only))?
+                .is_break()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn iterate_pairs(
+        &mut self,
+        each: &'a Loop,
         entries: impl Iterator<Item = (Value<'a>, Value<'a>)>,
-        is_list: bool,
         accumulator: &mut Accumulator<'a>,
         outer: Scope<'_, 'a>,
     ) -> Result<()> {
         for (key, value) in entries {
-            let flow = if each.two_variables {
-                let first = Local { value: key, outer };
-                let outer = Some(&first);
-                self.step(
-                    each,
-                    &first.value,
-                    accumulator,
-                    Some(&Local { value, outer }),
-                )?
-            } else {
-                let value = if is_list { value } else { key };
-                let only = Local { value, outer };
-                self.step(each, &only.value, accumulator, Some(&only))?
+            let first = Local { value: key, outer };
+            let second = Local {
+                value,
+                outer: Some(&first),
             };
-            if flow.is_break() {
+            if self
+                .step(each, &first.value, accumulator, Some(&second))?
+                .is_break()
+            {
                 break;
             }
         }

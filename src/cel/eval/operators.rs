@@ -34,7 +34,21 @@ impl<'a> Evaluator<'_, 'a> {
         }
     }
 
+    #[inline]
     pub(super) fn relation(&mut self, binary: &'a Binary, scope: Scope<'_, 'a>) -> Result<bool> {
+        // Much of a policy compares a field with a short string, which takes no values at all.
+        if matches!(binary.operator, Operator::Equal | Operator::NotEqual)
+            && let Some((right, right_cost)) = self.peek_str(&binary.right, scope)
+            && let Some((left, left_cost)) = self.peek_str(&binary.left, scope)
+            && let Some(cost) = short_comparison_cost(left, right)
+        {
+            self.meter.charge(left_cost + right_cost + cost)?;
+            return Ok((left == right) == (binary.operator == Operator::Equal));
+        }
+        self.general_relation(binary, scope)
+    }
+
+    fn general_relation(&mut self, binary: &'a Binary, scope: Scope<'_, 'a>) -> Result<bool> {
         let mut failure = None;
         let left = self.operand(&binary.left, scope, &mut failure)?;
         let right = self.operand(&binary.right, scope, &mut failure)?;
@@ -44,16 +58,20 @@ impl<'a> Evaluator<'_, 'a> {
     }
 }
 
+/// What comparing two strings costs, if that is plain without counting characters.
+#[inline]
+fn short_comparison_cost(a: &str, b: &str) -> Option<u64> {
+    let shorter = a.len().min(b.len());
+    let is_plain = shorter <= 10 || (a.len().max(b.len()) <= 256 && a.is_ascii() && b.is_ascii());
+    is_plain.then(|| scan_cost(shorter as u64))
+}
+
 #[inline]
 fn charge(binary: &Binary, left: &Value<'_>, right: &Value<'_>, meter: &mut Meter) -> Result<()> {
     let cost = match binary.pricing {
         Pricing::Free => 0,
         Pricing::Unit => 1,
         Pricing::Smaller => match (left, right) {
-            // Up to ten bytes cost the same however many characters they make.
-            (Value::String(a), Value::String(b)) if a.len().min(b.len()) <= 10 => {
-                u64::from(!a.is_empty() && !b.is_empty())
-            }
             (Value::Opaque(_), _) if binary.operator == Operator::Equal => 1,
             _ => {
                 meter.read(left.byte_len() + right.byte_len())?;

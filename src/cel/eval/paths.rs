@@ -5,9 +5,9 @@ use serde_json::Value as Json;
 use super::{Evaluator, Scope};
 use crate::cel::env::Variable;
 use crate::cel::error::{EvalError, Result};
-use crate::cel::plan::{Key, Path, Root, Step};
+use crate::cel::plan::{Key, Node, Path, Root, Step};
 use crate::cel::value::number::{double_to_int, format_double};
-use crate::cel::value::{Map, Value, json_field};
+use crate::cel::value::{Map, Text, Value, json_field};
 
 /// A value, with an optional's content not yet boxed.
 pub(super) enum Found<'a> {
@@ -34,7 +34,7 @@ impl<'a> Found<'a> {
 
 impl<'a> Evaluator<'_, 'a> {
     pub(super) fn path(&mut self, path: &'a Path, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
-        if let Some(json) = self.shortcut(path, &path.steps, scope) {
+        if let Some(json) = self.shortcut(path, scope) {
             self.meter.charge(path.cost + path.steps.len() as u64)?;
             return Ok(Value::from_json(json));
         }
@@ -59,11 +59,27 @@ impl<'a> Evaluator<'_, 'a> {
         ))
     }
 
+    /// A string that is there for the reading, and what reading it costs. It charges nothing.
+    #[inline]
+    pub(super) fn peek_str(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Option<(&'a str, u64)> {
+        let Node::Path(path) = node else {
+            return Some((node.as_json()?.as_str()?, 0));
+        };
+        let text = match path.root {
+            Root::Local(distance) if path.steps.is_empty() => match local(scope, distance)? {
+                Value::String(Text::Borrowed(text)) => text,
+                _ => return None,
+            },
+            _ => self.shortcut(path, scope)?.as_str()?,
+        };
+        Some((text, path.cost + path.steps.len() as u64))
+    }
+
     /// Most paths are plain fields of borrowed JSON, all present. Those are followed here without
     /// making a value at each step; for anything else it gives up, having charged nothing.
     #[inline]
-    fn shortcut(&self, path: &Path, steps: &[Step], scope: Scope<'_, 'a>) -> Option<&'a Json> {
-        let (last, before) = steps.split_last()?;
+    fn shortcut(&self, path: &Path, scope: Scope<'_, 'a>) -> Option<&'a Json> {
+        let (last, before) = path.steps.split_last()?;
         plain_field(self.shortcut_object(path, before, scope)?, last)
     }
 

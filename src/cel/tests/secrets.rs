@@ -144,8 +144,18 @@ fn a_certificate_is_described() {
         .to_lowercase();
     let object = json!(format!("subject=shop\n{leaf}{issuer}").replace('\n', "\r\n"));
     let expected = json!({
-        "subject": {"commonName": "shop", "organizations": ["Example"], "organizationalUnits": [], "text": "CN=shop, O=Example"},
-        "issuer": {"commonName": "Test CA", "organizations": [], "organizationalUnits": [], "text": "CN=Test CA"},
+        "subject": {
+            "commonName": "shop",
+            "organizations": ["Example"],
+            "organizationalUnits": [],
+            "text": "CN=shop, O=Example",
+        },
+        "issuer": {
+            "commonName": "Test CA",
+            "organizations": [],
+            "organizationalUnits": [],
+            "text": "CN=Test CA",
+        },
         "serialNumber": "beef",
         "fingerprint": fingerprint,
         "dnsNames": ["shop.example.com"],
@@ -276,8 +286,16 @@ fn a_docker_config_shows_who_logs_in_where() {
     let expected = json!({
         "registries": ["index.docker.io", "registry.example.com:5000"],
         "auths": {
-            "https://index.docker.io/v1/": {"host": "index.docker.io", "username": "ada", "hasPassword": true},
-            "registry.example.com:5000/team": {"host": "registry.example.com:5000", "username": "bob", "hasPassword": false},
+            "https://index.docker.io/v1/": {
+                "host": "index.docker.io",
+                "username": "ada",
+                "hasPassword": true,
+            },
+            "registry.example.com:5000/team": {
+                "host": "registry.example.com:5000",
+                "username": "bob",
+                "hasPassword": false,
+            },
         },
     });
     for config in [json!({"auths": auths}), auths] {

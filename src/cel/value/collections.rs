@@ -172,12 +172,14 @@ impl<'a> Map<'a> {
 }
 
 /// Looks up a field. Most Kubernetes objects have few, and then a scan that rules keys out by
-/// their length beats the map's own search, which compares their text.
+/// their length and first letter beats the map's own search, which compares their text.
 #[inline]
 pub(in crate::cel) fn json_field<'a>(object: &'a JsonObject, name: &str) -> Option<&'a Json> {
-    if object.len() > 8 {
+    if object.len() > 16 {
         return object.get(name);
     }
-    let found = object.iter().find(|(key, _)| *key == name);
+    let found = object.iter().find(|(key, _)| {
+        key.len() == name.len() && key.bytes().next() == name.bytes().next() && *key == name
+    });
     found.map(|(_, value)| value)
 }
