@@ -181,7 +181,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "CEL rules for admission: the spec of a ValidatingAdmissionPolicy with its binding inline."
+        description: "CEL rules for admission: the specs of Kubernetes' two policy kinds in one, with the binding inline."
         properties:
           apiVersion:
             type: string
@@ -193,7 +193,7 @@ spec:
                 type: string
             type: object
           spec:
-            description: "CEL rules for admission: the spec of a ValidatingAdmissionPolicy with its binding inline."
+            description: "CEL rules for admission: the specs of Kubernetes' two policy kinds in one, with the binding inline."
             properties:
               auditAnnotations:
                 description: Values to add to the request's audit event.
@@ -398,6 +398,36 @@ spec:
                       type: object
                     type: array
                 type: object
+              mutations:
+                description: Changes to the object, made in order and before any validation.
+                items:
+                  properties:
+                    applyConfiguration:
+                      description: CEL for a partial `Object{...}`, which is merged in by the kind's schema.
+                      properties:
+                        expression:
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    jsonPatch:
+                      description: CEL for a list of `JSONPatch{op, path, from, value}`.
+                      properties:
+                        expression:
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                    patchType:
+                      description: Which of the two other fields is set.
+                      enum:
+                      - ApplyConfiguration
+                      - JSONPatch
+                      type: string
+                  required:
+                  - patchType
+                  type: object
+                type: array
               paramKind:
                 description: The kind of the objects that expressions read as `params`.
                 properties:
@@ -458,6 +488,14 @@ spec:
                         type: object
                     type: object
                 type: object
+              reinvocationPolicy:
+                description: >-
+                  Whether the mutations run a second time, to see later ones. The default is
+                  `Never`.
+                enum:
+                - Never
+                - IfNeeded
+                type: string
               validationActions:
                 description: What a failed validation leads to. The default is `[Deny]`.
                 items:

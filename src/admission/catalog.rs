@@ -1,14 +1,14 @@
 //! The definitions in force, arranged for deciding.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
-    Answers, Decision, Definitions, Lane, Lookup, Phase, TRACKING_LANE, View, facts::Attempt,
+    Answers, Call, Decision, Definitions, Lane, Lookup, Phase, TRACKING_LANE, View, facts::Attempt,
     labelling, lane,
 };
 use crate::{
     api::{TypeRef, review::Request},
-    policy::{Binding, Context},
+    policy::{self, Binding, Context},
     tracking::Tracker,
 };
 
@@ -18,6 +18,7 @@ pub(crate) struct Catalog {
     pub(crate) definitions: Definitions,
     /// The Trackers of each parent kind.
     pub(crate) tracked: BTreeMap<TypeRef, Vec<Arc<Tracker>>>,
+    mutating: Vec<Lane>,
     validating: Vec<Lane>,
 }
 
@@ -30,62 +31,32 @@ impl Catalog {
                 .or_default()
                 .push(tracker.clone());
         }
-        let validating = lane::arrange(definitions.bindings.iter(), Binding::validates_fail_closed);
+        let [mutating, validating] = [Phase::Mutate, Phase::Validate]
+            .map(|phase| lane::arrange(&definitions.bindings, phase));
         Self {
             definitions,
             tracked,
+            mutating,
             validating,
         }
     }
 
     pub(crate) fn lanes(&self, phase: Phase) -> &[Lane] {
         match phase {
-            Phase::Mutate => &[],
+            Phase::Mutate => &self.mutating,
             Phase::Validate => &self.validating,
         }
     }
 
-    /// Decides for one lane, or for all. The error is what must be fetched before trying again.
+    /// The error is what must be fetched before trying again.
     pub(crate) fn decide(
         &self,
-        phase: Phase,
-        lane: Option<&str>,
-        request: &Request,
+        call: Call<'_>,
         view: &dyn View,
         fetched: &Answers,
     ) -> Result<Decision, Vec<Lookup>> {
         let facts = Attempt::new(view, fetched);
-        let context = Context::new(request, &facts);
-        let tracks = lane.is_none_or(|lane| lane == TRACKING_LANE) && !self.tracked.is_empty();
-        let mut decision = Decision::default();
-        match phase {
-            Phase::Mutate => {
-                if tracks
-                    && let Some(labelled) = labelling::label(
-                        self.trackers_for(request),
-                        request,
-                        &request.object,
-                        &facts,
-                    )
-                {
-                    decision.patch = json_patch::diff(&request.object, &labelled);
-                }
-            }
-            Phase::Validate => {
-                for binding in self.bindings(phase, lane) {
-                    binding.validate(&context, &mut decision.verdict);
-                }
-                if tracks {
-                    labelling::check(
-                        self.trackers_for(request),
-                        request,
-                        &facts,
-                        &mut decision.verdict,
-                    );
-                }
-            }
-        }
-        drop(context);
+        let decision = self.attempt(call, &facts);
         let missing = facts.into_missing();
         if missing.is_empty() {
             Ok(decision)
@@ -94,24 +65,77 @@ impl Catalog {
         }
     }
 
+    fn attempt(
+        &self,
+        Call {
+            phase,
+            lane,
+            request,
+            now,
+        }: Call<'_>,
+        facts: &Attempt<'_>,
+    ) -> Decision {
+        let (context, bindings) = (
+            Context::new(request, facts, now),
+            self.bindings(phase, lane),
+        );
+        let tracks = lane.is_none_or(|lane| lane == TRACKING_LANE) && !self.tracked.is_empty();
+        let mut decision = Decision::default();
+        match phase {
+            Phase::Mutate => {
+                let mut object = policy::mutate(&bindings, &context, &mut decision.verdict);
+                if tracks
+                    && let Some(labelled) =
+                        labelling::label(self.trackers_for(request), request, &object, facts)
+                {
+                    object = Cow::Owned(labelled);
+                }
+                if let Cow::Owned(object) = object {
+                    decision.patch = json_patch::diff(&request.object, &object);
+                }
+            }
+            Phase::Validate => {
+                for binding in bindings {
+                    binding.validate(&context, &mut decision.verdict);
+                }
+                if tracks {
+                    labelling::check(
+                        self.trackers_for(request),
+                        request,
+                        facts,
+                        &mut decision.verdict,
+                    );
+                }
+            }
+        }
+        decision
+    }
+
     /// The API server may still call a lane that a reload has just replaced. It gets every lane
     /// that fails the same way, so that nothing slips through meanwhile.
-    fn bindings(&self, phase: Phase, name: Option<&str>) -> impl Iterator<Item = &Arc<Binding>> {
-        let lanes = self.lanes(phase);
-        let is_known = lanes.iter().any(|lane| Some(lane.name.as_str()) == name);
-        let is_meant = move |lane: &&Lane| {
-            name.is_none_or(|name| {
-                if is_known {
-                    lane.name == name
-                } else {
-                    lane.is_like(name)
-                }
-            })
+    fn bindings(&self, phase: Phase, lane: Option<&str>) -> Vec<&Binding> {
+        let Some(name) = lane else {
+            return self
+                .definitions
+                .bindings
+                .iter()
+                .map(AsRef::as_ref)
+                .filter(|binding| phase.runs(binding))
+                .collect();
         };
-        lanes
-            .iter()
-            .filter(is_meant)
+        let lanes = self.lanes(phase);
+        let is_known = lanes.iter().any(|lane| lane.name == name);
+        let meant = lanes.iter().filter(|lane| {
+            if is_known {
+                lane.name == name
+            } else {
+                lane.is_like(name)
+            }
+        });
+        meant
             .flat_map(|lane| &lane.bindings)
+            .map(AsRef::as_ref)
+            .collect()
     }
 
     fn trackers_for(&self, request: &Request) -> &[Arc<Tracker>] {

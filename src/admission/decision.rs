@@ -1,10 +1,14 @@
 //! The outcome of a review, and its form on the wire.
 
+use jiff::Timestamp;
 use json_patch::Patch;
 
 use crate::{
-    api::{names, review::Response},
-    policy::Verdict,
+    api::{
+        names,
+        review::{Request, Response},
+    },
+    policy::{Binding, Verdict},
     tracking::Digest,
 };
 
@@ -15,6 +19,13 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
+    pub(super) fn runs(self, binding: &Binding) -> bool {
+        match self {
+            Self::Mutate => binding.mutates(),
+            Self::Validate => binding.validates(),
+        }
+    }
+
     /// Also the first segment of its route.
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -24,6 +35,16 @@ impl Phase {
     }
 }
 
+/// What is to be decided.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) phase: Phase,
+    /// `None` for all lanes.
+    pub(crate) lane: Option<&'a str>,
+    pub(crate) request: &'a Request,
+    pub(crate) now: Timestamp,
+}
+
 #[derive(Default)]
 pub(crate) struct Decision {
     pub(crate) verdict: Verdict,
@@ -31,26 +52,20 @@ pub(crate) struct Decision {
 }
 
 impl Decision {
-    pub(crate) fn is_allowed(&self) -> bool {
-        self.verdict.denials.is_empty()
-    }
-
     pub(crate) fn into_response(self, uid: &str) -> Response<'_> {
-        let Verdict {
-            denials,
-            warnings,
-            audit_annotations,
-        } = self.verdict;
-        let mut response = match denials.into_iter().next() {
+        let mut response = match self.verdict.refusal() {
             Some(refusal) => Response::refuse(uid, refusal),
             None => Response::allow(uid, &self.patch),
         };
         // The API server silently drops a warning that has a control character.
-        response.warnings = warnings
-            .iter()
+        response.warnings = self
+            .verdict
+            .warnings()
             .map(|text| text.replace(char::is_control, " "))
             .collect();
-        response.audit_annotations = audit_annotations
+        response.audit_annotations = self
+            .verdict
+            .audit_annotations
             .into_iter()
             .map(|(key, value)| (webhook_audit_key(&key), value))
             .collect();

@@ -27,7 +27,7 @@ enum Kind {
 }
 
 /// Each kind's name, group and versions.
-const KINDS: [(Kind, &str, &str, &[&str]); 4] = [
+const KINDS: [(Kind, &str, &str, &[&str]); 6] = [
     (
         Kind::Tracker,
         api::tracker::KIND,
@@ -49,6 +49,18 @@ const KINDS: [(Kind, &str, &str, &[&str]); 4] = [
     (
         Kind::Binding(Dialect::Validating),
         "ValidatingAdmissionPolicyBinding",
+        KUBERNETES_GROUP,
+        KUBERNETES_VERSIONS,
+    ),
+    (
+        Kind::Policy(Dialect::Mutating),
+        "MutatingAdmissionPolicy",
+        KUBERNETES_GROUP,
+        KUBERNETES_VERSIONS,
+    ),
+    (
+        Kind::Binding(Dialect::Mutating),
+        "MutatingAdmissionPolicyBinding",
         KUBERNETES_GROUP,
         KUBERNETES_VERSIONS,
     ),
@@ -241,6 +253,10 @@ impl Definitions {
         }
         self.trackers.push(tracker.clone());
         Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.trackers.is_empty() && self.bindings.is_empty()
     }
 
     /// Whether these are the very same compiled objects.

@@ -9,7 +9,8 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    api::{Fact, ObjectKey},
+    api::{Fact, ObjectKey, TypeRef, schema::Schema},
+    cel::{AccessCheck, AccessDecision},
     policy::{self, ParamSource, Params},
     tracking::{Content, Key, ObjectId},
 };
@@ -23,6 +24,9 @@ pub(crate) enum Lookup {
     },
     /// Its content right now, which a cache cannot tell.
     Secret(ObjectKey),
+    Schema(TypeRef),
+    /// For the user of the request.
+    Access(Box<AccessCheck>),
 }
 
 #[derive(Clone)]
@@ -30,6 +34,8 @@ pub(crate) enum Answer {
     Namespace(Fact<Arc<Value>>),
     Params(Fact<Params>),
     Secret(Fact<Arc<Content>>),
+    Schema(Fact<Schema>),
+    Access(AccessDecision),
 }
 
 /// What was fetched for one review.
@@ -94,6 +100,20 @@ impl<'a> Attempt<'a> {
 }
 
 impl policy::Facts for Attempt<'_> {
+    fn schema(&self, kind: &TypeRef) -> Fact<Schema> {
+        match self.answer(Lookup::Schema(kind.clone())) {
+            Some(Answer::Schema(fact)) => fact,
+            _ => unread(),
+        }
+    }
+
+    fn authorize(&self, check: &AccessCheck) -> AccessDecision {
+        match self.answer(Lookup::Access(Box::new(check.clone()))) {
+            Some(Answer::Access(decision)) => decision,
+            _ => AccessDecision::default(),
+        }
+    }
+
     fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
         match self.answer(Lookup::Namespace(name.to_owned())) {
             Some(Answer::Namespace(fact)) => fact,

@@ -10,7 +10,7 @@ use crate::{
         FIELD_MANAGER, ObjectKey, object,
         review::{Operation, Request},
     },
-    policy::Verdict,
+    policy::{Effect, Verdict},
     tracking::{self, Ask, Content, Duty, Marks, ObjectId, Parent, Tracker},
 };
 
@@ -54,6 +54,7 @@ pub(super) fn label(
         );
         (parent.marks, plan.marks)
     };
+    let wanted = wanted.fitted(&incoming, object);
     (incoming != wanted).then(|| {
         let mut labelled = object.clone();
         incoming.rewrite(&wanted, &mut labelled);
@@ -95,7 +96,8 @@ pub(super) fn check(
             }
         });
         for problem in used.faults.iter().cloned().chain(shortfalls) {
-            verdict.warn(format!("Tracker '{}': {problem}", used.tracker.name));
+            let name = &used.tracker.name;
+            verdict.add(name, Effect::Warn, format!("Tracker '{name}': {problem}"));
         }
     }
 }

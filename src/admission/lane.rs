@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use super::Phase;
 use crate::{
     api::LabelSelector,
     policy::{Binding, Footprint},
@@ -24,20 +25,27 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    /// The API server does not say when it calls again, so all of the lane's policies must allow it.
+    pub(crate) fn may_be_reinvoked(&self) -> bool {
+        self.bindings.iter().all(|binding| binding.reinvokes())
+    }
+
     /// Whether a lane of this name, which may be gone, had the same failure policy.
     pub(super) fn is_like(&self, name: &str) -> bool {
         name.starts_with(if self.fail_closed { CLOSED } else { OPEN })
     }
 }
 
-pub(super) fn arrange<'a>(
-    bindings: impl Iterator<Item = &'a Arc<Binding>>,
-    must_fail_closed: fn(&Binding) -> bool,
-) -> Vec<Lane> {
+pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<Lane> {
     let mut lanes: Vec<Lane> = Vec::new();
-    for binding in bindings {
-        let fail_closed = must_fail_closed(binding);
-        let mut footprint = binding.footprint();
+    for binding in bindings.iter().filter(|binding| phase.runs(binding)) {
+        let (fail_closed, mut footprint) = match phase {
+            Phase::Mutate => (
+                binding.fails_on_error(),
+                binding.footprint().without_deletes(),
+            ),
+            Phase::Validate => (binding.validates_fail_closed(), binding.footprint()),
+        };
         if !fail_closed {
             footprint.namespace_selector = LabelSelector::default();
             footprint.object_selector = LabelSelector::default();

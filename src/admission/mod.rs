@@ -11,10 +11,12 @@ mod facts;
 mod labelling;
 mod lane;
 mod offline;
+mod submission;
 
 pub(crate) use catalog::Catalog;
-pub(crate) use decision::{Decision, Phase};
+pub(crate) use decision::{Call, Decision, Phase};
 pub(crate) use definitions::{Definition, Definitions, Source};
 pub(crate) use facts::{Answer, Answers, Lookup, View};
 pub(crate) use lane::{Lane, TRACKING_LANE};
-pub(crate) use offline::Offline;
+pub(crate) use offline::{Admitted, Offline, World};
+pub(crate) use submission::{Kinds, Submission};

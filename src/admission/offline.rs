@@ -2,50 +2,35 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Answer, Answers, Catalog, Decision, Lookup, Phase, View};
+use super::{Answer, Answers, Call, Catalog, Decision, Kinds, Lookup, Phase, View, facts::Attempt};
 use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request},
-    policy::{ParamSource, Params},
-    tracking::{Content, Index, Key, ObjectId, Parent, Related},
+    cel::AccessDecision,
+    policy::{Context, ParamSource, Params, Probe, Verdict},
+    tracking::{Content, Index, Key, Marks, ObjectId, Parent, Related},
 };
 
-pub(crate) struct Offline {
-    catalog: Catalog,
-    key: Arc<Key>,
+/// What stands in for a cluster.
+#[derive(Clone, Default)]
+pub(crate) struct World {
+    pub(crate) kinds: Kinds,
     objects: BTreeMap<ObjectKey, Arc<Value>>,
-    index: Index,
+    /// The answer to every `authorizer` check. Without one, each check has an error.
+    pub(crate) authorized: Option<bool>,
 }
 
-impl Offline {
-    pub(crate) fn new(catalog: Catalog, key: Arc<Key>, given: &[Arc<Value>]) -> Self {
-        let objects: BTreeMap<_, _> = given
-            .iter()
-            .map(|object| (ObjectKey::of(object), object.clone()))
-            .collect();
-        let mut index = Index::default();
-        for (object_key, object) in &objects {
-            let kind = TypeRef::of(object);
-            if let Some(trackers) = catalog.tracked.get(&kind) {
-                index.put_parent(Parent::read(object_key.clone(), object, trackers));
-            } else if kind.is_secret() {
-                index.put_watched(Related::read(&key, object));
-            }
-        }
-        Self {
-            catalog,
-            key,
-            objects,
-            index,
-        }
+impl World {
+    /// Replaces an object of the same name. It must have been prepared.
+    pub(crate) fn add(&mut self, object: Value) {
+        self.objects
+            .insert(ObjectKey::of(&object), Arc::new(object));
     }
 
-    pub(crate) fn decide(&self, phase: Phase, lane: Option<&str>, request: &Request) -> Decision {
-        let decision = self
-            .catalog
-            .decide(phase, lane, request, self, &Answers::new());
-        decision.unwrap_or_else(|_| unreachable!("`answer` leaves no look-up open"))
+    pub(crate) fn has(&self, object: &Value) -> bool {
+        self.objects.contains_key(&ObjectKey::of(object))
     }
 
     /// One that was not given exists all the same, with the label that every Namespace has.
@@ -63,12 +48,18 @@ impl Offline {
             .objects
             .range(&first..)
             .take_while(|(key, _)| key.group == first.group && key.kind == first.kind);
-        let namespaced = of_kind
-            .clone()
-            .next()
-            .map_or(source.namespace.is_some(), |(key, _)| {
-                !key.namespace.is_empty()
-            });
+        let looks_namespaced = || {
+            of_kind
+                .clone()
+                .next()
+                .map_or(source.namespace.is_some(), |(key, _)| {
+                    !key.namespace.is_empty()
+                })
+        };
+        let namespaced = self
+            .kinds
+            .is_namespaced(&source.kind)
+            .unwrap_or_else(looks_namespaced);
         let selected = of_kind.filter(|(key, object)| {
             (!namespaced || key.namespace == namespace) && source.selects(object)
         });
@@ -76,6 +67,112 @@ impl Offline {
             namespaced,
             objects: selected.map(|(_, object)| object.clone()).collect(),
         }
+    }
+
+    fn access(&self) -> AccessDecision {
+        let error = self
+            .authorized
+            .is_none()
+            .then(|| "there is no cluster to ask".to_owned());
+        AccessDecision {
+            allowed: self.authorized == Some(true),
+            reason: String::new(),
+            error,
+        }
+    }
+}
+
+pub(crate) struct Offline {
+    catalog: Catalog,
+    key: Arc<Key>,
+    world: World,
+    index: Index,
+}
+
+/// A request that went through both phases.
+pub(crate) struct Admitted {
+    pub(crate) verdict: Verdict,
+    /// The object, if a mutation or a Tracker changed it.
+    pub(crate) mutated: Option<Value>,
+}
+
+impl Offline {
+    pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: World) -> Self {
+        let mut index = Index::default();
+        for (object_key, object) in &world.objects {
+            let kind = TypeRef::of(object);
+            if let Some(trackers) = catalog.tracked.get(&kind) {
+                index.put_parent(Parent::read(object_key.clone(), object, trackers));
+            } else if kind.is_secret() {
+                index.put_watched(Related::read(&key, object));
+            }
+        }
+        Self {
+            catalog,
+            key,
+            world,
+            index,
+        }
+    }
+
+    pub(crate) fn decide(&self, call: Call<'_>) -> Decision {
+        let decision = self.catalog.decide(call, self, &Answers::new());
+        decision.unwrap_or_else(|_| unreachable!("`answer` leaves no look-up open"))
+    }
+
+    /// Mutates, then validates the result, as the API server does.
+    pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
+        let decide = |phase, request: &Request| {
+            self.decide(Call {
+                phase,
+                lane: None,
+                request,
+                now,
+            })
+        };
+        let Decision { verdict, patch } = decide(Phase::Mutate, request);
+        if !verdict.is_allowed() {
+            return Admitted {
+                verdict,
+                mutated: None,
+            };
+        }
+        let mut admitted = request.clone();
+        json_patch::patch(&mut admitted.object, &patch)
+            .unwrap_or_else(|_| unreachable!("the patch is a diff from this object"));
+        let mutated = (!patch.is_empty()).then(|| {
+            let mut object = admitted.object.clone();
+            // They are under a throwaway key, so they would differ on every run and mean nothing.
+            Marks::restore_digests(&request.object, &mut object);
+            object
+        });
+        generate_name(&mut admitted);
+        Admitted {
+            verdict: decide(Phase::Validate, &admitted).verdict,
+            mutated: mutated.filter(|object| *object != request.object),
+        }
+    }
+
+    pub(crate) fn eval(
+        &self,
+        probe: &Probe,
+        request: &Request,
+        params: Option<&Arc<Value>>,
+        now: Timestamp,
+    ) -> Result<Value, String> {
+        probe.eval(
+            &Context::new(request, &Attempt::new(self, &Answers::new()), now),
+            params,
+        )
+    }
+}
+
+/// The API server names an object with `generateName` between the two phases.
+fn generate_name(request: &mut Request) {
+    let prefix = object::text(&request.object["metadata"]["generateName"]);
+    if object::name(&request.object).is_empty() && !prefix.is_empty() {
+        request.name = format!("{prefix}xxxxx");
+        request.object["metadata"]["name"] = request.name.as_str().into();
     }
 }
 
@@ -97,16 +194,21 @@ impl View for Offline {
     }
 
     fn answer(&self, lookup: &Lookup) -> Option<Answer> {
+        let world = &self.world;
         Some(match lookup {
-            Lookup::Namespace(name) => Answer::Namespace(Fact::Found(self.namespace(name))),
+            Lookup::Namespace(name) => Answer::Namespace(Fact::Found(world.namespace(name))),
             Lookup::Params { source, namespace } => {
-                Answer::Params(Fact::Found(self.params(source, namespace)))
+                Answer::Params(Fact::Found(world.params(source, namespace)))
             }
             Lookup::Secret(key) => Answer::Secret(
                 self.index
                     .content(ObjectId::of(key))
                     .unwrap_or(Fact::Absent),
             ),
+            Lookup::Schema(kind) => {
+                Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
+            }
+            Lookup::Access(_) => Answer::Access(world.access()),
         })
     }
 }

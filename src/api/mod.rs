@@ -9,6 +9,7 @@ pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod policy;
 pub(crate) mod review;
+pub(crate) mod schema;
 mod selector;
 mod status;
 pub(crate) mod tracker;

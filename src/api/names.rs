@@ -65,6 +65,17 @@ pub(crate) fn is_cel_identifier(text: &str) -> bool {
         && !RESERVED.contains(&text)
 }
 
+/// A name as part of a URL. Some kinds allow `?` and `#` in names, and kube does not escape them.
+pub(crate) fn path_segment(name: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'-' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    name.bytes().map(escape).collect()
+}
+
 fn is_dns_part(text: &str) -> bool {
     is_word(
         text,

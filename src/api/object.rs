@@ -34,6 +34,14 @@ impl TypeRef {
         }
     }
 
+    pub(crate) fn in_group(group: &str, version: &str, kind: &str) -> Self {
+        let separator = if group.is_empty() { "" } else { "/" };
+        Self {
+            api_version: format!("{group}{separator}{version}"),
+            kind: kind.to_owned(),
+        }
+    }
+
     pub(crate) fn of(object: &Value) -> Self {
         Self::new(text(&object["apiVersion"]), text(&object["kind"]))
     }
@@ -57,6 +65,14 @@ impl TypeRef {
 
     pub(crate) fn is_secret(&self) -> bool {
         self.group().is_empty() && self.kind == "Secret"
+    }
+
+    pub(crate) fn is_namespace(&self) -> bool {
+        self.group().is_empty() && self.kind == "Namespace"
+    }
+
+    pub(crate) fn is_crd(&self) -> bool {
+        self.group() == "apiextensions.k8s.io" && self.kind == "CustomResourceDefinition"
     }
 
     /// Checks what goes into URLs. The error is the field at fault and the cause.

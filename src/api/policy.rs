@@ -3,11 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelSelector, TypeRef, review::Operation};
+use super::{
+    LabelSelector, TypeRef,
+    review::{Operation, Refusal},
+};
 
 pub(crate) const KIND: &str = "AdmissionPolicy";
 
-/// CEL rules for admission: the spec of a ValidatingAdmissionPolicy with its binding inline.
+/// CEL rules for admission: the specs of Kubernetes' two policy kinds in one, with the binding inline.
 // Kubernetes' own policy kinds are read into this too, and the fields that they lack are refused.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -23,6 +26,11 @@ pub(crate) struct PolicySpec {
     /// Expressions that must all be true for the request to pass.
     #[serde(default)]
     pub(crate) validations: Vec<Validation>,
+    /// Changes to the object, made in order and before any validation.
+    #[serde(default)]
+    pub(crate) mutations: Vec<Mutation>,
+    /// Whether the mutations run a second time, to see later ones. The default is `Never`.
+    pub(crate) reinvocation_policy: Option<ReinvocationPolicy>,
     /// Values to add to the request's audit event.
     #[serde(default)]
     pub(crate) audit_annotations: Vec<AuditAnnotation>,
@@ -37,7 +45,7 @@ pub(crate) struct PolicySpec {
     pub(crate) param_ref: Option<ParamRef>,
 }
 
-/// The spec of a ValidatingAdmissionPolicyBinding.
+/// The spec of a ValidatingAdmissionPolicyBinding or MutatingAdmissionPolicyBinding.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct BindingSpec {
@@ -178,14 +186,48 @@ pub(crate) enum Reason {
 }
 
 impl Reason {
-    pub(crate) fn name_and_code(self) -> (&'static str, u16) {
-        match self {
+    pub(crate) fn refusal(self, message: String) -> Refusal {
+        let (reason, code) = match self {
             Self::Unauthorized => ("Unauthorized", 401),
             Self::Forbidden => ("Forbidden", 403),
             Self::RequestEntityTooLarge => ("RequestEntityTooLarge", 413),
             Self::Invalid => ("Invalid", 422),
+        };
+        Refusal {
+            code,
+            reason,
+            message,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Mutation {
+    /// Which of the two other fields is set.
+    pub(crate) patch_type: PatchType,
+    /// CEL for a partial `Object{...}`, which is merged in by the kind's schema.
+    pub(crate) apply_configuration: Option<Expression>,
+    /// CEL for a list of `JSONPatch{op, path, from, value}`.
+    pub(crate) json_patch: Option<Expression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Expression {
+    pub(crate) expression: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum PatchType {
+    ApplyConfiguration,
+    JSONPatch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum ReinvocationPolicy {
+    Never,
+    IfNeeded,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

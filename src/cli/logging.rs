@@ -1,10 +1,20 @@
 //! Logs, on standard error.
 
-use std::io::IsTerminal;
+use std::io::Stderr;
 
 use clap::ValueEnum;
 use tracing::Level;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    filter::Targets,
+    fmt::{
+        Layer,
+        format::{DefaultFields, Format},
+    },
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
+
+use super::terminal::Palette;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum LogLevel {
@@ -23,14 +33,29 @@ pub(super) fn start(level: LogLevel) {
         LogLevel::Debug => Level::DEBUG,
         LogLevel::Trace => Level::TRACE,
     };
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let format = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false);
-    // Libraries stay silent at every level: they log bodies and frames, which hold Secrets.
+    let format = format().with_ansi(Palette::of(&std::io::stderr()).is_coloured);
     tracing_subscriber::registry()
         .with(format)
-        .with(Targets::new().with_target("lanyard", level))
+        .with(only_lanyard(level))
         .init();
+}
+
+/// For a command that ends soon: only what is amiss, and no times.
+pub(super) fn start_plain() {
+    let format = format().with_ansi(false).without_time();
+    tracing_subscriber::registry()
+        .with(format)
+        .with(only_lanyard(Level::WARN))
+        .init();
+}
+
+fn format<S>() -> Layer<S, DefaultFields, Format, fn() -> Stderr> {
+    Layer::new()
+        .with_writer(std::io::stderr as fn() -> Stderr)
+        .with_target(false)
+}
+
+/// Libraries stay silent at every level: they log bodies and frames, which hold Secrets.
+fn only_lanyard(level: Level) -> Targets {
+    Targets::new().with_target("lanyard", level)
 }

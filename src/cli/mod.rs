@@ -1,22 +1,41 @@
 //! The command line: one file per command.
 
+mod audit;
+mod check;
 mod crds;
+mod eval;
+mod inputs;
 mod logging;
+mod report;
 mod serve;
+mod terminal;
+mod test;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 /// The exit code for wrong usage and unreadable input. clap uses it too.
 const UNUSABLE: u8 = 2;
 
-type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+type Error = Box<dyn std::error::Error>;
+type Outcome = Result<ExitCode, Error>;
+
+const EXAMPLES: &str = "Examples:
+  lanyard serve --kubeconfig ~/.kube/dev --register-url https://localhost:8443
+  lanyard check -p policies manifests/
+  lanyard test policies
+
+Exit codes: 0 fine, 1 something is denied or a test fails, 2 wrong usage or unreadable input.";
 
 /// A Kubernetes admission webhook, policy engine and reconcile loop that knows which resources
 /// depend on which Secrets.
 #[derive(Parser)]
-#[command(name = "lanyard", version)]
+#[command(name = "lanyard", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -26,24 +45,54 @@ struct Cli {
 enum Command {
     /// Serve the webhook and, with a cluster, run the reconcile loop
     Serve(Box<serve::Arguments>),
+    /// Judge manifests as the webhook would, with no cluster
+    Check(check::Arguments),
+    /// Judge what a cluster already holds
+    Audit(audit::Arguments),
+    /// Run the tests of policies
+    Test(test::Arguments),
+    /// Evaluate one CEL expression
+    Eval(eval::Arguments),
     /// Print the CustomResourceDefinitions of Tracker and AdmissionPolicy
     #[command(after_help = "Example:\n  lanyard crds | kubectl apply --server-side -f -")]
     Crds,
+    /// Print a completion script for a shell
+    #[command(
+        alias = "completion",
+        after_help = "Example:\n  source <(lanyard completions bash)"
+    )]
+    Completions { shell: Shell },
 }
 
 /// Runs the `lanyard` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    if !matches!(command, Command::Serve(_)) {
+        logging::start_plain();
+    }
+    let outcome = match command {
         Command::Serve(arguments) => serve::run(*arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Audit(arguments) => audit::run(arguments),
+        Command::Test(arguments) => test::run(&arguments),
+        Command::Eval(arguments) => eval::run(&arguments),
         Command::Crds => crds::run(),
+        Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {
-        // A reader such as `head` has seen enough.
-        if error.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
+        // A reader such as `head` has seen enough. That is no news, but neither did the check pass.
+        if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
+            terminal::print_error(error);
         }
-        eprintln!("error: {error}");
         ExitCode::from(UNUSABLE)
     })
+}
+
+fn print_completions(shell: Shell) -> Outcome {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lanyard", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -4,20 +4,18 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     process::ExitCode,
-    sync::Arc,
 };
 
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
-    Outcome,
+    Error, Outcome, inputs,
     logging::{self, LogLevel},
 };
 use crate::{
-    api::names,
     cluster::Connection,
-    runtime::{self, Library, Mode, PublicUrl, Settings, files},
+    runtime::{self, Library, Mode, PublicUrl, Settings},
 };
 
 const DEFAULT_POLICIES: &str = "policies";
@@ -47,7 +45,7 @@ pub(super) struct Arguments {
     kubeconfig: Option<PathBuf>,
     /// Lanyard's own namespace, which holds its key and is exempt from the webhooks
     /// [default: lanyard-system; in a pod, the pod's]
-    #[arg(long, value_name = "NS", value_parser = parse_namespace)]
+    #[arg(long, value_name = "NS", value_parser = inputs::parse_namespace)]
     namespace: Option<String>,
     /// Register both webhook configurations, with this URL for the API server to call
     #[arg(long, value_name = "URL", value_parser = parse_url)]
@@ -80,7 +78,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
 }
 
 impl Arguments {
-    fn into_settings(mut self) -> Result<Settings, Box<dyn std::error::Error>> {
+    fn into_settings(mut self) -> Result<Settings, Error> {
         let connection = Connection::choose(self.kubeconfig);
         let in_pod = matches!(connection, Some(Connection::ServiceAccount));
         let address = |port| {
@@ -107,17 +105,7 @@ impl Arguments {
                     "--register-url and --namespace need a cluster: give --kubeconfig".into(),
                 );
             }
-            None => {
-                let mut objects = Vec::new();
-                for file in files::find(&self.with)? {
-                    objects.extend(
-                        files::read(&file)?
-                            .into_iter()
-                            .map(|document| Arc::new(document.value)),
-                    );
-                }
-                Mode::Standalone(objects)
-            }
+            None => Mode::Standalone(inputs::world(&self.with, &[], inputs::DEFAULT_NAMESPACE)?),
         };
         if self.policies.is_empty() && Path::new(DEFAULT_POLICIES).exists() {
             self.policies.push(DEFAULT_POLICIES.into());
@@ -140,14 +128,6 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
         _ => text.parse(),
     };
     address.map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8443")
-}
-
-pub(super) fn parse_namespace(text: &str) -> Result<String, String> {
-    if names::is_dns_label(text) {
-        Ok(text.to_owned())
-    } else {
-        Err(format!("must be {}", names::DNS_LABEL_RULE))
-    }
 }
 
 fn parse_url(text: &str) -> Result<PublicUrl, &'static str> {

@@ -9,20 +9,16 @@ use std::{
 };
 
 use futures::AsyncBufRead;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ListMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{
     api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams},
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::{
-    Error, Filter, Name, Resource,
-    error::with_causes,
-    resource::{path_segment, version_path},
-};
-use crate::api::{FIELD_MANAGER, TypeRef};
+use super::{Error, Filter, Name, Resource, error::with_causes};
+use crate::api::{FIELD_MANAGER, names::path_segment};
 
 /// Longer than the API server waits for a webhook, so that its answer says which one hung.
 const TIMEOUT: Duration = Duration::from_secs(35);
@@ -50,6 +46,13 @@ impl Connection {
             .map(Self::Kubeconfig)
             .or_else(|| in_pod().then_some(Self::ServiceAccount))
     }
+}
+
+pub(crate) struct Page {
+    /// One that cannot be decoded comes as its name alone, and does not fail the others.
+    pub(crate) objects: Vec<Result<Value, Name>>,
+    pub(crate) next: Option<String>,
+    version: String,
 }
 
 #[derive(Clone)]
@@ -82,20 +85,14 @@ impl Client {
         self.0.default_namespace()
     }
 
-    /// `None` if the cluster does not serve this kind in this version.
-    pub(crate) async fn discover(&self, kind: &TypeRef) -> Result<Option<Resource>, Error> {
-        let request = http::Request::get(version_path(kind)).body(Vec::new());
-        let served: Option<APIResourceList> = self
-            .fetch(request.map_err(kube::core::request::Error::BuildRequest)?)
-            .await?;
-        let mut resources = served.into_iter().flat_map(|list| list.resources);
-        let found =
-            resources.find(|resource| resource.kind == kind.kind && !resource.name.contains('/'));
-        Ok(found.map(|found| Resource {
-            kind: kind.clone(),
-            plural: found.name,
-            namespaced: found.namespaced,
-        }))
+    /// A document that is not an object, such as discovery.
+    pub(super) async fn get_path<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<Option<T>, Error> {
+        let request = http::Request::get(path).body(Vec::new());
+        self.fetch(request.map_err(kube::core::request::Error::BuildRequest)?)
+            .await
     }
 
     pub(crate) async fn get(
@@ -112,40 +109,57 @@ impl Client {
         .await
     }
 
-    /// Lists page by page and returns the resource version to watch from.
-    ///
-    /// An object that cannot be decoded comes as its name alone, and does not fail the others.
+    /// Lists everything, and returns the resource version to watch from.
     pub(crate) async fn list(
         &self,
         resource: &Resource,
         filter: &Filter,
         mut each: impl FnMut(Result<Value, Name>),
     ) -> Result<String, Error> {
+        let mut token = None;
+        loop {
+            let page = self.page(resource, filter, token).await?;
+            page.objects.into_iter().for_each(&mut each);
+            token = page.next;
+            if token.is_none() {
+                return Ok(page.version);
+            }
+        }
+    }
+
+    /// `token` is the `next` of the page before.
+    pub(crate) async fn page(
+        &self,
+        resource: &Resource,
+        filter: &Filter,
+        token: Option<String>,
+    ) -> Result<Page, Error> {
         #[derive(Deserialize)]
-        struct Page<'a> {
+        struct List<'a> {
             metadata: ListMeta,
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let mut params = ListParams {
+        let params = ListParams {
             label_selector: filter.labels.clone(),
             field_selector: filter.fields(),
             limit: Some(PAGE_SIZE),
+            continue_token: token,
             ..ListParams::default()
         };
-        loop {
-            let body = self
-                .send(resource.collection(&filter.namespace).list(&params)?)
-                .await?;
-            let page: Page<'_> = decode(&body)?;
-            for item in page.items.into_iter().flatten() {
-                each(decode_object(resource, item));
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(page.metadata.resource_version.unwrap_or_default());
-            }
-        }
+        let body = self
+            .send(resource.collection(&filter.namespace).list(&params)?)
+            .await?;
+        let List { metadata, items } = decode(&body)?;
+        Ok(Page {
+            objects: items
+                .into_iter()
+                .flatten()
+                .map(|item| decode_object(resource, item))
+                .collect(),
+            next: metadata.continue_.filter(|token| !token.is_empty()),
+            version: metadata.resource_version.unwrap_or_default(),
+        })
     }
 
     /// One JSON event a line.
@@ -232,7 +246,7 @@ impl Client {
         self.write(resource, request).await.map(drop)
     }
 
-    async fn fetch<T: serde::de::DeserializeOwned>(
+    async fn fetch<T: DeserializeOwned>(
         &self,
         request: http::Request<Vec<u8>>,
     ) -> Result<Option<T>, Error> {

@@ -7,10 +7,11 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Error, Filter, Installation, Mirror, Name, Resource};
+use super::{Error, Filter, Installation, Mirror, Name, Resource, access, schemas::Schemas};
 use crate::{
-    admission::{Answer, Answers, Catalog, Decision, Lookup, Phase, View},
-    api::{Fact, review::Request},
+    admission::{Answer, Answers, Call, Catalog, Decision, Lookup, View},
+    api::{Fact, review::UserInfo},
+    cel::AccessDecision,
     policy::{ParamSource, Params},
     tracking::{Content, Index, Key, ObjectId},
 };
@@ -25,6 +26,7 @@ pub(crate) struct Facts {
     pub(crate) catalog: Catalog,
     installation: Arc<Installation>,
     index: SharedIndex,
+    schemas: Arc<Schemas>,
     namespaces: Option<Arc<Mirror>>,
     params: HashMap<Arc<ParamSource>, Arc<Mirror>>,
 }
@@ -34,6 +36,7 @@ impl Facts {
     pub(crate) fn new(installation: Arc<Installation>, index: SharedIndex) -> Self {
         Self {
             catalog: Catalog::default(),
+            schemas: Schemas::new(installation.client.clone()),
             installation,
             index,
             namespaces: None,
@@ -72,27 +75,22 @@ impl Facts {
             catalog,
             installation: self.installation.clone(),
             index: self.index.clone(),
+            schemas: self.schemas.clone(),
             namespaces,
             params,
         }
     }
 
     /// A read that is not done by `deadline` counts as failed.
-    pub(crate) async fn decide(
-        &self,
-        phase: Phase,
-        lane: Option<&str>,
-        request: &Request,
-        deadline: Instant,
-    ) -> Decision {
+    pub(crate) async fn decide(&self, call: Call<'_>, deadline: Instant) -> Decision {
         let mut fetched = Answers::new();
         loop {
-            let lookups = match self.catalog.decide(phase, lane, request, self, &fetched) {
+            let lookups = match self.catalog.decide(call, self, &fetched) {
                 Ok(decision) => return decision,
                 Err(lookups) => lookups,
             };
             let reads = stream::iter(lookups).map(|lookup| async move {
-                let answer = self.fetch(&lookup, deadline).await;
+                let answer = self.fetch(&lookup, &call.request.user_info, deadline).await;
                 (lookup, answer)
             });
             fetched.extend(
@@ -104,8 +102,25 @@ impl Facts {
         }
     }
 
-    async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Answer {
+    async fn fetch(&self, lookup: &Lookup, user: &UserInfo, deadline: Instant) -> Answer {
         match lookup {
+            Lookup::Schema(kind) => Answer::Schema(until(deadline, self.schemas.fetch(kind)).await),
+            Lookup::Access(check) => {
+                let reviewed = timeout_at(
+                    deadline,
+                    access::review(&self.installation.client, user, check),
+                )
+                .await;
+                let failed = |error: Error| AccessDecision {
+                    error: Some(error.to_string()),
+                    ..AccessDecision::default()
+                };
+                Answer::Access(
+                    reviewed
+                        .unwrap_or(Err(Error::TimedOut))
+                        .unwrap_or_else(failed),
+                )
+            }
             Lookup::Namespace(name) => {
                 Answer::Namespace(until(deadline, self.fetch_namespace(name)).await)
             }
@@ -172,6 +187,7 @@ fn param_filter(source: &ParamSource, namespace: &str) -> Filter {
         namespace: namespace.to_owned(),
         name: source.name.clone(),
         labels,
+        any_version: false,
     }
 }
 
@@ -225,7 +241,11 @@ impl View for Facts {
                     objects,
                 })))
             }
-            Lookup::Secret(_) => None,
+            Lookup::Schema(kind) => self
+                .schemas
+                .cached(kind)
+                .map(|schema| Answer::Schema(Fact::Found(schema))),
+            Lookup::Secret(_) | Lookup::Access(_) => None,
         }
     }
 }

@@ -49,6 +49,17 @@ impl Installation {
         })
     }
 
+    /// For a command that only looks: it creates nothing, and its digests mean nothing to others.
+    pub(crate) fn visitor(client: Client) -> Result<Self, Error> {
+        let key = Key::throwaway().map_err(|cause| Error::Unusable(cause.to_owned()))?;
+        Ok(Self {
+            client,
+            namespace: String::new(),
+            user: String::new(),
+            key,
+        })
+    }
+
     /// A live read, digested at once.
     pub(crate) async fn read_secret(&self, key: &ObjectKey) -> Result<Option<Related>, Error> {
         let secret = self

@@ -21,6 +21,7 @@ pub(crate) struct Contents {
     /// `None` while the kind is not installed.
     pub(crate) resource: Option<Arc<Resource>>,
     pub(crate) objects: BTreeMap<Name, Arc<Value>>,
+    health: Health,
     was_complete: bool,
 }
 
@@ -41,6 +42,10 @@ impl Mirror {
             contents,
             _watch: watch,
         }
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        self.contents.read().health.clone()
     }
 
     /// `None` until it has been complete once. After that it serves what it has, as informers do.
@@ -72,6 +77,7 @@ impl Contents {
                 if health == Health::NotInstalled {
                     self.resource = None;
                 }
+                self.health = health;
             }
         }
     }

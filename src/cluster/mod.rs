@@ -1,6 +1,8 @@
 //! Everything that talks to the API server: requests, watches, the key and the registration.
 
+mod access;
 mod client;
+mod discovery;
 mod error;
 mod facts;
 mod installation;
@@ -8,6 +10,7 @@ mod mirror;
 mod record;
 mod registration;
 mod resource;
+mod schemas;
 mod watch;
 
 pub(crate) use client::{Client, Connection};

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Error, Installation, Resource};
 use crate::{
-    admission::{Catalog, Phase, TRACKING_LANE},
+    admission::{Catalog, Lane, Phase, TRACKING_LANE},
     api::{
         FIELD_MANAGER, GROUP, LabelSelector, object,
         policy::{Rule, RuleOperation},
@@ -85,7 +85,7 @@ impl Registration {
             let policies = catalog
                 .lanes(phase)
                 .iter()
-                .map(|lane| builder.webhook(&lane.name, lane.fail_closed, &lane.footprint));
+                .map(|lane| builder.policy_webhook(lane));
             // Last, so that it labels what the policies' mutations leave.
             let webhooks: Vec<_> = policies.chain(builder.tracking_webhook(parents)).collect();
             let wanted = resource.object(json!({"metadata": {"name": NAME}, "webhooks": webhooks}));
@@ -110,6 +110,19 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    fn policy_webhook(&self, lane: &Lane) -> Value {
+        let mut webhook = self.webhook(&lane.name, lane.fail_closed, &lane.footprint);
+        if self.phase == Phase::Mutate {
+            webhook["reinvocationPolicy"] = if lane.may_be_reinvoked() {
+                "IfNeeded"
+            } else {
+                "Never"
+            }
+            .into();
+        }
+        webhook
+    }
+
     fn tracking_webhook(&self, parents: &[Arc<Resource>]) -> Option<Value> {
         if parents.is_empty() {
             return None;

@@ -6,7 +6,7 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use crate::api::TypeRef;
+use crate::api::{TypeRef, names::path_segment};
 
 /// A kind as the API server serves it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Resource {
 
     /// The collection in `namespace`; in all of them if that is empty.
     pub(super) fn collection(&self, namespace: &str) -> kube::core::Request {
-        let base = version_path(&self.kind);
+        let base = version_path(&self.kind.api_version);
         kube::core::Request::new(if self.namespaced && !namespace.is_empty() {
             format!(
                 "{base}/namespaces/{}/{}",
@@ -56,24 +56,13 @@ impl Resource {
     }
 }
 
-pub(super) fn version_path(kind: &TypeRef) -> String {
-    let root = if kind.group().is_empty() {
-        "api"
-    } else {
+pub(super) fn version_path(api_version: &str) -> String {
+    let root = if api_version.contains('/') {
         "apis"
+    } else {
+        "api"
     };
-    format!("/{root}/{}", kind.api_version)
-}
-
-/// kube puts names into URLs as they are, and some kinds allow `?` and `#` in them.
-pub(super) fn path_segment(name: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'-' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    name.bytes().map(escape).collect()
+    format!("/{root}/{api_version}")
 }
 
 /// Which objects of a kind to list or watch. The default is all.
@@ -82,6 +71,8 @@ pub(crate) struct Filter {
     pub(crate) namespace: String,
     pub(crate) name: Option<String>,
     pub(crate) labels: Option<String>,
+    /// For a watch that reads only metadata: another version will do if that one is not served.
+    pub(crate) any_version: bool,
 }
 
 impl Filter {

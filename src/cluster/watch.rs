@@ -155,12 +155,7 @@ impl Follower {
     }
 
     async fn list(&mut self) -> Result<Option<(Arc<Resource>, String)>, Error> {
-        let Some(resource) = self
-            .client
-            .discover(&self.reporter.kind)
-            .await?
-            .map(Arc::new)
-        else {
+        let Some(resource) = self.discover().await?.map(Arc::new) else {
             return Ok(None);
         };
         (self.reporter.receiver)(Event::Discovered(resource.clone()));
@@ -169,6 +164,20 @@ impl Follower {
         let version = self.client.list(&resource, &self.filter, each).await?;
         self.reporter.keep_only(&listed);
         Ok(Some((resource, version)))
+    }
+
+    /// A version that is not served says nothing about whether the objects exist.
+    async fn discover(&mut self) -> Result<Option<Resource>, Error> {
+        let kind = &self.reporter.kind;
+        if let Some(resource) = self.client.discover(kind).await? {
+            return Ok(Some(resource));
+        }
+        match self.client.discover_in_any_version(kind).await? {
+            Some(other) if other.kind != *kind && !self.filter.any_version => Err(Error::Unusable(
+                format!("the cluster serves {}, but not {kind}", other.kind),
+            )),
+            found => Ok(found),
+        }
     }
 
     /// Returns when the watch cannot go on from where it is.

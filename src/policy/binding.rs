@@ -16,11 +16,13 @@ use crate::{
         policy::{BindingSpec, FailurePolicy, MatchResources, PolicySpec, ValidationAction},
         review::Request,
     },
-    cel::{Activation, Budget, EvalError, Program},
+    cel::{Budget, EvalError, Program},
     manifest::{FieldError, FieldPath},
 };
 
 const MATCH_CONDITIONS_BUDGET: u64 = 2_500_000;
+/// For the validations with their messages, for the audit annotations, and for each mutation.
+pub(super) const BUDGET: u64 = 10_000_000;
 
 pub(crate) struct Binding {
     pub(crate) name: String,
@@ -39,7 +41,8 @@ impl Binding {
         let at = FieldPath::of(&["spec"]);
         matching::validate(&spec.match_resources, &at.key("matchResources"))?;
         let actions = spec.validation_actions.clone().unwrap_or_default();
-        check_actions(&actions).map_err(|cause| at.key("validationActions").error(cause))?;
+        check_actions(policy.dialect, &actions)
+            .map_err(|cause| at.key("validationActions").error(cause))?;
         let params = spec
             .param_ref
             .as_ref()
@@ -71,6 +74,19 @@ impl Binding {
         Self::compile(name, &binding, Arc::new(policy))
     }
 
+    pub(crate) fn validates(&self) -> bool {
+        !self.policy.validations.is_empty() || !self.policy.annotations.is_empty()
+    }
+
+    pub(crate) fn mutates(&self) -> bool {
+        !self.policy.mutations.is_empty()
+    }
+
+    /// Whether its mutations may run more than once.
+    pub(crate) fn reinvokes(&self) -> bool {
+        self.policy.reinvokes
+    }
+
     /// Whether its requests must be refused while Lanyard cannot be asked.
     pub(crate) fn validates_fail_closed(&self) -> bool {
         self.fails_on_error()
@@ -92,22 +108,35 @@ impl Binding {
             || !self.resources.namespace_selector.is_empty()
     }
 
-    pub(super) fn fails_on_error(&self) -> bool {
+    pub(crate) fn fails_on_error(&self) -> bool {
         self.policy.on_failure == FailurePolicy::Fail
     }
 
-    /// Calls `evaluate` once for each of the params, if the request matches.
+    pub(super) fn title(&self) -> String {
+        match self.policy.dialect {
+            Dialect::Lanyard => self.policy_title(),
+            _ => format!("{} with binding '{}'", self.policy_title(), self.name),
+        }
+    }
+
+    pub(super) fn policy_title(&self) -> String {
+        format!("{} '{}'", self.policy.dialect.kind(), self.policy.name)
+    }
+
+    /// If the request matches with this `object`, calls `evaluate` with each of the params, and the
+    /// Namespace if the policy reads it.
     pub(super) fn for_each_subject(
         &self,
         context: &Context<'_>,
-        mut evaluate: impl FnMut(&Value, &Value),
+        object: &Value,
+        mut evaluate: impl FnMut(Option<&Arc<Value>>, Option<&Arc<Value>>),
     ) -> Result<(), Misconfigured> {
-        let matches = matching::matches(&self.policy.constraints, Versions::OfObject, context)
+        let matches = |resources, versions| matching::matches(resources, versions, context, object);
+        let applies = matches(&self.policy.constraints, Versions::OfObject)
             .map_err(Misconfigured::Policy)?
             && !is_exempt(context.request)
-            && matching::matches(&self.resources, Versions::Any, context)
-                .map_err(Misconfigured::Binding)?;
-        if !matches {
+            && matches(&self.resources, Versions::Any).map_err(Misconfigured::Binding)?;
+        if !applies {
             return Ok(());
         }
         let namespace = if self.policy.reads_namespace {
@@ -115,13 +144,12 @@ impl Binding {
         } else {
             None
         };
-        let namespace = namespace.as_deref().unwrap_or(&Value::Null);
         match &self.params {
-            None => evaluate(&Value::Null, namespace),
+            None => evaluate(None, namespace.as_ref()),
             Some(params) => params
                 .collect(context)?
                 .iter()
-                .for_each(|params| evaluate(params, namespace)),
+                .for_each(|params| evaluate(Some(params), namespace.as_ref())),
         }
         Ok(())
     }
@@ -136,13 +164,13 @@ impl Binding {
             return Ok(true);
         }
         let inputs = context.inputs(
-            &self.policy,
+            self.policy.reads_request,
             Subject {
                 namespace: &Value::Null,
                 ..subject
             },
         );
-        let activation = Activation::new(&self.policy.env, &inputs);
+        let activation = context.activation(&self.policy.env, &inputs);
         let mut budget = Budget::new(MATCH_CONDITIONS_BUDGET);
         let (mut any_false, mut errors) = (false, Vec::new());
         for condition in &self.policy.conditions {
@@ -171,7 +199,7 @@ pub(super) fn describe_error(
     program: &Program,
     error: &EvalError,
 ) -> String {
-    let cause = context.scrub(subject, error.to_string());
+    let cause = context.describe(subject, error);
     format!(
         "expression '{}' resulted in error: {cause}",
         program.source()
@@ -188,8 +216,14 @@ fn is_exempt(request: &Request) -> bool {
     }
 }
 
-fn check_actions(actions: &[ValidationAction]) -> Result<(), &'static str> {
-    if actions.is_empty() {
+fn check_actions(dialect: Dialect, actions: &[ValidationAction]) -> Result<(), &'static str> {
+    if dialect == Dialect::Mutating {
+        if actions.is_empty() {
+            Ok(())
+        } else {
+            Err("a MutatingAdmissionPolicyBinding has no such field")
+        }
+    } else if actions.is_empty() {
         Err("needs at least one of `Deny`, `Warn` and `Audit`")
     } else if actions.contains(&ValidationAction::Deny) && actions.contains(&ValidationAction::Warn)
     {

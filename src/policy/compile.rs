@@ -1,22 +1,23 @@
-//! From a policy's spec to programs, refusing what kube-apiserver would refuse.
+//! From a policy's spec to programs.
 
-use super::{environment, matching};
+use super::{environment, shape};
 use crate::{
     api::{
-        TypeRef, names,
-        policy::{self, FailurePolicy, MatchResources, NamedExpression, PolicySpec, Reason},
+        TypeRef,
+        policy::{
+            self, FailurePolicy, MatchResources, NamedExpression, PatchType, PolicySpec, Reason,
+            ReinvocationPolicy,
+        },
     },
     cel::{Env, Program, Type},
     manifest::{FieldError, FieldPath},
 };
 
-const MAX_MATCH_CONDITIONS: usize = 64;
-const MAX_AUDIT_ANNOTATIONS: usize = 20;
-
 /// The kind that a policy was written as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Dialect {
     Validating,
+    Mutating,
     Lanyard,
 }
 
@@ -24,6 +25,7 @@ impl Dialect {
     pub(crate) fn kind(self) -> &'static str {
         match self {
             Self::Validating => "ValidatingAdmissionPolicy",
+            Self::Mutating => "MutatingAdmissionPolicy",
             Self::Lanyard => policy::KIND,
         }
     }
@@ -40,6 +42,8 @@ pub(crate) struct Policy {
     pub(super) variable_count: usize,
     pub(super) validations: Vec<Validation>,
     pub(super) annotations: Vec<Annotation>,
+    pub(super) mutations: Vec<Mutation>,
+    pub(super) reinvokes: bool,
     // Building these two inputs costs more than most expressions do.
     pub(super) reads_request: bool,
     pub(super) reads_namespace: bool,
@@ -57,6 +61,11 @@ pub(super) struct Annotation {
     pub(super) value: Program,
 }
 
+pub(super) struct Mutation {
+    pub(super) patch_type: PatchType,
+    pub(super) program: Program,
+}
+
 impl Policy {
     pub(crate) fn compile(
         dialect: Dialect,
@@ -64,8 +73,8 @@ impl Policy {
         spec: &PolicySpec,
     ) -> Result<Self, FieldError> {
         let at = FieldPath::of(&["spec"]);
-        check_shape(dialect, spec, &at)?;
-        let mut env = environment::all_inputs();
+        shape::check(dialect, spec, &at)?;
+        let mut env = environment::of(dialect);
         if spec.param_kind.is_none() {
             env = env.without(environment::PARAMS);
         }
@@ -108,6 +117,9 @@ impl Policy {
                 })
             },
         )?;
+        let mutations = each(&spec.mutations, &at.key("mutations"), |spec, at| {
+            Mutation::compile(&env, spec, at)
+        })?;
         let mut policy = Self {
             dialect,
             name: name.to_owned(),
@@ -119,6 +131,8 @@ impl Policy {
             variable_count: spec.variables.len(),
             validations,
             annotations,
+            mutations,
+            reinvokes: spec.reinvocation_policy == Some(ReinvocationPolicy::IfNeeded),
             reads_request: false,
             reads_namespace: false,
         };
@@ -135,7 +149,8 @@ impl Policy {
                     .into_iter()
                     .chain(&validation.message_expression)
             }))
-            .chain(self.annotations.iter().map(|annotation| &annotation.value));
+            .chain(self.annotations.iter().map(|annotation| &annotation.value))
+            .chain(self.mutations.iter().map(|mutation| &mutation.program));
         programs.any(|program| program.reads(input))
     }
 }
@@ -158,7 +173,14 @@ impl Validation {
         };
         let message_expression = (spec.message_expression.as_deref())
             .filter(|source| !source.is_empty())
-            .map(|source| program(env, source, &[Type::String], &at.key("messageExpression")))
+            .map(|source| {
+                program(
+                    &env.without(environment::AUTHORIZER),
+                    source,
+                    &[Type::String],
+                    &at.key("messageExpression"),
+                )
+            })
             .transpose()?;
         Ok(Self {
             check,
@@ -169,108 +191,38 @@ impl Validation {
     }
 }
 
-/// Everything that can be checked without compiling an expression.
-fn check_shape(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Result<(), FieldError> {
-    if dialect != Dialect::Lanyard {
-        let inline = [
-            ("validationActions", spec.validation_actions.is_some()),
-            ("paramRef", spec.param_ref.is_some()),
-        ];
-        if let Some((field, _)) = inline.iter().find(|(_, is_set)| *is_set) {
-            return Err(at.key(field).error(format!(
-                "a {} has this field in its binding",
-                dialect.kind()
-            )));
-        }
-    }
-    if spec.match_constraints.resource_rules.is_empty() {
-        return Err(at
-            .key("matchConstraints")
-            .key("resourceRules")
-            .error("needs at least one rule"));
-    }
-    matching::validate(&spec.match_constraints, &at.key("matchConstraints"))?;
-    if let Some(kind) = &spec.param_kind {
-        kind.validate()
-            .map_err(|(field, cause)| at.key("paramKind").key(field).error(cause))?;
-    }
-    if spec.validations.is_empty() && spec.audit_annotations.is_empty() {
-        return Err(at
-            .key("validations")
-            .error("the policy would do nothing: it needs at least one"));
-    }
-    for (field, count, limit) in [
-        (
-            "matchConditions",
-            spec.match_conditions.len(),
-            MAX_MATCH_CONDITIONS,
-        ),
-        (
-            "auditAnnotations",
-            spec.audit_annotations.len(),
-            MAX_AUDIT_ANNOTATIONS,
-        ),
-    ] {
-        if count > limit {
+impl Mutation {
+    fn compile(env: &Env, spec: &policy::Mutation, at: &FieldPath) -> Result<Self, FieldError> {
+        let (field, given, other, expected) = match spec.patch_type {
+            PatchType::ApplyConfiguration => (
+                "applyConfiguration",
+                &spec.apply_configuration,
+                &spec.json_patch,
+                Type::mutation_object(),
+            ),
+            PatchType::JSONPatch => (
+                "jsonPatch",
+                &spec.json_patch,
+                &spec.apply_configuration,
+                Type::list(Type::json_patch()),
+            ),
+        };
+        let (Some(given), None) = (given, other) else {
             return Err(at
-                .key(field)
-                .error(format!("may have at most {limit} items")));
-        }
+                .key("patchType")
+                .error(format!("needs `{field}`, and not the other")));
+        };
+        let program = program(
+            env,
+            &given.expression,
+            &[expected],
+            &at.key(field).key("expression"),
+        )?;
+        Ok(Self {
+            patch_type: spec.patch_type,
+            program,
+        })
     }
-    let qualified = (
-        names::is_qualified_name as fn(&str) -> bool,
-        names::QUALIFIED_NAME_RULE,
-    );
-    let identifier = (
-        names::is_cel_identifier as fn(&str) -> bool,
-        "a CEL identifier",
-    );
-    let unprefixed: (fn(&str) -> bool, _) = (
-        |key| !key.is_empty() && names::is_label_value(key),
-        "at most 63 letters, digits, '-', '_' and '.'",
-    );
-    check_names(
-        spec.match_conditions.iter().map(|item| &item.name),
-        &at.key("matchConditions"),
-        "name",
-        qualified,
-    )?;
-    check_names(
-        spec.variables.iter().map(|item| &item.name),
-        &at.key("variables"),
-        "name",
-        identifier,
-    )?;
-    check_names(
-        spec.audit_annotations.iter().map(|item| &item.key),
-        &at.key("auditAnnotations"),
-        "key",
-        unprefixed,
-    )
-}
-
-fn check_names<'a>(
-    names: impl Iterator<Item = &'a String>,
-    list: &FieldPath,
-    field: &str,
-    (is_valid, rule): (fn(&str) -> bool, &str),
-) -> Result<(), FieldError> {
-    let mut seen = std::collections::HashSet::new();
-    for (index, name) in names.enumerate() {
-        if !is_valid(name) {
-            return Err(list
-                .index(index)
-                .key(field)
-                .error(format!("must be {rule}")));
-        }
-        if !seen.insert(name) {
-            return Err(list
-                .index(index)
-                .key(field)
-                .error(format!("an earlier item has the same {field}")));
-        }
-    }
-    Ok(())
 }
 
 fn each<Spec, Compiled>(

@@ -2,12 +2,16 @@
 
 use std::{cell::OnceCell, sync::Arc};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{ParamSource, Params, Policy, scrub};
+use super::{ParamSource, Params, scrub};
 use crate::{
-    api::{Fact, TypeRef, review::Request},
-    cel,
+    api::{Fact, TypeRef, review::Request, schema::Schema},
+    cel::{
+        self, AccessCheck, AccessDecision, Activation, Authorizer, Env, EvalError,
+        ResourceAttributes,
+    },
 };
 
 /// The cluster, as far as policies see it.
@@ -16,11 +20,17 @@ pub(crate) trait Facts {
 
     /// `Absent` if the cluster has no such kind.
     fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params>;
+
+    fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
+
+    /// For the user of the request, unless the check names a service account.
+    fn authorize(&self, check: &AccessCheck) -> AccessDecision;
 }
 
 pub(crate) struct Context<'a> {
     pub(super) request: &'a Request,
     pub(super) facts: &'a dyn Facts,
+    now: Timestamp,
     request_as_json: OnceCell<Value>,
     namespace: OnceCell<Result<Option<Arc<Value>>, String>>,
 }
@@ -31,13 +41,32 @@ pub(super) struct Subject<'a> {
     pub(super) object: &'a Value,
     pub(super) params: &'a Value,
     pub(super) namespace: &'a Value,
+    /// The API server withholds the authorizer from audit annotations.
+    pub(super) may_authorize: bool,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn new(
+        object: &'a Value,
+        params: Option<&'a Arc<Value>>,
+        namespace: Option<&'a Arc<Value>>,
+    ) -> Self {
+        let or_null = |value: Option<&'a Arc<Value>>| value.map_or(&Value::Null, AsRef::as_ref);
+        Self {
+            object,
+            params: or_null(params),
+            namespace: or_null(namespace),
+            may_authorize: true,
+        }
+    }
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(request: &'a Request, facts: &'a dyn Facts) -> Self {
+    pub(crate) fn new(request: &'a Request, facts: &'a dyn Facts, now: Timestamp) -> Self {
         Self {
             request,
             facts,
+            now,
             request_as_json: OnceCell::new(),
             namespace: OnceCell::new(),
         }
@@ -59,38 +88,89 @@ impl<'a> Context<'a> {
     /// In the order in which `environment` declares them.
     pub(super) fn inputs<'b>(
         &'b self,
-        policy: &Policy,
+        reads_request: bool,
         subject: Subject<'b>,
-    ) -> [cel::Value<'b>; 5] {
-        let request = if policy.reads_request {
+    ) -> [cel::Value<'b>; 6] {
+        let request = if reads_request {
             self.request_as_json
                 .get_or_init(|| serde_json::to_value(self.request).unwrap_or_default())
         } else {
             &Value::Null
         };
+        let json = cel::Value::from_json;
+        let authorizer = if subject.may_authorize {
+            cel::Value::Authorizer(self)
+        } else {
+            cel::Value::Null
+        };
         [
-            subject.object,
-            &self.request.old_object,
-            request,
-            subject.params,
-            subject.namespace,
+            json(subject.object),
+            json(&self.request.old_object),
+            json(request),
+            json(subject.params),
+            json(subject.namespace),
+            authorizer,
         ]
-        .map(cel::Value::from_json)
+    }
+
+    /// Variables are evaluated at most once in it.
+    pub(super) fn activation<'b>(&self, env: &Env, inputs: &'b [cel::Value<'b>]) -> Activation<'b> {
+        Activation::new(env, inputs).with_now(self.now)
     }
 
     /// Removes the values of every Secret in sight from text that an expression produced.
     pub(super) fn scrub(&self, subject: Subject<'_>, text: String) -> String {
+        match self.secrets(subject).as_slice() {
+            [] => text,
+            secrets => scrub::scrub(&text, secrets),
+        }
+    }
+
+    /// With a Secret in sight, an error quotes only what the expression itself spells out.
+    pub(super) fn describe(&self, subject: Subject<'_>, error: &EvalError) -> String {
+        if self.secrets(subject).is_empty() {
+            error.to_string()
+        } else {
+            error.redacted().to_owned()
+        }
+    }
+
+    fn secrets<'b>(&'b self, subject: Subject<'b>) -> Vec<&'b Value> {
         let mut secrets = Vec::new();
         if self.request.is_about_secret() {
-            secrets.extend([subject.object, &self.request.old_object]);
+            secrets.extend([
+                subject.object,
+                &self.request.object,
+                &self.request.old_object,
+            ]);
         }
         if TypeRef::of(subject.params).is_secret() {
             secrets.push(subject.params);
         }
-        if secrets.is_empty() {
-            text
-        } else {
-            scrub::scrub(&text, &secrets)
+        secrets
+    }
+}
+
+impl Authorizer for Context<'_> {
+    fn authorize(&self, check: &AccessCheck) -> AccessDecision {
+        self.facts.authorize(check)
+    }
+
+    fn request_resource(&self) -> ResourceAttributes {
+        let Request {
+            resource,
+            sub_resource,
+            namespace,
+            name,
+            ..
+        } = self.request;
+        ResourceAttributes {
+            group: resource.group.clone(),
+            resource: resource.resource.clone(),
+            subresource: sub_resource.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+            ..ResourceAttributes::default()
         }
     }
 }

@@ -1,20 +1,27 @@
 //! The names that a policy's expressions may use, with kube-apiserver's types.
 
+use super::Dialect;
 use crate::cel::{Env, Type};
 
 pub(super) const REQUEST: &str = "request";
 pub(super) const PARAMS: &str = "params";
 pub(super) const NAMESPACE: &str = "namespaceObject";
+pub(super) const AUTHORIZER: &str = "authorizer";
 
 /// Inputs are positional: `Context::inputs` gives their values in this order.
-pub(super) fn all_inputs() -> Env {
+pub(super) fn of(dialect: Dialect) -> Env {
     let mut env = Env::new();
     env.declare("object", Type::Dyn);
     env.declare("oldObject", Type::Dyn);
     env.declare(REQUEST, request());
     env.declare(PARAMS, Type::Dyn);
     env.declare(NAMESPACE, namespace());
-    env
+    env.declare(AUTHORIZER, Type::authorizer());
+    match dialect {
+        Dialect::Validating => env,
+        Dialect::Mutating => env.with_mutation_types(),
+        Dialect::Lanyard => env.with_mutation_types().with_secret_functions(),
+    }
 }
 
 fn request() -> Type {

@@ -11,6 +11,7 @@ use super::matching::{ANY, lists, split_resource};
 use crate::api::{
     LabelSelector,
     policy::{MatchResources, Rule, RuleOperation, Scope},
+    review::Operation,
 };
 
 #[derive(Clone, Default)]
@@ -43,6 +44,38 @@ impl Footprint {
             object_selector: policy.object_selector.and(&binding.object_selector),
             condition: (!terms.is_empty()).then(|| terms.join(" && ")),
         }
+    }
+
+    /// Drops the requests that have no object to mutate.
+    pub(crate) fn without_deletes(mut self) -> Self {
+        use RuleOperation::{Connect, Create, Update};
+        let narrow = |mut rule: Rule| {
+            let covered = |wanted: &RuleOperation| {
+                rule.operations
+                    .iter()
+                    .any(|given| [*wanted, RuleOperation::All].contains(given))
+            };
+            rule.operations = [Create, Update, Connect]
+                .into_iter()
+                .filter(covered)
+                .collect();
+            (!rule.operations.is_empty()).then_some(rule)
+        };
+        self.rules = self.rules.into_iter().filter_map(narrow).collect();
+        self
+    }
+
+    pub(crate) fn touches_group(&self, group: &str) -> bool {
+        self.rules.iter().any(|rule| lists(&rule.api_groups, group))
+    }
+
+    /// Whether it covers creating objects of this resource.
+    pub(crate) fn covers_creating(&self, group: &str, version: &str, plural: &str) -> bool {
+        self.rules.iter().any(|rule| {
+let names_it = |pattern: &String| matches!(split_resource(pattern), (main, "" | ANY) if main == ANY || main == plural);
+rule.resources.iter().any(names_it) && lists(&rule.api_groups, group) && lists(&rule.api_versions, version)
+&& rule.operations.iter().any(|operation| operation.covers(Operation::Create))
+})
     }
 
     /// Whether the two would need one resource in different versions. A webhook gets only one.

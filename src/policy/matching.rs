@@ -69,6 +69,7 @@ pub(super) fn matches(
     resources: &MatchResources,
     versions: Versions,
     context: &Context<'_>,
+    object: &Value,
 ) -> Result<bool, String> {
     let request = context.request;
     let matches = |rule, versions| rule_matches(rule, resources.match_policy, versions, request);
@@ -88,16 +89,17 @@ pub(super) fn matches(
     let selects = |object: &Value| {
         object["metadata"].is_object() && resources.object_selector.matches(object)
     };
-    if !resources.object_selector.is_empty()
-        && !selects(&request.object)
-        && !selects(&request.old_object)
-    {
+    if !resources.object_selector.is_empty() && !selects(object) && !selects(&request.old_object) {
         return Ok(false);
     }
-    namespace_matches(resources, context)
+    namespace_matches(resources, context, object)
 }
 
-fn namespace_matches(resources: &MatchResources, context: &Context<'_>) -> Result<bool, String> {
+fn namespace_matches(
+    resources: &MatchResources,
+    context: &Context<'_>,
+    object: &Value,
+) -> Result<bool, String> {
     let (request, selector) = (context.request, &resources.namespace_selector);
     if selector.is_empty() {
         return Ok(true);
@@ -107,7 +109,7 @@ fn namespace_matches(resources: &MatchResources, context: &Context<'_>) -> Resul
         let is_written = request.sub_resource.is_empty()
             && matches!(request.operation, Operation::Create | Operation::Update);
         return Ok(selector.matches(if is_written {
-            &request.object
+            object
         } else {
             &request.old_object
         }));

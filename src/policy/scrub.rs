@@ -36,6 +36,25 @@ pub(super) fn scrub(text: &str, secrets: &[&Value]) -> String {
     cover.apply(text)
 }
 
+/// Makes a Secret fit to show: it keeps its keys, and no copy of its values.
+pub(crate) fn redact(object: &mut Value) {
+    for field in ["data", "stringData"] {
+        match object.get_mut(field) {
+            Some(Value::Object(values)) => values
+                .values_mut()
+                .for_each(|value| *value = REDACTED.into()),
+            Some(other) => *other = REDACTED.into(),
+            None => {}
+        }
+    }
+    if let Some(applied) = object
+        .pointer_mut("/metadata/annotations")
+        .and_then(|all| all.get_mut(object::LAST_APPLIED))
+    {
+        *applied = REDACTED.into();
+    }
+}
+
 /// Which bytes of a text are to be hidden.
 struct Cover {
     folded: Vec<u8>,

@@ -3,18 +3,16 @@
 use serde_json::json;
 
 use super::{
-    Binding, Context, Dialect, Verdict,
-    binding::{OUT_OF_BUDGET, describe_error},
+    Binding, Context, Effect, Verdict,
+    binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     context::Subject,
     verdict::Misconfigured,
 };
 use crate::{
     api::policy::{Reason, ValidationAction},
-    cel::{Activation, Budget, EvalError},
+    cel::{Budget, EvalError},
 };
 
-/// For the validations and their messages together, and again for the audit annotations.
-const BUDGET: u64 = 10_000_000;
 const EXPRESSION_LIMIT: u64 = 1_000_000;
 const MAX_MESSAGE: usize = 5 * 1024;
 const MAX_ANNOTATION: usize = 10 * 1024;
@@ -36,24 +34,21 @@ struct Findings<'a> {
 
 impl Binding {
     pub(crate) fn validate(&self, context: &Context<'_>, verdict: &mut Verdict) {
-        let evaluated = self.for_each_subject(context, |params, namespace| {
-            let subject = Subject {
-                object: &context.request.object,
-                params,
-                namespace,
-            };
-            let findings = Run {
-                binding: self,
-                context,
-                subject,
-            }
-            .findings()
-            .unwrap_or_else(|error| Findings {
-                failures: Vec::from_iter(self.error_as_failure(0, error)),
-                ..Findings::default()
+        let evaluated =
+            self.for_each_subject(context, &context.request.object, |params, namespace| {
+                let subject = Subject::new(&context.request.object, params, namespace);
+                let findings = Run {
+                    binding: self,
+                    context,
+                    subject,
+                }
+                .findings()
+                .unwrap_or_else(|error| Findings {
+                    failures: Vec::from_iter(self.error_as_failure(0, error)),
+                    ..Findings::default()
+                });
+                self.report(findings, verdict);
             });
-            self.report(findings, verdict);
-        });
         // Under `Fail`, these deny whatever the validation actions are.
         let message = match evaluated {
             Err(Misconfigured::Policy(cause)) if self.fails_on_error() => {
@@ -70,7 +65,7 @@ impl Binding {
             }
             _ => return,
         };
-        verdict.deny(Reason::Invalid, message);
+        verdict.deny(&self.policy.name, Reason::Invalid.refusal(message));
     }
 
     fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
@@ -82,35 +77,35 @@ impl Binding {
     }
 
     fn report(&self, findings: Findings<'_>, verdict: &mut Verdict) {
+        let source = &self.policy.name;
+        let denial = |reason: Reason, cause: &str| {
+            reason.refusal(format!("{} denied request: {cause}", self.title()))
+        };
         for Failure {
             index,
             message,
             reason,
         } in findings.failures
         {
+            let notice = || format!("Validation failed for {}: {message}", self.title());
             for action in &self.actions {
                 match action {
-                    ValidationAction::Deny => verdict.deny(
-                        reason,
-                        format!("{} denied request: {message}", self.title()),
-                    ),
-                    ValidationAction::Warn => {
-                        verdict.warn(format!("Validation failed for {}: {message}", self.title()));
-                    }
+                    ValidationAction::Deny => verdict.deny(source, denial(reason, &message)),
+                    ValidationAction::Warn => verdict.add(source, Effect::Warn, notice()),
                     ValidationAction::Audit => {
                         let first = verdict
                             .audit_annotations
                             .entry(FAILURE_ANNOTATION.to_owned());
                         first.or_insert_with(|| self.failure_annotation(index, &message));
+                        if self.actions.len() == 1 {
+                            verdict.add(source, Effect::Audit, notice());
+                        }
                     }
                 }
             }
         }
         for error in findings.annotation_errors {
-            verdict.deny(
-                Reason::Invalid,
-                format!("{} denied request: {error}", self.title()),
-            );
+            verdict.deny(source, denial(Reason::Invalid, &error));
         }
         for (key, value) in findings.annotations {
             let values = verdict
@@ -135,17 +130,6 @@ impl Binding {
         });
         json!([failure]).to_string()
     }
-
-    fn policy_title(&self) -> String {
-        format!("{} '{}'", self.policy.dialect.kind(), self.policy.name)
-    }
-
-    fn title(&self) -> String {
-        match self.policy.dialect {
-            Dialect::Lanyard => self.policy_title(),
-            Dialect::Validating => format!("{} with binding '{}'", self.policy_title(), self.name),
-        }
-    }
 }
 
 /// One evaluation of a binding, with one of its params.
@@ -168,8 +152,8 @@ impl<'a> Run<'a> {
 
     fn failures(&self) -> Result<Vec<Failure>, String> {
         let policy = &*self.binding.policy;
-        let inputs = self.context.inputs(policy, self.subject);
-        let activation = Activation::new(&policy.env, &inputs);
+        let inputs = self.context.inputs(policy.reads_request, self.subject);
+        let activation = self.context.activation(&policy.env, &inputs);
         let mut budget = Budget::new(BUDGET);
         // Each is false, or has an error.
         let mut failed: Vec<(usize, Option<EvalError>)> = Vec::new();
@@ -240,8 +224,8 @@ impl<'a> Run<'a> {
         if failed.is_empty() && !run_all {
             return Some(messages);
         }
-        let inputs = self.context.inputs(policy, self.subject);
-        let activation = Activation::new(&policy.env, &inputs);
+        let inputs = self.context.inputs(policy.reads_request, self.subject);
+        let activation = self.context.activation(&policy.env, &inputs);
         for (index, program) in programs() {
             let is_needed = failed.iter().any(|(failed, _)| *failed == index);
             if !is_needed && !run_all {
@@ -266,8 +250,14 @@ impl<'a> Run<'a> {
         if policy.annotations.is_empty() {
             return Ok(());
         }
-        let inputs = self.context.inputs(policy, self.subject);
-        let activation = Activation::new(&policy.env, &inputs);
+        let inputs = self.context.inputs(
+            policy.reads_request,
+            Subject {
+                may_authorize: false,
+                ..self.subject
+            },
+        );
+        let activation = self.context.activation(&policy.env, &inputs);
         let mut budget = Budget::new(BUDGET);
         for annotation in &policy.annotations {
             match annotation.value.eval(&activation, &mut budget) {

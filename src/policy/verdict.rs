@@ -1,32 +1,87 @@
-//! What the policies had to say about one request.
+//! What the policies and Trackers had to say about one request.
 
 use std::collections::BTreeMap;
 
-use crate::api::{policy::Reason, review::Refusal};
+use crate::api::review::Refusal;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Verdict {
-    /// In the order found. A client is told the first, as by the API server.
-    pub(crate) denials: Vec<Refusal>,
-    pub(crate) warnings: Vec<String>,
+    /// In the order found.
+    pub(crate) findings: Vec<Finding>,
     /// Under the keys that the API server gives them in its audit log.
     pub(crate) audit_annotations: BTreeMap<String, String>,
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Finding {
+    /// The name of the policy or Tracker.
+    pub(crate) source: String,
+    pub(crate) effect: Effect,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Deny {
+        code: u16,
+        reason: &'static str,
+    },
+    Warn,
+    /// Only the audit log hears of it.
+    Audit,
+}
+
 impl Verdict {
-    pub(super) fn deny(&mut self, reason: Reason, message: String) {
-        let (reason, code) = reason.name_and_code();
-        self.denials.push(Refusal {
+    pub(crate) fn is_allowed(&self) -> bool {
+        !self
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.effect, Effect::Deny { .. }))
+    }
+
+    /// The first denial, which is the one that the API server tells a client.
+    pub(crate) fn refusal(&self) -> Option<Refusal> {
+        self.findings
+            .iter()
+            .find_map(|finding| match finding.effect {
+                Effect::Deny { code, reason } => Some(Refusal {
+                    code,
+                    reason,
+                    message: finding.message.clone(),
+                }),
+                _ => None,
+            })
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &str> {
+        let warnings = self
+            .findings
+            .iter()
+            .filter(|finding| finding.effect == Effect::Warn);
+        warnings.map(|finding| finding.message.as_str())
+    }
+
+    pub(crate) fn add(&mut self, source: &str, effect: Effect, message: String) {
+        let finding = Finding {
+            source: source.to_owned(),
+            effect,
+            message,
+        };
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub(super) fn deny(
+        &mut self,
+        source: &str,
+        Refusal {
             code,
             reason,
             message,
-        });
-    }
-
-    pub(crate) fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+        }: Refusal,
+    ) {
+        self.add(source, Effect::Deny { code, reason }, message);
     }
 }
 

@@ -124,13 +124,13 @@ impl ParentWatches {
             changed: self.changed.clone(),
         };
         let client = self.shared.installation.client.clone();
-        let watch = Watch::spawn(
-            client,
-            kind.clone(),
-            Filter::default(),
-            known,
-            move |event| receiver.receive(event),
-        );
+        let filter = Filter {
+            any_version: trackers.is_empty(),
+            ..Filter::default()
+        };
+        let watch = Watch::spawn(client, kind.clone(), filter, known, move |event| {
+            receiver.receive(event);
+        });
         Running {
             trackers: trackers.to_vec(),
             state,

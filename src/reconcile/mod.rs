@@ -51,14 +51,14 @@ impl Loop {
         })
     }
 
-    /// Watches the tracked Secrets and works the queue until dropped. `synced` turns true once they
-    /// are all known; before that, every one of them would cost a read.
-    pub(crate) async fn run(self: Arc<Self>, synced: watch::Sender<bool>) {
+    /// Watches the tracked Secrets, reporting to `health`, and works the queue until dropped. The work
+    /// waits until they are all known; before that, every one of them would cost a read.
+    pub(crate) async fn run(self: Arc<Self>, health: watch::Sender<Health>) {
         let filter = Filter {
             labels: Some(format!("{}=true", labels::TRACKED_LABEL)),
             ..Filter::default()
         };
-        let (this, mut is_synced) = (self.clone(), synced.subscribe());
+        let (this, mut changes) = (self.clone(), health.subscribe());
         let receiver = move |event| match event {
             Event::Applied(secret) => {
                 let secret = Related::read(&this.installation.key, &secret);
@@ -69,8 +69,8 @@ impl Loop {
                     index.remove_watched(ObjectId::new("", "Secret", &name.namespace, &name.name))
                 });
             }
-            Event::Health(Health::Synced) => _ = synced.send_replace(true),
-            Event::Health(_) | Event::Discovered(_) => {}
+            Event::Health(now) => _ = health.send_replace(now),
+            Event::Discovered(_) => {}
         };
         let client = self.installation.client.clone();
         let _watch = Watch::spawn(
@@ -80,7 +80,7 @@ impl Loop {
             HashSet::new(),
             receiver,
         );
-        if is_synced.wait_for(|synced| *synced).await.is_ok() {
+        if changes.wait_for(Health::is_complete).await.is_ok() {
             worker::work(&self).await;
         }
     }

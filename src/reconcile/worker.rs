@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Loop;
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
 };
 
 const WORKERS: usize = 8;
+const READS_PER_WORKER: usize = 4;
 
 enum Outcome {
     Done,
@@ -53,14 +54,21 @@ impl Loop {
     }
 
     async fn reconcile_parent(&self, id: ObjectId) -> Result<Outcome, Failure> {
-        let Some(parent) = self.index.read().parent(id).cloned() else {
+        let latest = || self.index.read().parent(id).cloned();
+        let Some(mut parent) = latest() else {
             return Ok(Outcome::Done);
         };
-        let failed = |error| Failure(parent.key.clone(), error);
         let mut plan = self.plan_parent(&parent, &HashMap::new());
-        if !plan.wakes.is_empty() {
-            // The stored revision may come from a read that is newer than the watch.
-            plan = self.plan_parent(&parent, &self.read_live(&parent).await.map_err(failed)?);
+        if self.needs_confirming(&parent, &plan) {
+            let live = self
+                .read_live(&parent)
+                .await
+                .map_err(|error| Failure(parent.key.clone(), error))?;
+            plan = self.plan_parent(&parent, &live);
+            // A busy parent has moved on during the reads, and would never be patched in time.
+            parent = latest()
+                .filter(|now| now.uses == parent.uses && now.marks == parent.marks)
+                .unwrap_or(parent);
         }
         let resource = self
             .resources
@@ -89,6 +97,17 @@ impl Loop {
         Ok(Outcome::Done)
     }
 
+    /// A stored revision may come from a read that is newer than the watch, and a Secret that was
+    /// absent at the last look may have come since, unlabelled.
+    fn needs_confirming(&self, parent: &Parent, plan: &Plan) -> bool {
+        let index = self.index.read();
+        !plan.wakes.is_empty()
+            || plan.records
+                && parent
+                    .asks()
+                    .any(|ask| index.content(ask.id) == Some(Fact::Absent))
+    }
+
     /// While a Secret is still unread, its own reconcile will bring the parent back.
     fn plan_parent(&self, parent: &Parent, live: &HashMap<ObjectId, Fact<Arc<Content>>>) -> Plan {
         let index = self.index.read();
@@ -107,15 +126,15 @@ impl Loop {
         &self,
         parent: &Parent,
     ) -> Result<HashMap<ObjectId, Fact<Arc<Content>>>, Error> {
-        let mut live = HashMap::new();
-        for ask in parent.asks() {
-            let secret = self.installation.read_secret(&ask.key).await?;
-            live.insert(
-                ask.id,
+        let asks: Vec<_> = parent.asks().map(|ask| (ask.id, ask.key.clone())).collect();
+        let reads = stream::iter(asks).map(|(id, key)| async move {
+            let secret = self.installation.read_secret(&key).await?;
+            Ok((
+                id,
                 secret.map_or(Fact::Absent, |secret| Fact::Found(secret.content)),
-            );
-        }
-        Ok(live)
+            ))
+        });
+        reads.buffer_unordered(READS_PER_WORKER).try_collect().await
     }
 
     async fn reconcile_secret(&self, id: ObjectId) -> Result<Outcome, Failure> {

@@ -1,5 +1,6 @@
 //! Wiring: from settings to running servers, a supervisor and a loop, and their shutdown.
 
+mod audit;
 mod error;
 pub(crate) mod files;
 mod library;
@@ -9,14 +10,17 @@ mod supervisor;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::supervisor::Supervisor;
-pub(crate) use self::{error::Error, library::Library};
+pub(crate) use self::{
+    audit::{Audit, Step},
+    error::Error,
+    library::Library,
+};
 use crate::{
-    admission::{Catalog, Definitions, Offline},
+    admission::{Catalog, Definitions, Offline, World},
     cluster::{Client, Connection, Endpoint},
     tracking::Key,
     webhook::{Admin, Certificate, Decider, Listener, Reviews},
@@ -34,8 +38,7 @@ pub(crate) struct Settings {
 }
 
 pub(crate) enum Mode {
-    /// With the objects that count as existing.
-    Standalone(Vec<Arc<Value>>),
+    Standalone(World),
     Cluster {
         connection: Connection,
         namespace: Option<String>,
@@ -123,7 +126,7 @@ async fn run(
     frontend: Frontend,
 ) -> Result<(), Error> {
     let (connection, namespace, register_at) = match mode {
-        Mode::Standalone(objects) => return run_standalone(&objects, from_files, &frontend).await,
+        Mode::Standalone(world) => return run_standalone(&world, from_files, &frontend).await,
         Mode::Cluster {
             connection,
             namespace,
@@ -149,12 +152,12 @@ async fn run(
 }
 
 async fn run_standalone(
-    objects: &[Arc<Value>],
+    world: &World,
     mut from_files: watch::Receiver<Definitions>,
     frontend: &Frontend,
 ) -> Result<(), Error> {
     tracing::info!("no cluster: serving standalone");
-    let key = Arc::new(Key::new(&Key::random_material().map_err(Error::System)?));
+    let key = Arc::new(Key::throwaway().map_err(Error::System)?);
     loop {
         let catalog = Catalog::new(from_files.borrow_and_update().clone());
         log_catalog(&catalog);
@@ -163,7 +166,7 @@ async fn run_standalone(
             .decide_with(Decider::Standalone(Box::new(Offline::new(
                 catalog,
                 key.clone(),
-                objects,
+                world.clone(),
             ))));
         frontend.admin.set_ready();
         if from_files.changed().await.is_err() {

@@ -12,13 +12,23 @@ use super::status::{Readiness, Report};
 use crate::{
     admission::{Definition, Definitions},
     api::{self, TypeRef, object},
-    cluster::{Client, Filter, Mirror},
+    cluster::{Client, Filter, Health, Mirror, Resource},
     policy::Dialect,
     tracking::Tracker,
 };
 
+pub(super) fn kinds() -> [TypeRef; 2] {
+    [api::tracker::KIND, api::policy::KIND].map(|kind| TypeRef::new(api::API_VERSION, kind))
+}
+
 pub(super) struct Stored {
     mirrors: [Mirror; 2],
+    merger: Merger,
+}
+
+/// Compiles each generation once, and remembers the last that was valid.
+#[derive(Default)]
+pub(super) struct Merger {
     /// By uid, so that a re-created object inherits nothing.
     compiled: BTreeMap<String, Compiled>,
 }
@@ -43,17 +53,18 @@ impl Stored {
     pub(super) fn watch(client: &Client, changed: &Arc<Notify>) -> Self {
         let mirror = |kind| {
             let changed = changed.clone();
-            Mirror::spawn(
-                client,
-                TypeRef::new(api::API_VERSION, kind),
-                Filter::default(),
-                move || changed.notify_one(),
-            )
+            Mirror::spawn(client, kind, Filter::default(), move || {
+                changed.notify_one();
+            })
         };
         Self {
-            mirrors: [api::tracker::KIND, api::policy::KIND].map(mirror),
-            compiled: BTreeMap::new(),
+            mirrors: kinds().map(mirror),
+            merger: Merger::default(),
         }
+    }
+
+    pub(super) fn health(&self) -> [Health; 2] {
+        self.mirrors.each_ref().map(Mirror::health)
     }
 
     /// `None` until both kinds have been listed, or found not to be installed.
@@ -71,6 +82,16 @@ impl Stored {
                     .map(|object| (resource.clone(), object.clone())),
             );
         }
+        Some(self.merger.merge(objects, from_files))
+    }
+}
+
+impl Merger {
+    pub(super) fn merge(
+        &mut self,
+        mut objects: Vec<(Arc<Resource>, Arc<Value>)>,
+        from_files: &Definitions,
+    ) -> Merged {
         // Where two conflict, a newcomer must not displace the one that is running.
         objects.sort_by_cached_key(|(_, object)| {
             object::text(&object["metadata"]["creationTimestamp"]).to_owned()
@@ -93,7 +114,7 @@ impl Stored {
             });
             self.compiled.insert(uid, compiled);
         }
-        Some(merged)
+        merged
     }
 }
 

@@ -26,6 +26,7 @@ use crate::{
 
 /// How soon a pass follows one that left something undone.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const FIRST_SYNC: &str = "waiting for the first sync";
 
 pub(super) struct Supervisor {
     installation: Arc<Installation>,
@@ -70,7 +71,7 @@ impl Supervisor {
             }
         };
         tracing::info!(user = installation.user, namespace, "connected");
-        frontend.admin.set_not_ready("waiting for the first sync");
+        frontend.admin.set_not_ready(FIRST_SYNC);
         let (changed, index) = (Arc::<Notify>::default(), SharedIndex::default());
         let reconciler = Loop::new(
             installation.clone(),
@@ -94,25 +95,23 @@ impl Supervisor {
     }
 
     pub(super) async fn run(mut self, mut from_files: watch::Receiver<Definitions>) {
-        let (synced, mut secrets_synced) = watch::channel(false);
+        let (health, mut secrets) = watch::channel(Health::Starting);
         // Until every Tracker is known, the loop would take their labels for leftovers.
         while self.facts.is_none() {
             self.changed.notified().await;
             let definitions = from_files.borrow_and_update().clone();
-            self.pass(&definitions, false).await;
+            self.pass(&definitions, &Health::Starting).await;
         }
-        let reconciling = self.reconciler.clone().run(synced);
+        let reconciling = self.reconciler.clone().run(health);
         let supervising = async {
             loop {
-                let (definitions, secrets_are_synced) = (
-                    from_files.borrow_and_update().clone(),
-                    *secrets_synced.borrow_and_update(),
-                );
-                let is_unfinished = self.pass(&definitions, secrets_are_synced).await;
+                let definitions = from_files.borrow_and_update().clone();
+                let health = secrets.borrow_and_update().clone();
+                let is_unfinished = self.pass(&definitions, &health).await;
                 tokio::select! {
                     () = self.changed.notified() => {}
                     Ok(()) = from_files.changed() => {}
-                    Ok(()) = secrets_synced.changed() => {}
+                    Ok(()) = secrets.changed() => {}
                     () = sleep(RETRY_INTERVAL), if is_unfinished => {}
                 }
             }
@@ -124,13 +123,14 @@ impl Supervisor {
     }
 
     /// Returns whether something is left that no event will announce.
-    async fn pass(&mut self, from_files: &Definitions, secrets_are_synced: bool) -> bool {
+    async fn pass(&mut self, from_files: &Definitions, secrets: &Health) -> bool {
         let Some(Merged {
             definitions,
             unusable,
             reports,
         }) = self.stored.merge_with(from_files)
         else {
+            self.update_readiness(self.stored.health().iter().find_map(obstacle));
             return false;
         };
         let facts = self.put_in_force(definitions);
@@ -152,17 +152,15 @@ impl Supervisor {
             let registered =
                 registered.map_err(|cause| format!("cannot register the webhooks: {cause}"));
             let is_listing = |kind| self.parents.state(kind).health == Health::Starting;
-            // Readiness is not taken back: stale caches answer reviews better than no webhook does.
-            self.was_ready |=
-                registered.is_ok() && secrets_are_synced && !catalog.tracked.keys().any(is_listing);
-            match &registered {
-                _ if self.was_ready => self.frontend.admin.set_ready(),
-                Err(failure) => self.frontend.admin.set_not_ready(failure),
-                Ok(()) => {}
-            }
+            let listing = catalog
+                .tracked
+                .keys()
+                .any(is_listing)
+                .then(|| FIRST_SYNC.to_owned());
+            self.update_readiness(registered.clone().err().or(obstacle(secrets)).or(listing));
             for report in reports
                 .into_iter()
-                .filter_map(|report| self.complete(report, &registered))
+                .filter_map(|report| self.complete(report, secrets, &registered))
             {
                 if let Err(cause) = report.publish(&self.installation.client).await {
                     failures.insert(format!("cannot write a status: {cause}"));
@@ -175,6 +173,18 @@ impl Supervisor {
         }
         self.failures = failures;
         !self.failures.is_empty() || !leftovers.is_empty()
+    }
+
+    /// Readiness is not taken back: stale caches answer reviews better than no webhook does.
+    fn update_readiness(&mut self, obstacle: Option<String>) {
+        match obstacle {
+            _ if self.was_ready => {}
+            Some(obstacle) => self.frontend.admin.set_not_ready(&obstacle),
+            None => {
+                self.was_ready = true;
+                self.frontend.admin.set_ready();
+            }
+        }
     }
 
     fn put_in_force(&mut self, definitions: Definitions) -> Arc<Facts> {
@@ -237,12 +247,22 @@ impl Supervisor {
     }
 
     /// Adds what only the running system knows. `None` if that is not known yet.
-    fn complete(&self, mut report: Report, registered: &Result<(), String>) -> Option<Report> {
+    fn complete(
+        &self,
+        mut report: Report,
+        secrets: &Health,
+        registered: &Result<(), String>,
+    ) -> Option<Report> {
         if report.readiness != Readiness::Ready {
             return Some(report);
         }
         if let Some(parent) = report.tracker.as_ref().map(|tracker| &tracker.parent) {
-            report.readiness = match self.parents.state(parent).health {
+            let parents = self.parents.state(parent).health;
+            report.readiness = match if parents == Health::Synced {
+                secrets
+            } else {
+                &parents
+            } {
                 Health::Starting => return None,
                 Health::Synced => Readiness::Ready,
                 Health::NotInstalled => Readiness::not_ready(
@@ -256,5 +276,13 @@ impl Supervisor {
             report.readiness = Readiness::not_ready("RegistrationFailed", failure);
         }
         Some(report)
+    }
+}
+
+fn obstacle(watch: &Health) -> Option<String> {
+    match watch {
+        Health::Starting => Some(FIRST_SYNC.to_owned()),
+        Health::Failed(cause) => Some(format!("{FIRST_SYNC}: {cause}")),
+        Health::Synced | Health::NotInstalled => None,
     }
 }

@@ -59,6 +59,11 @@ impl Key {
         key
     }
 
+    /// For digests that are never stored.
+    pub(crate) fn throwaway() -> Result<Self, &'static str> {
+        Self::random_material().map(|material| Self::new(&material))
+    }
+
     pub(crate) fn random_material() -> Result<[u8; Self::LENGTH], &'static str> {
         let mut material = [0; Self::LENGTH];
         let filled = aws_lc_rs::rand::SystemRandom::new().fill(&mut material);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::labels::{
-    FINGERPRINT_ANNOTATION, ID_LABEL, REFERENCE_PREFIX, REVISION_PREFIX, TRACKED_LABEL,
+    self, FINGERPRINT_ANNOTATION, ID_LABEL, REFERENCE_PREFIX, REVISION_PREFIX, TRACKED_LABEL,
     TRACKER_PREFIX,
 };
 use crate::api::object;
@@ -19,17 +19,42 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
+    /// A revision counts only beside its Tracker's label. Without one it is a copy, such as a
+    /// ReplicaSet has of its Deployment's, and taking it off would start a fight with the copier.
     pub(crate) fn of(object: &Value) -> Self {
-        let own = |field: &str, is_own: fn(&str) -> bool| {
-            let entries =
-                object::entries(&object["metadata"][field]).filter(|(key, _)| is_own(key));
+        let metadata = &object["metadata"];
+        let own = |field: &str, is_own: &dyn Fn(&str) -> bool| {
+            let entries = object::entries(&metadata[field]).filter(|(key, _)| is_own(key));
             entries
                 .map(|(key, value)| (key.to_owned(), value.to_owned()))
                 .collect()
         };
+        let is_own_annotation = |key: &str| match key.strip_prefix(REVISION_PREFIX) {
+            Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),
+            None => key == FINGERPRINT_ANNOTATION,
+        };
         Self {
-            labels: own("labels", Self::is_own_label),
-            annotations: own("annotations", Self::is_own_annotation),
+            labels: own("labels", &Self::is_own_label),
+            annotations: own("annotations", &is_own_annotation),
+        }
+    }
+
+    /// Gives `object` the fingerprint and revisions of `original`, and leaves its labels.
+    pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
+        let now = Self::of(object);
+        now.rewrite(
+            &Self {
+                labels: now.labels.clone(),
+                annotations: Self::of(original).annotations,
+            },
+            object,
+        );
+        if object["metadata"]["annotations"] == json!({})
+            && original["metadata"]["annotations"].is_null()
+        {
+            object["metadata"]
+                .as_object_mut()
+                .map(|metadata| metadata.remove("annotations"));
         }
     }
 
@@ -39,7 +64,7 @@ impl Marks {
             || key.starts_with(REFERENCE_PREFIX)
     }
 
-    pub(super) fn is_own_annotation(key: &str) -> bool {
+    pub(super) fn is_reserved_annotation(key: &str) -> bool {
         key == FINGERPRINT_ANNOTATION || key.starts_with(REVISION_PREFIX)
     }
 
@@ -67,6 +92,25 @@ impl Marks {
         }
         metadata.insert("resourceVersion".to_owned(), resource_version.into());
         Some(json!({"metadata": metadata}))
+    }
+
+    /// These marks with no more annotations than `now` has, if `object` has no room for them.
+    /// Labelling must not be the reason that a write is refused.
+    pub(crate) fn fitted(mut self, now: &Self, object: &Value) -> Self {
+        const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+        let size = |entries: &Entries| {
+            entries
+                .iter()
+                .map(|(key, value)| key.len() + value.len())
+                .sum::<usize>()
+        };
+        let present: usize = object::entries(&object["metadata"]["annotations"])
+            .map(|(key, value)| key.len() + value.len())
+            .sum();
+        if present + size(&self.annotations) > MAX_ANNOTATION_BYTES + size(&now.annotations) {
+            self.annotations.clone_from(&now.annotations);
+        }
+        self
     }
 
     /// Changes an object that has these marks into one that has `wanted`.

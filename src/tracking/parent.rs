@@ -44,6 +44,8 @@ pub(crate) struct Plan {
     pub(crate) marks: Marks,
     /// The Trackers under which these marks stamp the parent.
     pub(crate) wakes: Vec<Arc<str>>,
+    /// Whether they hold a first revision for some basis.
+    pub(crate) records: bool,
 }
 
 impl Parent {
@@ -76,7 +78,7 @@ impl Parent {
         for annotation in stamp_annotations(&self.uses) {
             let incoming = self.marks.annotations.get(annotation);
             let latest = incoming.or(marks.annotations.get(annotation));
-            if old.is_null() || !latest.is_some_and(|value| revision::is_stamp(value)) {
+            if old.is_null() || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value)) {
                 marks.annotations.remove(annotation);
                 marks
                     .annotations
@@ -135,13 +137,14 @@ impl Parent {
             let Some(revision) = basis.revision(&read) else {
                 continue;
             };
+            plan.records |= comparable.is_none();
             if comparable.is_some_and(|stored| *stored != revision) {
                 let previous = plan
                     .marks
                     .annotations
                     .get(stamp_annotation)
                     .map(String::as_str);
-                let stamp = revision::next_stamp(key, previous, &revision);
+                let stamp = revision::next_stamp(key, self.id, previous, &revision);
                 plan.marks
                     .annotations
                     .insert(stamp_annotation.clone(), stamp);
@@ -187,11 +190,12 @@ fn stamp_annotations(uses: &[Use]) -> impl Iterator<Item = &str> {
 
 fn marks_with_stamps(object: &Value, uses: &[Use]) -> Marks {
     let mut marks = Marks::of(object);
-    for annotation in stamp_annotations(uses) {
-        if let Some(value) = object["metadata"]["annotations"][annotation].as_str() {
-            marks
-                .annotations
-                .insert(annotation.to_owned(), value.to_owned());
+    let revisions = uses
+        .iter()
+        .map(|used| labels::revision_annotation(&used.tracker.name));
+    for annotation in stamp_annotations(uses).map(str::to_owned).chain(revisions) {
+        if let Some(value) = object["metadata"]["annotations"][&annotation].as_str() {
+            marks.annotations.insert(annotation, value.to_owned());
         }
     }
     marks
@@ -239,7 +243,7 @@ mod tests {
         );
         assert_eq!(
             annotation(&object, STAMP),
-            "lanyard-88db7c29d5e1555c139e0e38f804d511"
+            "lanyard-ea9a511e-88db7c29d5e1555c139e0e38f804d511"
         );
     }
 
@@ -316,19 +320,29 @@ mod tests {
 
     #[test]
     fn a_stamp_is_restored_but_a_clients_own_value_stands() {
-        let (stamp, older) = (format!("lanyard-{:032}", 2), format!("lanyard-{:032}", 1));
+        let (stamp, older) = (
+            format!("lanyard-ea9a511e-{:032}", 2),
+            format!("lanyard-ea9a511e-{:032}", 1),
+        );
         let (stamp, older, own) = (
             Some(stamp.as_str()),
             Some(older.as_str()),
             Some("2026-01-01"),
         );
-        let with = |value: Option<&str>| json!({"metadata": {"annotations": {STAMP: value}}});
+        let with = |value: Option<&str>| {
+            let mut object = database("orders", &json!([]));
+            object["metadata"]["annotations"] = json!({STAMP: value});
+            object
+        };
+        let copied = format!("lanyard-00000000-{:032}", 3);
+        let copied = Some(copied.as_str());
         for (old, incoming, expected) in [
             (stamp, None, stamp),
             (stamp, older, stamp),
             (stamp, own, own),
             (own, None, None),
             (own, older, own),
+            (stamp, copied, copied),
         ] {
             let marks = parent(&with(incoming)).inherited_marks(&with(old));
             assert_eq!(

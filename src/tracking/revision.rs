@@ -8,8 +8,6 @@ use super::{
 };
 use crate::api::Fact;
 
-const STAMP_PREFIX: &str = "lanyard-";
-
 /// What one parent asks for under one Tracker: the `v1.<key id>.<basis>.` that starts a revision.
 ///
 /// Two revisions tell of a change in a Secret only if they have the same basis.
@@ -69,17 +67,26 @@ fn add_used_content(hasher: Hasher, ask: &Ask, content: &Content) -> Hasher {
 }
 
 /// Chained to the previous stamp, so that going back to old content still gives a new value.
-pub(super) fn next_stamp(key: &Key, previous: Option<&str>, revision: &str) -> String {
+pub(super) fn next_stamp(
+    key: &Key,
+    parent: ObjectId,
+    previous: Option<&str>,
+    revision: &str,
+) -> String {
     let digest = key
         .hasher("stamp")
         .field(previous.unwrap_or_default())
         .field(revision)
         .finish();
-    format!("{STAMP_PREFIX}{digest}")
+    format!("{}{digest}", stamp_prefix(parent))
 }
 
-/// Whether Lanyard wrote this value, rather than a tool that uses the same annotation.
-pub(super) fn is_stamp(value: &str) -> bool {
-    let digest = value.strip_prefix(STAMP_PREFIX).unwrap_or_default();
-    digest.len() == 32 && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// Whether Lanyard wrote this value for this parent. Other tools write the same annotation, and
+/// controllers copy it from one parent to another.
+pub(super) fn is_stamp_of(parent: ObjectId, value: &str) -> bool {
+    value.starts_with(&stamp_prefix(parent))
+}
+
+fn stamp_prefix(parent: ObjectId) -> String {
+    format!("lanyard-{:.8}-", parent.to_string())
 }

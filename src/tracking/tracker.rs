@@ -81,7 +81,7 @@ fn check_stamp_key(key: &str) -> Result<(), String> {
     if !names::is_qualified_name(key) {
         return Err(format!("must be {}", names::QUALIFIED_NAME_RULE));
     }
-    if super::Marks::is_own_annotation(key) {
+    if super::Marks::is_reserved_annotation(key) {
         return Err(format!(
             "Lanyard keeps its own data in this {GROUP} annotation"
         ));

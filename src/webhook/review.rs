@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{body, metrics::Metrics};
 use crate::{
-    admission::{Offline, Phase},
+    admission::{Call, Offline, Phase},
     api::review::{self, Refusal},
     cluster::Facts,
 };
@@ -89,9 +89,15 @@ impl Reviews {
     ) -> Result<(&'static str, Vec<u8>), (StatusCode, String)> {
         let request =
             review::read(body).map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
+        let call = Call {
+            phase,
+            lane,
+            request: &request,
+            now: jiff::Timestamp::now(),
+        };
         let decision = match self.decider.load_full().as_deref() {
-            Some(Decider::Standalone(offline)) => offline.decide(phase, lane, &request),
-            Some(Decider::Cluster(facts)) => facts.decide(phase, lane, &request, deadline).await,
+            Some(Decider::Standalone(offline)) => offline.decide(call),
+            Some(Decider::Cluster(facts)) => facts.decide(call, deadline).await,
             None => {
                 return Err((
                     StatusCode::SERVICE_UNAVAILABLE,
@@ -99,7 +105,7 @@ impl Reviews {
                 ));
             }
         };
-        let result = if decision.is_allowed() {
+        let result = if decision.verdict.is_allowed() {
             "allowed"
         } else {
             "denied"

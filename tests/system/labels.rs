@@ -406,6 +406,7 @@ fn what_admission_misses_the_loop_repairs() {
     });
     let db = shop.cluster.create(&secret("db", "first-password")).ok();
     assert_eq!(labels(&db), Labels::new());
+    let younger = shop.cluster.create(&database("younger", &["db"])).ok();
     eventually_eq(
         || labels(&shop.cluster.get(&db)),
         &tracked_secret_labels("db"),
@@ -427,5 +428,87 @@ fn what_admission_misses_the_loop_repairs() {
         stamp,
         "leaving the selector is not a deletion"
     );
+    assert_eq!(shop.stamp(&younger), None, "its Secret was there before it");
     assert_eq!(labels(&shop.cluster.get(&parent)), parent_labels(&["db"]));
+}
+
+#[test]
+fn a_version_that_is_not_served_is_not_an_absence_of_parents() {
+    let shop = Shop::open();
+    let (parent, db) = shop.add_pair("orders", "db");
+    let unserved = with(
+        objects::tracker(),
+        &json!({"spec": {"parent": {"apiVersion": "example.com/v2"}}}),
+    );
+    shop.lanyard.write(TRACKER_FILE, &unserved.to_string());
+    shop.lanyard.wait_for_log(
+        "the cluster serves Database (example.com/v1), but not Database (example.com/v2)",
+    );
+    wait_until("the queue to empty", || {
+        shop.lanyard.metric("lanyard_queue_depth") == 0
+    });
+    assert_eq!(labels(&shop.cluster.get(&db)), tracked_secret_labels("db"));
+
+    std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
+    eventually_eq(
+        || [&db, &parent].map(|object| labels(&shop.cluster.get(object))),
+        &[Labels::new(), Labels::new()],
+    );
+}
+
+#[test]
+fn a_secret_with_no_room_for_a_fingerprint_is_still_admitted() {
+    let shop = Shop::open();
+    shop.cluster.create(&database("orders", &["db"])).ok();
+    shop.settle();
+    let full = json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 10)}}});
+    let created = shop
+        .cluster
+        .create(&with(secret("db", "first-password"), &full))
+        .ok();
+    assert_eq!(
+        (labels(&created), annotation(&created, FINGERPRINT)),
+        (tracked_secret_labels("db"), None)
+    );
+}
+
+#[test]
+fn marks_that_a_controller_copies_to_another_parent_are_left_to_it() {
+    let mut shop = Shop::on(Cluster::start_with_controllers());
+    for kind in ["Deployment", "ReplicaSet"] {
+        let spec = json!({"parent": {"apiVersion": "apps/v1", "kind": kind}, "references": [{"name": "a", "paths": ["$..secretRef"]}]});
+        let tracker = with(
+            objects::tracker(),
+            &json!({"metadata": {"name": kind.to_lowercase()}, "spec": spec}),
+        );
+        shop.lanyard
+            .write(&format!("policies/{kind}.json"), &tracker.to_string());
+    }
+    shop.start_lanyard();
+    let db = shop.cluster.create(&secret("db", "first-password")).ok();
+    let container =
+        json!({"name": "web", "image": "web", "envFrom": [{"secretRef": {"name": "db"}}]});
+    let template =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template});
+    let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "web"}, "spec": spec});
+    shop.cluster.create(&web).ok();
+    shop.settle();
+    shop.rotate(&db, "second-password");
+    wait_until("the wake-up", || shop.stamp(&web).is_some());
+
+    let copies = |object: &Value| {
+        [objects::STAMP, "revision.lanyard.dev/deployment"]
+            .map(|key| object["metadata"]["annotations"][key].clone())
+    };
+    let replica_set = || shop.cluster.get_path("/apis/apps/v1/replicasets")["items"][0].take();
+    eventually_eq(|| copies(&replica_set()), &copies(&shop.cluster.get(&web)));
+    shop.settle();
+    assert!(
+        shop.writes_to(&with(
+            replica_set(),
+            &json!({"apiVersion": "apps/v1", "kind": "ReplicaSet"})
+        )) <= 1,
+        "only its own stamp"
+    );
 }

@@ -176,8 +176,9 @@ fn errors_follow_the_failure_policy_and_never_quote_a_value() {
     wait_until("the policies", || !try_case("failing").is_ok());
     assert_contains(
         try_case("failing").message(),
-        "denied request: expression 'object.data[object.data.password] == ''' resulted in error: no such key: [redacted]",
+        "denied request: expression 'object.data[object.data.password] == ''' resulted in error: no such key",
     );
+    assert!(try_case("failing").message().ends_with("no such key"));
     try_case("ignored").ok();
     assert_contains(try_case("endless").message(), "cost limit exceeded");
     assert!(

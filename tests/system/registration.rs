@@ -233,9 +233,12 @@ fn each_policy_gets_the_version_that_it_was_written_for() {
 #[test]
 fn readiness_waits_for_the_first_sync() {
     let cluster = Cluster::start();
+    cluster.install_lanyard_crds();
+    cluster.install_crd(&objects::crd("Database", "Namespaced"));
+    let tracker = cluster.create(&objects::tracker()).ok();
     let rules = json!([
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "create", "patch"]},
-        {"apiGroups": ["lanyard.dev"], "resources": ["*"], "verbs": ["list", "watch"]},
+        {"apiGroups": ["lanyard.dev", "example.com"], "resources": ["*"], "verbs": ["list", "watch"]},
     ]);
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "limited"}, "rules": rules});
     cluster.create(&role).ok();
@@ -258,12 +261,17 @@ fn readiness_waits_for_the_first_sync() {
         .with_file("kubeconfig", kubeconfig)
         .with_arguments(&["--kubeconfig", "kubeconfig"]);
     lanyard.spawn();
-    lanyard.wait_for_log("cannot list resource \\\"secrets\\\"");
-    lanyard.wait_for_log("definitions in force");
+    wait_until("the cause", || {
+        lanyard
+            .admin("/readyz")
+            .1
+            .contains("cannot list resource \"secrets\"")
+    });
     assert_eq!(lanyard.admin("/healthz"), (200, "ok\n".to_owned()));
-    assert_eq!(
-        lanyard.admin("/readyz"),
-        (503, "waiting for the first sync\n".to_owned())
+    assert_eq!(lanyard.admin("/readyz").0, 503);
+    eventually_eq(
+        || objects::readiness(&cluster.get(&tracker)),
+        &"False WatchFailed",
     );
 
     cluster
@@ -273,4 +281,8 @@ fn readiness_waits_for_the_first_sync() {
         )
         .ok();
     eventually_eq(|| lanyard.admin("/readyz").0, &200);
+    eventually_eq(
+        || objects::readiness(&cluster.get(&tracker)),
+        &"True InForce",
+    );
 }

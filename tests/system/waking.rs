@@ -285,3 +285,33 @@ fn a_refused_stamp_is_retried_until_it_lands() {
     eventually_eq(|| shop.writes_to(&parent), &1);
     assert!(shop.stamp(&parent).is_some());
 }
+
+#[test]
+fn a_parent_that_is_written_all_the_time_is_woken_too() {
+    let shop = Shop::open();
+    let names: Vec<_> = (0..100).map(|number| format!("db-{number}")).collect();
+    for name in &names {
+        shop.cluster.create(&secret(name, "first-password")).ok();
+    }
+    let parent = shop
+        .cluster
+        .create(&database(
+            "busy",
+            &names.iter().map(String::as_str).collect::<Vec<_>>(),
+        ))
+        .ok();
+    shop.settle();
+    shop.rotate(&secret("db-7", ""), "second-password");
+    let mut beat = 0;
+    wait_until("a stamp between two writes", || {
+        beat += 1;
+        annotation(
+            &shop
+                .cluster
+                .patch(&parent, &json!({"status": {"beat": beat}}))
+                .ok(),
+            STAMP,
+        )
+        .is_some()
+    });
+}

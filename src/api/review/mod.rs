@@ -8,7 +8,7 @@ mod request;
 mod response;
 
 pub(crate) use read::{read, salvage_uid};
-pub(crate) use request::{GroupVersionResource, Operation, Request};
+pub(crate) use request::{GroupVersionKind, GroupVersionResource, Operation, Request, UserInfo};
 pub(crate) use response::{Refusal, Response};
 
 pub(crate) const API_VERSION: &str = "admission.k8s.io/v1";

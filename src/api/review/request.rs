@@ -72,10 +72,7 @@ pub(crate) struct GroupVersionKind {
 
 impl GroupVersionKind {
     pub(crate) fn type_ref(&self) -> TypeRef {
-        match self.group.as_str() {
-            "" => TypeRef::new(&self.version, &self.kind),
-            group => TypeRef::new(&format!("{group}/{}", self.version), &self.kind),
-        }
+        TypeRef::in_group(&self.group, &self.version, &self.kind)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Private keys in PKCS #1, PKCS #8 and SEC 1. A policy learns a key's kind and size and whether it
 //! belongs to a certificate; no part of the key itself becomes a value.
 
-use ring::rand::SystemRandom;
-use ring::signature::{
-    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P384_SHA384_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair,
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P384_SHA384_ASN1_SIGNING, ECDSA_P521_SHA512_ASN1_SIGNING,
+    EcdsaKeyPair, Ed25519KeyPair,
 };
 use x509_parser::asn1_rs::{Any, Class, FromDer, Tag, oid};
 use x509_parser::certificate::X509Certificate;
@@ -235,24 +235,19 @@ impl<'d> PrivateKey<'d> {
         })
     }
 
-    /// Derives the public key where ring can; otherwise compares the one stored with the key.
+    /// Derives the public key on the usual curves; otherwise compares the one stored with the key.
     fn belongs_to(&self, public: &PublicKey<'_>) -> bool {
         let point = public.parts.first().copied().unwrap_or_default();
         let derives = |signing, length: usize| {
             let padding = vec![0; length.saturating_sub(self.secret.len())];
             let scalar = [&padding, self.secret].concat();
-            EcdsaKeyPair::from_private_key_and_public_key(
-                signing,
-                &scalar,
-                point,
-                &SystemRandom::new(),
-            )
-            .is_ok()
+            EcdsaKeyPair::from_private_key_and_public_key(signing, &scalar, point).is_ok()
         };
         match self.public.algorithm {
             algorithm if algorithm != public.algorithm => false,
             Algorithm::Ecdsa(256) => derives(&ECDSA_P256_SHA256_ASN1_SIGNING, 32),
             Algorithm::Ecdsa(384) => derives(&ECDSA_P384_SHA384_ASN1_SIGNING, 48),
+            Algorithm::Ecdsa(521) => derives(&ECDSA_P521_SHA512_ASN1_SIGNING, 66),
             Algorithm::Ed25519 => {
                 Ed25519KeyPair::from_seed_and_public_key(self.secret, point).is_ok()
             }

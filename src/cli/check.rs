@@ -1,0 +1,142 @@
+//! `lanyard check`
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::Args;
+
+use super::{
+    Error, Outcome,
+    inputs::{self, Requester},
+    report::{Entry, Format, Report},
+};
+use crate::{
+    admission::{Admitted, Definitions, Submission, World},
+    api::{
+        TypeRef,
+        review::{self, Request},
+    },
+    manifest::{Document, FieldPath, Location},
+    runtime::files,
+};
+
+const EXAMPLES: &str = "Examples:
+  lanyard check -p policies manifests/
+  helm template shop ./chart | lanyard check -p policies -n shop -
+  lanyard check -p policies --with params.yaml -o sarif manifests/ > lanyard.sarif
+
+Exit codes: 0 nothing is denied, 1 something is, 2 an input cannot be read.";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Arguments {
+    /// Manifests or AdmissionReviews: files, folders with their subfolders, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// A file or folder of policies and Trackers
+    #[arg(short, long = "policies", value_name = "PATH", required = true)]
+    policies: Vec<PathBuf>,
+    /// A file or folder of objects that count as existing: params, Namespaces, Secrets, CRDs
+    #[arg(long, value_name = "PATH")]
+    with: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, value_name = "NS", default_value = inputs::DEFAULT_NAMESPACE, value_parser = inputs::parse_namespace)]
+    namespace: String,
+    /// The format of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// Print each object that mutations changed, without Secret values. With text output they go to
+    /// standard output as YAML, and the report to standard error
+    #[arg(long)]
+    print_mutated: bool,
+    #[command(flatten)]
+    requester: Requester,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let definitions = inputs::definitions(arguments.policies.clone())?;
+    let mut report = Report::new(arguments.output, arguments.print_mutated)?;
+    // One bad file should not hide what is wrong in the others.
+    let mut documents = Vec::new();
+    for file in files::find_deep(&arguments.files, files::is_manifest)? {
+        documents.extend(inputs::read(&file).unwrap_or_else(|error| {
+            report.add_error(error);
+            Vec::new()
+        }));
+    }
+    let mut world = inputs::world(&arguments.with, &documents, &arguments.namespace)?;
+    let mut requests: Vec<(Location, Request)> = Vec::new();
+    for document in documents {
+        match request_for(&document, &world, arguments) {
+            Ok(request) => requests.push((document.location(), request)),
+            Err(error) => report.add_error(error),
+        }
+    }
+    if requests.is_empty() {
+        return if report.has_errors() {
+            Ok(ExitCode::from(super::UNUSABLE))
+        } else {
+            Err("there is no object to check".into())
+        };
+    }
+    add_context(
+        &mut world,
+        requests.iter().map(|(_, request)| request),
+        &definitions,
+    );
+
+    let (offline, now) = (
+        inputs::offline(definitions, world)?,
+        arguments.requester.now(),
+    );
+    for (location, request) in requests {
+        let Admitted { verdict, mutated } = offline.admit(&request, now);
+        report.add(&Entry::new(&request, Some(location), verdict, mutated))?;
+    }
+    Ok(report.finish()?)
+}
+
+fn request_for(
+    document: &Document,
+    world: &World,
+    arguments: &Arguments,
+) -> Result<Request, Error> {
+    if document.value["kind"] == review::KIND {
+        let request = review::read(document.value.to_string().as_bytes());
+        return Ok(request.map_err(|cause| document.error(FieldPath::default().error(cause)))?);
+    }
+    let object = world
+        .kinds
+        .prepare(document.value.clone(), &arguments.namespace)
+        .map_err(|error| document.error(error))?;
+    Ok(world
+        .kinds
+        .request(Submission::create(object, &arguments.requester.user())))
+}
+
+/// The manifests are one another's Namespaces, Secrets and parents. They are not params: what is
+/// checked must not choose how strictly.
+fn add_context<'a>(
+    world: &mut World,
+    requests: impl Iterator<Item = &'a Request>,
+    definitions: &Definitions,
+) {
+    let sources: Vec<_> = definitions
+        .bindings
+        .iter()
+        .filter_map(|binding| binding.param_source())
+        .collect();
+    for object in requests.map(|request| &request.object) {
+        let kind = TypeRef::of(object);
+        let is_parent = definitions
+            .trackers
+            .iter()
+            .any(|tracker| tracker.parent == kind);
+        let is_param = sources
+            .iter()
+            .any(|source| source.kind.is_same_kind(&kind) && source.selects(object));
+        if (kind.is_namespace() || kind.is_secret() || is_parent) && !is_param && !world.has(object)
+        {
+            world.add(object.clone());
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What the offline commands share: their options, and reading objects.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Error;
+use crate::{
+    admission::{Catalog, Definitions, Offline, World},
+    api::{
+        TypeRef, names,
+        review::{self, UserInfo},
+    },
+    manifest::{self, Document, FieldPath},
+    runtime::{Library, files},
+    tracking::Key,
+};
+
+pub(super) const DEFAULT_NAMESPACE: &str = "default";
+const DEFAULT_USER: &str = "lanyard-check";
+/// The API server adds it to every user that it knows.
+const AUTHENTICATED: &str = "system:authenticated";
+
+/// Who asks, and when.
+#[derive(Args)]
+pub(super) struct Requester {
+    /// The user that policies see as making the request
+    #[arg(long = "as", value_name = "USER", default_value = DEFAULT_USER)]
+    user: String,
+    /// A group of that user
+    #[arg(long = "as-group", value_name = "GROUP")]
+    groups: Vec<String>,
+    /// What `now()` returns, such as 2030-01-01T00:00:00Z [default: the current time]
+    #[arg(long, value_name = "TIME")]
+    now: Option<Timestamp>,
+}
+
+impl Requester {
+    pub(super) fn user(&self) -> UserInfo {
+        authenticated(UserInfo {
+            username: self.user.clone(),
+            groups: self.groups.clone(),
+            ..UserInfo::default()
+        })
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        self.now.unwrap_or_else(Timestamp::now)
+    }
+}
+
+pub(super) fn authenticated(mut user: UserInfo) -> UserInfo {
+    if user.username.is_empty() {
+        DEFAULT_USER.clone_into(&mut user.username);
+    }
+    if !user.groups.iter().any(|group| group == AUTHENTICATED) {
+        user.groups.push(AUTHENTICATED.to_owned());
+    }
+    user
+}
+
+pub(super) fn parse_namespace(text: &str) -> Result<String, String> {
+    if names::is_dns_label(text) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("must be {}", names::DNS_LABEL_RULE))
+    }
+}
+
+/// Finding none is an error: a check without policies would pass everything.
+pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
+    let names: Vec<_> = paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    let definitions = Library::open(paths)?.definitions().clone();
+    if definitions.is_empty() {
+        return Err(format!(
+            "{}: has no bound policy and no Tracker; subfolders are not read",
+            names.join(", ")
+        )
+        .into());
+    }
+    Ok(definitions)
+}
+
+/// `-` is standard input.
+pub(super) fn read(path: &Path) -> Result<Vec<Document>, Error> {
+    if path != "-" {
+        return Ok(files::read(path)?);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .read_to_end(&mut bytes)
+        .map_err(|cause| format!("<stdin>: {cause}"))?;
+    Ok(manifest::parse("<stdin>", &bytes)?)
+}
+
+/// The one object in a file, prepared unless it is an AdmissionReview.
+pub(super) fn read_one(path: &Path, world: &World) -> Result<Value, Error> {
+    match read(path)?.as_slice() {
+        [review] if review.value["kind"] == review::KIND => Ok(review.value.clone()),
+        [only] => Ok(world
+            .kinds
+            .prepare(only.value.clone(), DEFAULT_NAMESPACE)
+            .map_err(|error| only.error(error))?),
+        [] => Err(format!("{}: has no object", path.display()).into()),
+        [_, second, ..] => Err(second
+            .error(FieldPath::default().error("expected only one object"))
+            .into()),
+    }
+}
+
+/// The objects in `paths`, and the kinds that they and the `others` define.
+pub(super) fn world(
+    paths: &[PathBuf],
+    others: &[Document],
+    namespace: &str,
+) -> Result<World, Error> {
+    let mut documents = Vec::new();
+    for file in files::find_deep(paths, files::is_manifest)? {
+        documents.extend(files::read(&file)?);
+    }
+    let mut world = World::default();
+    for document in others.iter().chain(&documents) {
+        world.kinds.learn(&document.value);
+    }
+    // A CRD matters for its kind alone, and may be very large.
+    for document in documents
+        .iter()
+        .filter(|document| !TypeRef::of(&document.value).is_crd())
+    {
+        world.add(
+            world
+                .kinds
+                .prepare(document.value.clone(), namespace)
+                .map_err(|error| document.error(error))?,
+        );
+    }
+    Ok(world)
+}
+
+pub(super) fn offline(definitions: Definitions, world: World) -> Result<Offline, Error> {
+    Ok(Offline::new(
+        Catalog::new(definitions),
+        Arc::new(Key::throwaway()?),
+        world,
+    ))
+}

@@ -1,0 +1,146 @@
+//! The report of `check` and `audit`. Every format is written as entries come, in flat memory.
+
+mod json;
+mod junit;
+mod sarif;
+mod text;
+
+use std::{fmt::Display, io, process::ExitCode};
+
+use clap::ValueEnum;
+use serde_json::Value;
+
+use super::{UNUSABLE, terminal};
+use crate::{
+    api::{ObjectKey, TypeRef, object, review::Request},
+    manifest::Location,
+    policy::{self, Effect, Verdict},
+};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Junit,
+    Sarif,
+}
+
+/// What became of one object.
+pub(super) struct Entry {
+    kind: TypeRef,
+    key: ObjectKey,
+    location: Option<Location>,
+    verdict: Verdict,
+    /// Without Secret values.
+    mutated: Option<Value>,
+}
+
+impl Entry {
+    pub(super) fn new(
+        request: &Request,
+        location: Option<Location>,
+        verdict: Verdict,
+        mut mutated: Option<Value>,
+    ) -> Self {
+        let names = [
+            &request.name,
+            object::name(&request.object),
+            object::name(&request.old_object),
+            object::text(&request.object["metadata"]["generateName"]),
+        ];
+        let name = names
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .unwrap_or_default();
+        let key = ObjectKey::new(
+            &request.kind.group,
+            &request.kind.kind,
+            request.object_namespace(),
+            name,
+        );
+        if let Some(secret) = mutated.as_mut().filter(|_| request.is_about_secret()) {
+            policy::redact(secret);
+        }
+        Self {
+            kind: request.kind.type_ref(),
+            key,
+            location,
+            verdict,
+            mutated,
+        }
+    }
+}
+
+#[derive(Default, serde::Serialize)]
+struct Summary {
+    objects: usize,
+    denied: usize,
+    warned: usize,
+    mutated: usize,
+    /// Inputs that could not be read.
+    errors: usize,
+}
+
+trait Writer {
+    fn add(&mut self, entry: &Entry) -> io::Result<()>;
+    fn finish(&mut self, summary: &Summary) -> io::Result<()>;
+}
+
+pub(super) struct Report {
+    writer: Box<dyn Writer>,
+    summary: Summary,
+}
+
+impl Report {
+    pub(super) fn new(format: Format, print_mutated: bool) -> Result<Self, &'static str> {
+        let writer: Box<dyn Writer> = match format {
+            Format::Text => Box::new(text::Text::new(print_mutated)),
+            Format::Json => Box::new(json::Json::new(print_mutated)),
+            _ if print_mutated => return Err("--print-mutated goes only with text or JSON output"),
+            Format::Junit => Box::new(junit::Junit::default()),
+            Format::Sarif => Box::new(sarif::Sarif::new()),
+        };
+        Ok(Self {
+            writer,
+            summary: Summary::default(),
+        })
+    }
+
+    pub(super) fn objects(&self) -> usize {
+        self.summary.objects
+    }
+
+    pub(super) fn has_errors(&self) -> bool {
+        self.summary.errors > 0
+    }
+
+    pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        self.summary.objects += 1;
+        self.summary.denied += usize::from(!entry.verdict.is_allowed());
+        self.summary.warned += usize::from(entry.verdict.warnings().next().is_some());
+        self.summary.mutated += usize::from(entry.mutated.is_some());
+        self.writer.add(entry)
+    }
+
+    pub(super) fn add_error(&mut self, error: impl Display) {
+        self.summary.errors += 1;
+        terminal::print_error(error);
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<ExitCode> {
+        self.writer.finish(&self.summary)?;
+        Ok(match self.summary {
+            Summary { errors: 1.., .. } => ExitCode::from(UNUSABLE),
+            Summary { denied: 1.., .. } => ExitCode::FAILURE,
+            _ => ExitCode::SUCCESS,
+        })
+    }
+}
+
+fn effect_name(effect: Effect) -> &'static str {
+    match effect {
+        Effect::Deny { .. } => "denied",
+        Effect::Warn => "warning",
+        Effect::Audit => "audit",
+    }
+}

@@ -1,0 +1,69 @@
+//! SARIF 2.1.0: one result per finding, and one rule per policy that found something.
+
+use std::{collections::BTreeSet, io};
+
+use serde_json::{Value, json};
+
+use super::{Entry, Summary, Writer, json::Items};
+use crate::{api::names, policy::Effect};
+
+const OPENING: &str = r#"{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{"results":["#;
+
+pub(super) struct Sarif {
+    results: Items,
+    rules: BTreeSet<String>,
+}
+
+impl Sarif {
+    pub(super) fn new() -> Self {
+        Self {
+            results: Items::after(OPENING),
+            rules: BTreeSet::new(),
+        }
+    }
+}
+
+impl Writer for Sarif {
+    fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        let mut location = json!({"logicalLocations": [{"fullyQualifiedName": entry.key.to_string(), "kind": "resource"}]});
+        if let Some(at) = &entry.location {
+            location["physicalLocation"] = json!({
+                "artifactLocation": {"uri": uri(&at.file)},
+                "region": {"startLine": at.line, "startColumn": at.column},
+            });
+        }
+        for finding in &entry.verdict.findings {
+            let level = match finding.effect {
+                Effect::Deny { .. } => "error",
+                Effect::Warn => "warning",
+                Effect::Audit => "note",
+            };
+            let text = format!("{}: {}", entry.key, finding.message);
+            self.results.push(&json!({"ruleId": finding.source, "level": level, "message": {"text": text}, "locations": [location]}))?;
+            self.rules.insert(finding.source.clone());
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, summary: &Summary) -> io::Result<()> {
+        let rules: Value = self.rules.iter().map(|id| json!({"id": id})).collect();
+        let tool = json!({"driver": {"name": "lanyard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
+        let invocation = json!({"executionSuccessful": summary.errors == 0});
+        self.results.close(&format!(
+            r#"],"tool":{tool},"invocations":[{invocation}]}}]}}"#
+        ))
+    }
+}
+
+fn uri(file: &str) -> String {
+    let segments: Vec<_> = file
+        .trim_start_matches("./")
+        .split('/')
+        .map(names::path_segment)
+        .collect();
+    format!(
+        "{}{}",
+        if file.starts_with('/') { "file://" } else { "" },
+        segments.join("/")
+    )
+}

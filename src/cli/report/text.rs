@@ -1,0 +1,86 @@
+//! One line per finding, led by file and line so that editors can jump to it.
+
+use std::{
+    fmt::Write as _,
+    io::{self, Write},
+};
+
+use super::{Entry, Summary, Writer, effect_name};
+use crate::{
+    cli::terminal::{BAD, DOUBTFUL, Palette, count, plain},
+    policy::Effect,
+};
+
+pub(super) struct Text {
+    output: Box<dyn Write>,
+    palette: Palette,
+    print_mutated: bool,
+}
+
+impl Text {
+    pub(super) fn new(print_mutated: bool) -> Self {
+        if print_mutated {
+            Self {
+                palette: Palette::of(&io::stderr()),
+                output: Box::new(io::stderr()),
+                print_mutated,
+            }
+        } else {
+            Self {
+                palette: Palette::of(&io::stdout()),
+                output: Box::new(io::stdout()),
+                print_mutated,
+            }
+        }
+    }
+}
+
+impl Writer for Text {
+    fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        let place = entry
+            .location
+            .as_ref()
+            .map(|location| format!("{}: ", plain(location)))
+            .unwrap_or_default();
+        for finding in &entry.verdict.findings {
+            let style = if matches!(finding.effect, Effect::Deny { .. }) {
+                BAD
+            } else {
+                DOUBTFUL
+            };
+            let effect = self
+                .palette
+                .paint(style, format_args!("{}:", effect_name(finding.effect)));
+            writeln!(
+                self.output,
+                "{place}{effect} {}: {}",
+                plain(&entry.key),
+                plain(&finding.message)
+            )?;
+        }
+        if let Some(object) = entry.mutated.as_ref().filter(|_| self.print_mutated) {
+            write!(
+                io::stdout(),
+                "---\n{}",
+                serde_saphyr::to_string(object).map_err(io::Error::other)?
+            )?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, summary: &Summary) -> io::Result<()> {
+        let mut line = format!(
+            "{}: {} denied, {} with warnings",
+            count(summary.objects, "object"),
+            summary.denied,
+            summary.warned
+        );
+        if summary.mutated > 0 {
+            let _ = write!(line, ", {} mutated", summary.mutated);
+        }
+        if summary.errors > 0 {
+            let _ = write!(line, "; {}", count(summary.errors, "error"));
+        }
+        writeln!(self.output, "{line}")
+    }
+}

@@ -1,0 +1,54 @@
+//! Writing for people: colour only on a terminal, and users' text only as text.
+
+use std::{fmt::Display, io::IsTerminal};
+
+use clap::builder::styling::{AnsiColor, Style};
+
+pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(super) const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub(super) const GOOD: Style = AnsiColor::Green.on_default();
+
+#[derive(Clone, Copy)]
+pub(super) struct Palette {
+    pub(super) is_coloured: bool,
+}
+
+impl Palette {
+    pub(super) fn of(stream: &impl IsTerminal) -> Self {
+        let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self {
+            is_coloured: stream.is_terminal() && !is_refused,
+        }
+    }
+
+    pub(super) fn paint(self, style: Style, text: impl Display) -> String {
+        if self.is_coloured {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.to_string()
+        }
+    }
+}
+
+/// One line with no control characters, so that a name or message cannot drive the terminal.
+pub(super) fn plain(text: impl Display) -> String {
+    let text = text.to_string();
+    text.split(char::is_control)
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+pub(super) fn print_error(error: impl Display) {
+    eprintln!(
+        "{} {}",
+        Palette::of(&std::io::stderr()).paint(BAD, "error:"),
+        plain(error)
+    );
+}
+
+/// `1 object`, `2 objects`.
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,119 @@
+//! What a test case expects, and how the outcome differs.
+
+use json_patch::Patch;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    admission::Admitted,
+    api::review::Request,
+    policy::{self, Effect, Verdict},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Expectation {
+    verdict: Ruling,
+    /// Each must be part of some finding's message.
+    #[serde(default)]
+    messages: Vec<String>,
+    code: Option<u16>,
+    /// Compared by its effect. Without one, the object must come out unchanged.
+    #[serde(default)]
+    patch: Patch,
+}
+
+/// The strongest effect among the findings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+enum Ruling {
+    Allow,
+    Audit,
+    Warn,
+    Deny,
+}
+
+impl Ruling {
+    fn of(verdict: &Verdict) -> Self {
+        let rulings = verdict.findings.iter().map(|finding| match finding.effect {
+            Effect::Deny { .. } => Self::Deny,
+            Effect::Warn => Self::Warn,
+            Effect::Audit => Self::Audit,
+        });
+        rulings.max().unwrap_or(Self::Allow)
+    }
+}
+
+impl Expectation {
+    /// Lines that start with `-` for what was expected and `+` for what happened. It fails if the
+    /// expected patch does not fit the object.
+    pub(super) fn compare(
+        &self,
+        request: &Request,
+        admitted: &Admitted,
+    ) -> Result<Vec<String>, json_patch::PatchError> {
+        let mut lines = self.compare_verdict(&admitted.verdict);
+        let mut expected = request.object.clone();
+        json_patch::patch(&mut expected, &self.patch)?;
+        if admitted.verdict.is_allowed() || !self.patch.is_empty() {
+            let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
+            lines.extend(compare_objects(
+                &expected,
+                actual,
+                request.is_about_secret(),
+            ));
+        }
+        Ok(lines)
+    }
+
+    fn compare_verdict(&self, verdict: &Verdict) -> Vec<String> {
+        let mut lines = Vec::new();
+        let (ruling, code) = (
+            Ruling::of(verdict),
+            verdict.refusal().map(|refusal| refusal.code),
+        );
+        if ruling != self.verdict {
+            lines.extend([
+                format!("- verdict: {:?}", self.verdict),
+                format!("+ verdict: {ruling:?}"),
+            ]);
+        }
+        if let Some(expected) = self.code.filter(|_| self.code != code) {
+            lines.push(format!("- code: {expected}"));
+            lines.extend(code.map(|code| format!("+ code: {code}")));
+        }
+        let missing = self.messages.iter().filter(|part| {
+            !verdict
+                .findings
+                .iter()
+                .any(|finding| finding.message.contains(*part))
+        });
+        lines.extend(missing.map(|part| format!("- message with: {part}")));
+        if !lines.is_empty() {
+            lines.extend(
+                verdict
+                    .findings
+                    .iter()
+                    .map(|finding| format!("+ message: {}", finding.message)),
+            );
+        }
+        lines
+    }
+}
+
+fn compare_objects(expected: &Value, actual: &Value, is_secret: bool) -> Vec<String> {
+    let mut shown = [expected.clone(), actual.clone()];
+    if is_secret {
+        shown.iter_mut().for_each(policy::redact);
+    }
+    let mut lines = Vec::new();
+    for change in json_patch::diff(expected, actual).iter() {
+        let path = change.path().as_str();
+        for (sign, object) in ['-', '+'].into_iter().zip(&shown) {
+            lines.push(object.pointer(path).map_or_else(
+                || format!("{sign} {path} is absent"),
+                |value| format!("{sign} {path}: {value}"),
+            ));
+        }
+    }
+    lines
+}

@@ -1,0 +1,69 @@
+//! Which kinds the API server serves.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+
+use super::{Client, Error, Resource, resource::version_path};
+use crate::api::TypeRef;
+
+impl Client {
+    /// `None` if the cluster does not serve this kind in this version.
+    pub(crate) async fn discover(&self, kind: &TypeRef) -> Result<Option<Resource>, Error> {
+        Ok(self
+            .listable(&kind.api_version)
+            .await?
+            .into_iter()
+            .find(|resource| resource.kind == *kind))
+    }
+
+    /// The kind in the most preferred version that has it.
+    pub(super) async fn discover_in_any_version(
+        &self,
+        kind: &TypeRef,
+    ) -> Result<Option<Resource>, Error> {
+        let versions = match kind.group() {
+            "" => vec!["v1".to_owned()],
+            group => {
+                let group: Option<APIGroup> = self.get_path(&format!("/apis/{group}")).await?;
+                group
+                    .into_iter()
+                    .flat_map(|group| group.versions)
+                    .map(|version| version.group_version)
+                    .collect()
+            }
+        };
+        for version in versions {
+            if let Some(resource) = self.discover(&TypeRef::new(&version, &kind.kind)).await? {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Every `group/version`, with each group's preferred version first.
+    pub(crate) async fn api_versions(&self) -> Result<Vec<String>, Error> {
+        let groups: Option<APIGroupList> = self.get_path("/apis").await?;
+        let versions = groups
+            .into_iter()
+            .flat_map(|list| list.groups)
+            .flat_map(|group| group.versions);
+        Ok(["v1".to_owned()]
+            .into_iter()
+            .chain(versions.map(|version| version.group_version))
+            .collect())
+    }
+
+    /// The kinds in one `group/version` that can be listed.
+    pub(crate) async fn listable(&self, api_version: &str) -> Result<Vec<Resource>, Error> {
+        let served: Option<APIResourceList> = self.get_path(&version_path(api_version)).await?;
+        let resources = served.into_iter().flat_map(|list| list.resources);
+        let listable = resources.filter(|resource| {
+            !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list")
+        });
+        let resources = listable.map(|found| Resource {
+            kind: TypeRef::new(api_version, &found.kind),
+            plural: found.name,
+            namespaced: found.namespaced,
+        });
+        Ok(resources.collect())
+    }
+}

@@ -1,0 +1,270 @@
+//! Running mutations: in order, on one value.
+
+mod apply;
+mod conformance;
+mod json_patch;
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde_json::Value;
+
+use self::conformance::Fault;
+use super::{
+    Binding, Context, Dialect, Verdict,
+    binding::{BUDGET, OUT_OF_BUDGET, describe_error},
+    compile::Mutation,
+    context::Subject,
+    verdict::Misconfigured,
+};
+use crate::{
+    api::{
+        Fact,
+        policy::PatchType,
+        review::{Operation, Refusal},
+        schema::{Schema, built_in},
+    },
+    cel::Budget,
+};
+
+/// One binding with one of its params.
+struct Invocation<'a> {
+    binding: &'a Binding,
+    params: Option<Arc<Value>>,
+    namespace: Option<Arc<Value>>,
+}
+
+impl Invocation<'_> {
+    fn is_same(&self, other: &Self) -> bool {
+        std::ptr::eq(self.binding, other.binding) && self.params == other.params
+    }
+}
+
+enum Failure {
+    /// Subject to the failure policy.
+    Policy(String),
+    /// The result is not an object of its kind. The API server refuses that under any policy.
+    Undecodable(String),
+}
+
+/// The request's object after the mutations. It is of no use if `verdict` got a denial.
+pub(crate) fn mutate<'a>(
+    bindings: &[&Binding],
+    context: &Context<'a>,
+    verdict: &mut Verdict,
+) -> Cow<'a, Value> {
+    let mut run = Run {
+        context,
+        verdict,
+        object: Cow::Borrowed(&context.request.object),
+    };
+    if context.request.operation == Operation::Delete || run.object.is_null() {
+        return run.object;
+    }
+    let mut ran = run.pass(bindings, |_| true);
+    ran.retain(|invocation| invocation.binding.policy.reinvokes);
+    // As in the API server, any mutation at all brings a second pass, even the policy's own.
+    if matches!(run.object, Cow::Owned(_)) && !ran.is_empty() && run.verdict.is_allowed() {
+        run.pass(bindings, |invocation| {
+            ran.iter().any(|earlier| earlier.is_same(invocation))
+        });
+    }
+    run.object
+}
+
+struct Run<'a, 'b> {
+    context: &'b Context<'a>,
+    verdict: &'b mut Verdict,
+    object: Cow<'a, Value>,
+}
+
+impl Run<'_, '_> {
+    /// Returns the invocations whose mutations ran.
+    fn pass<'c>(
+        &mut self,
+        bindings: &[&'c Binding],
+        is_due: impl Fn(&Invocation<'c>) -> bool,
+    ) -> Vec<Invocation<'c>> {
+        let mut invocations = self.matching(bindings);
+        invocations.retain(|invocation| {
+            let holds = invocation
+                .binding
+                .conditions_hold(self.context, self.subject(invocation));
+            let holds = holds.unwrap_or_else(|cause| {
+                self.fail(invocation.binding, Failure::Policy(cause));
+                false
+            });
+            let runs = holds && is_due(invocation);
+            if runs {
+                self.invoke(invocation);
+            }
+            runs
+        });
+        invocations
+    }
+
+    /// Selectors see the object as it is before any mutation of the pass.
+    fn matching<'c>(&mut self, bindings: &[&'c Binding]) -> Vec<Invocation<'c>> {
+        let mut invocations = Vec::new();
+        for binding in bindings {
+            let matched =
+                binding.for_each_subject(self.context, &self.object, |params, namespace| {
+                    invocations.push(Invocation {
+                        binding,
+                        params: params.cloned(),
+                        namespace: namespace.cloned(),
+                    });
+                });
+            let message = match matched {
+                Err(Misconfigured::Policy(cause)) if binding.fails_on_error() => {
+                    format!(
+                        "policy {:?} denied request: failed to configure policy: {cause}",
+                        binding.policy.name
+                    )
+                }
+                Err(Misconfigured::Binding(cause)) if binding.fails_on_error() => {
+                    format!(
+                        "{} denied request: failed to configure binding: {cause}",
+                        title(binding)
+                    )
+                }
+                _ => continue,
+            };
+            self.verdict.deny(
+                &binding.policy.name,
+                Refusal {
+                    code: 403,
+                    reason: "Forbidden",
+                    message,
+                },
+            );
+        }
+        invocations
+    }
+
+    /// Only a mutation that fails is skipped; those after it still run.
+    fn invoke(&mut self, invocation: &Invocation<'_>) {
+        for mutation in &invocation.binding.policy.mutations {
+            match self.apply(invocation, mutation) {
+                Ok(Some(mutated)) => self.object = Cow::Owned(mutated),
+                Ok(None) => {}
+                Err(failure) => self.fail(invocation.binding, failure),
+            }
+        }
+    }
+
+    fn apply(
+        &self,
+        invocation: &Invocation<'_>,
+        mutation: &Mutation,
+    ) -> Result<Option<Value>, Failure> {
+        let (context, subject) = (self.context, self.subject(invocation));
+        let policy = &invocation.binding.policy;
+        let inputs = context.inputs(policy.reads_request, subject);
+        let change = mutation.program.eval(
+            &context.activation(&policy.env, &inputs),
+            &mut Budget::new(BUDGET),
+        );
+        let change = change.and_then(|value| value.to_json());
+        let change = change.map_err(|error| match error {
+            _ if error.is_budget_exhausted() => Failure::Policy(OUT_OF_BUDGET.to_owned()),
+            error => Failure::Policy(describe_error(context, subject, &mutation.program, &error)),
+        })?;
+        let failed = |cause| Failure::Policy(context.scrub(subject, cause));
+        let kind = context.request.kind.type_ref();
+        let (mut mutated, schema) = match (mutation.patch_type, context.facts.schema(&kind)) {
+            (PatchType::ApplyConfiguration, Fact::Found(schema)) => {
+                let merged = apply::apply(&schema, &self.object, &change);
+                (
+                    merged.map_err(|cause| failed(format!("error applying patch: {cause}")))?,
+                    Some(schema),
+                )
+            }
+            (PatchType::ApplyConfiguration, Fact::Absent) => {
+                return Err(Failure::Policy(format!(
+                    "the schema of {kind} is not known; without a cluster, give its CRD"
+                )));
+            }
+            (PatchType::ApplyConfiguration, Fact::Failed(cause)) => {
+                return Err(Failure::Policy(format!(
+                    "cannot read the schema of {kind}: {cause}"
+                )));
+            }
+            (PatchType::JSONPatch, schema) => {
+                let Some(patched) = json_patch::apply(&self.object, &change).map_err(failed)?
+                else {
+                    return Ok(None);
+                };
+                let schema = if let Fact::Found(schema) = schema {
+                    Some(schema)
+                } else {
+                    built_in::schema(&kind)
+                };
+                check_decodable(schema.as_ref(), &self.object, &patched)
+                    .map_err(|cause| Failure::Undecodable(context.scrub(subject, cause)))?;
+                (patched, schema)
+            }
+        };
+        if let Some(schema) = schema.filter(|_| mutated != *self.object) {
+            schema.normalize(&mut mutated);
+        }
+        Ok(Some(mutated))
+    }
+
+    fn subject<'c>(&'c self, invocation: &'c Invocation<'_>) -> Subject<'c> {
+        Subject::new(
+            &self.object,
+            invocation.params.as_ref(),
+            invocation.namespace.as_ref(),
+        )
+    }
+
+    fn fail(&mut self, binding: &Binding, failure: Failure) {
+        let refusal = match failure {
+            Failure::Policy(_) if !binding.fails_on_error() => return,
+            Failure::Policy(cause) => Refusal {
+                code: 403,
+                reason: "Invalid",
+                message: format!("{} denied request: {cause}", title(binding)),
+            },
+            Failure::Undecodable(cause) => Refusal {
+                code: 500,
+                reason: "InternalError",
+                message: format!("{} broke the object: {cause}", title(binding)),
+            },
+        };
+        self.verdict.deny(&binding.policy.name, refusal);
+    }
+}
+
+/// Faults that the object had before are not the patch's: they mean a newer Kubernetes.
+fn check_decodable(schema: Option<&Schema>, before: &Value, after: &Value) -> Result<(), String> {
+    if !after.is_object() {
+        return Err("the result is not an object".to_owned());
+    }
+    let Some(schema) = schema.filter(|schema| schema.is_built_in) else {
+        return Ok(());
+    };
+    let mut faults = conformance::inspect(schema, after).faults;
+    if !faults.is_empty() {
+        let known = conformance::inspect(schema, before).faults;
+        faults.retain(|fault| !known.contains(fault));
+    }
+    match faults.first() {
+        None => Ok(()),
+        Some((path, Fault::Undeclared)) => Err(format!(
+            "strict decoding error: unknown field {:?}",
+            path.trim_start_matches('.')
+        )),
+        Some((path, Fault::Expected(expected))) => Err(format!("{path}: expected {expected}")),
+    }
+}
+
+fn title(binding: &Binding) -> String {
+    match binding.policy.dialect {
+        Dialect::Lanyard => binding.title(),
+        _ => format!(
+            "policy '{}' with binding '{}'",
+            binding.policy.name, binding.name
+        ),
+    }
+}
