@@ -19,20 +19,13 @@ use std::{env, fs, thread};
 use aws_lc_rs::digest::{SHA256, digest};
 use tempfile::TempDir;
 
-const PROGRAMS: [&str; 4] = [
-    "etcd",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kubectl",
-];
+const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
 const KUBERNETES: &str = "/kubernetes/v1.34.3/bin/linux/amd64";
 const ETCD: &str = "/etcd/v3.4.16";
 const ETCD_ARCHIVE: &str = "etcd-v3.4.16-linux-amd64";
 
 fn script(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("scripts")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts").join(name)
 }
 
 fn which(program: &str) -> PathBuf {
@@ -99,11 +92,7 @@ impl Releases {
         let name = format!("{ETCD_ARCHIVE}.tar.gz");
         let etcd = scratch.join(ETCD_ARCHIVE).join("etcd");
         write_program(&etcd, "echo downloaded etcd");
-        stdout(
-            Command::new("tar")
-                .current_dir(scratch)
-                .args(["-czf", &name, ETCD_ARCHIVE]),
-        );
+        stdout(Command::new("tar").current_dir(scratch).args(["-czf", &name, ETCD_ARCHIVE]));
         let archive = fs::read(scratch.join(&name)).unwrap();
         let sums = format!(
             "{}  etcd-v3.4.16-darwin-amd64.zip\n{}  {name}\n",
@@ -113,10 +102,7 @@ impl Releases {
         files.insert(format!("{ETCD}/SHA256SUMS"), sums.into_bytes());
         files.insert(format!("{ETCD}/{name}"), archive);
 
-        Self {
-            files,
-            requests: Vec::new(),
-        }
+        Self { files, requests: Vec::new() }
     }
 
     fn answer(&mut self, mut stream: &TcpStream) {
@@ -157,11 +143,7 @@ impl Machine {
             }
         });
 
-        let machine = Self {
-            root,
-            url,
-            releases,
-        };
+        let machine = Self { root, url, releases };
         machine.set_system("Linux");
         for tool in
             "awk bash chmod cksum curl cut gzip ln mkdir mktemp mv openssl rm tar".split(' ')
@@ -300,10 +282,7 @@ fn complete_assets_are_used_in_place() {
 #[test]
 fn envtest_assets_gain_only_the_missing_program() {
     let machine = Machine::new();
-    let (own, missing) = (
-        ["etcd", "kube-apiserver", "kubectl"],
-        "kube-controller-manager",
-    );
+    let (own, missing) = (["etcd", "kube-apiserver", "kubectl"], "kube-controller-manager");
     let folder = stdout(&mut machine.tools_with_assets(&own));
     for program in own {
         assert_eq!(run(&folder, program), format!("own {program}"));
@@ -366,10 +345,7 @@ impl ControlPlane {
         let stdout = BufReader::new(script.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
         thread::spawn(move || {
-            stdout
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
+            stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
         Self { script, lines }
     }
@@ -424,10 +400,7 @@ fn the_control_plane_serves_until_stdin_closes() {
     assert_eq!(kubectl("kubeconfig", whoami), "admin");
     // Only kube-controller-manager makes a Deployment's ReplicaSet.
     kubectl("kubeconfig", "create deployment web --image=web");
-    kubectl(
-        "kubeconfig",
-        "wait deployment/web --for=condition=Progressing --timeout=2m",
-    );
+    kubectl("kubeconfig", "wait deployment/web --for=condition=Progressing --timeout=2m");
     let audit = fs::read_to_string(dir.path().join("audit.log")).unwrap();
     assert!(audit.contains(r#""username":"lanyard""#));
     assert!(!audit.contains("RequestReceived"));

@@ -26,19 +26,11 @@ impl Catalog {
     pub(crate) fn new(definitions: Definitions) -> Self {
         let mut tracked = BTreeMap::<_, Vec<_>>::new();
         for tracker in &definitions.trackers {
-            tracked
-                .entry(tracker.parent.clone())
-                .or_default()
-                .push(tracker.clone());
+            tracked.entry(tracker.parent.clone()).or_default().push(tracker.clone());
         }
         let [mutating, validating] = [Phase::Mutate, Phase::Validate]
             .map(|phase| lane::arrange(&definitions.bindings, phase));
-        Self {
-            definitions,
-            tracked,
-            mutating,
-            validating,
-        }
+        Self { definitions, tracked, mutating, validating }
     }
 
     pub(crate) fn lanes(&self, phase: Phase) -> &[Lane] {
@@ -58,27 +50,15 @@ impl Catalog {
         let facts = Attempt::new(view, fetched);
         let decision = self.attempt(call, &facts);
         let missing = facts.into_missing();
-        if missing.is_empty() {
-            Ok(decision)
-        } else {
-            Err(missing)
-        }
+        if missing.is_empty() { Ok(decision) } else { Err(missing) }
     }
 
     fn attempt(
         &self,
-        Call {
-            phase,
-            lane,
-            request,
-            now,
-        }: Call<'_>,
+        Call { phase, lane, request, now }: Call<'_>,
         facts: &Attempt<'_>,
     ) -> Decision {
-        let (context, bindings) = (
-            Context::new(request, facts, now),
-            self.bindings(phase, lane),
-        );
+        let (context, bindings) = (Context::new(request, facts, now), self.bindings(phase, lane));
         let tracks = lane.is_none_or(|lane| lane == TRACKING_LANE) && !self.tracked.is_empty();
         let mut decision = Decision::default();
         match phase {
@@ -125,22 +105,13 @@ impl Catalog {
         };
         let lanes = self.lanes(phase);
         let is_known = lanes.iter().any(|lane| lane.name == name);
-        let meant = lanes.iter().filter(|lane| {
-            if is_known {
-                lane.name == name
-            } else {
-                lane.is_like(name)
-            }
-        });
-        meant
-            .flat_map(|lane| &lane.bindings)
-            .map(AsRef::as_ref)
-            .collect()
+        let meant = lanes
+            .iter()
+            .filter(|lane| if is_known { lane.name == name } else { lane.is_like(name) });
+        meant.flat_map(|lane| &lane.bindings).map(AsRef::as_ref).collect()
     }
 
     fn trackers_for(&self, request: &Request) -> &[Arc<Tracker>] {
-        self.tracked
-            .get(&request.kind.type_ref())
-            .map_or(&[], Vec::as_slice)
+        self.tracked.get(&request.kind.type_ref()).map_or(&[], Vec::as_slice)
     }
 }

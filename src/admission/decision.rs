@@ -58,11 +58,8 @@ impl Decision {
             None => Response::allow(uid, &self.patch),
         };
         // The API server silently drops a warning that has a control character.
-        response.warnings = self
-            .verdict
-            .warnings()
-            .map(|text| text.replace(char::is_control, " "))
-            .collect();
+        response.warnings =
+            self.verdict.warnings().map(|text| text.replace(char::is_control, " ")).collect();
         response.audit_annotations = self
             .verdict
             .audit_annotations
@@ -75,19 +72,13 @@ impl Decision {
 
 /// The API server prefixes a webhook's keys itself, so `<policy>/<key>` must become one short name.
 fn webhook_audit_key(key: &str) -> String {
-    let key = key
-        .strip_prefix("validation.policy.admission.k8s.io/")
-        .unwrap_or(key);
+    let key = key.strip_prefix("validation.policy.admission.k8s.io/").unwrap_or(key);
     let flat = key.replace('/', "_");
     if names::is_label_value(&flat) {
         return flat;
     }
     let digest = Digest::unkeyed(key).to_string();
-    format!(
-        "{}-{}",
-        &digest[..8],
-        &flat[flat.ceil_char_boundary(flat.len().saturating_sub(54))..]
-    )
+    format!("{}-{}", &digest[..8], &flat[flat.ceil_char_boundary(flat.len().saturating_sub(54))..])
 }
 
 #[cfg(test)]

@@ -28,18 +28,8 @@ enum Kind {
 
 /// Each kind's name, group and versions.
 const KINDS: [(Kind, &str, &str, &[&str]); 6] = [
-    (
-        Kind::Tracker,
-        api::tracker::KIND,
-        api::GROUP,
-        &[api::VERSION],
-    ),
-    (
-        Kind::AdmissionPolicy,
-        api::policy::KIND,
-        api::GROUP,
-        &[api::VERSION],
-    ),
+    (Kind::Tracker, api::tracker::KIND, api::GROUP, &[api::VERSION]),
+    (Kind::AdmissionPolicy, api::policy::KIND, api::GROUP, &[api::VERSION]),
     (
         Kind::Policy(Dialect::Validating),
         "ValidatingAdmissionPolicy",
@@ -102,9 +92,7 @@ impl Definition {
 /// A near miss is an error, so that a typo cannot switch a policy off.
 fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
     let given = TypeRef::of(object);
-    given
-        .validate()
-        .map_err(|(field, cause)| FieldPath::of(&[field]).error(cause))?;
+    given.validate().map_err(|(field, cause)| FieldPath::of(&[field]).error(cause))?;
     match KINDS.iter().find(|(_, name, ..)| *name == given.kind) {
         Some((kind, _, group, versions))
             if *group == given.group() && versions.contains(&given.version()) =>
@@ -155,10 +143,7 @@ impl Source {
         if let (Some(_), Some(repeated)) = (&definition, document.duplicate_keys().first()) {
             return Err(document.error(repeated.error("is given twice")));
         }
-        Ok(definition.map(|definition| Self {
-            document: Arc::new(document.clone()),
-            definition,
-        }))
+        Ok(definition.map(|definition| Self { document: Arc::new(document.clone()), definition }))
     }
 
     fn name(&self) -> &str {
@@ -186,10 +171,8 @@ impl Definitions {
         for source in sources {
             let kind = object::text(&source.document.value["kind"]);
             if let Some(first) = by_name.insert((kind, source.name()), *source) {
-                let cause = format!(
-                    "this {kind} is already defined at {}",
-                    first.document.location()
-                );
+                let cause =
+                    format!("this {kind} is already defined at {}", first.document.location());
                 return Err(source.error(&["metadata", "name"], cause));
             }
         }
@@ -197,9 +180,7 @@ impl Definitions {
         for source in sources {
             match &source.definition {
                 Definition::Tracker(tracker) => {
-                    linked
-                        .add_tracker(tracker)
-                        .map_err(|error| source.document.error(error))?;
+                    linked.add_tracker(tracker).map_err(|error| source.document.error(error))?;
                 }
                 Definition::AdmissionPolicy(binding) => linked.bindings.push(binding.clone()),
                 Definition::Policy(_) => {}
@@ -215,11 +196,9 @@ impl Definitions {
                         return Err(source.error(&["spec", "policyName"], cause));
                     };
                     let binding = Binding::compile(source.name(), spec, policy.clone());
-                    linked.bindings.push(
-                        binding
-                            .map_err(|error| source.document.error(error))?
-                            .into(),
-                    );
+                    linked
+                        .bindings
+                        .push(binding.map_err(|error| source.document.error(error))?.into());
                 }
             }
         }
@@ -228,10 +207,7 @@ impl Definitions {
                 if !linked.bindings.iter().any(|binding| Arc::ptr_eq(&binding.policy, policy)))
         });
         let warn = |source: &&Source| {
-            source.error(
-                &[],
-                format!("no binding names {:?}, so it does nothing", source.name()),
-            )
+            source.error(&[], format!("no binding names {:?}, so it does nothing", source.name()))
         };
         let warnings = unbound.map(warn).collect();
         Ok((linked, warnings))
@@ -261,14 +237,7 @@ impl Definitions {
 
     /// Whether these are the very same compiled objects.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.trackers
-            .iter()
-            .map(Arc::as_ptr)
-            .eq(other.trackers.iter().map(Arc::as_ptr))
-            && self
-                .bindings
-                .iter()
-                .map(Arc::as_ptr)
-                .eq(other.bindings.iter().map(Arc::as_ptr))
+        self.trackers.iter().map(Arc::as_ptr).eq(other.trackers.iter().map(Arc::as_ptr))
+            && self.bindings.iter().map(Arc::as_ptr).eq(other.bindings.iter().map(Arc::as_ptr))
     }
 }

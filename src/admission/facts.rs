@@ -68,11 +68,7 @@ pub(super) struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub(super) fn new(view: &'a dyn View, fetched: &'a Answers) -> Self {
-        Self {
-            view,
-            fetched,
-            missing: RefCell::default(),
-        }
+        Self { view, fetched, missing: RefCell::default() }
     }
 
     pub(super) fn into_missing(self) -> Vec<Lookup> {
@@ -87,11 +83,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn answer(&self, lookup: Lookup) -> Option<Answer> {
-        let answer = self
-            .fetched
-            .get(&lookup)
-            .cloned()
-            .or_else(|| self.view.answer(&lookup));
+        let answer = self.fetched.get(&lookup).cloned().or_else(|| self.view.answer(&lookup));
         if answer.is_none() {
             self.missing.borrow_mut().insert(lookup);
         }
@@ -122,10 +114,9 @@ impl policy::Facts for Attempt<'_> {
     }
 
     fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params> {
-        match self.answer(Lookup::Params {
-            source: source.clone(),
-            namespace: namespace.to_owned(),
-        }) {
+        match self
+            .answer(Lookup::Params { source: source.clone(), namespace: namespace.to_owned() })
+        {
             Some(Answer::Params(fact)) => fact,
             _ => unread(),
         }

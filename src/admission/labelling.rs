@@ -31,10 +31,7 @@ pub(super) fn label(
     let (incoming, wanted) = if request.is_about_secret() {
         let id = ObjectId::of(&key);
         let content = || Arc::new(Content::of_secret(digest_key, id, object));
-        let (stored, wanting) = (
-            Marks::of(&request.old_object),
-            facts.view.trackers_wanting(id),
-        );
+        let (stored, wanting) = (Marks::of(&request.old_object), facts.view.trackers_wanting(id));
         (
             Marks::of(object),
             tracking::plan_related(digest_key, id, &stored, &wanting, |_| true, content),
@@ -89,11 +86,7 @@ pub(super) fn check(
                 .view
                 .cached_secret(ask.id)
                 .is_some_and(|cached| ask.shortfall(&cached).is_none());
-            if is_satisfied {
-                None
-            } else {
-                ask.shortfall(&facts.secret(&ask.key))
-            }
+            if is_satisfied { None } else { ask.shortfall(&facts.secret(&ask.key)) }
         });
         for problem in used.faults.iter().cloned().chain(shortfalls) {
             let name = &used.tracker.name;

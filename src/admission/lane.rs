@@ -40,10 +40,7 @@ pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<Lane> {
     let mut lanes: Vec<Lane> = Vec::new();
     for binding in bindings.iter().filter(|binding| phase.runs(binding)) {
         let (fail_closed, mut footprint) = match phase {
-            Phase::Mutate => (
-                binding.fails_on_error(),
-                binding.footprint().without_deletes(),
-            ),
+            Phase::Mutate => (binding.fails_on_error(), binding.footprint().without_deletes()),
             Phase::Validate => (binding.validates_fail_closed(), binding.footprint()),
         };
         if !fail_closed {
@@ -61,16 +58,8 @@ pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<Lane> {
                 0 => family.clone(),
                 siblings => format!("{family}-{}", siblings + 1),
             };
-            let footprint = Footprint {
-                rules: BTreeSet::new(),
-                ..footprint.clone()
-            };
-            lanes.push(Lane {
-                name,
-                fail_closed,
-                footprint,
-                bindings: Vec::new(),
-            });
+            let footprint = Footprint { rules: BTreeSet::new(), ..footprint.clone() };
+            lanes.push(Lane { name, fail_closed, footprint, bindings: Vec::new() });
             lanes.len() - 1
         });
         lanes[index].footprint.rules.append(&mut footprint.rules);
@@ -82,12 +71,7 @@ pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<Lane> {
 
 /// Made from content, so that a lane keeps its route while other policies come and go.
 fn family_name(fail_closed: bool, footprint: &Footprint) -> String {
-    let Footprint {
-        namespace_selector,
-        object_selector,
-        condition,
-        ..
-    } = footprint;
+    let Footprint { namespace_selector, object_selector, condition, .. } = footprint;
     if !fail_closed {
         return OPEN.to_owned();
     }
@@ -95,8 +79,6 @@ fn family_name(fail_closed: bool, footprint: &Footprint) -> String {
         return CLOSED.to_owned();
     }
     let condition = condition.as_deref().unwrap_or_default();
-    let digest = Digest::unkeyed(&format!(
-        "{namespace_selector}\n{object_selector}\n{condition}"
-    ));
+    let digest = Digest::unkeyed(&format!("{namespace_selector}\n{object_selector}\n{condition}"));
     format!("{CLOSED}-{}", &digest.to_string()[..12])
 }

@@ -25,8 +25,7 @@ pub(crate) struct World {
 impl World {
     /// Replaces an object of the same name. It must have been prepared.
     pub(crate) fn add(&mut self, object: Value) {
-        self.objects
-            .insert(ObjectKey::of(&object), Arc::new(object));
+        self.objects.insert(ObjectKey::of(&object), Arc::new(object));
     }
 
     pub(crate) fn has(&self, object: &Value) -> bool {
@@ -52,33 +51,18 @@ impl World {
             of_kind
                 .clone()
                 .next()
-                .map_or(source.namespace.is_some(), |(key, _)| {
-                    !key.namespace.is_empty()
-                })
+                .map_or(source.namespace.is_some(), |(key, _)| !key.namespace.is_empty())
         };
-        let namespaced = self
-            .kinds
-            .is_namespaced(&source.kind)
-            .unwrap_or_else(looks_namespaced);
+        let namespaced = self.kinds.is_namespaced(&source.kind).unwrap_or_else(looks_namespaced);
         let selected = of_kind.filter(|(key, object)| {
             (!namespaced || key.namespace == namespace) && source.selects(object)
         });
-        Params {
-            namespaced,
-            objects: selected.map(|(_, object)| object.clone()).collect(),
-        }
+        Params { namespaced, objects: selected.map(|(_, object)| object.clone()).collect() }
     }
 
     fn access(&self) -> AccessDecision {
-        let error = self
-            .authorized
-            .is_none()
-            .then(|| "there is no cluster to ask".to_owned());
-        AccessDecision {
-            allowed: self.authorized == Some(true),
-            reason: String::new(),
-            error,
-        }
+        let error = self.authorized.is_none().then(|| "there is no cluster to ask".to_owned());
+        AccessDecision { allowed: self.authorized == Some(true), reason: String::new(), error }
     }
 }
 
@@ -107,12 +91,7 @@ impl Offline {
                 index.put_watched(Related::read(&key, object));
             }
         }
-        Self {
-            catalog,
-            key,
-            world,
-            index,
-        }
+        Self { catalog, key, world, index }
     }
 
     pub(crate) fn decide(&self, call: Call<'_>) -> Decision {
@@ -122,20 +101,11 @@ impl Offline {
 
     /// Mutates, then validates the result, as the API server does.
     pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
-        let decide = |phase, request: &Request| {
-            self.decide(Call {
-                phase,
-                lane: None,
-                request,
-                now,
-            })
-        };
+        let decide =
+            |phase, request: &Request| self.decide(Call { phase, lane: None, request, now });
         let Decision { verdict, patch } = decide(Phase::Mutate, request);
         if !verdict.is_allowed() {
-            return Admitted {
-                verdict,
-                mutated: None,
-            };
+            return Admitted { verdict, mutated: None };
         }
         let mut admitted = request.clone();
         json_patch::patch(&mut admitted.object, &patch)
@@ -160,10 +130,7 @@ impl Offline {
         params: Option<&Arc<Value>>,
         now: Timestamp,
     ) -> Result<Value, String> {
-        probe.eval(
-            &Context::new(request, &Attempt::new(self, &Answers::new()), now),
-            params,
-        )
+        probe.eval(&Context::new(request, &Attempt::new(self, &Answers::new()), now), params)
     }
 }
 
@@ -200,11 +167,9 @@ impl View for Offline {
             Lookup::Params { source, namespace } => {
                 Answer::Params(Fact::Found(world.params(source, namespace)))
             }
-            Lookup::Secret(key) => Answer::Secret(
-                self.index
-                    .content(ObjectId::of(key))
-                    .unwrap_or(Fact::Absent),
-            ),
+            Lookup::Secret(key) => {
+                Answer::Secret(self.index.content(ObjectId::of(key)).unwrap_or(Fact::Absent))
+            }
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
             }

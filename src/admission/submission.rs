@@ -36,22 +36,12 @@ impl Kinds {
             object::text(&object["spec"]["names"]["plural"]),
             object["spec"]["scope"] != "Cluster",
         );
-        let custom = |schema| {
-            Arc::new(Custom {
-                plural: plural.to_owned(),
-                namespaced,
-                schema,
-            })
-        };
-        self.custom
-            .extend(schema::from_crd(object).map(|(kind, schema)| (kind, custom(schema))));
+        let custom = |schema| Arc::new(Custom { plural: plural.to_owned(), namespaced, schema });
+        self.custom.extend(schema::from_crd(object).map(|(kind, schema)| (kind, custom(schema))));
     }
 
     pub(super) fn schema(&self, kind: &TypeRef) -> Option<Schema> {
-        self.custom
-            .get(kind)
-            .map(|custom| custom.schema.clone())
-            .or_else(|| built_in::schema(kind))
+        self.custom.get(kind).map(|custom| custom.schema.clone()).or_else(|| built_in::schema(kind))
     }
 
     /// `None` for an unknown kind.
@@ -73,10 +63,7 @@ impl Kinds {
         match (known, name.strip_suffix('y')) {
             (Some(plural), _) => plural.clone(),
             (None, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-            _ if ["s", "x", "z", "ch", "sh"]
-                .iter()
-                .any(|end| name.ends_with(end)) =>
-            {
+            _ if ["s", "x", "z", "ch", "sh"].iter().any(|end| name.ends_with(end)) => {
                 format!("{name}es")
             }
             _ => format!("{name}s"),
@@ -87,21 +74,17 @@ impl Kinds {
     /// none; an object of an unknown kind is taken as it stands.
     pub(crate) fn prepare(&self, mut object: Value, namespace: &str) -> Result<Value, FieldError> {
         let kind = TypeRef::of(&object);
-        kind.validate()
-            .map_err(|(field, cause)| FieldPath::of(&[field]).error(cause))?;
+        kind.validate().map_err(|(field, cause)| FieldPath::of(&[field]).error(cause))?;
         if kind.is_secret() {
             prepare_secret(&mut object)?;
         }
         if let Some(schema) = self.schema(&kind) {
             schema.normalize(&mut object);
         }
-        let (name, has_namespace) = (
-            object::name(&object).to_owned(),
-            !object::namespace(&object).is_empty(),
-        );
-        let metadata = object
-            .as_object_mut()
-            .and_then(|object| object::map_mut(object, "metadata"));
+        let (name, has_namespace) =
+            (object::name(&object).to_owned(), !object::namespace(&object).is_empty());
+        let metadata =
+            object.as_object_mut().and_then(|object| object::map_mut(object, "metadata"));
         let metadata =
             metadata.ok_or_else(|| FieldPath::of(&["metadata"]).error("must be a mapping"))?;
         match self.is_namespaced(&kind) {
@@ -131,10 +114,7 @@ fn prepare_secret(secret: &mut Value) -> Result<(), FieldError> {
     let mut data = Map::new();
     for field in ["data", "stringData"] {
         let at = FieldPath::of(&[field]);
-        let entries = match secret
-            .as_object_mut()
-            .and_then(|secret| secret.remove(field))
-        {
+        let entries = match secret.as_object_mut().and_then(|secret| secret.remove(field)) {
             None | Some(Value::Null) => continue,
             Some(Value::Object(entries)) => entries,
             Some(_) => return Err(at.error("must be a mapping")),
@@ -176,11 +156,7 @@ pub(crate) struct Submission {
 
 impl Submission {
     pub(crate) fn create(object: Value, user: &UserInfo) -> Self {
-        Self {
-            object,
-            old_object: Value::Null,
-            user: user.clone(),
-        }
+        Self { object, old_object: Value::Null, user: user.clone() }
     }
 
     pub(crate) fn into_request(self, plural: &str) -> Request {
@@ -196,16 +172,9 @@ impl Submission {
             version: version.clone(),
             resource: plural.to_owned(),
         };
-        let namespace = if given.is_namespace() {
-            object::name(subject)
-        } else {
-            object::namespace(subject)
-        };
-        let kind = GroupVersionKind {
-            group,
-            version,
-            kind: given.kind,
-        };
+        let namespace =
+            if given.is_namespace() { object::name(subject) } else { object::namespace(subject) };
+        let kind = GroupVersionKind { group, version, kind: given.kind };
         Request {
             uid: String::new(),
             request_kind: Some(kind.clone()),
@@ -226,10 +195,6 @@ impl Submission {
     }
 
     fn subject(&self) -> &Value {
-        if self.object.is_null() {
-            &self.old_object
-        } else {
-            &self.object
-        }
+        if self.object.is_null() { &self.old_object } else { &self.object }
     }
 }

@@ -77,10 +77,7 @@ fn structural_schema<T: JsonSchema>() -> Value {
         SchemaSettings::openapi3().with_transform(RecursiveTransform(make_structural));
     settings.inline_subschemas = true;
     settings.meta_schema = None;
-    settings
-        .into_generator()
-        .into_root_schema_for::<T>()
-        .to_value()
+    settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
 fn make_structural(schema: &mut Schema) {

@@ -59,9 +59,7 @@ pub(crate) fn is_cel_identifier(text: &str) -> bool {
         "while",
     ];
     text.starts_with(|first: char| !first.is_ascii_digit())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !RESERVED.contains(&text)
 }
 
@@ -77,20 +75,14 @@ pub(crate) fn path_segment(name: &str) -> String {
 }
 
 fn is_dns_part(text: &str) -> bool {
-    is_word(
-        text,
-        |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(),
-        b"-",
-    )
+    is_word(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
 }
 
 fn is_word(text: &str, is_edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.first().is_some_and(is_edge)
         && bytes.last().is_some_and(is_edge)
-        && bytes
-            .iter()
-            .all(|byte| is_edge(byte) || inner.contains(byte))
+        && bytes.iter().all(|byte| is_edge(byte) || inner.contains(byte))
 }
 
 #[cfg(test)]

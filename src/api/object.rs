@@ -28,18 +28,12 @@ pub(crate) struct TypeRef {
 
 impl TypeRef {
     pub(crate) fn new(api_version: &str, kind: &str) -> Self {
-        Self {
-            api_version: api_version.to_owned(),
-            kind: kind.to_owned(),
-        }
+        Self { api_version: api_version.to_owned(), kind: kind.to_owned() }
     }
 
     pub(crate) fn in_group(group: &str, version: &str, kind: &str) -> Self {
         let separator = if group.is_empty() { "" } else { "/" };
-        Self {
-            api_version: format!("{group}{separator}{version}"),
-            kind: kind.to_owned(),
-        }
+        Self { api_version: format!("{group}{separator}{version}"), kind: kind.to_owned() }
     }
 
     pub(crate) fn of(object: &Value) -> Self {
@@ -47,15 +41,11 @@ impl TypeRef {
     }
 
     pub(crate) fn group(&self) -> &str {
-        self.api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
     pub(crate) fn version(&self) -> &str {
-        self.api_version
-            .split_once('/')
-            .map_or(&self.api_version, |(_, version)| version)
+        self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
     }
 
     /// Whether both name the same objects, whatever the version.
@@ -80,10 +70,7 @@ impl TypeRef {
         let group_is_valid =
             !self.api_version.contains('/') || names::is_dns_subdomain(self.group());
         if !group_is_valid || !names::is_dns_label(self.version()) {
-            return Err((
-                "apiVersion",
-                "must be `group/version`, or `v1` for the core group",
-            ));
+            return Err(("apiVersion", "must be `group/version`, or `v1` for the core group"));
         }
         if !names::is_dns_label(&self.kind.to_ascii_lowercase()) {
             return Err(("kind", "must be the name of a kind, such as `Deployment`"));

@@ -193,11 +193,7 @@ impl Reason {
             Self::RequestEntityTooLarge => ("RequestEntityTooLarge", 413),
             Self::Invalid => ("Invalid", 422),
         };
-        Refusal {
-            code,
-            reason,
-            message,
-        }
+        Refusal { code, reason, message }
     }
 }
 

@@ -54,13 +54,8 @@ impl LabelSelector {
     pub(crate) fn matches(&self, object: &Value) -> bool {
         let labels = &object["metadata"]["labels"];
         let label = |key: &str| labels.get(key).map(object::text);
-        self.match_labels
-            .iter()
-            .all(|(key, value)| label(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|wanted| wanted.holds(label(&wanted.key)))
+        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
+            && self.match_expressions.iter().all(|wanted| wanted.holds(label(&wanted.key)))
     }
 
     /// What both select, in a canonical form.
@@ -70,31 +65,19 @@ impl LabelSelector {
 
     /// Applies the API server's rules, so that the selector is safe in a URL or a registration.
     pub(crate) fn validate(&self) -> Result<(), String> {
-        for Requirement {
-            key,
-            operator,
-            values,
-        } in self.requirements()
-        {
+        for Requirement { key, operator, values } in self.requirements() {
             if !names::is_qualified_name(&key) {
-                return Err(format!(
-                    "the key {key:?} must be {}",
-                    names::QUALIFIED_NAME_RULE
-                ));
+                return Err(format!("the key {key:?} must be {}", names::QUALIFIED_NAME_RULE));
             }
             if let Some(value) = values.iter().find(|value| !names::is_label_value(value)) {
-                return Err(format!(
-                    "{value:?} is not a valid value for the label {key:?}"
-                ));
+                return Err(format!("{value:?} is not a valid value for the label {key:?}"));
             }
             match (operator, values.is_empty()) {
                 (Operator::In | Operator::NotIn, true) => {
                     return Err(format!("`{operator:?}` needs values for the label {key:?}"));
                 }
                 (Operator::Exists | Operator::DoesNotExist, false) => {
-                    return Err(format!(
-                        "`{operator:?}` takes no values for the label {key:?}"
-                    ));
+                    return Err(format!("`{operator:?}` takes no values for the label {key:?}"));
                 }
                 _ => {}
             }
@@ -106,10 +89,7 @@ impl LabelSelector {
         let mut match_expressions = Vec::from_iter(requirements);
         match_expressions.sort();
         match_expressions.dedup();
-        Self {
-            match_labels: BTreeMap::new(),
-            match_expressions,
-        }
+        Self { match_labels: BTreeMap::new(), match_expressions }
     }
 
     fn requirements(&self) -> impl Iterator<Item = Requirement> {
@@ -123,29 +103,20 @@ impl LabelSelector {
 /// The form that the `labelSelector` query parameter takes.
 impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let terms = self.requirements().map(
-            |Requirement {
-                 key,
-                 operator,
-                 values,
-             }| match operator {
+        let terms =
+            self.requirements().map(|Requirement { key, operator, values }| match operator {
                 Operator::In => format!("{key} in ({})", values.join(",")),
                 Operator::NotIn => format!("{key} notin ({})", values.join(",")),
                 Operator::Exists => key,
                 Operator::DoesNotExist => format!("!{key}"),
-            },
-        );
+            });
         f.write_str(&terms.collect::<Vec<_>>().join(","))
     }
 }
 
 impl Requirement {
     fn single(key: &str, operator: Operator, value: &str) -> Self {
-        Self {
-            key: key.to_owned(),
-            operator,
-            values: vec![value.to_owned()],
-        }
+        Self { key: key.to_owned(), operator, values: vec![value.to_owned()] }
     }
 
     fn holds(&self, label: Option<&str>) -> bool {
@@ -175,27 +146,12 @@ mod tests {
         let objects = [json!({"tier": "a"}), json!({"tier": "b"}), Value::Null]
             .map(|labels| json!({"metadata": {"labels": labels}}));
         for (selector, expected, query) in [
-            (
-                requirement("In", &["a"]),
-                [true, false, false],
-                "tier in (a)",
-            ),
-            (
-                requirement("NotIn", &["a"]),
-                [false, true, true],
-                "tier notin (a)",
-            ),
+            (requirement("In", &["a"]), [true, false, false], "tier in (a)"),
+            (requirement("NotIn", &["a"]), [false, true, true], "tier notin (a)"),
             (requirement("Exists", &[]), [true, true, false], "tier"),
-            (
-                requirement("DoesNotExist", &[]),
-                [false, false, true],
-                "!tier",
-            ),
+            (requirement("DoesNotExist", &[]), [false, false, true], "!tier"),
         ] {
-            assert_eq!(
-                objects.each_ref().map(|object| selector.matches(object)),
-                expected
-            );
+            assert_eq!(objects.each_ref().map(|object| selector.matches(object)), expected);
             assert_eq!(selector.to_string(), query);
             assert_eq!(selector.validate(), Ok(()));
         }
@@ -203,11 +159,9 @@ mod tests {
 
     #[test]
     fn what_the_api_server_would_refuse_is_refused() {
-        for selector in [
-            requirement("In", &[]),
-            requirement("Exists", &["a"]),
-            requirement("In", &["a),b"]),
-        ] {
+        for selector in
+            [requirement("In", &[]), requirement("Exists", &["a"]), requirement("In", &["a),b"])]
+        {
             assert!(selector.validate().unwrap_err().contains("\"tier\""));
         }
     }

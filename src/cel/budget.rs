@@ -27,19 +27,13 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(total: u64) -> Self {
-        Self {
-            remaining: total,
-            free_work: FREE_WORK,
-        }
+        Self { remaining: total, free_work: FREE_WORK }
     }
 
     /// Spares a test the seconds that it takes a debug build to use up the free work.
     #[cfg(test)]
     pub(super) fn without_free_work(total: u64) -> Self {
-        Self {
-            remaining: total,
-            free_work: 0,
-        }
+        Self { remaining: total, free_work: 0 }
     }
 
     /// The cost that is left to spend.
@@ -59,11 +53,7 @@ pub(super) struct Meter {
 
 impl Meter {
     pub(super) fn new(budget: &Budget) -> Self {
-        Self {
-            spent: 0,
-            limit: budget.remaining().min(EXPRESSION_LIMIT),
-            budget: budget.clone(),
-        }
+        Self { spent: 0, limit: budget.remaining().min(EXPRESSION_LIMIT), budget: budget.clone() }
     }
 
     pub(super) fn spent(&self) -> u64 {

@@ -94,14 +94,11 @@ impl Env {
     /// The position and the type of an input.
     pub(super) fn input(&self, name: &str) -> Option<(usize, &Type)> {
         let position = self.inputs.iter().rposition(|(input, _)| input == name)?;
-        self.shows(name)
-            .then(|| (position, &self.inputs[position].1))
+        self.shows(name).then(|| (position, &self.inputs[position].1))
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&Arc<Variable>> {
-        self.variables
-            .iter()
-            .rfind(|variable| variable.name == name)
+        self.variables.iter().rfind(|variable| variable.name == name)
     }
 
     pub(super) fn variable_count(&self) -> usize {
@@ -115,8 +112,7 @@ impl Env {
 
 /// Whether the dotted `path` is `root` or lies below it.
 pub(super) fn is_within(path: &str, root: &str) -> bool {
-    path.strip_prefix(root)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The API server remembers only the plain types of a variable; the others become `dyn`.

@@ -118,18 +118,11 @@ impl EvalError {
     /// An ordinary error that reads `<context>: <self>`.
     #[cold]
     pub(super) fn within(&self, context: &str) -> Self {
-        Self::quoting(
-            format!("{context}: {}", self.redacted()),
-            format!("{context}: {self}"),
-        )
+        Self::quoting(format!("{context}: {}", self.redacted()), format!("{context}: {self}"))
     }
 
     fn of_kind(kind: Kind, text: Cow<'static, str>) -> Self {
-        Self(Box::new(Failure {
-            kind,
-            text,
-            redacted: None,
-        }))
+        Self(Box::new(Failure { kind, text, redacted: None }))
     }
 }
 

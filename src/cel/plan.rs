@@ -192,11 +192,7 @@ impl Node {
 
 impl Path {
     pub(super) fn new(root: Root) -> Self {
-        Self {
-            root,
-            steps: Vec::new(),
-            cost: 1,
-        }
+        Self { root, steps: Vec::new(), cost: 1 }
     }
 }
 

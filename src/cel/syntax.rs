@@ -59,10 +59,7 @@ fn parse_here(source: &str) -> Result<Syntax, CompileError> {
         Ok((root, positions)) => return Ok(Syntax { root, positions }),
         Err(failure) => failure.errors,
     };
-    if errors
-        .iter()
-        .any(|error| error.msg.contains("Recursion limit"))
-    {
+    if errors.iter().any(|error| error.msg.contains("Recursion limit")) {
         let message = format!("expression recursion limit exceeded: {MAX_NESTING}");
         return Err(CompileError::new(message));
     }

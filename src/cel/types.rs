@@ -57,18 +57,12 @@ impl Type {
         fields: impl IntoIterator<Item = (&'f str, Type)>,
     ) -> Self {
         let fields = fields.into_iter().map(|(name, ty)| (name.to_owned(), ty));
-        Self::Object(Arc::new(ObjectType {
-            name: name.to_owned(),
-            fields: Some(fields.collect()),
-        }))
+        Self::Object(Arc::new(ObjectType { name: name.to_owned(), fields: Some(fields.collect()) }))
     }
 
     /// A type with whatever fields it is given.
     pub(super) fn open_object(name: &str) -> Self {
-        Self::Object(Arc::new(ObjectType {
-            name: name.to_owned(),
-            fields: None,
-        }))
+        Self::Object(Arc::new(ObjectType { name: name.to_owned(), fields: None }))
     }
 
     pub(super) fn meta(of: Type) -> Self {
@@ -157,9 +151,6 @@ pub(super) const B: Type = Type::Parameter(1);
 
 impl Signature {
     pub(super) fn new(parameters: impl Into<Vec<Type>>, result: Type) -> Self {
-        Self {
-            parameters: parameters.into(),
-            result,
-        }
+        Self { parameters: parameters.into(), result }
     }
 }

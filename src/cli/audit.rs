@@ -45,58 +45,38 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    let Arguments {
-        policies,
-        kubeconfig,
-        namespace,
-        output,
-        requester,
-    } = arguments;
+    let Arguments { policies, kubeconfig, namespace, output, requester } = arguments;
     let connection =
         Connection::choose(kubeconfig).ok_or("there is no cluster to audit: give --kubeconfig")?;
-    let from_files = if policies.is_empty() {
-        Definitions::default()
-    } else {
-        inputs::definitions(policies)?
-    };
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(async {
-            let audit = Audit::prepare(Client::new(&connection).await?, &from_files).await?;
-            if audit.is_empty() {
-                return Err(
-                    "the cluster has no valid AdmissionPolicy or Tracker: give policies with -p"
-                        .into(),
-                );
-            }
-            let (mut report, mut progress) = (Report::new(output, false)?, Progress::new());
-            let take = |step: Step<'_>| {
-                progress.clear();
-                match step {
-                    Step::Reading(resource) => progress.show(&format!(
-                        "reading {}; {} checked",
-                        resource.plural,
-                        report.objects()
-                    )),
-                    Step::Checked(request, verdict) => {
-                        report.add(&Entry::new(request, None, verdict, None))?;
-                    }
-                    Step::Unreadable(cause) => report.add_error(cause),
-                }
-                Ok::<_, std::io::Error>(())
-            };
-            audit
-                .run(
-                    namespace.as_deref(),
-                    &requester.user(),
-                    requester.now(),
-                    take,
-                )
-                .await?;
+    let from_files =
+        if policies.is_empty() { Definitions::default() } else { inputs::definitions(policies)? };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let audit = Audit::prepare(Client::new(&connection).await?, &from_files).await?;
+        if audit.is_empty() {
+            return Err(
+                "the cluster has no valid AdmissionPolicy or Tracker: give policies with -p".into(),
+            );
+        }
+        let (mut report, mut progress) = (Report::new(output, false)?, Progress::new());
+        let take = |step: Step<'_>| {
             progress.clear();
-            Ok(report.finish()?)
-        })
+            match step {
+                Step::Reading(resource) => progress.show(&format!(
+                    "reading {}; {} checked",
+                    resource.plural,
+                    report.objects()
+                )),
+                Step::Checked(request, verdict) => {
+                    report.add(&Entry::new(request, None, verdict, None))?;
+                }
+                Step::Unreadable(cause) => report.add_error(cause),
+            }
+            Ok::<_, std::io::Error>(())
+        };
+        audit.run(namespace.as_deref(), &requester.user(), requester.now(), take).await?;
+        progress.clear();
+        Ok(report.finish()?)
+    })
 }
 
 /// One line on standard error that is redrawn, if that is a terminal.
@@ -107,10 +87,7 @@ struct Progress {
 
 impl Progress {
     fn new() -> Self {
-        Self {
-            is_wanted: std::io::stderr().is_terminal(),
-            is_shown: false,
-        }
+        Self { is_wanted: std::io::stderr().is_terminal(), is_shown: false }
     }
 
     fn show(&mut self, text: &str) {

@@ -78,16 +78,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             Err("there is no object to check".into())
         };
     }
-    add_context(
-        &mut world,
-        requests.iter().map(|(_, request)| request),
-        &definitions,
-    );
+    add_context(&mut world, requests.iter().map(|(_, request)| request), &definitions);
 
-    let (offline, now) = (
-        inputs::offline(definitions, world)?,
-        arguments.requester.now(),
-    );
+    let (offline, now) = (inputs::offline(definitions, world)?, arguments.requester.now());
     for (location, request) in requests {
         let Admitted { verdict, mutated } = offline.admit(&request, now);
         report.add(&Entry::new(&request, Some(location), verdict, mutated))?;
@@ -108,9 +101,7 @@ fn request_for(
         .kinds
         .prepare(document.value.clone(), &arguments.namespace)
         .map_err(|error| document.error(error))?;
-    Ok(world
-        .kinds
-        .request(Submission::create(object, &arguments.requester.user())))
+    Ok(world.kinds.request(Submission::create(object, &arguments.requester.user())))
 }
 
 /// The manifests are one another's Namespaces, Secrets and parents. They are not params: what is
@@ -120,20 +111,13 @@ fn add_context<'a>(
     requests: impl Iterator<Item = &'a Request>,
     definitions: &Definitions,
 ) {
-    let sources: Vec<_> = definitions
-        .bindings
-        .iter()
-        .filter_map(|binding| binding.param_source())
-        .collect();
+    let sources: Vec<_> =
+        definitions.bindings.iter().filter_map(|binding| binding.param_source()).collect();
     for object in requests.map(|request| &request.object) {
         let kind = TypeRef::of(object);
-        let is_parent = definitions
-            .trackers
-            .iter()
-            .any(|tracker| tracker.parent == kind);
-        let is_param = sources
-            .iter()
-            .any(|source| source.kind.is_same_kind(&kind) && source.selects(object));
+        let is_parent = definitions.trackers.iter().any(|tracker| tracker.parent == kind);
+        let is_param =
+            sources.iter().any(|source| source.kind.is_same_kind(&kind) && source.selects(object));
         if (kind.is_namespace() || kind.is_secret() || is_parent) && !is_param && !world.has(object)
         {
             world.add(object.clone());

@@ -51,30 +51,17 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let probe = Probe::compile(&arguments.expression)?;
     let world = inputs::world(&arguments.with, &[], inputs::DEFAULT_NAMESPACE)?;
     let read = |path: &Option<PathBuf>| {
-        path.as_deref()
-            .map_or(Ok(Value::Null), |path| inputs::read_one(path, &world))
+        path.as_deref().map_or(Ok(Value::Null), |path| inputs::read_one(path, &world))
     };
-    let (object, old_object, params) = (
-        read(&arguments.object)?,
-        read(&arguments.old_object)?,
-        read(&arguments.params)?,
-    );
+    let (object, old_object, params) =
+        (read(&arguments.object)?, read(&arguments.old_object)?, read(&arguments.params)?);
     let request = if object["kind"] == review::KIND {
         review::read(object.to_string().as_bytes())?
     } else {
-        world.kinds.request(Submission {
-            object,
-            old_object,
-            user: arguments.requester.user(),
-        })
+        world.kinds.request(Submission { object, old_object, user: arguments.requester.user() })
     };
     let offline = inputs::offline(Definitions::default(), world)?;
-    match offline.eval(
-        &probe,
-        &request,
-        Some(&Arc::new(params)),
-        arguments.requester.now(),
-    ) {
+    match offline.eval(&probe, &request, Some(&Arc::new(params)), arguments.requester.now()) {
         Ok(result) => writeln!(std::io::stdout(), "{result:#}")?,
         Err(cause) => {
             terminal::print_error(cause);

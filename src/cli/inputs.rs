@@ -75,10 +75,7 @@ pub(super) fn parse_namespace(text: &str) -> Result<String, String> {
 
 /// Finding none is an error: a check without policies would pass everything.
 pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
-    let names: Vec<_> = paths
-        .iter()
-        .map(|path| path.display().to_string())
-        .collect();
+    let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
     let definitions = Library::open(paths)?.definitions().clone();
     if definitions.is_empty() {
         return Err(format!(
@@ -96,9 +93,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Document>, Error> {
         return Ok(files::read(path)?);
     }
     let mut bytes = Vec::new();
-    std::io::stdin()
-        .read_to_end(&mut bytes)
-        .map_err(|cause| format!("<stdin>: {cause}"))?;
+    std::io::stdin().read_to_end(&mut bytes).map_err(|cause| format!("<stdin>: {cause}"))?;
     Ok(manifest::parse("<stdin>", &bytes)?)
 }
 
@@ -111,9 +106,9 @@ pub(super) fn read_one(path: &Path, world: &World) -> Result<Value, Error> {
             .prepare(only.value.clone(), DEFAULT_NAMESPACE)
             .map_err(|error| only.error(error))?),
         [] => Err(format!("{}: has no object", path.display()).into()),
-        [_, second, ..] => Err(second
-            .error(FieldPath::default().error("expected only one object"))
-            .into()),
+        [_, second, ..] => {
+            Err(second.error(FieldPath::default().error("expected only one object")).into())
+        }
     }
 }
 
@@ -132,10 +127,7 @@ pub(super) fn world(
         world.kinds.learn(&document.value);
     }
     // A CRD matters for its kind alone, and may be very large.
-    for document in documents
-        .iter()
-        .filter(|document| !TypeRef::of(&document.value).is_crd())
-    {
+    for document in documents.iter().filter(|document| !TypeRef::of(&document.value).is_crd()) {
         world.add(
             world
                 .kinds
@@ -147,9 +139,5 @@ pub(super) fn world(
 }
 
 pub(super) fn offline(definitions: Definitions, world: World) -> Result<Offline, Error> {
-    Ok(Offline::new(
-        Catalog::new(definitions),
-        Arc::new(Key::throwaway()?),
-        world,
-    ))
+    Ok(Offline::new(Catalog::new(definitions), Arc::new(Key::throwaway()?), world))
 }

@@ -34,25 +34,17 @@ pub(super) fn start(level: LogLevel) {
         LogLevel::Trace => Level::TRACE,
     };
     let format = format().with_ansi(Palette::of(&std::io::stderr()).is_coloured);
-    tracing_subscriber::registry()
-        .with(format)
-        .with(only_lanyard(level))
-        .init();
+    tracing_subscriber::registry().with(format).with(only_lanyard(level)).init();
 }
 
 /// For a command that ends soon: only what is amiss, and no times.
 pub(super) fn start_plain() {
     let format = format().with_ansi(false).without_time();
-    tracing_subscriber::registry()
-        .with(format)
-        .with(only_lanyard(Level::WARN))
-        .init();
+    tracing_subscriber::registry().with(format).with(only_lanyard(Level::WARN)).init();
 }
 
 fn format<S>() -> Layer<S, DefaultFields, Format, fn() -> Stderr> {
-    Layer::new()
-        .with_writer(std::io::stderr as fn() -> Stderr)
-        .with_target(false)
+    Layer::new().with_writer(std::io::stderr as fn() -> Stderr).with_target(false)
 }
 
 /// Libraries stay silent at every level: they log bodies and frames, which hold Secrets.

@@ -57,10 +57,7 @@ enum Command {
     #[command(after_help = "Example:\n  lanyard crds | kubectl apply --server-side -f -")]
     Crds,
     /// Print a completion script for a shell
-    #[command(
-        alias = "completion",
-        after_help = "Example:\n  source <(lanyard completions bash)"
-    )]
+    #[command(alias = "completion", after_help = "Example:\n  source <(lanyard completions bash)")]
     Completions { shell: Shell },
 }
 

@@ -62,10 +62,8 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
     logging::start(arguments.log_level);
     let settings = arguments.into_settings()?;
     tokio::runtime::Runtime::new()?.block_on(async {
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let shutdown = async {
             tokio::select! {
                 _ = terminate.recv() => {}
@@ -83,11 +81,7 @@ impl Arguments {
         let in_pod = matches!(connection, Some(Connection::ServiceAccount));
         let address = |port| {
             SocketAddr::from((
-                if in_pod {
-                    Ipv4Addr::UNSPECIFIED
-                } else {
-                    Ipv4Addr::LOCALHOST
-                },
+                if in_pod { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST },
                 port,
             ))
         };
@@ -102,7 +96,7 @@ impl Arguments {
             },
             None if self.register_url.is_some() || self.namespace.is_some() => {
                 return Err(
-                    "--register-url and --namespace need a cluster: give --kubeconfig".into(),
+                    "--register-url and --namespace need a cluster: give --kubeconfig".into()
                 );
             }
             None => Mode::Standalone(inputs::world(&self.with, &[], inputs::DEFAULT_NAMESPACE)?),

@@ -16,17 +16,11 @@ pub(super) struct Palette {
 impl Palette {
     pub(super) fn of(stream: &impl IsTerminal) -> Self {
         let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self {
-            is_coloured: stream.is_terminal() && !is_refused,
-        }
+        Self { is_coloured: stream.is_terminal() && !is_refused }
     }
 
     pub(super) fn paint(self, style: Style, text: impl Display) -> String {
-        if self.is_coloured {
-            format!("{style}{text}{style:#}")
-        } else {
-            text.to_string()
-        }
+        if self.is_coloured { format!("{style}{text}{style:#}") } else { text.to_string() }
     }
 }
 
@@ -41,11 +35,7 @@ pub(super) fn plain(text: impl Display) -> String {
 }
 
 pub(super) fn print_error(error: impl Display) {
-    eprintln!(
-        "{} {}",
-        Palette::of(&std::io::stderr()).paint(BAD, "error:"),
-        plain(error)
-    );
+    eprintln!("{} {}", Palette::of(&std::io::stderr()).paint(BAD, "error:"), plain(error));
 }
 
 /// `1 object`, `2 objects`.

@@ -43,9 +43,8 @@ pub(super) async fn review(
         }
     }
     let reviews = Resource::built_in::<SubjectAccessReview>();
-    let status = &client
-        .create(&reviews, "", &reviews.object(json!({"spec": spec})))
-        .await?["status"];
+    let status =
+        &client.create(&reviews, "", &reviews.object(json!({"spec": spec}))).await?["status"];
     Ok(AccessDecision {
         allowed: status["allowed"] == true,
         reason: object::text(&status["reason"]).to_owned(),

@@ -42,9 +42,7 @@ impl Connection {
             std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
                 && Path::new(SERVICE_ACCOUNT_TOKEN).exists()
         };
-        kubeconfig
-            .map(Self::Kubeconfig)
-            .or_else(|| in_pod().then_some(Self::ServiceAccount))
+        kubeconfig.map(Self::Kubeconfig).or_else(|| in_pod().then_some(Self::ServiceAccount))
     }
 }
 
@@ -75,9 +73,7 @@ impl Client {
             config.default_retry = false;
             kube::Client::try_from(config).map_err(|error| with_causes(&error))
         });
-        client
-            .map(Self)
-            .map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))
+        client.map(Self).map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))
     }
 
     /// The namespace that the credentials name.
@@ -91,8 +87,7 @@ impl Client {
         path: &str,
     ) -> Result<Option<T>, Error> {
         let request = http::Request::get(path).body(Vec::new());
-        self.fetch(request.map_err(kube::core::request::Error::BuildRequest)?)
-            .await
+        self.fetch(request.map_err(kube::core::request::Error::BuildRequest)?).await
     }
 
     pub(crate) async fn get(
@@ -101,12 +96,8 @@ impl Client {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Value>, Error> {
-        self.fetch(
-            resource
-                .collection(namespace)
-                .get(&path_segment(name), &GetParams::default())?,
-        )
-        .await
+        self.fetch(resource.collection(namespace).get(&path_segment(name), &GetParams::default())?)
+            .await
     }
 
     /// Lists everything, and returns the resource version to watch from.
@@ -147,9 +138,7 @@ impl Client {
             continue_token: token,
             ..ListParams::default()
         };
-        let body = self
-            .send(resource.collection(&filter.namespace).list(&params)?)
-            .await?;
+        let body = self.send(resource.collection(&filter.namespace).list(&params)?).await?;
         let List { metadata, items } = decode(&body)?;
         Ok(Page {
             objects: items
@@ -176,11 +165,7 @@ impl Client {
             ..WatchParams::default()
         };
         within_timeout(
-            self.0.request_stream(
-                resource
-                    .collection(&filter.namespace)
-                    .watch(&params, from)?,
-            ),
+            self.0.request_stream(resource.collection(&filter.namespace).watch(&params, from)?),
         )
         .await
     }
@@ -191,13 +176,10 @@ impl Client {
         namespace: &str,
         object: &Value,
     ) -> Result<Value, Error> {
-        let params = PostParams {
-            field_manager: Some(FIELD_MANAGER.to_owned()),
-            ..PostParams::default()
-        };
-        let request = resource
-            .collection(namespace)
-            .create(&params, object.to_string().into_bytes())?;
+        let params =
+            PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        let request =
+            resource.collection(namespace).create(&params, object.to_string().into_bytes())?;
         decode(&self.write(resource, request).await?)
     }
 
@@ -263,11 +245,7 @@ impl Client {
         request: http::Request<Vec<u8>>,
     ) -> Result<String, Error> {
         let reply = self.send(request).await;
-        if resource.kind.is_secret() {
-            reply.map_err(Error::without_denial_text)
-        } else {
-            reply
-        }
+        if resource.kind.is_secret() { reply.map_err(Error::without_denial_text) } else { reply }
     }
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
@@ -293,9 +271,7 @@ fn own_patch() -> PatchParams {
 }
 
 async fn within_timeout<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    Ok(tokio::time::timeout(TIMEOUT, call)
-        .await
-        .map_err(|_| Error::TimedOut)??)
+    Ok(tokio::time::timeout(TIMEOUT, call).await.map_err(|_| Error::TimedOut)??)
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T, Error> {

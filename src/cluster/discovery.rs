@@ -42,10 +42,8 @@ impl Client {
     /// Every `group/version`, with each group's preferred version first.
     pub(crate) async fn api_versions(&self) -> Result<Vec<String>, Error> {
         let groups: Option<APIGroupList> = self.get_path("/apis").await?;
-        let versions = groups
-            .into_iter()
-            .flat_map(|list| list.groups)
-            .flat_map(|group| group.versions);
+        let versions =
+            groups.into_iter().flat_map(|list| list.groups).flat_map(|group| group.versions);
         Ok(["v1".to_owned()]
             .into_iter()
             .chain(versions.map(|version| version.group_version))

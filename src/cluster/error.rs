@@ -57,10 +57,7 @@ impl Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = error {
-            return Self::Refused {
-                code: status.code,
-                message: status.message,
-            };
+            return Self::Refused { code: status.code, message: status.message };
         }
         Self::Unreachable(with_causes(&error))
     }

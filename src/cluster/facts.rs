@@ -48,21 +48,12 @@ impl Facts {
     pub(crate) fn with_catalog(&self, catalog: Catalog) -> Self {
         let mirror = |running: Option<&Arc<Mirror>>, kind, filter| {
             running.cloned().unwrap_or_else(|| {
-                Arc::new(Mirror::spawn(
-                    &self.installation.client,
-                    kind,
-                    filter,
-                    || (),
-                ))
+                Arc::new(Mirror::spawn(&self.installation.client, kind, filter, || ()))
             })
         };
         let bindings = &catalog.definitions.bindings;
         let namespaces = (bindings.iter().any(|binding| binding.needs_namespaces())).then(|| {
-            mirror(
-                self.namespaces.as_ref(),
-                Resource::namespaces().kind,
-                Filter::default(),
-            )
+            mirror(self.namespaces.as_ref(), Resource::namespaces().kind, Filter::default())
         });
         let mut params = HashMap::new();
         for source in bindings.iter().filter_map(|binding| binding.param_source()) {
@@ -93,12 +84,7 @@ impl Facts {
                 let answer = self.fetch(&lookup, &call.request.user_info, deadline).await;
                 (lookup, answer)
             });
-            fetched.extend(
-                reads
-                    .buffer_unordered(CONCURRENT_READS)
-                    .collect::<Vec<_>>()
-                    .await,
-            );
+            fetched.extend(reads.buffer_unordered(CONCURRENT_READS).collect::<Vec<_>>().await);
         }
     }
 
@@ -106,20 +92,14 @@ impl Facts {
         match lookup {
             Lookup::Schema(kind) => Answer::Schema(until(deadline, self.schemas.fetch(kind)).await),
             Lookup::Access(check) => {
-                let reviewed = timeout_at(
-                    deadline,
-                    access::review(&self.installation.client, user, check),
-                )
-                .await;
+                let reviewed =
+                    timeout_at(deadline, access::review(&self.installation.client, user, check))
+                        .await;
                 let failed = |error: Error| AccessDecision {
                     error: Some(error.to_string()),
                     ..AccessDecision::default()
                 };
-                Answer::Access(
-                    reviewed
-                        .unwrap_or(Err(Error::TimedOut))
-                        .unwrap_or_else(failed),
-                )
+                Answer::Access(reviewed.unwrap_or(Err(Error::TimedOut)).unwrap_or_else(failed))
             }
             Lookup::Namespace(name) => {
                 Answer::Namespace(until(deadline, self.fetch_namespace(name)).await)
@@ -129,11 +109,7 @@ impl Facts {
             }
             Lookup::Secret(key) => {
                 let read = async {
-                    Ok(self
-                        .installation
-                        .read_secret(key)
-                        .await?
-                        .map(|secret| secret.content))
+                    Ok(self.installation.read_secret(key).await?.map(|secret| secret.content))
                 };
                 Answer::Secret(until(deadline, read).await)
             }
@@ -141,12 +117,7 @@ impl Facts {
     }
 
     async fn fetch_namespace(&self, name: &str) -> Result<Option<Arc<Value>>, Error> {
-        Ok(self
-            .installation
-            .client
-            .get(&Resource::namespaces(), "", name)
-            .await?
-            .map(Arc::new))
+        Ok(self.installation.client.get(&Resource::namespaces(), "", name).await?.map(Arc::new))
     }
 
     async fn fetch_params(
@@ -164,10 +135,7 @@ impl Facts {
                 objects.extend(object.map(Arc::new));
             })
             .await?;
-        Ok(Some(Params {
-            namespaced: resource.namespaced,
-            objects,
-        }))
+        Ok(Some(Params { namespaced: resource.namespaced, objects }))
     }
 }
 
@@ -175,10 +143,7 @@ async fn until<T>(
     deadline: Instant,
     read: impl Future<Output = Result<Option<T>, Error>>,
 ) -> Fact<T> {
-    timeout_at(deadline, read)
-        .await
-        .unwrap_or(Err(Error::TimedOut))
-        .into()
+    timeout_at(deadline, read).await.unwrap_or(Err(Error::TimedOut)).into()
 }
 
 fn param_filter(source: &ParamSource, namespace: &str) -> Filter {
@@ -205,23 +170,15 @@ impl View for Facts {
     }
 
     fn cached_secret(&self, secret: ObjectId) -> Option<Fact<Arc<Content>>> {
-        self.index
-            .read()
-            .watched(secret)
-            .map(|secret| Fact::Found(secret.content.clone()))
+        self.index.read().watched(secret).map(|secret| Fact::Found(secret.content.clone()))
     }
 
     fn answer(&self, lookup: &Lookup) -> Option<Answer> {
         match lookup {
             // A miss goes to the API server: the Namespace may be moments old.
             Lookup::Namespace(name) => {
-                let namespace = self
-                    .namespaces
-                    .as_ref()?
-                    .read()?
-                    .objects
-                    .get(&Name::new("", name))?
-                    .clone();
+                let namespace =
+                    self.namespaces.as_ref()?.read()?.objects.get(&Name::new("", name))?.clone();
                 Some(Answer::Namespace(Fact::Found(namespace)))
             }
             Lookup::Params { source, namespace } => {
@@ -236,15 +193,11 @@ impl View for Facts {
                     .range(&first..)
                     .take_while(|(name, _)| name.namespace == first.namespace);
                 let objects = in_namespace.map(|(_, object)| object.clone()).collect();
-                Some(Answer::Params(Fact::Found(Params {
-                    namespaced,
-                    objects,
-                })))
+                Some(Answer::Params(Fact::Found(Params { namespaced, objects })))
             }
-            Lookup::Schema(kind) => self
-                .schemas
-                .cached(kind)
-                .map(|schema| Answer::Schema(Fact::Found(schema))),
+            Lookup::Schema(kind) => {
+                self.schemas.cached(kind).map(|schema| Answer::Schema(Fact::Found(schema)))
+            }
             Lookup::Secret(_) | Lookup::Access(_) => None,
         }
     }

@@ -24,14 +24,9 @@ impl Installation {
     /// Creates the namespace and the key if they are not there.
     pub(crate) async fn open(client: Client, namespace: &str) -> Result<Self, Error> {
         let reviews = Resource::built_in::<SelfSubjectReview>();
-        let review = client
-            .create(&reviews, "", &reviews.object(json!({})))
-            .await?;
+        let review = client.create(&reviews, "", &reviews.object(json!({}))).await?;
         let user = object::text(&review["status"]["userInfo"]["username"]).to_owned();
-        let secret = match client
-            .get(&Resource::secrets(), namespace, KEY_SECRET)
-            .await?
-        {
+        let secret = match client.get(&Resource::secrets(), namespace, KEY_SECRET).await? {
             Some(secret) => secret,
             None => create_key(&client, namespace).await?,
         };
@@ -41,31 +36,18 @@ impl Installation {
                 "Secret {namespace}/{KEY_SECRET}: {problem}; delete the Secret to get a new key"
             ))
         })?;
-        Ok(Self {
-            client,
-            namespace: namespace.to_owned(),
-            user,
-            key,
-        })
+        Ok(Self { client, namespace: namespace.to_owned(), user, key })
     }
 
     /// For a command that only looks: it creates nothing, and its digests mean nothing to others.
     pub(crate) fn visitor(client: Client) -> Result<Self, Error> {
         let key = Key::throwaway().map_err(|cause| Error::Unusable(cause.to_owned()))?;
-        Ok(Self {
-            client,
-            namespace: String::new(),
-            user: String::new(),
-            key,
-        })
+        Ok(Self { client, namespace: String::new(), user: String::new(), key })
     }
 
     /// A live read, digested at once.
     pub(crate) async fn read_secret(&self, key: &ObjectKey) -> Result<Option<Related>, Error> {
-        let secret = self
-            .client
-            .get(&Resource::secrets(), &key.namespace, &key.name)
-            .await?;
+        let secret = self.client.get(&Resource::secrets(), &key.namespace, &key.name).await?;
         Ok(secret.map(|secret| Related::read(&self.key, &secret)))
     }
 }
@@ -95,8 +77,6 @@ async fn create_key(client: &Client, namespace: &str) -> Result<Value, Error> {
 }
 
 fn read_key(secret: &Value) -> Option<Key> {
-    let material = STANDARD
-        .decode(object::text(&secret["data"][KEY_FIELD]))
-        .ok()?;
+    let material = STANDARD.decode(object::text(&secret["data"][KEY_FIELD])).ok()?;
     (material.len() >= Key::LENGTH).then(|| Key::new(&material))
 }

@@ -38,10 +38,7 @@ impl Mirror {
             shared.write().apply(event);
             on_change();
         });
-        Self {
-            contents,
-            _watch: watch,
-        }
+        Self { contents, _watch: watch }
     }
 
     pub(crate) fn health(&self) -> Health {

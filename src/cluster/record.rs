@@ -27,9 +27,7 @@ pub(crate) struct Record {
 
 impl Record {
     pub(crate) async fn load(installation: &Installation) -> Result<Self, Error> {
-        let Installation {
-            client, namespace, ..
-        } = installation;
+        let Installation { client, namespace, .. } = installation;
         let stored = client
             .get(&Resource::built_in::<ConfigMap>(), namespace, NAME)
             .await?
@@ -37,10 +35,7 @@ impl Record {
         let read = |(tracker, text): (&str, &str)| {
             let entry = serde_json::from_str::<Entry>(text).ok();
             let entry = entry.filter(|entry| {
-                entry
-                    .parents
-                    .iter()
-                    .all(|kind| kind.validate().is_ok() && !kind.is_secret())
+                entry.parents.iter().all(|kind| kind.validate().is_ok() && !kind.is_secret())
             });
             if entry.is_none() {
                 tracing::warn!(
@@ -51,10 +46,7 @@ impl Record {
             Some((tracker.to_owned(), entry?))
         };
         let entries: BTreeMap<_, _> = object::entries(&stored["data"]).filter_map(read).collect();
-        Ok(Self {
-            saved: entries.clone(),
-            entries,
-        })
+        Ok(Self { saved: entries.clone(), entries })
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &TypeRef)> {
@@ -83,24 +75,12 @@ impl Record {
             return Ok(());
         }
         let text = |entry: &Entry| Value::from(json!(entry).to_string());
-        let mut data: Map<_, _> = self
-            .saved
-            .keys()
-            .map(|tracker| (tracker.clone(), Value::Null))
-            .collect();
-        data.extend(
-            self.entries
-                .iter()
-                .map(|(tracker, entry)| (tracker.clone(), text(entry))),
-        );
-        let Installation {
-            client, namespace, ..
-        } = installation;
+        let mut data: Map<_, _> =
+            self.saved.keys().map(|tracker| (tracker.clone(), Value::Null)).collect();
+        data.extend(self.entries.iter().map(|(tracker, entry)| (tracker.clone(), text(entry))));
+        let Installation { client, namespace, .. } = installation;
         let resource = Resource::built_in::<ConfigMap>();
-        match client
-            .merge(&resource, namespace, NAME, &json!({"data": data}))
-            .await
-        {
+        match client.merge(&resource, namespace, NAME, &json!({"data": data})).await {
             Err(error) if error.code() == Some(404) => {
                 data.retain(|_, entry| !entry.is_null());
                 client

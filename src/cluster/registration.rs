@@ -27,12 +27,8 @@ const FAIL_OPEN_SECONDS: u32 = 5;
 const FAIL_CLOSED_SECONDS: u32 = 10;
 /// Leases keep the control plane alive, Lanyard needs reviews to start, and a bad AdmissionPolicy
 /// must stay deletable.
-const EXEMPT_GROUPS: [&str; 4] = [
-    "coordination.k8s.io",
-    "authentication.k8s.io",
-    "authorization.k8s.io",
-    GROUP,
-];
+const EXEMPT_GROUPS: [&str; 4] =
+    ["coordination.k8s.io", "authentication.k8s.io", "authorization.k8s.io", GROUP];
 const CLEANERS: [&str; 2] = [
     "system:serviceaccount:kube-system:namespace-controller",
     "system:serviceaccount:kube-system:generic-garbage-collector",
@@ -52,10 +48,7 @@ pub(crate) struct Registration {
 
 impl Registration {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self {
-            endpoint,
-            applied: Default::default(),
-        }
+        Self { endpoint, applied: Default::default() }
     }
 
     /// Writes only when the rules change. An administrator who deletes the configurations in an
@@ -67,35 +60,18 @@ impl Registration {
         parents: &[Arc<Resource>],
     ) -> Result<(), Error> {
         let configurations = [
-            (
-                Phase::Mutate,
-                Resource::built_in::<MutatingWebhookConfiguration>(),
-            ),
-            (
-                Phase::Validate,
-                Resource::built_in::<ValidatingWebhookConfiguration>(),
-            ),
+            (Phase::Mutate, Resource::built_in::<MutatingWebhookConfiguration>()),
+            (Phase::Validate, Resource::built_in::<ValidatingWebhookConfiguration>()),
         ];
         for ((phase, resource), applied) in configurations.into_iter().zip(&mut self.applied) {
-            let builder = Builder {
-                endpoint: &self.endpoint,
-                installation,
-                phase,
-            };
-            let policies = catalog
-                .lanes(phase)
-                .iter()
-                .map(|lane| builder.policy_webhook(lane));
+            let builder = Builder { endpoint: &self.endpoint, installation, phase };
+            let policies = catalog.lanes(phase).iter().map(|lane| builder.policy_webhook(lane));
             // Last, so that it labels what the policies' mutations leave.
             let webhooks: Vec<_> = policies.chain(builder.tracking_webhook(parents)).collect();
             let wanted = resource.object(json!({"metadata": {"name": NAME}, "webhooks": webhooks}));
             if wanted != *applied {
                 installation.client.apply(&resource, NAME, &wanted).await?;
-                tracing::info!(
-                    webhooks = webhooks.len(),
-                    "registered the {}",
-                    resource.kind.kind
-                );
+                tracing::info!(webhooks = webhooks.len(), "registered the {}", resource.kind.kind);
                 *applied = wanted;
             }
         }
@@ -113,12 +89,8 @@ impl Builder<'_> {
     fn policy_webhook(&self, lane: &Lane) -> Value {
         let mut webhook = self.webhook(&lane.name, lane.fail_closed, &lane.footprint);
         if self.phase == Phase::Mutate {
-            webhook["reinvocationPolicy"] = if lane.may_be_reinvoked() {
-                "IfNeeded"
-            } else {
-                "Never"
-            }
-            .into();
+            webhook["reinvocationPolicy"] =
+                if lane.may_be_reinvoked() { "IfNeeded" } else { "Never" }.into();
         }
         webhook
     }

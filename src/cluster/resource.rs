@@ -45,11 +45,7 @@ impl Resource {
     pub(super) fn collection(&self, namespace: &str) -> kube::core::Request {
         let base = version_path(&self.kind.api_version);
         kube::core::Request::new(if self.namespaced && !namespace.is_empty() {
-            format!(
-                "{base}/namespaces/{}/{}",
-                path_segment(namespace),
-                self.plural
-            )
+            format!("{base}/namespaces/{}/{}", path_segment(namespace), self.plural)
         } else {
             format!("{base}/{}", self.plural)
         })
@@ -57,11 +53,7 @@ impl Resource {
 }
 
 pub(super) fn version_path(api_version: &str) -> String {
-    let root = if api_version.contains('/') {
-        "apis"
-    } else {
-        "api"
-    };
+    let root = if api_version.contains('/') { "apis" } else { "api" };
     format!("/{root}/{api_version}")
 }
 
@@ -77,13 +69,8 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub(super) fn fields(&self) -> Option<String> {
-        let escape = |name: &String| {
-            name.replace('\\', r"\\")
-                .replace(',', r"\,")
-                .replace('=', r"\=")
-        };
-        self.name
-            .as_ref()
-            .map(|name| format!("metadata.name={}", escape(name)))
+        let escape =
+            |name: &String| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        self.name.as_ref().map(|name| format!("metadata.name={}", escape(name)))
     }
 }

@@ -53,11 +53,7 @@ impl Schemas {
         let document = documents.get_mut(&kind.api_version)?;
         let schema = document.kinds.get(kind)?.clone();
         if document.fetched.elapsed()
-            > if schema.is_built_in {
-                BUILT_IN_LIFETIME
-            } else {
-                CUSTOM_LIFETIME
-            }
+            > if schema.is_built_in { BUILT_IN_LIFETIME } else { CUSTOM_LIFETIME }
         {
             document.fetched = Instant::now();
             let (this, api_version) = (self.clone(), kind.api_version.clone());
@@ -79,18 +75,12 @@ impl Schemas {
     }
 
     async fn refresh(&self, api_version: &str) -> Result<(), Error> {
-        let document: Option<Value> = self
-            .client
-            .get_path(&format!("/openapi/v3{}", version_path(api_version)))
-            .await?;
+        let document: Option<Value> =
+            self.client.get_path(&format!("/openapi/v3{}", version_path(api_version))).await?;
         if let Some(kinds) = document.as_ref().map(schema::from_document) {
-            self.documents.lock().insert(
-                api_version.to_owned(),
-                Document {
-                    kinds,
-                    fetched: Instant::now(),
-                },
-            );
+            self.documents
+                .lock()
+                .insert(api_version.to_owned(), Document { kinds, fetched: Instant::now() });
         }
         Ok(())
     }

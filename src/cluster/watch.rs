@@ -33,10 +33,7 @@ pub(crate) struct Name {
 
 impl Name {
     pub(crate) fn new(namespace: &str, name: &str) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-        }
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
     pub(crate) fn of(object: &Value) -> Self {
@@ -45,9 +42,7 @@ impl Name {
 
     /// Works at any depth of nesting, since skipping JSON needs no stack.
     pub(super) fn from_raw(object: &RawValue) -> Self {
-        decode::<Header<Self>>(object.get())
-            .map(|header| header.metadata)
-            .unwrap_or_default()
+        decode::<Header<Self>>(object.get()).map(|header| header.metadata).unwrap_or_default()
     }
 }
 
@@ -104,18 +99,9 @@ impl Watch {
         known: HashSet<Name>,
         receiver: impl FnMut(Event) + Send + 'static,
     ) -> Self {
-        let reporter = Reporter {
-            kind,
-            known,
-            health: Health::Starting,
-            receiver: Box::new(receiver),
-        };
-        let follower = Follower {
-            client,
-            filter,
-            reporter,
-            pause: FIRST_PAUSE,
-        };
+        let reporter =
+            Reporter { kind, known, health: Health::Starting, receiver: Box::new(receiver) };
+        let follower = Follower { client, filter, reporter, pause: FIRST_PAUSE };
         Self(AbortOnDropHandle::new(tokio::spawn(follower.run())))
     }
 
@@ -173,9 +159,9 @@ impl Follower {
             return Ok(Some(resource));
         }
         match self.client.discover_in_any_version(kind).await? {
-            Some(other) if other.kind != *kind && !self.filter.any_version => Err(Error::Unusable(
-                format!("the cluster serves {}, but not {kind}", other.kind),
-            )),
+            Some(other) if other.kind != *kind && !self.filter.any_version => {
+                Err(Error::Unusable(format!("the cluster serves {}, but not {kind}", other.kind)))
+            }
             found => Ok(found),
         }
     }
@@ -186,10 +172,7 @@ impl Follower {
             let started = Instant::now();
             match self.read_events(resource, &mut version).await {
                 Ok(End::Resume) => {}
-                Ok(End::Relist)
-                | Err(Error::Refused {
-                    code: 404 | 410, ..
-                }) => return,
+                Ok(End::Relist) | Err(Error::Refused { code: 404 | 410, .. }) => return,
                 Err(error) => self.reporter.health(Health::Failed(error.to_string())),
             }
             if started.elapsed() > LONGEST_PAUSE {

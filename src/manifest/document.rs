@@ -47,11 +47,7 @@ impl Document {
 
     /// Gives `error` its place in the file.
     pub(crate) fn error(&self, error: FieldError) -> Error {
-        Error {
-            location: self.locate(&error.path),
-            path: error.path,
-            message: error.message,
-        }
+        Error { location: self.locate(&error.path), path: error.path, message: error.message }
     }
 
     /// Keys that were given more than once, up to [`MAX_DUPLICATE_KEYS`] of them.
@@ -65,9 +61,7 @@ impl Document {
 
     fn new(file: &Arc<str>, source: &Node) -> Result<Self, ReadError> {
         if !matches!(source.content, Content::Mapping(_)) {
-            return Err(source
-                .position
-                .error("expected an object, written as a mapping"));
+            return Err(source.position.error("expected an object, written as a mapping"));
         }
         let mut duplicate_keys = Vec::new();
         find_duplicates(source, &mut Vec::new(), &mut duplicate_keys);
@@ -86,13 +80,9 @@ impl Document {
         let mut document = Self::new(file, item)?;
 
         // The API server leaves the type out of the items of, say, a `SecretList`.
-        let kind = string(list, "kind")
-            .strip_suffix("List")
-            .unwrap_or_default();
+        let kind = string(list, "kind").strip_suffix("List").unwrap_or_default();
         let inherited = [("apiVersion", string(list, "apiVersion")), ("kind", kind)];
-        let untyped = inherited
-            .iter()
-            .all(|(key, _)| string(item, key).is_empty());
+        let untyped = inherited.iter().all(|(key, _)| string(item, key).is_empty());
         if untyped && !kind.is_empty() {
             for (key, value) in inherited {
                 if value.len() > MAX_TYPE_BYTES {
@@ -124,10 +114,7 @@ pub(super) fn collect(file: &Arc<str>, roots: &[Node]) -> Result<Vec<Document>, 
     for root in roots.iter().filter(|root| !is_null(root)) {
         match items(root) {
             None => documents.push(Document::new(file, root)?),
-            Some(Node {
-                content: Content::List(items),
-                ..
-            }) => {
+            Some(Node { content: Content::List(items), .. }) => {
                 for item in items.iter() {
                     documents.push(Document::from_item(file, root, item)?);
                 }

@@ -48,9 +48,7 @@ impl fmt::Display for Error {
         if !self.path.is_root() {
             write!(f, " {}:", self.path)?;
         }
-        self.message
-            .lines()
-            .try_for_each(|line| write!(f, " {}", line.trim()))
+        self.message.lines().try_for_each(|line| write!(f, " {}", line.trim()))
     }
 }
 

@@ -73,10 +73,7 @@ fn syntax_error(text: &str, error: &serde_json::Error) -> ReadError {
     let line = text.lines().nth(error.line().saturating_sub(1));
     let characters = line.unwrap_or_default().char_indices();
     let column = characters.take_while(|&(at, _)| at < error.column());
-    let position = Position {
-        line: error.line(),
-        column: column.count().max(1),
-    };
+    let position = Position { line: error.line(), column: column.count().max(1) };
     let message = error.to_string();
     let reason = message.split(" at line ").next().unwrap_or_default();
     position.error(format!("invalid JSON: {reason}"))

@@ -13,10 +13,7 @@ fn documents(text: &str) -> Vec<Document> {
 
 fn values(bytes: impl AsRef<[u8]>) -> Value {
     let documents = parse("f", bytes.as_ref()).unwrap();
-    documents
-        .into_iter()
-        .map(|document| document.value)
-        .collect()
+    documents.into_iter().map(|document| document.value).collect()
 }
 
 fn value(yaml: &str) -> Value {
@@ -36,10 +33,7 @@ fn duplicates(text: &str) -> Vec<String> {
 #[test]
 fn scalars_follow_yaml_1_1() {
     for (yaml, expected) in [
-        (
-            "[y, N, On, yEs, 'no']",
-            json!([true, false, true, "yEs", "no"]),
-        ),
+        ("[y, N, On, yEs, 'no']", json!([true, false, true, "yEs", "no"])),
         ("[~, Null, nULL]", json!([null, null, "nULL"])),
         ("[0644, 0o17, 089, 0X1f]", json!([420, 15, 89, 31])),
         ("[-0x1f, -0b11, 0b-1, 0x-1]", json!([-31, -3, -1, "0x-1"])),
@@ -47,17 +41,11 @@ fn scalars_follow_yaml_1_1() {
         ("[1.0, 1e3, 1., -0.0]", json!([1, 1000, 1, 0])),
         ("[-.5, .5_0, ._5, 1e21]", json!([-0.5, 0.5, "._5", 1e21])),
         ("[1e999, -inf, +.nan]", json!(["1e999", "-inf", "+.nan"])),
-        (
-            "[12:30, 2001-01-01, <<]",
-            json!(["12:30", "2001-01-01", "<<"]),
-        ),
+        ("[12:30, 2001-01-01, <<]", json!(["12:30", "2001-01-01", "<<"])),
         ("9223372036854775807", json!(i64::MAX)),
         ("9223372036854775808", json!(9.223_372_036_854_776e18)),
         ("[!!str 1, !abc 1, ! 1, !abc ]", json!(["1", "1", "1", ""])),
-        (
-            "[!!int '1', !!bool 'yes', !!binary aGk=]",
-            json!([1, true, "hi"]),
-        ),
+        ("[!!int '1', !!bool 'yes', !!binary aGk=]", json!([1, true, "hi"])),
         ("|\n  a", json!("a\n")),
         ("|\r\n  a\r\n  b\r\n", json!("a\nb\n")),
     ] {
@@ -161,10 +149,7 @@ fn fields_are_located() {
 #[test]
 fn paths_print_as_in_kubernetes() {
     let path = FieldPath::of(&["metadata", "labels", "a.b/c"]);
-    assert_eq!(
-        path.error("no").to_string(),
-        r#"metadata.labels["a.b/c"]: no"#
-    );
+    assert_eq!(path.error("no").to_string(), r#"metadata.labels["a.b/c"]: no"#);
     assert_eq!(FieldPath::of(&["", "\n"]).to_string(), r#"[""]["\n"]"#);
     assert_eq!(FieldPath::default().error("no").to_string(), "no");
 }
@@ -173,23 +158,14 @@ fn paths_print_as_in_kubernetes() {
 fn errors_give_the_place_and_never_the_value() {
     for (text, expected) in [
         ("hunter2", "f:1:1: expected an object"),
-        (
-            "a: 1\n---\nb: *hunter2",
-            "f:3:4: invalid YAML: unknown anchor",
-        ),
-        (
-            "a: &hunter2 1\n---\nb: *hunter2",
-            "f:3:4: invalid YAML: unknown anchor",
-        ),
+        ("a: 1\n---\nb: *hunter2", "f:3:4: invalid YAML: unknown anchor"),
+        ("a: &hunter2 1\n---\nb: *hunter2", "f:3:4: invalid YAML: unknown anchor"),
         ("a: &hunter2 [*hunter2]", "f:1:14: the alias is inside"),
         ("a: @hunter2", "f:1:4: invalid YAML: unexpected character;"),
         ("a: !hunter2!b c", "f:1:4: invalid YAML: the handle"),
         ("a: 'hunter2", "f:1:4: invalid YAML: unclosed quote"),
         ("a: !!int hunter2", "f:1:10: the value is not of the type"),
-        (
-            "a: !!binary hunter2",
-            "f:1:13: the value is tagged as binary",
-        ),
+        ("a: !!binary hunter2", "f:1:13: the value is tagged as binary"),
         ("a: {{ hunter2 }}", "f:1:5: a key must be"),
         ("<<: hunter2", "f:1:5: `<<` takes a mapping"),
         ("a: .inf", "f:1:4: a number must be finite"),
@@ -197,22 +173,13 @@ fn errors_give_the_place_and_never_the_value() {
         ("# a\u{2028}b: hunter2", "f:1:4: a Unicode line separator"),
         ("a: 1\n--- hunter2", "f:2:1: only a comment"),
         ("a: 1\n...\nb: hunter2", "f:3:1: kubectl ignores"),
-        (
-            "{}{}\n{\"é\": hunter2}",
-            "f:2:7: invalid JSON: expected value",
-        ),
+        ("{}{}\n{\"é\": hunter2}", "f:2:7: invalid JSON: expected value"),
         ("kind: List\nitems: hunter2", "f:2:1: a List's items"),
-        (
-            "kind: List\nitems: [{kind: List, items: []}]",
-            "f:2:9: a List can't",
-        ),
+        ("kind: List\nitems: [{kind: List, items: []}]", "f:2:9: a List can't"),
     ] {
         let error = error(text);
         assert!(error.starts_with(expected), "{text}: {error}");
-        assert!(
-            !error.contains("hunter2") && !error.contains('@'),
-            "{error}"
-        );
+        assert!(!error.contains("hunter2") && !error.contains('@'), "{error}");
     }
     assert_eq!(format!("{:?}", documents("a: b")), "[Document(f:1:1)]");
 }
@@ -301,9 +268,7 @@ impl TryFrom<String> for Name {
 fn values_decode() {
     let yaml = "{rules: [name: a], ports: {b: 80}, action: {Retry: {times: -1}}, source: null}";
     let expected = Spec {
-        rules: vec![Rule {
-            name: Name("a".into()),
-        }],
+        rules: vec![Rule { name: Name("a".into()) }],
         ports: [(Name("b".into()), 80)].into(),
         action: Some(Action::Retry { times: -1 }),
         source: None,
@@ -317,46 +282,22 @@ fn decoding_errors_speak_yaml() {
     for (yaml, expected) in [
         ("hunter2", "expected a mapping, found a string"),
         ("{rules: hunter2}", "rules: expected a list, found a string"),
-        (
-            "{rules: [[a]]}",
-            "rules[0]: expected a mapping, found a list",
-        ),
+        ("{rules: [[a]]}", "rules[0]: expected a mapping, found a list"),
         ("{rules: [{}]}", "rules[0]: missing field `name`"),
-        (
-            "{rules: [nam: a]}",
-            "rules[0].nam: unknown field, expected `name`",
-        ),
-        (
-            "{rules: [name: no]}",
-            "rules[0].name: expected a string, found a boolean",
-        ),
+        ("{rules: [nam: a]}", "rules[0].nam: unknown field, expected `name`"),
+        ("{rules: [name: no]}", "rules[0].name: expected a string, found a boolean"),
         ("{rules: [name: '']}", "rules[0].name: must not be empty"),
         ("{rules: [name: hunter2]}", "rules[0].name: invalid value"),
         ("{ports: null}", "ports: expected a mapping, found null"),
-        (
-            "{ports: {a: 70000}}",
-            "ports.a: expected an integer from 0 to 65535",
-        ),
-        (
-            "{action: deny}",
-            "action: unknown value \"deny\", expected one of `Deny`, `Retry`",
-        ),
-        (
-            "{action: 1}",
-            "action: expected one of `Deny`, `Retry`, found an integer",
-        ),
+        ("{ports: {a: 70000}}", "ports.a: expected an integer from 0 to 65535"),
+        ("{action: deny}", "action: unknown value \"deny\", expected one of `Deny`, `Retry`"),
+        ("{action: 1}", "action: expected one of `Deny`, `Retry`, found an integer"),
         (
             "{action: {Retry: {times: 1.5}}}",
             "action.Retry.times: expected an integer, found a decimal number",
         ),
-        (
-            "{source: hunter2}",
-            "source: expected a mapping, found a string",
-        ),
-        (
-            "{source: {type: File, pth: a}}",
-            "source.pth: unknown field, expected `path`",
-        ),
+        ("{source: hunter2}", "source: expected a mapping, found a string"),
+        ("{source: {type: File, pth: a}}", "source.pth: unknown field, expected `path`"),
     ] {
         let error = decode::<Spec>(&value(yaml)).unwrap_err();
         assert_eq!(error.to_string(), expected);

@@ -50,17 +50,10 @@ impl Position {
     }
 
     pub(super) fn in_file(self, file: &Arc<str>) -> Location {
-        Location {
-            file: Arc::clone(file),
-            line: self.line,
-            column: self.column,
-        }
+        Location { file: Arc::clone(file), line: self.line, column: self.column }
     }
 
     pub(super) fn error(self, message: impl Into<String>) -> ReadError {
-        ReadError {
-            position: self,
-            message: message.into(),
-        }
+        ReadError { position: self, message: message.into() }
     }
 }

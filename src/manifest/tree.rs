@@ -66,10 +66,9 @@ impl Node {
         match &self.content {
             Content::Scalar(scalar) => scalar.to_value(),
             Content::List(items) => items.iter().map(Self::to_value).collect(),
-            Content::Mapping(entries) => entries
-                .iter()
-                .map(|entry| (&*entry.key, entry.value.to_value()))
-                .collect(),
+            Content::Mapping(entries) => {
+                entries.iter().map(|entry| (&*entry.key, entry.value.to_value())).collect()
+            }
         }
     }
 
@@ -123,11 +122,7 @@ impl Builder {
         if self.open.len() == MAX_DEPTH {
             return Err(at.error(too_deep()));
         }
-        self.open.push(Open {
-            collection,
-            position: at,
-            children: Vec::new(),
-        });
+        self.open.push(Open { collection, position: at, children: Vec::new() });
         Ok(())
     }
 
@@ -168,10 +163,7 @@ impl Builder {
             Content::Scalar(Scalar::Merge) => Content::Scalar(Scalar::String("<<".into())),
             content => content.clone(),
         };
-        self.push(Node {
-            position: at,
-            content,
-        })
+        self.push(Node { position: at, content })
     }
 
     pub(super) fn finish(self) -> Vec<Node> {
@@ -218,10 +210,7 @@ fn entries(children: &[Node]) -> Result<Arc<[Entry]>, ReadError> {
         check_finite(value)?;
         insert(Entry {
             key: name.ok_or_else(|| key.position.error(unusable))?,
-            value: Node {
-                position: key.position,
-                content: value.content.clone(),
-            },
+            value: Node { position: key.position, content: value.content.clone() },
             duplicate: false,
             merged: false,
         });
@@ -243,10 +232,7 @@ fn merged_entries(value: &Node) -> Result<impl Iterator<Item = Entry>, ReadError
         };
         merged.extend(entries.iter().map(|entry| (&entry.key, entry)));
     }
-    Ok(merged.into_values().map(|entry| Entry {
-        merged: true,
-        ..entry.clone()
-    }))
+    Ok(merged.into_values().map(|entry| Entry { merged: true, ..entry.clone() }))
 }
 
 fn check_finite(value: &Node) -> Result<(), ReadError> {

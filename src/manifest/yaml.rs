@@ -89,11 +89,7 @@ fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<()
             }
             Event::Scalar(text, style, anchor, tag) => {
                 // The parser spells an omitted value `~`, which a tag would turn into a string.
-                let text = if span.is_empty() && text == "~" {
-                    ""
-                } else {
-                    &text
-                };
+                let text = if span.is_empty() && text == "~" { "" } else { &text };
                 let scalar = scalar::resolve(text, style, tag.as_deref());
                 let scalar = scalar.map_err(|reason| at.error(reason))?;
                 if anchor != 0 {
@@ -114,10 +110,7 @@ fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<()
 /// Where `marker` is in the file, given that the parser's input begins at `start`.
 fn position(start: Position, marker: &Marker) -> Position {
     let first_column = if marker.line() == 1 { start.column } else { 1 };
-    Position {
-        line: start.line + marker.line() - 1,
-        column: first_column + marker.col(),
-    }
+    Position { line: start.line + marker.line() - 1, column: first_column + marker.col() }
 }
 
 fn describe(error: &ScanError) -> String {

@@ -43,10 +43,8 @@ impl Binding {
         let actions = spec.validation_actions.clone().unwrap_or_default();
         check_actions(policy.dialect, &actions)
             .map_err(|cause| at.key("validationActions").error(cause))?;
-        let params = spec
-            .param_ref
-            .as_ref()
-            .map(|spec| ParamRef::compile(policy.param_kind.as_ref(), spec));
+        let params =
+            spec.param_ref.as_ref().map(|spec| ParamRef::compile(policy.param_kind.as_ref(), spec));
         let params = params.transpose()?.flatten();
         Ok(Self {
             name: name.to_owned(),
@@ -67,9 +65,7 @@ impl Binding {
             policy_name: name.to_owned(),
             param_ref: spec.param_ref,
             match_resources: MatchResources::default(),
-            validation_actions: spec
-                .validation_actions
-                .or(Some(vec![ValidationAction::Deny])),
+            validation_actions: spec.validation_actions.or(Some(vec![ValidationAction::Deny])),
         };
         Self::compile(name, &binding, Arc::new(policy))
     }
@@ -163,13 +159,8 @@ impl Binding {
         if self.policy.conditions.is_empty() {
             return Ok(true);
         }
-        let inputs = context.inputs(
-            self.policy.reads_request,
-            Subject {
-                namespace: &Value::Null,
-                ..subject
-            },
-        );
+        let inputs = context
+            .inputs(self.policy.reads_request, Subject { namespace: &Value::Null, ..subject });
         let activation = context.activation(&self.policy.env, &inputs);
         let mut budget = Budget::new(MATCH_CONDITIONS_BUDGET);
         let (mut any_false, mut errors) = (false, Vec::new());
@@ -200,10 +191,7 @@ pub(super) fn describe_error(
     error: &EvalError,
 ) -> String {
     let cause = context.describe(subject, error);
-    format!(
-        "expression '{}' resulted in error: {cause}",
-        program.source()
-    )
+    format!("expression '{}' resulted in error: {cause}", program.source())
 }
 
 /// The API server keeps these from its policies, so that a policy can always be taken back.

@@ -78,45 +78,31 @@ impl Policy {
         if spec.param_kind.is_none() {
             env = env.without(environment::PARAMS);
         }
-        let conditions = each(
-            &spec.match_conditions,
-            &at.key("matchConditions"),
-            |condition, at| {
+        let conditions =
+            each(&spec.match_conditions, &at.key("matchConditions"), |condition, at| {
                 program(
                     &env.without("variables"),
                     &condition.expression,
                     &[Type::Bool],
                     &at.key("expression"),
                 )
-            },
-        )?;
-        each(
-            &spec.variables,
-            &at.key("variables"),
-            |NamedExpression { name, expression }, at| {
-                env.define_variable(name, expression)
-                    .map_err(|error| at.key("expression").error(error))
-            },
-        )?;
+            })?;
+        each(&spec.variables, &at.key("variables"), |NamedExpression { name, expression }, at| {
+            env.define_variable(name, expression).map_err(|error| at.key("expression").error(error))
+        })?;
         let validations = each(&spec.validations, &at.key("validations"), |spec, at| {
             Validation::compile(&env, spec, at)
         })?;
-        let annotations = each(
-            &spec.audit_annotations,
-            &at.key("auditAnnotations"),
-            |spec, at| {
+        let annotations =
+            each(&spec.audit_annotations, &at.key("auditAnnotations"), |spec, at| {
                 let value = program(
                     &env,
                     &spec.value_expression,
                     &[Type::String, Type::Null],
                     &at.key("valueExpression"),
                 )?;
-                Ok(Annotation {
-                    key: spec.key.clone(),
-                    value,
-                })
-            },
-        )?;
+                Ok(Annotation { key: spec.key.clone(), value })
+            })?;
         let mutations = each(&spec.mutations, &at.key("mutations"), |spec, at| {
             Mutation::compile(&env, spec, at)
         })?;
@@ -145,9 +131,7 @@ impl Policy {
         let validations = self.validations.iter();
         let mut programs = (self.conditions.iter())
             .chain(validations.flat_map(|validation| {
-                [&validation.check]
-                    .into_iter()
-                    .chain(&validation.message_expression)
+                [&validation.check].into_iter().chain(&validation.message_expression)
             }))
             .chain(self.annotations.iter().map(|annotation| &annotation.value))
             .chain(self.mutations.iter().map(|mutation| &mutation.program));
@@ -158,19 +142,15 @@ impl Policy {
 impl Validation {
     fn compile(env: &Env, spec: &policy::Validation, at: &FieldPath) -> Result<Self, FieldError> {
         let check = program(env, &spec.expression, &[Type::Bool], &at.key("expression"))?;
-        let message = match spec
-            .message
-            .as_deref()
-            .filter(|message| !message.is_empty())
-            .map(str::trim)
-        {
-            None => format!("failed expression: {}", spec.expression.trim()),
-            Some("") => return Err(at.key("message").error("must not be blank")),
-            Some(message) if message.contains(['\n', '\r']) => {
-                return Err(at.key("message").error("must not contain line breaks"));
-            }
-            Some(message) => message.to_owned(),
-        };
+        let message =
+            match spec.message.as_deref().filter(|message| !message.is_empty()).map(str::trim) {
+                None => format!("failed expression: {}", spec.expression.trim()),
+                Some("") => return Err(at.key("message").error("must not be blank")),
+                Some(message) if message.contains(['\n', '\r']) => {
+                    return Err(at.key("message").error("must not contain line breaks"));
+                }
+                Some(message) => message.to_owned(),
+            };
         let message_expression = (spec.message_expression.as_deref())
             .filter(|source| !source.is_empty())
             .map(|source| {
@@ -182,12 +162,7 @@ impl Validation {
                 )
             })
             .transpose()?;
-        Ok(Self {
-            check,
-            message_expression,
-            message,
-            reason: spec.reason,
-        })
+        Ok(Self { check, message_expression, message, reason: spec.reason })
     }
 }
 
@@ -208,20 +183,11 @@ impl Mutation {
             ),
         };
         let (Some(given), None) = (given, other) else {
-            return Err(at
-                .key("patchType")
-                .error(format!("needs `{field}`, and not the other")));
+            return Err(at.key("patchType").error(format!("needs `{field}`, and not the other")));
         };
-        let program = program(
-            env,
-            &given.expression,
-            &[expected],
-            &at.key(field).key("expression"),
-        )?;
-        Ok(Self {
-            patch_type: spec.patch_type,
-            program,
-        })
+        let program =
+            program(env, &given.expression, &[expected], &at.key(field).key("expression"))?;
+        Ok(Self { patch_type: spec.patch_type, program })
     }
 }
 
@@ -230,11 +196,7 @@ fn each<Spec, Compiled>(
     list: &FieldPath,
     mut compile: impl FnMut(&Spec, &FieldPath) -> Result<Compiled, FieldError>,
 ) -> Result<Vec<Compiled>, FieldError> {
-    specs
-        .iter()
-        .enumerate()
-        .map(|(index, spec)| compile(spec, &list.index(index)))
-        .collect()
+    specs.iter().enumerate().map(|(index, spec)| compile(spec, &list.index(index))).collect()
 }
 
 fn program(
@@ -243,6 +205,5 @@ fn program(
     expected: &[Type],
     at: &FieldPath,
 ) -> Result<Program, FieldError> {
-    env.compile(source, expected)
-        .map_err(|error| at.error(error))
+    env.compile(source, expected).map_err(|error| at.error(error))
 }

@@ -52,24 +52,13 @@ impl<'a> Subject<'a> {
         namespace: Option<&'a Arc<Value>>,
     ) -> Self {
         let or_null = |value: Option<&'a Arc<Value>>| value.map_or(&Value::Null, AsRef::as_ref);
-        Self {
-            object,
-            params: or_null(params),
-            namespace: or_null(namespace),
-            may_authorize: true,
-        }
+        Self { object, params: or_null(params), namespace: or_null(namespace), may_authorize: true }
     }
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(request: &'a Request, facts: &'a dyn Facts, now: Timestamp) -> Self {
-        Self {
-            request,
-            facts,
-            now,
-            request_as_json: OnceCell::new(),
-            namespace: OnceCell::new(),
-        }
+        Self { request, facts, now, request_as_json: OnceCell::new(), namespace: OnceCell::new() }
     }
 
     /// The object's Namespace; `None` if it is cluster-scoped.
@@ -98,11 +87,8 @@ impl<'a> Context<'a> {
             &Value::Null
         };
         let json = cel::Value::from_json;
-        let authorizer = if subject.may_authorize {
-            cel::Value::Authorizer(self)
-        } else {
-            cel::Value::Null
-        };
+        let authorizer =
+            if subject.may_authorize { cel::Value::Authorizer(self) } else { cel::Value::Null };
         [
             json(subject.object),
             json(&self.request.old_object),
@@ -138,11 +124,7 @@ impl<'a> Context<'a> {
     fn secrets<'b>(&'b self, subject: Subject<'b>) -> Vec<&'b Value> {
         let mut secrets = Vec::new();
         if self.request.is_about_secret() {
-            secrets.extend([
-                subject.object,
-                &self.request.object,
-                &self.request.old_object,
-            ]);
+            secrets.extend([subject.object, &self.request.object, &self.request.old_object]);
         }
         if TypeRef::of(subject.params).is_secret() {
             secrets.push(subject.params);
@@ -157,13 +139,7 @@ impl Authorizer for Context<'_> {
     }
 
     fn request_resource(&self) -> ResourceAttributes {
-        let Request {
-            resource,
-            sub_resource,
-            namespace,
-            name,
-            ..
-        } = self.request;
+        let Request { resource, sub_resource, namespace, name, .. } = self.request;
         ResourceAttributes {
             group: resource.group.clone(),
             resource: resource.resource.clone(),

@@ -25,66 +25,46 @@ pub(super) fn of(dialect: Dialect) -> Env {
 }
 
 fn request() -> Type {
-    let kind = Type::object(
-        "kubernetes.GroupVersionKind",
-        strings(&["group", "version", "kind"]),
-    );
-    let resource = Type::object(
-        "kubernetes.GroupVersionResource",
-        strings(&["group", "version", "resource"]),
-    );
+    let kind = Type::object("kubernetes.GroupVersionKind", strings(&["group", "version", "kind"]));
+    let resource =
+        Type::object("kubernetes.GroupVersionResource", strings(&["group", "version", "resource"]));
     let user = strings(&["username", "uid"]).chain([
         ("groups", Type::list(Type::String)),
         ("extra", Type::map(Type::String, Type::list(Type::String))),
     ]);
-    let fields = strings(&[
-        "subResource",
-        "requestSubResource",
-        "name",
-        "namespace",
-        "operation",
-    ])
-    .chain([
-        ("kind", kind.clone()),
-        ("requestKind", kind),
-        ("resource", resource.clone()),
-        ("requestResource", resource),
-        ("userInfo", Type::object("kubernetes.UserInfo", user)),
-        ("dryRun", Type::Bool),
-        ("options", Type::Dyn),
-    ]);
+    let fields = strings(&["subResource", "requestSubResource", "name", "namespace", "operation"])
+        .chain([
+            ("kind", kind.clone()),
+            ("requestKind", kind),
+            ("resource", resource.clone()),
+            ("requestResource", resource),
+            ("userInfo", Type::object("kubernetes.UserInfo", user)),
+            ("dryRun", Type::Bool),
+            ("options", Type::Dyn),
+        ]);
     Type::object("kubernetes.AdmissionRequest", fields)
 }
 
 fn namespace() -> Type {
     let string_map = || Type::map(Type::String, Type::String);
     // `UID` is how the API server declares it, although the object has `uid`.
-    let metadata = strings(&[
-        "name",
-        "generateName",
-        "namespace",
-        "UID",
-        "resourceVersion",
-    ])
-    .chain([
-        ("labels", string_map()),
-        ("annotations", string_map()),
-        ("creationTimestamp", Type::Timestamp),
-        ("deletionTimestamp", Type::Timestamp),
-        ("deletionGracePeriodSeconds", Type::Int),
-        ("generation", Type::Int),
-        ("finalizers", Type::list(Type::String)),
-    ]);
+    let metadata =
+        strings(&["name", "generateName", "namespace", "UID", "resourceVersion"]).chain([
+            ("labels", string_map()),
+            ("annotations", string_map()),
+            ("creationTimestamp", Type::Timestamp),
+            ("deletionTimestamp", Type::Timestamp),
+            ("deletionGracePeriodSeconds", Type::Int),
+            ("generation", Type::Int),
+            ("finalizers", Type::list(Type::String)),
+        ]);
     let condition = strings(&["type", "status", "reason", "message"])
         .chain([("lastTransitionTime", Type::Timestamp)]);
     let conditions = Type::list(Type::object("kubernetes.NamespaceCondition", condition));
     Type::object(
         "kubernetes.Namespace",
         [
-            (
-                "metadata",
-                Type::object("kubernetes.NamespaceMetadata", metadata),
-            ),
+            ("metadata", Type::object("kubernetes.NamespaceMetadata", metadata)),
             (
                 "spec",
                 Type::object(

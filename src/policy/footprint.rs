@@ -34,10 +34,7 @@ impl Footprint {
                 rules.insert(rule);
             }
         }
-        let terms: Vec<_> = [policy, binding]
-            .into_iter()
-            .flat_map(condition_terms)
-            .collect();
+        let terms: Vec<_> = [policy, binding].into_iter().flat_map(condition_terms).collect();
         Self {
             rules,
             namespace_selector: policy.namespace_selector.and(&binding.namespace_selector),
@@ -51,14 +48,9 @@ impl Footprint {
         use RuleOperation::{Connect, Create, Update};
         let narrow = |mut rule: Rule| {
             let covered = |wanted: &RuleOperation| {
-                rule.operations
-                    .iter()
-                    .any(|given| [*wanted, RuleOperation::All].contains(given))
+                rule.operations.iter().any(|given| [*wanted, RuleOperation::All].contains(given))
             };
-            rule.operations = [Create, Update, Connect]
-                .into_iter()
-                .filter(covered)
-                .collect();
+            rule.operations = [Create, Update, Connect].into_iter().filter(covered).collect();
             (!rule.operations.is_empty()).then_some(rule)
         };
         self.rules = self.rules.into_iter().filter_map(narrow).collect();
@@ -85,9 +77,7 @@ rule.resources.iter().any(names_it) && lists(&rule.api_groups, group) && lists(&
             rule.api_versions != other.api_versions
                 && intersect(rule, other).is_some_and(|both| !is_core(&both))
         };
-        self.rules
-            .iter()
-            .any(|rule| others.iter().any(|other| clash(rule, other)))
+        self.rules.iter().any(|rule| others.iter().any(|other| clash(rule, other)))
     }
 }
 
@@ -116,27 +106,17 @@ fn canonical<T: Clone + Ord>(items: &[T], any: &T) -> Vec<T> {
 
 /// What two split rules both match, in the versions of the first.
 fn intersect(rule: &Rule, other: &Rule) -> Option<Rule> {
-    let group = narrower(
-        rule.api_groups.first()?.as_str(),
-        other.api_groups.first()?,
-        ANY,
-    )?;
+    let group = narrower(rule.api_groups.first()?.as_str(), other.api_groups.first()?, ANY)?;
     let (main, sub) = split_resource(rule.resources.first()?);
     let (other_main, other_sub) = split_resource(other.resources.first()?);
-    let resource = match (
-        narrower(main, other_main, ANY)?,
-        narrower(sub, other_sub, ANY)?,
-    ) {
+    let resource = match (narrower(main, other_main, ANY)?, narrower(sub, other_sub, ANY)?) {
         (main, "") => main.to_owned(),
         (main, sub) => format!("{main}/{sub}"),
     };
-    let pairs = rule
-        .operations
-        .iter()
-        .flat_map(|one| other.operations.iter().map(move |two| (*one, *two)));
-    let operations: Vec<_> = pairs
-        .filter_map(|(one, two)| narrower(one, two, RuleOperation::All))
-        .collect();
+    let pairs =
+        rule.operations.iter().flat_map(|one| other.operations.iter().map(move |two| (*one, *two)));
+    let operations: Vec<_> =
+        pairs.filter_map(|(one, two)| narrower(one, two, RuleOperation::All)).collect();
     let scope = narrower(rule.scope, other.scope, Scope::All)?;
     (!operations.is_empty()).then(|| Rule {
         api_groups: vec![group.to_owned()],
@@ -148,25 +128,14 @@ fn intersect(rule: &Rule, other: &Rule) -> Option<Rule> {
 }
 
 fn narrower<T: Copy + PartialEq>(one: T, two: T, any: T) -> Option<T> {
-    if one == any {
-        Some(two)
-    } else {
-        (two == any || one == two).then_some(one)
-    }
+    if one == any { Some(two) } else { (two == any || one == two).then_some(one) }
 }
 
 fn condition_terms(resources: &MatchResources) -> Vec<String> {
     let mut terms = Vec::new();
-    if resources
-        .resource_rules
-        .iter()
-        .any(|rule| !rule.resource_names.is_empty())
-    {
-        let rules: Vec<_> = resources
-            .resource_rules
-            .iter()
-            .map(|rule| rule_in_cel(rule, false))
-            .collect();
+    if resources.resource_rules.iter().any(|rule| !rule.resource_names.is_empty()) {
+        let rules: Vec<_> =
+            resources.resource_rules.iter().map(|rule| rule_in_cel(rule, false)).collect();
         terms.push(format!("({})", rules.join(" || ")));
     }
     terms.extend(
@@ -185,11 +154,7 @@ fn rule_in_cel(rule: &Rule, with_versions: bool) -> String {
         (!values.is_empty() && !lists(values, ANY)).then(|| format!("{field} in {}", json!(values)))
     };
     let equals = |field: &str, value: &str| {
-        if value == ANY {
-            "true".to_owned()
-        } else {
-            format!("{field} == {}", json!(value))
-        }
+        if value == ANY { "true".to_owned() } else { format!("{field} == {}", json!(value)) }
     };
     let resources = rule.resources.iter().map(|pattern| {
         let (main, sub) = split_resource(pattern);
@@ -207,12 +172,8 @@ fn rule_in_cel(rule: &Rule, with_versions: bool) -> String {
         (!rule.operations.contains(&RuleOperation::All))
             .then(|| format!("request.operation in {}", json!(rule.operations))),
         // Here `*` is a name like any other.
-        (!rule.resource_names.is_empty()).then(|| {
-            format!(
-                "request.?name.orValue('') in {}",
-                json!(rule.resource_names)
-            )
-        }),
+        (!rule.resource_names.is_empty())
+            .then(|| format!("request.?name.orValue('') in {}", json!(rule.resource_names))),
         (rule.scope != Scope::All)
             .then(|| format!("{namespaced} == {}", rule.scope == Scope::Namespaced)),
     ];
@@ -236,25 +197,17 @@ mod tests {
     #[test]
     fn a_binding_narrows_the_rules_of_its_policy() {
         let policy = resources("*", "v1", &["*", "pods/*"], "*");
-        let footprint = Footprint::of(
-            &policy,
-            &resources("", "*", &["secrets", "*/exec"], "CREATE"),
-        );
+        let footprint =
+            Footprint::of(&policy, &resources("", "*", &["secrets", "*/exec"], "CREATE"));
         let expected = resources("", "v1", &["pods/exec", "secrets"], "CREATE");
-        assert_eq!(
-            footprint.rules,
-            split(&expected.resource_rules[0]).collect()
-        );
+        assert_eq!(footprint.rules, split(&expected.resource_rules[0]).collect());
         assert_eq!(footprint.condition, None);
     }
 
     #[test]
     fn only_different_versions_of_one_resource_clash() {
         let of = |group, version, resource| {
-            Footprint::of(
-                &resources(group, version, &[resource], "*"),
-                &MatchResources::default(),
-            )
+            Footprint::of(&resources(group, version, &[resource], "*"), &MatchResources::default())
         };
         let scalers = of("autoscaling", "v1", "horizontalpodautoscalers");
         assert!(scalers.versions_clash(&of("autoscaling", "v2", "*").rules));

@@ -28,9 +28,7 @@ pub(super) fn validate(resources: &MatchResources, at: &FieldPath) -> Result<(),
         ("namespaceSelector", &resources.namespace_selector),
         ("objectSelector", &resources.object_selector),
     ] {
-        selector
-            .validate()
-            .map_err(|cause| at.key(field).error(cause))?;
+        selector.validate().map_err(|cause| at.key(field).error(cause))?;
     }
     for (field, rules) in [
         ("resourceRules", &resources.resource_rules),
@@ -74,15 +72,8 @@ pub(super) fn matches(
     let request = context.request;
     let matches = |rule, versions| rule_matches(rule, resources.match_policy, versions, request);
     let included = resources.resource_rules.is_empty()
-        || resources
-            .resource_rules
-            .iter()
-            .any(|rule| matches(rule, versions));
-    if !included
-        || resources
-            .exclude_resource_rules
-            .iter()
-            .any(|rule| matches(rule, Versions::Any))
+        || resources.resource_rules.iter().any(|rule| matches(rule, versions));
+    if !included || resources.exclude_resource_rules.iter().any(|rule| matches(rule, Versions::Any))
     {
         return Ok(false);
     }
@@ -108,31 +99,15 @@ fn namespace_matches(
         // A Namespace is judged by its own labels: the incoming ones, if this request sets them.
         let is_written = request.sub_resource.is_empty()
             && matches!(request.operation, Operation::Create | Operation::Update);
-        return Ok(selector.matches(if is_written {
-            object
-        } else {
-            &request.old_object
-        }));
+        return Ok(selector.matches(if is_written { object } else { &request.old_object }));
     }
-    Ok(context
-        .namespace()?
-        .is_none_or(|namespace| selector.matches(&namespace)))
+    Ok(context.namespace()?.is_none_or(|namespace| selector.matches(&namespace)))
 }
 
 fn rule_matches(rule: &Rule, policy: MatchPolicy, versions: Versions, request: &Request) -> bool {
-    let original = request
-        .request_resource
-        .as_ref()
-        .unwrap_or(&request.resource);
-    let GroupVersionResource {
-        group,
-        version,
-        resource,
-    } = if policy == MatchPolicy::Exact {
-        original
-    } else {
-        &request.resource
-    };
+    let original = request.request_resource.as_ref().unwrap_or(&request.resource);
+    let GroupVersionResource { group, version, resource } =
+        if policy == MatchPolicy::Exact { original } else { &request.resource };
     // The core group has one version, so naming another one names nothing.
     let any_version =
         policy == MatchPolicy::Equivalent && versions == Versions::Any && !group.is_empty();
@@ -148,10 +123,7 @@ fn rule_matches(rule: &Rule, policy: MatchPolicy, versions: Versions, request: &
     rule.resources.iter().any(names_resource)
         && lists(&rule.api_groups, group)
         && (any_version || lists(&rule.api_versions, version))
-        && rule
-            .operations
-            .iter()
-            .any(|operation| operation.covers(request.operation))
+        && rule.operations.iter().any(|operation| operation.covers(request.operation))
         && in_scope
         && (rule.resource_names.is_empty() || rule.resource_names.contains(&request.name))
 }

@@ -25,9 +25,7 @@ pub(crate) struct ParamSource {
 impl ParamSource {
     /// Whether an object of the right kind and namespace is among the params.
     pub(crate) fn selects(&self, candidate: &Value) -> bool {
-        self.name
-            .as_ref()
-            .is_none_or(|name| name == object::name(candidate))
+        self.name.as_ref().is_none_or(|name| name == object::name(candidate))
             && self.selector.matches(candidate)
     }
 }
@@ -56,43 +54,23 @@ impl ParamRef {
         if name.is_some() == spec.selector.is_some() {
             return Err(at.error("needs exactly one of `name` and `selector`"));
         }
-        if namespace
-            .as_deref()
-            .is_some_and(|namespace| !names::is_dns_label(namespace))
-        {
-            return Err(at
-                .key("namespace")
-                .error(format!("must be {}", names::DNS_LABEL_RULE)));
+        if namespace.as_deref().is_some_and(|namespace| !names::is_dns_label(namespace)) {
+            return Err(at.key("namespace").error(format!("must be {}", names::DNS_LABEL_RULE)));
         }
         let selector = spec.selector.clone().unwrap_or_default();
-        selector
-            .validate()
-            .map_err(|cause| at.key("selector").error(cause))?;
+        selector.validate().map_err(|cause| at.key("selector").error(cause))?;
         let Some(not_found) = spec.parameter_not_found_action else {
-            return Err(at
-                .key("parameterNotFoundAction")
-                .error("must be `Allow` or `Deny`"));
+            return Err(at.key("parameterNotFoundAction").error("must be `Allow` or `Deny`"));
         };
         let source = |kind: &TypeRef| {
-            Arc::new(ParamSource {
-                kind: kind.clone(),
-                namespace,
-                name,
-                selector,
-            })
+            Arc::new(ParamSource { kind: kind.clone(), namespace, name, selector })
         };
         Ok(kind.map(source).map(|source| Self { source, not_found }))
     }
 
     pub(super) fn collect(&self, context: &Context<'_>) -> Result<Vec<Arc<Value>>, Misconfigured> {
-        let ParamSource {
-            kind,
-            namespace: fixed_namespace,
-            ..
-        } = &*self.source;
-        let namespace = fixed_namespace
-            .as_deref()
-            .unwrap_or(&context.request.namespace);
+        let ParamSource { kind, namespace: fixed_namespace, .. } = &*self.source;
+        let namespace = fixed_namespace.as_deref().unwrap_or(&context.request.namespace);
         let params = match context.facts.params(&self.source, namespace) {
             Fact::Found(params) => params,
             Fact::Failed(cause) => return Err(Misconfigured::Binding(cause)),

@@ -15,10 +15,7 @@ pub(crate) struct Probe {
 impl Probe {
     pub(crate) fn compile(source: &str) -> Result<Self, CompileError> {
         let env = environment::of(Dialect::Lanyard);
-        Ok(Self {
-            program: env.compile(source, &[])?,
-            env,
-        })
+        Ok(Self { program: env.compile(source, &[])?, env })
     }
 
     /// Both the result and the error are scrubbed of Secret values.
@@ -30,10 +27,8 @@ impl Probe {
         let namespace = context.namespace()?;
         let subject = Subject::new(&context.request.object, params, namespace.as_ref());
         let inputs = context.inputs(true, subject);
-        let value = self.program.eval(
-            &context.activation(&self.env, &inputs),
-            &mut Budget::new(BUDGET),
-        );
+        let value =
+            self.program.eval(&context.activation(&self.env, &inputs), &mut Budget::new(BUDGET));
         let scrub = |text| context.scrub(subject, text);
         match value.and_then(|value| value.to_json()) {
             Ok(result) => Ok(scrub_all(result, &scrub)),
@@ -45,14 +40,10 @@ impl Probe {
 fn scrub_all(value: Value, scrub: &impl Fn(String) -> String) -> Value {
     match value {
         Value::String(text) => scrub(text).into(),
-        Value::Array(items) => items
-            .into_iter()
-            .map(|item| scrub_all(item, scrub))
-            .collect(),
-        Value::Object(map) => map
-            .into_iter()
-            .map(|(key, value)| (scrub(key), scrub_all(value, scrub)))
-            .collect(),
+        Value::Array(items) => items.into_iter().map(|item| scrub_all(item, scrub)).collect(),
+        Value::Object(map) => {
+            map.into_iter().map(|(key, value)| (scrub(key), scrub_all(value, scrub))).collect()
+        }
         Value::Number(number) => match scrub(number.to_string()) {
             text if text == number.to_string() => number.into(),
             hidden => hidden.into(),

@@ -40,9 +40,9 @@ pub(super) fn scrub(text: &str, secrets: &[&Value]) -> String {
 pub(crate) fn redact(object: &mut Value) {
     for field in ["data", "stringData"] {
         match object.get_mut(field) {
-            Some(Value::Object(values)) => values
-                .values_mut()
-                .for_each(|value| *value = REDACTED.into()),
+            Some(Value::Object(values)) => {
+                values.values_mut().for_each(|value| *value = REDACTED.into())
+            }
             Some(other) => *other = REDACTED.into(),
             None => {}
         }
@@ -70,11 +70,7 @@ impl Cover {
         for (start, window) in folded.array_windows().enumerate() {
             windows.entry(*window).or_default().push(start);
         }
-        Self {
-            hidden: vec![false; folded.len()],
-            folded,
-            windows,
-        }
+        Self { hidden: vec![false; folded.len()], folded, windows }
     }
 
     /// Hides the value as it stands and decoded; twice, for one that was encoded twice.
@@ -110,15 +106,10 @@ impl Cover {
 
     fn hide_short(&mut self, value: &[u8]) {
         let is_word_byte = |index: Option<usize>| {
-            index
-                .and_then(|index| self.folded.get(index))
-                .is_some_and(u8::is_ascii_alphanumeric)
+            index.and_then(|index| self.folded.get(index)).is_some_and(u8::is_ascii_alphanumeric)
         };
-        for (start, _) in self
-            .folded
-            .windows(value.len())
-            .enumerate()
-            .filter(|(_, found)| *found == value)
+        for (start, _) in
+            self.folded.windows(value.len()).enumerate().filter(|(_, found)| *found == value)
         {
             let end = start + value.len();
             let stands_alone = !is_word_byte(start.checked_sub(1)) && !is_word_byte(Some(end));
@@ -157,16 +148,10 @@ mod tests {
     #[test]
     fn a_value_is_hidden_whole_in_part_encoded_and_in_any_case() {
         let value = "correct-horse-battery\n";
-        for quoted in [
-            "correct-horse-battery",
-            "CORRECT-HORSE",
-            "horse-bat",
-            &STANDARD.encode(value),
-        ] {
-            assert_eq!(
-                scrubbed(value, &format!("got <{quoted}>")),
-                "got <[redacted]>"
-            );
+        for quoted in
+            ["correct-horse-battery", "CORRECT-HORSE", "horse-bat", &STANDARD.encode(value)]
+        {
+            assert_eq!(scrubbed(value, &format!("got <{quoted}>")), "got <[redacted]>");
         }
         assert_eq!(
             scrubbed(&STANDARD.encode("twice-encoded"), "is twice-encoded"),
@@ -177,10 +162,7 @@ mod tests {
 
     #[test]
     fn a_short_value_is_hidden_without_mangling_other_words() {
-        assert_eq!(
-            scrubbed("e", "the value e is weak"),
-            "the value [redacted] is weak"
-        );
+        assert_eq!(scrubbed("e", "the value e is weak"), "the value [redacted] is weak");
         assert_eq!(scrubbed("1234", "pin01234x"), "pin0[redacted]x");
         assert_eq!(scrubbed("", "nothing to hide"), "nothing to hide");
     }
@@ -189,9 +171,6 @@ mod tests {
     fn values_in_the_last_applied_annotation_are_hidden() {
         let applied = json!({"stringData": {"old": "former-password"}}).to_string();
         let secret = json!({"metadata": {"annotations": {object::LAST_APPLIED: applied}}});
-        assert_eq!(
-            scrub(&applied, &[&secret]),
-            r#"{"stringData":{"old":"[redacted]"}}"#
-        );
+        assert_eq!(scrub(&applied, &[&secret]), r#"{"stringData":{"old":"[redacted]"}}"#);
     }
 }

@@ -22,46 +22,23 @@ pub(super) fn check(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Resu
     }
     matching::validate(&spec.match_constraints, &at.key("matchConstraints"))?;
     if let Some(kind) = &spec.param_kind {
-        kind.validate()
-            .map_err(|(field, cause)| at.key("paramKind").key(field).error(cause))?;
+        kind.validate().map_err(|(field, cause)| at.key("paramKind").key(field).error(cause))?;
     }
     if spec.validations.is_empty() && spec.audit_annotations.is_empty() && spec.mutations.is_empty()
     {
-        let field = if dialect == Dialect::Mutating {
-            "mutations"
-        } else {
-            "validations"
-        };
-        return Err(at
-            .key(field)
-            .error("the policy would do nothing: it needs at least one"));
+        let field = if dialect == Dialect::Mutating { "mutations" } else { "validations" };
+        return Err(at.key(field).error("the policy would do nothing: it needs at least one"));
     }
     for (field, count, limit) in [
-        (
-            "matchConditions",
-            spec.match_conditions.len(),
-            MAX_MATCH_CONDITIONS,
-        ),
-        (
-            "auditAnnotations",
-            spec.audit_annotations.len(),
-            MAX_AUDIT_ANNOTATIONS,
-        ),
+        ("matchConditions", spec.match_conditions.len(), MAX_MATCH_CONDITIONS),
+        ("auditAnnotations", spec.audit_annotations.len(), MAX_AUDIT_ANNOTATIONS),
     ] {
         if count > limit {
-            return Err(at
-                .key(field)
-                .error(format!("may have at most {limit} items")));
+            return Err(at.key(field).error(format!("may have at most {limit} items")));
         }
     }
-    let qualified = (
-        names::is_qualified_name as fn(&str) -> bool,
-        names::QUALIFIED_NAME_RULE,
-    );
-    let identifier = (
-        names::is_cel_identifier as fn(&str) -> bool,
-        "a CEL identifier",
-    );
+    let qualified = (names::is_qualified_name as fn(&str) -> bool, names::QUALIFIED_NAME_RULE);
+    let identifier = (names::is_cel_identifier as fn(&str) -> bool, "a CEL identifier");
     let unprefixed: (fn(&str) -> bool, _) = (
         |key| !key.is_empty() && names::is_label_value(key),
         "at most 63 letters, digits, '-', '_' and '.'",
@@ -90,44 +67,25 @@ pub(super) fn check(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Resu
 fn check_dialect(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Result<(), FieldError> {
     use Dialect::{Lanyard, Mutating, Validating};
     for (field, is_set, owner) in [
-        (
-            "validationActions",
-            spec.validation_actions.is_some(),
-            Lanyard,
-        ),
+        ("validationActions", spec.validation_actions.is_some(), Lanyard),
         ("paramRef", spec.param_ref.is_some(), Lanyard),
         ("validations", !spec.validations.is_empty(), Validating),
-        (
-            "auditAnnotations",
-            !spec.audit_annotations.is_empty(),
-            Validating,
-        ),
+        ("auditAnnotations", !spec.audit_annotations.is_empty(), Validating),
         ("mutations", !spec.mutations.is_empty(), Mutating),
-        (
-            "reinvocationPolicy",
-            spec.reinvocation_policy.is_some(),
-            Mutating,
-        ),
+        ("reinvocationPolicy", spec.reinvocation_policy.is_some(), Mutating),
     ] {
         if is_set && dialect != owner && dialect != Lanyard {
-            return Err(at
-                .key(field)
-                .error(format!("a {} has no such field", dialect.kind())));
+            return Err(at.key(field).error(format!("a {} has no such field", dialect.kind())));
         }
     }
     if dialect != Mutating {
         return Ok(());
     }
     if spec.reinvocation_policy.is_none() {
-        return Err(at
-            .key("reinvocationPolicy")
-            .error("must be `Never` or `IfNeeded`"));
+        return Err(at.key("reinvocationPolicy").error("must be `Never` or `IfNeeded`"));
     }
     let rules = &spec.match_constraints.resource_rules;
-    match rules
-        .iter()
-        .position(|rule| rule.operations.contains(&RuleOperation::Delete))
-    {
+    match rules.iter().position(|rule| rule.operations.contains(&RuleOperation::Delete)) {
         Some(index) => Err(at
             .key("matchConstraints")
             .key("resourceRules")
@@ -147,10 +105,7 @@ fn check_names<'a>(
     let mut seen = std::collections::HashSet::new();
     for (index, name) in names.enumerate() {
         if !is_valid(name) {
-            return Err(list
-                .index(index)
-                .key(field)
-                .error(format!("must be {rule}")));
+            return Err(list.index(index).key(field).error(format!("must be {rule}")));
         }
         if !seen.insert(name) {
             return Err(list

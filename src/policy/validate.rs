@@ -37,16 +37,13 @@ impl Binding {
         let evaluated =
             self.for_each_subject(context, &context.request.object, |params, namespace| {
                 let subject = Subject::new(&context.request.object, params, namespace);
-                let findings = Run {
-                    binding: self,
-                    context,
-                    subject,
-                }
-                .findings()
-                .unwrap_or_else(|error| Findings {
-                    failures: Vec::from_iter(self.error_as_failure(0, error)),
-                    ..Findings::default()
-                });
+                let findings =
+                    Run { binding: self, context, subject }.findings().unwrap_or_else(|error| {
+                        Findings {
+                            failures: Vec::from_iter(self.error_as_failure(0, error)),
+                            ..Findings::default()
+                        }
+                    });
                 self.report(findings, verdict);
             });
         // Under `Fail`, these deny whatever the validation actions are.
@@ -58,10 +55,7 @@ impl Binding {
                 )
             }
             Err(Misconfigured::Binding(cause)) if self.fails_on_error() => {
-                format!(
-                    "{} denied request: failed to configure binding: {cause}",
-                    self.title()
-                )
+                format!("{} denied request: failed to configure binding: {cause}", self.title())
             }
             _ => return,
         };
@@ -69,11 +63,7 @@ impl Binding {
     }
 
     fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
-        self.fails_on_error().then_some(Failure {
-            index,
-            message,
-            reason: Reason::Invalid,
-        })
+        self.fails_on_error().then_some(Failure { index, message, reason: Reason::Invalid })
     }
 
     fn report(&self, findings: Findings<'_>, verdict: &mut Verdict) {
@@ -81,21 +71,14 @@ impl Binding {
         let denial = |reason: Reason, cause: &str| {
             reason.refusal(format!("{} denied request: {cause}", self.title()))
         };
-        for Failure {
-            index,
-            message,
-            reason,
-        } in findings.failures
-        {
+        for Failure { index, message, reason } in findings.failures {
             let notice = || format!("Validation failed for {}: {message}", self.title());
             for action in &self.actions {
                 match action {
                     ValidationAction::Deny => verdict.deny(source, denial(reason, &message)),
                     ValidationAction::Warn => verdict.add(source, Effect::Warn, notice()),
                     ValidationAction::Audit => {
-                        let first = verdict
-                            .audit_annotations
-                            .entry(FAILURE_ANNOTATION.to_owned());
+                        let first = verdict.audit_annotations.entry(FAILURE_ANNOTATION.to_owned());
                         first.or_insert_with(|| self.failure_annotation(index, &message));
                         if self.actions.len() == 1 {
                             verdict.add(source, Effect::Audit, notice());
@@ -108,10 +91,8 @@ impl Binding {
             verdict.deny(source, denial(Reason::Invalid, &error));
         }
         for (key, value) in findings.annotations {
-            let values = verdict
-                .audit_annotations
-                .entry(format!("{}/{key}", self.policy.name))
-                .or_default();
+            let values =
+                verdict.audit_annotations.entry(format!("{}/{key}", self.policy.name)).or_default();
             if values.is_empty() {
                 *values = value;
             } else if !format!(", {values}, ").contains(&format!(", {value}, ")) {
@@ -165,12 +146,7 @@ impl<'a> Run<'a> {
             }
         }
         let error_at = |index: usize, error: &EvalError| {
-            describe_error(
-                self.context,
-                self.subject,
-                &policy.validations[index].check,
-                error,
-            )
+            describe_error(self.context, self.subject, &policy.validations[index].check, error)
         };
         let Some(messages) = self.messages(&failed, &mut budget) else {
             let every = (0..policy.validations.len()).filter_map(|index| {
@@ -184,20 +160,12 @@ impl<'a> Run<'a> {
         };
         let failures = failed.into_iter().filter_map(|(index, error)| {
             if let Some(error) = error {
-                return self
-                    .binding
-                    .error_as_failure(index, error_at(index, &error));
+                return self.binding.error_as_failure(index, error_at(index, &error));
             }
             let validation = &policy.validations[index];
             let computed = messages.iter().find(|(of, _)| *of == index);
-            let message = computed
-                .map_or(&validation.message, |(_, message)| message)
-                .clone();
-            Some(Failure {
-                index,
-                message,
-                reason: validation.reason,
-            })
+            let message = computed.map_or(&validation.message, |(_, message)| message).clone();
+            Some(Failure { index, message, reason: validation.reason })
         });
         Ok(failures.collect())
     }
@@ -250,13 +218,9 @@ impl<'a> Run<'a> {
         if policy.annotations.is_empty() {
             return Ok(());
         }
-        let inputs = self.context.inputs(
-            policy.reads_request,
-            Subject {
-                may_authorize: false,
-                ..self.subject
-            },
-        );
+        let inputs = self
+            .context
+            .inputs(policy.reads_request, Subject { may_authorize: false, ..self.subject });
         let activation = self.context.activation(&policy.env, &inputs);
         let mut budget = Budget::new(BUDGET);
         for annotation in &policy.annotations {

@@ -33,54 +33,32 @@ pub(crate) enum Effect {
 
 impl Verdict {
     pub(crate) fn is_allowed(&self) -> bool {
-        !self
-            .findings
-            .iter()
-            .any(|finding| matches!(finding.effect, Effect::Deny { .. }))
+        !self.findings.iter().any(|finding| matches!(finding.effect, Effect::Deny { .. }))
     }
 
     /// The first denial, which is the one that the API server tells a client.
     pub(crate) fn refusal(&self) -> Option<Refusal> {
-        self.findings
-            .iter()
-            .find_map(|finding| match finding.effect {
-                Effect::Deny { code, reason } => Some(Refusal {
-                    code,
-                    reason,
-                    message: finding.message.clone(),
-                }),
-                _ => None,
-            })
+        self.findings.iter().find_map(|finding| match finding.effect {
+            Effect::Deny { code, reason } => {
+                Some(Refusal { code, reason, message: finding.message.clone() })
+            }
+            _ => None,
+        })
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = &str> {
-        let warnings = self
-            .findings
-            .iter()
-            .filter(|finding| finding.effect == Effect::Warn);
+        let warnings = self.findings.iter().filter(|finding| finding.effect == Effect::Warn);
         warnings.map(|finding| finding.message.as_str())
     }
 
     pub(crate) fn add(&mut self, source: &str, effect: Effect, message: String) {
-        let finding = Finding {
-            source: source.to_owned(),
-            effect,
-            message,
-        };
+        let finding = Finding { source: source.to_owned(), effect, message };
         if !self.findings.contains(&finding) {
             self.findings.push(finding);
         }
     }
 
-    pub(super) fn deny(
-        &mut self,
-        source: &str,
-        Refusal {
-            code,
-            reason,
-            message,
-        }: Refusal,
-    ) {
+    pub(super) fn deny(&mut self, source: &str, Refusal { code, reason, message }: Refusal) {
         self.add(source, Effect::Deny { code, reason }, message);
     }
 }

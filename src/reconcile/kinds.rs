@@ -36,21 +36,12 @@ pub(crate) struct KindState {
 
 impl ParentWatches {
     pub(crate) fn new(shared: Arc<Loop>, changed: Arc<Notify>) -> Self {
-        Self {
-            shared,
-            running: BTreeMap::new(),
-            changed,
-        }
+        Self { shared, running: BTreeMap::new(), changed }
     }
 
     pub(crate) fn state(&self, kind: &TypeRef) -> KindState {
-        let running = self
-            .running
-            .iter()
-            .find(|(watched, _)| watched.is_same_kind(kind));
-        running
-            .map(|(_, running)| running.state.lock().clone())
-            .unwrap_or_default()
+        let running = self.running.iter().find(|(watched, _)| watched.is_same_kind(kind));
+        running.map(|(_, running)| running.state.lock().clone()).unwrap_or_default()
     }
 
     /// Watches exactly the `wanted` kinds. The marks of the `unusable` Trackers are left alone, and
@@ -66,9 +57,7 @@ impl ParentWatches {
             |kind: &TypeRef, running: &mut Running| wanted.get(kind) != Some(&running.trackers);
         let outdated: Vec<_> = self.running.extract_if(.., is_outdated).collect();
         let is_complete = |kind| {
-            self.running
-                .get(kind)
-                .is_some_and(|running| running.state.lock().health.is_complete())
+            self.running.get(kind).is_some_and(|running| running.state.lock().health.is_complete())
         };
         let incomplete = wanted
             .iter()
@@ -88,33 +77,21 @@ impl ParentWatches {
         }
         for (kind, trackers) in wanted {
             if !self.running.contains_key(kind) {
-                self.running
-                    .insert(kind.clone(), self.start(kind, trackers));
+                self.running.insert(kind.clone(), self.start(kind, trackers));
             }
         }
     }
 
     fn forget(&self, kind: &TypeRef) {
         self.shared.update_index(|index| {
-            let ids: Vec<_> = index
-                .parents_of_kind(kind)
-                .map(|parent| parent.id)
-                .collect();
-            ids.into_iter()
-                .flat_map(|id| index.remove_parent(id))
-                .collect()
+            let ids: Vec<_> = index.parents_of_kind(kind).map(|parent| parent.id).collect();
+            ids.into_iter().flat_map(|id| index.remove_parent(id)).collect()
         });
     }
 
     fn start(&self, kind: &TypeRef, trackers: &[Arc<Tracker>]) -> Running {
         let name_of = |parent: &Parent| Name::new(&parent.key.namespace, &parent.key.name);
-        let known = self
-            .shared
-            .index
-            .read()
-            .parents_of_kind(kind)
-            .map(name_of)
-            .collect();
+        let known = self.shared.index.read().parents_of_kind(kind).map(name_of).collect();
         let state = Arc::<Mutex<KindState>>::default();
         let receiver = Receiver {
             shared: self.shared.clone(),
@@ -124,18 +101,11 @@ impl ParentWatches {
             changed: self.changed.clone(),
         };
         let client = self.shared.installation.client.clone();
-        let filter = Filter {
-            any_version: trackers.is_empty(),
-            ..Filter::default()
-        };
+        let filter = Filter { any_version: trackers.is_empty(), ..Filter::default() };
         let watch = Watch::spawn(client, kind.clone(), filter, known, move |event| {
             receiver.receive(event);
         });
-        Running {
-            trackers: trackers.to_vec(),
-            state,
-            watch,
-        }
+        Running { trackers: trackers.to_vec(), state, watch }
     }
 }
 

@@ -33,18 +33,12 @@ impl Metrics {
             "Reconciles of a parent or a related object",
             metrics.reconciles.clone(),
         );
-        registry.register(
-            "wakeups",
-            "Stamps written to parents",
-            metrics.wakeups.clone(),
-        );
+        registry.register("wakeups", "Stamps written to parents", metrics.wakeups.clone());
         metrics
     }
 
     pub(super) fn count_event(&self, kind: &str) {
-        self.events
-            .get_or_create(&[("kind", kind.to_owned())])
-            .inc();
+        self.events.get_or_create(&[("kind", kind.to_owned())]).inc();
     }
 
     pub(super) fn count_reconcile(&self, role: &str, result: &str) {
@@ -54,8 +48,6 @@ impl Metrics {
     }
 
     pub(super) fn count_wakeup(&self, tracker: &str) {
-        self.wakeups
-            .get_or_create(&[("tracker", tracker.to_owned())])
-            .inc();
+        self.wakeups.get_or_create(&[("tracker", tracker.to_owned())]).inc();
     }
 }

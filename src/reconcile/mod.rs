@@ -42,22 +42,14 @@ impl Loop {
     ) -> Arc<Self> {
         let metrics = Metrics::register(registry);
         let queue = Queue::new(metrics.queue_depth.clone());
-        Arc::new(Self {
-            installation,
-            index,
-            queue,
-            resources: Mutex::default(),
-            metrics,
-        })
+        Arc::new(Self { installation, index, queue, resources: Mutex::default(), metrics })
     }
 
     /// Watches the tracked Secrets, reporting to `health`, and works the queue until dropped. The work
     /// waits until they are all known; before that, every one of them would cost a read.
     pub(crate) async fn run(self: Arc<Self>, health: watch::Sender<Health>) {
-        let filter = Filter {
-            labels: Some(format!("{}=true", labels::TRACKED_LABEL)),
-            ..Filter::default()
-        };
+        let filter =
+            Filter { labels: Some(format!("{}=true", labels::TRACKED_LABEL)), ..Filter::default() };
         let (this, mut changes) = (self.clone(), health.subscribe());
         let receiver = move |event| match event {
             Event::Applied(secret) => {
@@ -73,13 +65,8 @@ impl Loop {
             Event::Discovered(_) => {}
         };
         let client = self.installation.client.clone();
-        let _watch = Watch::spawn(
-            client,
-            Resource::secrets().kind,
-            filter,
-            HashSet::new(),
-            receiver,
-        );
+        let _watch =
+            Watch::spawn(client, Resource::secrets().kind, filter, HashSet::new(), receiver);
         if changes.wait_for(Health::is_complete).await.is_ok() {
             worker::work(&self).await;
         }

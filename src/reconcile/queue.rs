@@ -47,11 +47,7 @@ impl<K: Copy + Ord + Hash> Queue<K> {
             backoffs: HashMap::new(),
             timers: BTreeSet::new(),
         };
-        Self {
-            state: Mutex::new(state),
-            changed: Notify::new(),
-            depth,
-        }
+        Self { state: Mutex::new(state), changed: Notify::new(), depth }
     }
 
     /// A key that is backing off runs at once too: what changed may be what it was waiting for.
@@ -79,8 +75,7 @@ impl<K: Copy + Ord + Hash> Queue<K> {
     fn change<T>(&self, change: impl FnOnce(&mut State<K>) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        self.depth
-            .set(state.stages.len().try_into().unwrap_or(i64::MAX));
+        self.depth.set(state.stages.len().try_into().unwrap_or(i64::MAX));
         result
     }
 }
@@ -107,10 +102,7 @@ impl<K: Copy + Ord + Hash> State<K> {
             self.timers.pop_first();
             self.add(key);
         }
-        let key = self
-            .ready
-            .pop_front()
-            .ok_or_else(|| self.timers.first().map(|(due, _)| *due))?;
+        let key = self.ready.pop_front().ok_or_else(|| self.timers.first().map(|(due, _)| *due))?;
         self.stages.insert(key, Stage::Running);
         Ok(key)
     }
@@ -120,9 +112,7 @@ impl<K: Copy + Ord + Hash> State<K> {
             self.add(key);
         }
         let backoff = self.backoffs.get(&key).copied();
-        let timer = backoff
-            .map(|(_, due)| (due, key))
-            .filter(|timer| self.timers.contains(timer));
+        let timer = backoff.map(|(_, due)| (due, key)).filter(|timer| self.timers.contains(timer));
         if !retry {
             self.backoffs.remove(&key);
             timer.map(|timer| self.timers.remove(&timer));

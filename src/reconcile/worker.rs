@@ -25,8 +25,7 @@ struct Failure(ObjectKey, Error);
 
 pub(super) async fn work(this: &Loop) {
     let keys = stream::repeat(()).then(|()| this.queue.next());
-    keys.for_each_concurrent(WORKERS, |work| this.attempt(work))
-        .await;
+    keys.for_each_concurrent(WORKERS, |work| this.attempt(work)).await;
 }
 
 impl Loop {
@@ -49,8 +48,7 @@ impl Loop {
             }
         };
         self.metrics.count_reconcile(role, result);
-        self.queue
-            .finish(work, !matches!(outcome, Ok(Outcome::Done)));
+        self.queue.finish(work, !matches!(outcome, Ok(Outcome::Done)));
     }
 
     async fn reconcile_parent(&self, id: ObjectId) -> Result<Outcome, Failure> {
@@ -78,20 +76,10 @@ impl Loop {
         let Some(resource) = resource else {
             return Ok(Outcome::Done);
         };
-        self.patch(
-            &resource,
-            &parent.key,
-            &parent.resource_version,
-            &parent.marks,
-            &plan.marks,
-        )
-        .await?;
+        self.patch(&resource, &parent.key, &parent.resource_version, &parent.marks, &plan.marks)
+            .await?;
         for tracker in &plan.wakes {
-            tracing::info!(
-                parent = parent.key.to_string(),
-                tracker = &**tracker,
-                "woke a parent"
-            );
+            tracing::info!(parent = parent.key.to_string(), tracker = &**tracker, "woke a parent");
             self.metrics.count_wakeup(tracker);
         }
         Ok(Outcome::Done)
@@ -102,10 +90,7 @@ impl Loop {
     fn needs_confirming(&self, parent: &Parent, plan: &Plan) -> bool {
         let index = self.index.read();
         !plan.wakes.is_empty()
-            || plan.records
-                && parent
-                    .asks()
-                    .any(|ask| index.content(ask.id) == Some(Fact::Absent))
+            || plan.records && parent.asks().any(|ask| index.content(ask.id) == Some(Fact::Absent))
     }
 
     /// While a Secret is still unread, its own reconcile will bring the parent back.
@@ -129,10 +114,7 @@ impl Loop {
         let asks: Vec<_> = parent.asks().map(|ask| (ask.id, ask.key.clone())).collect();
         let reads = stream::iter(asks).map(|(id, key)| async move {
             let secret = self.installation.read_secret(&key).await?;
-            Ok((
-                id,
-                secret.map_or(Fact::Absent, |secret| Fact::Found(secret.content)),
-            ))
+            Ok((id, secret.map_or(Fact::Absent, |secret| Fact::Found(secret.content))))
         });
         reads.buffer_unordered(READS_PER_WORKER).try_collect().await
     }
@@ -149,9 +131,8 @@ impl Loop {
             return Ok(Outcome::Done);
         };
         let read = self.installation.read_secret(&key).await;
-        let content = read
-            .as_ref()
-            .map(|secret| secret.as_ref().map(|secret| secret.content.clone()));
+        let content =
+            read.as_ref().map(|secret| secret.as_ref().map(|secret| secret.content.clone()));
         self.update_index(|index| index.put_probed(id, content.into()));
         if let Some(secret) = read.map_err(|error| Failure(key, error))? {
             self.mark_secret(&secret).await?;
@@ -161,13 +142,7 @@ impl Loop {
     }
 
     async fn mark_secret(&self, secret: &Related) -> Result<(), Failure> {
-        let Related {
-            id,
-            key,
-            resource_version,
-            marks,
-            content,
-        } = secret;
+        let Related { id, key, resource_version, marks, content } = secret;
         let wanted = {
             let index = self.index.read();
             let wanting = index.trackers_wanting(*id);
@@ -180,8 +155,7 @@ impl Loop {
                 || content.clone(),
             )
         };
-        self.patch(&Resource::secrets(), key, resource_version, marks, &wanted)
-            .await
+        self.patch(&Resource::secrets(), key, resource_version, marks, &wanted).await
     }
 
     async fn patch(
@@ -195,11 +169,8 @@ impl Loop {
         let Some(patch) = now.merge_patch(wanted, version) else {
             return Ok(());
         };
-        let written = self
-            .installation
-            .client
-            .merge(resource, &key.namespace, &key.name, &patch)
-            .await;
+        let written =
+            self.installation.client.merge(resource, &key.namespace, &key.name, &patch).await;
         written.map_err(|error| Failure(key.clone(), error))?;
         tracing::debug!(object = key.to_string(), "patched");
         Ok(())

@@ -49,22 +49,15 @@ impl Audit {
                     .await?;
             }
         }
-        let Merged {
-            definitions,
-            reports,
-            ..
-        } = Merger::default().merge(objects, from_files);
+        let Merged { definitions, reports, .. } = Merger::default().merge(objects, from_files);
         let invalid = reports.iter().filter_map(|report| match &report.readiness {
-            Readiness::NotReady {
-                reason: "Invalid",
-                message,
-            } => Some(format!("{}: {message}", ObjectKey::of(&report.object))),
+            Readiness::NotReady { reason: "Invalid", message } => {
+                Some(format!("{}: {message}", ObjectKey::of(&report.object)))
+            }
             _ => None,
         });
-        let facts = Facts::new(
-            Arc::new(Installation::visitor(client.clone())?),
-            SharedIndex::default(),
-        );
+        let facts =
+            Facts::new(Arc::new(Installation::visitor(client.clone())?), SharedIndex::default());
         Ok(Self {
             client,
             facts: facts.with_catalog(Catalog::new(definitions)),
@@ -87,16 +80,11 @@ impl Audit {
     ) -> Result<(), E> {
         let mut unreadable = self.invalid.clone();
         let plan = self.plan(&mut unreadable).await;
-        unreadable
-            .into_iter()
-            .try_for_each(|cause| take(Step::Unreadable(cause)))?;
-        let filter = Filter {
-            namespace: namespace.unwrap_or_default().to_owned(),
-            ..Filter::default()
-        };
-        for (resource, definitions) in plan
-            .into_iter()
-            .filter(|(resource, _)| resource.namespaced || namespace.is_none())
+        unreadable.into_iter().try_for_each(|cause| take(Step::Unreadable(cause)))?;
+        let filter =
+            Filter { namespace: namespace.unwrap_or_default().to_owned(), ..Filter::default() };
+        for (resource, definitions) in
+            plan.into_iter().filter(|(resource, _)| resource.namespaced || namespace.is_none())
         {
             let facts = self.facts.with_catalog(Catalog::new(definitions));
             let mut next = Some(None);
@@ -105,10 +93,7 @@ impl Audit {
                 let page = match self.client.page(&resource, &filter, token).await {
                     Ok(page) => page,
                     Err(cause) => {
-                        take(Step::Unreadable(format!(
-                            "cannot list {}: {cause}",
-                            resource.kind
-                        )))?;
+                        take(Step::Unreadable(format!("cannot list {}: {cause}", resource.kind)))?;
                         break;
                     }
                 };
@@ -118,18 +103,11 @@ impl Audit {
                         Submission::create(object, user).into_request(&resource.plural)
                     }) {
                         Ok(request) => {
-                            let call = Call {
-                                phase: Phase::Validate,
-                                lane: None,
-                                request: &request,
-                                now,
-                            };
+                            let call =
+                                Call { phase: Phase::Validate, lane: None, request: &request, now };
                             take(Step::Checked(
                                 &request,
-                                facts
-                                    .decide(call, Instant::now() + TIME_FOR_READS)
-                                    .await
-                                    .verdict,
+                                facts.decide(call, Instant::now() + TIME_FOR_READS).await.verdict,
                             ))?;
                         }
                         Err(name) => take(Step::Unreadable(format!(
@@ -160,23 +138,15 @@ impl Audit {
         for version in versions {
             let group = version.split_once('/').map_or("", |(group, _)| group);
             // An aggregated API that is down matters only if something is about it.
-            if !validating
-                .iter()
-                .any(|(_, footprint)| footprint.touches_group(group))
-                && !trackers
-                    .iter()
-                    .any(|tracker| tracker.parent.group() == group)
+            if !validating.iter().any(|(_, footprint)| footprint.touches_group(group))
+                && !trackers.iter().any(|tracker| tracker.parent.group() == group)
             {
                 continue;
             }
-            let resources = self
-                .client
-                .listable(&version)
-                .await
-                .unwrap_or_else(|cause| {
-                    unreadable.push(format!("cannot discover the kinds in {version}: {cause}"));
-                    Vec::new()
-                });
+            let resources = self.client.listable(&version).await.unwrap_or_else(|cause| {
+                unreadable.push(format!("cannot discover the kinds in {version}: {cause}"));
+                Vec::new()
+            });
             for resource in resources {
                 let waiting = waiting
                     .entry((group.to_owned(), resource.plural.clone()))

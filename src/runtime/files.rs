@@ -39,11 +39,7 @@ fn search(
         // Hidden entries are Git's, editors' and kubelet's. A link to a folder may lead in a circle.
         entries.retain(|entry| {
             !file_name(entry).starts_with('.')
-                && if entry.is_dir() {
-                    descend && !entry.is_symlink()
-                } else {
-                    wanted(entry)
-                }
+                && if entry.is_dir() { descend && !entry.is_symlink() } else { wanted(entry) }
         });
         entries.sort();
         files.extend(search(&entries, wanted, descend)?);
@@ -62,10 +58,7 @@ pub(crate) fn is_manifest(path: &Path) -> bool {
 }
 
 pub(crate) fn is_test(path: &Path) -> bool {
-    stem(path).is_some_and(|stem| {
-        stem.rsplit_once('.')
-            .is_some_and(|(_, last)| last == "test")
-    })
+    stem(path).is_some_and(|stem| stem.rsplit_once('.').is_some_and(|(_, last)| last == "test"))
 }
 
 /// The name of a YAML or JSON file without its extension.
@@ -76,8 +69,5 @@ fn stem(path: &Path) -> Option<String> {
 }
 
 fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }

@@ -36,16 +36,10 @@ impl Library {
     /// Any bad document is an error.
     pub(crate) fn open(paths: Vec<PathBuf>) -> Result<Self, Error> {
         let listing = with_versions(files::find(&paths)?);
-        let sources = listing
-            .iter()
-            .map(|(path, _)| Ok((path.clone(), read_sources(path)?)));
+        let sources = listing.iter().map(|(path, _)| Ok((path.clone(), read_sources(path)?)));
         let sources = sources.collect::<Result<_, Error>>()?;
-        let mut library = Self {
-            paths,
-            listing: Ok(listing),
-            sources,
-            definitions: Definitions::default(),
-        };
+        let mut library =
+            Self { paths, listing: Ok(listing), sources, definitions: Definitions::default() };
         library.link()?;
         Ok(library)
     }
@@ -66,9 +60,8 @@ impl Library {
         let mut previous = self.listing.clone();
         while !published.is_closed() {
             std::thread::sleep(POLL_INTERVAL);
-            let listing = files::find(&self.paths)
-                .map(with_versions)
-                .map_err(|error| error.to_string());
+            let listing =
+                files::find(&self.paths).map(with_versions).map_err(|error| error.to_string());
             // A file that is being written may be empty or cut short, and still parse.
             let is_settled = std::mem::replace(&mut previous, listing.clone()) == listing;
             if is_settled && listing != self.listing && self.reload(listing) {
@@ -93,8 +86,7 @@ impl Library {
                 return false;
             }
         };
-        self.sources
-            .retain(|path, _| files.iter().any(|(listed, _)| listed == path));
+        self.sources.retain(|path, _| files.iter().any(|(listed, _)| listed == path));
         for (path, _) in files.iter().filter(|file| !before.contains(file)) {
             match read_sources(path) {
                 Ok(sources) => _ = self.sources.insert(path.clone(), sources),
@@ -106,10 +98,8 @@ impl Library {
 
     fn link(&mut self) -> Result<(), Error> {
         let files = self.listing.iter().flatten();
-        let sources: Vec<_> = files
-            .filter_map(|(path, _)| self.sources.get(path))
-            .flatten()
-            .collect();
+        let sources: Vec<_> =
+            files.filter_map(|(path, _)| self.sources.get(path)).flatten().collect();
         let (definitions, warnings) = Definitions::link(&sources)?;
         for warning in warnings {
             tracing::warn!("{warning}");
@@ -137,12 +127,7 @@ fn read_sources(path: &Path) -> Result<Vec<Source>, Error> {
 fn with_versions(files: Vec<PathBuf>) -> Vec<(PathBuf, Version)> {
     let version = |path: &Path| {
         let file = path.metadata().ok()?;
-        Some([
-            file.ino().into(),
-            file.len().into(),
-            file.ctime().into(),
-            file.ctime_nsec().into(),
-        ])
+        Some([file.ino().into(), file.len().into(), file.ctime().into(), file.ctime_nsec().into()])
     };
     let mut listing: Vec<(PathBuf, Version)> = Vec::new();
     for path in files {

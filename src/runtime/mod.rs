@@ -39,11 +39,7 @@ pub(crate) struct Settings {
 
 pub(crate) enum Mode {
     Standalone(World),
-    Cluster {
-        connection: Connection,
-        namespace: Option<String>,
-        register_at: Option<PublicUrl>,
-    },
+    Cluster { connection: Connection, namespace: Option<String>, register_at: Option<PublicUrl> },
 }
 
 /// Where the API server can reach this process.
@@ -66,17 +62,9 @@ pub(crate) async fn serve(
     settings: Settings,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let Settings {
-        library,
-        listen,
-        admin_listen,
-        cert_dir,
-        mode,
-    } = settings;
+    let Settings { library, listen, admin_listen, cert_dir, mode } = settings;
     let bind = async |address| {
-        Listener::bind(address)
-            .await
-            .map_err(|cause| Error::Listen(address, cause))
+        Listener::bind(address).await.map_err(|cause| Error::Listen(address, cause))
     };
     let (listener, admin_listener) = (bind(listen).await?, bind(admin_listen).await?);
     let certificate = Certificate::load_or_generate(&cert_dir, &host_names(listen, &mode))?;
@@ -108,11 +96,7 @@ pub(crate) async fn serve(
 fn host_names(listen: SocketAddr, mode: &Mode) -> Vec<String> {
     let mut hosts =
         Vec::from_iter((!listen.ip().is_unspecified()).then(|| listen.ip().to_string()));
-    if let Mode::Cluster {
-        register_at: Some(public),
-        ..
-    } = mode
-    {
+    if let Mode::Cluster { register_at: Some(public), .. } = mode {
         hosts.push(public.host.clone());
     }
     hosts.dedup();
@@ -127,16 +111,12 @@ async fn run(
 ) -> Result<(), Error> {
     let (connection, namespace, register_at) = match mode {
         Mode::Standalone(world) => return run_standalone(&world, from_files, &frontend).await,
-        Mode::Cluster {
-            connection,
-            namespace,
-            register_at,
-        } => (connection, namespace, register_at),
+        Mode::Cluster { connection, namespace, register_at } => {
+            (connection, namespace, register_at)
+        }
     };
     let endpoint = register_at.map(|PublicUrl { url, host }| {
-        certificate
-            .ca_bundle_for(&host)
-            .map(|ca_bundle| Endpoint { url, ca_bundle })
+        certificate.ca_bundle_for(&host).map(|ca_bundle| Endpoint { url, ca_bundle })
     });
     let endpoint = endpoint.transpose()?;
     let client = Client::new(&connection).await?;
@@ -144,10 +124,7 @@ async fn run(
         Connection::ServiceAccount => client.default_namespace().to_owned(),
         Connection::Kubeconfig(_) => DEFAULT_NAMESPACE.to_owned(),
     });
-    Supervisor::start(client, &namespace, endpoint, frontend)
-        .await?
-        .run(from_files)
-        .await;
+    Supervisor::start(client, &namespace, endpoint, frontend).await?.run(from_files).await;
     Ok(())
 }
 
@@ -161,13 +138,11 @@ async fn run_standalone(
     loop {
         let catalog = Catalog::new(from_files.borrow_and_update().clone());
         log_catalog(&catalog);
-        frontend
-            .reviews
-            .decide_with(Decider::Standalone(Box::new(Offline::new(
-                catalog,
-                key.clone(),
-                world.clone(),
-            ))));
+        frontend.reviews.decide_with(Decider::Standalone(Box::new(Offline::new(
+            catalog,
+            key.clone(),
+            world.clone(),
+        ))));
         frontend.admin.set_ready();
         if from_files.changed().await.is_err() {
             return Ok(());
@@ -177,9 +152,5 @@ async fn run_standalone(
 
 fn log_catalog(catalog: &Catalog) {
     let Definitions { trackers, bindings } = &catalog.definitions;
-    tracing::info!(
-        trackers = trackers.len(),
-        policies = bindings.len(),
-        "definitions in force"
-    );
+    tracing::info!(trackers = trackers.len(), policies = bindings.len(), "definitions in force");
 }

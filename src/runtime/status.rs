@@ -16,18 +16,12 @@ const READY: &str = "Ready";
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Readiness {
     Ready,
-    NotReady {
-        reason: &'static str,
-        message: String,
-    },
+    NotReady { reason: &'static str, message: String },
 }
 
 impl Readiness {
     pub(super) fn not_ready(reason: &'static str, message: impl Display) -> Self {
-        Self::NotReady {
-            reason,
-            message: message.to_string(),
-        }
+        Self::NotReady { reason, message: message.to_string() }
     }
 }
 
@@ -42,10 +36,8 @@ impl Report {
     /// Writes only a difference.
     pub(super) async fn publish(&self, client: &Client) -> Result<(), cluster::Error> {
         let stored = Status::deserialize(&self.object["status"]).unwrap_or_default();
-        let (before, mut conditions): (Vec<_>, Vec<_>) = stored
-            .conditions
-            .into_iter()
-            .partition(|condition| condition.name == READY);
+        let (before, mut conditions): (Vec<_>, Vec<_>) =
+            stored.conditions.into_iter().partition(|condition| condition.name == READY);
         let ready = self.condition(before.first());
         if before.first() == Some(&ready) {
             return Ok(());
@@ -55,10 +47,7 @@ impl Report {
             "metadata": {"resourceVersion": object::resource_version(&self.object)},
             "status": Status { conditions },
         });
-        match client
-            .merge_status(&self.resource, object::name(&self.object), &patch)
-            .await
-        {
+        match client.merge_status(&self.resource, object::name(&self.object), &patch).await {
             // The object has moved on, and its event brings a new report.
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(()),
             outcome => outcome,
@@ -79,9 +68,7 @@ impl Report {
             status: status.to_owned(),
             reason: reason.to_owned(),
             message: message.to_owned(),
-            observed_generation: self.object["metadata"]["generation"]
-                .as_i64()
-                .unwrap_or_default(),
+            observed_generation: self.object["metadata"]["generation"].as_i64().unwrap_or_default(),
             last_transition_time,
         }
     }

@@ -57,10 +57,7 @@ impl Stored {
                 changed.notify_one();
             })
         };
-        Self {
-            mirrors: kinds().map(mirror),
-            merger: Merger::default(),
-        }
+        Self { mirrors: kinds().map(mirror), merger: Merger::default() }
     }
 
     pub(super) fn health(&self) -> [Health; 2] {
@@ -75,12 +72,8 @@ impl Stored {
             let Some(resource) = &contents.resource else {
                 continue;
             };
-            objects.extend(
-                contents
-                    .objects
-                    .values()
-                    .map(|object| (resource.clone(), object.clone())),
-            );
+            objects
+                .extend(contents.objects.values().map(|object| (resource.clone(), object.clone())));
         }
         Some(self.merger.merge(objects, from_files))
     }
@@ -98,20 +91,12 @@ impl Merger {
         });
 
         let mut previous = std::mem::take(&mut self.compiled);
-        let mut merged = Merged {
-            definitions: from_files.clone(),
-            ..Merged::default()
-        };
+        let mut merged = Merged { definitions: from_files.clone(), ..Merged::default() };
         for (resource, object) in objects {
             let uid = object::text(&object["metadata"]["uid"]).to_owned();
             let compiled = previous.remove(&uid).unwrap_or_default().updated(&object);
             let (readiness, tracker) = merged.add(&object, &compiled, from_files);
-            merged.reports.push(Report {
-                resource,
-                object,
-                readiness,
-                tracker,
-            });
+            merged.reports.push(Report { resource, object, readiness, tracker });
             self.compiled.insert(uid, compiled);
         }
         merged
@@ -153,10 +138,7 @@ impl Merged {
         let name = object::name(object);
         let is_tracker = object["kind"] == api::tracker::KIND;
         let is_shadowed = if is_tracker {
-            from_files
-                .trackers
-                .iter()
-                .any(|tracker| *tracker.name == *name)
+            from_files.trackers.iter().any(|tracker| *tracker.name == *name)
         } else {
             from_files
                 .bindings
@@ -173,11 +155,9 @@ impl Merged {
             );
         }
         let added = match &compiled.last_good {
-            Some(Definition::Tracker(tracker)) => self
-                .definitions
-                .add_tracker(tracker)
-                .map(|()| Some(tracker.clone()))
-                .map_err(Some),
+            Some(Definition::Tracker(tracker)) => {
+                self.definitions.add_tracker(tracker).map(|()| Some(tracker.clone())).map_err(Some)
+            }
             Some(Definition::AdmissionPolicy(binding)) => {
                 self.definitions.bindings.push(binding.clone());
                 Ok(None)

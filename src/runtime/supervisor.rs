@@ -73,11 +73,8 @@ impl Supervisor {
         tracing::info!(user = installation.user, namespace, "connected");
         frontend.admin.set_not_ready(FIRST_SYNC);
         let (changed, index) = (Arc::<Notify>::default(), SharedIndex::default());
-        let reconciler = Loop::new(
-            installation.clone(),
-            index.clone(),
-            &mut frontend.admin.registry.lock(),
-        );
+        let reconciler =
+            Loop::new(installation.clone(), index.clone(), &mut frontend.admin.registry.lock());
         Ok(Self {
             stored: Stored::watch(&client, &changed),
             parents: ParentWatches::new(reconciler.clone(), changed.clone()),
@@ -124,11 +121,7 @@ impl Supervisor {
 
     /// Returns whether something is left that no event will announce.
     async fn pass(&mut self, from_files: &Definitions, secrets: &Health) -> bool {
-        let Some(Merged {
-            definitions,
-            unusable,
-            reports,
-        }) = self.stored.merge_with(from_files)
+        let Some(Merged { definitions, unusable, reports }) = self.stored.merge_with(from_files)
         else {
             self.update_readiness(self.stored.health().iter().find_map(obstacle));
             return false;
@@ -152,15 +145,10 @@ impl Supervisor {
             let registered =
                 registered.map_err(|cause| format!("cannot register the webhooks: {cause}"));
             let is_listing = |kind| self.parents.state(kind).health == Health::Starting;
-            let listing = catalog
-                .tracked
-                .keys()
-                .any(is_listing)
-                .then(|| FIRST_SYNC.to_owned());
+            let listing = catalog.tracked.keys().any(is_listing).then(|| FIRST_SYNC.to_owned());
             self.update_readiness(registered.clone().err().or(obstacle(secrets)).or(listing));
-            for report in reports
-                .into_iter()
-                .filter_map(|report| self.complete(report, secrets, &registered))
+            for report in
+                reports.into_iter().filter_map(|report| self.complete(report, secrets, &registered))
             {
                 if let Err(cause) = report.publish(&self.installation.client).await {
                     failures.insert(format!("cannot write a status: {cause}"));
@@ -194,9 +182,7 @@ impl Supervisor {
             None => &Facts::new(self.installation.clone(), self.index.clone()),
         };
         let facts = Arc::new(current.with_catalog(Catalog::new(definitions)));
-        self.frontend
-            .reviews
-            .decide_with(Decider::Cluster(facts.clone()));
+        self.frontend.reviews.decide_with(Decider::Cluster(facts.clone()));
         super::log_catalog(&facts.catalog);
         self.facts.insert(facts).clone()
     }
@@ -209,16 +195,13 @@ impl Supervisor {
         }
         let has_left = |name: &str, kind: &TypeRef| {
             !unusable.contains(name)
-                && !trackers
-                    .iter()
-                    .any(|tracker| *tracker.name == *name && tracker.parent == *kind)
+                && !trackers.iter().any(|tracker| *tracker.name == *name && tracker.parent == *kind)
         };
         let is_clean = |name: &str, kind: &TypeRef| {
             self.parents.state(kind).health.is_complete()
                 && !self.index.read().has_marks_of(name, kind)
         };
-        self.record
-            .retain(|name, kind| !(has_left(name, kind) && is_clean(name, kind)));
+        self.record.retain(|name, kind| !(has_left(name, kind) && is_clean(name, kind)));
         self.record
             .iter()
             .filter(|(name, kind)| has_left(name, kind))
@@ -238,9 +221,7 @@ impl Supervisor {
         }
         Some(match &mut self.registration {
             Some(registration) => {
-                registration
-                    .update(&self.installation, catalog, &resources)
-                    .await
+                registration.update(&self.installation, catalog, &resources).await
             }
             None => Ok(()),
         })
@@ -258,11 +239,7 @@ impl Supervisor {
         }
         if let Some(parent) = report.tracker.as_ref().map(|tracker| &tracker.parent) {
             let parents = self.parents.state(parent).health;
-            report.readiness = match if parents == Health::Synced {
-                secrets
-            } else {
-                &parents
-            } {
+            report.readiness = match if parents == Health::Synced { secrets } else { &parents } {
                 Health::Starting => return None,
                 Health::Synced => Readiness::Ready,
                 Health::NotInstalled => Readiness::not_ready(

@@ -37,9 +37,8 @@ impl Ask {
             Fact::Absent => Some(format!("{} does not exist", self.key)),
             Fact::Failed(_) => None,
             Fact::Found(content) => {
-                let missing = required_keys
-                    .iter()
-                    .filter(|key| content.as_ref().value(key).is_none());
+                let missing =
+                    required_keys.iter().filter(|key| content.as_ref().value(key).is_none());
                 let missing: Vec<_> = missing.map(|key| format!("{key:?}")).collect();
                 (!missing.is_empty())
                     .then(|| format!("{} has no key {}", self.key, missing.join(", ")))
@@ -77,11 +76,7 @@ pub(super) fn collect(
     let mut asks = BTreeMap::new();
     let mut faults = Vec::new();
     for reference in &tracker.references {
-        for found in reference
-            .paths
-            .iter()
-            .flat_map(|path| path.query_located(object))
-        {
+        for found in reference.paths.iter().flat_map(|path| path.query_located(object)) {
             if let Err(cause) = follow(reference, parent, found.node(), &mut asks)
                 && faults.len() < MAX_FAULTS
             {
@@ -101,10 +96,7 @@ fn follow(
     let Some(hit) = Hit::read(value, &reference.key_field)? else {
         return Ok(());
     };
-    let namespace = hit
-        .namespace
-        .or(reference.namespace.as_deref())
-        .unwrap_or(&parent.namespace);
+    let namespace = hit.namespace.or(reference.namespace.as_deref()).unwrap_or(&parent.namespace);
     if namespace.is_empty() {
         return Err(format!(
             "names no namespace, and neither does the reference `{}`",
@@ -113,9 +105,7 @@ fn follow(
     }
     let key = ObjectKey::secret(namespace, hit.name);
     if !scope::in_reach(parent, &key) {
-        return Err(format!(
-            "{key} is in another namespace, so it is not tracked"
-        ));
+        return Err(format!("{key} is in another namespace, so it is not tracked"));
     }
     let id = ObjectId::of(&key);
     let is_full = asks.len() >= MAX_ASKS;
@@ -124,24 +114,19 @@ fn follow(
         Entry::Vacant(_) if is_full => {
             return Err(format!("only the first {MAX_ASKS} Secrets are tracked"));
         }
-        Entry::Vacant(new) => new.insert(Ask {
-            id,
-            key,
-            used_keys: Some(Vec::new()),
-            required_keys: None,
-        }),
+        Entry::Vacant(new) => {
+            new.insert(Ask { id, key, used_keys: Some(Vec::new()), required_keys: None })
+        }
     };
     ask.add(&hit);
     Ok(())
 }
 
 fn field_path(location: &NormalizedPath<'_>) -> FieldPath {
-    location
-        .iter()
-        .fold(FieldPath::default(), |path, element| match element {
-            PathElement::Name(name) => path.key(name),
-            PathElement::Index(index) => path.index(*index),
-        })
+    location.iter().fold(FieldPath::default(), |path, element| match element {
+        PathElement::Name(name) => path.key(name),
+        PathElement::Index(index) => path.index(*index),
+    })
 }
 
 #[cfg(test)]
@@ -162,22 +147,15 @@ mod tests {
             json!([{"name": "db", "key": "user"}, {"name": "db", "key": "ca", "optional": true}]);
         let (asks, _) = asks_in("shop", &mentions);
         assert_eq!(asks.len(), 1);
-        assert_eq!(
-            asks[0].used_keys,
-            Some(vec!["ca".to_owned(), "user".to_owned()])
-        );
-        assert_eq!(
-            asks[0].shortfall(&content("db", &json!({"user": "YQ=="}))),
-            None
-        );
+        assert_eq!(asks[0].used_keys, Some(vec!["ca".to_owned(), "user".to_owned()]));
+        assert_eq!(asks[0].shortfall(&content("db", &json!({"user": "YQ=="}))), None);
         assert_eq!(
             asks[0].shortfall(&content("db", &json!({}))).unwrap(),
             "Secret shop/db has no key \"user\""
         );
-        for mentions in [
-            json!(["db", {"name": "db", "key": "a"}]),
-            json!([{"name": "db", "key": "a"}, "db"]),
-        ] {
+        for mentions in
+            [json!(["db", {"name": "db", "key": "a"}]), json!([{"name": "db", "key": "a"}, "db"])]
+        {
             assert_eq!(asks_in("shop", &mentions).0[0].used_keys, None);
         }
     }
@@ -185,11 +163,7 @@ mod tests {
     #[test]
     fn only_a_cluster_scoped_parent_reaches_across_namespaces() {
         let mentions = json!([{"name": "db", "namespace": "other"}, "local"]);
-        let names = |asks: Vec<Ask>| {
-            asks.iter()
-                .map(|ask| ask.key.to_string())
-                .collect::<Vec<_>>()
-        };
+        let names = |asks: Vec<Ask>| asks.iter().map(|ask| ask.key.to_string()).collect::<Vec<_>>();
 
         let (asks, faults) = asks_in("shop", &mentions);
         assert_eq!(names(asks), ["Secret shop/local"]);
@@ -210,9 +184,6 @@ mod tests {
     fn a_parent_with_too_many_secrets_is_cut_short_and_told() {
         let (asks, faults) = asks_in("shop", &(0..=MAX_ASKS).map(|n| format!("s{n}")).collect());
         assert_eq!(asks.len(), MAX_ASKS);
-        assert_eq!(
-            faults,
-            ["spec.secrets[256]: only the first 256 Secrets are tracked"]
-        );
+        assert_eq!(faults, ["spec.secrets[256]: only the first 256 Secrets are tracked"]);
     }
 }

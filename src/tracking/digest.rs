@@ -50,10 +50,7 @@ impl Key {
     pub(crate) const LENGTH: usize = 32;
 
     pub(crate) fn new(material: &[u8]) -> Self {
-        let mut key = Self {
-            hmac: hmac::Key::new(hmac::HMAC_SHA256, material),
-            id: String::new(),
-        };
+        let mut key = Self { hmac: hmac::Key::new(hmac::HMAC_SHA256, material), id: String::new() };
         key.id = key.hasher("key id").finish().to_string();
         key.id.truncate(8);
         key
@@ -67,9 +64,7 @@ impl Key {
     pub(crate) fn random_material() -> Result<[u8; Self::LENGTH], &'static str> {
         let mut material = [0; Self::LENGTH];
         let filled = aws_lc_rs::rand::SystemRandom::new().fill(&mut material);
-        filled
-            .map(|()| material)
-            .map_err(|_| "the system has no source of randomness")
+        filled.map(|()| material).map_err(|_| "the system has no source of randomness")
     }
 
     /// Tells digests under different keys apart, so that a new key is not taken for new content.
@@ -109,24 +104,14 @@ pub(crate) struct Content {
 impl Content {
     pub(crate) fn of_secret(key: &Key, id: ObjectId, secret: &Value) -> Self {
         let digest = |name: &str, value: &str| {
-            key.hasher("value")
-                .field(id.0)
-                .field(name)
-                .field(value)
-                .finish()
+            key.hasher("value").field(id.0).field(name).field(value).finish()
         };
         let mut values: Vec<_> = object::entries(&secret["data"])
             .map(|(name, value)| (name.to_owned(), digest(name, value)))
             .collect();
         values.sort_unstable();
-        let head = key
-            .hasher("fingerprint")
-            .field(id.0)
-            .field(object::text(&secret["type"]));
-        let whole = values
-            .iter()
-            .fold(head, |hasher, (_, value)| hasher.field(value))
-            .finish();
+        let head = key.hasher("fingerprint").field(id.0).field(object::text(&secret["type"]));
+        let whole = values.iter().fold(head, |hasher, (_, value)| hasher.field(value)).finish();
         Self { values, whole }
     }
 
@@ -139,9 +124,7 @@ impl Content {
     }
 
     pub(super) fn value(&self, name: &str) -> Option<Digest> {
-        let found = self
-            .values
-            .binary_search_by(|(candidate, _)| candidate.as_str().cmp(name));
+        let found = self.values.binary_search_by(|(candidate, _)| candidate.as_str().cmp(name));
         found.ok().map(|index| self.values[index].1)
     }
 }
@@ -167,18 +150,12 @@ mod tests {
     #[test]
     fn the_stored_fingerprint_format_is_stable() {
         let secret = json!({"type": "Opaque", "data": {"password": "b25l", "user": "YXBw"}});
-        assert_eq!(
-            fingerprint("db", &secret),
-            "v1.74b0eaea.5303556ea690923480d67b55ce61eed0"
-        );
+        assert_eq!(fingerprint("db", &secret), "v1.74b0eaea.5303556ea690923480d67b55ce61eed0");
     }
 
     #[test]
     fn a_fingerprint_covers_place_type_and_data_and_nothing_else() {
-        let base = fingerprint(
-            "db",
-            &json!({"type": "Opaque", "data": {"ab": "c", "e": ""}}),
-        );
+        let base = fingerprint("db", &json!({"type": "Opaque", "data": {"ab": "c", "e": ""}}));
         let relabelled = json!({"metadata": {"labels": {"a": "b"}}, "type": "Opaque", "data": {"ab": "c", "e": null}});
         assert_eq!(fingerprint("db", &relabelled), base);
         assert_ne!(fingerprint("copy", &relabelled), base);
@@ -193,10 +170,8 @@ mod tests {
 
     #[test]
     fn a_guess_cannot_be_tested_without_the_key() {
-        let (id, secret) = (
-            ObjectId::new("", "Secret", "shop", "db"),
-            json!({"data": {"pin": "MTIzNA=="}}),
-        );
+        let (id, secret) =
+            (ObjectId::new("", "Secret", "shop", "db"), json!({"data": {"pin": "MTIzNA=="}}));
         let under = |key: &Key| Content::of_secret(key, id, &secret).whole();
         assert_ne!(under(&key()), under(&Key::new(b"another key")));
     }

@@ -36,10 +36,7 @@ pub(crate) fn parent(object: &Value) -> Parent {
 }
 
 pub(crate) fn related(name: &str, data: &Value) -> Related {
-    Related::read(
-        &key(),
-        &json!({"metadata": {"namespace": "shop", "name": name}, "data": data}),
-    )
+    Related::read(&key(), &json!({"metadata": {"namespace": "shop", "name": name}, "data": data}))
 }
 
 pub(crate) fn content(name: &str, data: &Value) -> Fact<Arc<Content>> {

@@ -21,12 +21,9 @@ impl<'a> Hit<'a> {
     pub(super) fn read(value: &'a Value, key_field: &str) -> Result<Option<Self>, String> {
         let hit = match value {
             Value::Null => return Ok(None),
-            Value::String(name) => Self {
-                name,
-                namespace: None,
-                keys: Vec::new(),
-                optional: false,
-            },
+            Value::String(name) => {
+                Self { name, namespace: None, keys: Vec::new(), optional: false }
+            }
             Value::Object(fields) if fields.is_empty() || names_another_kind(value) => {
                 return Ok(None);
             }
@@ -38,10 +35,7 @@ impl<'a> Hit<'a> {
             Ok(None)
         } else if !names::is_dns_subdomain(hit.name) {
             Err("not a valid name for a Secret".to_owned())
-        } else if hit
-            .namespace
-            .is_some_and(|namespace| !names::is_dns_label(namespace))
-        {
+        } else if hit.namespace.is_some_and(|namespace| !names::is_dns_label(namespace)) {
             Err("`namespace` is not a valid name for a namespace".to_owned())
         } else if !hit.keys.iter().all(|key| names::is_data_key(key)) {
             Err("not a valid key for a Secret".to_owned())
@@ -62,12 +56,7 @@ impl<'a> Hit<'a> {
         }
         keys.retain(|key| !key.is_empty());
         let namespace = string_field(value, "namespace")?.filter(|namespace| !namespace.is_empty());
-        Ok(Self {
-            name,
-            namespace,
-            keys,
-            optional: value["optional"] == true,
-        })
+        Ok(Self { name, namespace, keys, optional: value["optional"] == true })
     }
 }
 
@@ -92,40 +81,19 @@ mod tests {
 
     #[test]
     fn every_shape_of_hit_is_read() {
-        let plain = || Hit {
-            name: "db",
-            namespace: None,
-            keys: Vec::new(),
-            optional: false,
-        };
+        let plain = || Hit { name: "db", namespace: None, keys: Vec::new(), optional: false };
         for (value, expected) in [
             (json!("db"), plain()),
-            (
-                json!({"name": "db", "kind": "Secret", "group": "", "namespace": ""}),
-                plain(),
-            ),
+            (json!({"name": "db", "kind": "Secret", "group": "", "namespace": ""}), plain()),
             (json!({"name": "volume", "secretName": "db"}), plain()),
-            (
-                json!({"name": "db", "namespace": "x"}),
-                Hit {
-                    namespace: Some("x"),
-                    ..plain()
-                },
-            ),
+            (json!({"name": "db", "namespace": "x"}), Hit { namespace: Some("x"), ..plain() }),
             (
                 json!({"name": "db", "valuesKey": "a", "key": "b"}),
-                Hit {
-                    keys: vec!["a"],
-                    ..plain()
-                },
+                Hit { keys: vec!["a"], ..plain() },
             ),
             (
                 json!({"secretName": "db", "items": [{"key": "a"}, {"key": "b"}], "optional": true}),
-                Hit {
-                    keys: vec!["a", "b"],
-                    optional: true,
-                    ..plain()
-                },
+                Hit { keys: vec!["a", "b"], optional: true, ..plain() },
             ),
         ] {
             assert_eq!(Hit::read(&value, "valuesKey"), Ok(Some(expected)));
@@ -134,13 +102,9 @@ mod tests {
 
     #[test]
     fn unset_hits_and_other_kinds_are_skipped() {
-        let others = [
-            json!({"name": "db", "kind": "ConfigMap"}),
-            json!({"name": "db", "group": "x.io"}),
-        ];
-        for value in [json!(null), json!(""), json!({}), json!({"name": ""})]
-            .iter()
-            .chain(&others)
+        let others =
+            [json!({"name": "db", "kind": "ConfigMap"}), json!({"name": "db", "group": "x.io"})];
+        for value in [json!(null), json!(""), json!({}), json!({"name": ""})].iter().chain(&others)
         {
             assert_eq!(Hit::read(value, "key"), Ok(None), "{value}");
         }
@@ -157,10 +121,7 @@ mod tests {
             json!({"name": "db", "namespace": "S3CRET"}),
             json!({"name": "db", "key": "S3CRET\n"}),
         ] {
-            assert!(
-                !Hit::read(&value, "key").unwrap_err().contains("S3CRET"),
-                "{value}"
-            );
+            assert!(!Hit::read(&value, "key").unwrap_err().contains("S3CRET"), "{value}");
         }
     }
 }

@@ -57,11 +57,7 @@ impl Index {
     }
 
     pub(crate) fn trackers_wanting(&self, id: ObjectId) -> Vec<Arc<str>> {
-        let parents = self
-            .wanted
-            .get(&id)
-            .into_iter()
-            .flat_map(|wanted| &wanted.parents);
+        let parents = self.wanted.get(&id).into_iter().flat_map(|wanted| &wanted.parents);
         parents.map(|(tracker, _)| tracker.clone()).collect()
     }
 
@@ -79,8 +75,7 @@ impl Index {
 
     /// Whether any object of `kind` still has the label of `tracker`.
     pub(crate) fn has_marks_of(&self, tracker: &str, kind: &TypeRef) -> bool {
-        self.parents_of_kind(kind)
-            .any(|parent| parent.marks.trackers().any(|name| name == tracker))
+        self.parents_of_kind(kind).any(|parent| parent.marks.trackers().any(|name| name == tracker))
     }
 
     pub(crate) fn put_parent(&mut self, parent: Parent) -> Vec<Work> {
@@ -100,11 +95,7 @@ impl Index {
         let id = secret.id;
         let changed = self.content(id) != Some(Fact::Found(secret.content.clone()));
         self.watched.insert(id, Arc::new(secret));
-        let mut work = if changed {
-            self.parents_wanting(id)
-        } else {
-            Vec::new()
-        };
+        let mut work = if changed { self.parents_wanting(id) } else { Vec::new() };
         work.push(Work::Related(id));
         work
     }
@@ -123,11 +114,7 @@ impl Index {
         if let Some(wanted) = self.wanted.get_mut(&id) {
             wanted.probed = Some(read);
         }
-        if self.content(id) == before {
-            Vec::new()
-        } else {
-            self.parents_wanting(id)
-        }
+        if self.content(id) == before { Vec::new() } else { self.parents_wanting(id) }
     }
 
     pub(crate) fn hold(&mut self, trackers: BTreeSet<Arc<str>>) -> Vec<Work> {
@@ -137,14 +124,8 @@ impl Index {
             return Vec::new();
         }
         let affected = |marks: &Marks| marks.trackers().any(|name| released.contains(name));
-        let parents = self
-            .parents
-            .values()
-            .filter(|parent| affected(&parent.marks));
-        let secrets = self
-            .watched
-            .values()
-            .filter(|secret| affected(&secret.marks));
+        let parents = self.parents.values().filter(|parent| affected(&parent.marks));
+        let secrets = self.watched.values().filter(|secret| affected(&secret.marks));
         parents
             .map(|parent| Work::Parent(parent.id))
             .chain(secrets.map(|secret| Work::Related(secret.id)))
@@ -152,16 +133,8 @@ impl Index {
     }
 
     fn parents_wanting(&self, id: ObjectId) -> Vec<Work> {
-        let by_tracker = self
-            .wanted
-            .get(&id)
-            .into_iter()
-            .flat_map(|wanted| &wanted.parents);
-        by_tracker
-            .flat_map(|(_, parents)| parents)
-            .copied()
-            .map(Work::Parent)
-            .collect()
+        let by_tracker = self.wanted.get(&id).into_iter().flat_map(|wanted| &wanted.parents);
+        by_tracker.flat_map(|(_, parents)| parents).copied().map(Work::Parent).collect()
     }
 
     fn relink(
@@ -178,17 +151,11 @@ impl Index {
         for (tracker, secret, _) in old.difference(&new) {
             self.unlink(parent, tracker, *secret);
         }
-        old.symmetric_difference(&new)
-            .map(|(_, secret, _)| Work::Related(*secret))
-            .collect()
+        old.symmetric_difference(&new).map(|(_, secret, _)| Work::Related(*secret)).collect()
     }
 
     fn link(&mut self, parent: ObjectId, tracker: &Arc<str>, secret: ObjectId, key: &ObjectKey) {
-        let new = || Wanted {
-            key: key.clone(),
-            parents: Vec::with_capacity(1),
-            probed: None,
-        };
+        let new = || Wanted { key: key.clone(), parents: Vec::with_capacity(1), probed: None };
         let by_tracker = &mut self.wanted.entry(secret).or_insert_with(new).parents;
         match by_tracker.iter_mut().find(|(name, _)| name == tracker) {
             Some((_, parents)) => _ = parents.insert(parent),
@@ -214,12 +181,8 @@ impl Index {
 
 fn links(parent: Option<&Parent>) -> BTreeSet<(&Arc<str>, ObjectId, &ObjectKey)> {
     let uses = parent.into_iter().flat_map(|parent| &parent.uses);
-    uses.flat_map(|used| {
-        used.asks
-            .iter()
-            .map(|ask| (&used.tracker.name, ask.id, &ask.key))
-    })
-    .collect()
+    uses.flat_map(|used| used.asks.iter().map(|ask| (&used.tracker.name, ask.id, &ask.key)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -247,10 +210,7 @@ mod tests {
         add_parent(&mut index, "other", "elsewhere");
         let both = [Work::Parent(orders), Work::Related(db)];
         assert_eq!(index.put_watched(related("db", &json!({"a": "1"}))), both);
-        assert_eq!(
-            index.put_watched(related("db", &json!({"a": "1"}))),
-            [Work::Related(db)]
-        );
+        assert_eq!(index.put_watched(related("db", &json!({"a": "1"}))), [Work::Related(db)]);
         assert_eq!(index.put_watched(related("db", &json!({"a": "2"}))), both);
     }
 

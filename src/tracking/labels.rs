@@ -55,9 +55,7 @@ impl ObjectId {
     /// `group` is empty for the core group, and `namespace` for a cluster-scoped object.
     #[must_use]
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self(Digest::unkeyed(&format!(
-            "{group}/{kind}/{namespace}/{name}"
-        )))
+        Self(Digest::unkeyed(&format!("{group}/{kind}/{namespace}/{name}")))
     }
 
     pub(crate) fn of(key: &ObjectKey) -> Self {

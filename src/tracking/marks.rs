@@ -25,9 +25,7 @@ impl Marks {
         let metadata = &object["metadata"];
         let own = |field: &str, is_own: &dyn Fn(&str) -> bool| {
             let entries = object::entries(&metadata[field]).filter(|(key, _)| is_own(key));
-            entries
-                .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                .collect()
+            entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
         };
         let is_own_annotation = |key: &str| match key.strip_prefix(REVISION_PREFIX) {
             Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),
@@ -43,18 +41,13 @@ impl Marks {
     pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
         let now = Self::of(object);
         now.rewrite(
-            &Self {
-                labels: now.labels.clone(),
-                annotations: Self::of(original).annotations,
-            },
+            &Self { labels: now.labels.clone(), annotations: Self::of(original).annotations },
             object,
         );
         if object["metadata"]["annotations"] == json!({})
             && original["metadata"]["annotations"].is_null()
         {
-            object["metadata"]
-                .as_object_mut()
-                .map(|metadata| metadata.remove("annotations"));
+            object["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
         }
     }
 
@@ -70,9 +63,7 @@ impl Marks {
 
     /// The Trackers whose label is among these.
     pub(super) fn trackers(&self) -> impl Iterator<Item = &str> {
-        self.labels
-            .keys()
-            .filter_map(|key| key.strip_prefix(TRACKER_PREFIX))
+        self.labels.keys().filter_map(|key| key.strip_prefix(TRACKER_PREFIX))
     }
 
     pub(super) fn flag(&mut self, label: String) {
@@ -99,10 +90,7 @@ impl Marks {
     pub(crate) fn fitted(mut self, now: &Self, object: &Value) -> Self {
         const MAX_ANNOTATION_BYTES: usize = 256 << 10;
         let size = |entries: &Entries| {
-            entries
-                .iter()
-                .map(|(key, value)| key.len() + value.len())
-                .sum::<usize>()
+            entries.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
         };
         let present: usize = object::entries(&object["metadata"]["annotations"])
             .map(|(key, value)| key.len() + value.len())
@@ -116,9 +104,8 @@ impl Marks {
     /// Changes an object that has these marks into one that has `wanted`.
     pub(crate) fn rewrite(&self, wanted: &Self, object: &mut Value) {
         for (field, changes) in self.changes(wanted) {
-            let metadata = object
-                .as_object_mut()
-                .and_then(|object| object::map_mut(object, "metadata"));
+            let metadata =
+                object.as_object_mut().and_then(|object| object::map_mut(object, "metadata"));
             let Some(entries) = metadata.and_then(|metadata| object::map_mut(metadata, field))
             else {
                 continue;
@@ -136,19 +123,14 @@ impl Marks {
     fn changes(&self, wanted: &Self) -> impl Iterator<Item = (&'static str, Map<String, Value>)> {
         let differences = |now: &Entries, wanted: &Entries| -> Map<String, Value> {
             let gone = now.keys().filter(|key| !wanted.contains_key(*key));
-            let new = wanted
-                .iter()
-                .filter(|(key, value)| now.get(*key) != Some(value));
+            let new = wanted.iter().filter(|(key, value)| now.get(*key) != Some(value));
             gone.map(|key| (key.clone(), Value::Null))
                 .chain(new.map(|(key, value)| (key.clone(), value.as_str().into())))
                 .collect()
         };
         [
             ("labels", differences(&self.labels, &wanted.labels)),
-            (
-                "annotations",
-                differences(&self.annotations, &wanted.annotations),
-            ),
+            ("annotations", differences(&self.annotations, &wanted.annotations)),
         ]
         .into_iter()
         .filter(|(_, changes)| !changes.is_empty())

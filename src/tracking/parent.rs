@@ -52,11 +52,7 @@ impl Parent {
     pub(crate) fn read(key: ObjectKey, object: &Value, trackers: &[Arc<Tracker>]) -> Self {
         let uses = trackers.iter().map(|tracker| {
             let (asks, faults) = ask::collect(tracker, &key, object);
-            Use {
-                tracker: tracker.clone(),
-                asks,
-                faults,
-            }
+            Use { tracker: tracker.clone(), asks, faults }
         });
         let uses: Vec<_> = uses.collect();
         Self {
@@ -102,10 +98,7 @@ impl Parent {
     ) -> Plan {
         let applies = |name: &str| self.uses.iter().any(|used| *used.tracker.name == *name);
         let mut plan = Plan::default();
-        for name in stored
-            .trackers()
-            .filter(|name| !applies(name) && keep(name))
-        {
+        for name in stored.trackers().filter(|name| !applies(name) && keep(name)) {
             plan.carry_tracker(stored, name);
         }
         for annotation in stamp_annotations(&self.uses) {
@@ -117,20 +110,16 @@ impl Parent {
                 plan.marks.flag(labels::reference_label(ask.id));
             }
             // A revision covers the parent's name, which `generateName` leaves for later.
-            let Some(stamp_annotation) = tracker
-                .stamp_annotation
-                .as_ref()
-                .filter(|_| !self.key.name.is_empty())
+            let Some(stamp_annotation) =
+                tracker.stamp_annotation.as_ref().filter(|_| !self.key.name.is_empty())
             else {
                 continue;
             };
             let annotation = labels::revision_annotation(&tracker.name);
             plan.carry_annotation(stored, &annotation);
             let basis = Basis::new(key, self.id, &tracker.name, asks);
-            let comparable = stored
-                .annotations
-                .get(&annotation)
-                .filter(|stored| basis.underlies(stored));
+            let comparable =
+                stored.annotations.get(&annotation).filter(|stored| basis.underlies(stored));
             if comparable.is_some() && duty == Duty::Record {
                 continue;
             }
@@ -139,15 +128,9 @@ impl Parent {
             };
             plan.records |= comparable.is_none();
             if comparable.is_some_and(|stored| *stored != revision) {
-                let previous = plan
-                    .marks
-                    .annotations
-                    .get(stamp_annotation)
-                    .map(String::as_str);
+                let previous = plan.marks.annotations.get(stamp_annotation).map(String::as_str);
                 let stamp = revision::next_stamp(key, self.id, previous, &revision);
-                plan.marks
-                    .annotations
-                    .insert(stamp_annotation.clone(), stamp);
+                plan.marks.annotations.insert(stamp_annotation.clone(), stamp);
                 plan.wakes.push(tracker.name.clone());
             }
             plan.marks.annotations.insert(annotation, revision);
@@ -163,9 +146,7 @@ impl Parent {
 impl Plan {
     fn carry_annotation(&mut self, stored: &Marks, annotation: &str) {
         if let Some(value) = stored.annotations.get(annotation) {
-            self.marks
-                .annotations
-                .insert(annotation.to_owned(), value.clone());
+            self.marks.annotations.insert(annotation.to_owned(), value.clone());
         }
     }
 
@@ -173,26 +154,19 @@ impl Plan {
         self.marks.flag(labels::tracker_label(tracker));
         self.carry_annotation(stored, &labels::revision_annotation(tracker));
         // Nothing says which Tracker a reference label is from.
-        for label in stored
-            .labels
-            .keys()
-            .filter(|key| key.starts_with(labels::REFERENCE_PREFIX))
-        {
+        for label in stored.labels.keys().filter(|key| key.starts_with(labels::REFERENCE_PREFIX)) {
             self.marks.flag(label.clone());
         }
     }
 }
 
 fn stamp_annotations(uses: &[Use]) -> impl Iterator<Item = &str> {
-    uses.iter()
-        .filter_map(|used| used.tracker.stamp_annotation.as_deref())
+    uses.iter().filter_map(|used| used.tracker.stamp_annotation.as_deref())
 }
 
 fn marks_with_stamps(object: &Value, uses: &[Use]) -> Marks {
     let mut marks = Marks::of(object);
-    let revisions = uses
-        .iter()
-        .map(|used| labels::revision_annotation(&used.tracker.name));
+    let revisions = uses.iter().map(|used| labels::revision_annotation(&used.tracker.name));
     for annotation in stamp_annotations(uses).map(str::to_owned).chain(revisions) {
         if let Some(value) = object["metadata"]["annotations"][&annotation].as_str() {
             marks.annotations.insert(annotation, value.to_owned());
@@ -213,13 +187,7 @@ mod tests {
     /// One pass of the loop over `object`. Returns whether it stamped.
     fn reconcile_under(key: &Key, object: &mut Value, secret: &Fact<Arc<Content>>) -> bool {
         let parent = parent(object);
-        let plan = parent.plan(
-            key,
-            &parent.marks,
-            Duty::Wake,
-            |_| false,
-            |_| Some(secret.clone()),
-        );
+        let plan = parent.plan(key, &parent.marks, Duty::Wake, |_| false, |_| Some(secret.clone()));
         parent.marks.rewrite(&plan.marks, object);
         !plan.wakes.is_empty()
     }
@@ -241,30 +209,18 @@ mod tests {
             annotation(&object, REVISION),
             "v1.74b0eaea.8151a9548a141ebffce721d2e6650b8b.556bf0a435ec61c470ae87a6936fd0f2"
         );
-        assert_eq!(
-            annotation(&object, STAMP),
-            "lanyard-ea9a511e-88db7c29d5e1555c139e0e38f804d511"
-        );
+        assert_eq!(annotation(&object, STAMP), "lanyard-ea9a511e-88db7c29d5e1555c139e0e38f804d511");
     }
 
     #[test]
     fn only_a_change_in_a_used_key_wakes() {
         let mut object = database("orders", &json!([{"name": "db", "key": "a"}]));
         assert!(!reconcile(&mut object, &json!({"a": "1"})), "first sight");
-        assert!(
-            !reconcile(&mut object, &json!({"a": "1", "b": "1"})),
-            "unused key"
-        );
+        assert!(!reconcile(&mut object, &json!({"a": "1", "b": "1"})), "unused key");
         assert!(reconcile(&mut object, &json!({"a": "2", "b": "1"})));
-        assert!(
-            !reconcile(&mut object, &json!({"a": "2", "b": "1"})),
-            "already acted on"
-        );
+        assert!(!reconcile(&mut object, &json!({"a": "2", "b": "1"})), "already acted on");
         assert!(reconcile(&mut object, &json!({"b": "1"})), "key removed");
-        assert!(
-            reconcile_under(&key(), &mut object, &Fact::Absent),
-            "Secret deleted"
-        );
+        assert!(reconcile_under(&key(), &mut object, &Fact::Absent), "Secret deleted");
     }
 
     #[test]
@@ -285,11 +241,7 @@ mod tests {
         object["spec"]["secrets"] = json!([{"name": "db", "key": "a"}]);
         assert!(!reconcile(&mut object, &json!({"a": "2"})));
         let second = annotation(&object, REVISION);
-        assert!(!reconcile_under(
-            &Key::new(b"new"),
-            &mut object,
-            &Fact::Absent
-        ));
+        assert!(!reconcile_under(&Key::new(b"new"), &mut object, &Fact::Absent));
         assert!(first != second && second != annotation(&object, REVISION));
     }
 
@@ -308,27 +260,16 @@ mod tests {
         reconcile(&mut old, &json!({"a": "1"}));
         let incoming = parent(&database("orders", &json!(["db"])));
         let changed = |_: &Ask| Some(content("db", &json!({"a": "2"})));
-        let plan = incoming.plan(
-            &key(),
-            &incoming.inherited_marks(&old),
-            Duty::Record,
-            |_| true,
-            changed,
-        );
+        let plan =
+            incoming.plan(&key(), &incoming.inherited_marks(&old), Duty::Record, |_| true, changed);
         assert_eq!(plan.marks, Marks::of(&old));
     }
 
     #[test]
     fn a_stamp_is_restored_but_a_clients_own_value_stands() {
-        let (stamp, older) = (
-            format!("lanyard-ea9a511e-{:032}", 2),
-            format!("lanyard-ea9a511e-{:032}", 1),
-        );
-        let (stamp, older, own) = (
-            Some(stamp.as_str()),
-            Some(older.as_str()),
-            Some("2026-01-01"),
-        );
+        let (stamp, older) =
+            (format!("lanyard-ea9a511e-{:032}", 2), format!("lanyard-ea9a511e-{:032}", 1));
+        let (stamp, older, own) = (Some(stamp.as_str()), Some(older.as_str()), Some("2026-01-01"));
         let with = |value: Option<&str>| {
             let mut object = database("orders", &json!([]));
             object["metadata"]["annotations"] = json!({STAMP: value});
@@ -358,11 +299,8 @@ mod tests {
         let mut object = database("orders", &json!(["db"]));
         reconcile(&mut object, &json!({"a": "1"}));
         let orphan = Parent::read(ObjectKey::of(&object), &object, &[]);
-        let plan = |keep: bool| {
-            orphan
-                .plan(&key(), &orphan.marks, Duty::Wake, |_| keep, |_| None)
-                .marks
-        };
+        let plan =
+            |keep: bool| orphan.plan(&key(), &orphan.marks, Duty::Wake, |_| keep, |_| None).marks;
         assert_eq!(plan(true), Marks::of(&object));
         assert_eq!(plan(false), Marks::default());
     }

@@ -44,22 +44,17 @@ pub(crate) fn plan_related(
     content: impl FnOnce() -> Arc<Content>,
 ) -> Marks {
     let mut marks = Marks::default();
-    for tracker in wanting
-        .iter()
-        .map(AsRef::as_ref)
-        .chain(stored.trackers().filter(|name| keep(name)))
+    for tracker in
+        wanting.iter().map(AsRef::as_ref).chain(stored.trackers().filter(|name| keep(name)))
     {
         marks.flag(labels::tracker_label(tracker));
     }
     if !marks.labels.is_empty() {
         marks.flag(labels::TRACKED_LABEL.to_owned());
+        marks.labels.insert(labels::ID_LABEL.to_owned(), id.to_string());
         marks
-            .labels
-            .insert(labels::ID_LABEL.to_owned(), id.to_string());
-        marks.annotations.insert(
-            labels::FINGERPRINT_ANNOTATION.to_owned(),
-            content().fingerprint(key),
-        );
+            .annotations
+            .insert(labels::FINGERPRINT_ANNOTATION.to_owned(), content().fingerprint(key));
     }
     marks
 }

@@ -22,10 +22,7 @@ impl<'a> Basis<'a> {
         let head = key.hasher("basis").field(parent.0).field(tracker);
         let basis = asks.iter().fold(head, |hasher, ask| {
             // A key cannot hold '/' or '*'.
-            let keys = ask
-                .used_keys
-                .as_ref()
-                .map_or_else(|| "*".to_owned(), |keys| keys.join("/"));
+            let keys = ask.used_keys.as_ref().map_or_else(|| "*".to_owned(), |keys| keys.join("/"));
             hasher.field(ask.id.0).field(keys)
         });
         let prefix = format!("{FORMAT_VERSION}.{}.{}.", key.id(), basis.finish());
@@ -59,11 +56,10 @@ fn add_used_content(hasher: Hasher, ask: &Ask, content: &Content) -> Hasher {
     let Some(keys) = &ask.used_keys else {
         return hasher.field(content.whole());
     };
-    keys.iter()
-        .fold(hasher, |hasher, key| match content.value(key) {
-            Some(value) => hasher.field(value),
-            None => hasher.field(""),
-        })
+    keys.iter().fold(hasher, |hasher, key| match content.value(key) {
+        Some(value) => hasher.field(value),
+        None => hasher.field(""),
+    })
 }
 
 /// Chained to the previous stamp, so that going back to old content still gives a new value.
@@ -73,11 +69,7 @@ pub(super) fn next_stamp(
     previous: Option<&str>,
     revision: &str,
 ) -> String {
-    let digest = key
-        .hasher("stamp")
-        .field(previous.unwrap_or_default())
-        .field(revision)
-        .finish();
+    let digest = key.hasher("stamp").field(previous.unwrap_or_default()).field(revision).finish();
     format!("{}{digest}", stamp_prefix(parent))
 }
 

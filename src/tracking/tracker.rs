@@ -49,31 +49,17 @@ impl Tracker {
         let mut references: Vec<Reference> = Vec::new();
         for (index, reference) in spec.references.into_iter().enumerate() {
             let at = at.key("references").index(index);
-            if references
-                .iter()
-                .any(|earlier| earlier.name == reference.name)
-            {
-                return Err(at
-                    .key("name")
-                    .error("an earlier reference has the same name"));
+            if references.iter().any(|earlier| earlier.name == reference.name) {
+                return Err(at.key("name").error("an earlier reference has the same name"));
             }
             references.push(Reference::compile(reference, &at)?);
         }
         let stamp_annotation = spec.on_change.map(|action| action.set_annotation.key);
         if let Some(key) = &stamp_annotation {
-            check_stamp_key(key).map_err(|cause| {
-                at.key("onChange")
-                    .key("setAnnotation")
-                    .key("key")
-                    .error(cause)
-            })?;
+            check_stamp_key(key)
+                .map_err(|cause| at.key("onChange").key("setAnnotation").key("key").error(cause))?;
         }
-        Ok(Self {
-            name: name.into(),
-            parent: spec.parent,
-            references,
-            stamp_annotation,
-        })
+        Ok(Self { name: name.into(), parent: spec.parent, references, stamp_annotation })
     }
 }
 
@@ -82,9 +68,7 @@ fn check_stamp_key(key: &str) -> Result<(), String> {
         return Err(format!("must be {}", names::QUALIFIED_NAME_RULE));
     }
     if super::Marks::is_reserved_annotation(key) {
-        return Err(format!(
-            "Lanyard keeps its own data in this {GROUP} annotation"
-        ));
+        return Err(format!("Lanyard keeps its own data in this {GROUP} annotation"));
     }
     Ok(())
 }
@@ -96,14 +80,8 @@ impl Reference {
                 .key("name")
                 .error("must be a CEL identifier, such as `clientCertificate`"));
         }
-        if spec
-            .namespace
-            .as_deref()
-            .is_some_and(|namespace| !names::is_dns_label(namespace))
-        {
-            return Err(at
-                .key("namespace")
-                .error(format!("must be {}", names::DNS_LABEL_RULE)));
+        if spec.namespace.as_deref().is_some_and(|namespace| !names::is_dns_label(namespace)) {
+            return Err(at.key("namespace").error(format!("must be {}", names::DNS_LABEL_RULE)));
         }
         if spec.paths.is_empty() {
             return Err(at.key("paths").error("needs at least one path"));
@@ -163,19 +141,13 @@ mod tests {
         let reference = |name: &str, path: &str| json!({"name": name, "paths": [path]});
         let nested = format!("$[?{}@.a{}]", "(".repeat(400), ")".repeat(400));
         for (change, start) in [
-            (
-                json!({"parent": {"apiVersion": "a/b/c"}}),
-                "spec.parent.apiVersion: must be",
-            ),
+            (json!({"parent": {"apiVersion": "a/b/c"}}), "spec.parent.apiVersion: must be"),
             (
                 json!({"parent": {"apiVersion": "v1", "kind": "Secret"}}),
                 "spec.parent.kind: a Secret",
             ),
             (json!({"references": []}), "spec.references: needs"),
-            (
-                json!({"references": [reference("a-b", "$.a")]}),
-                "spec.references[0].name: must be",
-            ),
+            (json!({"references": [reference("a-b", "$.a")]}), "spec.references[0].name: must be"),
             (
                 json!({"references": [reference("a", "spec.a")]}),
                 "spec.references[0].paths[0]: not a JSONPath",

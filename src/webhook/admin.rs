@@ -23,10 +23,7 @@ pub(crate) struct Admin {
 impl Admin {
     pub(crate) fn new() -> Arc<Self> {
         let registry = Mutex::new(Registry::with_prefix("lanyard"));
-        Arc::new(Self {
-            registry,
-            obstacle: Mutex::new(Some("starting".to_owned())),
-        })
+        Arc::new(Self { registry, obstacle: Mutex::new(Some("starting".to_owned())) })
     }
 
     pub(crate) fn set_ready(&self) {
@@ -42,14 +39,8 @@ impl Admin {
     pub(crate) fn router(self: &Arc<Self>) -> Router {
         Router::new()
             .route("/healthz", get(async || "ok\n"))
-            .route(
-                "/readyz",
-                get(async |State(this): State<Arc<Self>>| this.readiness()),
-            )
-            .route(
-                "/metrics",
-                get(async |State(this): State<Arc<Self>>| this.metrics()),
-            )
+            .route("/readyz", get(async |State(this): State<Arc<Self>>| this.readiness()))
+            .route("/metrics", get(async |State(this): State<Arc<Self>>| this.metrics()))
             .with_state(self.clone())
     }
 

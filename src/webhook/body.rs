@@ -21,10 +21,7 @@ pub(super) async fn read(body: Body, bytes: &mut Vec<u8>) -> Result<(), (StatusC
             format!("the body is larger than {MAX_BODY_MIB} MiB"),
         )),
         Ok(Ok(())) => Ok(()),
-        Ok(Err(cause)) => Err((
-            StatusCode::BAD_REQUEST,
-            format!("the body broke off: {cause}"),
-        )),
+        Ok(Err(cause)) => Err((StatusCode::BAD_REQUEST, format!("the body broke off: {cause}"))),
         Err(_) => Err((
             StatusCode::REQUEST_TIMEOUT,
             format!("the body took over {} s", READ_TIMEOUT.as_secs()),

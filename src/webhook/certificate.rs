@@ -37,10 +37,7 @@ pub(crate) struct CertificateError {
 }
 
 fn at<E: Display>(path: &Path) -> impl Fn(E) -> CertificateError {
-    move |cause| CertificateError {
-        path: path.to_owned(),
-        cause: cause.to_string(),
-    }
+    move |cause| CertificateError { path: path.to_owned(), cause: cause.to_string() }
 }
 
 pub(crate) struct Certificate {
@@ -83,11 +80,7 @@ impl Certificate {
             cause => at(&key_path)(format!("cannot be served with {CERTIFICATE}: {cause}")),
         })?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self {
-            folder: folder.to_owned(),
-            leaf,
-            acceptor: Arc::new(config).into(),
-        })
+        Ok(Self { folder: folder.to_owned(), leaf, acceptor: Arc::new(config).into() })
     }
 
     /// The CA for a registration at `host`. A certificate for another name would fail every call,
@@ -110,9 +103,8 @@ fn read_certificates(
     path: &Path,
 ) -> Result<(Vec<u8>, Vec<CertificateDer<'static>>), CertificateError> {
     let pem = fs::read(path).map_err(at(path))?;
-    let certificates = CertificateDer::pem_slice_iter(&pem)
-        .collect::<Result<Vec<_>, _>>()
-        .unwrap_or_default();
+    let certificates =
+        CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().unwrap_or_default();
     if certificates.is_empty() {
         return Err(at(path)("has no certificate in PEM form"));
     }
@@ -122,20 +114,12 @@ fn read_certificates(
 fn generate_into(folder: &Path, hosts: &[String]) -> Result<(), CertificateError> {
     let [authority, leaf, key] = generate(hosts).map_err(at(folder))?;
     fs::create_dir_all(folder).map_err(at(folder))?;
-    for (file, pem, mode) in [
-        (KEY, key, 0o600),
-        (CERTIFICATE, leaf, 0o644),
-        (AUTHORITY, authority, 0o644),
-    ] {
+    for (file, pem, mode) in
+        [(KEY, key, 0o600), (CERTIFICATE, leaf, 0o644), (AUTHORITY, authority, 0o644)]
+    {
         let path = folder.join(file);
-        let created = fs::OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(&path);
-        created
-            .and_then(|mut file| file.write_all(pem.as_bytes()))
-            .map_err(at(&path))?;
+        let created = fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&path);
+        created.and_then(|mut file| file.write_all(pem.as_bytes())).map_err(at(&path))?;
     }
     Ok(())
 }
@@ -146,9 +130,7 @@ fn generate(hosts: &[String]) -> Result<[String; 3], rcgen::Error> {
         rcgen::date_time_ymd(1970, 1, 1) + std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     let params = |common_name: &str, names: Vec<String>| {
         let mut params = CertificateParams::new(names)?;
-        params
-            .distinguished_name
-            .push(DnType::CommonName, common_name);
+        params.distinguished_name.push(DnType::CommonName, common_name);
         (params.not_before, params.not_after) = (now - CLOCK_SKEW, now + LIFETIME);
         Ok::<_, rcgen::Error>(params)
     };
@@ -159,20 +141,14 @@ fn generate(hosts: &[String]) -> Result<[String; 3], rcgen::Error> {
     let authority_pem = authority.self_signed(&authority_key)?.pem();
 
     let mut names = Vec::from(LOOPBACK_NAMES.map(str::to_owned));
-    names.extend(
-        hosts
-            .iter()
-            .filter(|host| !LOOPBACK_NAMES.contains(&host.as_str()))
-            .cloned(),
-    );
+    names.extend(hosts.iter().filter(|host| !LOOPBACK_NAMES.contains(&host.as_str())).cloned());
     let mut leaf = params("Lanyard", names)?;
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     leaf.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
     Ok([
         authority_pem,
-        leaf.signed_by(&key, &Issuer::new(authority, authority_key))?
-            .pem(),
+        leaf.signed_by(&key, &Issuer::new(authority, authority_key))?.pem(),
         key.serialize_pem(),
     ])
 }

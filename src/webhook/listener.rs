@@ -35,10 +35,7 @@ pub(crate) struct Listener {
 impl Listener {
     pub(crate) async fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await?;
-        Ok(Self {
-            address: socket.local_addr()?,
-            socket,
-        })
+        Ok(Self { address: socket.local_addr()?, socket })
     }
 
     /// Serves HTTP/1.1 and HTTP/2 until `stop`, then finishes the requests in flight.
@@ -52,11 +49,8 @@ impl Listener {
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
-                    let connection = Connection {
-                        peer,
-                        router: router.clone(),
-                        drain: connections.watcher(),
-                    };
+                    let connection =
+                        Connection { peer, router: router.clone(), drain: connections.watcher() };
                     tokio::spawn(connection.open(stream, tls.clone()));
                 }
                 // Usually out of file descriptors, which only time can mend.
@@ -67,10 +61,7 @@ impl Listener {
             }
         }
         drop(self.socket);
-        if timeout(DRAIN_TIMEOUT, connections.shutdown())
-            .await
-            .is_err()
-        {
+        if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
             tracing::warn!(address = %self.address, "closing connections that did not finish in time");
         }
     }
@@ -87,12 +78,8 @@ impl Connection {
         // Without it, small replies wait for the peer's delayed acknowledgement.
         let _ = stream.set_nodelay(true);
         let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT);
-        http.http2()
-            .timer(TokioTimer::new())
-            .keep_alive_interval(IDLE_TIMEOUT);
+        http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
         let Some(tls) = tls else {
             return self.serve(stream, http.http1_only()).await;
         };

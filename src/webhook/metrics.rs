@@ -37,11 +37,7 @@ impl Metrics {
     }
 
     pub(super) fn observe(&self, phase: Phase, result: &'static str, duration: Duration) {
-        self.reviews
-            .get_or_create(&[("phase", phase.name()), ("result", result)])
-            .inc();
-        self.duration
-            .get_or_create(&[("phase", phase.name())])
-            .observe(duration.as_secs_f64());
+        self.reviews.get_or_create(&[("phase", phase.name()), ("result", result)]).inc();
+        self.duration.get_or_create(&[("phase", phase.name())]).observe(duration.as_secs_f64());
     }
 }

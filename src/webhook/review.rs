@@ -38,10 +38,7 @@ pub(crate) struct Reviews {
 impl Reviews {
     /// Refuses every review until it has a decider.
     pub(crate) fn new(registry: &mut Registry) -> Arc<Self> {
-        Arc::new(Self {
-            decider: ArcSwapOption::empty(),
-            metrics: Metrics::register(registry),
-        })
+        Arc::new(Self { decider: ArcSwapOption::empty(), metrics: Metrics::register(registry) })
     }
 
     /// Reviews in flight finish with the one that they started with.
@@ -89,12 +86,7 @@ impl Reviews {
     ) -> Result<(&'static str, Vec<u8>), (StatusCode, String)> {
         let request =
             review::read(body).map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
-        let call = Call {
-            phase,
-            lane,
-            request: &request,
-            now: jiff::Timestamp::now(),
-        };
+        let call = Call { phase, lane, request: &request, now: jiff::Timestamp::now() };
         let decision = match self.decider.load_full().as_deref() {
             Some(Decider::Standalone(offline)) => offline.decide(call),
             Some(Decider::Cluster(facts)) => facts.decide(call, deadline).await,
@@ -105,11 +97,7 @@ impl Reviews {
                 ));
             }
         };
-        let result = if decision.verdict.is_allowed() {
-            "allowed"
-        } else {
-            "denied"
-        };
+        let result = if decision.verdict.is_allowed() { "allowed" } else { "denied" };
         tracing::debug!(
             uid = request.uid,
             phase = phase.name(),
@@ -146,14 +134,7 @@ fn error_review(phase: Phase, body: &[u8], code: StatusCode, cause: &str) -> Vec
 /// look-ups, so that a slow one costs its fact and not the whole answer.
 fn time_for_reads(query: Option<&str>) -> Duration {
     let mut pairs = query.unwrap_or_default().split('&');
-    let seconds = pairs.find_map(|pair| {
-        pair.strip_prefix("timeout=")?
-            .strip_suffix('s')?
-            .parse::<u32>()
-            .ok()
-    });
-    Duration::from_millis(500)
-        * seconds
-            .unwrap_or(DEFAULT_TIMEOUT_SECONDS)
-            .min(MAX_TIMEOUT_SECONDS)
+    let seconds = pairs
+        .find_map(|pair| pair.strip_prefix("timeout=")?.strip_suffix('s')?.parse::<u32>().ok());
+    Duration::from_millis(500) * seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS)
 }

@@ -37,16 +37,8 @@ fn a_bad_document_at_start_is_an_error_with_file_line_and_cause() {
             "11:7: spec.validations[0].mesage",
             "unknown field",
         ),
-        (
-            POLICY.replace("!= 'db'", "!= "),
-            "10:7: spec.validations[0].expression",
-            "yntax error",
-        ),
-        (
-            POLICY.replace("object.", "objekt."),
-            "10:7: spec.validations[0].expression",
-            "objekt",
-        ),
+        (POLICY.replace("!= 'db'", "!= "), "10:7: spec.validations[0].expression", "yntax error"),
+        (POLICY.replace("object.", "objekt."), "10:7: spec.validations[0].expression", "objekt"),
         (
             POLICY.replace(" != 'db'", ".size()"),
             "10:7: spec.validations[0].expression",
@@ -57,21 +49,13 @@ fn a_bad_document_at_start_is_an_error_with_file_line_and_cause() {
             "8:59: spec.matchConstraints.resourceRules[0].operations[0]",
             "CREATE",
         ),
-        (
-            POLICY.replace("AdmissionPolicy", "AdmisionPolicy"),
-            "2:1: kind",
-            "must be one of",
-        ),
+        (POLICY.replace("AdmissionPolicy", "AdmisionPolicy"), "2:1: kind", "must be one of"),
         (
             POLICY.replace("lanyard.dev", "lanyard.io"),
             "1:1: apiVersion",
             "must be lanyard.dev/v1alpha1",
         ),
-        (
-            POLICY.replace("name: rules", "name: [rules"),
-            "",
-            "bad.yaml:",
-        ),
+        (POLICY.replace("name: rules", "name: [rules"), "", "bad.yaml:"),
         (
             format!("{POLICY}  validations: [{{expression: 'true'}}]\n"),
             "12:3: spec.validations",
@@ -87,11 +71,7 @@ fn a_bad_document_at_start_is_an_error_with_file_line_and_cause() {
             "6:3: spec.policyName",
             "no file has a ValidatingAdmissionPolicy named \"typo\"",
         ),
-        (
-            tracker.to_owned(),
-            "8:15: spec.references[0].paths[0]",
-            "not a JSONPath",
-        ),
+        (tracker.to_owned(), "8:15: spec.references[0].paths[0]", "not a JSONPath"),
     ] {
         let mut lanyard = Lanyard::standalone().with_file("policies/bad.yaml", &content);
         lanyard.spawn();
@@ -103,9 +83,7 @@ fn a_bad_document_at_start_is_an_error_with_file_line_and_cause() {
 
 #[test]
 fn files_reload_and_a_bad_edit_leaves_the_last_good_version_in_force() {
-    let lanyard = Lanyard::standalone()
-        .with_file("policies/rules.yaml", POLICY)
-        .started();
+    let lanyard = Lanyard::standalone().with_file("policies/rules.yaml", POLICY).started();
     let denial = |name: &str| {
         lanyard.review("/validate", &review_of(&secret(name, "x")))["status"]["message"].clone()
     };
@@ -118,19 +96,14 @@ fn files_reload_and_a_bad_edit_leaves_the_last_good_version_in_force() {
 
     lanyard.write(
         "policies/rules.yaml",
-        &POLICY
-            .replace("first", "third")
-            .replace("object.", "objekt."),
+        &POLICY.replace("first", "third").replace("object.", "objekt."),
     );
     lanyard.wait_for_log("the last good version stays in force cause=\"policies/rules.yaml:10:7");
     lanyard.write(
         "policies/more.json",
         &policy("more", "object.metadata.name != 'other'").to_string(),
     );
-    eventually_eq(
-        || denial("other"),
-        &"AdmissionPolicy 'more' denied request: not more",
-    );
+    eventually_eq(|| denial("other"), &"AdmissionPolicy 'more' denied request: not more");
     assert_eq!(denial("db"), rules("second"));
 
     std::fs::remove_file(lanyard.path("policies/rules.yaml")).unwrap();
@@ -147,17 +120,10 @@ fn a_mounted_config_map_reloads_when_its_link_is_swapped() {
     lanyard.write("policies/..2/rules.yaml", &POLICY.replace("first", "other"));
     link("..2", "policies/..next");
     let lanyard = lanyard.started();
-    std::fs::rename(
-        lanyard.path("policies/..next"),
-        lanyard.path("policies/..data"),
-    )
-    .unwrap();
+    std::fs::rename(lanyard.path("policies/..next"), lanyard.path("policies/..data")).unwrap();
     let denial =
         || lanyard.review("/validate", &review_of(&secret("db", "x")))["status"]["message"].clone();
-    eventually_eq(
-        denial,
-        &"AdmissionPolicy 'rules' denied request: other version",
-    );
+    eventually_eq(denial, &"AdmissionPolicy 'rules' denied request: other version");
 }
 
 #[test]
@@ -167,52 +133,32 @@ fn a_stored_policy_reloads_and_shows_its_errors_in_its_status() {
     // The CRDs arrive after Lanyard has started.
     let lanyard = Lanyard::in_cluster(&cluster).started();
     cluster.install_lanyard_crds();
-    let stored = cluster
-        .create(&policy("named", "object.metadata.name != 'a'"))
-        .ok();
-    let is_denied = |name: &str| {
-        cluster
-            .dry_run(&secret(name, "x"))
-            .message()
-            .ends_with("not named")
-    };
+    let stored = cluster.create(&policy("named", "object.metadata.name != 'a'")).ok();
+    let is_denied =
+        |name: &str| cluster.dry_run(&secret(name, "x")).message().ends_with("not named");
     let state = || readiness(&cluster.get(&stored));
     eventually_eq(state, &"True InForce");
     wait_until("the first version", || is_denied("a"));
 
-    cluster
-        .patch(&stored, &policy("named", "object.metadata.name != 'b'"))
-        .ok();
+    cluster.patch(&stored, &policy("named", "object.metadata.name != 'b'")).ok();
     wait_until("the second version", || is_denied("b") && !is_denied("a"));
 
-    cluster
-        .patch(&stored, &policy("named", "object.metadata.name !="))
-        .ok();
+    cluster.patch(&stored, &policy("named", "object.metadata.name !=")).ok();
     eventually_eq(state, &"False Invalid");
     let message = cluster.get(&stored)["status"]["conditions"][0]["message"].to_string();
     assert_contains(&message, "spec.validations[0].expression: ");
     assert_contains(&message, "the last valid version stays in force");
     assert!(is_denied("b"));
-    assert_contains(
-        &cluster.kubectl(&["get", "admissionpolicies"], "").ok(),
-        "False   Invalid",
-    );
+    assert_contains(&cluster.kubectl(&["get", "admissionpolicies"], "").ok(), "False   Invalid");
 
-    lanyard.write(
-        "policies/named.json",
-        &policy("named", "object.metadata.name != 'c'").to_string(),
-    );
+    lanyard
+        .write("policies/named.json", &policy("named", "object.metadata.name != 'c'").to_string());
     eventually_eq(state, &"False Shadowed");
     assert!(is_denied("c") && !is_denied("b"));
 
-    let misspelt = with(
-        policy("typo", "true"),
-        &json!({"spec": {"failurPolicy": "Ignore"}}),
-    );
+    let misspelt = with(policy("typo", "true"), &json!({"spec": {"failurPolicy": "Ignore"}}));
     assert_contains(
-        &cluster
-            .kubectl(&["apply", "-f", "-"], &misspelt.to_string())
-            .stderr,
+        &cluster.kubectl(&["apply", "-f", "-"], &misspelt.to_string()).stderr,
         "unknown field \"spec.failurPolicy\"",
     );
 }
@@ -228,48 +174,26 @@ fn an_invalid_tracker_is_not_a_deleted_one() {
     let (parent, db) = shop.add_pair("orders", "db");
 
     let other = |name: &str, parent: Value| {
-        with(
-            objects::tracker(),
-            &json!({"metadata": {"name": name}, "spec": {"parent": parent}}),
-        )
+        with(objects::tracker(), &json!({"metadata": {"name": name}, "spec": {"parent": parent}}))
     };
-    let waiting = shop
-        .cluster
-        .create(&other("waiting", json!({"kind": "Missing"})))
-        .ok();
-    let newer = shop
-        .cluster
-        .create(&other("newer", json!({"apiVersion": "example.com/v2"})))
-        .ok();
-    eventually_eq(
-        || readiness(&shop.cluster.get(&waiting)),
-        &"False KindNotInstalled",
-    );
-    eventually_eq(
-        || readiness(&shop.cluster.get(&newer)),
-        &"False VersionConflict",
-    );
+    let waiting = shop.cluster.create(&other("waiting", json!({"kind": "Missing"}))).ok();
+    let newer = shop.cluster.create(&other("newer", json!({"apiVersion": "example.com/v2"}))).ok();
+    eventually_eq(|| readiness(&shop.cluster.get(&waiting)), &"False KindNotInstalled");
+    eventually_eq(|| readiness(&shop.cluster.get(&newer)), &"False VersionConflict");
     shop.cluster.delete(&newer).ok();
 
     shop.cluster
-        .patch(
-            &tracker,
-            &json!({"spec": {"references": [{"name": "login", "paths": ["spec"]}]}}),
-        )
+        .patch(&tracker, &json!({"spec": {"references": [{"name": "login", "paths": ["spec"]}]}}))
         .ok();
     eventually_eq(|| readiness(&shop.cluster.get(&tracker)), &"False Invalid");
     shop.rotate(&db, "second-password");
-    wait_until("the last valid version to wake the parent", || {
-        shop.stamp(&parent).is_some()
-    });
+    wait_until("the last valid version to wake the parent", || shop.stamp(&parent).is_some());
 
     // After a restart there is no valid version left, and the labels stay all the same.
     shop.lanyard.stop();
     shop.lanyard.start();
     wait_until("the Secret to be reconciled", || {
-        shop.lanyard
-            .metric("lanyard_reconciles_total{role=\"related\",result=\"ok\"}")
-            > 0
+        shop.lanyard.metric("lanyard_reconciles_total{role=\"related\",result=\"ok\"}") > 0
     });
     assert_eq!(labels(&shop.cluster.get(&db)), tracked_secret_labels("db"));
     assert_eq!(labels(&shop.cluster.get(&parent)), parent_labels(&["db"]));

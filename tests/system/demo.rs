@@ -19,14 +19,11 @@ fn the_demo_tells_its_story_and_cleans_up() {
         .spawn()
         .unwrap();
     let mut output = BufReader::new(demo.stdout.take().unwrap());
-    let lines = (&mut output)
-        .lines()
-        .map(Result::unwrap)
-        .take_while(|line| !line.contains("Ctrl-C"));
+    let lines =
+        (&mut output).lines().map(Result::unwrap).take_while(|line| !line.contains("Ctrl-C"));
     let story = lines.collect::<Vec<_>>().join("\n");
-    let kubeconfig = story
-        .lines()
-        .find_map(|line| line.split_once("export KUBECONFIG=")?.1.split(' ').next());
+    let kubeconfig =
+        story.lines().find_map(|line| line.split_once("export KUBECONFIG=")?.1.split(' ').next());
     let was_running = kubeconfig.is_some_and(|path| Path::new(path).exists());
     if demo.try_wait().unwrap().is_none() {
         signal(&demo, "TERM");
@@ -36,10 +33,7 @@ fn the_demo_tells_its_story_and_cleans_up() {
     assert_contains(&story, "Secret shop/db does not exist");
     assert_contains(&story, "ref.lanyard.dev/7bd294d11580e24803db4a791249dcf0");
     assert_contains(&story, "lanyard.dev/tracked");
-    assert_contains(
-        &story,
-        "denied request: the password must have at least 12 characters",
-    );
+    assert_contains(&story, "denied request: the password must have at least 12 characters");
     assert_contains(&story, "lanyard_wakeups_total{tracker=\"databases\"} 2");
     assert!(was_running && !Path::new(kubeconfig.unwrap()).exists());
 }
@@ -53,13 +47,7 @@ fn the_sample_review_gets_the_readmes_answer_from_the_default_policies() {
     let (code, reply) = lanyard.post("/validate", &review, &[]);
     assert_eq!(code, 200);
     let readme = fs::read_to_string(project_path("README.md")).unwrap();
-    let shown = readme
-        .split("```json\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
+    let shown = readme.split("```json\n").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(
         serde_json::from_str::<Value>(&reply).unwrap(),
         serde_json::from_str::<Value>(shown).unwrap()

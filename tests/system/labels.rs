@@ -15,10 +15,7 @@ use crate::support::{
 fn both_sides_are_labelled_at_admission() {
     let shop = Shop::open();
     let reply = shop.cluster.create(&database("orders", &["db"]));
-    assert_eq!(
-        reply.warnings,
-        ["Tracker 'databases': Secret shop/db does not exist"]
-    );
+    assert_eq!(reply.warnings, ["Tracker 'databases': Secret shop/db does not exist"]);
     let parent = reply.ok();
     assert_eq!(labels(&parent), parent_labels(&["db"]));
     assert_eq!(
@@ -26,11 +23,7 @@ fn both_sides_are_labelled_at_admission() {
         "true"
     );
     assert_eq!(
-        annotation(&parent, REVISION)
-            .unwrap()
-            .split('.')
-            .map(str::len)
-            .collect::<Vec<_>>(),
+        annotation(&parent, REVISION).unwrap().split('.').map(str::len).collect::<Vec<_>>(),
         [2, 8, 32, 32]
     );
 
@@ -45,38 +38,18 @@ fn both_sides_are_labelled_at_admission() {
     let mut expected = tracked_secret_labels("db");
     expected.insert("a.io/b".to_owned(), "c".to_owned());
     assert_eq!(labels(&created), expected);
-    assert!(
-        annotation(&created, FINGERPRINT)
-            .unwrap()
-            .starts_with("v1.")
-    );
-    assert_eq!(
-        shop.cluster.create(&database("invoices", &["db"])).warnings,
-        [""; 0]
-    );
+    assert!(annotation(&created, FINGERPRINT).unwrap().starts_with("v1."));
+    assert_eq!(shop.cluster.create(&database("invoices", &["db"])).warnings, [""; 0]);
 
-    let rotated = shop
-        .cluster
-        .patch(&created, &json!({"stringData": {"password": "second"}}))
-        .ok();
-    assert_ne!(
-        annotation(&rotated, FINGERPRINT),
-        annotation(&created, FINGERPRINT)
-    );
+    let rotated = shop.cluster.patch(&created, &json!({"stringData": {"password": "second"}})).ok();
+    assert_ne!(annotation(&rotated, FINGERPRINT), annotation(&created, FINGERPRINT));
     let stripped = shop
         .cluster
-        .patch(
-            &created,
-            &json!({"metadata": {"labels": {"lanyard.dev/tracked": null}}}),
-        )
+        .patch(&created, &json!({"metadata": {"labels": {"lanyard.dev/tracked": null}}}))
         .ok();
     assert_eq!(labels(&stripped), expected);
     shop.settle();
-    assert_eq!(
-        shop.writes_to(&created),
-        0,
-        "admission and the loop disagree"
-    );
+    assert_eq!(shop.writes_to(&created), 0, "admission and the loop disagree");
 }
 
 #[test]
@@ -104,56 +77,35 @@ fn labels_come_out_right_in_any_order_of_creation() {
             || labels(&shop.cluster.get(&secret(name, ""))),
             &tracked_secret_labels(name),
         );
-        assert_eq!(
-            labels(&shop.cluster.get(&database(name, &[]))),
-            parent_labels(&[name])
-        );
+        assert_eq!(labels(&shop.cluster.get(&database(name, &[]))), parent_labels(&[name]));
     }
     let log = shop.lanyard.log();
-    assert!(
-        !log.contains(" WARN ") && !log.contains(" ERROR "),
-        "the log is not quiet"
-    );
+    assert!(!log.contains(" WARN ") && !log.contains(" ERROR "), "the log is not quiet");
 }
 
 #[test]
 fn a_secret_that_nothing_refers_to_is_untouched_and_unseen() {
     let shop = Shop::open();
     let (_, tracked) = shop.add_pair("orders", "db");
-    let events = || {
-        shop.lanyard
-            .metric("lanyard_watch_events_total{kind=\"Secret\"}")
-    };
-    let reviews = || {
-        shop.lanyard
-            .metric("lanyard_reviews_total{phase=\"mutate\",result=\"allowed\"}")
-    };
+    let events = || shop.lanyard.metric("lanyard_watch_events_total{kind=\"Secret\"}");
+    let reviews =
+        || shop.lanyard.metric("lanyard_reviews_total{phase=\"mutate\",result=\"allowed\"}");
     eventually_eq(events, &1);
     let reviews_before = reviews();
 
-    let stranger = shop
-        .cluster
-        .create(&secret("stranger", "first-password"))
-        .ok();
+    let stranger = shop.cluster.create(&secret("stranger", "first-password")).ok();
     shop.rotate(&stranger, "second-password");
     let metadata = &shop.cluster.get(&stranger)["metadata"];
-    assert_eq!(
-        (&metadata["labels"], &metadata["annotations"]),
-        (&Value::Null, &Value::Null)
-    );
+    assert_eq!((&metadata["labels"], &metadata["annotations"]), (&Value::Null, &Value::Null));
     assert_eq!(reviews(), reviews_before + 2);
     shop.cluster.delete(&stranger).ok();
 
     // Events come in order, so the stranger's would be counted before this one wakes its parent.
     shop.rotate(&tracked, "second-password");
-    wait_until("the wake-up", || {
-        shop.stamp(&database("orders", &[])).is_some()
-    });
+    wait_until("the wake-up", || shop.stamp(&database("orders", &[])).is_some());
     eventually_eq(events, &2);
     let requests = shop.cluster.requests_by("lanyard");
-    let on_secrets = requests
-        .iter()
-        .filter(|event| event["objectRef"]["resource"] == "secrets");
+    let on_secrets = requests.iter().filter(|event| event["objectRef"]["resource"] == "secrets");
     let listings: Vec<_> = on_secrets
         .clone()
         .filter(|event| event["verb"] == "list" || event["verb"] == "watch")
@@ -165,11 +117,7 @@ fn a_secret_that_nothing_refers_to_is_untouched_and_unseen() {
             "labelSelector=lanyard.dev%2Ftracked%3Dtrue",
         );
     }
-    assert!(
-        on_secrets
-            .clone()
-            .all(|event| event["objectRef"]["name"] != "stranger")
-    );
+    assert!(on_secrets.clone().all(|event| event["objectRef"]["name"] != "stranger"));
     let parent_lists = requests
         .iter()
         .filter(|event| event["verb"] == "list" && event["objectRef"]["resource"] == "databases");
@@ -181,34 +129,18 @@ fn one_selector_finds_exactly_the_parents_of_a_secret_until_the_last_goes() {
     let shop = Shop::open();
     let (orders, db) = shop.add_pair("orders", "db");
     shop.add_pair("unrelated", "cache");
-    let both = shop
-        .cluster
-        .create(&database("both", &["cache", "db"]))
-        .ok();
+    let both = shop.cluster.create(&database("both", &["cache", "db"])).ok();
     shop.cluster.create(&objects::namespace("other")).ok();
     shop.cluster
-        .create(&with(
-            database("elsewhere", &["db"]),
-            &json!({"metadata": {"namespace": "other"}}),
-        ))
+        .create(&with(database("elsewhere", &["db"]), &json!({"metadata": {"namespace": "other"}})))
         .ok();
     let selector = format!("ref.lanyard.dev/{}", secret_id("db"));
     let parents = || {
-        shop.cluster
-            .kubectl(
-                &["get", "databases", "-A", "-l", &selector, "-o", "name"],
-                "",
-            )
-            .ok()
+        shop.cluster.kubectl(&["get", "databases", "-A", "-l", &selector, "-o", "name"], "").ok()
     };
-    assert_eq!(
-        parents(),
-        "database.example.com/both\ndatabase.example.com/orders\n"
-    );
+    assert_eq!(parents(), "database.example.com/both\ndatabase.example.com/orders\n");
 
-    shop.cluster
-        .patch(&both, &json!({"spec": {"secrets": ["cache"]}}))
-        .ok();
+    shop.cluster.patch(&both, &json!({"spec": {"secrets": ["cache"]}})).ok();
     assert_eq!(parents(), "database.example.com/orders\n");
     shop.settle();
     assert_eq!(labels(&shop.cluster.get(&db)), tracked_secret_labels("db"));
@@ -216,10 +148,7 @@ fn one_selector_finds_exactly_the_parents_of_a_secret_until_the_last_goes() {
     shop.cluster.delete(&orders).ok();
     eventually_eq(|| labels(&shop.cluster.get(&db)), &Labels::new());
     assert_eq!(annotation(&shop.cluster.get(&db), FINGERPRINT), None);
-    assert_eq!(
-        labels(&shop.cluster.get(&secret("cache", ""))),
-        tracked_secret_labels("cache")
-    );
+    assert_eq!(labels(&shop.cluster.get(&secret("cache", ""))), tracked_secret_labels("cache"));
 }
 
 #[test]
@@ -230,28 +159,16 @@ fn copied_labels_are_recomputed_and_a_generated_name_is_completed() {
         let metadata = &shop.cluster.get(object)["metadata"];
         json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}})
     };
-    let copy = shop
-        .cluster
-        .create(&with(secret("copy", "first-password"), &marks_of(&db)))
-        .ok();
-    assert_eq!(
-        (labels(&copy), annotation(&copy, FINGERPRINT)),
-        (Labels::new(), None)
-    );
-    assert_eq!(
-        labels(&shop.cluster.patch(&copy, &marks_of(&db)).ok()),
-        Labels::new()
-    );
+    let copy = shop.cluster.create(&with(secret("copy", "first-password"), &marks_of(&db))).ok();
+    assert_eq!((labels(&copy), annotation(&copy, FINGERPRINT)), (Labels::new(), None));
+    assert_eq!(labels(&shop.cluster.patch(&copy, &marks_of(&db)).ok()), Labels::new());
 
     let unnamed = with(
         database("", &["other"]),
         &json!({"metadata": {"name": null, "generateName": "clone-"}}),
     );
     let clone = shop.cluster.create(&with(unnamed, &marks_of(&parent))).ok();
-    assert_eq!(
-        (labels(&clone), annotation(&clone, REVISION)),
-        (parent_labels(&["other"]), None)
-    );
+    assert_eq!((labels(&clone), annotation(&clone, REVISION)), (parent_labels(&["other"]), None));
     wait_until("the loop to record a revision", || {
         annotation(&shop.cluster.get(&clone), REVISION).is_some()
     });
@@ -264,10 +181,7 @@ fn a_reference_out_of_reach_or_malformed_warns_and_is_not_followed() {
     shop.cluster.create(&objects::namespace("vault")).ok();
     let foreign = shop
         .cluster
-        .create(&with(
-            secret("present", "x"),
-            &json!({"metadata": {"namespace": "vault"}}),
-        ))
+        .create(&with(secret("present", "x"), &json!({"metadata": {"namespace": "vault"}})))
         .ok();
     shop.cluster.create(&secret("db", "first-password")).ok();
     let hits = json!([
@@ -277,30 +191,20 @@ fn a_reference_out_of_reach_or_malformed_warns_and_is_not_followed() {
         {"name": "db", "key": "token"},
         {"name": "spare", "optional": true},
     ]);
-    let reply = shop.cluster.create(&with(
-        database("odd", &[]),
-        &json!({"spec": {"secrets": hits}}),
-    ));
+    let reply =
+        shop.cluster.create(&with(database("odd", &[]), &json!({"spec": {"secrets": hits}})));
     let expected = [
         "spec.secrets[0]: Secret vault/present is in another namespace, so it is not tracked",
         "spec.secrets[1]: Secret vault/absent is in another namespace, so it is not tracked",
         "spec.secrets[2]: expected a name, or an object with `name` or `secretName`",
         "Secret shop/db has no key \"token\"",
     ];
-    assert_eq!(
-        reply.warnings,
-        expected.map(|text| format!("Tracker 'databases': {text}"))
-    );
+    assert_eq!(reply.warnings, expected.map(|text| format!("Tracker 'databases': {text}")));
     let parent = reply.ok();
     assert_eq!(labels(&parent), parent_labels(&["db", "spare"]));
-    let finalized = shop.cluster.patch(
-        &parent,
-        &json!({"metadata": {"finalizers": ["example.com/a"]}}),
-    );
-    assert_eq!(
-        finalized.warnings, [""; 0],
-        "a controller's write is not warned about"
-    );
+    let finalized =
+        shop.cluster.patch(&parent, &json!({"metadata": {"finalizers": ["example.com/a"]}}));
+    assert_eq!(finalized.warnings, [""; 0], "a controller's write is not warned about");
 
     shop.settle();
     assert_eq!(labels(&shop.cluster.get(&foreign)), Labels::new());
@@ -316,18 +220,13 @@ fn a_reference_out_of_reach_or_malformed_warns_and_is_not_followed() {
 fn a_cluster_scoped_parent_is_tracked_once_its_kind_is_installed() {
     let shop = Shop::open();
     let spec = json!({"parent": {"kind": "Gateway"}, "references": [{"name": "tls", "namespace": "shop", "paths": ["$.spec.tls"]}]});
-    let tracker = with(
-        objects::tracker(),
-        &json!({"metadata": {"name": "gateways"}, "spec": spec}),
-    );
-    shop.lanyard
-        .write("policies/gateways.json", &tracker.to_string());
-    shop.lanyard
-        .wait_for_log("not installed; waiting for it kind=Gateway");
+    let tracker =
+        with(objects::tracker(), &json!({"metadata": {"name": "gateways"}, "spec": spec}));
+    shop.lanyard.write("policies/gateways.json", &tracker.to_string());
+    shop.lanyard.wait_for_log("not installed; waiting for it kind=Gateway");
     let (_, db) = shop.add_pair("orders", "db");
 
-    shop.cluster
-        .install_crd(&objects::crd("Gateway", "Cluster"));
+    shop.cluster.install_crd(&objects::crd("Gateway", "Cluster"));
     let gateway = json!({"apiVersion": "example.com/v1", "kind": "Gateway", "metadata": {"name": "edge"}, "spec": {"tls": "db"}});
     shop.cluster.create(&gateway).ok();
     let mut expected = tracked_secret_labels("db");
@@ -339,13 +238,8 @@ fn a_cluster_scoped_parent_is_tracked_once_its_kind_is_installed() {
     shop.rotate(&db, "second-password");
     wait_until("the wake-up", || shop.stamp(&gateway).is_some());
 
-    shop.cluster
-        .delete(&objects::crd("Gateway", "Cluster"))
-        .ok();
-    eventually_eq(
-        || labels(&shop.cluster.get(&db)),
-        &tracked_secret_labels("db"),
-    );
+    shop.cluster.delete(&objects::crd("Gateway", "Cluster")).ok();
+    eventually_eq(|| labels(&shop.cluster.get(&db)), &tracked_secret_labels("db"));
 }
 
 #[test]
@@ -356,8 +250,7 @@ fn a_tracker_that_went_while_lanyard_was_down_is_cleaned_up_after() {
     wait_until("the wake-up", || shop.stamp(&parent).is_some());
     let stamp = shop.stamp(&parent);
     let record = || {
-        shop.cluster
-            .get_path("/api/v1/namespaces/lanyard-system/configmaps/lanyard-record")["data"]
+        shop.cluster.get_path("/api/v1/namespaces/lanyard-system/configmaps/lanyard-record")["data"]
             .clone()
     };
     assert_eq!(
@@ -371,15 +264,8 @@ fn a_tracker_that_went_while_lanyard_was_down_is_cleaned_up_after() {
     eventually_eq(record, &Value::Null);
     eventually_eq(|| labels(&shop.cluster.get(&db)), &Labels::new());
     let parent = shop.cluster.get(&parent);
-    assert_eq!(
-        (labels(&parent), annotation(&parent, REVISION)),
-        (Labels::new(), None)
-    );
-    assert_eq!(
-        shop.stamp(&parent),
-        stamp,
-        "taking the stamp off would wake the operator"
-    );
+    assert_eq!((labels(&parent), annotation(&parent, REVISION)), (Labels::new(), None));
+    assert_eq!(shop.stamp(&parent), stamp, "taking the stamp off would wake the operator");
 }
 
 #[test]
@@ -392,42 +278,23 @@ fn what_admission_misses_the_loop_repairs() {
         .with_arguments(&["--kubeconfig", &shop.cluster.path("lanyard.kubeconfig")])
         .started();
     let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
-    shop.cluster.create(&with(
-        database("too-deep", &["db"]),
-        &json!({"spec": {"deep": deep}}),
-    ));
+    shop.cluster.create(&with(database("too-deep", &["db"]), &json!({"spec": {"deep": deep}})));
     shop.lanyard.wait_for_log(
         "nested too deeply to read kind=Database (example.com/v1) object=shop/too-deep",
     );
 
     let parent = shop.cluster.create(&database("orders", &["db"])).ok();
-    wait_until("a revision", || {
-        annotation(&shop.cluster.get(&parent), REVISION).is_some()
-    });
+    wait_until("a revision", || annotation(&shop.cluster.get(&parent), REVISION).is_some());
     let db = shop.cluster.create(&secret("db", "first-password")).ok();
     assert_eq!(labels(&db), Labels::new());
     let younger = shop.cluster.create(&database("younger", &["db"])).ok();
-    eventually_eq(
-        || labels(&shop.cluster.get(&db)),
-        &tracked_secret_labels("db"),
-    );
-    wait_until("the wake-up for the new Secret", || {
-        shop.stamp(&parent).is_some()
-    });
+    eventually_eq(|| labels(&shop.cluster.get(&db)), &tracked_secret_labels("db"));
+    wait_until("the wake-up for the new Secret", || shop.stamp(&parent).is_some());
     let stamp = shop.stamp(&parent);
 
-    shop.cluster
-        .patch(&db, &json!({"metadata": {"labels": null}}))
-        .ok();
-    eventually_eq(
-        || labels(&shop.cluster.get(&db)),
-        &tracked_secret_labels("db"),
-    );
-    assert_eq!(
-        shop.stamp(&parent),
-        stamp,
-        "leaving the selector is not a deletion"
-    );
+    shop.cluster.patch(&db, &json!({"metadata": {"labels": null}})).ok();
+    eventually_eq(|| labels(&shop.cluster.get(&db)), &tracked_secret_labels("db"));
+    assert_eq!(shop.stamp(&parent), stamp, "leaving the selector is not a deletion");
     assert_eq!(shop.stamp(&younger), None, "its Secret was there before it");
     assert_eq!(labels(&shop.cluster.get(&parent)), parent_labels(&["db"]));
 }
@@ -436,17 +303,13 @@ fn what_admission_misses_the_loop_repairs() {
 fn a_version_that_is_not_served_is_not_an_absence_of_parents() {
     let shop = Shop::open();
     let (parent, db) = shop.add_pair("orders", "db");
-    let unserved = with(
-        objects::tracker(),
-        &json!({"spec": {"parent": {"apiVersion": "example.com/v2"}}}),
-    );
+    let unserved =
+        with(objects::tracker(), &json!({"spec": {"parent": {"apiVersion": "example.com/v2"}}}));
     shop.lanyard.write(TRACKER_FILE, &unserved.to_string());
     shop.lanyard.wait_for_log(
         "the cluster serves Database (example.com/v1), but not Database (example.com/v2)",
     );
-    wait_until("the queue to empty", || {
-        shop.lanyard.metric("lanyard_queue_depth") == 0
-    });
+    wait_until("the queue to empty", || shop.lanyard.metric("lanyard_queue_depth") == 0);
     assert_eq!(labels(&shop.cluster.get(&db)), tracked_secret_labels("db"));
 
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
@@ -462,10 +325,7 @@ fn a_secret_with_no_room_for_a_fingerprint_is_still_admitted() {
     shop.cluster.create(&database("orders", &["db"])).ok();
     shop.settle();
     let full = json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 10)}}});
-    let created = shop
-        .cluster
-        .create(&with(secret("db", "first-password"), &full))
-        .ok();
+    let created = shop.cluster.create(&with(secret("db", "first-password"), &full)).ok();
     assert_eq!(
         (labels(&created), annotation(&created, FINGERPRINT)),
         (tracked_secret_labels("db"), None)
@@ -481,8 +341,7 @@ fn marks_that_a_controller_copies_to_another_parent_are_left_to_it() {
             objects::tracker(),
             &json!({"metadata": {"name": kind.to_lowercase()}, "spec": spec}),
         );
-        shop.lanyard
-            .write(&format!("policies/{kind}.json"), &tracker.to_string());
+        shop.lanyard.write(&format!("policies/{kind}.json"), &tracker.to_string());
     }
     shop.start_lanyard();
     let db = shop.cluster.create(&secret("db", "first-password")).ok();

@@ -20,15 +20,9 @@ fn source_of(path: &Path) -> String {
     if path.is_file() {
         // Tests may read files.
         let source = fs::read_to_string(path).unwrap();
-        return source
-            .split("#[cfg(test)]\nmod tests {")
-            .next()
-            .unwrap()
-            .to_owned();
+        return source.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
     }
-    let entries = fs::read_dir(path)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
+    let entries = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
     entries
         .filter(|entry| entry.file_stem().unwrap() != "tests")
         .map(|entry| source_of(&entry))
@@ -62,10 +56,7 @@ fn imported_modules(source: &str) -> Vec<String> {
 
 #[test]
 fn imports_go_one_way_and_the_core_does_no_io() {
-    assert_eq!(
-        imported_modules("use crate::{a::{b, c}, d}; crate::e::f()"),
-        ["a", "d", "e"]
-    );
+    assert_eq!(imported_modules("use crate::{a::{b, c}, d}; crate::e::f()"), ["a", "d", "e"]);
     for (row, modules) in ROWS.iter().enumerate() {
         for module in *modules {
             let source = source_of(&project_path("src").join(module));
@@ -76,14 +67,9 @@ fn imports_go_one_way_and_the_core_does_no_io() {
                     "{module} imports {imported}"
                 );
             }
-            for effect in [
-                "tokio::",
-                "kube::",
-                "std::fs",
-                "async fn",
-                "Timestamp::now",
-                "Instant::now",
-            ] {
+            for effect in
+                ["tokio::", "kube::", "std::fs", "async fn", "Timestamp::now", "Instant::now"]
+            {
                 assert!(
                     row < FIRST_ROW_WITHOUT_IO || !source.contains(effect),
                     "{module} uses {effect}"

@@ -2,14 +2,19 @@
 
 #![expect(
     clippy::unwrap_used,
+    clippy::panic,
     reason = "a test fails by panicking, in its helpers too"
 )]
 
+mod audit;
+mod check;
 mod definitions;
 mod demo;
 mod labels;
 mod layout;
+mod parity;
 mod policies;
+mod policy_tools;
 mod registration;
 mod standalone;
 mod support;

@@ -46,17 +46,12 @@ fn the_benchmark_rules_give_the_api_servers_own_verdicts() {
                 "{prefix}ValidatingAdmissionPolicy 'secret-rules' with binding 'secret-rules' denied request: {message}"
             );
             assert!(reply.message().ends_with(&denial), "{reply:?}");
-            assert_eq!(
-                (reply.code, reply.body["reason"].as_str()),
-                (422, Some("Invalid"))
-            );
+            assert_eq!((reply.code, reply.body["reason"].as_str()), (422, Some("Invalid")));
             assert_eq!(cluster.get(secret)["code"], 404);
         }
     };
 
-    let _lanyard = Lanyard::in_cluster(&cluster)
-        .with_arguments(&["-p", rules])
-        .started();
+    let _lanyard = Lanyard::in_cluster(&cluster).with_arguments(&["-p", rules]).started();
     expect_verdicts("admission webhook \"closed.lanyard.dev\" denied the request: ");
     // The API server's own policies come before webhooks, so these answers are its own.
     cluster.kubectl(&["apply", "-f", rules], "").ok();
@@ -86,25 +81,17 @@ fn an_admission_policy_denies_warns_and_reads_params_and_namespaces() {
             &json!({"spec": {"validationActions": ["Warn"]}}),
         ))
         .ok();
-    let db = with(
-        secret("db", "first-password"),
-        &json!({"stringData": {"user": "application"}}),
-    );
+    let db = with(secret("db", "first-password"), &json!({"stringData": {"user": "application"}}));
     wait_until("the warning", || !cluster.dry_run(&db).warnings.is_empty());
     assert_eq!(
         cluster.dry_run(&db).warnings,
         ["Validation failed for AdmissionPolicy 'named': not named"]
     );
 
-    let limits = cluster
-        .create(&config_map("limits", &json!({"keys": "1"})))
-        .ok();
+    let limits = cluster.create(&config_map("limits", &json!({"keys": "1"}))).ok();
     cluster.dry_run(&db).ok();
     cluster
-        .patch(
-            &objects::namespace("shop"),
-            &json!({"metadata": {"labels": {"guarded": "yes"}}}),
-        )
+        .patch(&objects::namespace("shop"), &json!({"metadata": {"labels": {"guarded": "yes"}}}))
         .ok();
     wait_until("the denial", || !cluster.dry_run(&db).is_ok());
     let reply = cluster.create(&db);
@@ -136,10 +123,7 @@ fn errors_follow_the_failure_policy_and_never_quote_a_value() {
     let cluster = cluster_with_shop();
     let only = |name: &str, expression: &str, spec: Value| {
         let selected = json!({"spec": {"matchConstraints": {"objectSelector": {"matchLabels": {"case": name}}}}});
-        with(
-            with(policy(name, expression), &selected),
-            &json!({"spec": spec}),
-        )
+        with(with(policy(name, expression), &selected), &json!({"spec": spec}))
     };
     let hundred = format!("[{}]", ["1"; 100].join(","));
     let endless =
@@ -147,24 +131,13 @@ fn errors_follow_the_failure_policy_and_never_quote_a_value() {
     let quoting =
         json!([{"expression": "false", "messageExpression": "'bad: ' + object.data.password"}]);
     let policies = [
-        only(
-            "failing",
-            "object.data[object.data.password] == ''",
-            json!({}),
-        ),
-        only(
-            "ignored",
-            "object.nothing == 1",
-            json!({"failurePolicy": "Ignore"}),
-        ),
+        only("failing", "object.data[object.data.password] == ''", json!({})),
+        only("ignored", "object.nothing == 1", json!({"failurePolicy": "Ignore"})),
         only("endless", &endless, json!({})),
         only("quoting", "", json!({"validations": quoting})),
     ];
     let _lanyard = Lanyard::in_cluster(&cluster)
-        .with_file(
-            "policies/all.json",
-            policies.map(|policy| policy.to_string()).join("\n"),
-        )
+        .with_file("policies/all.json", policies.map(|policy| policy.to_string()).join("\n"))
         .started();
     let try_case = |name: &str| {
         cluster.dry_run(&with(
@@ -181,9 +154,5 @@ fn errors_follow_the_failure_policy_and_never_quote_a_value() {
     assert!(try_case("failing").message().ends_with("no such key"));
     try_case("ignored").ok();
     assert_contains(try_case("endless").message(), "cost limit exceeded");
-    assert!(
-        try_case("quoting")
-            .message()
-            .ends_with("denied request: bad: [redacted]")
-    );
+    assert!(try_case("quoting").message().ends_with("denied request: bad: [redacted]"));
 }

@@ -26,19 +26,10 @@ fn webhooks(cluster: &Cluster, kind: &str) -> BTreeMap<String, String> {
             .collect();
         (
             text(&webhook["name"]),
-            format!(
-                "{}: {}",
-                text(&webhook["failurePolicy"]),
-                resources.join(" ")
-            ),
+            format!("{}: {}", text(&webhook["failurePolicy"]), resources.join(" ")),
         )
     };
-    configuration["webhooks"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(summary)
-        .collect()
+    configuration["webhooks"].as_array().into_iter().flatten().map(summary).collect()
 }
 
 fn expected<const N: usize>(webhooks: [(&str, &str); N]) -> BTreeMap<String, String> {
@@ -51,24 +42,15 @@ fn expected<const N: usize>(webhooks: [(&str, &str); N]) -> BTreeMap<String, Str
 #[test]
 fn rules_name_just_the_kinds_in_use() {
     let shop = Shop::open();
-    let (mutating, validating) = (
-        || webhooks(&shop.cluster, "mutating"),
-        || webhooks(&shop.cluster, "validating"),
-    );
-    assert_eq!(
-        mutating(),
-        expected([("tracking", "Ignore: secrets databases")])
-    );
+    let (mutating, validating) =
+        (|| webhooks(&shop.cluster, "mutating"), || webhooks(&shop.cluster, "validating"));
+    assert_eq!(mutating(), expected([("tracking", "Ignore: secrets databases")]));
     assert_eq!(validating(), expected([("tracking", "Ignore: databases")]));
 
     let warning = json!({"spec": {"validationActions": ["Warn"], "matchConstraints": {"resourceRules": [rule("", "configmaps")]}}});
     shop.lanyard.write(
         "policies/two.json",
-        &format!(
-            "{}{}",
-            policy("denying", "true"),
-            with(policy("warning", "true"), &warning)
-        ),
+        &format!("{}{}", policy("denying", "true"), with(policy("warning", "true"), &warning)),
     );
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
     eventually_eq(
@@ -85,10 +67,8 @@ fn an_outage_blocks_only_what_a_fail_closed_policy_covers() {
         "namespaceSelector": {"matchLabels": {"guarded": "yes"}},
         "excludeResourceRules": [with(rule("", "secrets"), &json!({"resourceNames": ["break-glass"], "scope": "Namespaced"}))],
     }}});
-    shop.lanyard.write(
-        "policies/guarded.json",
-        &with(policy("guarded", "true"), &guarded).to_string(),
-    );
+    shop.lanyard
+        .write("policies/guarded.json", &with(policy("guarded", "true"), &guarded).to_string());
     shop.start_lanyard();
     shop.cluster
         .create(&with(
@@ -112,10 +92,7 @@ fn an_outage_blocks_only_what_a_fail_closed_policy_covers() {
         shop.cluster.create(&passing).ok();
     }
     shop.cluster.delete(&objects::namespace("vault")).ok();
-    eventually_eq(
-        || shop.cluster.get(&objects::namespace("vault"))["code"].clone(),
-        &404,
-    );
+    eventually_eq(|| shop.cluster.get(&objects::namespace("vault"))["code"].clone(), &404);
 }
 
 #[test]
@@ -142,20 +119,11 @@ fn a_policy_that_denies_everything_locks_nobody_out() {
         ))
         .ok();
     shop.lanyard.start();
-    wait_until("the lockdown", || {
-        shop.cluster
-            .dry_run(&probe)
-            .message()
-            .ends_with("not lockdown")
-    });
+    wait_until("the lockdown", || shop.cluster.dry_run(&probe).message().ends_with("not lockdown"));
     assert_eq!(shop.stamp(&parent), None);
 
-    shop.cluster
-        .patch(&objects::tracker(), &objects::tracker())
-        .ok();
-    wait_until("Lanyard's own write to pass", || {
-        shop.stamp(&parent).is_some()
-    });
+    shop.cluster.patch(&objects::tracker(), &objects::tracker()).ok();
+    wait_until("Lanyard's own write to pass", || shop.stamp(&parent).is_some());
     let as_person = [
         "--kubeconfig",
         &shop.cluster.path("lanyard.kubeconfig"),
@@ -169,10 +137,7 @@ fn a_policy_that_denies_everything_locks_nobody_out() {
     assert_contains(&shop.cluster.kubectl(&as_person, "").stderr, "not lockdown");
 
     shop.lanyard.stop();
-    assert_contains(
-        shop.cluster.dry_run(&probe).message(),
-        "failed calling webhook",
-    );
+    assert_contains(shop.cluster.dry_run(&probe).message(), "failed calling webhook");
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "shop", "name": "leader"}});
     shop.cluster.create(&lease).ok();
     shop.cluster
@@ -183,9 +148,7 @@ fn a_policy_that_denies_everything_locks_nobody_out() {
         .ok();
     shop.lanyard.start();
     shop.cluster.delete(&lockdown).ok();
-    wait_until("the lockdown to end", || {
-        shop.cluster.dry_run(&probe).is_ok()
-    });
+    wait_until("the lockdown to end", || shop.cluster.dry_run(&probe).is_ok());
 }
 
 #[test]
@@ -202,10 +165,7 @@ fn each_policy_gets_the_version_that_it_was_written_for() {
         )
     };
     let v1 = on_version("v1", "object.spec.targetCPUUtilizationPercentage < 90");
-    let v2 = on_version(
-        "v2",
-        "object.spec.metrics[0].resource.target.averageUtilization < 90",
-    );
+    let v2 = on_version("v2", "object.spec.metrics[0].resource.target.averageUtilization < 90");
     let _lanyard = Lanyard::in_cluster(&cluster)
         .with_file("policies/both.json", format!("{v1}{v2}"))
         .started();
@@ -215,13 +175,8 @@ fn each_policy_gets_the_version_that_it_was_written_for() {
         "metadata": {"namespace": "default", "name": "web"},
         "spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 3, "targetCPUUtilizationPercentage": 95},
     });
-    let warnings = || {
-        cluster
-            .dry_run(&scaler)
-            .warnings
-            .into_iter()
-            .collect::<std::collections::BTreeSet<_>>()
-    };
+    let warnings =
+        || cluster.dry_run(&scaler).warnings.into_iter().collect::<std::collections::BTreeSet<_>>();
     eventually_eq(
         warnings,
         &["v1", "v2"]
@@ -244,13 +199,7 @@ fn readiness_waits_for_the_first_sync() {
     cluster.create(&role).ok();
     cluster
         .kubectl(
-            &[
-                "create",
-                "clusterrolebinding",
-                "limited",
-                "--clusterrole=limited",
-                "--user=limited",
-            ],
+            &["create", "clusterrolebinding", "limited", "--clusterrole=limited", "--user=limited"],
             "",
         )
         .ok();
@@ -262,27 +211,15 @@ fn readiness_waits_for_the_first_sync() {
         .with_arguments(&["--kubeconfig", "kubeconfig"]);
     lanyard.spawn();
     wait_until("the cause", || {
-        lanyard
-            .admin("/readyz")
-            .1
-            .contains("cannot list resource \"secrets\"")
+        lanyard.admin("/readyz").1.contains("cannot list resource \"secrets\"")
     });
     assert_eq!(lanyard.admin("/healthz"), (200, "ok\n".to_owned()));
     assert_eq!(lanyard.admin("/readyz").0, 503);
-    eventually_eq(
-        || objects::readiness(&cluster.get(&tracker)),
-        &"False WatchFailed",
-    );
+    eventually_eq(|| objects::readiness(&cluster.get(&tracker)), &"False WatchFailed");
 
     cluster
-        .patch(
-            &role,
-            &json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}),
-        )
+        .patch(&role, &json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}))
         .ok();
     eventually_eq(|| lanyard.admin("/readyz").0, &200);
-    eventually_eq(
-        || objects::readiness(&cluster.get(&tracker)),
-        &"True InForce",
-    );
+    eventually_eq(|| objects::readiness(&cluster.get(&tracker)), &"True InForce");
 }

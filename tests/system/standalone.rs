@@ -24,19 +24,12 @@ use crate::support::{
 fn patched(lanyard: &Lanyard, object: &Value) -> Value {
     let response = lanyard.review("/mutate", &review_of(object));
     assert_eq!(
-        (
-            &response["uid"],
-            &response["allowed"],
-            &response["patchType"]
-        ),
+        (&response["uid"], &response["allowed"], &response["patchType"]),
         (&json!("the-uid"), &json!(true), &json!("JSONPatch"))
     );
-    let patch: json_patch::Patch = serde_json::from_slice(
-        &STANDARD
-            .decode(response["patch"].as_str().unwrap())
-            .unwrap(),
-    )
-    .unwrap();
+    let patch: json_patch::Patch =
+        serde_json::from_slice(&STANDARD.decode(response["patch"].as_str().unwrap()).unwrap())
+            .unwrap();
     let mut object = object.clone();
     json_patch::patch(&mut object, &patch).unwrap();
     object
@@ -61,10 +54,7 @@ fn patches_are_base64_and_apply_whether_labels_are_absent_empty_or_filled() {
             json!({"uid": "the-uid", "allowed": true})
         );
     }
-    assert_eq!(
-        labels(&patched(&lanyard, &secret("db", "x"))),
-        tracked_secret_labels("db")
-    );
+    assert_eq!(labels(&patched(&lanyard, &secret("db", "x"))), tracked_secret_labels("db"));
     assert_eq!(
         lanyard.review("/mutate", &review_of(&secret("other", "x"))),
         json!({"uid": "the-uid", "allowed": true})
@@ -73,16 +63,12 @@ fn patches_are_base64_and_apply_whether_labels_are_absent_empty_or_filled() {
 
 #[test]
 fn both_versions_of_http_are_served() {
-    let lanyard = Lanyard::standalone()
-        .with_file("policies/a.json", policy("never", "false"))
-        .started();
+    let lanyard =
+        Lanyard::standalone().with_file("policies/a.json", policy("never", "false")).started();
     let review = review_of(&secret("db", "x")).to_string();
     for (option, version) in [("--http1.1", "HTTP/1.1 200"), ("--http2", "HTTP/2 200")] {
-        let (_, reply) = lanyard.post(
-            "/validate?timeout=10s",
-            review.as_bytes(),
-            &[option, "--include"],
-        );
+        let (_, reply) =
+            lanyard.post("/validate?timeout=10s", review.as_bytes(), &[option, "--include"]);
         assert!(reply.starts_with(version), "{reply}");
         let body: Value = serde_json::from_str(reply.lines().last().unwrap()).unwrap();
         let status = json!({"code": 422, "reason": "Invalid", "message": "AdmissionPolicy 'never' denied request: not never"});
@@ -92,10 +78,7 @@ fn both_versions_of_http_are_served() {
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
         );
     }
-    assert_eq!(
-        lanyard.metric("lanyard_reviews_total{phase=\"validate\",result=\"denied\"}"),
-        2
-    );
+    assert_eq!(lanyard.metric("lanyard_reviews_total{phase=\"validate\",result=\"denied\"}"), 2);
     assert_eq!(lanyard.admin("/validate").0, 404);
 }
 
@@ -116,51 +99,22 @@ fn a_bad_review_gets_a_clear_error_and_the_server_carries_on() {
             "missing field `request`",
         ),
         (
-            with(
-                good.clone(),
-                &json!({"apiVersion": "admission.k8s.io/v1beta1"}),
-            )
-            .to_string(),
+            with(good.clone(), &json!({"apiVersion": "admission.k8s.io/v1beta1"})).to_string(),
             400,
             "the-uid",
             "apiVersion: must be admission.k8s.io/v1",
         ),
-        (
-            changed(json!({"uid": ""})),
-            400,
-            "",
-            "request.uid: must have",
-        ),
+        (changed(json!({"uid": ""})), 400, "", "request.uid: must have"),
         (
             changed(json!({"operation": "MARKED"})),
             400,
             "the-uid",
             "request.operation: has the wrong type or value",
         ),
-        (
-            changed(json!({"kind": null})),
-            400,
-            "the-uid",
-            "request: missing field `kind`",
-        ),
-        (
-            changed(json!({"object": "MARKED"})),
-            400,
-            "the-uid",
-            "request.object: must be an object",
-        ),
-        (
-            holding(r#"{"data":{"a":"MARKED"#),
-            400,
-            "the-uid",
-            "EOF while parsing",
-        ),
-        (
-            holding(&"[".repeat(100_000)),
-            400,
-            "the-uid",
-            "recursion limit exceeded",
-        ),
+        (changed(json!({"kind": null})), 400, "the-uid", "request: missing field `kind`"),
+        (changed(json!({"object": "MARKED"})), 400, "the-uid", "request.object: must be an object"),
+        (holding(r#"{"data":{"a":"MARKED"#), 400, "the-uid", "EOF while parsing"),
+        (holding(&"[".repeat(100_000)), 400, "the-uid", "recursion limit exceeded"),
         (
             holding(&format!("\"{}\"", "MARKED".repeat(3 << 20))),
             413,
@@ -186,14 +140,9 @@ fn a_bad_review_gets_a_clear_error_and_the_server_carries_on() {
         .write_all(b"not TLS at all\r\n\r\n")
         .unwrap();
 
-    let large = with(
-        secret("db", "x"),
-        &json!({"data": {"blob": "A".repeat(4 << 20)}}),
-    );
-    let update = with(
-        review_of(&large),
-        &json!({"request": {"operation": "UPDATE", "oldObject": large}}),
-    );
+    let large = with(secret("db", "x"), &json!({"data": {"blob": "A".repeat(4 << 20)}}));
+    let update =
+        with(review_of(&large), &json!({"request": {"operation": "UPDATE", "oldObject": large}}));
     assert_eq!(lanyard.review("/validate", &update)["allowed"], true);
     assert!(!lanyard.log().contains("MARKED"));
 }
@@ -202,9 +151,7 @@ fn a_bad_review_gets_a_clear_error_and_the_server_carries_on() {
 fn a_review_in_flight_is_answered_after_sigterm() {
     let mut lanyard = Lanyard::standalone().started();
     let mut roots = rustls::RootCertStore::empty();
-    roots
-        .add(CertificateDer::from_pem_file(lanyard.path("certs/ca.crt")).unwrap())
-        .unwrap();
+    roots.add(CertificateDer::from_pem_file(lanyard.path("certs/ca.crt")).unwrap()).unwrap();
     let config = rustls::ClientConfig::builder_with_provider(
         rustls::crypto::aws_lc_rs::default_provider().into(),
     );
@@ -231,13 +178,8 @@ fn a_review_in_flight_is_answered_after_sigterm() {
     assert_eq!(&interim, b"HTTP/1.1 100 Continue\r\n\r\n");
 
     lanyard.terminate();
-    eventually_eq(
-        || lanyard.admin("/readyz"),
-        &(503, "shutting down\n".to_owned()),
-    );
-    wait_until("the port to close", || {
-        TcpStream::connect(("127.0.0.1", lanyard.port)).is_err()
-    });
+    eventually_eq(|| lanyard.admin("/readyz"), &(503, "shutting down\n".to_owned()));
+    wait_until("the port to close", || TcpStream::connect(("127.0.0.1", lanyard.port)).is_err());
     stream.write_all(body.as_bytes()).unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();
@@ -253,11 +195,7 @@ fn a_certificate_is_generated_once_and_never_overwritten() {
     };
     let generated = read(&lanyard);
     assert_eq!(
-        fs::metadata(lanyard.path("certs/tls.key"))
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
+        fs::metadata(lanyard.path("certs/tls.key")).unwrap().permissions().mode() & 0o777,
         0o600
     );
     lanyard.stop();
@@ -271,24 +209,11 @@ fn a_certificate_is_generated_once_and_never_overwritten() {
         assert_contains(&lanyard.log(), cause);
     };
     // The kubeconfig is not even read.
-    let mut lanyard = lanyard.with_arguments(&[
-        "--kubeconfig",
-        "none",
-        "--register-url",
-        "https://127.0.0.2",
-    ]);
-    expect_refusal(
-        &mut lanyard,
-        "error: certs/tls.crt: does not name 127.0.0.2",
-    );
-    lanyard.write(
-        "certs/tls.key",
-        &rcgen::KeyPair::generate().unwrap().serialize_pem(),
-    );
-    expect_refusal(
-        &mut lanyard,
-        "error: certs/tls.key: is not the key of tls.crt",
-    );
+    let mut lanyard =
+        lanyard.with_arguments(&["--kubeconfig", "none", "--register-url", "https://127.0.0.2"]);
+    expect_refusal(&mut lanyard, "error: certs/tls.crt: does not name 127.0.0.2");
+    lanyard.write("certs/tls.key", &rcgen::KeyPair::generate().unwrap().serialize_pem());
+    expect_refusal(&mut lanyard, "error: certs/tls.key: is not the key of tls.crt");
     fs::remove_file(lanyard.path("certs/tls.key")).unwrap();
     expect_refusal(&mut lanyard, "error: certs/tls.key: No such file");
     assert!(read(&lanyard)[0] == generated[0]);
@@ -304,18 +229,9 @@ fn an_unreachable_api_server_is_waited_for_and_reviews_are_not_waved_through() {
         .with_arguments(&["--kubeconfig", "kubeconfig"]);
     lanyard.spawn();
     lanyard.wait_for_log("cannot reach the API server");
+    assert_eq!(lanyard.admin("/readyz"), (503, "waiting for the API server\n".to_owned()));
     assert_eq!(
-        lanyard.admin("/readyz"),
-        (503, "waiting for the API server\n".to_owned())
-    );
-    assert_eq!(
-        lanyard
-            .post(
-                "/validate",
-                review_of(&secret("db", "x")).to_string().as_bytes(),
-                &[]
-            )
-            .0,
+        lanyard.post("/validate", review_of(&secret("db", "x")).to_string().as_bytes(), &[]).0,
         503
     );
     lanyard.stop();
@@ -324,24 +240,13 @@ fn an_unreachable_api_server_is_waited_for_and_reviews_are_not_waved_through() {
 #[test]
 fn wrong_usage_exits_with_2_and_names_the_cause() {
     for (arguments, cause) in [
+        (&["--register-url", "https://localhost"][..], "need a cluster"),
         (
-            &["--register-url", "https://localhost"][..],
-            "need a cluster",
-        ),
-        (
-            &[
-                "--kubeconfig",
-                "kubeconfig",
-                "--register-url",
-                "http://localhost",
-            ],
+            &["--kubeconfig", "kubeconfig", "--register-url", "http://localhost"],
             "expected https://HOST",
         ),
         (&["--kubeconfig", "missing"], "error: missing: No such file"),
-        (
-            &["--kubeconfig", "kubeconfig"],
-            "error: kubeconfig: not a valid kubeconfig",
-        ),
+        (&["--kubeconfig", "kubeconfig"], "error: kubeconfig: not a valid kubeconfig"),
         (&["-p", "missing"], "error: missing: No such file"),
     ] {
         let mut lanyard = Lanyard::standalone()

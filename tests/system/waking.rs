@@ -17,10 +17,7 @@ fn a_data_change_wakes_each_parent_once() {
     let (orders, db) = shop.add_pair("orders", "db");
     let (unrelated, _) = shop.add_pair("unrelated", "cache");
     let by_key = |name, key| {
-        with(
-            database(name, &[]),
-            &json!({"spec": {"secrets": [{"name": "db", "key": key}]}}),
-        )
+        with(database(name, &[]), &json!({"spec": {"secrets": [{"name": "db", "key": key}]}}))
     };
     let invoices = shop.cluster.create(&by_key("invoices", "password")).ok();
     let other_key = shop.cluster.create(&by_key("other-key", "ca.crt")).ok();
@@ -43,23 +40,15 @@ fn a_data_change_wakes_each_parent_once() {
     eventually_eq(|| shop.writes_to(&orders), &4);
     shop.cluster.create(&db).ok();
     shop.settle();
-    assert_eq!(
-        [&orders, &invoices].map(|parent| shop.writes_to(parent)),
-        [5, 5]
-    );
-    assert!(
-        !shop.lanyard.log().contains("-password"),
-        "a value is in the log"
-    );
+    assert_eq!([&orders, &invoices].map(|parent| shop.writes_to(parent)), [5, 5]);
+    assert!(!shop.lanyard.log().contains("-password"), "a value is in the log");
 }
 
 #[test]
 fn labels_repeated_applies_and_dry_runs_wake_nobody() {
     let shop = Shop::open();
     let (parent, db) = (database("orders", &["db"]), secret("db", "first-password"));
-    shop.cluster
-        .kubectl(&["apply", "-f", "-"], &format!("{db}\n{parent}"))
-        .ok();
+    shop.cluster.kubectl(&["apply", "-f", "-"], &format!("{db}\n{parent}")).ok();
     shop.settle();
     let db = secret("db", "second-password");
     let manifests = format!("{db}\n{parent}");
@@ -70,34 +59,16 @@ fn labels_repeated_applies_and_dry_runs_wake_nobody() {
     let before = marks();
     assert_eq!(shop.writes_to(&parent), 1);
 
-    shop.cluster
-        .kubectl(&["-n", "shop", "label", "secret", "db", "team=shop"], "")
-        .ok();
-    shop.cluster
-        .kubectl(
-            &["-n", "shop", "annotate", "secret", "db", "note=hello"],
-            "",
-        )
-        .ok();
-    for command in [
-        &["apply"][..],
-        &["apply", "--server-side"],
-        &["diff", "--server-side"],
-        &["replace"],
-    ] {
-        shop.cluster
-            .kubectl(&[command, &["-f", "-"]].concat(), &manifests)
-            .ok();
+    shop.cluster.kubectl(&["-n", "shop", "label", "secret", "db", "team=shop"], "").ok();
+    shop.cluster.kubectl(&["-n", "shop", "annotate", "secret", "db", "note=hello"], "").ok();
+    for command in
+        [&["apply"][..], &["apply", "--server-side"], &["diff", "--server-side"], &["replace"]]
+    {
+        shop.cluster.kubectl(&[command, &["-f", "-"]].concat(), &manifests).ok();
     }
-    let changed = format!(
-        "{}\n{}",
-        secret("db", "third-password"),
-        database("phantom", &["bystander"])
-    );
-    let bystander = shop
-        .cluster
-        .create(&secret("bystander", "first-password"))
-        .ok();
+    let changed =
+        format!("{}\n{}", secret("db", "third-password"), database("phantom", &["bystander"]));
+    let bystander = shop.cluster.create(&secret("bystander", "first-password")).ok();
     let dry_run = || {
         shop.cluster
             .kubectl(
@@ -116,10 +87,7 @@ fn labels_repeated_applies_and_dry_runs_wake_nobody() {
             .ok()
     };
     let (first, second) = (dry_run(), dry_run());
-    assert!(
-        first.contains(REVISION) && first == second,
-        "{first}\n{second}"
-    );
+    assert!(first.contains(REVISION) && first == second, "{first}\n{second}");
 
     shop.settle();
     assert_eq!((marks(), shop.writes_to(&parent)), (before, 1));
@@ -139,22 +107,15 @@ fn first_install_and_restart_wake_nobody_but_a_change_in_between_does() {
     }
     let stamped = |shop: &Shop| {
         let parents = shop.cluster.get_path("/apis/example.com/v1/databases")["items"].take();
-        let stamped = parents
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|parent| annotation(parent, STAMP).is_some());
+        let stamped =
+            parents.as_array().unwrap().iter().filter(|parent| annotation(parent, STAMP).is_some());
         let names = stamped.map(|parent| parent["metadata"]["name"].as_str().unwrap().to_owned());
-        names
-            .filter(|name| !name.starts_with("sentinel"))
-            .collect::<Vec<_>>()
+        names.filter(|name| !name.starts_with("sentinel")).collect::<Vec<_>>()
     };
     let patches = |shop: &Shop| {
         let requests = shop.cluster.requests_by("lanyard");
         let on_pairs = requests.iter().filter(|event| {
-            event["objectRef"]["name"]
-                .as_str()
-                .is_some_and(|name| name.starts_with("db-"))
+            event["objectRef"]["name"].as_str().is_some_and(|name| name.starts_with("db-"))
         });
         on_pairs.filter(|event| event["verb"] != "get").count()
     };
@@ -169,10 +130,7 @@ fn first_install_and_restart_wake_nobody_but_a_change_in_between_does() {
         wait_until("a revision", || {
             annotation(&shop.cluster.get(&database(name, &[])), REVISION).is_some()
         });
-        assert_eq!(
-            labels(&shop.cluster.get(&database(name, &[]))),
-            parent_labels(&[name])
-        );
+        assert_eq!(labels(&shop.cluster.get(&database(name, &[]))), parent_labels(&[name]));
     }
     shop.settle();
     assert_eq!(stamped(&shop), [""; 0]);
@@ -188,11 +146,7 @@ fn first_install_and_restart_wake_nobody_but_a_change_in_between_does() {
     shop.start_lanyard();
     shop.settle();
     assert_eq!(stamped(&shop), ["db-7"]);
-    assert_eq!(
-        patches(&shop),
-        after_install + 2,
-        "one stamp, and one fingerprint"
-    );
+    assert_eq!(patches(&shop), after_install + 2, "one stamp, and one fingerprint");
 }
 
 #[test]
@@ -201,42 +155,21 @@ fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_nobody() {
     let (parent, db) = shop.add_pair("orders", "db");
     shop.cluster.create(&secret("tls", "first-password")).ok();
     shop.cluster.create(&secret("next", "first-password")).ok();
-    shop.cluster
-        .patch(
-            &parent,
-            &json!({"spec": {"secrets": ["db", "next"], "tls": "tls"}}),
-        )
-        .ok();
+    shop.cluster.patch(&parent, &json!({"spec": {"secrets": ["db", "next"], "tls": "tls"}})).ok();
 
     let references = json!([{"name": "login", "paths": ["$.spec.secrets[*]", "$.spec.tls"]}]);
     shop.lanyard.write(
         TRACKER_FILE,
-        &with(
-            objects::tracker(),
-            &json!({"spec": {"references": references}}),
-        )
-        .to_string(),
+        &with(objects::tracker(), &json!({"spec": {"references": references}})).to_string(),
     );
-    eventually_eq(
-        || labels(&shop.cluster.get(&parent)),
-        &parent_labels(&["db", "next", "tls"]),
-    );
+    eventually_eq(|| labels(&shop.cluster.get(&parent)), &parent_labels(&["db", "next", "tls"]));
     shop.settle();
     assert_eq!(shop.stamp(&parent), None);
 
     let revision = annotation(&shop.cluster.get(&parent), REVISION);
     shop.lanyard.stop();
     shop.cluster
-        .kubectl(
-            &[
-                "-n",
-                "lanyard-system",
-                "delete",
-                "secret",
-                "lanyard-fingerprint-key",
-            ],
-            "",
-        )
+        .kubectl(&["-n", "lanyard-system", "delete", "secret", "lanyard-fingerprint-key"], "")
         .ok();
     shop.start_lanyard();
     shop.settle();
@@ -246,12 +179,7 @@ fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_nobody() {
     // The annotation also belongs to people who ask the operator for a reconcile.
     shop.rotate(&db, "second-password");
     wait_until("the wake-up", || shop.stamp(&parent).is_some());
-    shop.cluster
-        .patch(
-            &parent,
-            &json!({"metadata": {"annotations": {STAMP: "now, please"}}}),
-        )
-        .ok();
+    shop.cluster.patch(&parent, &json!({"metadata": {"annotations": {STAMP: "now, please"}}})).ok();
     shop.settle();
     assert_eq!(shop.stamp(&parent).unwrap(), "now, please");
 }
@@ -273,13 +201,10 @@ fn a_refused_stamp_is_retried_until_it_lands() {
         ))
         .ok();
     shop.cluster.create(&binding).ok();
-    wait_until("the freeze", || {
-        !shop.cluster.dry_run(&database("probe", &[])).is_ok()
-    });
+    wait_until("the freeze", || !shop.cluster.dry_run(&database("probe", &[])).is_ok());
 
     shop.rotate(&db, "second-password");
-    shop.lanyard
-        .wait_for_log("cannot reconcile; retrying object=\"Database shop/orders\"");
+    shop.lanyard.wait_for_log("cannot reconcile; retrying object=\"Database shop/orders\"");
     assert_eq!(shop.stamp(&parent), None);
     shop.cluster.delete(&binding).ok();
     eventually_eq(|| shop.writes_to(&parent), &1);
@@ -295,23 +220,14 @@ fn a_parent_that_is_written_all_the_time_is_woken_too() {
     }
     let parent = shop
         .cluster
-        .create(&database(
-            "busy",
-            &names.iter().map(String::as_str).collect::<Vec<_>>(),
-        ))
+        .create(&database("busy", &names.iter().map(String::as_str).collect::<Vec<_>>()))
         .ok();
     shop.settle();
     shop.rotate(&secret("db-7", ""), "second-password");
     let mut beat = 0;
     wait_until("a stamp between two writes", || {
         beat += 1;
-        annotation(
-            &shop
-                .cluster
-                .patch(&parent, &json!({"status": {"beat": beat}}))
-                .ok(),
-            STAMP,
-        )
-        .is_some()
+        annotation(&shop.cluster.patch(&parent, &json!({"status": {"beat": beat}})).ok(), STAMP)
+            .is_some()
     });
 }

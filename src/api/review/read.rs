@@ -27,11 +27,8 @@ struct Envelope {
 }
 
 pub(crate) fn read(body: &[u8]) -> Result<Request, Malformed> {
-    let Envelope {
-        api_version,
-        kind,
-        request,
-    } = serde_json::from_slice(body).map_err(|error| explain(body, &error))?;
+    let Envelope { api_version, kind, request } =
+        serde_json::from_slice(body).map_err(|error| explain(body, &error))?;
     let is_object = |value: &Value| value.is_object() || value.is_null();
     let fault = if api_version != API_VERSION {
         format!("apiVersion: must be {API_VERSION}")
@@ -71,10 +68,7 @@ fn explain(body: &[u8], error: &serde_json::Error) -> Malformed {
 /// Finds `request.uid` in a body that may be broken or cut off after it.
 pub(crate) fn salvage_uid(body: &[u8]) -> Option<String> {
     let mut uid = None;
-    let search = Search {
-        path: &["request", "uid"],
-        found: &mut uid,
-    };
+    let search = Search { path: &["request", "uid"], found: &mut uid };
     // An error is expected: what counts is how far the search got before it.
     let _ = search.deserialize(&mut serde_json::Deserializer::from_slice(body));
     uid.filter(|uid| uid.len() <= MAX_UID_LENGTH)
@@ -108,10 +102,7 @@ impl<'de> Visitor<'de> for Search<'_> {
         while let Some(key) = map.next_key::<String>()? {
             match self.path {
                 [next, path @ ..] if key == *next => {
-                    return map.next_value_seed(Search {
-                        path,
-                        found: self.found,
-                    });
+                    return map.next_value_seed(Search { path, found: self.found });
                 }
                 _ => map.next_value::<IgnoredAny>()?,
             };

@@ -50,11 +50,7 @@ impl Request {
     /// The namespace that the object is in. A Namespace's request names the Namespace itself, but
     /// it is in none.
     pub(crate) fn object_namespace(&self) -> &str {
-        if self.resource.is_core("namespaces") {
-            ""
-        } else {
-            &self.namespace
-        }
+        if self.resource.is_core("namespaces") { "" } else { &self.namespace }
     }
 
     pub(crate) fn is_about_secret(&self) -> bool {

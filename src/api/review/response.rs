@@ -36,21 +36,11 @@ impl<'a> Response<'a> {
     pub(crate) fn allow(uid: &'a str, patch: &json_patch::Patch) -> Self {
         let patch = (!patch.is_empty()).then(|| STANDARD.encode(patch.to_string()));
         let patch_type = patch.as_ref().map(|_| "JSONPatch");
-        Self {
-            uid,
-            allowed: true,
-            patch,
-            patch_type,
-            ..Self::default()
-        }
+        Self { uid, allowed: true, patch, patch_type, ..Self::default() }
     }
 
     pub(crate) fn refuse(uid: &'a str, refusal: Refusal) -> Self {
-        Self {
-            uid,
-            status: Some(refusal),
-            ..Self::default()
-        }
+        Self { uid, status: Some(refusal), ..Self::default() }
     }
 
     /// The whole AdmissionReview around this response.
@@ -62,11 +52,7 @@ impl<'a> Response<'a> {
             kind: &'a str,
             response: &'a Response<'a>,
         }
-        let review = Review {
-            api_version: API_VERSION,
-            kind: KIND,
-            response: self,
-        };
+        let review = Review { api_version: API_VERSION, kind: KIND, response: self };
         // Strings and maps keyed by strings always serialise.
         serde_json::to_vec(&review).unwrap_or_default()
     }

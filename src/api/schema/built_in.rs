@@ -68,19 +68,12 @@ mod tests {
     fn derive(get: impl Fn(&str) -> Value) -> [String; 2] {
         let (mut kinds, mut shapes) = (Vec::new(), Shapes::new());
         let groups = get("/apis");
-        let versions = items(&groups["groups"])
-            .iter()
-            .flat_map(|group| items(&group["versions"]));
-        let mut versions: Vec<_> = versions
-            .map(|version| text(&version["groupVersion"]))
-            .chain(["v1"])
-            .collect();
+        let versions = items(&groups["groups"]).iter().flat_map(|group| items(&group["versions"]));
+        let mut versions: Vec<_> =
+            versions.map(|version| text(&version["groupVersion"])).chain(["v1"]).collect();
         versions.sort_unstable();
         for version in versions {
-            let path = format!(
-                "/{}/{version}",
-                if version == "v1" { "api" } else { "apis" }
-            );
+            let path = format!("/{}/{version}", if version == "v1" { "api" } else { "apis" });
             let components = &get(&format!("/openapi/v3{path}"))["components"]["schemas"];
             let names: BTreeMap<_, _> = openapi::kinds(components).collect();
             shapes.extend(openapi::named_shapes(components));
@@ -89,18 +82,11 @@ mod tests {
                 .filter(|resource| !text(&resource["name"]).contains('/'))
             {
                 let name = TypeRef::new(version, text(&resource["kind"]));
-                let (plural, namespaced) = (
-                    text(&resource["name"]).to_owned(),
-                    resource["namespaced"] == true,
-                );
+                let (plural, namespaced) =
+                    (text(&resource["name"]).to_owned(), resource["namespaced"] == true);
                 kinds.push(
-                    json!(Kind {
-                        shape: names[&name].clone(),
-                        name,
-                        plural,
-                        namespaced
-                    })
-                    .to_string(),
+                    json!(Kind { shape: names[&name].clone(), name, plural, namespaced })
+                        .to_string(),
                 );
             }
         }
@@ -108,18 +94,13 @@ mod tests {
             .iter()
             .map(|(name, shape)| format!("{}:{}", json!(name), json!(shape)))
             .collect();
-        [
-            format!("[\n{}\n]\n", kinds.join(",\n")),
-            format!("{{\n{}\n}}\n", shapes.join(",\n")),
-        ]
+        [format!("[\n{}\n]\n", kinds.join(",\n")), format!("{{\n{}\n}}\n", shapes.join(",\n"))]
     }
 
     #[test]
     fn the_tables_are_those_of_a_real_api_server() {
-        let (project, state) = (
-            Path::new(env!("CARGO_MANIFEST_DIR")),
-            tempfile::tempdir().unwrap(),
-        );
+        let (project, state) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")), tempfile::tempdir().unwrap());
         let mut control_plane = Command::new(project.join("scripts/control-plane.sh"))
             .args(["--no-controllers", "--until-stdin-closes"])
             .arg(state.path())
@@ -128,18 +109,11 @@ mod tests {
             .spawn()
             .unwrap();
         assert_eq!(
-            BufReader::new(control_plane.stdout.take().unwrap())
-                .lines()
-                .next()
-                .unwrap()
-                .unwrap(),
+            BufReader::new(control_plane.stdout.take().unwrap()).lines().next().unwrap().unwrap(),
             "ready"
         );
         let tools = String::from_utf8(
-            Command::new(project.join("scripts/tools.sh"))
-                .output()
-                .unwrap()
-                .stdout,
+            Command::new(project.join("scripts/tools.sh")).output().unwrap().stdout,
         )
         .unwrap();
         let derived = derive(|path| {

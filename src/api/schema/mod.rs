@@ -101,10 +101,7 @@ impl Schema {
             (Shape::Map(shape), Value::Object(map)) => {
                 if self.is_built_in {
                     map.retain(|key, value| {
-                        !shape
-                            .fields
-                            .get(key)
-                            .is_some_and(|field| self.is_omitted(field, value))
+                        !shape.fields.get(key).is_some_and(|field| self.is_omitted(field, value))
                     });
                 } else {
                     for (key, default) in &shape.defaults {

@@ -18,14 +18,7 @@ pub(crate) fn from_document(document: &Value) -> BTreeMap<TypeRef, Schema> {
     let named = Arc::new(named_shapes(components));
     let schema = |(kind, name)| {
         let is_built_in = built_in::has_group_of(&kind);
-        (
-            kind,
-            Schema {
-                root: Arc::new(Shape::Named(name)),
-                named: named.clone(),
-                is_built_in,
-            },
-        )
+        (kind, Schema { root: Arc::new(Shape::Named(name)), named: named.clone(), is_built_in })
     };
     kinds(components).map(schema).collect()
 }
@@ -35,54 +28,36 @@ pub(crate) fn from_crd(crd: &Value) -> impl Iterator<Item = (TypeRef, Schema)> {
     let spec = &crd["spec"];
     items(&spec["versions"]).iter().map(|version| {
         let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
-        let root = Shape::Map(as_resource(map_shape(
-            &version["schema"]["openAPIV3Schema"],
-            &Value::Null,
-        )));
-        let schema = Schema {
-            root: Arc::new(root),
-            named: built_in::shapes().clone(),
-            is_built_in: false,
-        };
-        (
-            TypeRef::new(&api_version, text(&spec["names"]["kind"])),
-            schema,
-        )
+        let root =
+            Shape::Map(as_resource(map_shape(&version["schema"]["openAPIV3Schema"], &Value::Null)));
+        let schema =
+            Schema { root: Arc::new(root), named: built_in::shapes().clone(), is_built_in: false };
+        (TypeRef::new(&api_version, text(&spec["names"]["kind"])), schema)
     })
 }
 
 pub(super) fn named_shapes(components: &Value) -> Shapes {
     let all = components.as_object().into_iter().flatten();
-    all.map(|(name, node)| (short_name(name).to_owned(), shape(node, components)))
-        .collect()
+    all.map(|(name, node)| (short_name(name).to_owned(), shape(node, components))).collect()
 }
 
 /// Each kind with the name of its shape.
 pub(super) fn kinds(components: &Value) -> impl Iterator<Item = (TypeRef, String)> {
-    components
-        .as_object()
-        .into_iter()
-        .flatten()
-        .flat_map(|(name, node)| {
-            items(&node["x-kubernetes-group-version-kind"])
-                .iter()
-                .map(|kind| {
-                    let kind = TypeRef::in_group(
-                        text(&kind["group"]),
-                        text(&kind["version"]),
-                        text(&kind["kind"]),
-                    );
-                    (kind, short_name(name).to_owned())
-                })
+    components.as_object().into_iter().flatten().flat_map(|(name, node)| {
+        items(&node["x-kubernetes-group-version-kind"]).iter().map(|kind| {
+            let kind = TypeRef::in_group(
+                text(&kind["group"]),
+                text(&kind["version"]),
+                text(&kind["kind"]),
+            );
+            (kind, short_name(name).to_owned())
         })
+    })
 }
 
 fn short_name(name: &str) -> &str {
     let prefixes = ["io.k8s.api.", "io.k8s.apimachinery.pkg.apis."];
-    prefixes
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-        .unwrap_or(name)
+    prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
 fn shape(node: &Value, components: &Value) -> Shape {
@@ -153,8 +128,6 @@ fn as_resource(mut shape: MapShape) -> MapShape {
         ("kind", Shape::String),
         ("metadata", Shape::Named(OBJECT_META.to_owned())),
     ];
-    shape
-        .fields
-        .extend(standard.map(|(name, shape)| (name.to_owned(), shape)));
+    shape.fields.extend(standard.map(|(name, shape)| (name.to_owned(), shape)));
     shape
 }

@@ -27,11 +27,7 @@ impl<'c> Compiler<'c> {
         let was_mixed = self.mixed_literals;
         self.mixed_literals |= is_format;
         let (arguments, types) = self.expressions(receiver.into_iter().chain(&call.args))?;
-        let checked = if is_format {
-            self.check_format(id, call, &arguments)
-        } else {
-            Ok(())
-        };
+        let checked = if is_format { self.check_format(id, call, &arguments) } else { Ok(()) };
         self.mixed_literals = was_mixed;
 
         let compiled = self.function(id, &name, receiver.is_some(), arguments, &types)?;
@@ -44,11 +40,7 @@ impl<'c> Compiler<'c> {
         let qualified = (call.target.as_deref())
             .and_then(dotted_name)
             .map(|namespace| format!("{}.{name}", join(&namespace)))
-            .filter(|name| {
-                library::overloads(name, self.env.extensions)
-                    .next()
-                    .is_some()
-            });
+            .filter(|name| library::overloads(name, self.env.extensions).next().is_some());
         match qualified {
             Some(qualified) => (qualified, None),
             None => (name.to_owned(), call.target.as_deref()),
@@ -77,8 +69,7 @@ impl<'c> Compiler<'c> {
         let pattern = match (preparation, arguments.get(1).and_then(Node::as_json)) {
             (Preparation::Pattern, Some(Json::String(source))) => {
                 Some(Pattern::new(source).map_err(|error| {
-                    self.syntax
-                        .error(id, format!("invalid {name} argument: {error}"))
+                    self.syntax.error(id, format!("invalid {name} argument: {error}"))
                 })?)
             }
             _ => None,
@@ -87,19 +78,8 @@ impl<'c> Compiler<'c> {
         if folds && name == "dyn" {
             return Ok((arguments.remove(0), ty));
         }
-        let node = Node::Call(Box::new(Call {
-            candidates,
-            arguments,
-            pattern,
-        }));
-        Ok((
-            if folds {
-                self.fold(id, name, node)?
-            } else {
-                node
-            },
-            ty,
-        ))
+        let node = Node::Call(Box::new(Call { candidates, arguments, pattern }));
+        Ok((if folds { self.fold(id, name, node)? } else { node }, ty))
     }
 
     /// Converts a constant now. As in the API server, a failure refuses the whole expression.
@@ -109,9 +89,7 @@ impl<'c> Compiler<'c> {
             Ok(value) => Constant::of(&value),
             Err(_) if self.env.lenient_literals => None,
             Err(error) => {
-                return Err(self
-                    .syntax
-                    .error(id, format!("invalid {name} argument: {error}")));
+                return Err(self.syntax.error(id, format!("invalid {name} argument: {error}")));
             }
         };
         drop(activation);
@@ -120,10 +98,7 @@ impl<'c> Compiler<'c> {
 
     /// Checks a literal format string against a literal list of arguments.
     fn check_format(&mut self, id: u64, call: &'c CallExpr, arguments: &[Node]) -> Result<()> {
-        let template = arguments
-            .first()
-            .and_then(Node::as_json)
-            .and_then(Json::as_str);
+        let template = arguments.first().and_then(Node::as_json).and_then(Json::as_str);
         let (Some(template), [list]) = (template, call.args.as_slice()) else {
             return Ok(());
         };
@@ -134,11 +109,7 @@ impl<'c> Compiler<'c> {
             return Ok(());
         }
         let types: Vec<_> = (list.elements.iter())
-            .map(|element| {
-                self.format_arguments
-                    .remove(&element.id)
-                    .unwrap_or(Type::Dyn)
-            })
+            .map(|element| self.format_arguments.remove(&element.id).unwrap_or(Type::Dyn))
             .map(|ty| self.inference.finish(&ty))
             .collect();
         string_format::check(template, &types).map_err(|message| self.syntax.error(id, message))

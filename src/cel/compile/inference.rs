@@ -39,11 +39,7 @@ impl Inference {
 
     /// The type that holds values of both types.
     pub(super) fn join(&mut self, a: &Type, b: &Type) -> Type {
-        if self.unify(a, b) {
-            most_general(a, b).clone()
-        } else {
-            Type::Dyn
-        }
+        if self.unify(a, b) { most_general(a, b).clone() } else { Type::Dyn }
     }
 
     /// The overloads that take `arguments`, and the type of the call; `None` if there are none.
@@ -189,10 +185,7 @@ fn instantiate(ty: &Type, first: usize) -> Type {
 
 fn is_nullable(ty: &Type) -> bool {
     use Type::{Duration, Null, Object, Opaque, Optional, Timestamp};
-    matches!(
-        ty,
-        Null | Duration | Timestamp | Optional(_) | Opaque(_) | Object(_)
-    )
+    matches!(ty, Null | Duration | Timestamp | Optional(_) | Opaque(_) | Object(_))
 }
 
 fn most_general<'t>(a: &'t Type, b: &'t Type) -> &'t Type {

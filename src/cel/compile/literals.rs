@@ -58,10 +58,7 @@ impl<'c> Compiler<'c> {
             key_types.push((entry.key.id, key_type));
             value_types.push((entry.value.id, value_type));
         }
-        let ty = Type::map(
-            self.common_type(&key_types)?,
-            self.common_type(&value_types)?,
-        );
+        let ty = Type::map(self.common_type(&key_types)?, self.common_type(&value_types)?);
 
         let fields = entries
             .iter()
@@ -69,14 +66,10 @@ impl<'c> Compiler<'c> {
         if let Some(fields) = fields.collect::<Option<serde_json::Map<_, _>>>() {
             return Ok((Node::json(fields), ty));
         }
-        let constant = entries
-            .iter()
-            .all(|(key, element)| key.is_constant() && element.value.is_constant());
-        let literal = MapLiteral {
-            object_name: None,
-            entries,
-            cost: if constant { 0 } else { MAP_COST },
-        };
+        let constant =
+            entries.iter().all(|(key, element)| key.is_constant() && element.value.is_constant());
+        let literal =
+            MapLiteral { object_name: None, entries, cost: if constant { 0 } else { MAP_COST } };
         Ok((Node::Map(Box::new(literal)), ty))
     }
 
@@ -85,9 +78,7 @@ impl<'c> Compiler<'c> {
         let declared = match library::named_type(name, self.env.extensions) {
             Some(Type::Object(declared)) => declared,
             Some(_) => {
-                return Err(self
-                    .syntax
-                    .error(id, format!("'{name}' is not a message type")));
+                return Err(self.syntax.error(id, format!("'{name}' is not a message type")));
             }
             None => return Err(self.undeclared(id, name)),
         };
@@ -110,11 +101,7 @@ impl<'c> Compiler<'c> {
             }
             entries.push((Node::json(name), value));
         }
-        let literal = MapLiteral {
-            object_name: Some(name.to_owned()),
-            entries,
-            cost: OBJECT_COST,
-        };
+        let literal = MapLiteral { object_name: Some(name.to_owned()), entries, cost: OBJECT_COST };
         Ok((Node::Map(Box::new(literal)), Type::Object(declared)))
     }
 
@@ -141,9 +128,7 @@ impl<'c> Compiler<'c> {
         }
         if !self.mixed_literals {
             let first = self.inference.finish(first);
-            let odd = rest
-                .iter()
-                .find(|(_, ty)| self.inference.finish(ty) != first);
+            let odd = rest.iter().find(|(_, ty)| self.inference.finish(ty) != first);
             if let Some((id, ty)) = odd {
                 return Err(self.mismatch(*id, &first, ty));
             }
@@ -153,9 +138,5 @@ impl<'c> Compiler<'c> {
 }
 
 fn as_json(element: &Element) -> Option<Json> {
-    element
-        .value
-        .as_json()
-        .filter(|_| !element.optional)
-        .cloned()
+    element.value.as_json().filter(|_| !element.optional).cloned()
 }

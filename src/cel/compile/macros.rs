@@ -35,12 +35,7 @@ impl<'c> Form<'c> {
             [filter, body] => (Some(filter), body),
             _ => (None, rest.first()?),
         };
-        Some(Self {
-            kind,
-            variables,
-            filter,
-            body,
-        })
+        Some(Self { kind, variables, filter, body })
     }
 }
 
@@ -50,12 +45,12 @@ impl<'c> Compiler<'c> {
         let name = call.func_name.as_str();
         match (name, call.target.as_deref(), call.args.as_slice()) {
             ("has", None, [argument]) => self.presence(argument).map(Some),
-            ("optMap" | "optFlatMap", Some(target), [variable, body]) => self
-                .optional_map(target, variable, body, name == "optFlatMap")
-                .map(Some),
-            (_, Some(range), arguments) => Form::of(name, arguments)
-                .map(|form| self.looping(id, range, &form))
-                .transpose(),
+            ("optMap" | "optFlatMap", Some(target), [variable, body]) => {
+                self.optional_map(target, variable, body, name == "optFlatMap").map(Some)
+            }
+            (_, Some(range), arguments) => {
+                Form::of(name, arguments).map(|form| self.looping(id, range, &form)).transpose()
+            }
             _ => Ok(None),
         }
     }
@@ -75,15 +70,9 @@ impl<'c> Compiler<'c> {
             self.bind(second, value.clone())?;
         } else {
             let is_list = matches!(range_type, Type::List(_));
-            self.bind(
-                &form.variables[0],
-                if is_list { &value } else { &key }.clone(),
-            )?;
+            self.bind(&form.variables[0], if is_list { &value } else { &key }.clone())?;
         }
-        let filter = form
-            .filter
-            .map(|filter| self.condition(filter))
-            .transpose()?;
+        let filter = form.filter.map(|filter| self.condition(filter)).transpose()?;
         let (body, body_type) = self.expression(form.body)?;
         self.locals.truncate(outer);
 
@@ -101,27 +90,16 @@ impl<'c> Compiler<'c> {
                 ty
             }
             LoopKind::SortBy { .. } => {
-                kind = LoopKind::SortBy {
-                    resolved: body_type != Type::Dyn,
-                };
+                kind = LoopKind::SortBy { resolved: body_type != Type::Dyn };
                 let ty = Type::list(value);
                 self.expect(range_expr.id, &ty, &range_type)?;
-                if !ORDERED_TYPES
-                    .iter()
-                    .any(|key| self.inference.unify(key, &body_type))
-                {
+                if !ORDERED_TYPES.iter().any(|key| self.inference.unify(key, &body_type)) {
                     return Err(self.no_overload(id, "sortBy", true, &[ty, body_type]));
                 }
                 ty
             }
         };
-        let node = Loop {
-            kind,
-            range,
-            two_variables: form.variables.len() == 2,
-            filter,
-            body,
-        };
+        let node = Loop { kind, range, two_variables: form.variables.len() == 2, filter, body };
         Ok((Node::Loop(Box::new(node)), ty))
     }
 
@@ -154,11 +132,7 @@ impl<'c> Compiler<'c> {
     ) -> Result<Typed> {
         let (target, target_type) = self.expression(target_expr)?;
         let content = self.inference.fresh();
-        self.expect(
-            target_expr.id,
-            &Type::optional(content.clone()),
-            &target_type,
-        )?;
+        self.expect(target_expr.id, &Type::optional(content.clone()), &target_type)?;
         self.bind(variable, content)?;
         let (body, mut ty) = self.expression(body_expr)?;
         self.locals.pop();
@@ -168,11 +142,7 @@ impl<'c> Compiler<'c> {
         } else {
             ty = Type::optional(ty);
         }
-        let node = OptionalMap {
-            target,
-            body,
-            flatten,
-        };
+        let node = OptionalMap { target, body, flatten };
         Ok((Node::OptionalMap(Box::new(node)), ty))
     }
 
@@ -184,9 +154,7 @@ impl<'c> Compiler<'c> {
     fn variable_name(&self, variable: &'c IdedExpr) -> Result<&'c str> {
         match &variable.expr {
             Expr::Ident(name) => Ok(name),
-            _ => Err(self
-                .syntax
-                .error(variable.id, "argument must be a simple name")),
+            _ => Err(self.syntax.error(variable.id, "argument must be a simple name")),
         }
     }
 }

@@ -87,10 +87,7 @@ impl<'c> Compiler<'c> {
         &mut self,
         exprs: impl IntoIterator<Item = &'c IdedExpr>,
     ) -> Result<(Vec<Node>, Vec<Type>)> {
-        exprs
-            .into_iter()
-            .map(|expr| self.expression(expr))
-            .collect()
+        exprs.into_iter().map(|expr| self.expression(expr)).collect()
     }
 
     fn condition(&mut self, expr: &'c IdedExpr) -> Result<Node> {

@@ -12,58 +12,49 @@ impl<'c> Compiler<'c> {
     /// Compiles a call if it is an operator that has a node of its own.
     pub(super) fn operator(&mut self, id: u64, call: &'c CallExpr) -> Result<Option<Typed>> {
         let name = call.func_name.as_str();
-        Ok(Some(
-            match (name, call.target.as_deref(), call.args.as_slice()) {
-                (names::LOGICAL_AND, None, terms) => {
-                    (Node::And(self.terms(name, terms)?), Type::Bool)
-                }
-                (names::LOGICAL_OR, None, terms) => {
-                    (Node::Or(self.terms(name, terms)?), Type::Bool)
-                }
-                (names::LOGICAL_NOT, None, [operand]) => {
-                    let (operand, ty) = self.expression(operand)?;
-                    self.overload(id, call, &[Signature::new([Type::Bool], Type::Bool)], &[ty])?;
-                    (Node::Not(Box::new(operand)), Type::Bool)
-                }
-                (names::CONDITIONAL, None, [condition, then, otherwise]) => {
-                    let (condition, condition_type) = self.expression(condition)?;
-                    let ([then, otherwise], [a, b]) = self.pair(then, otherwise)?;
-                    let signature = [Signature::new([Type::Bool, A, A], A)];
-                    let (_, ty) = self.overload(id, call, &signature, &[condition_type, a, b])?;
-                    let parts = [condition, embedded(then), embedded(otherwise)];
-                    (Node::Conditional(Box::new(parts)), ty)
-                }
-                (names::OPT_SELECT, None, [operand, field]) => {
-                    let Expr::Literal(LiteralValue::String(field)) = &field.expr else {
-                        return Ok(None);
-                    };
-                    self.optional_field(id, operand, field.inner())?
-                }
-                (names::INDEX | names::OPT_INDEX, None, [operand, index]) => {
-                    self.index(id, call, operand, index)?
-                }
-                ("or", Some(left), [right]) => {
-                    let (operands, types) = self.pair(left, right)?;
-                    let signature = [Signature::new(
-                        vec![Type::optional(A); 2],
-                        Type::optional(A),
-                    )];
-                    let (_, ty) = self.overload(id, call, &signature, &types)?;
-                    (Node::OptionalOr(Box::new(operands)), ty)
-                }
-                ("orValue", Some(left), [right]) => {
-                    let (operands, types) = self.pair(left, right)?;
-                    let signature = [Signature::new([Type::optional(A), A], A)];
-                    let (_, ty) = self.overload(id, call, &signature, &types)?;
-                    (Node::OrValue(Box::new(operands)), ty)
-                }
-                (_, None, [left, right]) => match binary_operator(name) {
-                    Some(operator) => self.binary(id, call, operator, left, right)?,
-                    None => return Ok(None),
-                },
-                _ => return Ok(None),
+        Ok(Some(match (name, call.target.as_deref(), call.args.as_slice()) {
+            (names::LOGICAL_AND, None, terms) => (Node::And(self.terms(name, terms)?), Type::Bool),
+            (names::LOGICAL_OR, None, terms) => (Node::Or(self.terms(name, terms)?), Type::Bool),
+            (names::LOGICAL_NOT, None, [operand]) => {
+                let (operand, ty) = self.expression(operand)?;
+                self.overload(id, call, &[Signature::new([Type::Bool], Type::Bool)], &[ty])?;
+                (Node::Not(Box::new(operand)), Type::Bool)
+            }
+            (names::CONDITIONAL, None, [condition, then, otherwise]) => {
+                let (condition, condition_type) = self.expression(condition)?;
+                let ([then, otherwise], [a, b]) = self.pair(then, otherwise)?;
+                let signature = [Signature::new([Type::Bool, A, A], A)];
+                let (_, ty) = self.overload(id, call, &signature, &[condition_type, a, b])?;
+                let parts = [condition, embedded(then), embedded(otherwise)];
+                (Node::Conditional(Box::new(parts)), ty)
+            }
+            (names::OPT_SELECT, None, [operand, field]) => {
+                let Expr::Literal(LiteralValue::String(field)) = &field.expr else {
+                    return Ok(None);
+                };
+                self.optional_field(id, operand, field.inner())?
+            }
+            (names::INDEX | names::OPT_INDEX, None, [operand, index]) => {
+                self.index(id, call, operand, index)?
+            }
+            ("or", Some(left), [right]) => {
+                let (operands, types) = self.pair(left, right)?;
+                let signature = [Signature::new(vec![Type::optional(A); 2], Type::optional(A))];
+                let (_, ty) = self.overload(id, call, &signature, &types)?;
+                (Node::OptionalOr(Box::new(operands)), ty)
+            }
+            ("orValue", Some(left), [right]) => {
+                let (operands, types) = self.pair(left, right)?;
+                let signature = [Signature::new([Type::optional(A), A], A)];
+                let (_, ty) = self.overload(id, call, &signature, &types)?;
+                (Node::OrValue(Box::new(operands)), ty)
+            }
+            (_, None, [left, right]) => match binary_operator(name) {
+                Some(operator) => self.binary(id, call, operator, left, right)?,
+                None => return Ok(None),
             },
-        ))
+            _ => return Ok(None),
+        }))
     }
 
     /// The terms of `a && b && c`, however the parser grouped them.
@@ -94,10 +85,7 @@ impl<'c> Compiler<'c> {
         signatures: &'s [Signature],
         operands: &[Type],
     ) -> Result<(Option<&'s Signature>, Type)> {
-        match self
-            .inference
-            .select(signatures, |signature| signature, operands)
-        {
+        match self.inference.select(signatures, |signature| signature, operands) {
             Some((matching, ty)) => Ok(((matching.len() == 1).then(|| matching[0]), ty)),
             None => Err(self.no_overload(id, &call.func_name, call.target.is_some(), operands)),
         }
@@ -115,10 +103,7 @@ impl<'c> Compiler<'c> {
         let signatures = [
             Signature::new([Type::list(A), Type::Int], found(A)),
             Signature::new([Type::map(A, B), A], found(B)),
-            Signature::new(
-                [Type::optional(Type::list(A)), Type::Int],
-                Type::optional(A),
-            ),
+            Signature::new([Type::optional(Type::list(A)), Type::Int], Type::optional(A)),
             Signature::new([Type::optional(Type::map(A, B)), A], Type::optional(B)),
         ];
         let ([operand, index], types) = self.pair(operand, index)?;
@@ -152,12 +137,7 @@ impl<'c> Compiler<'c> {
             }
             pricing = Pricing::Free;
         }
-        let binary = Binary {
-            operator,
-            left,
-            right,
-            pricing,
-        };
+        let binary = Binary { operator, left, right, pricing };
         Ok((Node::Binary(Box::new(binary)), ty))
     }
 }
@@ -187,14 +167,10 @@ fn signatures(operator: Operator) -> Vec<Signature> {
         Operator::Equal | Operator::NotEqual => vec![Signature::new([A, A], Bool)],
         Operator::Less | Operator::LessOrEqual | Operator::Greater | Operator::GreaterOrEqual => {
             let numbers = [Int, Uint, Double];
-            let numeric = numbers
-                .iter()
-                .flat_map(|a| numbers.clone().map(|b| [a.clone(), b]));
+            let numeric = numbers.iter().flat_map(|a| numbers.clone().map(|b| [a.clone(), b]));
             let alike = [Bool, String, Bytes, Timestamp, Duration].map(|ty| [ty.clone(), ty]);
             let operands = numeric.chain(alike);
-            operands
-                .map(|operands| Signature::new(operands, Bool))
-                .collect()
+            operands.map(|operands| Signature::new(operands, Bool)).collect()
         }
         Operator::In => vec![
             Signature::new([A, Type::list(A)], Bool),
@@ -222,10 +198,7 @@ fn signatures(operator: Operator) -> Vec<Signature> {
 }
 
 fn pricing(operator: Operator, only: Option<&Signature>) -> Pricing {
-    match (
-        operator,
-        only.and_then(|signature| signature.parameters.last()),
-    ) {
+    match (operator, only.and_then(|signature| signature.parameters.last())) {
         (Operator::In, Some(Type::List(_))) => Pricing::Elements,
         (Operator::Add, Some(Type::String | Type::Bytes)) => Pricing::Both,
         (Operator::Equal | Operator::NotEqual, _) | (_, Some(Type::String | Type::Bytes)) => {

@@ -129,9 +129,9 @@ impl<'c> Compiler<'c> {
         };
         match operand {
             Type::Map(_, value) => Ok(Type::clone(value)),
-            Type::Object(object) => object
-                .field(name)
-                .ok_or_else(|| self.undefined_field(id, name)),
+            Type::Object(object) => {
+                object.field(name).ok_or_else(|| self.undefined_field(id, name))
+            }
             Type::Dyn | Type::Parameter(_) => {
                 self.inference.unify(&Type::Dyn, operand);
                 Ok(Type::Dyn)
@@ -149,10 +149,7 @@ impl<'c> Compiler<'c> {
 pub(super) fn extend(operand: Node, key: Key, optional: bool) -> Path {
     let mut path = match operand {
         Node::Path(path) => path,
-        Node::Conditional(_) => Path {
-            cost: 0,
-            ..Path::new(Root::Computed(Box::new(operand)))
-        },
+        Node::Conditional(_) => Path { cost: 0, ..Path::new(Root::Computed(Box::new(operand))) },
         _ => Path::new(Root::Computed(Box::new(operand))),
     };
     path.steps.push(Step { key, optional });

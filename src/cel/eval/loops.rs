@@ -46,12 +46,9 @@ impl<'a> Evaluator<'_, 'a> {
             Value::Map(map) if each.two_variables => {
                 self.iterate_pairs(each, map.iter(), &mut accumulator, outer)?;
             }
-            Value::Map(map) => self.iterate(
-                each,
-                map.iter().map(|(key, _)| key),
-                &mut accumulator,
-                outer,
-            )?,
+            Value::Map(map) => {
+                self.iterate(each, map.iter().map(|(key, _)| key), &mut accumulator, outer)?
+            }
             _ => return Err(not_iterable(each, &range)),
         }
         self.conclude(each.kind, &range, accumulator)
@@ -66,10 +63,7 @@ impl<'a> Evaluator<'_, 'a> {
     ) -> Result<()> {
         for value in elements {
             let only = Local { value, outer };
-            if self
-                .step(each, &only.value, accumulator, Some(&only))?
-                .is_break()
-            {
+            if self.step(each, &only.value, accumulator, Some(&only))?.is_break() {
                 break;
             }
         }
@@ -85,14 +79,8 @@ impl<'a> Evaluator<'_, 'a> {
     ) -> Result<()> {
         for (key, value) in entries {
             let first = Local { value: key, outer };
-            let second = Local {
-                value,
-                outer: Some(&first),
-            };
-            if self
-                .step(each, &first.value, accumulator, Some(&second))?
-                .is_break()
-            {
+            let second = Local { value, outer: Some(&first) };
+            if self.step(each, &first.value, accumulator, Some(&second))?.is_break() {
                 break;
             }
         }
@@ -108,9 +96,7 @@ impl<'a> Evaluator<'_, 'a> {
         scope: Scope<'_, 'a>,
     ) -> Result<ControlFlow<()>> {
         if !matches!(each.kind, LoopKind::All | LoopKind::Exists) {
-            return self
-                .gather(each, key, accumulator, scope)
-                .map(ControlFlow::Continue);
+            return self.gather(each, key, accumulator, scope).map(ControlFlow::Continue);
         }
         // Whether to go on is asked before each element, and `exists` negates the accumulator.
         let decisive = each.kind == LoopKind::Exists;
@@ -155,11 +141,7 @@ impl<'a> Evaluator<'_, 'a> {
             (LoopKind::List | LoopKind::SortBy { .. }, item) => {
                 accumulator.items.push(item);
                 // `result + [item]`, in which a constant list is free.
-                let wrapping = if each.body.is_constant() {
-                    0
-                } else {
-                    LIST_COST
-                };
+                let wrapping = if each.body.is_constant() { 0 } else { LIST_COST };
                 self.meter.charge(UPDATE + wrapping)
             }
             (LoopKind::TransformMap, value) => {
@@ -186,11 +168,7 @@ impl<'a> Evaluator<'_, 'a> {
         accumulator: Accumulator<'a>,
     ) -> Result<Value<'a>> {
         let meter = &mut self.meter;
-        meter.charge(if kind == LoopKind::ExistsOne {
-            UPDATE
-        } else {
-            READ
-        })?;
+        meter.charge(if kind == LoopKind::ExistsOne { UPDATE } else { READ })?;
         match kind {
             LoopKind::All | LoopKind::Exists => match (accumulator.hits > 0, accumulator.failure) {
                 (false, Some(error)) => Err(error),
@@ -202,9 +180,8 @@ impl<'a> Evaluator<'_, 'a> {
             LoopKind::TransformMapEntry => {
                 let mut entries = accumulator.entries;
                 entries.sort_by(|(a, _), (b, _)| a.key_order(b));
-                let repeated = entries
-                    .windows(2)
-                    .find(|pair| pair[0].0.key_order(&pair[1].0).is_eq());
+                let repeated =
+                    entries.windows(2).find(|pair| pair[0].0.key_order(&pair[1].0).is_eq());
                 match repeated.and_then(|pair| pair[0].0.scalar_text()) {
                     Some(key) => Err(EvalError::quoting(
                         "insert failed: key already exists",

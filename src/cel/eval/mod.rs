@@ -22,10 +22,7 @@ pub(super) fn evaluate<'a>(
     activation: &Activation<'a>,
     budget: &mut Budget,
 ) -> Result<Value<'a>> {
-    let mut evaluator = Evaluator {
-        activation,
-        meter: Meter::new(budget),
-    };
+    let mut evaluator = Evaluator { activation, meter: Meter::new(budget) };
     let result = evaluator.value(root, None);
     *budget = evaluator.meter.balance();
     result
@@ -126,20 +123,14 @@ impl<'a> Evaluator<'_, 'a> {
     ) -> Result<bool> {
         let needle = self.value(needle, scope)?;
         Ok(needle.as_str().is_some_and(|needle| {
-            strings
-                .binary_search_by(|string| shortlex(string, needle))
-                .is_ok()
+            strings.binary_search_by(|string| shortlex(string, needle)).is_ok()
         }))
     }
 
     fn conditional(&mut self, parts: &'a [Node; 3], scope: Scope<'_, 'a>) -> Result<Value<'a>> {
         let [condition, then, otherwise] = parts;
         self.meter.visit(1)?;
-        let branch = if self.test(condition, scope)? {
-            then
-        } else {
-            otherwise
-        };
+        let branch = if self.test(condition, scope)? { then } else { otherwise };
         self.value(branch, scope)
     }
 
@@ -184,11 +175,7 @@ impl<'a> Evaluator<'_, 'a> {
         let again = self.meter.spent() - before;
         self.meter.charge(again + 2 + u64::from(!map.flatten))?;
         let result = self.value(&map.body, Some(&Local { value, outer }))?;
-        if map.flatten {
-            Ok(result)
-        } else {
-            Value::optional(Some(result))
-        }
+        if map.flatten { Ok(result) } else { Value::optional(Some(result)) }
     }
 
     fn call(&mut self, call: &'a Call, scope: Scope<'_, 'a>) -> Result<Value<'a>> {

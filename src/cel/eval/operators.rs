@@ -11,10 +11,7 @@ impl Binary {
     #[inline]
     pub(super) fn is_relation(&self) -> bool {
         use Operator::{Add, Divide, Multiply, Remainder, Subtract};
-        !matches!(
-            self.operator,
-            Add | Subtract | Multiply | Divide | Remainder
-        )
+        !matches!(self.operator, Add | Subtract | Multiply | Divide | Remainder)
     }
 }
 
@@ -113,11 +110,7 @@ fn relate(
         _ => {
             meter.read(left.byte_len().min(right.byte_len()))?;
             let order = left.compare(right).map_err(|error| {
-                if left.as_double().is_some() {
-                    error
-                } else {
-                    mismatch(operator, left)
-                }
+                if left.as_double().is_some() { error } else { mismatch(operator, left) }
             })?;
             Ok(match operator {
                 Operator::Less => order.is_lt(),
@@ -154,11 +147,7 @@ fn arithmetic<'a>(operator: Operator, left: &Value<'_>, right: &Value<'_>) -> Re
             if operator == Operator::Remainder && (a, b) == (i64::MIN, -1) {
                 return Err(EvalError::new("integer overflow"));
             }
-            Value::Int(
-                integers(operator, a.into(), b.into())?
-                    .try_into()
-                    .map_err(overflow)?,
-            )
+            Value::Int(integers(operator, a.into(), b.into())?.try_into().map_err(overflow)?)
         }
         (_, &Value::Uint(a), &Value::Uint(b)) => {
             let result = integers(operator, a.into(), b.into())?.try_into();
@@ -168,11 +157,9 @@ fn arithmetic<'a>(operator: Operator, left: &Value<'_>, right: &Value<'_>) -> Re
         (Subtract, Value::Double(a), Value::Double(b)) => Value::Double(a - b),
         (Multiply, Value::Double(a), Value::Double(b)) => Value::Double(a * b),
         (Divide, Value::Double(a), Value::Double(b)) => Value::Double(a / b),
-        (Add | Subtract, &Value::Duration(a), &Value::Duration(b)) => Value::Duration(
-            integers(operator, a.into(), b.into())?
-                .try_into()
-                .map_err(overflow)?,
-        ),
+        (Add | Subtract, &Value::Duration(a), &Value::Duration(b)) => {
+            Value::Duration(integers(operator, a.into(), b.into())?.try_into().map_err(overflow)?)
+        }
         (Add, &Value::Timestamp(at), &Value::Duration(nanos))
         | (Add, &Value::Duration(nanos), &Value::Timestamp(at)) => {
             Value::Timestamp(at.plus(nanos.into())?)
@@ -192,10 +179,7 @@ fn arithmetic<'a>(operator: Operator, left: &Value<'_>, right: &Value<'_>) -> Re
 fn mismatch(operator: Operator, left: &Value<'_>) -> EvalError {
     let is_ordered = matches!(left, Value::Bool(_) | Value::Bytes(_));
     let (symbol, supported) = match operator {
-        Operator::Add => (
-            "+",
-            matches!(left, Value::Double(_) | Value::Bytes(_) | Value::List(_)),
-        ),
+        Operator::Add => ("+", matches!(left, Value::Double(_) | Value::Bytes(_) | Value::List(_))),
         Operator::Subtract => ("-", matches!(left, Value::Double(_))),
         Operator::Multiply => ("*", matches!(left, Value::Double(_))),
         Operator::Divide => ("/", matches!(left, Value::Double(_))),
@@ -226,11 +210,7 @@ fn integers(operator: Operator, a: i128, b: i128) -> Result<i128> {
         Operator::Add => Ok(a + b),
         Operator::Subtract => Ok(a - b),
         Operator::Multiply => Ok(a.saturating_mul(b)),
-        Operator::Divide => a
-            .checked_div(b)
-            .ok_or_else(|| EvalError::new("division by zero")),
-        _ => a
-            .checked_rem(b)
-            .ok_or_else(|| EvalError::new("modulus by zero")),
+        Operator::Divide => a.checked_div(b).ok_or_else(|| EvalError::new("division by zero")),
+        _ => a.checked_rem(b).ok_or_else(|| EvalError::new("modulus by zero")),
     }
 }

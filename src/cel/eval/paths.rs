@@ -53,10 +53,7 @@ impl<'a> Evaluator<'_, 'a> {
             self.meter.charge(path.steps.len() as u64)?;
             return Ok(json_field(object, name).is_some());
         }
-        Ok(!matches!(
-            self.follow(path, true, scope)?,
-            Found::Optional(None)
-        ))
+        Ok(!matches!(self.follow(path, true, scope)?, Found::Optional(None)))
     }
 
     /// A string that is there for the reading, and what reading it costs. It charges nothing.
@@ -98,9 +95,7 @@ impl<'a> Evaluator<'_, 'a> {
         let Value::Map(Map::Json(object)) = root else {
             return None;
         };
-        steps.iter().try_fold(*object, |object, step| {
-            plain_field(object, step)?.as_object()
-        })
+        steps.iter().try_fold(*object, |object, step| plain_field(object, step)?.as_object())
     }
 
     /// Follows any path. With `testing`, the last step may find nothing.
@@ -126,19 +121,14 @@ impl<'a> Evaluator<'_, 'a> {
             self.meter.read(key.byte_len())?;
             let next = select(&current, &key);
             // An optional step that finds nothing is free.
-            self.meter
-                .charge(u64::from(matches!(next, Ok(Some(_))) || !optional))?;
+            self.meter.charge(u64::from(matches!(next, Ok(Some(_))) || !optional))?;
             current = match next? {
                 Some(next) => next,
                 None if optional || tested => return Ok(Found::Optional(None)),
                 None => return Err(missing(&current, &key, &step.key)),
             };
         }
-        Ok(if optional {
-            Found::Optional(Some(current))
-        } else {
-            Found::Plain(current)
-        })
+        Ok(if optional { Found::Optional(Some(current)) } else { Found::Plain(current) })
     }
 
     #[inline]
@@ -155,17 +145,11 @@ impl<'a> Evaluator<'_, 'a> {
     fn variable(&mut self, variable: &'a Variable) -> Result<Value<'a>> {
         self.meter.charge(1)?;
         let activation = self.activation;
-        let slot = activation
-            .variables
-            .get(variable.slot)
-            .ok_or_else(unbound)?;
+        let slot = activation.variables.get(variable.slot).ok_or_else(unbound)?;
         if let Some(known) = slot.get() {
             return known.clone();
         }
-        let result = match self
-            .meter
-            .lend(|budget| variable.program.eval(activation, budget))
-        {
+        let result = match self.meter.lend(|budget| variable.program.eval(activation, budget)) {
             Err(error) if error.is_budget_exhausted() => return Err(error),
             result => result.map_err(|error| variable_failure(variable, &error)),
         };
@@ -220,9 +204,7 @@ fn position(key: &Value<'_>) -> Result<Option<usize>> {
         )),
         _ => {
             let name = key.type_name();
-            Err(EvalError::new(format!(
-                "unsupported index type '{name}' in list"
-            )))
+            Err(EvalError::new(format!("unsupported index type '{name}' in list")))
         }
     }
 }
@@ -246,8 +228,5 @@ fn unbound() -> EvalError {
 
 #[cold]
 fn variable_failure(variable: &Variable, error: &EvalError) -> EvalError {
-    error.within(&format!(
-        "composited variable {:?} fails to evaluate",
-        variable.name
-    ))
+    error.within(&format!("composited variable {:?} fails to evaluate", variable.name))
 }

@@ -99,13 +99,8 @@ pub(super) fn overloads() -> Vec<Overload> {
     let narrower = |name, body: Body| builder(name, RESOURCE_CHECK, RESOURCE_CHECK, body);
     let reader = |name, result, body| method(name, [Opaque(DECISION)], result, body);
     vec![
-        method(
-            REQUEST_RESOURCE.1,
-            [Type::authorizer()],
-            Type::resource_check(),
-            request_resource,
-        )
-        .cost(Cost::Fixed(0)),
+        method(REQUEST_RESOURCE.1, [Type::authorizer()], Type::resource_check(), request_resource)
+            .cost(Cost::Fixed(0)),
         method(
             "serviceAccount",
             [Type::authorizer(), String, String],
@@ -124,39 +119,25 @@ pub(super) fn overloads() -> Vec<Overload> {
             set(call, RESOURCE_CHECK, |check| &mut check.attributes.resource)
         }),
         narrower("subresource", |call| {
-            set(call, RESOURCE_CHECK, |check| {
-                &mut check.attributes.subresource
-            })
+            set(call, RESOURCE_CHECK, |check| &mut check.attributes.subresource)
         }),
         narrower("namespace", |call| {
-            set(call, RESOURCE_CHECK, |check| {
-                &mut check.attributes.namespace
-            })
+            set(call, RESOURCE_CHECK, |check| &mut check.attributes.namespace)
         }),
-        narrower("name", |call| {
-            set(call, RESOURCE_CHECK, |check| &mut check.attributes.name)
-        }),
+        narrower("name", |call| set(call, RESOURCE_CHECK, |check| &mut check.attributes.name)),
         narrower("fieldSelector", |call| {
-            set(call, RESOURCE_CHECK, |check| {
-                &mut check.attributes.field_selector
-            })
+            set(call, RESOURCE_CHECK, |check| &mut check.attributes.field_selector)
         })
         .cost(Cost::Priced(selector_cost)),
         narrower("labelSelector", |call| {
-            set(call, RESOURCE_CHECK, |check| {
-                &mut check.attributes.label_selector
-            })
+            set(call, RESOURCE_CHECK, |check| &mut check.attributes.label_selector)
         })
         .cost(Cost::Priced(selector_cost)),
         builder("check", PATH_CHECK, DECISION, check).cost(Cost::Fixed(CHECK_COST)),
         builder("check", RESOURCE_CHECK, DECISION, check).cost(Cost::Fixed(CHECK_COST)),
         reader("allowed", Bool, |call| Ok(decision(call)?.allowed.into())),
-        reader("reason", String, |call| {
-            Ok(decision(call)?.reason.clone().into())
-        }),
-        reader("errored", Bool, |call| {
-            Ok(decision(call)?.error.is_some().into())
-        }),
+        reader("reason", String, |call| Ok(decision(call)?.reason.clone().into())),
+        reader("errored", Bool, |call| Ok(decision(call)?.error.is_some().into())),
         reader("error", String, |call| {
             Ok(decision(call)?.error.clone().unwrap_or_default().into())
         }),
@@ -200,10 +181,7 @@ fn set<'a>(
     type_name: &'static str,
     field: for<'c> fn(&'c mut PartialCheck<'a>) -> &'c mut String,
 ) -> Result<Value<'a>> {
-    let mut check = PartialCheck {
-        type_name,
-        ..receiver(call)?
-    };
+    let mut check = PartialCheck { type_name, ..receiver(call)? };
     call.str(1)?.clone_into(field(&mut check));
     Ok(Value::Check(Rc::new(check)))
 }

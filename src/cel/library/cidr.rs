@@ -17,14 +17,10 @@ pub(super) const CIDR: Type = Type::Opaque(NAME);
 pub(super) fn overloads() -> Vec<Overload> {
     use Type::{Bool, Int, String};
     vec![
-        function("cidr", [String], CIDR, |call| {
-            Cidr::parse(call.str(0)?).map(Value::opaque)
-        })
-        .cost(SCAN),
-        function("isCIDR", [String], Bool, |call| {
-            Ok(Cidr::parse(call.str(0)?).is_ok().into())
-        })
-        .cost(SCAN),
+        function("cidr", [String], CIDR, |call| Cidr::parse(call.str(0)?).map(Value::opaque))
+            .cost(SCAN),
+        function("isCIDR", [String], Bool, |call| Ok(Cidr::parse(call.str(0)?).is_ok().into()))
+            .cost(SCAN),
         function("string", [CIDR], String, |call| {
             let Cidr { address, prefix } = network(call, 0)?;
             Ok(format!("{address}/{prefix}").into())
@@ -39,15 +35,9 @@ pub(super) fn overloads() -> Vec<Overload> {
             resolved: |both| cidr_cost(both) + scan_first(&both[1..]),
             unresolved: cidr_cost,
         }),
-        method("ip", [CIDR], IP, |call| {
-            Ok(Value::opaque(network(call, 0)?.address))
-        }),
-        method("masked", [CIDR], CIDR, |call| {
-            Ok(Value::opaque(network(call, 0)?.masked()))
-        }),
-        method("prefixLength", [CIDR], Int, |call| {
-            Ok(Value::Int(network(call, 0)?.prefix.into()))
-        }),
+        method("ip", [CIDR], IP, |call| Ok(Value::opaque(network(call, 0)?.address))),
+        method("masked", [CIDR], CIDR, |call| Ok(Value::opaque(network(call, 0)?.masked()))),
+        method("prefixLength", [CIDR], Int, |call| Ok(Value::Int(network(call, 0)?.prefix.into()))),
     ]
 }
 

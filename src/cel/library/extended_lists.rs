@@ -21,17 +21,13 @@ pub(super) fn overloads() -> Vec<Overload> {
             .unguarded(),
         method("flatten", [any(), Type::Int], any(), flatten).cost(Cost::ChargedByBody),
         method("distinct", [list()], list(), distinct).cost(Cost::Priced(pairwise_cost)),
-        method("reverse", [list()], list(), |call| {
-            call.collect(call.list(0)?.iter().rev())
-        })
-        .cost(Cost::Priced(|list| BASE_COST + list[0].cost_size())),
+        method("reverse", [list()], list(), |call| call.collect(call.list(0)?.iter().rev()))
+            .cost(Cost::Priced(|list| BASE_COST + list[0].cost_size())),
         function("lists.range", [Type::Int], Type::list(Type::Int), range)
             .cost(Cost::ChargedByBody),
     ];
     all.extend(ORDERED_TYPES.map(Type::list).map(|ty| {
-        method("sort", [ty.clone()], ty, sort)
-            .cost(if_resolved(pairwise_cost))
-            .unguarded()
+        method("sort", [ty.clone()], ty, sort).cost(if_resolved(pairwise_cost)).unguarded()
     }));
     all
 }
@@ -57,10 +53,7 @@ fn slice<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
             return call.collect((start..end).filter_map(|index| list.get(index)));
         }
     };
-    Err(EvalError::quoting(
-        "cannot slice",
-        format!("cannot slice({from}, {to}), {problem}"),
-    ))
+    Err(EvalError::quoting("cannot slice", format!("cannot slice({from}, {to}), {problem}")))
 }
 
 fn range<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
@@ -73,11 +66,7 @@ fn flatten<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let list = call.list(0)?;
     let levels = u64::try_from(call.optional_int(1).unwrap_or(1))
         .map_err(|_| EvalError::new("level must be non-negative"))?;
-    call.meter.charge(
-        levels
-            .saturating_mul(list.len() as u64)
-            .saturating_add(BASE_COST),
-    )?;
+    call.meter.charge(levels.saturating_mul(list.len() as u64).saturating_add(BASE_COST))?;
     let mut flat = Vec::new();
     flatten_into(&mut flat, list, levels, call.meter)?;
     Value::metered_list(flat)

@@ -27,32 +27,16 @@ const FORMATS: [Format; 13] = [
     Format::new("format.dns1123Label", 30, dns1123_label),
     Format::new("format.dns1123Subdomain", 60, dns1123_subdomain),
     Format::new("format.dns1035Label", 30, dns1035_label),
-    Format::new("format.dns1123LabelPrefix", 30, |text| {
-        dns1123_label(&completed(text))
-    }),
-    Format::new("format.dns1123SubdomainPrefix", 60, |text| {
-        dns1123_subdomain(&completed(text))
-    }),
-    Format::new("format.dns1035LabelPrefix", 30, |text| {
-        dns1035_label(&completed(text))
-    }),
+    Format::new("format.dns1123LabelPrefix", 30, |text| dns1123_label(&completed(text))),
+    Format::new("format.dns1123SubdomainPrefix", 60, |text| dns1123_subdomain(&completed(text))),
+    Format::new("format.dns1035LabelPrefix", 30, |text| dns1035_label(&completed(text))),
     Format::new("format.qualifiedName", 60, qualified_name),
     Format::new("format.labelValue", 40, label_value),
-    Format::new("format.uri", 1_103, |text| {
-        url::check(text).err().into_iter().collect()
-    }),
-    Format::new("format.uuid", 70, |text| {
-        unless(is_uuid(text), "does not match the UUID format")
-    }),
-    Format::new("format.byte", 84, |text| {
-        unless(is_base64(text), "invalid base64")
-    }),
-    Format::new("format.date", 71, |text| {
-        unless(is_date(text), "invalid date")
-    }),
-    Format::new("format.datetime", 71, |text| {
-        unless(is_datetime(text), "invalid datetime")
-    }),
+    Format::new("format.uri", 1_103, |text| url::check(text).err().into_iter().collect()),
+    Format::new("format.uuid", 70, |text| unless(is_uuid(text), "does not match the UUID format")),
+    Format::new("format.byte", 84, |text| unless(is_base64(text), "invalid base64")),
+    Format::new("format.date", 71, |text| unless(is_date(text), "invalid date")),
+    Format::new("format.datetime", 71, |text| unless(is_datetime(text), "invalid datetime")),
 ];
 
 impl Format {
@@ -61,11 +45,7 @@ impl Format {
         pattern_len: u64,
         problems: fn(&str) -> Vec<String>,
     ) -> Self {
-        Self {
-            function,
-            pattern_len,
-            problems,
-        }
+        Self { function, pattern_len, problems }
     }
 
     fn named(name: &str) -> Option<Value<'static>> {
@@ -79,18 +59,12 @@ impl Format {
 pub(super) fn overloads() -> Vec<Overload> {
     let problems = Type::optional(Type::list(Type::String));
     let mut all = vec![
-        function(
-            "format.named",
-            [Type::String],
-            Type::optional(FORMAT),
-            |call| Value::optional(Format::named(call.str(0)?)),
-        ),
+        function("format.named", [Type::String], Type::optional(FORMAT), |call| {
+            Value::optional(Format::named(call.str(0)?))
+        }),
         method("validate", [FORMAT, Type::String], problems, validate).cost(Cost::Priced(|both| {
             let format = both[0].as_opaque::<Format>();
-            regex_cost(
-                both[1].cost_size(),
-                format.map_or(0, |format| format.pattern_len),
-            )
+            regex_cost(both[1].cost_size(), format.map_or(0, |format| format.pattern_len))
         })),
     ];
     all.extend(FORMATS.map(|format| {
@@ -110,11 +84,7 @@ fn validate<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 }
 
 fn unless(fine: bool, problem: &str) -> Vec<String> {
-    if fine {
-        Vec::new()
-    } else {
-        vec![problem.to_owned()]
-    }
+    if fine { Vec::new() } else { vec![problem.to_owned()] }
 }
 
 fn at_most(limit: usize, text: &str) -> Vec<String> {
@@ -142,11 +112,7 @@ fn is_word(text: &str, edge: fn(char) -> bool, inner: &[char]) -> bool {
 }
 
 fn is_label(text: &str) -> bool {
-    is_word(
-        text,
-        |c| c.is_ascii_lowercase() || c.is_ascii_digit(),
-        &['-'],
-    )
+    is_word(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), &['-'])
 }
 
 fn is_name(text: &str) -> bool {
@@ -169,11 +135,7 @@ pub(super) fn dns1123_subdomain(text: &str) -> Vec<String> {
          characters, '-' or '.', and must start and end with an alphanumeric character \
          (e.g. 'example.com', regex used for validation is \
          '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*')";
-    [
-        at_most(253, text),
-        unless(text.split('.').all(is_label), problem),
-    ]
-    .concat()
+    [at_most(253, text), unless(text.split('.').all(is_label), problem)].concat()
 }
 
 fn dns1035_label(text: &str) -> Vec<String> {
@@ -189,11 +151,7 @@ fn label_value(text: &str) -> Vec<String> {
          '-', '_' or '.', and must start and end with an alphanumeric character \
          (e.g. 'MyValue',  or 'my_value',  or '12345', regex used for validation is \
          '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')";
-    [
-        at_most(63, text),
-        unless(text.is_empty() || is_name(text), problem),
-    ]
-    .concat()
+    [at_most(63, text), unless(text.is_empty() || is_name(text), problem)].concat()
 }
 
 fn qualified_name(text: &str) -> Vec<String> {
@@ -212,45 +170,25 @@ fn qualified_name(text: &str) -> Vec<String> {
         Some(("", name)) => (vec![EMPTY.to_owned()], name),
         Some((prefix, name)) => (dns1123_subdomain(prefix), name),
     };
-    let of_name = [
-        unless(!name.is_empty(), EMPTY),
-        at_most(63, name),
-        unless(is_name(name), RULE),
-    ];
-    let of_prefix = of_prefix
-        .iter()
-        .map(|problem| format!("prefix part {problem}"));
-    let of_name = of_name
-        .iter()
-        .flatten()
-        .map(|problem| format!("name part {problem}"));
+    let of_name = [unless(!name.is_empty(), EMPTY), at_most(63, name), unless(is_name(name), RULE)];
+    let of_prefix = of_prefix.iter().map(|problem| format!("prefix part {problem}"));
+    let of_name = of_name.iter().flatten().map(|problem| format!("name part {problem}"));
     of_prefix.chain(of_name).collect()
 }
 
 /// Each dash is optional.
 fn is_uuid(text: &str) -> bool {
     let rest = [8, 4, 4, 4, 12].into_iter().try_fold(text, |rest, length| {
-        let rest = if length == 8 {
-            rest
-        } else {
-            rest.strip_prefix('-').unwrap_or(rest)
-        };
+        let rest = if length == 8 { rest } else { rest.strip_prefix('-').unwrap_or(rest) };
         let (group, rest) = rest.split_at_checked(length)?;
-        group
-            .bytes()
-            .all(|byte| byte.is_ascii_hexdigit())
-            .then_some(rest)
+        group.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(rest)
     });
     rest == Some("")
 }
 
 fn is_base64(text: &str) -> bool {
     use base64::DecodeError::InvalidLastSymbol;
-    !text.is_empty()
-        && matches!(
-            BASE64_STANDARD.decode(text),
-            Ok(_) | Err(InvalidLastSymbol(..))
-        )
+    !text.is_empty() && matches!(BASE64_STANDARD.decode(text), Ok(_) | Err(InvalidLastSymbol(..)))
 }
 
 fn is_date(text: &str) -> bool {
@@ -278,8 +216,6 @@ impl Opaque for Format {
     }
 
     fn equals(&self, other: &dyn Any) -> bool {
-        other
-            .downcast_ref()
-            .is_some_and(|other: &Self| other.function == self.function)
+        other.downcast_ref().is_some_and(|other: &Self| other.function == self.function)
     }
 }

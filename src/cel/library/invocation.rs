@@ -53,10 +53,7 @@ pub(in crate::cel) fn abandon<'a>(
     error: EvalError,
 ) -> Result<Value<'a>> {
     match call.candidates[0] {
-        Overload {
-            cost: Cost::ChargedByBody,
-            ..
-        } => meter.charge(1)?,
+        Overload { cost: Cost::ChargedByBody, .. } => meter.charge(1)?,
         overload => charge(call, overload, arguments, meter)?,
     }
     Err(error)
@@ -74,10 +71,7 @@ fn charge(
         Cost::Fixed(cost) => cost,
         Cost::ChargedByBody => 0,
         Cost::ByOverload { unresolved, .. } if call.candidates.len() > 1 => unresolved(arguments),
-        Cost::Priced(price)
-        | Cost::ByOverload {
-            resolved: price, ..
-        } => price(arguments),
+        Cost::Priced(price) | Cost::ByOverload { resolved: price, .. } => price(arguments),
     })
 }
 
@@ -120,8 +114,7 @@ impl<'i, 'a> Invocation<'i, 'a> {
     }
 
     pub(super) fn int(&self, index: usize) -> Result<i64> {
-        self.optional_int(index)
-            .ok_or_else(EvalError::no_such_overload)
+        self.optional_int(index).ok_or_else(EvalError::no_such_overload)
     }
 
     /// An argument that only some of a function's overloads have.
@@ -151,11 +144,8 @@ impl<'i, 'a> Invocation<'i, 'a> {
     ) -> Result<Value<'a>> {
         let mut list = Vec::new();
         for item in items {
-            let owned = if matches!(item, Value::String(Text::Borrowed(_))) {
-                0
-            } else {
-                item.byte_len()
-            };
+            let owned =
+                if matches!(item, Value::String(Text::Borrowed(_))) { 0 } else { item.byte_len() };
             self.meter.allocate(size_of::<Value>() + owned)?;
             list.push(item);
         }

@@ -14,14 +14,10 @@ pub(super) const IP: Type = Type::Opaque(NAME);
 
 pub(super) fn overloads() -> Vec<Overload> {
     vec![
-        function("ip", [Type::String], IP, |call| {
-            parse(call.str(0)?).map(Value::opaque)
-        })
-        .cost(SCAN),
-        function("isIP", [Type::String], Type::Bool, |call| {
-            Ok(parse(call.str(0)?).is_ok().into())
-        })
-        .cost(SCAN),
+        function("ip", [Type::String], IP, |call| parse(call.str(0)?).map(Value::opaque))
+            .cost(SCAN),
+        function("isIP", [Type::String], Type::Bool, |call| Ok(parse(call.str(0)?).is_ok().into()))
+            .cost(SCAN),
         function("ip.isCanonical", [Type::String], Type::Bool, |call| {
             let text = call.str(0)?;
             Ok((parse(text)?.to_string() == text).into())
@@ -31,27 +27,15 @@ pub(super) fn overloads() -> Vec<Overload> {
             Ok(call.opaque::<IpAddr>(0)?.to_string().into())
         }),
         method("family", [IP], Type::Int, |call| {
-            Ok(Value::Int(if call.opaque::<IpAddr>(0)?.is_ipv4() {
-                4
-            } else {
-                6
-            }))
+            Ok(Value::Int(if call.opaque::<IpAddr>(0)?.is_ipv4() { 4 } else { 6 }))
         }),
-        method("isUnspecified", [IP], Type::Bool, |call| {
-            test(call, |ip| ip.is_unspecified())
-        }),
-        method("isLoopback", [IP], Type::Bool, |call| {
-            test(call, |ip| ip.is_loopback())
-        }),
+        method("isUnspecified", [IP], Type::Bool, |call| test(call, |ip| ip.is_unspecified())),
+        method("isLoopback", [IP], Type::Bool, |call| test(call, |ip| ip.is_loopback())),
         method("isLinkLocalMulticast", [IP], Type::Bool, |call| {
             test(call, is_link_local_multicast)
         }),
-        method("isLinkLocalUnicast", [IP], Type::Bool, |call| {
-            test(call, is_link_local_unicast)
-        }),
-        method("isGlobalUnicast", [IP], Type::Bool, |call| {
-            test(call, is_global_unicast)
-        }),
+        method("isLinkLocalUnicast", [IP], Type::Bool, |call| test(call, is_link_local_unicast)),
+        method("isGlobalUnicast", [IP], Type::Bool, |call| test(call, is_global_unicast)),
     ]
 }
 
@@ -59,10 +43,7 @@ pub(super) fn overloads() -> Vec<Overload> {
 pub(super) fn parse(text: &str) -> Result<IpAddr> {
     let refuse = |before: &str, after: &str| {
         let quoted = go_quote(text);
-        Err(EvalError::quoting(
-            format!("{before} {after}"),
-            format!("{before} {quoted} {after}"),
-        ))
+        Err(EvalError::quoting(format!("{before} {after}"), format!("{before} {quoted} {after}")))
     };
     let (address, zone) = text.split_once('%').unwrap_or((text, ""));
     match address.parse() {

@@ -12,18 +12,10 @@ use crate::cel::value::{List, Value};
 pub(super) fn overloads() -> Vec<Overload> {
     let of = |ty: &Type| [Type::list(ty.clone())];
     let mut all = vec![
-        method("sum", of(&Type::Int), Type::Int, |call| {
-            sum(call, Value::Int(0))
-        }),
-        method("sum", of(&Type::Uint), Type::Uint, |call| {
-            sum(call, Value::Uint(0))
-        }),
-        method("sum", of(&Type::Double), Type::Double, |call| {
-            sum(call, Value::Double(0.0))
-        }),
-        method("sum", of(&Type::Duration), Type::Duration, |call| {
-            sum(call, Value::Duration(0))
-        }),
+        method("sum", of(&Type::Int), Type::Int, |call| sum(call, Value::Int(0))),
+        method("sum", of(&Type::Uint), Type::Uint, |call| sum(call, Value::Uint(0))),
+        method("sum", of(&Type::Double), Type::Double, |call| sum(call, Value::Double(0.0))),
+        method("sum", of(&Type::Duration), Type::Duration, |call| sum(call, Value::Duration(0))),
         method("indexOf", [Type::list(A), A], Type::Int, |call| {
             let list = traversed(call)?;
             find(call, list.iter().enumerate())
@@ -35,16 +27,10 @@ pub(super) fn overloads() -> Vec<Overload> {
     ];
     for ty in ORDERED_TYPES {
         all.push(method("isSorted", of(&ty), Type::Bool, is_sorted));
-        all.push(method("min", of(&ty), ty.clone(), |call| {
-            extreme(call, "min", Ordering::Less)
-        }));
-        all.push(method("max", of(&ty), ty, |call| {
-            extreme(call, "max", Ordering::Greater)
-        }));
+        all.push(method("min", of(&ty), ty.clone(), |call| extreme(call, "min", Ordering::Less)));
+        all.push(method("max", of(&ty), ty, |call| extreme(call, "max", Ordering::Greater)));
     }
-    all.into_iter()
-        .map(|overload| overload.cost(Cost::ChargedByBody))
-        .collect()
+    all.into_iter().map(|overload| overload.cost(Cost::ChargedByBody)).collect()
 }
 
 /// The receiver, once a pass over all that it holds is paid for.
@@ -57,9 +43,7 @@ fn charge_traversal(value: &Value<'_>, meter: &mut Meter) -> Result<()> {
     meter.visit(1)?;
     match value {
         Value::String(_) | Value::Bytes(_) => meter.charge(value.byte_len() as u64 / 10),
-        Value::List(list) => list
-            .iter()
-            .try_for_each(|item| charge_traversal(&item, meter)),
+        Value::List(list) => list.iter().try_for_each(|item| charge_traversal(&item, meter)),
         Value::Map(map) => map.iter().try_for_each(|(key, value)| {
             charge_traversal(&key, meter)?;
             charge_traversal(&value, meter)
@@ -69,9 +53,7 @@ fn charge_traversal(value: &Value<'_>, meter: &mut Meter) -> Result<()> {
 }
 
 fn sum<'a>(call: &mut Invocation<'_, 'a>, zero: Value<'a>) -> Result<Value<'a>> {
-    traversed(call)?
-        .iter()
-        .try_fold(zero, |total, item| add(&total, &item, call.meter))
+    traversed(call)?.iter().try_fold(zero, |total, item| add(&total, &item, call.meter))
 }
 
 fn find<'a>(
@@ -98,25 +80,17 @@ fn is_sorted<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 
 fn extreme<'a>(call: &mut Invocation<'_, 'a>, name: &str, better: Ordering) -> Result<Value<'a>> {
     let mut items = traversed(call)?.iter();
-    let first = items
-        .next()
-        .ok_or_else(|| EvalError::new(format!("{name} called on empty list")))?;
+    let first =
+        items.next().ok_or_else(|| EvalError::new(format!("{name} called on empty list")))?;
     items.try_fold(first, |best, item| {
-        Ok(if order(&item, &best)? == Some(better) {
-            item
-        } else {
-            best
-        })
+        Ok(if order(&item, &best)? == Some(better) { item } else { best })
     })
 }
 
 /// The API server passes over two elements of unlike types, as long as each type has an order.
 fn order(a: &Value<'_>, b: &Value<'_>) -> Result<Option<Ordering>> {
     let order = a.compare(b).ok();
-    if order.is_none()
-        && ![a, b]
-            .iter()
-            .all(|value| ORDERED_TYPES.iter().any(|ty| value.fits(ty)))
+    if order.is_none() && ![a, b].iter().all(|value| ORDERED_TYPES.iter().any(|ty| value.fits(ty)))
     {
         return Err(EvalError::no_such_overload());
     }

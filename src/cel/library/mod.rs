@@ -96,11 +96,7 @@ pub(super) fn overloads(
         extensions.mutation.then_some(&MUTATION),
         extensions.secrets.then_some(&SECRETS),
     ];
-    tables
-        .into_iter()
-        .flatten()
-        .filter_map(move |table| table.get(name))
-        .flatten()
+    tables.into_iter().flatten().filter_map(move |table| table.get(name)).flatten()
 }
 
 /// The type that a name such as `int` stands for.
@@ -197,10 +193,7 @@ fn method(
     result: Type,
     body: Body,
 ) -> Overload {
-    Overload {
-        is_method: true,
-        ..function(name, parameters, result, body)
-    }
+    Overload { is_method: true, ..function(name, parameters, result, body) }
 }
 
 /// `isLessThan`, `isGreaterThan` and `compareTo`, for a type of the libraries that has an order.
@@ -210,15 +203,9 @@ fn comparisons<T: Opaque + Ord>(ty: &Type) -> [Overload; 3] {
     }
     let both = || [ty.clone(), ty.clone()];
     [
-        method("isLessThan", both(), Type::Bool, |call| {
-            Ok(order::<T>(call)?.is_lt().into())
-        }),
-        method("isGreaterThan", both(), Type::Bool, |call| {
-            Ok(order::<T>(call)?.is_gt().into())
-        }),
-        method("compareTo", both(), Type::Int, |call| {
-            Ok(Value::Int(order::<T>(call)? as i64))
-        }),
+        method("isLessThan", both(), Type::Bool, |call| Ok(order::<T>(call)?.is_lt().into())),
+        method("isGreaterThan", both(), Type::Bool, |call| Ok(order::<T>(call)?.is_gt().into())),
+        method("compareTo", both(), Type::Int, |call| Ok(Value::Int(order::<T>(call)? as i64))),
     ]
 }
 
@@ -238,10 +225,7 @@ impl Overload {
     }
 
     fn prepare(self, preparation: Preparation) -> Self {
-        Self {
-            preparation,
-            ..self
-        }
+        Self { preparation, ..self }
     }
 
     fn mismatch(self, mismatch: Mismatch) -> Self {
@@ -256,10 +240,7 @@ const DOUBLE_SCAN: Cost = Cost::Priced(|arguments| scan_cost(2 * arguments[0].co
 
 /// `price`, or 1 if the overload is chosen only at run time.
 fn if_resolved(price: Price) -> Cost {
-    Cost::ByOverload {
-        resolved: price,
-        unresolved: |_| 1,
-    }
+    Cost::ByOverload { resolved: price, unresolved: |_| 1 }
 }
 
 fn scan_first(arguments: &[Value<'_>]) -> u64 {

@@ -23,12 +23,9 @@ impl Type {
 }
 
 pub(super) fn overloads() -> Vec<Overload> {
-    let escape_key = function(
-        "jsonpatch.escapeKey",
-        [Type::String],
-        Type::String,
-        |call| Ok(call.str(0)?.replace('~', "~0").replace('/', "~1").into()),
-    );
+    let escape_key = function("jsonpatch.escapeKey", [Type::String], Type::String, |call| {
+        Ok(call.str(0)?.replace('~', "~0").replace('/', "~1").into())
+    });
     vec![escape_key.cost(SCAN)]
 }
 

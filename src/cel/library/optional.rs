@@ -12,16 +12,9 @@ pub(super) fn overloads() -> Vec<Overload> {
             Value::optional(Some(call.arguments[0].clone()))
         }),
         function("optional.ofNonZeroValue", [A], optional(), |call| {
-            Value::optional(
-                call.arguments
-                    .first()
-                    .filter(|value| !is_zero(value))
-                    .cloned(),
-            )
+            Value::optional(call.arguments.first().filter(|value| !is_zero(value)).cloned())
         }),
-        function("optional.none", [], optional(), |_| {
-            Ok(Value::Optional(None))
-        }),
+        function("optional.none", [], optional(), |_| Ok(Value::Optional(None))),
         method("hasValue", [optional()], Type::Bool, |call| {
             Ok(matches!(call.arguments, [Value::Optional(Some(_))]).into())
         }),
@@ -29,18 +22,11 @@ pub(super) fn overloads() -> Vec<Overload> {
             [Value::Optional(Some(content))] => Ok(Value::clone(content)),
             _ => Err(EvalError::new("optional.none() dereference")),
         }),
-        method("first", [Type::list(A)], optional(), |call| {
-            Value::optional(call.list(0)?.get(0))
-        }),
+        method("first", [Type::list(A)], optional(), |call| Value::optional(call.list(0)?.get(0))),
         method("last", [Type::list(A)], optional(), |call| {
             Value::optional(call.list(0)?.iter().next_back())
         }),
-        function(
-            "optional.unwrap",
-            [Type::list(optional())],
-            Type::list(A),
-            unwrap,
-        ),
+        function("optional.unwrap", [Type::list(optional())], Type::list(A), unwrap),
         method("unwrapOpt", [Type::list(optional())], Type::list(A), unwrap),
     ]
 }

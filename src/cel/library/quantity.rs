@@ -22,9 +22,7 @@ const MALFORMED: &str =
 pub(super) fn overloads() -> Vec<Overload> {
     let mut all = vec![
         function("quantity", [Type::String], QUANTITY, |call| {
-            Quantity::parse(call.str(0)?)
-                .map(Value::opaque)
-                .map_err(EvalError::new)
+            Quantity::parse(call.str(0)?).map(Value::opaque).map_err(EvalError::new)
         })
         .cost(SCAN),
         function("isQuantity", [Type::String], Type::Bool, |call| {
@@ -50,9 +48,7 @@ pub(super) fn overloads() -> Vec<Overload> {
             Ok(Value::opaque(operand(call, 0)?.plus(operand(call, 1)?)))
         }));
         all.push(method("sub", [QUANTITY, other], QUANTITY, |call| {
-            Ok(Value::opaque(
-                operand(call, 0)?.plus(operand(call, 1)?.negated()),
-            ))
+            Ok(Value::opaque(operand(call, 0)?.plus(operand(call, 1)?.negated())))
         }));
     }
     all.extend(comparisons::<Quantity>(&QUANTITY));
@@ -61,11 +57,7 @@ pub(super) fn overloads() -> Vec<Overload> {
 
 fn operand(call: &Invocation<'_, '_>, index: usize) -> Result<Quantity> {
     match call.optional_int(index) {
-        Some(number) => Ok(Quantity {
-            digits: number.into(),
-            exponent: 0,
-            compact: true,
-        }),
+        Some(number) => Ok(Quantity { digits: number.into(), exponent: 0, compact: true }),
         None => call.opaque(index).copied(),
     }
 }
@@ -92,20 +84,16 @@ impl Suffix {
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(MALFORMED);
         }
-        let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
-            .into_iter()
-            .zip((NANO..).step_by(3));
-        let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
-            .into_iter()
-            .zip((10..).step_by(10));
+        let decimal =
+            ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip((NANO..).step_by(3));
+        let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip((10..).step_by(10));
         let mut named = (decimal.map(|(name, power)| (name, Self::PowerOfTen(power))))
             .chain(binary.map(|(name, power)| (name, Self::PowerOfTwo(power))));
         if let Some((_, found)) = named.find(|(name, _)| *name == suffix) {
             return Ok(found);
         }
-        let exponent = suffix
-            .strip_prefix(['e', 'E'])
-            .and_then(|number| number.parse::<i32>().ok());
+        let exponent =
+            suffix.strip_prefix(['e', 'E']).and_then(|number| number.parse::<i32>().ok());
         exponent
             .map(|power| Self::PowerOfTen(power.into()))
             .ok_or("unable to parse quantity's suffix")
@@ -136,11 +124,7 @@ impl Quantity {
                     compact: fraction.is_empty() && whole_len + i64::from(power) * 3 / 10 <= 14,
                     ..number
                 };
-                scaled.min(Self {
-                    digits: i64::MAX.into(),
-                    exponent: 0,
-                    compact: false,
-                })
+                scaled.min(Self { digits: i64::MAX.into(), exponent: 0, compact: false })
             }
         };
         if !quantity.compact {
@@ -149,11 +133,7 @@ impl Quantity {
             }
             quantity = quantity.at(NANO.max(quantity.finest_exponent()));
         }
-        Ok(if text.starts_with('-') {
-            quantity.negated()
-        } else {
-            quantity
-        })
+        Ok(if text.starts_with('-') { quantity.negated() } else { quantity })
     }
 
     /// Keeps up to `room` significant digits, and rounds up.
@@ -168,11 +148,7 @@ impl Quantity {
                 inexact |= digit != b'0';
             }
         }
-        Self {
-            digits: digits + i128::from(inexact),
-            exponent,
-            compact: false,
-        }
+        Self { digits: digits + i128::from(inexact), exponent, compact: false }
     }
 
     /// The lowest exponent that the number can be written with.
@@ -189,18 +165,11 @@ impl Quantity {
         } else {
             self.digits / factor + (self.digits % factor).signum()
         };
-        Self {
-            digits,
-            exponent,
-            ..self
-        }
+        Self { digits, exponent, ..self }
     }
 
     fn negated(self) -> Self {
-        Self {
-            digits: -self.digits,
-            ..self
-        }
+        Self { digits: -self.digits, ..self }
     }
 
     fn plus(self, other: Self) -> Self {
@@ -216,9 +185,7 @@ impl Quantity {
             digits: a + b,
             exponent,
             compact: compact
-                && [a, b, a + b]
-                    .into_iter()
-                    .all(|digits| i64::try_from(digits).is_ok()),
+                && [a, b, a + b].into_iter().all(|digits| i64::try_from(digits).is_ok()),
         }
     }
 
@@ -242,10 +209,7 @@ fn length(digits: &str) -> i64 {
 }
 
 fn digit_count(number: i128) -> i64 {
-    number
-        .unsigned_abs()
-        .checked_ilog10()
-        .map_or(0, |log| i64::from(log) + 1)
+    number.unsigned_abs().checked_ilog10().map_or(0, |log| i64::from(log) + 1)
 }
 
 impl Ord for Quantity {

@@ -70,10 +70,7 @@ impl Pattern {
 
     fn build(translated: &str, bytes: usize) -> Result<Self, regex::Error> {
         let mut builder = RegexBuilder::new(translated);
-        builder
-            .size_limit(bytes)
-            .dfa_size_limit(bytes)
-            .nest_limit(64);
+        builder.size_limit(bytes).dfa_size_limit(bytes).nest_limit(64);
         builder.build().map(|regex| Self(Arc::new(regex)))
     }
 }
@@ -100,10 +97,7 @@ fn invalid(problem: &str, part: &str) -> EvalError {
 }
 
 fn translate(source: &str) -> Result<String> {
-    let mut translator = Translator {
-        rest: source,
-        output: String::new(),
-    };
+    let mut translator = Translator { rest: source, output: String::new() };
     let mut open_groups = 0_usize;
     let mut previous = Token::Start;
     while !translator.rest.is_empty() {
@@ -197,11 +191,9 @@ impl<'s> Translator<'s> {
                 Some((min, "")) => (min, min),
                 other => other.unwrap_or((counts, counts)),
             };
-            let (Ok(min), Ok(max), Some(rest)) = (
-                min.parse::<u32>(),
-                max.parse::<u32>(),
-                rest.strip_prefix('}'),
-            ) else {
+            let (Ok(min), Ok(max), Some(rest)) =
+                (min.parse::<u32>(), max.parse::<u32>(), rest.strip_prefix('}'))
+            else {
                 self.rest = from;
                 return Ok(None);
             };
@@ -221,9 +213,7 @@ impl<'s> Translator<'s> {
         if self.skip("?P<") || self.skip("?<") {
             let is_name = |name: &str| {
                 !name.is_empty()
-                    && name
-                        .bytes()
-                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                    && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             };
             let (name, rest) = self.rest.split_once('>').unwrap_or_default();
             self.rest = rest;
@@ -320,11 +310,7 @@ impl<'s> Translator<'s> {
         }
         .ok_or_else(|| invalid("invalid character class range", from))?;
         self.rest = rest;
-        let letter = if negated == name.starts_with('^') {
-            'p'
-        } else {
-            'P'
-        };
+        let letter = if negated == name.starts_with('^') { 'p' } else { 'P' };
         let class = format!("\\{letter}{{{}}}", name.trim_start_matches('^'));
         if matches!(Pattern::build(&class, 0), Err(regex::Error::Syntax(_))) {
             return Err(self.error("invalid character class range", from));
@@ -351,11 +337,7 @@ impl<'s> Translator<'s> {
             'v' => Some('\x0b'),
             // A lone digit would be a backreference.
             '0'..='7' if character == '0' || self.rest.starts_with(is_octal) => {
-                let digits = from[1..]
-                    .chars()
-                    .take(3)
-                    .take_while(|c| is_octal(*c))
-                    .count();
+                let digits = from[1..].chars().take(3).take_while(|c| is_octal(*c)).count();
                 self.code_point(from[1..].split_at_checked(digits), 8)
             }
             'x' => match self.rest.strip_prefix('{') {
@@ -389,10 +371,7 @@ impl<'s> Translator<'s> {
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest
-            .strip_prefix(prefix)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
     }
 
     /// What was read since `self.rest` was `from`.

@@ -12,26 +12,16 @@ pub(super) fn overloads() -> Vec<Overload> {
     let all = [
         // The API server forgets to price this form.
         function("matches", [String, String], Bool, |call| {
-            call.meter
-                .read(call.str(0)?.len().saturating_mul(call.str(1)?.len()))?;
+            call.meter.read(call.str(0)?.len().saturating_mul(call.str(1)?.len()))?;
             matches(call)
         })
         .mismatch(Mismatch::WithName),
-        method("matches", [String, String], Bool, matches)
-            .mismatch(Mismatch::WithName)
-            .cost(cost),
+        method("matches", [String, String], Bool, matches).mismatch(Mismatch::WithName).cost(cost),
         method("find", [String, String], String, find).cost(cost),
         method("findAll", [String, String], Type::list(String), find_all).cost(cost),
-        method(
-            "findAll",
-            [String, String, Int],
-            Type::list(String),
-            find_all,
-        )
-        .cost(cost),
+        method("findAll", [String, String, Int], Type::list(String), find_all).cost(cost),
     ];
-    all.map(|overload| overload.prepare(Preparation::Pattern))
-        .into()
+    all.map(|overload| overload.prepare(Preparation::Pattern)).into()
 }
 
 fn matches<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
@@ -39,16 +29,12 @@ fn matches<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     if let Some(literal) = call.pattern {
         return Ok(literal.is_match(text).into());
     }
-    Ok(Pattern::cached(call.str(1)?, call.meter)?
-        .is_match(text)
-        .into())
+    Ok(Pattern::cached(call.str(1)?, call.meter)?.is_match(text).into())
 }
 
 fn find<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let pattern = search_pattern(call)?;
-    Ok(call
-        .text(0)?
-        .slice(|text| pattern.find(text).map_or("", |found| found.as_str())))
+    Ok(call.text(0)?.slice(|text| pattern.find(text).map_or("", |found| found.as_str())))
 }
 
 fn find_all<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
@@ -64,10 +50,6 @@ fn search_pattern(call: &mut Invocation<'_, '_>) -> Result<Pattern> {
         return Ok(literal.clone());
     }
     Pattern::cached(call.str(1)?, call.meter).map_err(|error: EvalError| {
-        if error.cancels() {
-            error
-        } else {
-            error.within("Illegal regex")
-        }
+        if error.cancels() { error } else { error.within("Illegal regex") }
     })
 }

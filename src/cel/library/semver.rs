@@ -23,9 +23,8 @@ pub(super) fn overloads() -> Vec<Overload> {
                 read(call)?.map_err(|text| EvalError::quoting("invalid semantic version", text));
             version.map(Value::opaque)
         });
-        let is_semver = function("isSemver", parameters, Type::Bool, |call| {
-            Ok(read(call)?.is_ok().into())
-        });
+        let is_semver =
+            function("isSemver", parameters, Type::Bool, |call| Ok(read(call)?.is_ok().into()));
         all.extend([semver.cost(SCAN), is_semver.cost(SCAN)]);
     }
     all.extend(comparisons::<Version>(&SEMVER));
@@ -33,15 +32,12 @@ pub(super) fn overloads() -> Vec<Overload> {
 }
 
 fn number<'a>(call: &Invocation<'_, 'a>, index: usize) -> Result<Value<'a>> {
-    Ok(Value::Int(
-        call.opaque::<Version>(0)?.numbers[index].cast_signed(),
-    ))
+    Ok(Value::Int(call.opaque::<Version>(0)?.numbers[index].cast_signed()))
 }
 
 fn read(call: &mut Invocation<'_, '_>) -> Result<Result<Version, String>> {
     let text = call.str(0)?;
-    call.meter
-        .allocate(text.len() * size_of::<Identifier>() / 2)?;
+    call.meter.allocate(text.len() * size_of::<Identifier>() / 2)?;
     Ok(match call.arguments.get(1) {
         Some(Value::Bool(true)) => normalize(text).and_then(|text| Version::parse(&text)),
         _ => Version::parse(text),
@@ -57,12 +53,8 @@ fn normalize(text: &str) -> Result<String, String> {
         _ if part.len() == 1 => part.to_owned(),
         trimmed => trimmed.to_owned(),
     };
-    let mut parts: Vec<_> = text
-        .strip_prefix('v')
-        .unwrap_or(text)
-        .splitn(3, '.')
-        .map(trim)
-        .collect();
+    let mut parts: Vec<_> =
+        text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(trim).collect();
     if parts.len() < 3 && parts.last().is_some_and(|last| last.contains(['+', '-'])) {
         return Err("short version cannot contain PreRelease/Build meta data".to_owned());
     }
@@ -105,11 +97,9 @@ impl Version {
             parse_number(patch, "patch number", "Patch number")?,
         ];
         let stage = match pre_release {
-            Some(text) => Stage::PreRelease(
-                text.split('.')
-                    .map(Identifier::parse)
-                    .collect::<Result<_, _>>()?,
-            ),
+            Some(text) => {
+                Stage::PreRelease(text.split('.').map(Identifier::parse).collect::<Result<_, _>>()?)
+            }
             None => Stage::Release,
         };
         for part in build.into_iter().flat_map(|build| build.split('.')) {
@@ -131,44 +121,27 @@ impl Identifier {
 }
 
 fn cut(text: &str, separator: char) -> (&str, Option<&str>) {
-    text.split_once(separator)
-        .map_or((text, None), |(before, after)| (before, Some(after)))
+    text.split_once(separator).map_or((text, None), |(before, after)| (before, Some(after)))
 }
 
 /// `object` and `subject` name the part within a message and at its start.
 fn parse_number(text: &str, object: &str, subject: &str) -> Result<u64, String> {
     if !text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(format!(
-            "Invalid character(s) found in {object} {}",
-            go_quote(text)
-        ));
+        return Err(format!("Invalid character(s) found in {object} {}", go_quote(text)));
     }
     if text.len() > 1 && text.starts_with('0') {
-        return Err(format!(
-            "{subject} must not contain leading zeroes {text:?}"
-        ));
+        return Err(format!("{subject} must not contain leading zeroes {text:?}"));
     }
-    let problem = if text.is_empty() {
-        "invalid syntax"
-    } else {
-        "value out of range"
-    };
-    text.parse()
-        .map_err(|_| format!("strconv.ParseUint: parsing {text:?}: {problem}"))
+    let problem = if text.is_empty() { "invalid syntax" } else { "value out of range" };
+    text.parse().map_err(|_| format!("strconv.ParseUint: parsing {text:?}: {problem}"))
 }
 
 fn check_word(text: &str, object: &str, subject: &str) -> Result<(), String> {
     if text.is_empty() {
         return Err(format!("{subject} is empty"));
     }
-    if !text
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-    {
-        return Err(format!(
-            "Invalid character(s) found in {object} {}",
-            go_quote(text)
-        ));
+    if !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(format!("Invalid character(s) found in {object} {}", go_quote(text)));
     }
     Ok(())
 }

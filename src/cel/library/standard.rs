@@ -17,20 +17,12 @@ pub(super) fn overloads() -> Vec<Overload> {
     let mut all = vec![
         function("-_", [Type::Int], Type::Int, negate).unguarded(),
         function("-_", [Type::Double], Type::Double, negate).unguarded(),
-        test("contains", |call| {
-            Ok(call.str(0)?.contains(call.str(1)?).into())
-        })
-        .cost(Cost::Priced(|both| {
-            scan_first(both) * scan_first(&both[1..])
-        })),
-        test("startsWith", |call| {
-            Ok(call.str(0)?.starts_with(call.str(1)?).into())
-        })
-        .cost(Cost::Priced(affix_cost)),
-        test("endsWith", |call| {
-            Ok(call.str(0)?.ends_with(call.str(1)?).into())
-        })
-        .cost(Cost::Priced(affix_cost)),
+        test("contains", |call| Ok(call.str(0)?.contains(call.str(1)?).into()))
+            .cost(Cost::Priced(|both| scan_first(both) * scan_first(&both[1..]))),
+        test("startsWith", |call| Ok(call.str(0)?.starts_with(call.str(1)?).into()))
+            .cost(Cost::Priced(affix_cost)),
+        test("endsWith", |call| Ok(call.str(0)?.ends_with(call.str(1)?).into()))
+            .cost(Cost::Priced(affix_cost)),
     ];
     let size: Body = |call| Ok(Value::Int(call.arguments[0].cost_size().cast_signed()));
     for sized in [Type::list(A), Type::map(A, B), Type::String, Type::Bytes] {
@@ -46,20 +38,10 @@ fn conversions() -> impl Iterator<Item = Overload> {
     let identity: Body = |call| Ok(call.arguments[0].clone());
     let families: [(_, _, &[Type], Body); 8] = [
         ("bool", Bool, &[String], to_bool),
-        (
-            "int",
-            Int,
-            &[Uint, Double, String, Timestamp, Duration],
-            to_int,
-        ),
+        ("int", Int, &[Uint, Double, String, Timestamp, Duration], to_int),
         ("uint", Uint, &[Int, Double, String], to_uint),
         ("double", Double, &[Int, Uint, String], to_double),
-        (
-            "string",
-            String,
-            &[Bool, Int, Uint, Double, Timestamp, Duration],
-            to_string,
-        ),
+        ("string", String, &[Bool, Int, Uint, Double, Timestamp, Duration], to_string),
         ("bytes", Bytes, &[], identity),
         ("duration", Duration, &[String], to_duration),
         ("timestamp", Timestamp, &[String, Int], to_timestamp),
@@ -67,26 +49,18 @@ fn conversions() -> impl Iterator<Item = Overload> {
     let mut all = vec![
         // The API server declares this one, but cannot do it.
         function("duration", [Int], Duration, |_| {
-            Err(EvalError::new(
-                "type conversion error from 'int' to 'google.protobuf.Duration'",
-            ))
+            Err(EvalError::new("type conversion error from 'int' to 'google.protobuf.Duration'"))
         }),
         function("dyn", [A], Type::Dyn, identity),
-        function("type", [A], Type::meta(A), |call| {
-            Ok(Value::Type(call.arguments[0].type_name()))
-        }),
+        function("type", [A], Type::meta(A), |call| Ok(Value::Type(call.arguments[0].type_name()))),
         function("string", [Bytes], String, to_string).cost(if_resolved(scan_first)),
-        function("bytes", [String], Bytes, |call| {
-            Ok(call.bytes(0)?.to_vec().into())
-        })
-        .cost(if_resolved(scan_first)),
+        function("bytes", [String], Bytes, |call| Ok(call.bytes(0)?.to_vec().into()))
+            .cost(if_resolved(scan_first)),
     ];
     for (name, target, sources, body) in families {
         all.push(function(name, [target.clone()], target.clone(), identity));
         all.extend(
-            sources
-                .iter()
-                .map(|source| function(name, [source.clone()], target.clone(), body)),
+            sources.iter().map(|source| function(name, [source.clone()], target.clone(), body)),
         );
     }
     all.into_iter()
@@ -147,13 +121,8 @@ fn to_double<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     // Infinity may be asked for by name, but digits that overflow are an error.
     let text = call.str(0)?;
     let named = !text.contains(|c: char| c.is_ascii_digit());
-    let number = text
-        .parse()
-        .ok()
-        .filter(|number: &f64| named || number.is_finite());
-    number
-        .map(Value::Double)
-        .ok_or_else(|| unreadable(&Type::Double))
+    let number = text.parse().ok().filter(|number: &f64| named || number.is_finite());
+    number.map(Value::Double).ok_or_else(|| unreadable(&Type::Double))
 }
 
 fn to_string<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
@@ -163,9 +132,7 @@ fn to_string<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 
 fn to_duration<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let nanos = parse_duration(call.str(0)?);
-    nanos
-        .map(Value::Duration)
-        .ok_or_else(|| unreadable(&Type::Duration))
+    nanos.map(Value::Duration).ok_or_else(|| unreadable(&Type::Duration))
 }
 
 fn to_timestamp<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {

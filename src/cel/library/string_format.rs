@@ -17,15 +17,7 @@ pub(in crate::cel) const NAME: &str = "format";
 const MAX_PRECISION: usize = 1_000;
 
 pub(super) fn overloads() -> Vec<Overload> {
-    vec![
-        method(
-            NAME,
-            [Type::String, Type::list(Type::Dyn)],
-            Type::String,
-            format,
-        )
-        .cost(SCAN),
-    ]
+    vec![method(NAME, [Type::String, Type::list(Type::Dyn)], Type::String, format).cost(SCAN)]
 }
 
 /// Checks a template against the static types of its arguments.
@@ -49,10 +41,7 @@ pub(in crate::cel) fn check(mut template: &str, arguments: &[Type]) -> Result<()
 
 fn format<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let (mut template, arguments) = (call.str(0)?, call.list(1)?);
-    let mut writer = Writer {
-        output: String::new(),
-        meter: call.meter,
-    };
+    let mut writer = Writer { output: String::new(), meter: call.meter };
     for used in 0.. {
         let (text, clause) = next_clause(&mut template, used, arguments.len())
             .map_err(|message| EvalError::quoting("invalid format string", message))?;
@@ -107,9 +96,7 @@ fn next_clause(
     let mut characters = rest.chars();
     let verb = characters.next().unwrap_or_default();
     if !"sdfebxXo".contains(verb) {
-        return Err(unreadable(&format!(
-            "unrecognized formatting clause \"{verb}\""
-        )));
+        return Err(unreadable(&format!("unrecognized formatting clause \"{verb}\"")));
     }
     *template = characters.as_str();
     Ok((text, Some(Clause { verb, precision })))
@@ -125,10 +112,9 @@ impl Clause {
             'o' => (is_integer, "octal clause can only be used on integers"),
             'f' => (is_real, "fixed-point clause can only be used on doubles"),
             'e' => (is_real, "scientific clause can only be used on doubles"),
-            'b' => (
-                is_integer || name == "bool",
-                "only integers and bools can be formatted as binary",
-            ),
+            'b' => {
+                (is_integer || name == "bool", "only integers and bools can be formatted as binary")
+            }
             'x' | 'X' => (
                 is_integer || matches!(name, "string" | "bytes"),
                 "only integers, byte buffers, and strings can be formatted as hex",
@@ -136,10 +122,7 @@ impl Clause {
             _ => (
                 is_integer
                     || is_real
-                    || matches!(
-                        name,
-                        "bool" | "bytes" | "list" | "map" | "null_type" | "type"
-                    )
+                    || matches!(name, "bool" | "bytes" | "list" | "map" | "null_type" | "type")
                     || name.starts_with("google.protobuf."),
                 "string clause can only be used on strings, bools, bytes, ints, doubles, maps, \
                  lists, types, durations, and timestamps",
@@ -177,11 +160,7 @@ impl Writer<'_> {
             (_, Value::Bytes(bytes)) => hex(bytes),
             _ => hex(value.as_str().unwrap_or_default().as_bytes()),
         };
-        self.push(&if clause.verb == 'X' {
-            text.to_ascii_uppercase()
-        } else {
-            text
-        })
+        self.push(&if clause.verb == 'X' { text.to_ascii_uppercase() } else { text })
     }
 
     fn list(&mut self, list: &List<'_>) -> Result<()> {
@@ -270,9 +249,7 @@ fn integer(verb: char, number: i128) -> String {
 
 pub(super) fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 fn real(Clause { verb, precision }: Clause, value: &Value<'_>) -> Result<String> {
@@ -282,11 +259,7 @@ fn real(Clause { verb, precision }: Clause, value: &Value<'_>) -> Result<String>
         (_, Some("Infinity")) => f64::INFINITY,
         (_, Some("-Infinity")) => f64::NEG_INFINITY,
         _ => {
-            let clause = if verb == 'f' {
-                "fixed-point"
-            } else {
-                "scientific"
-            };
+            let clause = if verb == 'f' { "fixed-point" } else { "scientific" };
             return Err(EvalError::new(format!(
                 "error during formatting: {clause} clause can only be used on doubles, was given string"
             )));
@@ -300,11 +273,7 @@ fn real(Clause { verb, precision }: Clause, value: &Value<'_>) -> Result<String>
     };
     let text = format!("{}{magnitude}", if number < 0.0 { "-" } else { "" });
     // The API server takes the precision of `%e` for a width.
-    Ok(if verb == 'e' {
-        format!("{text:>precision$}")
-    } else {
-        text
-    })
+    Ok(if verb == 'e' { format!("{text:>precision$}") } else { text })
 }
 
 /// Puts commas between the thousands.

@@ -17,24 +17,17 @@ pub(super) fn overloads() -> Vec<Overload> {
         method("indexOf", [String, String, Int], Int, index_of).cost(search),
         method("lastIndexOf", [String, String], Int, last_index_of).cost(search),
         method("lastIndexOf", [String, String, Int], Int, last_index_of).cost(search),
-        method("lowerAscii", [String], String, |call| {
-            Ok(call.str(0)?.to_ascii_lowercase().into())
-        })
-        .cost(SCAN),
-        method("upperAscii", [String], String, |call| {
-            Ok(call.str(0)?.to_ascii_uppercase().into())
-        })
-        .cost(SCAN),
+        method("lowerAscii", [String], String, |call| Ok(call.str(0)?.to_ascii_lowercase().into()))
+            .cost(SCAN),
+        method("upperAscii", [String], String, |call| Ok(call.str(0)?.to_ascii_uppercase().into()))
+            .cost(SCAN),
         method("replace", [String, String, String], String, replace).cost(DOUBLE_SCAN),
         method("replace", [String, String, String, Int], String, replace).cost(DOUBLE_SCAN),
         method("split", [String, String], strings(), split).cost(DOUBLE_SCAN),
         method("split", [String, String, Int], strings(), split).cost(DOUBLE_SCAN),
         method("substring", [String, Int], String, substring).cost(SCAN),
         method("substring", [String, Int, Int], String, substring).cost(SCAN),
-        method("trim", [String], String, |call| {
-            Ok(call.text(0)?.slice(str::trim))
-        })
-        .cost(SCAN),
+        method("trim", [String], String, |call| Ok(call.text(0)?.slice(str::trim))).cost(SCAN),
         method("join", [strings()], String, join).cost(Cost::ChargedByBody),
         method("join", [strings(), String], String, join).cost(Cost::ChargedByBody),
         function("strings.quote", [String], String, quote).cost(SCAN),
@@ -59,17 +52,13 @@ fn position<'a>(text: &str, offset: Option<usize>) -> Value<'a> {
 
 /// The optional last argument that limits a count; a negative one doesn't.
 fn limit(call: &Invocation<'_, '_>, index: usize) -> usize {
-    let limit = call
-        .optional_int(index)
-        .and_then(|limit| limit.try_into().ok());
+    let limit = call.optional_int(index).and_then(|limit| limit.try_into().ok());
     limit.unwrap_or(usize::MAX)
 }
 
 fn char_at<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let start = offset(call.str(0)?, call.int(1)?)?;
-    Ok(call
-        .text(0)?
-        .slice(|text| &text[start..text.ceil_char_boundary(start + 1)]))
+    Ok(call.text(0)?.slice(|text| &text[start..text.ceil_char_boundary(start + 1)]))
 }
 
 fn index_of<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
@@ -140,26 +129,19 @@ fn substring<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 }
 
 fn join<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
-    let separator = call
-        .arguments
-        .get(1)
-        .and_then(Value::as_str)
-        .unwrap_or_default();
+    let separator = call.arguments.get(1).and_then(Value::as_str).unwrap_or_default();
     let list = call.list(0)?;
     call.meter.visit(list.len())?;
     let mut joined = String::new();
     for (index, item) in list.iter().enumerate() {
         let Some(text) = item.as_str() else {
-            let shown = item
-                .scalar_text()
-                .unwrap_or_else(|| item.type_name().to_owned());
+            let shown = item.scalar_text().unwrap_or_else(|| item.type_name().to_owned());
             return Err(EvalError::about("join: invalid input", shown));
         };
         call.meter.allocate(separator.len() + text.len())?;
         joined.extend([if index == 0 { "" } else { separator }, text]);
     }
-    call.meter
-        .charge(scan_cost(2 * char_count(&joined) as u64))?;
+    call.meter.charge(scan_cost(2 * char_count(&joined) as u64))?;
     Ok(joined.into())
 }
 

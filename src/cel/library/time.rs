@@ -12,14 +12,10 @@ pub(super) fn overloads() -> Vec<Overload> {
     let of_timestamps: [(_, Body); 10] = [
         ("getFullYear", |call| part(call, DateTime::year)),
         ("getMonth", |call| part(call, |time| time.month() - 1)),
-        ("getDayOfYear", |call| {
-            part(call, |time| time.day_of_year() - 1)
-        }),
+        ("getDayOfYear", |call| part(call, |time| time.day_of_year() - 1)),
         ("getDayOfMonth", |call| part(call, |time| time.day() - 1)),
         ("getDate", |call| part(call, DateTime::day)),
-        ("getDayOfWeek", |call| {
-            part(call, |time| time.weekday().to_sunday_zero_offset())
-        }),
+        ("getDayOfWeek", |call| part(call, |time| time.weekday().to_sunday_zero_offset())),
         ("getHours", |call| part(call, DateTime::hour)),
         ("getMinutes", |call| part(call, DateTime::minute)),
         ("getSeconds", |call| part(call, DateTime::second)),
@@ -34,12 +30,7 @@ pub(super) fn overloads() -> Vec<Overload> {
     let mut all = Vec::new();
     for (name, body) in of_timestamps {
         all.push(method(name, [Type::Timestamp], Type::Int, body));
-        all.push(method(
-            name,
-            [Type::Timestamp, Type::String],
-            Type::Int,
-            body,
-        ));
+        all.push(method(name, [Type::Timestamp, Type::String], Type::Int, body));
     }
     all.extend(of_durations.map(|(name, body)| method(name, [Type::Duration], Type::Int, body)));
     all

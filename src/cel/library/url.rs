@@ -19,36 +19,19 @@ pub(super) fn overloads() -> Vec<Overload> {
     use Type::{Bool, String};
     vec![
         function("url", [String], URL, url).cost(SCAN),
-        function("isURL", [String], Bool, |call| {
-            Ok(check(call.str(0)?).is_ok().into())
-        }),
-        method("getScheme", [URL], String, |call| {
-            part(call, |url| &url.scheme)
-        }),
+        function("isURL", [String], Bool, |call| Ok(check(call.str(0)?).is_ok().into())),
+        method("getScheme", [URL], String, |call| part(call, |url| &url.scheme)),
         method("getHost", [URL], String, |call| part(call, |url| &url.host)),
-        method("getHostname", [URL], String, |call| {
-            part(call, |url| url.hostname_and_port().0)
-        }),
-        method("getPort", [URL], String, |call| {
-            part(call, |url| url.hostname_and_port().1)
-        }),
-        method("getEscapedPath", [URL], String, |call| {
-            part(call, |url| &url.escaped_path)
-        }),
-        method(
-            "getQuery",
-            [URL],
-            Type::map(String, Type::list(String)),
-            query,
-        ),
+        method("getHostname", [URL], String, |call| part(call, |url| url.hostname_and_port().0)),
+        method("getPort", [URL], String, |call| part(call, |url| url.hostname_and_port().1)),
+        method("getEscapedPath", [URL], String, |call| part(call, |url| &url.escaped_path)),
+        method("getQuery", [URL], Type::map(String, Type::list(String)), query),
     ]
 }
 
 /// Checks that `text` is an absolute URL or an absolute path.
 pub(super) fn check(text: &str) -> Result<(), String> {
-    Url::parse(text, Reading::RequestTarget)
-        .map(drop)
-        .map_err(|problem| failure(text, &problem))
+    Url::parse(text, Reading::RequestTarget).map(drop).map_err(|problem| failure(text, &problem))
 }
 
 fn failure(text: &str, problem: &str) -> String {
@@ -79,10 +62,7 @@ fn query<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     call.meter.allocate(query.len())?;
     let decode = |text: &str| unescape(&text.replace('+', " "));
     let mut parameters = BTreeMap::<_, Vec<Value<'a>>>::new();
-    for pair in query
-        .split('&')
-        .filter(|pair| !pair.is_empty() && !pair.contains(';'))
-    {
+    for pair in query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')) {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         if let (Ok(name), Ok(value)) = (decode(name), decode(value)) {
             parameters.entry(name).or_default().push(value.into());
@@ -124,10 +104,7 @@ impl Url {
         match text {
             "" => return Err("empty url".to_owned()),
             "*" => {
-                return Ok(Self {
-                    escaped_path: text.to_owned(),
-                    ..Self::default()
-                });
+                return Ok(Self { escaped_path: text.to_owned(), ..Self::default() });
             }
             _ => {}
         }
@@ -142,10 +119,7 @@ impl Url {
             if scheme.is_empty() {
                 return Err("invalid URI for request".to_owned());
             }
-            return Ok(Self {
-                opaque: path.to_owned(),
-                ..url
-            });
+            return Ok(Self { opaque: path.to_owned(), ..url });
         }
         if let Some(rest) = path.strip_prefix("//")
             && (!scheme.is_empty() || (reading == Reading::Reference && !rest.starts_with('/')))
@@ -166,9 +140,7 @@ impl Url {
     fn hostname_and_port(&self) -> (&str, &str) {
         let split = self.host.rsplit_once(':').filter(|(_, port)| is_port(port));
         let (name, port) = split.unwrap_or((&self.host, ""));
-        let bare = name
-            .strip_prefix('[')
-            .and_then(|name| name.strip_suffix(']'));
+        let bare = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
         (bare.unwrap_or(name), port)
     }
 }
@@ -176,9 +148,7 @@ impl Url {
 fn split_scheme(text: &str) -> Result<(&str, &str), String> {
     let is_scheme = |scheme: &str| {
         scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-            && scheme
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+            && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
     };
     match text.split_once(':') {
         Some(("", _)) => Err("missing protocol scheme".to_owned()),
@@ -196,20 +166,14 @@ fn parse_host(host: &str) -> Result<String, String> {
         return Err(format!("invalid port {} after host", go_quote(after)));
     }
     let is_allowed = |c: &char| {
-        u8::try_from(*c).map_or(true, |byte| {
-            !byte.is_ascii() || is_plain(byte, b"!$&'()*+,;=:[]<>\"%")
-        })
+        u8::try_from(*c)
+            .map_or(true, |byte| !byte.is_ascii() || is_plain(byte, b"!$&'()*+,;=:[]<>\"%"))
     };
     if let Some(odd) = name.chars().find(|c| !is_allowed(c)) {
-        return Err(format!(
-            "invalid character {} in host name",
-            go_quote(&odd.to_string())
-        ));
+        return Err(format!("invalid character {} in host name", go_quote(&odd.to_string())));
     }
     // Only what isn't ASCII may be escaped, and the `%` before a zone.
-    let mut escapes = name
-        .match_indices('%')
-        .filter_map(|(at, _)| name.get(at..at + 3));
+    let mut escapes = name.match_indices('%').filter_map(|(at, _)| name.get(at..at + 3));
     if let Some(escape) = escapes.find(|escape| *escape < "%8" && *escape != "%25") {
         return Err(format!("invalid URL escape {}", go_quote(escape)));
     }
@@ -232,10 +196,7 @@ fn is_plain(byte: u8, others: &[u8]) -> bool {
 /// A path that is well escaped stays as it was written; any other is escaped afresh.
 fn escape_path(path: &str) -> Result<String, String> {
     let bytes = unescape_bytes(path)?;
-    if path
-        .bytes()
-        .all(|byte| is_plain(byte, b"$&+,/:;=@!'()*[]%"))
-    {
+    if path.bytes().all(|byte| is_plain(byte, b"$&+,/:;=@!'()*[]%")) {
         return Ok(path.to_owned());
     }
     let mut escaped = String::new();
@@ -280,18 +241,7 @@ impl Opaque for Url {
     }
 
     fn byte_len(&self) -> usize {
-        let Self {
-            scheme,
-            opaque,
-            user,
-            host,
-            escaped_path,
-            query,
-            fragment,
-        } = self;
-        [scheme, opaque, user, host, escaped_path, query, fragment]
-            .map(String::len)
-            .iter()
-            .sum()
+        let Self { scheme, opaque, user, host, escaped_path, query, fragment } = self;
+        [scheme, opaque, user, host, escaped_path, query, fragment].map(String::len).iter().sum()
     }
 }

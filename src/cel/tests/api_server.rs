@@ -25,10 +25,8 @@ fn agrees_with_the_api_server() {
         "l2": [{"z": null}],
         "m": {"a": "x", "b": "y"},
     });
-    let cases: Vec<_> = include_str!("api_server.tsv")
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .collect();
+    let cases: Vec<_> =
+        include_str!("api_server.tsv").lines().filter(|line| !line.starts_with('#')).collect();
     assert!(cases.len() > 400);
     for case in cases {
         let [source, cost, outcome] = case.split('\t').collect::<Vec<_>>()[..] else {
@@ -39,11 +37,7 @@ fn agrees_with_the_api_server() {
             None => Ok(serde_json::from_str::<Json>(outcome).unwrap()),
         };
         let mut left = budget();
-        assert_eq!(
-            evaluate(&Env::new(), source, &object, &mut left),
-            expected,
-            "{source}"
-        );
+        assert_eq!(evaluate(&Env::new(), source, &object, &mut left), expected, "{source}");
         let spent = budget().remaining() - left.remaining();
         assert_eq!(spent, cost.parse().unwrap_or(0), "cost of {source}");
     }

@@ -45,25 +45,19 @@ fn ask(source: &str) -> (Result<Json, String>, Vec<AccessCheck>) {
     let program = env.compile(source, &[]).unwrap();
     let inputs = [Value::Authorizer(&recorder)];
     let result = program.eval(&Activation::new(&env, &inputs), &mut budget());
-    let result = result
-        .and_then(|value| value.to_json())
-        .map_err(|error| error.to_string());
+    let result = result.and_then(|value| value.to_json()).map_err(|error| error.to_string());
     (result, recorder.0.take())
 }
 
 #[test]
 fn a_resource_check_carries_every_attribute() {
-    let (result, checks) = ask(
-        "authorizer.serviceAccount('ci', 'deployer').group('apps').resource('deployments')
+    let (result, checks) =
+        ask("authorizer.serviceAccount('ci', 'deployer').group('apps').resource('deployments')
             .subresource('scale').namespace('shop').name('web')
-            .fieldSelector('a=b').labelSelector('c=d').check('get').allowed()",
-    );
+            .fieldSelector('a=b').labelSelector('c=d').check('get').allowed()");
     assert_eq!(result, Ok(json!(true)));
     let expected = AccessCheck {
-        service_account: Some(ServiceAccount {
-            namespace: "ci".into(),
-            name: "deployer".into(),
-        }),
+        service_account: Some(ServiceAccount { namespace: "ci".into(), name: "deployer".into() }),
         verb: "get".into(),
         target: AccessTarget::Resource(ResourceAttributes {
             group: "apps".into(),
@@ -83,26 +77,19 @@ fn the_request_resource_can_be_narrowed() {
     let (result, checks) =
         ask("authorizer.requestResource.name('other').check('delete').allowed()");
     assert_eq!(result, Ok(json!(false)));
-    let attributes = ResourceAttributes {
-        name: "other".into(),
-        ..Recorder::default().request_resource()
-    };
+    let attributes =
+        ResourceAttributes { name: "other".into(), ..Recorder::default().request_resource() };
     assert_eq!(checks[0].target, AccessTarget::Resource(attributes));
     assert_eq!(checks[0].service_account, None);
 }
 
 #[test]
 fn a_decision_has_a_reason_and_may_have_an_error() {
-    let (result, checks) = ask(
-        "['get', 'fail'].map(verb, authorizer.path('/healthz').check(verb))
-            .map(d, [d.reason(), string(d.errored()), d.error()])",
-    );
+    let (result, checks) = ask("['get', 'fail'].map(verb, authorizer.path('/healthz').check(verb))
+            .map(d, [d.reason(), string(d.errored()), d.error()])");
     assert_eq!(
         result,
-        Ok(json!([
-            ["asked to get", "false", ""],
-            ["asked to fail", "true", "no answer"]
-        ]))
+        Ok(json!([["asked to get", "false", ""], ["asked to fail", "true", "no answer"]]))
     );
     assert_eq!(checks[0].target, AccessTarget::Path("/healthz".into()));
 }
@@ -110,10 +97,7 @@ fn a_decision_has_a_reason_and_may_have_an_error() {
 #[test]
 fn a_third_check_is_too_costly_and_is_never_asked() {
     let (result, checks) = ask("[1, 2, 3].all(n, authorizer.path('/').check('get').allowed())");
-    assert_eq!(
-        result.unwrap_err(),
-        "operation cancelled: actual cost limit exceeded"
-    );
+    assert_eq!(result.unwrap_err(), "operation cancelled: actual cost limit exceeded");
     assert_eq!(checks.len(), 2);
 }
 
@@ -121,18 +105,9 @@ fn a_third_check_is_too_costly_and_is_never_asked() {
 fn a_malformed_check_fails() {
     for (source, error) in [
         ("authorizer.path(' ')", "path must not be empty"),
-        (
-            "authorizer.group('').resource('')",
-            "resource must not be empty",
-        ),
-        (
-            "authorizer.serviceAccount('A', 'b')",
-            "Invalid service account namespace",
-        ),
-        (
-            "authorizer.serviceAccount('a', 'B')",
-            "Invalid service account name",
-        ),
+        ("authorizer.group('').resource('')", "resource must not be empty"),
+        ("authorizer.serviceAccount('A', 'b')", "Invalid service account namespace"),
+        ("authorizer.serviceAccount('a', 'B')", "Invalid service account name"),
     ] {
         assert_eq!(ask(source).0.unwrap_err(), error);
     }
@@ -141,18 +116,7 @@ fn a_malformed_check_fails() {
 #[test]
 fn the_request_resource_is_a_part_of_the_authorizer() {
     let source = "authorizer.requestResource";
-    assert!(
-        env()
-            .compile(source, &[Type::resource_check()])
-            .unwrap()
-            .reads("authorizer")
-    );
-    let error = env()
-        .without("authorizer")
-        .compile(source, &[])
-        .unwrap_err();
-    assert_eq!(
-        error.message,
-        "undeclared reference to 'authorizer' (in container '')"
-    );
+    assert!(env().compile(source, &[Type::resource_check()]).unwrap().reads("authorizer"));
+    let error = env().without("authorizer").compile(source, &[]).unwrap_err();
+    assert_eq!(error.message, "undeclared reference to 'authorizer' (in container '')");
 }

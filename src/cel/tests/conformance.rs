@@ -24,10 +24,7 @@ const DIFFERENCES: &[(&str, &[&str])] = &[
             "parse/receiver_function_names/*",
         ],
     ),
-    (
-        "it has no field names in backticks",
-        &["fields/quoted_map_fields/*"],
-    ),
+    ("it has no field names in backticks", &["fields/quoted_map_fields/*"]),
     (
         "a map literal may have double keys, and may repeat a key",
         &[
@@ -70,10 +67,7 @@ const DIFFERENCES: &[(&str, &[&str])] = &[
     ("it has no `reverse` for strings", &["string_ext/reverse/*"]),
     (
         "it refuses IPv4-mapped IPv6 addresses",
-        &[
-            "network_ext/ipv4/ipv4_equals_ipv6",
-            "network_ext/ipv4/ipv4_not_equals_ipv6",
-        ],
+        &["network_ext/ipv4/ipv4_equals_ipv6", "network_ext/ipv4/ipv4_not_equals_ipv6"],
     ),
 ];
 
@@ -83,11 +77,7 @@ fn agrees_with_the_suite_except_where_kubernetes_does_not() {
         return;
     };
     let cases = std::fs::read_to_string(corpus.join("cel/conformance.jsonl")).unwrap();
-    let patterns: Vec<&str> = DIFFERENCES
-        .iter()
-        .flat_map(|(_, cases)| *cases)
-        .copied()
-        .collect();
+    let patterns: Vec<&str> = DIFFERENCES.iter().flat_map(|(_, cases)| *cases).copied().collect();
     let mut unused = patterns.clone();
     let mut surprises = Vec::new();
     let mut passed = 0;
@@ -97,13 +87,9 @@ fn agrees_with_the_suite_except_where_kubernetes_does_not() {
         if let Some((_, double)) = line.split_once(r#""want": {"double": "#) {
             case["want"]["double"] = double.trim_matches(['"', '}']).into();
         }
-        let id = ["file", "section", "name"]
-            .map(|key| case[key].as_str().unwrap())
-            .join("/");
+        let id = ["file", "section", "name"].map(|key| case[key].as_str().unwrap()).join("/");
         let names_it = |pattern: &&str| {
-            pattern
-                .strip_suffix('*')
-                .map_or(id == *pattern, |prefix| id.starts_with(prefix))
+            pattern.strip_suffix('*').map_or(id == *pattern, |prefix| id.starts_with(prefix))
         };
         unused.retain(|pattern| !names_it(pattern));
         match (run(&case), patterns.iter().any(names_it)) {
@@ -113,10 +99,7 @@ fn agrees_with_the_suite_except_where_kubernetes_does_not() {
             (Err(_), true) => {}
         }
     }
-    println!(
-        "{passed} of {} cases agree with the suite",
-        cases.lines().count()
-    );
+    println!("{passed} of {} cases agree with the suite", cases.lines().count());
     assert_eq!(cases.lines().count(), 1_461);
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
     assert!(unused.is_empty(), "no such cases: {unused:?}");
@@ -133,21 +116,14 @@ fn run(case: &Json) -> Result<(), String> {
         inputs.push(untag(value, &mut meter));
     }
     let program = env.compile(case["expr"].as_str().unwrap(), &[]);
-    let result = program
-        .as_ref()
-        .map_err(ToString::to_string)
-        .and_then(|program| {
-            let result = program.eval(&Activation::new(&env, &inputs), &mut Budget::new(u64::MAX));
-            result.map_err(|error| error.to_string())
-        });
+    let result = program.as_ref().map_err(ToString::to_string).and_then(|program| {
+        let result = program.eval(&Activation::new(&env, &inputs), &mut Budget::new(u64::MAX));
+        result.map_err(|error| error.to_string())
+    });
     match (result, case.get("want").map(|want| untag(want, &mut meter))) {
         (Err(_), None) => Ok(()),
         (Ok(got), Some(want)) if same(&got, &want, &mut meter) => Ok(()),
-        (Ok(got), _) => Err(format!(
-            "got {got:?} {:?}, want {}",
-            got.to_json(),
-            case["want"]
-        )),
+        (Ok(got), _) => Err(format!("got {got:?} {:?}, want {}", got.to_json(), case["want"])),
         (Err(error), Some(_)) => Err(error),
     }
 }
@@ -174,10 +150,9 @@ fn untag<'a>(tagged: &'a Json, meter: &mut Meter) -> Value<'a> {
 /// Stricter than `==`, for which `1` is `1.0`.
 fn same(got: &Value<'_>, want: &Value<'_>, meter: &mut Meter) -> bool {
     let alike = match (got, want) {
-        (Value::List(got), Value::List(want)) => got
-            .iter()
-            .zip(want.iter())
-            .all(|(got, want)| same(&got, &want, meter)),
+        (Value::List(got), Value::List(want)) => {
+            got.iter().zip(want.iter()).all(|(got, want)| same(&got, &want, meter))
+        }
         (Value::Map(got), Value::Map(want)) => (got.iter().zip(want.iter()))
             .all(|(got, want)| same(&got.0, &want.0, meter) && same(&got.1, &want.1, meter)),
         _ => got.type_name() == want.type_name(),

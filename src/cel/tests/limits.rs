@@ -45,28 +45,19 @@ fn the_deepest_expressions_run_and_deeper_ones_are_refused() {
         let result = run(&Env::new(), &nest(open, core, close, 245));
         assert!(result.is_ok(), "{open}{close}: {result:?}");
         let error = run(&Env::new(), &nest(open, core, close, 3_000)).unwrap_err();
-        assert_eq!(
-            error, "expression recursion limit exceeded: 250",
-            "{open}{close}"
-        );
+        assert_eq!(error, "expression recursion limit exceeded: 250", "{open}{close}");
     }
 }
 
 #[test]
 fn a_long_chain_of_conditions_is_not_deep() {
-    assert_eq!(
-        run(&Env::new(), &nest("", "true", " && true", 3_000)),
-        Ok(json!(true))
-    );
+    assert_eq!(run(&Env::new(), &nest("", "true", " && true", 3_000)), Ok(json!(true)));
 }
 
 #[test]
 fn an_oversized_expression_is_refused() {
     let error = run(&Env::new(), &"1".repeat(100_001)).unwrap_err();
-    assert_eq!(
-        error,
-        "expression code point size exceeds limit: size: 100001, limit 100000"
-    );
+    assert_eq!(error, "expression code point size exceeds limit: size: 100001, limit 100000");
 }
 
 #[test]
@@ -85,20 +76,14 @@ fn the_longest_chain_of_variables_runs() {
             }
         };
         assert_eq!(refusal, "expression and variables nest more than 400 deep");
-        assert_eq!(
-            run(&env, &format!("variables.v{}", last - 1)).map(drop),
-            Ok(())
-        );
+        assert_eq!(run(&env, &format!("variables.v{}", last - 1)).map(drop), Ok(()));
     }
 }
 
 #[test]
 fn a_value_cannot_nest_without_bound() {
     let source = nest("", "object.one", ".map(x, [[[[[[[[[[x]]]]]]]]]])", 100);
-    assert_eq!(
-        run(&Env::new(), &source).unwrap_err(),
-        "value is nested too deeply"
-    );
+    assert_eq!(run(&Env::new(), &source).unwrap_err(), "value is nested too deeply");
 }
 
 #[test]
@@ -119,15 +104,9 @@ fn what_doubles_at_a_fixed_cost_still_runs_out() {
     ] {
         let mut budget = Budget::without_free_work(200_000);
         let error = evaluate(&Env::new(), &source, &large_object(), &mut budget).unwrap_err();
-        assert!(
-            error.contains("running out of cost budget"),
-            "{source:.60}: {error}"
-        );
+        assert!(error.contains("running out of cost budget"), "{source:.60}: {error}");
     }
-    assert_eq!(
-        run(&Env::new(), &doubled("object.text", "x + x")).unwrap_err(),
-        TOO_COSTLY
-    );
+    assert_eq!(run(&Env::new(), &doubled("object.text", "x + x")).unwrap_err(), TOO_COSTLY);
     let error = run(&Env::new(), &doubled("object.text", "[x, x]")).unwrap_err();
     assert_eq!(error, "value is too large to be converted to JSON");
 }
@@ -136,12 +115,8 @@ fn what_doubles_at_a_fixed_cost_still_runs_out() {
 fn ordinary_work_on_large_inputs_is_not_charged_for() {
     let object = json!({"list": (0..1_000).collect::<Vec<_>>()});
     let mut budget = Budget::new(7_003);
-    let result = evaluate(
-        &Env::new(),
-        "object.list.all(n, n in object.list)",
-        &object,
-        &mut budget,
-    );
+    let result =
+        evaluate(&Env::new(), "object.list.all(n, n in object.list)", &object, &mut budget);
     assert_eq!((result, budget.remaining()), (Ok(json!(true)), 0));
 }
 
@@ -195,10 +170,6 @@ fn no_function_panics() {
         certificate(a); dockerConfig(a); a == b && isKeyPair(a, b)";
     for call in calls.split("; ") {
         let source = format!("object.all(a, object.all(b, [{call}].size() == 1 || true))");
-        assert_eq!(
-            evaluate(&env, &source, &object, &mut budget()),
-            Ok(json!(true)),
-            "{call}"
-        );
+        assert_eq!(evaluate(&env, &source, &object, &mut budget()), Ok(json!(true)), "{call}");
     }
 }

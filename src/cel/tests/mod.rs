@@ -21,9 +21,7 @@ fn evaluate(env: &Env, source: &str, object: &Json, budget: &mut Budget) -> Resu
     let program = env.compile(source, &[]).map_err(|error| error.message)?;
     let inputs = [Value::from_json(object)];
     let result = program.eval(&Activation::new(&env, &inputs), budget);
-    result
-        .and_then(|value| value.to_json())
-        .map_err(|error| error.to_string())
+    result.and_then(|value| value.to_json()).map_err(|error| error.to_string())
 }
 
 /// The API server's budget for the validations of one policy.
@@ -38,14 +36,7 @@ fn corpus() -> Option<PathBuf> {
     if folder.is_dir() {
         return Some(folder);
     }
-    assert!(
-        std::env::var_os("CI").is_none(),
-        "no corpus at {}",
-        folder.display()
-    );
-    eprintln!(
-        "skipped: no corpus at {}; set LANYARD_CORPUS",
-        folder.display()
-    );
+    assert!(std::env::var_os("CI").is_none(), "no corpus at {}", folder.display());
+    eprintln!("skipped: no corpus at {}; set LANYARD_CORPUS", folder.display());
     None
 }

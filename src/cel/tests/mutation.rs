@@ -6,12 +6,7 @@ use super::{budget, evaluate};
 use crate::cel::{Env, Type};
 
 fn run(source: &str) -> Result<Json, String> {
-    evaluate(
-        &Env::new().with_mutation_types(),
-        source,
-        &json!({"n": 3}),
-        &mut budget(),
-    )
+    evaluate(&Env::new().with_mutation_types(), source, &json!({"n": 3}), &mut budget())
 }
 
 #[test]
@@ -42,21 +37,9 @@ fn a_json_patch_becomes_json() {
 #[test]
 fn a_nested_object_is_named_after_its_path() {
     for (source, name, place) in [
-        (
-            "Object{spec: Object.wrong{}}",
-            "Object.wrong",
-            "Object.spec",
-        ),
-        (
-            "Object{spec: {'k': Object.spec.k{}}}",
-            "Object.spec.k",
-            "Object.spec",
-        ),
-        (
-            "[JSONPatch{value: Object.spec{a: [Object.no{}]}}]",
-            "Object.no",
-            "Object.spec.a",
-        ),
+        ("Object{spec: Object.wrong{}}", "Object.wrong", "Object.spec"),
+        ("Object{spec: {'k': Object.spec.k{}}}", "Object.spec.k", "Object.spec"),
+        ("[JSONPatch{value: Object.spec{a: [Object.no{}]}}]", "Object.no", "Object.spec.a"),
     ] {
         let expected = format!(
             "type mismatch: unexpected type name \"{name}\", expected \"{place}\", \
@@ -70,22 +53,10 @@ fn a_nested_object_is_named_after_its_path() {
 fn the_fields_of_an_operation_are_checked() {
     for (source, error) in [
         ("JSONPatch{nope: 1}", "undefined field 'nope'"),
-        (
-            "JSONPatch{op: 1}",
-            "expected type of field 'op' is 'string' but provided type is 'int'",
-        ),
-        (
-            "JSONPatch{op: object.n}",
-            "unexpected type int for JSONPatchType 'op' field",
-        ),
-        (
-            "JSONPatch{value: object.?missing}",
-            "optional.none() dereference",
-        ),
-        (
-            "JSONPatch{value: {1: 2}}",
-            "a key of type 'int' cannot be converted to JSON",
-        ),
+        ("JSONPatch{op: 1}", "expected type of field 'op' is 'string' but provided type is 'int'"),
+        ("JSONPatch{op: object.n}", "unexpected type int for JSONPatchType 'op' field"),
+        ("JSONPatch{value: object.?missing}", "optional.none() dereference"),
+        ("JSONPatch{value: {1: 2}}", "a key of type 'int' cannot be converted to JSON"),
     ] {
         assert_eq!(run(source).unwrap_err(), error);
     }
@@ -94,11 +65,7 @@ fn the_fields_of_an_operation_are_checked() {
 #[test]
 fn the_result_must_be_the_root_type() {
     let env = Env::new().with_mutation_types();
-    let check = |source, ty| {
-        env.compile(source, &[ty])
-            .map(drop)
-            .map_err(|error| error.message)
-    };
+    let check = |source, ty| env.compile(source, &[ty]).map(drop).map_err(|error| error.message);
     let patch = || Type::list(Type::json_patch());
     assert_eq!(check("Object{}", Type::mutation_object()), Ok(()));
     assert_eq!(check("true ? [JSONPatch{}] : []", patch()), Ok(()));

@@ -10,36 +10,16 @@ use super::{budget, evaluate};
 use crate::cel::{Activation, Env};
 
 fn run(source: &str, object: &Json) -> Result<Json, String> {
-    evaluate(
-        &Env::new().with_secret_functions(),
-        source,
-        object,
-        &mut budget(),
-    )
+    evaluate(&Env::new().with_secret_functions(), source, object, &mut budget())
 }
 
 fn openssl<'w>(arguments: impl IntoIterator<Item = &'w str>, input: &str) -> String {
     let mut command = Command::new("openssl");
-    command
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child = command
-        .spawn()
-        .expect("these tests need the openssl command");
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .unwrap();
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().expect("these tests need the openssl command");
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -59,45 +39,29 @@ fn chain() -> [String; 3] {
     let authority = || {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params
-            .distinguished_name
-            .push(DnType::CommonName, "Test CA");
+        params.distinguished_name.push(DnType::CommonName, "Test CA");
         CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
     };
     let names = ["shop.example.com", "10.0.0.1", "2001:db8::1"].map(str::to_owned);
     let mut params = CertificateParams::new(names).unwrap();
-    params.subject_alt_names.push(SanType::URI(
-        "spiffe://example.com/shop".try_into().unwrap(),
-    ));
-    params
-        .subject_alt_names
-        .push(SanType::Rfc822Name("ops@example.com".try_into().unwrap()));
+    params.subject_alt_names.push(SanType::URI("spiffe://example.com/shop".try_into().unwrap()));
+    params.subject_alt_names.push(SanType::Rfc822Name("ops@example.com".try_into().unwrap()));
     params.distinguished_name.push(DnType::CommonName, "shop");
-    params
-        .distinguished_name
-        .push(DnType::OrganizationName, "Example");
+    params.distinguished_name.push(DnType::OrganizationName, "Example");
     params.serial_number = Some(0xbeef.into());
     params.not_before = rcgen::date_time_ymd(2030, 1, 1);
     params.not_after = rcgen::date_time_ymd(2030, 4, 1);
     params.use_authority_key_identifier_extension = true;
     let issuer = authority();
     let leaf = params
-        .signed_by(
-            &KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
-            &issuer,
-        )
+        .signed_by(&KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(), &issuer)
         .unwrap();
     [leaf.pem(), issuer.pem(), authority().pem()]
 }
 
 #[test]
 fn they_are_off_by_default() {
-    for source in [
-        "now()",
-        "base64.decode('')",
-        "isJSON('')",
-        "certificate('')",
-    ] {
+    for source in ["now()", "base64.decode('')", "isJSON('')", "certificate('')"] {
         let error = Env::new().compile(source, &[]).unwrap_err();
         assert!(error.message.starts_with("undeclared reference"), "{error}");
     }
@@ -110,10 +74,7 @@ fn now_is_the_callers_clock() {
     let activation = Activation::new(&env, &[]).with_now("2030-01-01T00:00:00.5Z".parse().unwrap());
     let value = program.eval(&activation, &mut budget()).unwrap();
     assert_eq!(value.to_json().unwrap(), "2030-01-01T01:00:00.5Z");
-    assert_eq!(
-        run("now()", &Json::Null).unwrap_err(),
-        "now() is not available here"
-    );
+    assert_eq!(run("now()", &Json::Null).unwrap_err(), "now() is not available here");
 }
 
 #[test]
@@ -135,13 +96,7 @@ fn base64_and_json() {
 fn a_certificate_is_described() {
     let [leaf, issuer, _] = chain();
     let printed = openssl("x509 -noout -fingerprint -sha256".split(' '), &leaf);
-    let fingerprint = printed
-        .split_once('=')
-        .unwrap()
-        .1
-        .trim()
-        .replace(':', "")
-        .to_lowercase();
+    let fingerprint = printed.split_once('=').unwrap().1.trim().replace(':', "").to_lowercase();
     let object = json!(format!("subject=shop\n{leaf}{issuer}").replace('\n', "\r\n"));
     let expected = json!({
         "subject": {
@@ -170,19 +125,13 @@ fn a_certificate_is_described() {
         "keySize": 256,
     });
     assert_eq!(run("certificate(object)", &object), Ok(expected));
-    let authorities = run(
-        "certificates(bytes(object)).map(c, c.isCA && c.isSelfIssued)",
-        &object,
-    );
+    let authorities = run("certificates(bytes(object)).map(c, c.isCA && c.isSelfIssued)", &object);
     assert_eq!(authorities, Ok(json!([false, true])));
     assert_eq!(
         run("pem(object).map(block, block.type)", &object),
         Ok(json!(["CERTIFICATE", "CERTIFICATE"]))
     );
-    assert_eq!(
-        run("certificate(object).expiry", &object).unwrap_err(),
-        "undefined field 'expiry'"
-    );
+    assert_eq!(run("certificate(object).expiry", &object).unwrap_err(), "undefined field 'expiry'");
 }
 
 #[test]
@@ -202,36 +151,11 @@ fn a_chain_is_in_order_when_each_certificate_is_followed_by_its_issuer() {
 #[test]
 fn a_key_of_any_kind_matches_its_own_certificate_only() {
     for (options, algorithm, size, traditional) in [
-        (
-            "RSA -pkeyopt rsa_keygen_bits:1023",
-            "RSA",
-            1023,
-            Some("PKCS1"),
-        ),
-        (
-            "RSA -pkeyopt rsa_keygen_bits:2048",
-            "RSA",
-            2048,
-            Some("PKCS1"),
-        ),
-        (
-            "EC -pkeyopt ec_paramgen_curve:P-256",
-            "ECDSA",
-            256,
-            Some("SEC1"),
-        ),
-        (
-            "EC -pkeyopt ec_paramgen_curve:P-384",
-            "ECDSA",
-            384,
-            Some("SEC1"),
-        ),
-        (
-            "EC -pkeyopt ec_paramgen_curve:P-521",
-            "ECDSA",
-            521,
-            Some("SEC1"),
-        ),
+        ("RSA -pkeyopt rsa_keygen_bits:1023", "RSA", 1023, Some("PKCS1")),
+        ("RSA -pkeyopt rsa_keygen_bits:2048", "RSA", 2048, Some("PKCS1")),
+        ("EC -pkeyopt ec_paramgen_curve:P-256", "ECDSA", 256, Some("SEC1")),
+        ("EC -pkeyopt ec_paramgen_curve:P-384", "ECDSA", 384, Some("SEC1")),
+        ("EC -pkeyopt ec_paramgen_curve:P-521", "ECDSA", 521, Some("SEC1")),
         ("ED25519", "Ed25519", 256, None),
     ] {
         let key = new_key(options);
@@ -242,14 +166,9 @@ fn a_key_of_any_kind_matches_its_own_certificate_only() {
             let object = json!({"key": key, "own": own, "other": other});
             let expected = json!({"algorithm": algorithm, "size": size, "encoding": encoding});
             assert_eq!(run("privateKey(object.key)", &object), Ok(expected));
-            assert_eq!(
-                run("certificate(object.own).keySize", &object),
-                Ok(json!(size))
-            );
-            let pairs = run(
-                "[object.own, object.other].map(crt, isKeyPair(crt, object.key))",
-                &object,
-            );
+            assert_eq!(run("certificate(object.own).keySize", &object), Ok(json!(size)));
+            let pairs =
+                run("[object.own, object.other].map(crt, isKeyPair(crt, object.key))", &object);
             assert_eq!(pairs, Ok(json!([true, false])), "{options} as {encoding}");
         }
     }
@@ -259,10 +178,7 @@ fn a_key_of_any_kind_matches_its_own_certificate_only() {
 fn a_curve_key_need_not_carry_its_public_half() {
     let key = new_key("EC -pkeyopt ec_paramgen_curve:P-256");
     let object = json!([self_signed(&key), openssl(["ec", "-no_public"], &key)]);
-    assert_eq!(
-        run("isKeyPair(object[0], object[1])", &object),
-        Ok(json!(true))
-    );
+    assert_eq!(run("isKeyPair(object[0], object[1])", &object), Ok(json!(true)));
 }
 
 #[test]
@@ -299,10 +215,7 @@ fn a_docker_config_shows_who_logs_in_where() {
         },
     });
     for config in [json!({"auths": auths}), auths] {
-        assert_eq!(
-            run("dockerConfig(object)", &json!(config.to_string())).as_ref(),
-            Ok(&expected)
-        );
+        assert_eq!(run("dockerConfig(object)", &json!(config.to_string())).as_ref(), Ok(&expected));
     }
 }
 
@@ -328,55 +241,17 @@ fn a_jwt_shows_its_claims() {
 
 #[test]
 fn a_parser_fails_without_quoting_where_its_predicate_is_false() {
-    let block = |label: &str| {
-        json!(format!(
-            "-----BEGIN {label}-----\nhunter22\n-----END {label}-----"
-        ))
-    };
+    let block =
+        |label: &str| json!(format!("-----BEGIN {label}-----\nhunter22\n-----END {label}-----"));
     for (parser, predicate, input, error) in [
-        (
-            "base64.decode",
-            "isBase64",
-            json!("hunter2!"),
-            "invalid base64",
-        ),
-        (
-            "json",
-            "isJSON",
-            json!("[hunter2]"),
-            "invalid JSON at line 1, column 2",
-        ),
-        (
-            "json",
-            "isJSON",
-            json!(" ".repeat(1 << 20) + "1"),
-            "input is larger than 1 MiB",
-        ),
+        ("base64.decode", "isBase64", json!("hunter2!"), "invalid base64"),
+        ("json", "isJSON", json!("[hunter2]"), "invalid JSON at line 1, column 2"),
+        ("json", "isJSON", json!(" ".repeat(1 << 20) + "1"), "input is larger than 1 MiB"),
         ("pem", "isPEM", json!("hunter2"), "no PEM block found"),
-        (
-            "pem",
-            "isPEM",
-            json!("-----BEGIN hunter2-----\n"),
-            "PEM block 1 is malformed",
-        ),
-        (
-            "certificate",
-            "isCertificate",
-            block("hunter2"),
-            "no certificate found",
-        ),
-        (
-            "certificates",
-            "isCertificate",
-            block("CERTIFICATE"),
-            "certificate 1 is malformed",
-        ),
-        (
-            "privateKey",
-            "isPrivateKey",
-            block("CERTIFICATE"),
-            "no private key found",
-        ),
+        ("pem", "isPEM", json!("-----BEGIN hunter2-----\n"), "PEM block 1 is malformed"),
+        ("certificate", "isCertificate", block("hunter2"), "no certificate found"),
+        ("certificates", "isCertificate", block("CERTIFICATE"), "certificate 1 is malformed"),
+        ("privateKey", "isPrivateKey", block("CERTIFICATE"), "no private key found"),
         (
             "privateKey",
             "isPrivateKey",
@@ -395,40 +270,17 @@ fn a_parser_fails_without_quoting_where_its_predicate_is_false() {
             json!(r#"{"a": {"auth": "aHVudGVyMg=="}}"#),
             "invalid Docker config: auth is not username:password",
         ),
-        (
-            "jwt",
-            "isJWT",
-            json!("hunter2"),
-            "invalid JWT: it does not have three parts",
-        ),
-        (
-            "jwt",
-            "isJWT",
-            token(r#"{"exp":"hunter2"}"#),
-            "invalid JWT: exp is not a time",
-        ),
+        ("jwt", "isJWT", json!("hunter2"), "invalid JWT: it does not have three parts"),
+        ("jwt", "isJWT", token(r#"{"exp":"hunter2"}"#), "invalid JWT: exp is not a time"),
     ] {
-        assert_eq!(
-            run(&format!("{parser}(object)"), &input).unwrap_err(),
-            error
-        );
-        assert_eq!(
-            run(&format!("{predicate}(object)"), &input),
-            Ok(json!(false)),
-            "{error}"
-        );
+        assert_eq!(run(&format!("{parser}(object)"), &input).unwrap_err(), error);
+        assert_eq!(run(&format!("{predicate}(object)"), &input), Ok(json!(false)), "{error}");
     }
 }
 
 #[test]
 fn a_predicate_does_not_hide_running_out_of_cost() {
     let [leaf, ..] = chain();
-    let error = run(
-        "lists.range(99).all(n, isCertificate(object))",
-        &json!(leaf.repeat(500)),
-    );
-    assert_eq!(
-        error.unwrap_err(),
-        "operation cancelled: actual cost limit exceeded"
-    );
+    let error = run("lists.range(99).all(n, isCertificate(object))", &json!(leaf.repeat(500)));
+    assert_eq!(error.unwrap_err(), "operation cancelled: actual cost limit exceeded");
 }

@@ -63,11 +63,7 @@ impl<'a> Value<'a> {
         entries.sort_by(|(a, _), (b, _)| a.key_order(b));
         entries.dedup_by(|(a, _), (b, _)| a.key_order(b).is_eq());
         let depth = depth_around(entries.iter().map(|(_, value)| value))?;
-        Ok(Self::Map(Map::Built(Rc::new(BuiltMap {
-            entries,
-            object_name,
-            depth,
-        }))))
+        Ok(Self::Map(Map::Built(Rc::new(BuiltMap { entries, object_name, depth }))))
     }
 
     fn check_key(&self) -> Result<()> {
@@ -163,9 +159,9 @@ impl<'a> Map<'a> {
             Self::Built(map) => (None, map.entries.iter()),
         };
         std::iter::from_fn(move || match &mut json {
-            Some(fields) => fields
-                .next()
-                .map(|(key, value)| (key.as_str().into(), Value::from_json(value))),
+            Some(fields) => {
+                fields.next().map(|(key, value)| (key.as_str().into(), Value::from_json(value)))
+            }
             None => built.next().cloned(),
         })
     }

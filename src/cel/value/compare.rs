@@ -71,10 +71,7 @@ impl Value<'_> {
 
     /// An order without that rounding, which is transitive and so fit for sorting.
     pub(super) fn exact_order(&self, other: &Value<'_>) -> Option<Ordering> {
-        #[expect(
-            clippy::cast_possible_truncation,
-            reason = "only tells apart whole numbers"
-        )]
+        #[expect(clippy::cast_possible_truncation, reason = "only tells apart whole numbers")]
         let whole = |value: &Value<'_>| match value {
             Value::Double(number) => Some(*number as i128),
             _ => value.as_integer(),

@@ -35,10 +35,7 @@ impl<'a> Value<'a> {
     /// The value as JSON. Bytes become base64, timestamps and durations strings, and an optional
     /// its value or null. The names of nested `Object` types must follow the path of their fields.
     pub(crate) fn to_json(&self) -> Result<Json> {
-        let json = Converter {
-            room: MAX_JSON_BYTES,
-        }
-        .convert(self)?;
+        let json = Converter { room: MAX_JSON_BYTES }.convert(self)?;
         mutation::check_objects(self)?;
         Ok(json)
     }
@@ -90,11 +87,7 @@ impl Converter {
 
     fn reserve(&mut self, value: &Value<'_>) -> Result<()> {
         // A JSON object allocates room for several fields at once.
-        let slots = if matches!(value, Value::Map(_)) {
-            16
-        } else {
-            1
-        };
+        let slots = if matches!(value, Value::Map(_)) { 16 } else { 1 };
         self.room = (self.room)
             .checked_sub(slots * size_of::<Json>() + value.byte_len())
             .ok_or_else(|| EvalError::new("value is too large to be converted to JSON"))?;
@@ -104,7 +97,5 @@ impl Converter {
 
 fn unconvertible(what: &str, value: &Value<'_>) -> EvalError {
     let name = value.type_name();
-    EvalError::new(format!(
-        "{what} of type '{name}' cannot be converted to JSON"
-    ))
+    EvalError::new(format!("{what} of type '{name}' cannot be converted to JSON"))
 }

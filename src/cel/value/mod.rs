@@ -215,11 +215,7 @@ fn depth_around<'v, 'a: 'v>(children: impl IntoIterator<Item = &'v Value<'a>>) -
 /// The number of code points, which is what CEL means by the size of a string.
 #[inline]
 pub(super) fn char_count(text: &str) -> usize {
-    if text.is_ascii() {
-        text.len()
-    } else {
-        text.chars().count()
-    }
+    if text.is_ascii() { text.len() } else { text.chars().count() }
 }
 
 impl<'a> Text<'a> {

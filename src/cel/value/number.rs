@@ -1,17 +1,11 @@
 //! Conversions between CEL's numeric types, and Go's ways of printing a double.
 
-#[expect(
-    clippy::cast_precision_loss,
-    reason = "CEL rounds to the nearest double"
-)]
+#[expect(clippy::cast_precision_loss, reason = "CEL rounds to the nearest double")]
 pub(in crate::cel) fn int_to_double(number: i64) -> f64 {
     number as f64
 }
 
-#[expect(
-    clippy::cast_precision_loss,
-    reason = "CEL rounds to the nearest double"
-)]
+#[expect(clippy::cast_precision_loss, reason = "CEL rounds to the nearest double")]
 pub(in crate::cel) fn uint_to_double(number: u64) -> f64 {
     number as f64
 }
@@ -23,11 +17,7 @@ pub(in crate::cel) fn double_to_int(number: f64) -> Option<i64> {
 }
 
 /// Truncates towards zero; `None` when out of range.
-#[expect(
-    clippy::cast_possible_truncation,
-    clippy::cast_sign_loss,
-    reason = "the range is checked"
-)]
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the range is checked")]
 pub(in crate::cel) fn double_to_uint(number: f64) -> Option<u64> {
     (number >= 0.0 && number < uint_to_double(u64::MAX)).then_some(number as u64)
 }

@@ -24,21 +24,16 @@ pub(crate) struct Timestamp {
 }
 
 impl Timestamp {
-    pub(in crate::cel) const EARLIEST: Self = Self {
-        seconds: *SECONDS.start(),
-        subsecond: 0,
-        offset: 0,
-    };
+    pub(in crate::cel) const EARLIEST: Self =
+        Self { seconds: *SECONDS.start(), subsecond: 0, offset: 0 };
 
     pub(in crate::cel) fn from_nanos(nanos: i128) -> Result<Self> {
         let per_second = i128::from(NANOS_PER_SECOND);
         let seconds = i64::try_from(nanos.div_euclid(per_second));
         match (seconds, i32::try_from(nanos.rem_euclid(per_second))) {
-            (Ok(seconds), Ok(subsecond)) if SECONDS.contains(&seconds) => Ok(Self {
-                seconds,
-                subsecond,
-                offset: 0,
-            }),
+            (Ok(seconds), Ok(subsecond)) if SECONDS.contains(&seconds) => {
+                Ok(Self { seconds, subsecond, offset: 0 })
+            }
             _ => Err(EvalError::new("timestamp overflow")),
         }
     }

@@ -15,25 +15,15 @@ pub(super) struct Items {
 
 impl Items {
     pub(super) fn after(opening: &str) -> Self {
-        Self {
-            opening: Some(opening.to_owned()),
-        }
+        Self { opening: Some(opening.to_owned()) }
     }
 
     pub(super) fn push(&mut self, item: &Value) -> io::Result<()> {
-        write!(
-            io::stdout(),
-            "{}\n{item}",
-            self.opening.take().as_deref().unwrap_or(",")
-        )
+        write!(io::stdout(), "{}\n{item}", self.opening.take().as_deref().unwrap_or(","))
     }
 
     pub(super) fn close(&mut self, closing: &str) -> io::Result<()> {
-        writeln!(
-            io::stdout(),
-            "{}\n{closing}",
-            self.opening.take().unwrap_or_default()
-        )
+        writeln!(io::stdout(), "{}\n{closing}", self.opening.take().unwrap_or_default())
     }
 }
 
@@ -44,10 +34,7 @@ pub(super) struct Json {
 
 impl Json {
     pub(super) fn new(print_mutated: bool) -> Self {
-        Self {
-            results: Items::after(r#"{"results":["#),
-            print_mutated,
-        }
+        Self { results: Items::after(r#"{"results":["#), print_mutated }
     }
 }
 
@@ -74,8 +61,7 @@ impl Writer for Json {
     }
 
     fn finish(&mut self, summary: &Summary) -> io::Result<()> {
-        self.results
-            .close(&format!(r#"],"summary":{}}}"#, json!(summary)))
+        self.results.close(&format!(r#"],"summary":{}}}"#, json!(summary)))
     }
 }
 

@@ -21,17 +21,10 @@ pub(super) struct Junit {
 
 impl Junit {
     fn write_suite(&mut self, is_last: bool) -> io::Result<()> {
-        let Self {
-            has_started,
-            cases,
-            tests,
-            failures,
-        } = std::mem::take(self);
+        let Self { has_started, cases, tests, failures } = std::mem::take(self);
         self.has_started = true;
-        let (mut output, counts) = (
-            io::stdout().lock(),
-            format!(r#" tests="{tests}" failures="{failures}""#),
-        );
+        let (mut output, counts) =
+            (io::stdout().lock(), format!(r#" tests="{tests}" failures="{failures}""#));
         if !has_started {
             writeln!(output, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
             writeln!(
@@ -40,10 +33,7 @@ impl Junit {
                 if is_last { counts.as_str() } else { "" }
             )?;
         }
-        writeln!(
-            output,
-            "  <testsuite name=\"lanyard\"{counts}>\n{cases}  </testsuite>"
-        )
+        writeln!(output, "  <testsuite name=\"lanyard\"{counts}>\n{cases}  </testsuite>")
     }
 
     fn add_case(&mut self, entry: &Entry) -> std::fmt::Result {
@@ -69,11 +59,7 @@ impl Junit {
                 .filter(|finding| matches!(finding.effect, Effect::Deny { .. }) == denials);
             findings
                 .map(|finding| {
-                    format!(
-                        "{}: {}",
-                        effect_name(finding.effect),
-                        escape(&finding.message)
-                    )
+                    format!("{}: {}", effect_name(finding.effect), escape(&finding.message))
                 })
                 .collect::<Vec<_>>()
                 .join("\n")
@@ -114,8 +100,5 @@ impl Writer for Junit {
 /// XML has no way to write control characters or these two, not even escaped.
 fn escape(text: impl Display) -> String {
     let text = plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

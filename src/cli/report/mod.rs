@@ -48,10 +48,7 @@ impl Entry {
             object::name(&request.old_object),
             object::text(&request.object["metadata"]["generateName"]),
         ];
-        let name = names
-            .into_iter()
-            .find(|name| !name.is_empty())
-            .unwrap_or_default();
+        let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
         let key = ObjectKey::new(
             &request.kind.group,
             &request.kind.kind,
@@ -61,13 +58,7 @@ impl Entry {
         if let Some(secret) = mutated.as_mut().filter(|_| request.is_about_secret()) {
             policy::redact(secret);
         }
-        Self {
-            kind: request.kind.type_ref(),
-            key,
-            location,
-            verdict,
-            mutated,
-        }
+        Self { kind: request.kind.type_ref(), key, location, verdict, mutated }
     }
 }
 
@@ -100,10 +91,7 @@ impl Report {
             Format::Junit => Box::new(junit::Junit::default()),
             Format::Sarif => Box::new(sarif::Sarif::new()),
         };
-        Ok(Self {
-            writer,
-            summary: Summary::default(),
-        })
+        Ok(Self { writer, summary: Summary::default() })
     }
 
     pub(super) fn objects(&self) -> usize {

@@ -16,10 +16,7 @@ pub(super) struct Sarif {
 
 impl Sarif {
     pub(super) fn new() -> Self {
-        Self {
-            results: Items::after(OPENING),
-            rules: BTreeSet::new(),
-        }
+        Self { results: Items::after(OPENING), rules: BTreeSet::new() }
     }
 }
 
@@ -49,21 +46,12 @@ impl Writer for Sarif {
         let rules: Value = self.rules.iter().map(|id| json!({"id": id})).collect();
         let tool = json!({"driver": {"name": "lanyard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
         let invocation = json!({"executionSuccessful": summary.errors == 0});
-        self.results.close(&format!(
-            r#"],"tool":{tool},"invocations":[{invocation}]}}]}}"#
-        ))
+        self.results.close(&format!(r#"],"tool":{tool},"invocations":[{invocation}]}}]}}"#))
     }
 }
 
 fn uri(file: &str) -> String {
-    let segments: Vec<_> = file
-        .trim_start_matches("./")
-        .split('/')
-        .map(names::path_segment)
-        .collect();
-    format!(
-        "{}{}",
-        if file.starts_with('/') { "file://" } else { "" },
-        segments.join("/")
-    )
+    let segments: Vec<_> =
+        file.trim_start_matches("./").split('/').map(names::path_segment).collect();
+    format!("{}{}", if file.starts_with('/') { "file://" } else { "" }, segments.join("/"))
 }

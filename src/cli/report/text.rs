@@ -43,14 +43,9 @@ impl Writer for Text {
             .map(|location| format!("{}: ", plain(location)))
             .unwrap_or_default();
         for finding in &entry.verdict.findings {
-            let style = if matches!(finding.effect, Effect::Deny { .. }) {
-                BAD
-            } else {
-                DOUBTFUL
-            };
-            let effect = self
-                .palette
-                .paint(style, format_args!("{}:", effect_name(finding.effect)));
+            let style = if matches!(finding.effect, Effect::Deny { .. }) { BAD } else { DOUBTFUL };
+            let effect =
+                self.palette.paint(style, format_args!("{}:", effect_name(finding.effect)));
             writeln!(
                 self.output,
                 "{place}{effect} {}: {}",

@@ -56,21 +56,14 @@ impl Expectation {
         json_patch::patch(&mut expected, &self.patch)?;
         if admitted.verdict.is_allowed() || !self.patch.is_empty() {
             let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
-            lines.extend(compare_objects(
-                &expected,
-                actual,
-                request.is_about_secret(),
-            ));
+            lines.extend(compare_objects(&expected, actual, request.is_about_secret()));
         }
         Ok(lines)
     }
 
     fn compare_verdict(&self, verdict: &Verdict) -> Vec<String> {
         let mut lines = Vec::new();
-        let (ruling, code) = (
-            Ruling::of(verdict),
-            verdict.refusal().map(|refusal| refusal.code),
-        );
+        let (ruling, code) = (Ruling::of(verdict), verdict.refusal().map(|refusal| refusal.code));
         if ruling != self.verdict {
             lines.extend([
                 format!("- verdict: {:?}", self.verdict),
@@ -81,19 +74,14 @@ impl Expectation {
             lines.push(format!("- code: {expected}"));
             lines.extend(code.map(|code| format!("+ code: {code}")));
         }
-        let missing = self.messages.iter().filter(|part| {
-            !verdict
-                .findings
-                .iter()
-                .any(|finding| finding.message.contains(*part))
-        });
+        let missing = self
+            .messages
+            .iter()
+            .filter(|part| !verdict.findings.iter().any(|finding| finding.message.contains(*part)));
         lines.extend(missing.map(|part| format!("- message with: {part}")));
         if !lines.is_empty() {
             lines.extend(
-                verdict
-                    .findings
-                    .iter()
-                    .map(|finding| format!("+ message: {}", finding.message)),
+                verdict.findings.iter().map(|finding| format!("+ message: {}", finding.message)),
             );
         }
         lines

@@ -54,12 +54,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
                 (&mut failed, palette.paint(BAD, "FAIL"))
             };
             *tally += 1;
-            writeln!(
-                output,
-                "{mark} {}: {}",
-                plain(&result.location),
-                plain(&result.name)
-            )?;
+            writeln!(output, "{mark} {}: {}", plain(&result.location), plain(&result.name))?;
             for line in result.differences {
                 let style = if line.starts_with('-') { BAD } else { GOOD };
                 writeln!(output, "     {}", palette.paint(style, plain(line)))?;

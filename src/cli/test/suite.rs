@@ -78,18 +78,13 @@ impl Suite {
     }
 
     fn run(self, document: &Document, folder: &Path) -> Result<Vec<CaseResult>, Error> {
-        let beside = |paths: &[PathBuf]| {
-            paths
-                .iter()
-                .map(|path| folder.join(path))
-                .collect::<Vec<_>>()
-        };
+        let beside =
+            |paths: &[PathBuf]| paths.iter().map(|path| folder.join(path)).collect::<Vec<_>>();
         let at = |field: &str, cause: &dyn std::fmt::Display| {
             document.error(FieldPath::of(&[field]).error(cause))
         };
         let now = self.now.map(|now| {
-            now.parse()
-                .map_err(|_| at("now", &"must be a time such as 2030-01-01T00:00:00Z"))
+            now.parse().map_err(|_| at("now", &"must be a time such as 2030-01-01T00:00:00Z"))
         });
         let setting = Setting {
             document,
@@ -129,15 +124,11 @@ impl Setting<'_> {
             user: inputs::authenticated(case.user),
         });
         let admitted = inputs::offline(self.definitions.clone(), world)?.admit(&request, self.now);
-        let differences = case.expect.compare(&request, &admitted).map_err(|cause| {
-            self.document
-                .error(at.key("expect").key("patch").error(cause))
-        })?;
-        Ok(CaseResult {
-            location: self.document.locate(at),
-            name: case.name,
-            differences,
-        })
+        let differences = case
+            .expect
+            .compare(&request, &admitted)
+            .map_err(|cause| self.document.error(at.key("expect").key("patch").error(cause)))?;
+        Ok(CaseResult { location: self.document.locate(at), name: case.name, differences })
     }
 
     fn object(&self, world: &World, given: Value, at: &FieldPath) -> Result<Value, Error> {

@@ -50,16 +50,9 @@ fn merge(schema: &Schema, shape: &Shape, existing: &Value, given: &Value) -> Res
         (Shape::Map(_) | Shape::Any, Value::Object(entries)) => {
             let mut merged = existing.as_object().cloned().unwrap_or_else(Map::new);
             for (key, given) in entries {
-                let entry = if let Shape::Map(map) = shape {
-                    map.entry(key)
-                } else {
-                    None
-                };
+                let entry = if let Shape::Map(map) = shape { map.entry(key) } else { None };
                 let value = merge(schema, entry.unwrap_or(&Shape::Any), &existing[key], given);
-                merged.insert(
-                    key.clone(),
-                    value.map_err(|fault| format!(".{key}{fault}"))?,
-                );
+                merged.insert(key.clone(), value.map_err(|fault| format!(".{key}{fault}"))?);
             }
             Ok(Value::Object(merged))
         }
@@ -111,11 +104,7 @@ fn merge_list(
         while let Some(position) = others.next_if(|position| *position < reached) {
             merged.push(existing[position].clone());
         }
-        let base = if let [only] = matches[index][..] {
-            &existing[only]
-        } else {
-            &Value::Null
-        };
+        let base = if let [only] = matches[index][..] { &existing[only] } else { &Value::Null };
         merged.push(merge(schema, item, base, value).map_err(|fault| format!("[{index}]{fault}"))?);
     }
     merged.extend(others.map(|position| existing[position].clone()));
@@ -131,10 +120,8 @@ fn identity<'a>(
     let (ListType::Keyed(keys), Shape::Map(shape)) = (list_type, item) else {
         return Ok(vec![Some(value)]);
     };
-    let identity: Vec<_> = keys
-        .iter()
-        .map(|key| value.get(key).or(shape.defaults.get(key)))
-        .collect();
+    let identity: Vec<_> =
+        keys.iter().map(|key| value.get(key).or(shape.defaults.get(key))).collect();
     if !value.is_object() || identity.iter().all(Option::is_none) {
         return Err(format!(
             ": associative list with keys has an element that omits all key fields {keys:?}"

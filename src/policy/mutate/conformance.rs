@@ -20,11 +20,7 @@ pub(super) enum Fault {
 }
 
 pub(super) fn inspect(schema: &Schema, value: &Value) -> Findings {
-    let mut walker = Walker {
-        schema,
-        path: String::new(),
-        findings: Findings::default(),
-    };
+    let mut walker = Walker { schema, path: String::new(), findings: Findings::default() };
     walker.visit(schema.root(), value, true);
     walker.findings
 }
@@ -63,10 +59,7 @@ impl Walker<'_> {
                         Some(entry) => {
                             self.visit(entry, value, is_declared && shape.fields.contains_key(key));
                         }
-                        None => self
-                            .findings
-                            .faults
-                            .push((self.path.clone(), Fault::Undeclared)),
+                        None => self.findings.faults.push((self.path.clone(), Fault::Undeclared)),
                     }
                     self.path.truncate(length);
                 }
@@ -79,9 +72,7 @@ impl Walker<'_> {
             (Shape::List(..), _) => "list",
             (Shape::Map(_), _) => "map",
         };
-        self.findings
-            .faults
-            .push((self.path.clone(), Fault::Expected(expected)));
+        self.findings.faults.push((self.path.clone(), Fault::Expected(expected)));
     }
 
     fn note_atomic(&mut self, is_atomic: bool) {

@@ -1,7 +1,7 @@
 //! JSONPatch as the API server applies it.
 //!
 //! That is looser than RFC 6902, which the `json-patch` crate follows: `replace` may add a key, a
-//! negative index counts from the end, and a missing key tests and copies as null.
+//! negative index counts from the end, and a missing key copies as null.
 
 use serde_json::Value;
 
@@ -19,10 +19,7 @@ enum Halt {
 
 /// `None` if a `test` failed, which discards the whole patch without an error.
 pub(super) fn apply(object: &Value, operations: &Value) -> Result<Option<Value>, String> {
-    let mut patcher = Patcher {
-        document: object.clone(),
-        copied_bytes: 0,
-    };
+    let mut patcher = Patcher { document: object.clone(), copied_bytes: 0 };
     for operation in object::items(operations) {
         match patcher.apply(operation) {
             Ok(()) => {}
@@ -40,19 +37,16 @@ struct Patcher {
 
 impl Patcher {
     fn apply(&mut self, operation: &Value) -> Result<(), Halt> {
-        let (name, path, from) = (
-            text(&operation["op"]),
-            text(&operation["path"]),
-            text(&operation["from"]),
-        );
+        let (name, path, from) =
+            (text(&operation["op"]), text(&operation["path"]), text(&operation["from"]));
         let value = &operation["value"];
         match name {
             "replace" if path.is_empty() => self.document = value.clone(),
-            "test" if path.is_empty() => return test(&self.document, value),
+            "test" if path.is_empty() => return test(&self.document, operation.get("value")),
             "add" => self.put(name, path, value.clone(), Place::insert)?,
             "replace" => self.put(name, path, value.clone(), Place::replace)?,
             "remove" => _ = self.place(name, path)?.remove()?,
-            "test" => return test(self.place(name, path)?.get()?, value),
+            "test" => return test(self.place(name, path)?.get()?, operation.get("value")),
             "move" => {
                 let moved = self.place(name, from)?.remove()?;
                 self.put(name, path, moved, Place::insert)?;
@@ -89,9 +83,12 @@ impl Patcher {
 
     fn place<'a>(&'a mut self, name: &'a str, path: &'a str) -> Result<Place<'a>, Halt> {
         let missing = || {
-            Halt::Error(format!(
-                "{name} operation does not apply: doc is missing path: {path:?}: missing value"
-            ))
+            let cause = match name {
+                "test" => format!("is missing path: {path}"),
+                "add" | "remove" => format!("doc is missing path: {path:?}"),
+                _ => format!("doc is missing path: {path}"),
+            };
+            Halt::Error(format!("{name} operation does not apply: {cause}: missing value"))
         };
         let unescape = |key: &str| key.replace("~1", "/").replace("~0", "~");
         let (parents, key) = path.rsplit_once('/').ok_or_else(missing)?;
@@ -100,15 +97,9 @@ impl Patcher {
             Value::Array(items) => index(&key, items.len()).map(|index| &mut items[index]),
             value => value.get_mut(&key),
         });
-        let container = container
-            .filter(|value| value.is_object() || value.is_array())
-            .ok_or_else(missing)?;
-        Ok(Place {
-            container,
-            key,
-            name,
-            path,
-        })
+        let container =
+            container.filter(|value| value.is_object() || value.is_array()).ok_or_else(missing)?;
+        Ok(Place { container, key, name, path })
     }
 }
 
@@ -146,16 +137,11 @@ impl<'a> Place<'a> {
     }
 
     fn remove(self) -> Result<Value, Halt> {
-        let missing = self.error(&format!(
-            "Unable to remove nonexistent key: {}: missing value",
-            self.key
-        ));
+        let missing =
+            self.error(&format!("Unable to remove nonexistent key: {}: missing value", self.key));
         match (self.position(0)?, self.container) {
             (Some(index), Value::Array(items)) => Ok(items.remove(index)),
-            (_, map) => map
-                .as_object_mut()
-                .and_then(|map| map.remove(&self.key))
-                .ok_or(missing),
+            (_, map) => map.as_object_mut().and_then(|map| map.remove(&self.key)).ok_or(missing),
         }
     }
 
@@ -170,31 +156,23 @@ impl<'a> Place<'a> {
                 self.key
             ))
         };
-        index(&self.key, items.len() + spare)
-            .map(Some)
-            .ok_or_else(invalid)
+        index(&self.key, items.len() + spare).map(Some).ok_or_else(invalid)
     }
 
     fn error(&self, cause: &str) -> Halt {
-        Halt::Error(format!(
-            "error in {} for path: '{}': {cause}",
-            self.name, self.path
-        ))
+        Halt::Error(format!("error in {} for path: '{}': {cause}", self.name, self.path))
     }
 }
 
 fn index(key: &str, length: usize) -> Option<usize> {
     let index: isize = key.parse().ok()?;
-    let index = if index < 0 {
-        length.checked_add_signed(index)?
-    } else {
-        index.unsigned_abs()
-    };
+    let index = if index < 0 { length.checked_add_signed(index)? } else { index.unsigned_abs() };
     (index < length).then_some(index)
 }
 
-fn test(actual: &Value, expected: &Value) -> Result<(), Halt> {
-    if actual == expected {
+/// Absence and null are tested for by giving no value; a `null` value matches neither.
+fn test(actual: &Value, expected: Option<&Value>) -> Result<(), Halt> {
+    if Some(actual).filter(|actual| !actual.is_null()) == expected {
         Ok(())
     } else {
         Err(Halt::TestFailed)
@@ -202,11 +180,8 @@ fn test(actual: &Value, expected: &Value) -> Result<(), Halt> {
 }
 
 fn depth(value: &Value) -> usize {
-    let children = value
-        .as_object()
-        .into_iter()
-        .flat_map(|map| map.values())
-        .chain(object::items(value));
+    let children =
+        value.as_object().into_iter().flat_map(|map| map.values()).chain(object::items(value));
     children.map(|child| 1 + depth(child)).max().unwrap_or(0)
 }
 
@@ -220,17 +195,13 @@ mod tests {
     fn copies_cannot_exhaust_memory_or_stack() {
         let doubling = vec![json!({"op": "copy", "from": "/a", "path": "/a/-"}); 64];
         assert!(
-            apply(&json!({"a": ["x"]}), &json!(doubling))
-                .unwrap_err()
-                .contains("copies add more")
+            apply(&json!({"a": ["x"]}), &json!(doubling)).unwrap_err().contains("copies add more")
         );
         let deepening = (0..12).map(
             |round| json!({"op": "copy", "from": "/a", "path": "/a".repeat((1 << round) + 1)}),
         );
         assert!(
-            apply(&json!({"a": {}}), &deepening.collect())
-                .unwrap_err()
-                .contains("nested more")
+            apply(&json!({"a": {}}), &deepening.collect()).unwrap_err().contains("nested more")
         );
     }
 }

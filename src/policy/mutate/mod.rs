@@ -52,11 +52,7 @@ pub(crate) fn mutate<'a>(
     context: &Context<'a>,
     verdict: &mut Verdict,
 ) -> Cow<'a, Value> {
-    let mut run = Run {
-        context,
-        verdict,
-        object: Cow::Borrowed(&context.request.object),
-    };
+    let mut run = Run { context, verdict, object: Cow::Borrowed(&context.request.object) };
     if context.request.operation == Operation::Delete || run.object.is_null() {
         return run.object;
     }
@@ -64,9 +60,7 @@ pub(crate) fn mutate<'a>(
     ran.retain(|invocation| invocation.binding.policy.reinvokes);
     // As in the API server, any mutation at all brings a second pass, even the policy's own.
     if matches!(run.object, Cow::Owned(_)) && !ran.is_empty() && run.verdict.is_allowed() {
-        run.pass(bindings, |invocation| {
-            ran.iter().any(|earlier| earlier.is_same(invocation))
-        });
+        run.pass(bindings, |invocation| ran.iter().any(|earlier| earlier.is_same(invocation)));
     }
     run.object
 }
@@ -86,9 +80,7 @@ impl Run<'_, '_> {
     ) -> Vec<Invocation<'c>> {
         let mut invocations = self.matching(bindings);
         invocations.retain(|invocation| {
-            let holds = invocation
-                .binding
-                .conditions_hold(self.context, self.subject(invocation));
+            let holds = invocation.binding.conditions_hold(self.context, self.subject(invocation));
             let holds = holds.unwrap_or_else(|cause| {
                 self.fail(invocation.binding, Failure::Policy(cause));
                 false
@@ -129,14 +121,8 @@ impl Run<'_, '_> {
                 }
                 _ => continue,
             };
-            self.verdict.deny(
-                &binding.policy.name,
-                Refusal {
-                    code: 403,
-                    reason: "Forbidden",
-                    message,
-                },
-            );
+            self.verdict
+                .deny(&binding.policy.name, Refusal { code: 403, reason: "Forbidden", message });
         }
         invocations
     }
@@ -160,15 +146,16 @@ impl Run<'_, '_> {
         let (context, subject) = (self.context, self.subject(invocation));
         let policy = &invocation.binding.policy;
         let inputs = context.inputs(policy.reads_request, subject);
-        let change = mutation.program.eval(
-            &context.activation(&policy.env, &inputs),
-            &mut Budget::new(BUDGET),
-        );
-        let change = change.and_then(|value| value.to_json());
+        let change = mutation
+            .program
+            .eval(&context.activation(&policy.env, &inputs), &mut Budget::new(BUDGET));
+
         let change = change.map_err(|error| match error {
             _ if error.is_budget_exhausted() => Failure::Policy(OUT_OF_BUDGET.to_owned()),
             error => Failure::Policy(describe_error(context, subject, &mutation.program, &error)),
         })?;
+        let change =
+            change.to_json().map_err(|error| Failure::Policy(context.describe(subject, &error)))?;
         let failed = |cause| Failure::Policy(context.scrub(subject, cause));
         let kind = context.request.kind.type_ref();
         let (mut mutated, schema) = match (mutation.patch_type, context.facts.schema(&kind)) {
@@ -185,9 +172,7 @@ impl Run<'_, '_> {
                 )));
             }
             (PatchType::ApplyConfiguration, Fact::Failed(cause)) => {
-                return Err(Failure::Policy(format!(
-                    "cannot read the schema of {kind}: {cause}"
-                )));
+                return Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")));
             }
             (PatchType::JSONPatch, schema) => {
                 let Some(patched) = json_patch::apply(&self.object, &change).map_err(failed)?
@@ -211,11 +196,7 @@ impl Run<'_, '_> {
     }
 
     fn subject<'c>(&'c self, invocation: &'c Invocation<'_>) -> Subject<'c> {
-        Subject::new(
-            &self.object,
-            invocation.params.as_ref(),
-            invocation.namespace.as_ref(),
-        )
+        Subject::new(&self.object, invocation.params.as_ref(), invocation.namespace.as_ref())
     }
 
     fn fail(&mut self, binding: &Binding, failure: Failure) {
@@ -251,10 +232,9 @@ fn check_decodable(schema: Option<&Schema>, before: &Value, after: &Value) -> Re
     }
     match faults.first() {
         None => Ok(()),
-        Some((path, Fault::Undeclared)) => Err(format!(
-            "strict decoding error: unknown field {:?}",
-            path.trim_start_matches('.')
-        )),
+        Some((path, Fault::Undeclared)) => {
+            Err(format!("strict decoding error: unknown field {:?}", path.trim_start_matches('.')))
+        }
         Some((path, Fault::Expected(expected))) => Err(format!("{path}: expected {expected}")),
     }
 }
@@ -262,9 +242,6 @@ fn check_decodable(schema: Option<&Schema>, before: &Value, after: &Value) -> Re
 fn title(binding: &Binding) -> String {
     match binding.policy.dialect {
         Dialect::Lanyard => binding.title(),
-        _ => format!(
-            "policy '{}' with binding '{}'",
-            binding.policy.name, binding.name
-        ),
+        _ => format!("policy '{}' with binding '{}'", binding.policy.name, binding.name),
     }
 }

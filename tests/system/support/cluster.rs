@@ -16,10 +16,7 @@ use tokio::runtime::Runtime;
 use super::{Lanyard, Ran, project_path, run, wait_until};
 
 static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
-    run(&mut Command::new(project_path("scripts/tools.sh")), "")
-        .ok()
-        .trim()
-        .into()
+    run(&mut Command::new(project_path("scripts/tools.sh")), "").ok().trim().into()
 });
 
 pub(crate) struct Cluster {
@@ -35,6 +32,7 @@ pub(crate) struct Reply {
     pub(crate) code: u16,
     pub(crate) body: Value,
     pub(crate) warnings: Vec<String>,
+    pub(crate) audit_id: String,
 }
 
 impl Reply {
@@ -82,15 +80,8 @@ impl Cluster {
             .unwrap();
         let kubeconfig =
             kube::config::Kubeconfig::read_from(folder.path().join("kubeconfig")).unwrap();
-        let client = runtime
-            .block_on(async { kube::Client::try_from(kubeconfig) })
-            .unwrap();
-        Self {
-            script,
-            folder,
-            client,
-            runtime,
-        }
+        let client = runtime.block_on(async { kube::Client::try_from(kubeconfig) }).unwrap();
+        Self { script, folder, client, runtime }
     }
 
     pub(crate) fn path(&self, file: &str) -> String {
@@ -109,11 +100,8 @@ impl Cluster {
     }
 
     pub(crate) fn install_lanyard_crds(&self) {
-        self.kubectl(
-            &["apply", "--server-side", "-f", "-"],
-            &Lanyard::command(&["crds"], "").ok(),
-        )
-        .ok();
+        self.kubectl(&["apply", "--server-side", "-f", "-"], &Lanyard::command(&["crds"], "").ok())
+            .ok();
         self.wait_until_served("/apis/lanyard.dev/v1alpha1", "trackers");
         self.wait_until_served("/apis/lanyard.dev/v1alpha1", "admissionpolicies");
     }
@@ -121,20 +109,14 @@ impl Cluster {
     pub(crate) fn install_crd(&self, crd: &Value) {
         self.create(crd).ok();
         let text = |pointer| crd.pointer(pointer).and_then(Value::as_str).unwrap();
-        let path = format!(
-            "/apis/{}/{}",
-            text("/spec/group"),
-            text("/spec/versions/0/name")
-        );
+        let path = format!("/apis/{}/{}", text("/spec/group"), text("/spec/versions/0/name"));
         self.wait_until_served(&path, text("/spec/names/plural"));
     }
 
     fn wait_until_served(&self, version_path: &str, plural: &str) {
         wait_until(plural, || {
-            let resources = self.get_path(version_path)["resources"]
-                .as_array()
-                .cloned()
-                .unwrap_or_default();
+            let resources =
+                self.get_path(version_path)["resources"].as_array().cloned().unwrap_or_default();
             resources.iter().any(|resource| resource["name"] == plural)
                 && self.get_path(&format!("{version_path}/{plural}"))["items"].is_array()
         });
@@ -154,21 +136,11 @@ impl Cluster {
     }
 
     pub(crate) fn patch(&self, object: &Value, patch: &Value) -> Reply {
-        self.request(
-            "PATCH",
-            &object_path(object),
-            "application/merge-patch+json",
-            patch,
-        )
+        self.request("PATCH", &object_path(object), "application/merge-patch+json", patch)
     }
 
     pub(crate) fn delete(&self, object: &Value) -> Reply {
-        self.request(
-            "DELETE",
-            &object_path(object),
-            "application/json",
-            &Value::Null,
-        )
+        self.request("DELETE", &object_path(object), "application/json", &Value::Null)
     }
 
     /// What the cluster has under the kind and name of `object`, or a Status if there is nothing.
@@ -177,33 +149,37 @@ impl Cluster {
     }
 
     pub(crate) fn get_path(&self, path: &str) -> Value {
-        self.request("GET", path, "application/json", &Value::Null)
-            .body
+        self.request("GET", path, "application/json", &Value::Null).body
     }
 
-    pub(crate) fn request(
+    /// A create that refuses unknown fields, as kubectl's does.
+    pub(crate) fn create_strictly(&self, object: &Value) -> Reply {
+        self.request(
+            "POST",
+            &format!("{}?fieldValidation=Strict", collection_path(object)),
+            "application/json",
+            object,
+        )
+    }
+
+    fn request(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
+        self.send(method, path, &[("content-type", content_type)], body)
+    }
+
+    pub(crate) fn send(
         &self,
         method: &str,
         path: &str,
-        content_type: &str,
+        headers: &[(&str, &str)],
         body: &Value,
     ) -> Reply {
-        let body = if body.is_null() {
-            Vec::new()
-        } else {
-            body.to_string().into_bytes()
-        };
-        let request = http::Request::builder()
-            .method(method)
-            .uri(path)
-            .header("content-type", content_type);
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = http::Request::builder().method(method).uri(path);
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let (head, bytes) = self.runtime.block_on(async {
-            let (head, body) = self
-                .client
-                .send(request.body(body.into()).unwrap())
-                .await
-                .unwrap()
-                .into_parts();
+            let (head, body) =
+                self.client.send(request.body(body.into()).unwrap()).await.unwrap().into_parts();
             (head, body.collect().await.unwrap().to_bytes())
         });
         // Each is `299 - "text"`.
@@ -216,19 +192,20 @@ impl Cluster {
             code: head.status.as_u16(),
             body: serde_json::from_slice(&bytes).unwrap_or_default(),
             warnings: warnings.collect(),
+            audit_id: head.headers["audit-id"].to_str().unwrap().to_owned(),
         }
     }
 
     /// The API server's audit events for the requests of one user.
     pub(crate) fn requests_by(&self, user: &str) -> Vec<Value> {
+        self.audit_events(&format!("\"username\":\"{user}\""))
+    }
+
+    pub(crate) fn audit_events(&self, mention: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.path("audit.log")).unwrap();
-        let mention = format!("\"username\":\"{user}\"");
-        let lines = log
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n') && line.contains(&mention));
-        lines
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        let lines =
+            log.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(mention));
+        lines.map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
 
@@ -239,19 +216,15 @@ impl Drop for Cluster {
     }
 }
 
-fn collection_path(object: &Value) -> String {
-    let (api_version, kind) = (
-        object["apiVersion"].as_str().unwrap(),
-        object["kind"].as_str().unwrap().to_lowercase(),
-    );
-    let root = if api_version.contains('/') {
-        "apis"
-    } else {
-        "api"
+pub(crate) fn collection_path(object: &Value) -> String {
+    let (api_version, kind) =
+        (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap().to_lowercase());
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let plural = match kind.strip_suffix("cy") {
+        Some(stem) => format!("{stem}cies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
     };
-    let plural = kind
-        .strip_suffix("cy")
-        .map_or_else(|| format!("{kind}s"), |stem| format!("{stem}cies"));
     match object["metadata"]["namespace"].as_str() {
         Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
         None => format!("/{root}/{api_version}/{plural}"),
@@ -259,9 +232,5 @@ fn collection_path(object: &Value) -> String {
 }
 
 pub(crate) fn object_path(object: &Value) -> String {
-    format!(
-        "{}/{}",
-        collection_path(object),
-        object["metadata"]["name"].as_str().unwrap()
-    )
+    format!("{}/{}", collection_path(object), object["metadata"]["name"].as_str().unwrap())
 }

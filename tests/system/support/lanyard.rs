@@ -27,9 +27,7 @@ pub(crate) fn free_port() -> u16 {
     wait_for("a free port", || {
         let offset = (std::process::id() % 40 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 4000;
         let port = 6000 + u16::try_from(offset).unwrap();
-        TcpListener::bind(("127.0.0.1", port))
-            .is_ok()
-            .then_some(port)
+        TcpListener::bind(("127.0.0.1", port)).is_ok().then_some(port)
     })
 }
 
@@ -71,8 +69,7 @@ impl Lanyard {
     }
 
     pub(crate) fn with_arguments(mut self, arguments: &[&str]) -> Self {
-        self.arguments
-            .extend(arguments.iter().map(ToString::to_string));
+        self.arguments.extend(arguments.iter().map(ToString::to_string));
         self
     }
 
@@ -95,16 +92,15 @@ impl Lanyard {
         fs::write(self.path(relative), content).unwrap();
     }
 
+    /// Runs another command in this one's folder.
+    pub(crate) fn run(&self, arguments: &[&str], input: &str) -> Ran {
+        run(Self::binary().current_dir(self.folder.path()).args(arguments), input)
+    }
+
     pub(crate) fn spawn(&mut self) {
-        let log = fs::OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(self.path("log"))
-            .unwrap();
-        let (listen, admin) = (
-            format!("127.0.0.1:{}", self.port),
-            format!("127.0.0.1:{}", self.admin_port),
-        );
+        let log = fs::OpenOptions::new().create(true).append(true).open(self.path("log")).unwrap();
+        let (listen, admin) =
+            (format!("127.0.0.1:{}", self.port), format!("127.0.0.1:{}", self.admin_port));
         let mut command = Self::binary();
         command.args([
             "serve",
@@ -128,11 +124,7 @@ impl Lanyard {
     pub(crate) fn start(&mut self) {
         self.spawn();
         wait_until("Lanyard to be ready", || {
-            assert_eq!(
-                self.process.as_mut().unwrap().try_wait().unwrap(),
-                None,
-                "Lanyard exited"
-            );
+            assert_eq!(self.process.as_mut().unwrap().try_wait().unwrap(), None, "Lanyard exited");
             self.admin("/readyz").0 == 200
         });
     }
@@ -142,10 +134,7 @@ impl Lanyard {
     }
 
     pub(crate) fn exit_code(&mut self) -> Option<i32> {
-        wait_for("Lanyard to exit", || {
-            self.process.as_mut().unwrap().try_wait().unwrap()
-        })
-        .code()
+        wait_for("Lanyard to exit", || self.process.as_mut().unwrap().try_wait().unwrap()).code()
     }
 
     pub(crate) fn stop(&mut self) {
@@ -164,33 +153,20 @@ impl Lanyard {
 
     /// The status code, which is 0 if nothing answers, and the body.
     pub(crate) fn admin(&self, path: &str) -> (u16, String) {
-        curl(
-            &[&format!("http://127.0.0.1:{}{path}", self.admin_port)],
-            b"",
-        )
+        curl(&[&format!("http://127.0.0.1:{}{path}", self.admin_port)], b"")
     }
 
     /// A series that has not been counted yet is zero.
     pub(crate) fn metric(&self, series: &str) -> u64 {
         let (code, page) = self.admin("/metrics");
         assert_eq!(code, 200);
-        page.lines()
-            .find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
-            .unwrap_or(0)
+        page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).unwrap_or(0)
     }
 
     pub(crate) fn post(&self, path: &str, body: &[u8], options: &[&str]) -> (u16, String) {
-        let (authority, url) = (
-            self.path("certs/ca.crt"),
-            format!("https://localhost:{}{path}", self.port),
-        );
-        let arguments = [
-            "--cacert",
-            authority.to_str().unwrap(),
-            "--data-binary",
-            "@-",
-            &url,
-        ];
+        let (authority, url) =
+            (self.path("certs/ca.crt"), format!("https://localhost:{}{path}", self.port));
+        let arguments = ["--cacert", authority.to_str().unwrap(), "--data-binary", "@-", &url];
         curl(&[&arguments, options].concat(), body)
     }
 

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use cluster::{Cluster, object_path};
+pub(crate) use cluster::{Cluster, collection_path, object_path};
 pub(crate) use lanyard::{Lanyard, free_port};
 pub(crate) use shop::{Shop, TRACKER_FILE};
 
@@ -45,9 +45,7 @@ pub(crate) fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(
     expected: &U,
 ) {
     let start = Instant::now();
-    wait_until("equality", || {
-        actual() == *expected || start.elapsed() > PATIENCE / 2
-    });
+    wait_until("equality", || actual() == *expected || start.elapsed() > PATIENCE / 2);
     assert_eq!(actual(), *expected);
 }
 
@@ -67,18 +65,9 @@ pub(crate) fn corpus(relative: &str) -> Option<PathBuf> {
     if root.is_dir() {
         return Some(root.join(relative));
     }
-    assert!(
-        std::env::var_os("CI").is_none(),
-        "CI needs the corpus at {}",
-        root.display()
-    );
+    assert!(std::env::var_os("CI").is_none(), "CI needs the corpus at {}", root.display());
     // Past the test runner's capture, so that the skip is seen.
-    writeln!(
-        std::io::stderr(),
-        "skipped: no corpus at {}",
-        root.display()
-    )
-    .ok();
+    writeln!(std::io::stderr(), "skipped: no corpus at {}", root.display()).ok();
     None
 }
 
@@ -104,21 +93,13 @@ pub(crate) fn run(command: &mut Command, input: impl AsRef<[u8]> + Send) -> Ran 
         .spawn()
         .unwrap();
     let mut stdin = child.stdin.take().unwrap();
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = std::thread::scope(|scope| {
+    let Output { status, stdout, stderr } = std::thread::scope(|scope| {
         // A command may exit without reading.
         scope.spawn(move || stdin.write_all(input.as_ref()).ok());
         child.wait_with_output().unwrap()
     });
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran {
-        code: status.code(),
-        stdout: text(stdout),
-        stderr: text(stderr),
-    }
+    Ran { code: status.code(), stdout: text(stdout), stderr: text(stderr) }
 }
 
 pub(crate) fn signal(process: &std::process::Child, name: &str) {

@@ -90,10 +90,8 @@ pub(crate) fn policy(name: &str, expression: &str) -> Value {
 
 /// The review of creating `object`, whose plural must end in a plain `s`.
 pub(crate) fn review_of(object: &Value) -> Value {
-    let (api_version, kind) = (
-        object["apiVersion"].as_str().unwrap(),
-        object["kind"].as_str().unwrap(),
-    );
+    let (api_version, kind) =
+        (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     json!({
         "apiVersion": "admission.k8s.io/v1",
@@ -117,10 +115,7 @@ pub(crate) fn secret_id(name: &str) -> String {
         &aws_lc_rs::digest::SHA256,
         format!("/Secret/shop/{name}").as_bytes(),
     );
-    format!(
-        "{:032x}",
-        u128::from_be_bytes(digest.as_ref()[..16].try_into().unwrap())
-    )
+    format!("{:032x}", u128::from_be_bytes(digest.as_ref()[..16].try_into().unwrap()))
 }
 
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -132,9 +127,7 @@ pub(crate) fn labels(object: &Value) -> Labels {
 
 pub(crate) fn annotation(object: &Value, key: &str) -> Option<String> {
     assert_ne!(object["kind"], "Status", "{object}");
-    object["metadata"]["annotations"][key]
-        .as_str()
-        .map(str::to_owned)
+    object["metadata"]["annotations"][key].as_str().map(str::to_owned)
 }
 
 pub(crate) fn tracked_secret_labels(name: &str) -> Labels {
@@ -145,9 +138,7 @@ pub(crate) fn tracked_secret_labels(name: &str) -> Labels {
 }
 
 pub(crate) fn parent_labels(secrets: &[&str]) -> Labels {
-    let references = secrets
-        .iter()
-        .map(|name| format!("ref.lanyard.dev/{}", secret_id(name)));
+    let references = secrets.iter().map(|name| format!("ref.lanyard.dev/{}", secret_id(name)));
     references
         .chain(["tracker.lanyard.dev/databases".to_owned()])
         .map(|key| (key, "true".to_owned()))
@@ -160,9 +151,5 @@ pub(crate) fn readiness(object: &Value) -> String {
     if ready["type"] != "Ready" || ready["observedGeneration"] != object["metadata"]["generation"] {
         return "not observed".to_owned();
     }
-    format!(
-        "{} {}",
-        ready["status"].as_str().unwrap(),
-        ready["reason"].as_str().unwrap()
-    )
+    format!("{} {}", ready["status"].as_str().unwrap(), ready["reason"].as_str().unwrap())
 }

@@ -45,10 +45,8 @@ impl Shop {
 
     /// Creates a Secret and a parent for it, and waits until the loop has both.
     pub(crate) fn add_pair(&self, parent: &str, secret_name: &str) -> (Value, Value) {
-        let (parent, secret) = (
-            database(parent, &[secret_name]),
-            secret(secret_name, "first-password"),
-        );
+        let (parent, secret) =
+            (database(parent, &[secret_name]), secret(secret_name, "first-password"));
         self.cluster.create(&secret).ok();
         self.cluster.create(&parent).ok();
         eventually_eq(
@@ -59,9 +57,7 @@ impl Shop {
     }
 
     pub(crate) fn rotate(&self, secret: &Value, password: &str) {
-        self.cluster
-            .patch(secret, &json!({"stringData": {"password": password}}))
-            .ok();
+        self.cluster.patch(secret, &json!({"stringData": {"password": password}})).ok();
     }
 
     pub(crate) fn stamp(&self, parent: &Value) -> Option<String> {
@@ -76,9 +72,7 @@ impl Shop {
         let (parent, secret) = self.add_pair(&name, &name);
         self.rotate(&secret, "second-password");
         wait_until("the sentinel to wake", || self.stamp(&parent).is_some());
-        wait_until("the queue to empty", || {
-            self.lanyard.metric("lanyard_queue_depth") == 0
-        });
+        wait_until("the queue to empty", || self.lanyard.metric("lanyard_queue_depth") == 0);
     }
 
     /// How often Lanyard has changed this object, by the API server's own account.
@@ -89,10 +83,6 @@ impl Shop {
                 && event["responseStatus"]["code"] == 200
                 && event["requestURI"].as_str().unwrap().starts_with(&path)
         };
-        self.cluster
-            .requests_by("lanyard")
-            .iter()
-            .filter(is_write)
-            .count()
+        self.cluster.requests_by("lanyard").iter().filter(is_write).count()
     }
 }

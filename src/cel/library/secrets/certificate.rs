@@ -20,15 +20,11 @@ use crate::cel::value::{Timestamp, Value};
 pub(super) fn overloads() -> Vec<Overload> {
     let certificate = certificate_type();
     let functions = [
-        parser("certificate", &certificate, |call| {
-            Ok(certificates(call)?.swap_remove(0))
-        }),
+        parser("certificate", &certificate, |call| Ok(certificates(call)?.swap_remove(0))),
         parser("certificates", &Type::list(certificate), |call| {
             Value::list(certificates(call)?, call.meter)
         }),
-        parser("isCertificate", &Type::Bool, |call| {
-            succeeds(certificates(call))
-        }),
+        parser("isCertificate", &Type::Bool, |call| succeeds(certificates(call))),
         parser("isOrderedChain", &Type::Bool, |call| {
             holds(with_certificates(call, |chain, _| {
                 Ok(chain.windows(2).all(|pair| is_issuer(&pair[1], &pair[0])))
@@ -94,9 +90,7 @@ pub(super) fn with_certificates<T>(
 
 fn certificates<'a>(call: &mut Invocation<'_, 'a>) -> Result<Vec<Value<'a>>> {
     with_certificates(call, |all, meter| {
-        all.iter()
-            .map(|certificate| describe(certificate, meter))
-            .collect()
+        all.iter().map(|certificate| describe(certificate, meter)).collect()
     })
 }
 
@@ -104,16 +98,9 @@ fn describe<'a>(certificate: &X509Certificate<'_>, meter: &mut Meter) -> Result<
     let extension = certificate.subject_alternative_name();
     let extension =
         extension.map_err(|_| EvalError::new("a certificate's alternative names are malformed"))?;
-    let [
-        mut dns_names,
-        mut ip_addresses,
-        mut email_addresses,
-        mut uris,
-    ] = [const { Vec::new() }; 4];
-    for name in extension
-        .iter()
-        .flat_map(|extension| &extension.value.general_names)
-    {
+    let [mut dns_names, mut ip_addresses, mut email_addresses, mut uris] =
+        [const { Vec::new() }; 4];
+    for name in extension.iter().flat_map(|extension| &extension.value.general_names) {
         match *name {
             GeneralName::DNSName(name) => dns_names.push(name.to_owned()),
             GeneralName::IPAddress(octets) => {
@@ -130,10 +117,7 @@ fn describe<'a>(certificate: &X509Certificate<'_>, meter: &mut Meter) -> Result<
         ("subject", distinguished_name(certificate.subject(), meter)?),
         ("issuer", distinguished_name(certificate.issuer(), meter)?),
         ("serialNumber", format!("{:x}", certificate.serial).into()),
-        (
-            "fingerprint",
-            hex(digest(&SHA256, certificate.as_raw()).as_ref()).into(),
-        ),
+        ("fingerprint", hex(digest(&SHA256, certificate.as_raw()).as_ref()).into()),
         ("dnsNames", strings(dns_names, meter)?),
         ("ipAddresses", strings(ip_addresses, meter)?),
         ("emailAddresses", strings(email_addresses, meter)?),
@@ -153,16 +137,10 @@ fn distinguished_name<'a>(name: &X509Name<'_>, meter: &mut Meter) -> Result<Valu
     let common_name = name.iter_common_name().filter_map(text).last();
     let fields = [
         ("commonName", common_name.unwrap_or_default().into()),
-        (
-            "organizations",
-            strings(name.iter_organization().filter_map(text).collect(), meter)?,
-        ),
+        ("organizations", strings(name.iter_organization().filter_map(text).collect(), meter)?),
         (
             "organizationalUnits",
-            strings(
-                name.iter_organizational_unit().filter_map(text).collect(),
-                meter,
-            )?,
+            strings(name.iter_organizational_unit().filter_map(text).collect(), meter)?,
         ),
         ("text", name.to_string().into()),
     ];
@@ -176,32 +154,21 @@ fn strings<'a>(texts: Vec<String>, meter: &mut Meter) -> Result<Value<'a>> {
 
 fn ip_address(octets: &[u8]) -> Option<IpAddr> {
     let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
-    v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from))
-        .ok()
+    v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
 }
 
 /// Whether `certificate` names `issuer`: by its subject and, where both say, by its key's id.
 fn is_issuer(issuer: &X509Certificate<'_>, certificate: &X509Certificate<'_>) -> bool {
     let wanted =
-        certificate
-            .extensions()
-            .iter()
-            .find_map(|extension| match extension.parsed_extension() {
-                ParsedExtension::AuthorityKeyIdentifier(authority) => {
-                    authority.key_identifier.as_ref()
-                }
-                _ => None,
-            });
+        certificate.extensions().iter().find_map(|extension| match extension.parsed_extension() {
+            ParsedExtension::AuthorityKeyIdentifier(authority) => authority.key_identifier.as_ref(),
+            _ => None,
+        });
     let actual =
-        issuer
-            .extensions()
-            .iter()
-            .find_map(|extension| match extension.parsed_extension() {
-                ParsedExtension::SubjectKeyIdentifier(id) => Some(id),
-                _ => None,
-            });
+        issuer.extensions().iter().find_map(|extension| match extension.parsed_extension() {
+            ParsedExtension::SubjectKeyIdentifier(id) => Some(id),
+            _ => None,
+        });
     certificate.issuer().as_raw() == issuer.subject().as_raw()
-        && wanted
-            .zip(actual)
-            .is_none_or(|(wanted, actual)| wanted.0 == actual.0)
+        && wanted.zip(actual).is_none_or(|(wanted, actual)| wanted.0 == actual.0)
 }

@@ -10,23 +10,14 @@ pub(super) fn overloads() -> Vec<Overload> {
     use Type::{Bool, String};
     let auth = Type::object(
         "lanyard.DockerAuth",
-        [
-            ("host", String),
-            ("username", String),
-            ("hasPassword", Bool),
-        ],
+        [("host", String), ("username", String), ("hasPassword", Bool)],
     );
     let config = Type::object(
         "lanyard.DockerConfig",
-        [
-            ("registries", Type::list(String)),
-            ("auths", Type::map(String, auth)),
-        ],
+        [("registries", Type::list(String)), ("auths", Type::map(String, auth))],
     );
     let mut all = parser("dockerConfig", &config, docker_config);
-    all.extend(parser("isDockerConfig", &Bool, |call| {
-        succeeds(docker_config(call))
-    }));
+    all.extend(parser("isDockerConfig", &Bool, |call| succeeds(docker_config(call))));
     all
 }
 
@@ -55,14 +46,8 @@ fn docker_config<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 
 /// The host and port of a server, which may be written as a URL.
 fn host(server: &str) -> &str {
-    let rest = ["https://", "http://"]
-        .iter()
-        .find_map(|scheme| server.strip_prefix(scheme));
-    let authority = rest
-        .unwrap_or(server)
-        .split(['/', '?', '#'])
-        .next()
-        .unwrap_or_default();
+    let rest = ["https://", "http://"].iter().find_map(|scheme| server.strip_prefix(scheme));
+    let authority = rest.unwrap_or(server).split(['/', '?', '#']).next().unwrap_or_default();
     authority.rsplit('@').next().unwrap_or_default()
 }
 
@@ -82,9 +67,8 @@ fn auth<'a>(host: &str, entry: &Value<'_>, meter: &mut Meter) -> Result<Value<'a
         let decoded =
             encoding::decode(encoded.as_bytes()).ok_or_else(|| invalid("auth is not base64"))?;
         let decoded = String::from_utf8_lossy(&decoded);
-        let (user, password) = decoded
-            .split_once(':')
-            .ok_or_else(|| invalid("auth is not username:password"))?;
+        let (user, password) =
+            decoded.split_once(':').ok_or_else(|| invalid("auth is not username:password"))?;
         (username, has_password) = (user.to_owned(), !password.is_empty());
     }
     let fields = [

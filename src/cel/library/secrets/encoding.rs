@@ -29,25 +29,16 @@ pub(super) fn overloads() -> Vec<Overload> {
             let bytes = decode(call.bytes(0)?).map(Value::from);
             bytes.ok_or_else(|| EvalError::new("invalid base64"))
         }),
-        function("isBase64", [String], Bool, |call| {
-            Ok(decode(call.bytes(0)?).is_some().into())
-        }),
-        function("isUTF8", [Bytes], Bool, |call| {
-            Ok(str::from_utf8(call.bytes(0)?).is_ok().into())
-        }),
+        function("isBase64", [String], Bool, |call| Ok(decode(call.bytes(0)?).is_some().into())),
+        function("isUTF8", [Bytes], Bool, |call| Ok(str::from_utf8(call.bytes(0)?).is_ok().into())),
     ];
-    all.map(|overload| overload.cost(Cost::Priced(|arguments| 1 + scan_bytes(arguments))))
-        .into()
+    all.map(|overload| overload.cost(Cost::Priced(|arguments| 1 + scan_bytes(arguments)))).into()
 }
 
 /// Decodes standard base64, which may be broken into lines.
 pub(super) fn decode(text: &[u8]) -> Option<Vec<u8>> {
     STANDARD.decode(text).ok().or_else(|| {
-        let joined: Vec<u8> = text
-            .iter()
-            .copied()
-            .filter(|byte| !b"\r\n".contains(byte))
-            .collect();
+        let joined: Vec<u8> = text.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect();
         STANDARD.decode(joined).ok()
     })
 }

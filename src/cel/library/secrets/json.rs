@@ -11,9 +11,7 @@ use crate::cel::types::Type;
 use crate::cel::value::Value;
 
 pub(super) fn overloads() -> Vec<Overload> {
-    let mut all = parser("json", &Type::Dyn, |call| {
-        parse(input(call, 0)?, call.meter)
-    });
+    let mut all = parser("json", &Type::Dyn, |call| parse(input(call, 0)?, call.meter));
     all.extend(parser("isJSON", &Type::Bool, |call| {
         succeeds(input(call, 0).and_then(|text| parse(text, call.meter)))
     }));
@@ -22,20 +20,14 @@ pub(super) fn overloads() -> Vec<Overload> {
 
 pub(super) fn parse(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
     meter.allocate(text.len())?;
-    let mut builder = Builder {
-        meter,
-        failure: None,
-    };
+    let mut builder = Builder { meter, failure: None };
     let mut deserializer = serde_json::Deserializer::from_slice(text);
     let parsed = builder.deserialize(&mut deserializer);
-    parsed
-        .and_then(|value| deserializer.end().map(|()| value))
-        .map_err(|error| {
-            let (line, column) = (error.line(), error.column());
-            let invalid =
-                || EvalError::new(format!("invalid JSON at line {line}, column {column}"));
-            builder.failure.unwrap_or_else(invalid)
-        })
+    parsed.and_then(|value| deserializer.end().map(|()| value)).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        let invalid = || EvalError::new(format!("invalid JSON at line {line}, column {column}"));
+        builder.failure.unwrap_or_else(invalid)
+    })
 }
 
 struct Builder<'m> {

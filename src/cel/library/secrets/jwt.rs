@@ -11,29 +11,19 @@ use crate::cel::value::number::double_to_int;
 use crate::cel::value::{Map, Timestamp, Value};
 
 /// Fields that a token has if it has the claim.
-const TIMES: [(&str, &str); 3] = [
-    ("expiresAt", "exp"),
-    ("notBefore", "nbf"),
-    ("issuedAt", "iat"),
-];
+const TIMES: [(&str, &str); 3] = [("expiresAt", "exp"), ("notBefore", "nbf"), ("issuedAt", "iat")];
 
 pub(super) fn overloads() -> Vec<Overload> {
     let objects = ["header", "claims"].map(|name| (name, Type::map(Type::String, Type::Dyn)));
     let times = TIMES.map(|(name, _)| (name, Type::Timestamp));
-    let mut all = parser(
-        "jwt",
-        &Type::object("lanyard.JWT", objects.into_iter().chain(times)),
-        jwt,
-    );
+    let mut all =
+        parser("jwt", &Type::object("lanyard.JWT", objects.into_iter().chain(times)), jwt);
     all.extend(parser("isJWT", &Type::Bool, |call| succeeds(jwt(call))));
     all
 }
 
 fn jwt<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
-    let parts: Vec<_> = input(call, 0)?
-        .trim_ascii()
-        .splitn(4, |byte| *byte == b'.')
-        .collect();
+    let parts: Vec<_> = input(call, 0)?.trim_ascii().splitn(4, |byte| *byte == b'.').collect();
     let [header, claims, signature] = parts[..] else {
         return Err(invalid("it does not have three parts"));
     };
@@ -51,17 +41,12 @@ fn jwt<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
             fields.push((field, Value::Timestamp(time)));
         }
     }
-    fields.extend([
-        ("header", Value::Map(header)),
-        ("claims", Value::Map(claims)),
-    ]);
+    fields.extend([("header", Value::Map(header)), ("claims", Value::Map(claims))]);
     record(fields, call.meter)
 }
 
 fn object(part: &[u8], name: &str, meter: &mut Meter) -> Result<Map<'static>> {
-    let text = URL_SAFE
-        .decode(part)
-        .map_err(|_| invalid(&format!("{name} is not base64url")))?;
+    let text = URL_SAFE.decode(part).map_err(|_| invalid(&format!("{name} is not base64url")))?;
     match json::parse(&text, meter) {
         Ok(Value::Map(object)) => Ok(object),
         Err(error) if error.cancels() => Err(error),

@@ -25,9 +25,7 @@ const PARSE_COST: u64 = 100;
 
 pub(super) fn overloads() -> Vec<Overload> {
     let now = function("now", [], Type::Timestamp, |call| {
-        let now = call
-            .now
-            .ok_or_else(|| EvalError::new("now() is not available here"))?;
+        let now = call.now.ok_or_else(|| EvalError::new("now() is not available here"))?;
         Timestamp::from_nanos(now.as_nanosecond()).map(Value::Timestamp)
     });
     let libraries = [
@@ -52,12 +50,7 @@ fn parser(name: &'static str, result: &Type, body: Body) -> Vec<Overload> {
 
 /// One pass over the bytes of all the arguments.
 fn scan_bytes(arguments: &[Value<'_>]) -> u64 {
-    scan_cost(
-        arguments
-            .iter()
-            .map(|argument| argument.byte_len() as u64)
-            .sum(),
-    )
+    scan_cost(arguments.iter().map(|argument| argument.byte_len() as u64).sum())
 }
 
 /// An argument that is small enough to parse.
@@ -86,10 +79,8 @@ fn record<'a>(
     fields: impl IntoIterator<Item = (&'static str, Value<'a>)>,
     meter: &mut Meter,
 ) -> Result<Value<'a>> {
-    let entries: Vec<_> = fields
-        .into_iter()
-        .map(|(name, value)| (Value::from(name), value))
-        .collect();
+    let entries: Vec<_> =
+        fields.into_iter().map(|(name, value)| (Value::from(name), value)).collect();
     meter.allocate(entries.iter().map(|(_, value)| value.byte_len()).sum())?;
     Value::map(None, entries, meter)
 }

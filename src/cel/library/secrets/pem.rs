@@ -12,24 +12,16 @@ pub(super) struct Block<'t> {
 }
 
 pub(super) fn overloads() -> Vec<Overload> {
-    let block = Type::object(
-        "lanyard.PEMBlock",
-        [("type", Type::String), ("size", Type::Int)],
-    );
+    let block = Type::object("lanyard.PEMBlock", [("type", Type::String), ("size", Type::Int)]);
     let mut all = parser("pem", &Type::list(block), pem);
-    all.extend(parser("isPEM", &Type::Bool, |call| {
-        succeeds(input(call, 0).and_then(blocks))
-    }));
+    all.extend(parser("isPEM", &Type::Bool, |call| succeeds(input(call, 0).and_then(blocks))));
     all
 }
 
 fn pem<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let records = blocks(input(call, 0)?)?.into_iter().map(|block| {
         record(
-            [
-                ("type", block.label.to_owned().into()),
-                ("size", block.der.len().into()),
-            ],
+            [("type", block.label.to_owned().into()), ("size", block.der.len().into())],
             call.meter,
         )
     });
@@ -38,9 +30,7 @@ fn pem<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 
 /// At least one block. Text between blocks is ignored, but a broken block is an error.
 pub(super) fn blocks(text: &[u8]) -> Result<Vec<Block<'_>>> {
-    let mut lines = text
-        .split(|byte| *byte == b'\n')
-        .map(<[u8]>::trim_ascii_end);
+    let mut lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end);
     let mut blocks = Vec::new();
     while let Some(label) = lines.find_map(|line| boundary(line, "-----BEGIN ")) {
         let Some(der) = content(&mut lines, label) else {
@@ -56,9 +46,7 @@ pub(super) fn blocks(text: &[u8]) -> Result<Vec<Block<'_>>> {
 }
 
 fn boundary<'t>(line: &'t [u8], opening: &str) -> Option<&'t str> {
-    let label = line
-        .strip_prefix(opening.as_bytes())?
-        .strip_suffix(b"-----")?;
+    let label = line.strip_prefix(opening.as_bytes())?.strip_suffix(b"-----")?;
     str::from_utf8(label).ok()
 }
 

@@ -26,22 +26,13 @@ pub(super) fn overloads() -> Vec<Overload> {
         [("algorithm", String), ("size", Int), ("encoding", String)],
     );
     let mut all = parser("privateKey", &key, describe);
-    all.extend(parser("isPrivateKey", &Bool, |call| {
-        succeeds(describe(call))
-    }));
-    all.extend(
-        [
-            [Bytes, Bytes],
-            [Bytes, String],
-            [String, Bytes],
-            [String, String],
-        ]
-        .map(|inputs| {
-            function("isKeyPair", inputs, Bool, |call| holds(is_key_pair(call))).cost(Cost::Priced(
-                |arguments| KEY_PAIR_COST + scan_bytes(arguments),
-            ))
-        }),
-    );
+    all.extend(parser("isPrivateKey", &Bool, |call| succeeds(describe(call))));
+    all.extend([[Bytes, Bytes], [Bytes, String], [String, Bytes], [String, String]].map(
+        |inputs| {
+            function("isKeyPair", inputs, Bool, |call| holds(is_key_pair(call)))
+                .cost(Cost::Priced(|arguments| KEY_PAIR_COST + scan_bytes(arguments)))
+        },
+    ));
     all
 }
 
@@ -59,9 +50,7 @@ fn describe<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 fn is_key_pair(call: &mut Invocation<'_, '_>) -> Result<bool> {
     let blocks = pem::blocks(input(call, 1)?)?;
     let (key, _) = PrivateKey::first_of(&blocks)?;
-    with_certificates(call, |chain, _| {
-        Ok(key.belongs_to(&PublicKey::of(&chain[0])))
-    })
+    with_certificates(call, |chain, _| Ok(key.belongs_to(&PublicKey::of(&chain[0]))))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,9 +83,7 @@ impl Algorithm {
             (&oid!(raw 1.3.132.0.34), 384),
             (&oid!(raw 1.3.132.0.35), 521),
         ];
-        let known = sizes
-            .into_iter()
-            .find(|(id, _)| curve.is_some_and(|curve| curve.data == *id));
+        let known = sizes.into_iter().find(|(id, _)| curve.is_some_and(|curve| curve.data == *id));
         Self::Ecdsa(known.map_or(0, |(_, size)| size))
     }
 
@@ -121,17 +108,13 @@ pub(super) struct PublicKey<'d> {
 impl<'d> PublicKey<'d> {
     pub(super) fn of(certificate: &'d X509Certificate<'_>) -> Self {
         let info = certificate.public_key();
-        let algorithm = Algorithm::identify(
-            info.algorithm.algorithm.as_bytes(),
-            info.algorithm.parameters(),
-        );
+        let algorithm =
+            Algorithm::identify(info.algorithm.algorithm.as_bytes(), info.algorithm.parameters());
         let content: &[u8] = &info.subject_public_key.data;
         let parts = match algorithm {
-            Algorithm::Rsa => sequence(content)
-                .unwrap_or_default()
-                .iter()
-                .map(|number| number.data)
-                .collect(),
+            Algorithm::Rsa => {
+                sequence(content).unwrap_or_default().iter().map(|number| number.data).collect()
+            }
             _ => vec![content],
         };
         Self { algorithm, parts }
@@ -163,12 +146,8 @@ struct PrivateKey<'d> {
 impl<'d> PrivateKey<'d> {
     /// The first key and the name of its encoding. Like Go, it goes by the content, not the label.
     fn first_of(blocks: &'d [pem::Block<'_>]) -> Result<(Self, &'static str)> {
-        let block = blocks
-            .iter()
-            .find(|block| block.label.ends_with("PRIVATE KEY"));
-        let der = &block
-            .ok_or_else(|| EvalError::new("no private key found"))?
-            .der;
+        let block = blocks.iter().find(|block| block.label.ends_with("PRIVATE KEY"));
+        let der = &block.ok_or_else(|| EvalError::new("no private key found"))?.der;
         (Self::pkcs8(der).map(|key| (key, "PKCS8")))
             .or_else(|| Self::pkcs1(der).map(|key| (key, "PKCS1")))
             .or_else(|| Self::sec1(der, None).map(|key| (key, "SEC1")))
@@ -188,10 +167,7 @@ impl<'d> PrivateKey<'d> {
             Algorithm::Rsa => Self::pkcs1(key),
             curve @ Algorithm::Ecdsa(_) => Self::sec1(key, Some(curve)),
             algorithm @ Algorithm::Ed25519 => Some(Self {
-                public: PublicKey {
-                    algorithm,
-                    parts: Vec::new(),
-                },
+                public: PublicKey { algorithm, parts: Vec::new() },
                 secret: content(elements(key)?.first()?, Tag::OctetString)
                     .filter(|seed| seed.len() == 32)?,
             }),
@@ -202,16 +178,10 @@ impl<'d> PrivateKey<'d> {
     fn pkcs1(der: &'d [u8]) -> Option<Self> {
         let fields = sequence(der)?;
         // The version, the two public numbers and the six private ones.
-        let numbers = fields
-            .get(..9)?
-            .iter()
-            .map(|field| content(field, Tag::Integer));
+        let numbers = fields.get(..9)?.iter().map(|field| content(field, Tag::Integer));
         let numbers: Vec<_> = numbers.collect::<Option<_>>()?;
         Some(Self {
-            public: PublicKey {
-                algorithm: Algorithm::Rsa,
-                parts: numbers[1..3].to_vec(),
-            },
+            public: PublicKey { algorithm: Algorithm::Rsa, parts: numbers[1..3].to_vec() },
             secret: &[],
         })
     }

@@ -1,0 +1,40 @@
+# Both must refuse each of these, and name `field`.
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "object.spec.enabled"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "'a'.startWith('a')"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "objects.a == 1"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "params.a == 1"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "request.uid == ''"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "namespaceObject.kind == ''"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "1 == 'a'"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "'a'.matches('(')"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "size(base64.decode('')) == 0"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "now() > now()"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: "Object{} != null"}]}}
+- {field: "spec.validations[0].expression", policy: {validations: [{expression: " "}]}}
+- {field: "spec.validations[0].messageExpression", policy: {validations: [{expression: "true", messageExpression: "object.metadata.name"}]}}
+- {field: "spec.validations[0].messageExpression", policy: {validations: [{expression: "true", messageExpression: "authorizer.path('/').check('get').reason()"}]}}
+- {field: "spec.validations[0].message", policy: {validations: [{expression: "true", message: "two\nlines"}]}}
+- {field: "spec.validations[0].reason", policy: {validations: [{expression: "true", reason: Conflict}]}}
+- {field: "spec.validations[0].mesage", policy: {validations: [{expression: "true", mesage: typo}]}}
+- {field: "spec.validations", policy: {}}
+- {field: "spec.variables[0].expression", policy: {variables: [{name: a, expression: "variables.b"}, {name: b, expression: "1"}], validations: &fine [{expression: "true"}]}}
+- {field: "spec.variables[0].name", policy: {variables: [{name: a-b, expression: "1"}], validations: *fine}}
+- {field: "spec.matchConditions[0].expression", policy: {variables: [{name: a, expression: "true"}], matchConditions: [{name: a, expression: "variables.a"}], validations: *fine}}
+- {field: "spec.matchConditions[1].name", policy: {matchConditions: [{name: a, expression: "true"}, {name: a, expression: "true"}], validations: *fine}}
+- {field: "spec.auditAnnotations[0].valueExpression", policy: {auditAnnotations: [{key: a, valueExpression: "1"}]}}
+- {field: "spec.auditAnnotations[0].key", policy: {auditAnnotations: [{key: a/b, valueExpression: "'a'"}]}}
+- {field: "spec.matchConstraints.resourceRules", policy: {matchConstraints: {resourceRules: []}, validations: *fine}}
+- {field: "spec.matchConstraints.objectSelector", policy: {matchConstraints: {objectSelector: {matchExpressions: [{key: a, operator: In}]}}, validations: *fine}}
+- {field: "spec.failurePolicy", policy: {failurePolicy: Warn, validations: *fine}}
+- {field: "spec.reinvocationPolicy", policy: {reinvocationPolicy: Never, validations: *fine}}
+- {field: "spec.validationActions", policy: {validations: *fine}, binding: {validationActions: [Deny, Warn]}}
+- {field: "spec.validationActions", policy: {validations: *fine}, binding: {validationActions: null}}
+- {field: "spec.paramRef.parameterNotFoundAction", policy: {validations: *fine}, binding: {paramRef: {name: a}}}
+- {field: "spec.paramRef", policy: {validations: *fine}, binding: {paramRef: {name: a, selector: {}, parameterNotFoundAction: Deny}}}
+- {field: "spec.mutations", policy: {mutations: []}}
+- {field: "spec.mutations[0].jsonPatch.expression", policy: {mutations: [{patchType: JSONPatch, jsonPatch: {expression: "Object{}"}}]}}
+- {field: "spec.mutations[0].applyConfiguration.expression", policy: {mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "{'a': 1}"}}]}}
+- {field: "spec.mutations[0]", policy: {mutations: [{patchType: JSONPatch, applyConfiguration: {expression: "Object{}"}}]}}
+- {field: "spec.reinvocationPolicy", policy: {reinvocationPolicy: null, mutations: &harmless [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{}"}}]}}
+- {field: ".operations", policy: {matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}]}, mutations: *harmless}}
+- {field: "spec.validationActions", policy: {mutations: *harmless}, binding: {validationActions: [Deny]}}
