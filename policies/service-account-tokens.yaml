@@ -10,5 +10,5 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}
   validations:
-    - expression: object.type != 'kubernetes.io/service-account-token'
+    - expression: object.?type.orValue('') != 'kubernetes.io/service-account-token'
       message: this token never expires; prefer `kubectl create token` or a projected volume

@@ -41,7 +41,7 @@ pub(crate) fn redact(object: &mut Value) {
     for field in ["data", "stringData"] {
         match object.get_mut(field) {
             Some(Value::Object(values)) => {
-                values.values_mut().for_each(|value| *value = REDACTED.into())
+                values.values_mut().for_each(|value| *value = REDACTED.into());
             }
             Some(other) => *other = REDACTED.into(),
             None => {}

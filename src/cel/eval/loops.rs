@@ -47,7 +47,7 @@ impl<'a> Evaluator<'_, 'a> {
                 self.iterate_pairs(each, map.iter(), &mut accumulator, outer)?;
             }
             Value::Map(map) => {
-                self.iterate(each, map.iter().map(|(key, _)| key), &mut accumulator, outer)?
+                self.iterate(each, map.iter().map(|(key, _)| key), &mut accumulator, outer)?;
             }
             _ => return Err(not_iterable(each, &range)),
         }

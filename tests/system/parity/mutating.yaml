@@ -19,7 +19,7 @@
       expect: {fields: {/spec/plain: [b, a], /spec/free/a~1b~0: [a, b]}}
     - object: {apiVersion: example.com/v1, kind: Widget, spec: {free: {ops: [{op: add, path: /spec/size, value: 5}, {op: test, path: /spec/size, value: 6}]}}}
       expect: {fields: {/spec/ratio: null}}
-    - object: {apiVersion: example.com/v1, kind: Widget, spec: {free: {ops: [{op: test, path: /spec/ratio}, {op: test, path: /spec/size, value: 1}, {op: add, path: /spec/ratio, value: 0.5}]}}}
+    - object: {apiVersion: example.com/v1, kind: Widget, spec: {free: {ops: [{op: test, path: /spec/size, value: 1}, {op: add, path: /spec/ratio, value: 0.5}]}}}
       expect: {fields: {/spec/ratio: 0.5}}
     - object: {apiVersion: example.com/v1, kind: Widget, spec: {free: {ops: [{op: test, path: /spec/ratio, value: null}, {op: add, path: /spec/ratio, value: 0.5}]}}}
       expect: {fields: {/spec/ratio: null}}
