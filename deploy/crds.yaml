@@ -17,6 +17,12 @@ spec:
     - jsonPath: .spec.parent.kind
       name: Parent
       type: string
+    - jsonPath: .status.parents
+      name: Parents
+      type: integer
+    - jsonPath: .status.failingParents
+      name: Failing
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -30,7 +36,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Which Secrets a kind of resource refers to, and how to wake it when one of them
+          Which objects a kind of resource refers to, and how to wake it when one of them
           changes.
         properties:
           apiVersion:
@@ -46,45 +52,169 @@ spec:
             type: object
           spec:
             description: >-
-              Which Secrets a kind of resource refers to, and how to wake it when one of them
+              Which objects a kind of resource refers to, and how to wake it when one of them
               changes.
             properties:
+              labelParents:
+                description: Whether parents get labels. The default is true.
+                type: boolean
               onChange:
                 description: >-
-                  What to do when a parent's Secrets change. Without it, Lanyard only labels and
+                  What to do when a parent's inputs change. Without it, Lanyard only labels and
                   checks.
                 properties:
+                  restart:
+                    description: >-
+                      Writes a new value to an annotation of its pod template, unless an input is
+                      missing.
+                    properties:
+                      templatePath:
+                        description: Where the pod template is. The default is `$.spec.template`.
+                        type: string
+                    type: object
                   setAnnotation:
                     description: Writes a new value to an annotation of the parent.
                     properties:
                       key:
-                        description: The annotation that makes the parent's own operator reconcile it.
+                        description: The key that makes the parent's own operator reconcile it.
                         type: string
                     required:
                     - key
                     type: object
-                required:
-                - setAnnotation
+                  setLabel:
+                    description: Writes a new value to a label of the parent.
+                    properties:
+                      key:
+                        description: The key that makes the parent's own operator reconcile it.
+                        type: string
+                    required:
+                    - key
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - message: needs exactly one action
+                  rule: "[has(self.setAnnotation), has(self.setLabel), has(self.restart)].exists_one(given, given)"
               parent:
-                description: The kind whose objects refer to Secrets.
+                description: The objects that have the references.
                 properties:
                   apiVersion:
                     description: "`group/version`, or `v1` for the core group."
                     type: string
                   kind:
-                    description: The kind, such as `ConfigMap`.
+                    description: Any kind but Secret.
+                    type: string
+                  namespaceSelector:
+                    description: The labels that its namespace must have.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  selector:
+                    description: The labels that a parent must have.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  when:
+                    description: CEL over `object` that must be true.
                     type: string
                 required:
                 - apiVersion
                 - kind
                 type: object
               references:
-                description: Where a parent names its Secrets.
+                description: What a parent refers to. Each can read the results of those before it.
                 items:
                   properties:
+                    addLabels:
+                      additionalProperties:
+                        type: string
+                      description: More labels for the Secret or ConfigMap, such as another operator's watch label.
+                      type: object
+                    apiVersion:
+                      description: Of the related objects. The default is `v1`.
+                      type: string
+                    expression:
+                      description: CEL that returns a list of hits.
+                      type: string
+                    firstOf:
+                      description: Candidates in order. The first that exists wins.
+                      items:
+                        properties:
+                          name:
+                            type: string
+                          nameExpression:
+                            description: CEL for the name. An empty result skips this candidate.
+                            type: string
+                          namespace:
+                            type: string
+                          namespaceExpression:
+                            description: CEL for the namespace.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: needs exactly one of name and nameExpression
+                          rule: has(self.name) != has(self.nameExpression)
+                        - message: takes only one of namespace and namespaceExpression
+                          rule: "!has(self.__namespace__) || !has(self.namespaceExpression)"
+                      maxItems: 16
+                      minItems: 1
+                      type: array
                     keyField:
                       description: The field of a hit that names the key in use, if it is not `key`.
+                      type: string
+                    kind:
+                      description: Of the related objects. The default is `Secret`.
                       type: string
                     name:
                       description: A CEL identifier, unique in this Tracker.
@@ -94,16 +224,112 @@ spec:
                       type: string
                     paths:
                       description: >-
-                        RFC 9535 JSONPath queries. Each hit is a Secret's name, or an object with
-                        `name` or `secretName` and optionally `namespace`, `key`, `items[].key` and `optional`.
+                        RFC 9535 JSONPath queries. Each hit is a name, or an object with `name` or
+                        `secretName` and optionally `namespace`, `key`, `items[].key` and `optional`.
                       items:
                         type: string
                       minItems: 1
                       type: array
+                    podSpec:
+                      description: "The JSONPath of a pod spec: every place in it that names a Secret, or a ConfigMap."
+                      type: string
+                    reach:
+                      description: Whether a parent's author may name objects outside its namespace.
+                      enum:
+                      - OwnNamespace
+                      - Granted
+                      - Anywhere
+                      type: string
+                    requiredKeys:
+                      description: Keys that must be present.
+                      items:
+                        type: string
+                      type: array
+                    role:
+                      description: An `Output` is written by the parent's operator, and gets owner labels.
+                      enum:
+                      - Input
+                      - Output
+                      type: string
+                    selector:
+                      description: Every object with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have exactly these values.
+                          type: object
+                      type: object
+                    sendData:
+                      description: >-
+                        Whether an action may receive Secret values. None of the stamping actions
+                        receives any.
+                      type: boolean
+                    wake:
+                      description: Whether a change wakes the parent. The default is true.
+                      type: boolean
+                    when:
+                      description: "CEL: whether this reference applies to a parent."
+                      type: string
+                    whenClaimed:
+                      description: For a parent whose Output an older parent claims. The default is `Warn`.
+                      enum:
+                      - Allow
+                      - Warn
+                      - Deny
+                      type: string
+                    whenDeleted:
+                      description: >-
+                        For deleting a Secret or ConfigMap, or a key, that a parent needs. The default
+                        is `Warn`.
+                      enum:
+                      - Allow
+                      - Warn
+                      - Deny
+                      type: string
+                    whenForbidden:
+                      description: For a parent that names something out of reach. The default is `Warn`.
+                      enum:
+                      - Allow
+                      - Warn
+                      - Deny
+                      type: string
+                    whenMissing:
+                      description: For a parent whose object or key is missing. The default is `Warn`.
+                      enum:
+                      - Allow
+                      - Warn
+                      - Deny
+                      type: string
                   required:
                   - name
-                  - paths
                   type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of paths, podSpec, expression, firstOf and selector
+                    rule: "[has(self.paths), has(self.podSpec), has(self.expression), has(self.firstOf), has(self.selector)].exists_one(given, given)"
+                maxItems: 64
                 minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
@@ -113,7 +339,7 @@ spec:
             - parent
             type: object
           status:
-            description: What Lanyard made of this object.
+            description: What Lanyard made of this Tracker, and of its parents.
             properties:
               conditions:
                 description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
@@ -145,6 +371,32 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failingParents:
+                description: How many of them have a problem.
+                minimum: 0
+                type: integer
+              parents:
+                description: How many parents it has. Absent while it is not in force.
+                minimum: 0
+                type: integer
+              problems:
+                description: The first 20 of those by name, each with its gravest problem.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    parent:
+                      description: "`namespace/name`, or the name alone."
+                      type: string
+                    reason:
+                      description: "`Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`."
+                      type: string
+                  required:
+                  - parent
+                  - reason
+                  - message
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -495,6 +747,9 @@ spec:
                 enum:
                 - Never
                 - IfNeeded
+                type: string
+              tracker:
+                description: The Tracker whose references expressions read as `related.<reference>`.
                 type: string
               validationActions:
                 description: What a failed validation leads to. The default is `[Deny]`.

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
-    Answers, Call, Decision, Definitions, Lane, Lookup, Phase, TRACKING_LANE, View, facts::Attempt,
-    labelling, lane,
+    Answers, Call, Decision, Definitions, Lane, Lookup, Phase, View, facts::Attempt, jobs::Jobs,
+    lane,
 };
 use crate::{
     api::{TypeRef, review::Request},
@@ -47,7 +47,7 @@ impl Catalog {
         view: &dyn View,
         fetched: &Answers,
     ) -> Result<Decision, Vec<Lookup>> {
-        let facts = Attempt::new(view, fetched);
+        let facts = Attempt::new(view, &self.definitions.trackers, fetched);
         let decision = self.attempt(call, &facts);
         let missing = facts.into_missing();
         if missing.is_empty() { Ok(decision) } else { Err(missing) }
@@ -59,14 +59,13 @@ impl Catalog {
         facts: &Attempt<'_>,
     ) -> Decision {
         let (context, bindings) = (Context::new(request, facts, now), self.bindings(phase, lane));
-        let tracks = lane.is_none_or(|lane| lane == TRACKING_LANE) && !self.tracked.is_empty();
+        let jobs = Jobs { lane, trackers: self.trackers_for(request), request, facts };
         let mut decision = Decision::default();
         match phase {
             Phase::Mutate => {
                 let mut object = policy::mutate(&bindings, &context, &mut decision.verdict);
-                if tracks
-                    && let Some(labelled) =
-                        labelling::label(self.trackers_for(request), request, &object, facts)
+                if !self.tracked.is_empty()
+                    && let Some(labelled) = jobs.label(&object)
                 {
                     object = Cow::Owned(labelled);
                 }
@@ -78,14 +77,7 @@ impl Catalog {
                 for binding in bindings {
                     binding.validate(&context, &mut decision.verdict);
                 }
-                if tracks {
-                    labelling::check(
-                        self.trackers_for(request),
-                        request,
-                        facts,
-                        &mut decision.verdict,
-                    );
-                }
+                jobs.validate(&mut decision.verdict);
             }
         }
         decision

@@ -6,13 +6,15 @@ use std::{
     sync::Arc,
 };
 
+use parking_lot::RwLock;
 use serde_json::Value;
 
+use super::references;
 use crate::{
-    api::{Fact, ObjectKey, TypeRef, schema::Schema},
+    api::{Fact, ObjectKey, TypeRef, review::Request, schema::Schema},
     cel::{AccessCheck, AccessDecision},
     policy::{self, ParamSource, Params},
-    tracking::{Content, Key, ObjectId},
+    tracking::{Found, Index, Key, Need, Parent, Tracker},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,8 +24,10 @@ pub(crate) enum Lookup {
         source: Arc<ParamSource>,
         namespace: String,
     },
-    /// Its content right now, which a cache cannot tell.
-    Secret(ObjectKey),
+    /// As it is right now, which a cache cannot tell.
+    Related(Need),
+    /// Likewise.
+    Parent(TypeRef, ObjectKey),
     Schema(TypeRef),
     /// For the user of the request.
     Access(Box<AccessCheck>),
@@ -31,9 +35,10 @@ pub(crate) enum Lookup {
 
 #[derive(Clone)]
 pub(crate) enum Answer {
-    Namespace(Fact<Arc<Value>>),
+    /// For a Namespace or a parent.
+    Object(Fact<Arc<Value>>),
     Params(Fact<Params>),
-    Secret(Fact<Arc<Content>>),
+    Related(Fact<Found>),
     Schema(Fact<Schema>),
     Access(AccessDecision),
 }
@@ -48,10 +53,8 @@ pub(crate) trait View {
     /// The user that Lanyard writes as.
     fn own_user(&self) -> Option<&str>;
 
-    /// The Trackers with a parent that refers to this Secret.
-    fn trackers_wanting(&self, secret: ObjectId) -> Vec<Arc<str>>;
-
-    fn cached_secret(&self, secret: ObjectId) -> Option<Fact<Arc<Content>>>;
+    /// A reader must not lock it twice: a writer may be waiting in between.
+    fn index(&self) -> &RwLock<Index>;
 
     fn answer(&self, lookup: &Lookup) -> Option<Answer>;
 }
@@ -62,22 +65,56 @@ pub(crate) trait View {
 /// and its result is then thrown away.
 pub(super) struct Attempt<'a> {
     pub(super) view: &'a dyn View,
+    trackers: &'a [Arc<Tracker>],
     fetched: &'a Answers,
     missing: RefCell<HashSet<Lookup>>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(view: &'a dyn View, fetched: &'a Answers) -> Self {
-        Self { view, fetched, missing: RefCell::default() }
+    pub(super) fn new(
+        view: &'a dyn View,
+        trackers: &'a [Arc<Tracker>],
+        fetched: &'a Answers,
+    ) -> Self {
+        Self { view, trackers, fetched, missing: RefCell::default() }
     }
 
     pub(super) fn into_missing(self) -> Vec<Lookup> {
         self.missing.into_inner().into_iter().collect()
     }
 
-    pub(super) fn secret(&self, key: &ObjectKey) -> Fact<Arc<Content>> {
-        match self.answer(Lookup::Secret(key.clone())) {
-            Some(Answer::Secret(fact)) => fact,
+    pub(super) fn cached(&self, need: &Need) -> Option<Fact<Found>> {
+        self.view.index().read().get(need)
+    }
+
+    /// For a revision. A selection comes from its watch, as it does in the loop, which lists nothing.
+    pub(super) fn fresh(&self, need: &Need) -> Option<Fact<Found>> {
+        matches!(need, Need::Selection(..))
+            .then(|| self.cached(need))
+            .flatten()
+            .or_else(|| self.live(need))
+    }
+
+    pub(super) fn live(&self, need: &Need) -> Option<Fact<Found>> {
+        match self.answer(Lookup::Related(need.clone()))? {
+            Answer::Related(fact) => Some(fact),
+            _ => None,
+        }
+    }
+
+    /// A parent from the index, read again.
+    pub(super) fn parent_now(&self, parent: &Parent) -> Fact<Parent> {
+        let trackers: Vec<_> = parent.trackers().cloned().collect();
+        let Some(tracker) = trackers.first() else {
+            return Fact::Absent;
+        };
+        let object = self.object(Lookup::Parent(tracker.parent.clone(), parent.key.clone()));
+        object.map(|object| Parent::read(parent.key.clone(), &object, &trackers, &[]))
+    }
+
+    fn object(&self, lookup: Lookup) -> Fact<Arc<Value>> {
+        match self.answer(lookup) {
+            Some(Answer::Object(fact)) => fact,
             _ => unread(),
         }
     }
@@ -92,6 +129,29 @@ impl<'a> Attempt<'a> {
 }
 
 impl policy::Facts for Attempt<'_> {
+    fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
+        self.object(Lookup::Namespace(name.to_owned()))
+    }
+
+    fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params> {
+        match self
+            .answer(Lookup::Params { source: source.clone(), namespace: namespace.to_owned() })
+        {
+            Some(Answer::Params(fact)) => fact,
+            _ => unread(),
+        }
+    }
+
+    fn related(&self, tracker: &str, request: &Request, object: &Value) -> Result<Value, String> {
+        let found = self.trackers.iter().find(|known| *known.name == *tracker);
+        references::related(
+            found.ok_or_else(|| format!("no Tracker named {tracker:?} is in force"))?,
+            request,
+            object,
+            self,
+        )
+    }
+
     fn schema(&self, kind: &TypeRef) -> Fact<Schema> {
         match self.answer(Lookup::Schema(kind.clone())) {
             Some(Answer::Schema(fact)) => fact,
@@ -103,22 +163,6 @@ impl policy::Facts for Attempt<'_> {
         match self.answer(Lookup::Access(Box::new(check.clone()))) {
             Some(Answer::Access(decision)) => decision,
             _ => AccessDecision::default(),
-        }
-    }
-
-    fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
-        match self.answer(Lookup::Namespace(name.to_owned())) {
-            Some(Answer::Namespace(fact)) => fact,
-            _ => unread(),
-        }
-    }
-
-    fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params> {
-        match self
-            .answer(Lookup::Params { source: source.clone(), namespace: namespace.to_owned() })
-        {
-            Some(Answer::Params(fact)) => fact,
-            _ => unread(),
         }
     }
 }

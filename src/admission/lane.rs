@@ -12,8 +12,6 @@ use crate::{
     tracking::Digest,
 };
 
-/// The lane that labels and checks references. It has no policies, and always fails open.
-pub(crate) const TRACKING_LANE: &str = "tracking";
 const OPEN: &str = "open";
 const CLOSED: &str = "closed";
 

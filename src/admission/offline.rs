@@ -1,8 +1,12 @@
 //! Deciding without a cluster: the objects that were given are all there is.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
+use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use super::{Answer, Answers, Call, Catalog, Decision, Kinds, Lookup, Phase, View, facts::Attempt};
@@ -10,7 +14,7 @@ use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request},
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe, Verdict},
-    tracking::{Content, Index, Key, Marks, ObjectId, Parent, Related},
+    tracking::{Feed, FeedState, Found, Index, Key, Marks, Need, Parent, Related},
 };
 
 /// What stands in for a cluster.
@@ -41,20 +45,22 @@ impl World {
         })
     }
 
+    fn of_kind(&self, kind: &TypeRef) -> impl Iterator<Item = (&ObjectKey, &Arc<Value>)> {
+        self.objects
+            .range(ObjectKey::new(kind.group(), &kind.kind, "", "")..)
+            .take_while(|(key, _)| key.is_of(kind))
+    }
+
+    /// An unknown kind is judged by its objects.
+    fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
+        self.kinds
+            .is_namespaced(kind)
+            .or_else(|| self.of_kind(kind).next().map(|(key, _)| !key.namespace.is_empty()))
+    }
+
     fn params(&self, source: &ParamSource, namespace: &str) -> Params {
-        let first = ObjectKey::new(source.kind.group(), &source.kind.kind, "", "");
-        let of_kind = self
-            .objects
-            .range(&first..)
-            .take_while(|(key, _)| key.group == first.group && key.kind == first.kind);
-        let looks_namespaced = || {
-            of_kind
-                .clone()
-                .next()
-                .map_or(source.namespace.is_some(), |(key, _)| !key.namespace.is_empty())
-        };
-        let namespaced = self.kinds.is_namespaced(&source.kind).unwrap_or_else(looks_namespaced);
-        let selected = of_kind.filter(|(key, object)| {
+        let namespaced = self.is_namespaced(&source.kind).unwrap_or(source.namespace.is_some());
+        let selected = self.of_kind(&source.kind).filter(|(key, object)| {
             (!namespaced || key.namespace == namespace) && source.selects(object)
         });
         Params { namespaced, objects: selected.map(|(_, object)| object.clone()).collect() }
@@ -70,7 +76,7 @@ pub(crate) struct Offline {
     catalog: Catalog,
     key: Arc<Key>,
     world: World,
-    index: Index,
+    index: RwLock<Index>,
 }
 
 /// A request that went through both phases.
@@ -82,16 +88,43 @@ pub(crate) struct Admitted {
 
 impl Offline {
     pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: World) -> Self {
-        let mut index = Index::default();
-        for (object_key, object) in &world.objects {
-            let kind = TypeRef::of(object);
-            if let Some(trackers) = catalog.tracked.get(&kind) {
-                index.put_parent(Parent::read(object_key.clone(), object, trackers));
-            } else if kind.is_secret() {
-                index.put_watched(Related::read(&key, object));
+        let mut index = Index::exhaustive();
+        let feeds: HashSet<_> =
+            catalog.definitions.trackers.iter().flat_map(|tracker| tracker.feeds()).collect();
+        for feed in &feeds {
+            index.set_feed(
+                feed,
+                &FeedState::Synced { namespaced: world.is_namespaced(&feed.kind).unwrap_or(true) },
+            );
+            // With no loop to label them, all that exist count as tracked.
+            let is_member = |key: &ObjectKey, object| {
+                feed.is_tracked()
+                    || ["", &key.namespace].contains(&feed.namespace.as_str())
+                        && feed.selector.matches(object)
+            };
+            for (_, object) in
+                world.of_kind(&feed.kind).filter(|(key, object)| is_member(key, object))
+            {
+                index.put_related(feed, Related::read(&key, object));
             }
         }
-        Self { catalog, key, world, index }
+        let namespaces: HashSet<_> = world
+            .objects
+            .keys()
+            .map(|key| key.namespace.as_str())
+            .filter(|name| !name.is_empty())
+            .collect();
+        for name in namespaces.into_iter().filter(|_| feeds.contains(&Feed::namespaces())) {
+            index.put_related(&Feed::namespaces(), Related::read(&key, &world.namespace(name)));
+        }
+        for (kind, trackers) in &catalog.tracked {
+            for (object_key, object) in
+                world.of_kind(kind).filter(|(_, object)| TypeRef::of(object) == *kind)
+            {
+                index.put_parent(Parent::read(object_key.clone(), object, trackers, &[]));
+            }
+        }
+        Self { catalog, key, world, index: RwLock::new(index) }
     }
 
     pub(crate) fn decide(&self, call: Call<'_>) -> Decision {
@@ -130,7 +163,7 @@ impl Offline {
         params: Option<&Arc<Value>>,
         now: Timestamp,
     ) -> Result<Value, String> {
-        probe.eval(&Context::new(request, &Attempt::new(self, &Answers::new()), now), params)
+        probe.eval(&Context::new(request, &Attempt::new(self, &[], &Answers::new()), now), params)
     }
 }
 
@@ -152,23 +185,28 @@ impl View for Offline {
         None
     }
 
-    fn trackers_wanting(&self, secret: ObjectId) -> Vec<Arc<str>> {
-        self.index.trackers_wanting(secret)
-    }
-
-    fn cached_secret(&self, secret: ObjectId) -> Option<Fact<Arc<Content>>> {
-        self.index.content(secret)
+    fn index(&self) -> &RwLock<Index> {
+        &self.index
     }
 
     fn answer(&self, lookup: &Lookup) -> Option<Answer> {
         let world = &self.world;
         Some(match lookup {
-            Lookup::Namespace(name) => Answer::Namespace(Fact::Found(world.namespace(name))),
+            Lookup::Namespace(name) => Answer::Object(Fact::Found(world.namespace(name))),
             Lookup::Params { source, namespace } => {
                 Answer::Params(Fact::Found(world.params(source, namespace)))
             }
-            Lookup::Secret(key) => {
-                Answer::Secret(self.index.content(ObjectId::of(key)).unwrap_or(Fact::Absent))
+            Lookup::Related(Need::Object(kind, key)) if kind.is_namespace() => {
+                Answer::Related(Fact::Found(Found::Object(Arc::new(Related::read(
+                    &self.key,
+                    &world.namespace(&key.name),
+                )))))
+            }
+            Lookup::Related(need) => {
+                Answer::Related(self.index.read().get(need).unwrap_or(Fact::Absent))
+            }
+            Lookup::Parent(_, key) => {
+                Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))
             }
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))

@@ -3,27 +3,35 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
-use super::{GROUP, Status, VERSION, policy, tracker};
+use super::{GROUP, Status, VERSION, policy, status::TrackerStatus, tracker};
 
 pub(crate) fn all() -> [Value; 2] {
-    let parent_column =
-        json!({"name": "Parent", "type": "string", "jsonPath": ".spec.parent.kind"});
+    let columns = vec![
+        json!({"name": "Parent", "type": "string", "jsonPath": ".spec.parent.kind"}),
+        json!({"name": "Parents", "type": "integer", "jsonPath": ".status.parents"}),
+        json!({"name": "Failing", "type": "integer", "jsonPath": ".status.failingParents"}),
+    ];
     // A Tracker's name goes into label keys, so it must be a DNS label.
     let dns_label =
         json!({"type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"});
     let any_name = json!({"type": "string"});
     [
-        definition::<tracker::TrackerSpec>(
+        definition::<tracker::TrackerSpec, TrackerStatus>(
             tracker::KIND,
             "trackers",
             &dns_label,
-            vec![parent_column],
+            columns,
         ),
-        definition::<policy::PolicySpec>(policy::KIND, "admissionpolicies", &any_name, Vec::new()),
+        definition::<policy::PolicySpec, Status>(
+            policy::KIND,
+            "admissionpolicies",
+            &any_name,
+            Vec::new(),
+        ),
     ]
 }
 
-fn definition<Spec: JsonSchema>(
+fn definition<Spec: JsonSchema, State: JsonSchema>(
     kind: &str,
     plural: &str,
     name: &Value,
@@ -64,7 +72,7 @@ fn definition<Spec: JsonSchema>(
                         "kind": {"type": "string"},
                         "metadata": {"type": "object", "properties": {"name": name}},
                         "spec": spec,
-                        "status": structural_schema::<Status>(),
+                        "status": structural_schema::<State>(),
                     },
                 }},
             }],
@@ -88,6 +96,9 @@ fn make_structural(schema: &mut Schema) {
     }
     if schema.get("additionalProperties") == Some(&Value::Bool(false)) {
         schema.remove("additionalProperties");
+    }
+    if schema.get("format").is_some_and(|format| format == "uint") {
+        schema.remove("format");
     }
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());

@@ -10,6 +10,16 @@ pub(crate) enum Fact<T> {
     Failed(String),
 }
 
+impl<T> Fact<T> {
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Fact<U> {
+        match self {
+            Self::Found(found) => Fact::Found(convert(found)),
+            Self::Absent => Fact::Absent,
+            Self::Failed(cause) => Fact::Failed(cause),
+        }
+    }
+}
+
 impl<T, E: ToString> From<Result<Option<T>, E>> for Fact<T> {
     fn from(read: Result<Option<T>, E>) -> Self {
         match read {

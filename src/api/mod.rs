@@ -17,7 +17,7 @@ pub(crate) mod tracker;
 pub(crate) use fact::Fact;
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;
-pub(crate) use status::{Condition, Status};
+pub(crate) use status::{Census, Condition, Problem, Status};
 
 /// The API group of Lanyard's own kinds.
 pub(crate) const GROUP: &str = "lanyard.dev";

@@ -57,6 +57,25 @@ impl TypeRef {
         self.group().is_empty() && self.kind == "Secret"
     }
 
+    pub(crate) fn config_map() -> Self {
+        Self::new("v1", "ConfigMap")
+    }
+
+    /// Secrets and ConfigMaps: the kinds that have keys, and that are labelled when referred to.
+    pub(crate) fn holds_data(&self) -> bool {
+        self.api_version == "v1" && matches!(self.kind.as_str(), "Secret" | "ConfigMap")
+    }
+
+    /// Most kinds want a DNS name. Some, such as roles, take anything that fits in a URL's path.
+    pub(crate) fn allows_name(&self, name: &str) -> bool {
+        let is_path_segment = || {
+            (1..=253).contains(&name.len())
+                && !matches!(name, "." | "..")
+                && !name.contains(|c: char| c.is_control() || "/%".contains(c))
+        };
+        names::is_dns_subdomain(name) || !self.group().is_empty() && is_path_segment()
+    }
+
     pub(crate) fn is_namespace(&self) -> bool {
         self.group().is_empty() && self.kind == "Namespace"
     }
@@ -86,7 +105,7 @@ impl fmt::Display for TypeRef {
 }
 
 /// The identity of an object across versions and re-creation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ObjectKey {
     pub(crate) group: String,
     pub(crate) kind: String,
@@ -106,8 +125,8 @@ impl ObjectKey {
         }
     }
 
-    pub(crate) fn secret(namespace: &str, name: &str) -> Self {
-        Self::new("", "Secret", namespace, name)
+    pub(crate) fn is_of(&self, kind: &TypeRef) -> bool {
+        self.kind == kind.kind && self.group == kind.group()
     }
 
     pub(crate) fn of(object: &Value) -> Self {
@@ -144,6 +163,17 @@ pub(crate) fn resource_version(object: &Value) -> &str {
 
 pub(crate) fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// The value that `fields` lead to, or `null`.
+pub(crate) fn at(value: &Value, fields: impl IntoIterator<Item: AsRef<str>>) -> &Value {
+    fields.into_iter().fold(value, |value, field| &value[field.as_ref()])
+}
+
+pub(crate) fn drop_last_applied(object: &mut Value) {
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.remove(LAST_APPLIED);
+    }
 }
 
 /// The entries of a map of strings, such as labels or Secret data. Go reads `null` as empty.

@@ -43,6 +43,8 @@ pub(crate) struct PolicySpec {
     pub(crate) param_kind: Option<TypeRef>,
     /// Which objects of `paramKind` to use. The policy is evaluated once for each.
     pub(crate) param_ref: Option<ParamRef>,
+    /// The Tracker whose references expressions read as `related.<reference>`.
+    pub(crate) tracker: Option<String>,
 }
 
 /// The spec of a ValidatingAdmissionPolicyBinding or MutatingAdmissionPolicyBinding.

@@ -47,6 +47,14 @@ impl LabelSelector {
         Self::from_requirements([Requirement::single(key, Operator::NotIn, value)])
     }
 
+    pub(crate) fn equal(key: &str, value: &str) -> Self {
+        Self { match_labels: [(key.to_owned(), value.to_owned())].into(), ..Self::default() }
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = String> {
+        self.requirements().map(|requirement| requirement.key)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
@@ -105,6 +113,7 @@ impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let terms =
             self.requirements().map(|Requirement { key, operator, values }| match operator {
+                Operator::In if values.len() == 1 => format!("{key}={}", values[0]),
                 Operator::In => format!("{key} in ({})", values.join(",")),
                 Operator::NotIn => format!("{key} notin ({})", values.join(",")),
                 Operator::Exists => key,
@@ -146,7 +155,7 @@ mod tests {
         let objects = [json!({"tier": "a"}), json!({"tier": "b"}), Value::Null]
             .map(|labels| json!({"metadata": {"labels": labels}}));
         for (selector, expected, query) in [
-            (requirement("In", &["a"]), [true, false, false], "tier in (a)"),
+            (requirement("In", &["a"]), [true, false, false], "tier=a"),
             (requirement("NotIn", &["a"]), [false, true, true], "tier notin (a)"),
             (requirement("Exists", &[]), [true, true, false], "tier"),
             (requirement("DoesNotExist", &[]), [false, false, true], "!tier"),

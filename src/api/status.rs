@@ -12,6 +12,35 @@ pub(crate) struct Status {
     pub(crate) conditions: Vec<Condition>,
 }
 
+/// What Lanyard made of this Tracker, and of its parents.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TrackerStatus {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(flatten)]
+    census: Census,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Census {
+    /// How many parents it has. Absent while it is not in force.
+    pub(crate) parents: Option<usize>,
+    /// How many of them have a problem.
+    pub(crate) failing_parents: Option<usize>,
+    /// The first 20 of those by name, each with its gravest problem.
+    pub(crate) problems: Option<Vec<Problem>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Problem {
+    /// `namespace/name`, or the name alone.
+    pub(crate) parent: String,
+    /// `Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`.
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Condition {

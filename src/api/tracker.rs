@@ -1,51 +1,173 @@
 //! The Tracker as people write it. The doc comments become the CRD's descriptions.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use std::collections::BTreeMap;
 
-use super::TypeRef;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::LabelSelector;
 
 pub(crate) const KIND: &str = "Tracker";
+pub(crate) const MAX_REFERENCES: usize = 64;
+pub(crate) const MAX_TIERS: usize = 16;
 
-/// Which Secrets a kind of resource refers to, and how to wake it when one of them changes.
+/// Which objects a kind of resource refers to, and how to wake it when one of them changes.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct TrackerSpec {
-    /// The kind whose objects refer to Secrets.
-    pub(crate) parent: TypeRef,
-    /// Where a parent names its Secrets.
+    /// The objects that have the references.
+    pub(crate) parent: ParentSpec,
+    /// What a parent refers to. Each can read the results of those before it.
     #[serde(default)]
-    #[schemars(length(min = 1), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(min = 1, max = MAX_REFERENCES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub(crate) references: Vec<Reference>,
-    /// What to do when a parent's Secrets change. Without it, Lanyard only labels and checks.
+    /// What to do when a parent's inputs change. Without it, Lanyard only labels and checks.
     pub(crate) on_change: Option<OnChange>,
+    /// Whether parents get labels. The default is true.
+    pub(crate) label_parents: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ParentSpec {
+    /// `group/version`, or `v1` for the core group.
+    pub(crate) api_version: String,
+    /// Any kind but Secret.
+    pub(crate) kind: String,
+    /// The labels that a parent must have.
+    pub(crate) selector: Option<LabelSelector>,
+    /// The labels that its namespace must have.
+    pub(crate) namespace_selector: Option<LabelSelector>,
+    /// CEL over `object` that must be true.
+    pub(crate) when: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.paths), has(self.podSpec), has(self.expression), has(self.firstOf), has(self.selector)].exists_one(given, given)",
+    "message": "needs exactly one of paths, podSpec, expression, firstOf and selector",
+}]))]
 pub(crate) struct Reference {
     /// A CEL identifier, unique in this Tracker.
     pub(crate) name: String,
-    /// RFC 9535 JSONPath queries. Each hit is a Secret's name, or an object with `name` or
-    /// `secretName` and optionally `namespace`, `key`, `items[].key` and `optional`.
+    /// RFC 9535 JSONPath queries. Each hit is a name, or an object with `name` or `secretName` and
+    /// optionally `namespace`, `key`, `items[].key` and `optional`.
     #[schemars(length(min = 1))]
-    pub(crate) paths: Vec<String>,
-    /// The field of a hit that names the key in use, if it is not `key`.
-    pub(crate) key_field: Option<String>,
+    pub(crate) paths: Option<Vec<String>>,
+    /// The JSONPath of a pod spec: every place in it that names a Secret, or a ConfigMap.
+    pub(crate) pod_spec: Option<String>,
+    /// CEL that returns a list of hits.
+    pub(crate) expression: Option<String>,
+    /// Candidates in order. The first that exists wins.
+    #[schemars(length(min = 1, max = MAX_TIERS))]
+    pub(crate) first_of: Option<Vec<Tier>>,
+    /// Every object with these labels.
+    pub(crate) selector: Option<LabelSelector>,
+    /// Of the related objects. The default is `v1`.
+    pub(crate) api_version: Option<String>,
+    /// Of the related objects. The default is `Secret`.
+    pub(crate) kind: Option<String>,
     /// Where to look when a hit names no namespace. The default is the parent's.
     pub(crate) namespace: Option<String>,
+    /// The field of a hit that names the key in use, if it is not `key`.
+    pub(crate) key_field: Option<String>,
+    /// CEL: whether this reference applies to a parent.
+    pub(crate) when: Option<String>,
+    /// Keys that must be present.
+    #[serde(default)]
+    pub(crate) required_keys: Vec<String>,
+    /// An `Output` is written by the parent's operator, and gets owner labels.
+    #[serde(default)]
+    pub(crate) role: Role,
+    /// Whether a change wakes the parent. The default is true.
+    pub(crate) wake: Option<bool>,
+    /// Whether a parent's author may name objects outside its namespace.
+    #[serde(default)]
+    pub(crate) reach: Reach,
+    /// For a parent whose object or key is missing. The default is `Warn`.
+    pub(crate) when_missing: Option<Severity>,
+    /// For a parent that names something out of reach. The default is `Warn`.
+    #[serde(default)]
+    pub(crate) when_forbidden: Severity,
+    /// For a parent whose Output an older parent claims. The default is `Warn`.
+    #[serde(default)]
+    pub(crate) when_claimed: Severity,
+    /// For deleting a Secret or ConfigMap, or a key, that a parent needs. The default is `Warn`.
+    #[serde(default)]
+    pub(crate) when_deleted: Severity,
+    /// More labels for the Secret or ConfigMap, such as another operator's watch label.
+    #[serde(default)]
+    pub(crate) add_labels: BTreeMap<String, String>,
+    /// Whether an action may receive Secret values. None of the stamping actions receives any.
+    #[serde(default)]
+    pub(crate) send_data: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.name) != has(self.nameExpression)", "message": "needs exactly one of name and nameExpression"},
+    {"rule": "!has(self.__namespace__) || !has(self.namespaceExpression)", "message": "takes only one of namespace and namespaceExpression"},
+]))]
+pub(crate) struct Tier {
+    pub(crate) name: Option<String>,
+    /// CEL for the name. An empty result skips this candidate.
+    pub(crate) name_expression: Option<String>,
+    pub(crate) namespace: Option<String>,
+    /// CEL for the namespace.
+    pub(crate) namespace_expression: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) enum Role {
+    #[default]
+    Input,
+    Output,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum Reach {
+    #[default]
+    OwnNamespace,
+    Granted,
+    Anywhere,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+pub(crate) enum Severity {
+    Allow,
+    #[default]
+    Warn,
+    Deny,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.setAnnotation), has(self.setLabel), has(self.restart)].exists_one(given, given)",
+    "message": "needs exactly one action",
+}]))]
 pub(crate) struct OnChange {
     /// Writes a new value to an annotation of the parent.
-    pub(crate) set_annotation: SetAnnotation,
+    pub(crate) set_annotation: Option<SetKey>,
+    /// Writes a new value to a label of the parent.
+    pub(crate) set_label: Option<SetKey>,
+    /// Writes a new value to an annotation of its pod template, unless an input is missing.
+    pub(crate) restart: Option<Restart>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct SetAnnotation {
-    /// The annotation that makes the parent's own operator reconcile it.
+pub(crate) struct SetKey {
+    /// The key that makes the parent's own operator reconcile it.
     pub(crate) key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Restart {
+    /// Where the pod template is. The default is `$.spec.template`.
+    pub(crate) template_path: Option<String>,
 }

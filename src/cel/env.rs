@@ -91,6 +91,20 @@ impl Env {
         }))
     }
 
+    /// Compiles an expression that may turn out to be of the `expected` type: `dyn` passes, and for
+    /// a list, any list. The caller must check the value.
+    pub(crate) fn compile_loosely(
+        &self,
+        source: &str,
+        expected: &Type,
+    ) -> Result<Program, CompileError> {
+        match compile::compile(self, source)? {
+            (program, Type::Dyn) => Ok(program),
+            (program, ty) if ty.map_parameters(|_| Type::Dyn) == *expected => Ok(program),
+            (_, ty) => Err(CompileError::new(format!("must evaluate to {expected} but got {ty}"))),
+        }
+    }
+
     /// The position and the type of an input.
     pub(super) fn input(&self, name: &str) -> Option<(usize, &Type)> {
         let position = self.inputs.iter().rposition(|(input, _)| input == name)?;

@@ -17,6 +17,7 @@ use crate::{
     },
     manifest::{Document, FieldPath, Location},
     runtime::files,
+    tracking::Tracker,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -104,7 +105,7 @@ fn request_for(
     Ok(world.kinds.request(Submission::create(object, &arguments.requester.user())))
 }
 
-/// The manifests are one another's Namespaces, Secrets and parents. They are not params: what is
+/// The manifests are one another's Namespaces, parents and related objects. They are not params: what is
 /// checked must not choose how strictly.
 fn add_context<'a>(
     world: &mut World,
@@ -113,13 +114,17 @@ fn add_context<'a>(
 ) {
     let sources: Vec<_> =
         definitions.bindings.iter().filter_map(|binding| binding.param_source()).collect();
+    let kinds_of = |tracker: &Tracker| {
+        tracker.feeds().into_iter().map(|feed| feed.kind).chain([tracker.parent.clone()])
+    };
+    let tracked: Vec<_> =
+        definitions.trackers.iter().flat_map(|tracker| kinds_of(tracker)).collect();
     for object in requests.map(|request| &request.object) {
         let kind = TypeRef::of(object);
-        let is_parent = definitions.trackers.iter().any(|tracker| tracker.parent == kind);
+        let is_tracked = tracked.iter().any(|tracked| tracked.is_same_kind(&kind));
         let is_param =
             sources.iter().any(|source| source.kind.is_same_kind(&kind) && source.selects(object));
-        if (kind.is_namespace() || kind.is_secret() || is_parent) && !is_param && !world.has(object)
-        {
+        if (kind.is_namespace() || is_tracked) && !is_param && !world.has(object) {
             world.add(object.clone());
         }
     }

@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod crds;
 mod eval;
+mod explain;
 mod inputs;
 mod logging;
 mod report;
@@ -49,6 +50,8 @@ enum Command {
     Check(check::Arguments),
     /// Judge what a cluster already holds
     Audit(audit::Arguments),
+    /// Show what a parent refers to, or who refers to a Secret
+    Explain(explain::Arguments),
     /// Run the tests of policies
     Test(test::Arguments),
     /// Evaluate one CEL expression
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Audit(arguments) => audit::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Eval(arguments) => eval::run(&arguments),
         Command::Crds => crds::run(),

@@ -60,6 +60,7 @@ impl Client {
         let resources = listable.map(|found| Resource {
             kind: TypeRef::new(api_version, &found.kind),
             plural: found.name,
+            short_names: found.short_names.unwrap_or_default(),
             namespaced: found.namespaced,
         });
         Ok(resources.collect())

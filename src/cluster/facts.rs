@@ -13,7 +13,7 @@ use crate::{
     api::{Fact, review::UserInfo},
     cel::AccessDecision,
     policy::{ParamSource, Params},
-    tracking::{Content, Index, Key, ObjectId},
+    tracking::{Index, Key},
 };
 
 const CONCURRENT_READS: usize = 16;
@@ -102,17 +102,17 @@ impl Facts {
                 Answer::Access(reviewed.unwrap_or(Err(Error::TimedOut)).unwrap_or_else(failed))
             }
             Lookup::Namespace(name) => {
-                Answer::Namespace(until(deadline, self.fetch_namespace(name)).await)
+                Answer::Object(until(deadline, self.fetch_namespace(name)).await)
             }
             Lookup::Params { source, namespace } => {
                 Answer::Params(until(deadline, self.fetch_params(source, namespace)).await)
             }
-            Lookup::Secret(key) => {
-                let read = async {
-                    Ok(self.installation.read_secret(key).await?.map(|secret| secret.content))
-                };
-                Answer::Secret(until(deadline, read).await)
+            Lookup::Related(need) => {
+                Answer::Related(until(deadline, self.installation.read(need)).await)
             }
+            Lookup::Parent(kind, key) => Answer::Object(
+                until(deadline, self.installation.read_object(kind, key)).await.map(Arc::new),
+            ),
         }
     }
 
@@ -165,12 +165,8 @@ impl View for Facts {
         Some(&self.installation.user)
     }
 
-    fn trackers_wanting(&self, secret: ObjectId) -> Vec<Arc<str>> {
-        self.index.read().trackers_wanting(secret)
-    }
-
-    fn cached_secret(&self, secret: ObjectId) -> Option<Fact<Arc<Content>>> {
-        self.index.read().watched(secret).map(|secret| Fact::Found(secret.content.clone()))
+    fn index(&self) -> &RwLock<Index> {
+        &self.index
     }
 
     fn answer(&self, lookup: &Lookup) -> Option<Answer> {
@@ -179,7 +175,7 @@ impl View for Facts {
             Lookup::Namespace(name) => {
                 let namespace =
                     self.namespaces.as_ref()?.read()?.objects.get(&Name::new("", name))?.clone();
-                Some(Answer::Namespace(Fact::Found(namespace)))
+                Some(Answer::Object(Fact::Found(namespace)))
             }
             Lookup::Params { source, namespace } => {
                 let mirror = self.params.get(source)?.read()?;
@@ -198,7 +194,7 @@ impl View for Facts {
             Lookup::Schema(kind) => {
                 self.schemas.cached(kind).map(|schema| Answer::Schema(Fact::Found(schema)))
             }
-            Lookup::Secret(_) | Lookup::Access(_) => None,
+            Lookup::Related(_) | Lookup::Parent(..) | Lookup::Access(_) => None,
         }
     }
 }

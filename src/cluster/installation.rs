@@ -1,13 +1,16 @@
 //! Who Lanyard is in a cluster: its namespace, its user and its digest key.
 
+use std::{collections::HashMap, sync::Arc};
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Client, Error, Resource};
 use crate::{
-    api::{ObjectKey, object},
-    tracking::{Key, Related},
+    api::{TypeRef, object},
+    tracking::Key,
 };
 
 const KEY_SECRET: &str = "lanyard-fingerprint-key";
@@ -18,6 +21,8 @@ pub(crate) struct Installation {
     pub(crate) namespace: String,
     pub(crate) user: String,
     pub(crate) key: Key,
+    /// The kinds that have been discovered for live reads.
+    pub(super) resources: Mutex<HashMap<TypeRef, Arc<Resource>>>,
 }
 
 impl Installation {
@@ -36,19 +41,26 @@ impl Installation {
                 "Secret {namespace}/{KEY_SECRET}: {problem}; delete the Secret to get a new key"
             ))
         })?;
-        Ok(Self { client, namespace: namespace.to_owned(), user, key })
+        Ok(Self::new(client, namespace, user, key))
     }
 
     /// For a command that only looks: it creates nothing, and its digests mean nothing to others.
     pub(crate) fn visitor(client: Client) -> Result<Self, Error> {
         let key = Key::throwaway().map_err(|cause| Error::Unusable(cause.to_owned()))?;
-        Ok(Self { client, namespace: String::new(), user: String::new(), key })
+        Ok(Self::new(client, "", String::new(), key))
     }
 
-    /// A live read, digested at once.
-    pub(crate) async fn read_secret(&self, key: &ObjectKey) -> Result<Option<Related>, Error> {
-        let secret = self.client.get(&Resource::secrets(), &key.namespace, &key.name).await?;
-        Ok(secret.map(|secret| Related::read(&self.key, &secret)))
+    fn new(client: Client, namespace: &str, user: String, key: Key) -> Self {
+        let known = [Resource::secrets(), Resource::config_maps(), Resource::namespaces()];
+        let resources =
+            known.into_iter().map(|resource| (resource.kind.clone(), Arc::new(resource))).collect();
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            user,
+            key,
+            resources: Mutex::new(resources),
+        }
     }
 }
 

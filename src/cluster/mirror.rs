@@ -60,11 +60,8 @@ impl Contents {
                 self.resource = Some(resource);
             }
             Event::Applied(mut object) => {
-                if TypeRef::of(&object).is_secret()
-                    && let Some(Value::Object(annotations)) =
-                        object.pointer_mut("/metadata/annotations")
-                {
-                    annotations.remove(object::LAST_APPLIED);
+                if TypeRef::of(&object).is_secret() {
+                    object::drop_last_applied(&mut object);
                 }
                 self.objects.insert(Name::of(&object), Arc::new(object));
             }

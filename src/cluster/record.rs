@@ -5,19 +5,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Error, Installation, Resource};
-use crate::api::{TypeRef, object};
+use crate::{
+    api::{TypeRef, object},
+    tracking::{Side, Tracker},
+};
 
 const NAME: &str = "lanyard-record";
 
 /// The JSON under a Tracker's name. This is a stored format.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Entry {
     parents: BTreeSet<TypeRef>,
+    related: BTreeSet<TypeRef>,
+}
+
+impl Entry {
+    fn is_valid(&self) -> bool {
+        self.parents.iter().all(|kind| kind.validate().is_ok() && !kind.is_secret())
+            && self.related.iter().all(TypeRef::holds_data)
+    }
 }
 
 pub(crate) struct Record {
@@ -28,15 +39,10 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) async fn load(installation: &Installation) -> Result<Self, Error> {
         let Installation { client, namespace, .. } = installation;
-        let stored = client
-            .get(&Resource::built_in::<ConfigMap>(), namespace, NAME)
-            .await?
-            .unwrap_or_default();
+        let stored =
+            client.get(&Resource::config_maps(), namespace, NAME).await?.unwrap_or_default();
         let read = |(tracker, text): (&str, &str)| {
-            let entry = serde_json::from_str::<Entry>(text).ok();
-            let entry = entry.filter(|entry| {
-                entry.parents.iter().all(|kind| kind.validate().is_ok() && !kind.is_secret())
-            });
+            let entry = serde_json::from_str(text).ok().filter(Entry::is_valid);
             if entry.is_none() {
                 tracing::warn!(
                     tracker,
@@ -49,27 +55,33 @@ impl Record {
         Ok(Self { saved: entries.clone(), entries })
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &TypeRef)> {
-        self.entries
-            .iter()
-            .flat_map(|(tracker, entry)| entry.parents.iter().map(|kind| (tracker.as_str(), kind)))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, Side, &TypeRef)> {
+        self.entries.iter().flat_map(|(tracker, Entry { parents, related })| {
+            let kinds = parents
+                .iter()
+                .map(|kind| (Side::Parent, kind))
+                .chain(related.iter().map(|kind| (Side::Related, kind)));
+            kinds.map(|(side, kind)| (tracker.as_str(), side, kind))
+        })
     }
 
-    /// Replaces any other version of the same kind.
-    pub(crate) fn add(&mut self, tracker: &str, kind: &TypeRef) {
-        let parents = &mut self.entries.entry(tracker.to_owned()).or_default().parents;
-        parents.retain(|other| !other.is_same_kind(kind));
-        parents.insert(kind.clone());
+    /// Replaces any other version of the same parent kind.
+    pub(crate) fn add(&mut self, tracker: &Tracker) {
+        let entry = self.entries.entry(tracker.name.to_string()).or_default();
+        entry.parents.retain(|other| !other.is_same_kind(&tracker.parent));
+        entry.parents.insert(tracker.parent.clone());
+        entry.related.extend(tracker.labelled_kinds().cloned());
     }
 
-    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&str, &TypeRef) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(&str, Side, &TypeRef) -> bool) {
         self.entries.retain(|tracker, entry| {
-            entry.parents.retain(|kind| keep(tracker, kind));
-            !entry.parents.is_empty()
+            entry.parents.retain(|kind| keep(tracker, Side::Parent, kind));
+            entry.related.retain(|kind| keep(tracker, Side::Related, kind));
+            *entry != Entry::default()
         });
     }
 
-    /// Writes the entries that changed, if any did.
+    /// Writes the entries, if any changed.
     pub(crate) async fn save(&mut self, installation: &Installation) -> Result<(), Error> {
         if self.entries == self.saved {
             return Ok(());
@@ -79,7 +91,7 @@ impl Record {
             self.saved.keys().map(|tracker| (tracker.clone(), Value::Null)).collect();
         data.extend(self.entries.iter().map(|(tracker, entry)| (tracker.clone(), text(entry))));
         let Installation { client, namespace, .. } = installation;
-        let resource = Resource::built_in::<ConfigMap>();
+        let resource = Resource::config_maps();
         match client.merge(&resource, namespace, NAME, &json!({"data": data})).await {
             Err(error) if error.code() == Some(404) => {
                 data.retain(|_, entry| !entry.is_null());

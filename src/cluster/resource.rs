@@ -2,7 +2,7 @@
 
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{Namespace, Secret},
+    api::core::v1::{ConfigMap, Namespace, Secret},
 };
 use serde_json::Value;
 
@@ -13,12 +13,22 @@ use crate::api::{TypeRef, names::path_segment};
 pub(crate) struct Resource {
     pub(crate) kind: TypeRef,
     pub(crate) plural: String,
+    pub(crate) short_names: Vec<String>,
     pub(crate) namespaced: bool,
 }
 
 impl Resource {
     pub(crate) fn secrets() -> Self {
         Self::built_in::<Secret>()
+    }
+
+    pub(super) fn config_maps() -> Self {
+        Self::built_in::<ConfigMap>()
+    }
+
+    /// `None` unless `kind` is Secret or ConfigMap.
+    pub(crate) fn holding_data(kind: &TypeRef) -> Option<Self> {
+        [Self::secrets(), Self::config_maps()].into_iter().find(|resource| resource.kind == *kind)
     }
 
     pub(super) fn namespaces() -> Self {
@@ -29,6 +39,7 @@ impl Resource {
         Self {
             kind: TypeRef::new(K::API_VERSION, K::KIND),
             plural: K::URL_PATH_SEGMENT.to_owned(),
+            short_names: Vec::new(),
             namespaced: std::any::TypeId::of::<K::Scope>()
                 == std::any::TypeId::of::<NamespaceResourceScope>(),
         }

@@ -15,7 +15,7 @@ use super::{
     Client, Error, Filter, Resource,
     client::{decode, decode_object},
 };
-use crate::api::{TypeRef, object};
+use crate::api::{ObjectKey, TypeRef, object};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// Also how long a newly installed CRD can go unnoticed.
@@ -38,6 +38,10 @@ impl Name {
 
     pub(crate) fn of(object: &Value) -> Self {
         Self::new(object::namespace(object), object::name(object))
+    }
+
+    pub(crate) fn in_kind(&self, kind: &TypeRef) -> ObjectKey {
+        ObjectKey::new(kind.group(), &kind.kind, &self.namespace, &self.name)
     }
 
     /// Works at any depth of nesting, since skipping JSON needs no stack.

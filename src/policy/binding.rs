@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Context, Dialect, Footprint, ParamSource, Policy,
-    context::Subject,
+    context::{Subject, Surroundings},
     matching::{self, Versions},
     params::ParamRef,
     verdict::Misconfigured,
@@ -119,13 +119,12 @@ impl Binding {
         format!("{} '{}'", self.policy.dialect.kind(), self.policy.name)
     }
 
-    /// If the request matches with this `object`, calls `evaluate` with each of the params, and the
-    /// Namespace if the policy reads it.
+    /// If the request matches with this `object`, calls `evaluate` once for each of the params.
     pub(super) fn for_each_subject(
         &self,
         context: &Context<'_>,
         object: &Value,
-        mut evaluate: impl FnMut(Option<&Arc<Value>>, Option<&Arc<Value>>),
+        mut evaluate: impl FnMut(Surroundings),
     ) -> Result<(), Misconfigured> {
         let matches = |resources, versions| matching::matches(resources, versions, context, object);
         let applies = matches(&self.policy.constraints, Versions::OfObject)
@@ -140,12 +139,22 @@ impl Binding {
         } else {
             None
         };
+        let subject = if object.is_null() { &context.request.old_object } else { object };
+        let related = self
+            .policy
+            .tracker
+            .as_deref()
+            .map(|tracker| context.facts.related(tracker, context.request, subject));
+        let shared = Surroundings {
+            params: None,
+            namespace,
+            related: related.transpose().map_err(Misconfigured::Policy)?.map(Arc::new),
+        };
         match &self.params {
-            None => evaluate(None, namespace.as_ref()),
-            Some(params) => params
-                .collect(context)?
-                .iter()
-                .for_each(|params| evaluate(Some(params), namespace.as_ref())),
+            None => evaluate(shared),
+            Some(params) => params.collect(context)?.into_iter().for_each(|params| {
+                evaluate(Surroundings { params: Some(params), ..shared.clone() });
+            }),
         }
         Ok(())
     }

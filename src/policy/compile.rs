@@ -37,6 +37,7 @@ pub(crate) struct Policy {
     pub(super) constraints: MatchResources,
     pub(super) on_failure: FailurePolicy,
     pub(super) param_kind: Option<TypeRef>,
+    pub(crate) tracker: Option<String>,
     pub(super) env: Env,
     pub(super) conditions: Vec<Program>,
     pub(super) variable_count: usize,
@@ -78,6 +79,9 @@ impl Policy {
         if spec.param_kind.is_none() {
             env = env.without(environment::PARAMS);
         }
+        if spec.tracker.is_none() {
+            env = env.without(environment::RELATED);
+        }
         let conditions =
             each(&spec.match_conditions, &at.key("matchConditions"), |condition, at| {
                 program(
@@ -112,6 +116,7 @@ impl Policy {
             constraints: spec.match_constraints.clone(),
             on_failure: spec.failure_policy,
             param_kind: spec.param_kind.clone(),
+            tracker: spec.tracker.clone(),
             env,
             conditions,
             variable_count: spec.variables.len(),

@@ -21,6 +21,9 @@ pub(crate) trait Facts {
     /// `Absent` if the cluster has no such kind.
     fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params>;
 
+    /// The objects that `tracker` finds for `object`, as a list for each reference.
+    fn related(&self, tracker: &str, request: &Request, object: &Value) -> Result<Value, String>;
+
     fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
 
     /// For the user of the request, unless the check names a service account.
@@ -35,12 +38,21 @@ pub(crate) struct Context<'a> {
     namespace: OnceCell<Result<Option<Arc<Value>>, String>>,
 }
 
+/// What a binding reads besides the request, with one of its params.
+#[derive(Clone, Default)]
+pub(super) struct Surroundings {
+    pub(super) params: Option<Arc<Value>>,
+    pub(super) namespace: Option<Arc<Value>>,
+    pub(super) related: Option<Arc<Value>>,
+}
+
 /// The inputs that differ from one evaluation to the next.
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'a> {
     pub(super) object: &'a Value,
     pub(super) params: &'a Value,
     pub(super) namespace: &'a Value,
+    pub(super) related: &'a Value,
     /// The API server withholds the authorizer from audit annotations.
     pub(super) may_authorize: bool,
 }
@@ -48,11 +60,11 @@ pub(super) struct Subject<'a> {
 impl<'a> Subject<'a> {
     pub(super) fn new(
         object: &'a Value,
-        params: Option<&'a Arc<Value>>,
-        namespace: Option<&'a Arc<Value>>,
+        Surroundings { params, namespace, related }: &'a Surroundings,
     ) -> Self {
-        let or_null = |value: Option<&'a Arc<Value>>| value.map_or(&Value::Null, AsRef::as_ref);
-        Self { object, params: or_null(params), namespace: or_null(namespace), may_authorize: true }
+        let [params, namespace, related] =
+            [params, namespace, related].map(|value| value.as_deref().unwrap_or(&Value::Null));
+        Self { object, params, namespace, related, may_authorize: true }
     }
 }
 
@@ -79,7 +91,7 @@ impl<'a> Context<'a> {
         &'b self,
         reads_request: bool,
         subject: Subject<'b>,
-    ) -> [cel::Value<'b>; 6] {
+    ) -> [cel::Value<'b>; 7] {
         let request = if reads_request {
             self.request_as_json
                 .get_or_init(|| serde_json::to_value(self.request).unwrap_or_default())
@@ -96,6 +108,7 @@ impl<'a> Context<'a> {
             json(subject.params),
             json(subject.namespace),
             authorizer,
+            json(subject.related),
         ]
     }
 

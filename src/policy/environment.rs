@@ -7,6 +7,7 @@ pub(super) const REQUEST: &str = "request";
 pub(super) const PARAMS: &str = "params";
 pub(super) const NAMESPACE: &str = "namespaceObject";
 pub(super) const AUTHORIZER: &str = "authorizer";
+pub(super) const RELATED: &str = "related";
 
 /// Inputs are positional: `Context::inputs` gives their values in this order.
 pub(super) fn of(dialect: Dialect) -> Env {
@@ -17,6 +18,7 @@ pub(super) fn of(dialect: Dialect) -> Env {
     env.declare(PARAMS, Type::Dyn);
     env.declare(NAMESPACE, namespace());
     env.declare(AUTHORIZER, Type::authorizer());
+    env.declare(RELATED, Type::map(Type::String, Type::list(Type::Dyn)));
     match dialect {
         Dialect::Validating => env,
         Dialect::Mutating => env.with_mutation_types(),

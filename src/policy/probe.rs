@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Context, Dialect, binding::BUDGET, context::Subject, environment};
+use super::{
+    Context, Dialect,
+    binding::BUDGET,
+    context::{Subject, Surroundings},
+    environment,
+};
 use crate::cel::{Budget, CompileError, Env, Program};
 
 pub(crate) struct Probe {
@@ -14,7 +19,7 @@ pub(crate) struct Probe {
 
 impl Probe {
     pub(crate) fn compile(source: &str) -> Result<Self, CompileError> {
-        let env = environment::of(Dialect::Lanyard);
+        let env = environment::of(Dialect::Lanyard).without(environment::RELATED);
         Ok(Self { program: env.compile(source, &[])?, env })
     }
 
@@ -24,8 +29,12 @@ impl Probe {
         context: &Context<'_>,
         params: Option<&Arc<Value>>,
     ) -> Result<Value, String> {
-        let namespace = context.namespace()?;
-        let subject = Subject::new(&context.request.object, params, namespace.as_ref());
+        let surroundings = Surroundings {
+            params: params.cloned(),
+            namespace: context.namespace()?,
+            related: None,
+        };
+        let subject = Subject::new(&context.request.object, &surroundings);
         let inputs = context.inputs(true, subject);
         let value =
             self.program.eval(&context.activation(&self.env, &inputs), &mut Budget::new(BUDGET));

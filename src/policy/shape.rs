@@ -21,6 +21,9 @@ pub(super) fn check(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Resu
             .error("needs at least one rule"));
     }
     matching::validate(&spec.match_constraints, &at.key("matchConstraints"))?;
+    if spec.tracker.as_deref().is_some_and(|name| !names::is_dns_label(name)) {
+        return Err(at.key("tracker").error("must be the name of a Tracker"));
+    }
     if let Some(kind) = &spec.param_kind {
         kind.validate().map_err(|(field, cause)| at.key("paramKind").key(field).error(cause))?;
     }
@@ -69,6 +72,7 @@ fn check_dialect(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Result<
     for (field, is_set, owner) in [
         ("validationActions", spec.validation_actions.is_some(), Lanyard),
         ("paramRef", spec.param_ref.is_some(), Lanyard),
+        ("tracker", spec.tracker.is_some(), Lanyard),
         ("validations", !spec.validations.is_empty(), Validating),
         ("auditAnnotations", !spec.audit_annotations.is_empty(), Validating),
         ("mutations", !spec.mutations.is_empty(), Mutating),

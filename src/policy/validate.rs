@@ -34,18 +34,17 @@ struct Findings<'a> {
 
 impl Binding {
     pub(crate) fn validate(&self, context: &Context<'_>, verdict: &mut Verdict) {
-        let evaluated =
-            self.for_each_subject(context, &context.request.object, |params, namespace| {
-                let subject = Subject::new(&context.request.object, params, namespace);
-                let findings =
-                    Run { binding: self, context, subject }.findings().unwrap_or_else(|error| {
-                        Findings {
-                            failures: Vec::from_iter(self.error_as_failure(0, error)),
-                            ..Findings::default()
-                        }
-                    });
-                self.report(findings, verdict);
-            });
+        let evaluated = self.for_each_subject(context, &context.request.object, |surroundings| {
+            let subject = Subject::new(&context.request.object, &surroundings);
+            let findings =
+                Run { binding: self, context, subject }.findings().unwrap_or_else(|error| {
+                    Findings {
+                        failures: Vec::from_iter(self.error_as_failure(0, error)),
+                        ..Findings::default()
+                    }
+                });
+            self.report(findings, verdict);
+        });
         // Under `Fail`, these deny whatever the validation actions are.
         let message = match evaluated {
             Err(Misconfigured::Policy(cause)) if self.fails_on_error() => {

@@ -25,7 +25,7 @@ impl Metrics {
         );
         registry.register(
             "watch_events",
-            "Parents and tracked Secrets received from watches",
+            "Parents and related objects received from watches",
             metrics.events.clone(),
         );
         registry.register(

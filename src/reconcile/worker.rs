@@ -1,19 +1,17 @@
-//! Reconciling one parent or one Secret.
+//! Reconciling one parent, or one Secret or ConfigMap.
 
-use std::{collections::HashMap, sync::Arc};
-
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use super::Loop;
 use crate::{
-    api::{Fact, ObjectKey},
-    cluster::{Error, Resource},
-    tracking::{self, Content, Duty, Marks, ObjectId, Parent, Plan, Related, Work},
+    api::{Fact, ObjectKey, TypeRef},
+    cluster::{Error, Reads, Resource},
+    tracking::{self, Duty, Marks, Need, ObjectId, Parent, Plan, Related, Resolution, Work},
 };
 
 const WORKERS: usize = 8;
-const READS_PER_WORKER: usize = 4;
 
+#[derive(Clone, Copy)]
 enum Outcome {
     Done,
     /// No event will tell when to look again.
@@ -23,16 +21,17 @@ enum Outcome {
 /// What could not be done, to which object.
 struct Failure(ObjectKey, Error);
 
-pub(super) async fn work(this: &Loop) {
-    let keys = stream::repeat(()).then(|()| this.queue.next());
-    keys.for_each_concurrent(WORKERS, |work| this.attempt(work)).await;
-}
-
 impl Loop {
+    /// Works the queue until dropped.
+    pub(crate) async fn work(&self) {
+        let keys = stream::repeat(()).then(|()| self.queue.next());
+        keys.for_each_concurrent(WORKERS, |work| self.attempt(work)).await;
+    }
+
     async fn attempt(&self, work: Work) {
         let (role, outcome) = match work {
             Work::Parent(id) => ("parent", self.reconcile_parent(id).await),
-            Work::Related(id) => ("related", self.reconcile_secret(id).await),
+            Work::Related(id) => ("related", self.reconcile_related(id).await),
         };
         let result = match &outcome {
             Ok(_) => "ok",
@@ -51,21 +50,18 @@ impl Loop {
         self.queue.finish(work, !matches!(outcome, Ok(Outcome::Done)));
     }
 
+    /// While an object is still unread, its own reconcile or its watch will bring the parent back.
     async fn reconcile_parent(&self, id: ObjectId) -> Result<Outcome, Failure> {
-        let latest = || self.index.read().parent(id).cloned();
-        let Some(mut parent) = latest() else {
+        let Some((mut parent, resolutions)) = self.update_index(|index| index.refresh(id)) else {
             return Ok(Outcome::Done);
         };
-        let mut plan = self.plan_parent(&parent, &HashMap::new());
-        if self.needs_confirming(&parent, &plan) {
-            let live = self
-                .read_live(&parent)
-                .await
-                .map_err(|error| Failure(parent.key.clone(), error))?;
-            plan = self.plan_parent(&parent, &live);
+        let mut plan = self.plan_parent(&parent, &resolutions);
+        if needs_confirming(&plan, &resolutions) {
+            plan = self.plan_parent(&parent, &self.resolve_live(&parent).await?);
             // A busy parent has moved on during the reads, and would never be patched in time.
-            parent = latest()
-                .filter(|now| now.uses == parent.uses && now.marks == parent.marks)
+            let latest = self.index.read().parent(id).cloned();
+            parent = latest
+                .filter(|now| now.asks_the_same(&parent) && now.marks == parent.marks)
                 .unwrap_or(parent);
         }
         let resource = self
@@ -85,79 +81,68 @@ impl Loop {
         Ok(Outcome::Done)
     }
 
-    /// A stored revision may come from a read that is newer than the watch, and a Secret that was
-    /// absent at the last look may have come since, unlabelled.
-    fn needs_confirming(&self, parent: &Parent, plan: &Plan) -> bool {
+    fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution]) -> Plan {
         let index = self.index.read();
-        !plan.wakes.is_empty()
-            || plan.records && parent.asks().any(|ask| index.content(ask.id) == Some(Fact::Absent))
-    }
-
-    /// While a Secret is still unread, its own reconcile will bring the parent back.
-    fn plan_parent(&self, parent: &Parent, live: &HashMap<ObjectId, Fact<Arc<Content>>>) -> Plan {
-        let index = self.index.read();
-        let read =
-            |ask: &tracking::Ask| live.get(&ask.id).cloned().or_else(|| index.content(ask.id));
-        parent.plan(
+        let mut plan = parent.plan(
             &self.installation.key,
             &parent.marks,
+            resolutions,
             Duty::Wake,
             |tracker| index.is_held(tracker),
-            read,
-        )
+        );
+        plan.marks.merge(index.marks_as_related(parent));
+        plan
     }
 
-    async fn read_live(
-        &self,
-        parent: &Parent,
-    ) -> Result<HashMap<ObjectId, Fact<Arc<Content>>>, Error> {
-        let asks: Vec<_> = parent.asks().map(|ask| (ask.id, ask.key.clone())).collect();
-        let reads = stream::iter(asks).map(|(id, key)| async move {
-            let secret = self.installation.read_secret(&key).await?;
-            Ok((id, secret.map_or(Fact::Absent, |secret| Fact::Found(secret.content))))
-        });
-        reads.buffer_unordered(READS_PER_WORKER).try_collect().await
-    }
-
-    async fn reconcile_secret(&self, id: ObjectId) -> Result<Outcome, Failure> {
-        let (watched, wanted) = {
-            let index = self.index.read();
-            (index.watched(id).cloned(), index.wanted(id).cloned())
+    /// Selections still come from their watches, so that no event lists anything.
+    async fn resolve_live(&self, parent: &Parent) -> Result<Vec<Resolution>, Failure> {
+        let known = |need: &Need| {
+            if matches!(need, Need::Object(..)) { None } else { self.index.read().get(need) }
         };
-        if let Some(secret) = watched {
-            return self.mark_secret(&secret).await.map(|()| Outcome::Done);
+        let mut reads = Reads::new();
+        let resolutions = self.installation.resolve(parent, known, &mut reads).await;
+        // A failed read matters only for a reference that wakes.
+        match reads
+            .into_values()
+            .find_map(|fact| if let Fact::Failed(cause) = fact { Some(cause) } else { None })
+        {
+            Some(cause) if !resolutions.iter().all(Resolution::knows_its_inputs) => {
+                Err(Failure(parent.key.clone(), Error::Unusable(cause)))
+            }
+            _ => Ok(resolutions),
         }
-        let Some(key) = wanted else {
-            return Ok(Outcome::Done);
+    }
+
+    async fn reconcile_related(&self, id: ObjectId) -> Result<Outcome, Failure> {
+        let (tracked, selected, named) = {
+            let index = self.index.read();
+            (index.tracked(id).cloned(), index.selected(id).cloned(), index.named(id).cloned())
         };
-        let read = self.installation.read_secret(&key).await;
-        let content =
-            read.as_ref().map(|secret| secret.as_ref().map(|secret| secret.content.clone()));
-        self.update_index(|index| index.put_probed(id, content.into()));
-        if let Some(secret) = read.map_err(|error| Failure(key, error))? {
-            self.mark_secret(&secret).await?;
+        let key = match (tracked, named, selected) {
+            (Some(related), ..) | (None, None, Some(related)) => return self.mark(&related).await,
+            (None, Some(key), _) => key,
+            (None, None, None) => return Ok(Outcome::Done),
+        };
+        let read = self.installation.read_related(&TypeRef::new("v1", &key.kind), &key).await;
+        self.update_index(|index| index.put_probed(id, &read.clone().into()));
+        if let Some(related) = read.map_err(|error| Failure(key, error))? {
+            self.mark(&related).await?;
         }
         // Until the watch has it, only asking again shows that it came, changed or went.
         Ok(Outcome::Recheck)
     }
 
-    async fn mark_secret(&self, secret: &Related) -> Result<(), Failure> {
-        let Related { id, key, resource_version, marks, content } = secret;
-        let wanted = {
-            let index = self.index.read();
-            let wanting = index.trackers_wanting(*id);
-            tracking::plan_related(
-                &self.installation.key,
-                *id,
-                marks,
-                &wanting,
-                |tracker| index.is_held(tracker),
-                || content.clone(),
-            )
+    async fn mark(&self, related: &Related) -> Result<Outcome, Failure> {
+        let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) else {
+            return Ok(Outcome::Done);
         };
-        self.patch(&Resource::secrets(), key, resource_version, marks, &wanted).await
+        let (now, wanted, is_waiting) =
+            self.index.read().plan_related(&self.installation.key, related);
+        self.patch(&resource, &related.key, &related.resource_version, &now, &wanted).await?;
+        Ok(if is_waiting { Outcome::Recheck } else { Outcome::Done })
     }
 
+    /// It fails with a conflict if the object has changed since `version`.
     async fn patch(
         &self,
         resource: &Resource,
@@ -166,13 +151,23 @@ impl Loop {
         now: &Marks,
         wanted: &Marks,
     ) -> Result<(), Failure> {
-        let Some(patch) = now.merge_patch(wanted, version) else {
+        let Some(mut patch) = now.patch_to(wanted) else {
             return Ok(());
         };
+        patch["metadata"]["resourceVersion"] = version.into();
         let written =
             self.installation.client.merge(resource, &key.namespace, &key.name, &patch).await;
         written.map_err(|error| Failure(key.clone(), error))?;
         tracing::debug!(object = key.to_string(), "patched");
         Ok(())
     }
+}
+
+/// A stored revision may come from a read that is newer than the watch, and an object that was
+/// absent at the last look may have come since, unlabelled.
+fn needs_confirming(plan: &Plan, resolutions: &[Resolution]) -> bool {
+    let mut trials = resolutions.iter().flat_map(Resolution::trials);
+    !plan.wakes.is_empty()
+        || plan.needs_revision
+            && trials.any(|trial| matches!(trial.outcome, tracking::Outcome::Absent))
 }

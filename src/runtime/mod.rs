@@ -2,6 +2,7 @@
 
 mod audit;
 mod error;
+mod explain;
 pub(crate) mod files;
 mod library;
 mod status;
@@ -17,6 +18,7 @@ use self::supervisor::Supervisor;
 pub(crate) use self::{
     audit::{Audit, Step},
     error::Error,
+    explain::{AsParent, Explainer},
     library::Library,
 };
 use crate::{

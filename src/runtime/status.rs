@@ -6,12 +6,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Condition, Status, object},
-    cluster::{self, Client, Resource},
-    tracking::Tracker,
+    api::{self, Census, Condition, Problem, Status, object},
+    cluster::{self, Client, Name, Resource},
+    tracking::{Index, Tracker},
 };
 
 const READY: &str = "Ready";
+const MAX_PROBLEMS: usize = 20;
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Readiness {
@@ -33,19 +34,45 @@ pub(super) struct Report {
 }
 
 impl Report {
+    /// `None` for a policy.
+    pub(super) fn census(&self, index: &Index) -> Option<Census> {
+        let Some(tracker) = &self.tracker else {
+            return (self.resource.kind.kind == api::tracker::KIND).then(Census::default);
+        };
+        let tally = index.tally(&tracker.name);
+        let troubles = tally.into_iter().flat_map(|tally| &tally.troubles);
+        let problems = troubles.take(MAX_PROBLEMS).map(|(parent, trouble)| Problem {
+            parent: Name::new(&parent.namespace, &parent.name).to_string(),
+            reason: format!("{:?}", trouble.reason),
+            message: trouble.message.clone(),
+        });
+        Some(Census {
+            parents: Some(tally.map_or(0, |tally| tally.parents)),
+            failing_parents: Some(tally.map_or(0, |tally| tally.troubles.len())),
+            problems: Some(problems.collect()).filter(|problems: &Vec<_>| !problems.is_empty()),
+        })
+    }
+
     /// Writes only a difference.
-    pub(super) async fn publish(&self, client: &Client) -> Result<(), cluster::Error> {
+    pub(super) async fn publish(
+        &self,
+        client: &Client,
+        census: Option<&Census>,
+    ) -> Result<(), cluster::Error> {
         let stored = Status::deserialize(&self.object["status"]).unwrap_or_default();
         let (before, mut conditions): (Vec<_>, Vec<_>) =
             stored.conditions.into_iter().partition(|condition| condition.name == READY);
         let ready = self.condition(before.first());
-        if before.first() == Some(&ready) {
+        let counted = Census::deserialize(&self.object["status"]).unwrap_or_default();
+        if before.first() == Some(&ready) && census.is_none_or(|census| *census == counted) {
             return Ok(());
         }
         conditions.push(ready);
+        let mut status = census.map_or(json!({}), |census| json!(census));
+        status["conditions"] = json!(conditions);
         let patch = json!({
             "metadata": {"resourceVersion": object::resource_version(&self.object)},
-            "status": Status { conditions },
+            "status": status,
         });
         match client.merge_status(&self.resource, object::name(&self.object), &patch).await {
             // The object has moved on, and its event brings a new report.

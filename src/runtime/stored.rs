@@ -12,13 +12,27 @@ use super::status::{Readiness, Report};
 use crate::{
     admission::{Definition, Definitions},
     api::{self, TypeRef, object},
-    cluster::{Client, Filter, Health, Mirror, Resource},
+    cluster::{Client, Error, Filter, Health, Mirror, Resource},
     policy::Dialect,
     tracking::Tracker,
 };
 
 pub(super) fn kinds() -> [TypeRef; 2] {
     [api::tracker::KIND, api::policy::KIND].map(|kind| TypeRef::new(api::API_VERSION, kind))
+}
+
+/// For a command that looks once and leaves.
+pub(super) async fn read_once(client: &Client, from_files: &Definitions) -> Result<Merged, Error> {
+    let mut objects = Vec::new();
+    for kind in kinds() {
+        if let Some(resource) = client.discover(&kind).await?.map(Arc::new) {
+            let each = |object: Result<_, _>| {
+                objects.extend(object.map(|object| (resource.clone(), Arc::new(object))));
+            };
+            client.list(&resource, &Filter::default(), each).await?;
+        }
+    }
+    Ok(Merger::default().merge(objects, from_files))
 }
 
 pub(super) struct Stored {

@@ -20,13 +20,16 @@ use crate::{
     cluster::{
         Client, Endpoint, Error, Facts, Health, Installation, Record, Registration, SharedIndex,
     },
-    reconcile::{Loop, ParentWatches},
+    reconcile::{Loop, Wanted, Watches},
+    tracking::{Feed, Side, Tracker},
     webhook::Decider,
 };
 
 /// How soon a pass follows one that left something undone.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_SYNC: &str = "waiting for the first sync";
+/// Counts change with every parent, so their status writes are merged over this long.
+const TALLY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Supervisor {
     installation: Arc<Installation>,
@@ -35,7 +38,7 @@ pub(super) struct Supervisor {
     stored: Stored,
     index: SharedIndex,
     reconciler: Arc<Loop>,
-    parents: ParentWatches,
+    watches: Watches,
     /// `None` until the first definitions are known.
     facts: Option<Arc<Facts>>,
     record: Record,
@@ -77,7 +80,7 @@ impl Supervisor {
             Loop::new(installation.clone(), index.clone(), &mut frontend.admin.registry.lock());
         Ok(Self {
             stored: Stored::watch(&client, &changed),
-            parents: ParentWatches::new(reconciler.clone(), changed.clone()),
+            watches: Watches::new(reconciler.clone(), changed.clone()),
             registration: endpoint.map(Registration::new),
             installation,
             frontend,
@@ -92,35 +95,32 @@ impl Supervisor {
     }
 
     pub(super) async fn run(mut self, mut from_files: watch::Receiver<Definitions>) {
-        let (health, mut secrets) = watch::channel(Health::Starting);
-        // Until every Tracker is known, the loop would take their labels for leftovers.
-        while self.facts.is_none() {
-            self.changed.notified().await;
-            let definitions = from_files.borrow_and_update().clone();
-            self.pass(&definitions, &Health::Starting).await;
-        }
-        let reconciling = self.reconciler.clone().run(health);
+        // The queue stays empty until a pass knows every Tracker, and starts the watches.
+        let reconciler = self.reconciler.clone();
         let supervising = async {
             loop {
                 let definitions = from_files.borrow_and_update().clone();
-                let health = secrets.borrow_and_update().clone();
-                let is_unfinished = self.pass(&definitions, &health).await;
+                let is_unfinished = self.pass(&definitions).await;
+                let tallied = async {
+                    reconciler.tallied.notified().await;
+                    sleep(TALLY_DELAY).await;
+                };
                 tokio::select! {
-                    () = self.changed.notified() => {}
-                    Ok(()) = from_files.changed() => {}
-                    Ok(()) = secrets.changed() => {}
-                    () = sleep(RETRY_INTERVAL), if is_unfinished => {}
+                () = self.changed.notified() => {}
+                Ok(()) = from_files.changed() => {}
+                () = tallied => {}
+                () = sleep(RETRY_INTERVAL), if is_unfinished => {}
                 }
             }
         };
         tokio::select! {
-            () = reconciling => {}
-            () = supervising => {}
+        () = reconciler.work() => {}
+        () = supervising => {}
         }
     }
 
     /// Returns whether something is left that no event will announce.
-    async fn pass(&mut self, from_files: &Definitions, secrets: &Health) -> bool {
+    async fn pass(&mut self, from_files: &Definitions) -> bool {
         let Some(Merged { definitions, unusable, reports }) = self.stored.merge_with(from_files)
         else {
             self.update_readiness(self.stored.health().iter().find_map(obstacle));
@@ -128,29 +128,23 @@ impl Supervisor {
         };
         let facts = self.put_in_force(definitions);
         let catalog = &facts.catalog;
-        let leftovers = self.update_record(catalog, &unusable);
+        let (wanted, has_leftovers) = self.update_record(catalog, unusable);
         let mut failures = BTreeSet::new();
         if let Err(cause) = self.record.save(&self.installation).await {
             failures.insert(format!("cannot record the tracked kinds: {cause}"));
         }
-        let mut kinds = catalog.tracked.clone();
-        for kind in &leftovers {
-            if !kinds.keys().any(|other| other.is_same_kind(kind)) {
-                kinds.insert(kind.clone(), Vec::new());
-            }
-        }
-        self.parents.follow(&kinds, &unusable).await;
+        self.watches.follow(&wanted).await;
 
         if let Some(registered) = self.register(catalog).await {
             let registered =
                 registered.map_err(|cause| format!("cannot register the webhooks: {cause}"));
-            let is_listing = |kind| self.parents.state(kind).health == Health::Starting;
-            let listing = catalog.tracked.keys().any(is_listing).then(|| FIRST_SYNC.to_owned());
-            self.update_readiness(registered.clone().err().or(obstacle(secrets)).or(listing));
+            self.update_readiness(registered.clone().err().or_else(|| self.unsynced(&wanted)));
             for report in
-                reports.into_iter().filter_map(|report| self.complete(report, secrets, &registered))
+                reports.into_iter().filter_map(|report| self.complete(report, &registered))
             {
-                if let Err(cause) = report.publish(&self.installation.client).await {
+                let census = report.census(&self.index.read());
+                if let Err(cause) = report.publish(&self.installation.client, census.as_ref()).await
+                {
                     failures.insert(format!("cannot write a status: {cause}"));
                 }
             }
@@ -160,7 +154,22 @@ impl Supervisor {
             tracing::error!(cause, "retrying");
         }
         self.failures = failures;
-        !self.failures.is_empty() || !leftovers.is_empty()
+        !self.failures.is_empty() || has_leftovers
+    }
+
+    /// One Tracker's kind that cannot be listed does not keep all the others from serving. Without
+    /// the labelled Secrets, though, hardly any of them works.
+    fn unsynced(&self, wanted: &Wanted) -> Option<String> {
+        let parents =
+            wanted.parents.keys().map(|kind| (self.watches.of_parents(kind).health, false));
+        let feeds = wanted
+            .feeds
+            .iter()
+            .map(|feed| (self.watches.of_feed(feed), feed.is_tracked() && feed.kind.is_secret()));
+        let mut pending = feeds
+            .chain(parents)
+            .filter(|(health, is_essential)| *is_essential || *health == Health::Starting);
+        pending.find_map(|(health, _)| obstacle(&health))
     }
 
     /// Readiness is not taken back: stale caches answer reviews better than no webhook does.
@@ -187,32 +196,54 @@ impl Supervisor {
         self.facts.insert(facts).clone()
     }
 
-    /// Returns the kinds that may still have marks of a Tracker that has left them.
-    fn update_record(&mut self, catalog: &Catalog, unusable: &BTreeSet<Arc<str>>) -> Vec<TypeRef> {
+    /// Returns what to watch, and whether some of that is only to clean up after a Tracker.
+    fn update_record(&mut self, catalog: &Catalog, unusable: BTreeSet<Arc<str>>) -> (Wanted, bool) {
         let trackers = &catalog.definitions.trackers;
+        let mut wanted = Wanted { unusable, ..Wanted::default() };
         for tracker in trackers {
-            self.record.add(&tracker.name, &tracker.parent);
+            self.record.add(tracker);
+            wanted.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
+            wanted.feeds.extend(tracker.feeds());
         }
-        let has_left = |name: &str, kind: &TypeRef| {
-            !unusable.contains(name)
-                && !trackers.iter().any(|tracker| *tracker.name == *name && tracker.parent == *kind)
+        let has_left = |name: &str, side, kind: &TypeRef| {
+            let marks_it = |tracker: &Tracker| match side {
+                Side::Parent => tracker.parent == *kind,
+                Side::Related => tracker.labelled_kinds().any(|labelled| labelled == kind),
+            };
+            !wanted.unusable.contains(name)
+                && !trackers.iter().any(|tracker| *tracker.name == *name && marks_it(tracker))
         };
-        let is_clean = |name: &str, kind: &TypeRef| {
-            self.parents.state(kind).health.is_complete()
-                && !self.index.read().has_marks_of(name, kind)
+        let is_clean = |name: &str, side, kind: &TypeRef| {
+            let health = match side {
+                Side::Parent => self.watches.of_parents(kind).health,
+                Side::Related => self.watches.of_feed(&Feed::tracked(kind)),
+            };
+            health.is_complete() && !self.index.read().has_marks_of(name, side, kind)
         };
-        self.record.retain(|name, kind| !(has_left(name, kind) && is_clean(name, kind)));
         self.record
-            .iter()
-            .filter(|(name, kind)| has_left(name, kind))
-            .map(|(_, kind)| kind.clone())
-            .collect()
+            .retain(|name, side, kind| !(has_left(name, side, kind) && is_clean(name, side, kind)));
+        let leftovers: Vec<_> =
+            self.record.iter().filter(|(name, side, kind)| has_left(name, *side, kind)).collect();
+        for (name, side, kind) in &leftovers {
+            if *side == Side::Related {
+                wanted.feeds.insert(Feed::tracked(kind));
+            } else {
+                let watched = wanted
+                    .parents
+                    .keys()
+                    .find(|other| other.is_same_kind(kind))
+                    .unwrap_or(kind)
+                    .clone();
+                wanted.parents.entry(watched).or_default().former.push((*name).into());
+            }
+        }
+        (wanted, !leftovers.is_empty())
     }
 
     /// `None` while a kind is still being discovered: registering now would drop its rule.
     async fn register(&mut self, catalog: &Catalog) -> Option<Result<(), Error>> {
         let mut resources = Vec::new();
-        for state in catalog.tracked.keys().map(|kind| self.parents.state(kind)) {
+        for state in catalog.tracked.keys().map(|kind| self.watches.of_parents(kind)) {
             match (state.health, state.resource) {
                 (Health::Starting, None) => return None,
                 (Health::NotInstalled, _) => {}
@@ -228,18 +259,19 @@ impl Supervisor {
     }
 
     /// Adds what only the running system knows. `None` if that is not known yet.
-    fn complete(
-        &self,
-        mut report: Report,
-        secrets: &Health,
-        registered: &Result<(), String>,
-    ) -> Option<Report> {
+    fn complete(&self, mut report: Report, registered: &Result<(), String>) -> Option<Report> {
         if report.readiness != Readiness::Ready {
             return Some(report);
         }
-        if let Some(parent) = report.tracker.as_ref().map(|tracker| &tracker.parent) {
-            let parents = self.parents.state(parent).health;
-            report.readiness = match if parents == Health::Synced { secrets } else { &parents } {
+        if let Some(tracker) = &report.tracker {
+            let (parent, mut health) =
+                (&tracker.parent, self.watches.of_parents(&tracker.parent).health);
+            if health == Health::Synced {
+                // A related kind that is not installed just has no objects.
+                let mut feeds = tracker.feeds().into_iter().map(|feed| self.watches.of_feed(&feed));
+                health = feeds.find(|health| !health.is_complete()).unwrap_or(health);
+            }
+            report.readiness = match health {
                 Health::Starting => return None,
                 Health::Synced => Readiness::Ready,
                 Health::NotInstalled => Readiness::not_ready(

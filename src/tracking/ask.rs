@@ -1,189 +1,264 @@
-//! What a parent asks for: the Secrets that a Tracker's references find in it.
+//! What one reference finds in a parent, before anything is looked up.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::HashMap;
 
 use serde_json::Value;
-use serde_json_path::{NormalizedPath, PathElement};
+use serde_json_path::{JsonPath, NormalizedPath, PathElement};
 
-use super::{Content, ObjectId, Tracker, hit::Hit, scope, tracker::Reference};
+use super::{
+    Reference,
+    hit::Hit,
+    pod_spec,
+    reference::{Naming, Text, Tier},
+};
 use crate::{
-    api::{Fact, ObjectKey},
+    cel::{self, Activation, Budget, Env, Program},
     manifest::FieldPath,
 };
 
 /// Bounds the labels on one parent, and the reads that one review can cause.
 const MAX_ASKS: usize = 256;
+/// One line is enough to act on, and the API server drops warnings past a few kilobytes.
+const MAX_FAULTS: usize = 5;
+const EXPRESSION_BUDGET: u64 = 1_000_000;
 
-/// All of one parent's mentions of one Secret, merged.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Asked {
+    /// False if the reference's `when` is.
+    pub(super) applies: bool,
+    pub(super) asks: Vec<Ask>,
+    /// What could not be followed, each with its place and cause.
+    pub(super) faults: Vec<String>,
+}
+
+/// One object that the parent wants: all mentions of a name, a whole chain, or a selection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Ask {
-    pub(crate) id: ObjectId,
-    pub(crate) key: ObjectKey,
-    /// The keys that the parent uses, sorted; `None` if some mention takes the whole Secret.
+pub(super) struct Ask {
+    /// Where it is first mentioned.
+    pub(super) place: String,
+    /// In order of preference. A selection has one, with no name.
+    pub(super) candidates: Vec<Candidate>,
+    /// The keys that the parent uses, sorted; `None` if some mention takes the whole object.
     pub(super) used_keys: Option<Vec<String>>,
     /// The keys that must be there, sorted; `None` if every mention is optional.
-    required_keys: Option<Vec<String>>,
+    pub(super) required_keys: Option<Vec<String>>,
 }
 
-impl Ask {
-    pub(crate) fn is_required(&self) -> bool {
-        self.required_keys.is_some()
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Candidate {
+    /// Empty if nothing says where. It means nothing for a cluster-scoped kind.
+    pub(super) namespace: String,
+    pub(super) name: String,
+    /// Whether the Tracker alone chose it.
+    pub(super) is_fixed: bool,
+}
+
+/// What a reference's expressions see.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<'a> {
+    pub(super) object: &'a Value,
+    pub(super) related: &'a Value,
+}
+
+impl Inputs<'_> {
+    pub(super) fn eval(self, program: &Program) -> Result<Value, String> {
+        let inputs = [self.object, self.related].map(cel::Value::from_json);
+        let value = program
+            .eval(&Activation::new(&Env::new(), &inputs), &mut Budget::new(EXPRESSION_BUDGET));
+        value.and_then(|value| value.to_json()).map_err(|error| error.redacted().to_owned())
     }
 
-    /// What the parent lacks, given what is known of the Secret.
-    pub(crate) fn shortfall(&self, secret: &Fact<impl AsRef<Content>>) -> Option<String> {
-        let required_keys = self.required_keys.as_ref()?;
-        match secret {
-            Fact::Absent => Some(format!("{} does not exist", self.key)),
-            Fact::Failed(_) => None,
-            Fact::Found(content) => {
-                let missing =
-                    required_keys.iter().filter(|key| content.as_ref().value(key).is_none());
-                let missing: Vec<_> = missing.map(|key| format!("{key:?}")).collect();
-                (!missing.is_empty())
-                    .then(|| format!("{} has no key {}", self.key, missing.join(", ")))
+    pub(super) fn holds(self, condition: Option<&Program>) -> Result<bool, String> {
+        let Some(condition) = condition else {
+            return Ok(true);
+        };
+        self.eval(condition)?.as_bool().ok_or_else(|| "the result is not a bool".to_owned())
+    }
+
+    fn text(self, text: &Text) -> Result<String, String> {
+        match text {
+            Text::Literal(literal) => Ok(literal.clone()),
+            Text::Computed(program) => match self.eval(program)? {
+                Value::String(text) => Ok(text),
+                _ => Err("the result is not a string".to_owned()),
+            },
+        }
+    }
+}
+
+/// `namespace` is the parent's.
+pub(super) fn collect(reference: &Reference, namespace: &str, inputs: Inputs<'_>) -> Asked {
+    let mut collector = Collector::new(reference, namespace);
+    match inputs.holds(reference.when.as_ref()) {
+        Ok(true) => collector.collect(inputs),
+        Ok(false) => {}
+        Err(cause) => collector.fault(&collector.own_place("when"), &cause),
+    }
+    collector.asked
+}
+
+/// What it would ask for if its `when` held, with no related objects.
+pub(super) fn collect_regardless(reference: &Reference, namespace: &str, object: &Value) -> Asked {
+    let mut collector = Collector::new(reference, namespace);
+    collector.collect(Inputs { object, related: &Value::Null });
+    collector.asked
+}
+
+/// The namespace is the one thing about a parent that its author cannot choose freely.
+fn is_fixed<'a>(mut programs: impl Iterator<Item = &'a Program>) -> bool {
+    programs.all(|program| program.paths().all(|path| path == "object.metadata.namespace"))
+}
+
+struct Collector<'a> {
+    reference: &'a Reference,
+    default_namespace: &'a str,
+    asked: Asked,
+    positions: HashMap<Vec<Candidate>, usize>,
+}
+
+impl<'a> Collector<'a> {
+    fn new(reference: &'a Reference, namespace: &'a str) -> Self {
+        let default_namespace = reference.spec.namespace.as_deref().unwrap_or(namespace);
+        Self { reference, default_namespace, asked: Asked::default(), positions: HashMap::new() }
+    }
+
+    fn collect(&mut self, inputs: Inputs<'_>) {
+        self.asked.applies = true;
+        match &self.reference.source {
+            Naming::Paths(paths) => self.query(paths, inputs.object, &FieldPath::default()),
+            Naming::PodSpec(path) => {
+                for found in path.query_located(inputs.object) {
+                    let at = extend(&FieldPath::default(), found.location());
+                    self.query(pod_spec::paths(&self.reference.kind), found.node(), &at);
+                }
             }
+            Naming::Expression(program) => {
+                let (place, is_fixed) =
+                    (self.own_place("expression"), is_fixed([program].into_iter()));
+                match inputs.eval(program) {
+                    Ok(Value::Array(hits)) => {
+                        for hit in &hits {
+                            self.follow(hit, &place, is_fixed);
+                        }
+                    }
+                    Ok(_) => self.fault(&place, "the result is not a list"),
+                    Err(cause) => self.fault(&place, &cause),
+                }
+            }
+            Naming::FirstOf(tiers) => {
+                let place = self.own_place("firstOf");
+                match tiers
+                    .iter()
+                    .filter_map(|tier| self.tier(tier, inputs).transpose())
+                    .collect::<Result<Vec<_>, _>>()
+                {
+                    Ok(candidates) if candidates.is_empty() => {}
+                    Ok(candidates) => self.add(&place, candidates, &[], false),
+                    // Skipping the tier could let a less specific one win.
+                    Err(cause) => self.fault(&place, &cause),
+                }
+            }
+            Naming::Selector(_) => self.add(
+                &self.own_place("selector"),
+                vec![self.candidate(None, "", true)],
+                &[],
+                false,
+            ),
         }
     }
 
-    fn add(&mut self, hit: &Hit<'_>) {
-        match &mut self.used_keys {
-            Some(used) if !hit.keys.is_empty() => insert_sorted(used, &hit.keys),
+    fn query(&mut self, paths: &[JsonPath], value: &Value, at: &FieldPath) {
+        for found in paths.iter().flat_map(|path| path.query_located(value)) {
+            self.follow(found.node(), &extend(at, found.location()).to_string(), false);
+        }
+    }
+
+    fn follow(&mut self, value: &Value, place: &str, is_fixed: bool) {
+        let key_field = self.reference.spec.key_field.as_deref().unwrap_or("key");
+        match Hit::read(value, &self.reference.kind, key_field) {
+            Ok(Some(hit)) => self.add(
+                place,
+                vec![self.candidate(hit.namespace, hit.name, is_fixed)],
+                &hit.keys,
+                hit.optional,
+            ),
+            Ok(None) => {}
+            Err(cause) => self.fault(place, &cause),
+        }
+    }
+
+    fn tier(&self, tier: &Tier, inputs: Inputs<'_>) -> Result<Option<Candidate>, String> {
+        let namespace = tier.namespace.as_ref().map(|text| inputs.text(text)).transpose()?;
+        let named = serde_json::json!({"name": inputs.text(&tier.name)?, "namespace": namespace});
+        let hit = Hit::read(&named, &self.reference.kind, "key")?;
+        Ok(hit.map(|hit| self.candidate(hit.namespace, hit.name, is_fixed(tier.programs()))))
+    }
+
+    fn candidate(&self, namespace: Option<&str>, name: &str, is_fixed: bool) -> Candidate {
+        Candidate {
+            namespace: namespace.unwrap_or(self.default_namespace).to_owned(),
+            name: name.to_owned(),
+            is_fixed,
+        }
+    }
+
+    fn add(&mut self, place: &str, candidates: Vec<Candidate>, keys: &[&str], is_optional: bool) {
+        let asks = &mut self.asked.asks;
+        let position = match self.positions.get(&candidates) {
+            Some(position) => *position,
+            None if asks.len() >= MAX_ASKS => {
+                return self.fault(
+                    place,
+                    &format!("only the first {MAX_ASKS} objects of a reference are tracked"),
+                );
+            }
+            None => {
+                self.positions.insert(candidates.clone(), asks.len());
+                asks.push(Ask {
+                    place: place.to_owned(),
+                    candidates,
+                    used_keys: Some(Vec::new()),
+                    required_keys: None,
+                });
+                asks.len() - 1
+            }
+        };
+        let ask = &mut asks[position];
+        match &mut ask.used_keys {
+            Some(used) if !keys.is_empty() => insert_sorted(used, keys.iter().copied()),
             whole => *whole = None,
         }
-        if !hit.optional {
-            insert_sorted(self.required_keys.get_or_insert_default(), &hit.keys);
+        if !is_optional {
+            let always = self.reference.spec.required_keys.iter().map(String::as_str);
+            insert_sorted(
+                ask.required_keys.get_or_insert_default(),
+                keys.iter().copied().chain(always),
+            );
         }
+    }
+
+    fn fault(&mut self, place: &str, cause: &str) {
+        if self.asked.faults.len() < MAX_FAULTS {
+            self.asked.faults.push(format!("{place}: {cause}"));
+        }
+    }
+
+    fn own_place(&self, field: &str) -> String {
+        format!("`{field}` of the reference `{}`", self.reference.spec.name)
     }
 }
 
-fn insert_sorted(keys: &mut Vec<String>, more: &[&str]) {
+fn insert_sorted<'a>(keys: &mut Vec<String>, more: impl Iterator<Item = &'a str>) {
     for key in more {
         if let Err(index) = keys.binary_search_by(|known| known.as_str().cmp(key)) {
-            keys.insert(index, (*key).to_owned());
+            keys.insert(index, key.to_owned());
         }
     }
 }
 
-/// The asks of one parent under one Tracker, sorted by id, and what could not be followed.
-pub(super) fn collect(
-    tracker: &Tracker,
-    parent: &ObjectKey,
-    object: &Value,
-) -> (Vec<Ask>, Vec<String>) {
-    // One line is enough to act on, and the API server drops warnings past a few kilobytes.
-    const MAX_FAULTS: usize = 5;
-    let mut asks = BTreeMap::new();
-    let mut faults = Vec::new();
-    for reference in &tracker.references {
-        for found in reference.paths.iter().flat_map(|path| path.query_located(object)) {
-            if let Err(cause) = follow(reference, parent, found.node(), &mut asks)
-                && faults.len() < MAX_FAULTS
-            {
-                faults.push(format!("{}: {cause}", field_path(found.location())));
-            }
-        }
-    }
-    (asks.into_values().collect(), faults)
-}
-
-fn follow(
-    reference: &Reference,
-    parent: &ObjectKey,
-    value: &Value,
-    asks: &mut BTreeMap<ObjectId, Ask>,
-) -> Result<(), String> {
-    let Some(hit) = Hit::read(value, &reference.key_field)? else {
-        return Ok(());
-    };
-    let namespace = hit.namespace.or(reference.namespace.as_deref()).unwrap_or(&parent.namespace);
-    if namespace.is_empty() {
-        return Err(format!(
-            "names no namespace, and neither does the reference `{}`",
-            reference.name
-        ));
-    }
-    let key = ObjectKey::secret(namespace, hit.name);
-    if !scope::in_reach(parent, &key) {
-        return Err(format!("{key} is in another namespace, so it is not tracked"));
-    }
-    let id = ObjectId::of(&key);
-    let is_full = asks.len() >= MAX_ASKS;
-    let ask = match asks.entry(id) {
-        Entry::Occupied(known) => known.into_mut(),
-        Entry::Vacant(_) if is_full => {
-            return Err(format!("only the first {MAX_ASKS} Secrets are tracked"));
-        }
-        Entry::Vacant(new) => {
-            new.insert(Ask { id, key, used_keys: Some(Vec::new()), required_keys: None })
-        }
-    };
-    ask.add(&hit);
-    Ok(())
-}
-
-fn field_path(location: &NormalizedPath<'_>) -> FieldPath {
-    location.iter().fold(FieldPath::default(), |path, element| match element {
+fn extend(start: &FieldPath, location: &NormalizedPath<'_>) -> FieldPath {
+    location.iter().fold(start.clone(), |path, element| match element {
         PathElement::Name(name) => path.key(name),
         PathElement::Index(index) => path.index(*index),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::tracking::fixtures::{content, database, tracker};
-
-    fn asks_in(namespace: &str, secrets: &Value) -> (Vec<Ask>, Vec<String>) {
-        let parent = ObjectKey::new("example.com", "Database", namespace, "orders");
-        collect(&tracker("t"), &parent, &database("orders", secrets))
-    }
-
-    #[test]
-    fn mentions_of_one_secret_merge() {
-        let mentions =
-            json!([{"name": "db", "key": "user"}, {"name": "db", "key": "ca", "optional": true}]);
-        let (asks, _) = asks_in("shop", &mentions);
-        assert_eq!(asks.len(), 1);
-        assert_eq!(asks[0].used_keys, Some(vec!["ca".to_owned(), "user".to_owned()]));
-        assert_eq!(asks[0].shortfall(&content("db", &json!({"user": "YQ=="}))), None);
-        assert_eq!(
-            asks[0].shortfall(&content("db", &json!({}))).unwrap(),
-            "Secret shop/db has no key \"user\""
-        );
-        for mentions in
-            [json!(["db", {"name": "db", "key": "a"}]), json!([{"name": "db", "key": "a"}, "db"])]
-        {
-            assert_eq!(asks_in("shop", &mentions).0[0].used_keys, None);
-        }
-    }
-
-    #[test]
-    fn only_a_cluster_scoped_parent_reaches_across_namespaces() {
-        let mentions = json!([{"name": "db", "namespace": "other"}, "local"]);
-        let names = |asks: Vec<Ask>| asks.iter().map(|ask| ask.key.to_string()).collect::<Vec<_>>();
-
-        let (asks, faults) = asks_in("shop", &mentions);
-        assert_eq!(names(asks), ["Secret shop/local"]);
-        assert_eq!(
-            faults,
-            ["spec.secrets[0]: Secret other/db is in another namespace, so it is not tracked"]
-        );
-
-        let (asks, faults) = asks_in("", &mentions);
-        assert_eq!(names(asks), ["Secret other/db"]);
-        assert_eq!(
-            faults,
-            ["spec.secrets[1]: names no namespace, and neither does the reference `login`"]
-        );
-    }
-
-    #[test]
-    fn a_parent_with_too_many_secrets_is_cut_short_and_told() {
-        let (asks, faults) = asks_in("shop", &(0..=MAX_ASKS).map(|n| format!("s{n}")).collect());
-        assert_eq!(asks.len(), MAX_ASKS);
-        assert_eq!(faults, ["spec.secrets[256]: only the first 256 Secrets are tracked"]);
-    }
 }

@@ -18,7 +18,7 @@ pub(super) const FORMAT_VERSION: &str = "v1";
 pub(crate) struct Digest([u8; 16]);
 
 impl Digest {
-    /// Only for names, never for content.
+    /// Only for names and for what stays in memory, never for the content of a Secret.
     pub(crate) fn unkeyed(name: &str) -> Self {
         Self::truncate(digest::digest(&digest::SHA256, name.as_bytes()).as_ref())
     }
@@ -93,7 +93,7 @@ impl Hasher {
     }
 }
 
-/// All that Lanyard keeps of a Secret's content: its keys, and digests in place of values.
+/// All that Lanyard keeps of an object's content: its keys, and digests in place of values.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Content {
     /// Sorted by key.
@@ -102,17 +102,30 @@ pub(crate) struct Content {
 }
 
 impl Content {
-    pub(crate) fn of_secret(key: &Key, id: ObjectId, secret: &Value) -> Self {
+    pub(crate) fn of_data(key: &Key, id: ObjectId, object: &Value) -> Self {
         let digest = |name: &str, value: &str| {
             key.hasher("value").field(id.0).field(name).field(value).finish()
         };
-        let mut values: Vec<_> = object::entries(&secret["data"])
+        let mut values: Vec<_> = object::entries(&object["data"])
+            .chain(object::entries(&object["binaryData"]))
             .map(|(name, value)| (name.to_owned(), digest(name, value)))
             .collect();
         values.sort_unstable();
-        let head = key.hasher("fingerprint").field(id.0).field(object::text(&secret["type"]));
+        let head = key.hasher("fingerprint").field(id.0).field(object::text(&object["type"]));
         let whole = values.iter().fold(head, |hasher, (_, value)| hasher.field(value)).finish();
         Self { values, whole }
+    }
+
+    /// For a kind that has no keys.
+    pub(super) fn of_other(key: &Key, id: ObjectId, essence: &Value) -> Self {
+        Self {
+            values: Vec::new(),
+            whole: key.hasher("essence").field(id.0).field(essence.to_string()).finish(),
+        }
+    }
+
+    pub(super) fn keys(&self) -> Vec<&str> {
+        self.values.iter().map(|(key, _)| key.as_str()).collect()
     }
 
     pub(super) fn fingerprint(&self, key: &Key) -> String {
@@ -134,10 +147,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tracking::fixtures::key;
+    use crate::tracking::tests::key;
 
     fn fingerprint(name: &str, secret: &Value) -> String {
-        Content::of_secret(&key(), ObjectId::new("", "Secret", "shop", name), secret)
+        Content::of_data(&key(), ObjectId::new("", "Secret", "shop", name), secret)
             .fingerprint(&key())
     }
 
@@ -172,7 +185,7 @@ mod tests {
     fn a_guess_cannot_be_tested_without_the_key() {
         let (id, secret) =
             (ObjectId::new("", "Secret", "shop", "db"), json!({"data": {"pin": "MTIzNA=="}}));
-        let under = |key: &Key| Content::of_secret(key, id, &secret).whole();
+        let under = |key: &Key| Content::of_data(key, id, &secret).whole();
         assert_ne!(under(&key()), under(&Key::new(b"another key")));
     }
 }

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::api::{names, object};
+use crate::api::{TypeRef, names, object};
 
-/// One mention of a Secret in a parent.
+/// One mention of an object in a parent.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Hit<'a> {
     pub(super) name: &'a str,
     pub(super) namespace: Option<&'a str>,
-    /// The keys in use; none means the whole Secret.
+    /// The keys in use; none means the whole object.
     pub(super) keys: Vec<&'a str>,
     pub(super) optional: bool,
 }
@@ -18,35 +18,39 @@ impl<'a> Hit<'a> {
     /// `None` if the value is unset or names another kind.
     ///
     /// An error never quotes the value: a path that is off by one field may hit a password.
-    pub(super) fn read(value: &'a Value, key_field: &str) -> Result<Option<Self>, String> {
+    pub(super) fn read(
+        value: &'a Value,
+        kind: &TypeRef,
+        key_field: &str,
+    ) -> Result<Option<Self>, String> {
         let hit = match value {
             Value::Null => return Ok(None),
             Value::String(name) => {
                 Self { name, namespace: None, keys: Vec::new(), optional: false }
             }
-            Value::Object(fields) if fields.is_empty() || names_another_kind(value) => {
+            Value::Object(fields) if fields.is_empty() || names_another_kind(value, kind) => {
                 return Ok(None);
             }
-            Value::Object(_) => Self::from_object(value, key_field)?,
+            Value::Object(_) => Self::from_object(value, kind, key_field)?,
             _ => return Err("expected a name, or an object with `name` or `secretName`".to_owned()),
         };
         // Go clients write an unset name as an empty string.
         if hit.name.is_empty() {
             Ok(None)
-        } else if !names::is_dns_subdomain(hit.name) {
-            Err("not a valid name for a Secret".to_owned())
+        } else if !kind.allows_name(hit.name) {
+            Err(format!("not a valid name for a {}", kind.kind))
         } else if hit.namespace.is_some_and(|namespace| !names::is_dns_label(namespace)) {
             Err("`namespace` is not a valid name for a namespace".to_owned())
         } else if !hit.keys.iter().all(|key| names::is_data_key(key)) {
-            Err("not a valid key for a Secret".to_owned())
+            Err("not a valid key".to_owned())
         } else {
             Ok(Some(hit))
         }
     }
 
-    fn from_object(value: &'a Value, key_field: &str) -> Result<Self, String> {
+    fn from_object(value: &'a Value, kind: &TypeRef, key_field: &str) -> Result<Self, String> {
         // A volume has both: `name` is then the volume's own.
-        let name = match string_field(value, "secretName")? {
+        let name = match string_field(value, "secretName")?.filter(|_| kind.is_secret()) {
             Some(name) => name,
             None => string_field(value, "name")?.ok_or("has neither `name` nor `secretName`")?,
         };
@@ -60,9 +64,11 @@ impl<'a> Hit<'a> {
     }
 }
 
-fn names_another_kind(hit: &Value) -> bool {
-    !matches!(object::text(&hit["kind"]), "" | "Secret")
-        || !matches!(object::text(&hit["group"]), "" | "core")
+fn names_another_kind(hit: &Value, wanted: &TypeRef) -> bool {
+    let is_other_group =
+        |group: &str| group != wanted.group() && !(group == "core" && wanted.group().is_empty());
+    !["", &wanted.kind].contains(&object::text(&hit["kind"]))
+        || hit["group"].as_str().is_some_and(is_other_group)
 }
 
 fn string_field<'a>(hit: &'a Value, field: &str) -> Result<Option<&'a str>, String> {
@@ -78,6 +84,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn secret() -> TypeRef {
+        TypeRef::new("v1", "Secret")
+    }
 
     #[test]
     fn every_shape_of_hit_is_read() {
@@ -96,7 +106,7 @@ mod tests {
                 Hit { keys: vec!["a", "b"], optional: true, ..plain() },
             ),
         ] {
-            assert_eq!(Hit::read(&value, "valuesKey"), Ok(Some(expected)));
+            assert_eq!(Hit::read(&value, &secret(), "valuesKey"), Ok(Some(expected)));
         }
     }
 
@@ -106,7 +116,7 @@ mod tests {
             [json!({"name": "db", "kind": "ConfigMap"}), json!({"name": "db", "group": "x.io"})];
         for value in [json!(null), json!(""), json!({}), json!({"name": ""})].iter().chain(&others)
         {
-            assert_eq!(Hit::read(value, "key"), Ok(None), "{value}");
+            assert_eq!(Hit::read(value, &secret(), "key"), Ok(None), "{value}");
         }
     }
 
@@ -121,7 +131,10 @@ mod tests {
             json!({"name": "db", "namespace": "S3CRET"}),
             json!({"name": "db", "key": "S3CRET\n"}),
         ] {
-            assert!(!Hit::read(&value, "key").unwrap_err().contains("S3CRET"), "{value}");
+            assert!(
+                !Hit::read(&value, &secret(), "key").unwrap_err().contains("S3CRET"),
+                "{value}"
+            );
         }
     }
 }

@@ -16,18 +16,25 @@ use std::fmt;
 use super::digest::Digest;
 use crate::api::ObjectKey;
 
-/// The label, always `"true"`, on every Secret that some parent refers to.
+/// The label, always `"true"`, on every Secret and ConfigMap that some parent refers to.
 pub const TRACKED_LABEL: &str = "lanyard.dev/tracked";
-/// The label that holds a tracked Secret's [`ObjectId`].
+/// The label that holds a tracked object's [`ObjectId`].
 pub const ID_LABEL: &str = "lanyard.dev/id";
-/// The annotation that changes when, and only when, a tracked Secret's type or data does.
+/// The annotation that changes when, and only when, a tracked object's type or data does.
 pub const FINGERPRINT_ANNOTATION: &str = "lanyard.dev/fingerprint";
+/// The label, always `"true"`, on a Secret or ConfigMap whose deletion a Tracker may deny.
+pub const GUARDED_LABEL: &str = "lanyard.dev/guarded";
+/// The annotation on an Output that names its owner, in JSON.
+pub const OWNER_ANNOTATION: &str = "lanyard.dev/owner";
 
+pub(super) const ADDED_LABELS_ANNOTATION: &str = "lanyard.dev/added-labels";
+pub(super) const OWNER_PREFIX: &str = "lanyard.dev/owner-";
+pub(super) const RESTART_PREFIX: &str = "restart.lanyard.dev/";
 pub(super) const TRACKER_PREFIX: &str = "tracker.lanyard.dev/";
 pub(super) const REFERENCE_PREFIX: &str = "ref.lanyard.dev/";
 pub(super) const REVISION_PREFIX: &str = "revision.lanyard.dev/";
 
-/// The label, always `"true"`, on the parents and Secrets of the Tracker named `tracker`.
+/// The label, always `"true"`, on the parents, Secrets and ConfigMaps of the Tracker named `tracker`.
 #[must_use]
 pub fn tracker_label(tracker: &str) -> String {
     format!("{TRACKER_PREFIX}{tracker}")

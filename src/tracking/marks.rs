@@ -1,21 +1,24 @@
 //! The labels and annotations that are Lanyard's, apart from the object that carries them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::labels::{
-    self, FINGERPRINT_ANNOTATION, ID_LABEL, REFERENCE_PREFIX, REVISION_PREFIX, TRACKED_LABEL,
-    TRACKER_PREFIX,
+    self, ADDED_LABELS_ANNOTATION, FINGERPRINT_ANNOTATION, GUARDED_LABEL, ID_LABEL,
+    OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX, REVISION_PREFIX,
+    TRACKED_LABEL, TRACKER_PREFIX,
 };
 use crate::api::object;
 
-type Entries = BTreeMap<String, String>;
+pub(super) type Entries = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Marks {
     pub(super) labels: Entries,
     pub(super) annotations: Entries,
+    /// By the fields that lead to each.
+    pub(super) stamps: BTreeMap<Vec<String>, String>,
 }
 
 impl Marks {
@@ -27,112 +30,164 @@ impl Marks {
             let entries = object::entries(&metadata[field]).filter(|(key, _)| is_own(key));
             entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
         };
+        let added = object::text(&metadata["annotations"][ADDED_LABELS_ANNOTATION]);
+        let is_own_label =
+            |key: &str| Self::is_reserved(key) || added.split(',').any(|added| added == key);
         let is_own_annotation = |key: &str| match key.strip_prefix(REVISION_PREFIX) {
             Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),
-            None => key == FINGERPRINT_ANNOTATION,
+            None => {
+                matches!(key, FINGERPRINT_ANNOTATION | ADDED_LABELS_ANNOTATION | OWNER_ANNOTATION)
+            }
         };
         Self {
-            labels: own("labels", &Self::is_own_label),
+            labels: own("labels", &is_own_label),
             annotations: own("annotations", &is_own_annotation),
+            stamps: BTreeMap::new(),
         }
     }
 
-    /// Gives `object` the fingerprint and revisions of `original`, and leaves its labels.
-    pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
-        let now = Self::of(object);
-        now.rewrite(
-            &Self { labels: now.labels.clone(), annotations: Self::of(original).annotations },
-            object,
-        );
-        if object["metadata"]["annotations"] == json!({})
-            && original["metadata"]["annotations"].is_null()
-        {
-            object["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
+    /// With the revisions of the `trackers` of its kind, labelled or not, and what stands at `stamps`.
+    pub(super) fn of_parent<'a>(
+        object: &Value,
+        trackers: impl Iterator<Item = &'a Arc<str>>,
+        stamps: impl Iterator<Item = &'a [String]>,
+    ) -> Self {
+        let mut marks = Self::of(object);
+        for annotation in trackers.map(|tracker| labels::revision_annotation(tracker)) {
+            let value = object["metadata"]["annotations"][&annotation].as_str();
+            marks.annotations.extend(value.map(|value| (annotation, value.to_owned())));
         }
+        marks.stamps.extend(stamps.filter_map(|path| {
+            Some((path.to_vec(), object::at(object, path).as_str()?.to_owned()))
+        }));
+        marks
     }
 
-    fn is_own_label(key: &str) -> bool {
-        matches!(key, TRACKED_LABEL | ID_LABEL)
-            || key.starts_with(TRACKER_PREFIX)
-            || key.starts_with(REFERENCE_PREFIX)
+    pub(super) fn is_reserved(key: &str) -> bool {
+        const KEYS: [&str; 6] = [
+            TRACKED_LABEL,
+            ID_LABEL,
+            GUARDED_LABEL,
+            FINGERPRINT_ANNOTATION,
+            ADDED_LABELS_ANNOTATION,
+            OWNER_ANNOTATION,
+        ];
+        const PREFIXES: [&str; 5] =
+            [TRACKER_PREFIX, REFERENCE_PREFIX, REVISION_PREFIX, RESTART_PREFIX, OWNER_PREFIX];
+        KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
     }
 
-    pub(super) fn is_reserved_annotation(key: &str) -> bool {
-        key == FINGERPRINT_ANNOTATION || key.starts_with(REVISION_PREFIX)
-    }
-
-    /// The Trackers whose label is among these.
-    pub(super) fn trackers(&self) -> impl Iterator<Item = &str> {
-        self.labels.keys().filter_map(|key| key.strip_prefix(TRACKER_PREFIX))
+    /// The Trackers whose label or revision is among these. One may come twice.
+    pub(crate) fn trackers(&self) -> impl Iterator<Item = &str> {
+        let labelled = self.labels.keys().filter_map(|key| key.strip_prefix(TRACKER_PREFIX));
+        labelled.chain(self.annotations.keys().filter_map(|key| key.strip_prefix(REVISION_PREFIX)))
     }
 
     pub(super) fn flag(&mut self, label: String) {
         self.labels.insert(label, "true".to_owned());
     }
 
-    /// The JSON merge patch from these marks to `wanted`, unless they are equal.
-    ///
-    /// It fails with a conflict if the object has changed since `resource_version`.
-    pub(crate) fn merge_patch(&self, wanted: &Self, resource_version: &str) -> Option<Value> {
-        let mut metadata: Map<_, _> = self
-            .changes(wanted)
-            .map(|(field, changes)| (field.to_owned(), changes.into()))
-            .collect();
-        if metadata.is_empty() {
-            return None;
-        }
-        metadata.insert("resourceVersion".to_owned(), resource_version.into());
-        Some(json!({"metadata": metadata}))
+    /// Those that an object has as a parent, and those that it has as a related object: a ConfigMap
+    /// can be both. The Trackers' labels belong to either, and are left out.
+    pub(super) fn by_role(&self) -> (Self, Self) {
+        let split = |entries: &Entries| -> (Entries, Entries) {
+            let entries =
+                entries.clone().into_iter().filter(|(key, _)| !key.starts_with(TRACKER_PREFIX));
+            entries.partition(|(key, _)| {
+                key.starts_with(REFERENCE_PREFIX) || key.starts_with(REVISION_PREFIX)
+            })
+        };
+        let (labels, annotations) = (split(&self.labels), split(&self.annotations));
+        (
+            Self { labels: labels.0, annotations: annotations.0, stamps: self.stamps.clone() },
+            Self { labels: labels.1, annotations: annotations.1, stamps: BTreeMap::new() },
+        )
+    }
+
+    /// Whether an added label is still Lanyard's depends on the old object too.
+    pub(crate) fn without_added_labels(mut self) -> Self {
+        self.labels.retain(|key, _| Self::is_reserved(key));
+        self
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.labels.extend(other.labels);
+        self.annotations.extend(other.annotations);
+        self.stamps.extend(other.stamps);
     }
 
     /// These marks with no more annotations than `now` has, if `object` has no room for them.
     /// Labelling must not be the reason that a write is refused.
     pub(crate) fn fitted(mut self, now: &Self, object: &Value) -> Self {
         const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-        let size = |entries: &Entries| {
-            entries.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+        let size = |marks: &Self| {
+            let stamps =
+                marks.stamps.iter().filter_map(|(path, value)| Some((path.last()?, value)));
+            marks
+                .annotations
+                .iter()
+                .chain(stamps)
+                .map(|(key, value)| key.len() + value.len())
+                .sum::<usize>()
         };
         let present: usize = object::entries(&object["metadata"]["annotations"])
             .map(|(key, value)| key.len() + value.len())
             .sum();
-        if present + size(&self.annotations) > MAX_ANNOTATION_BYTES + size(&now.annotations) {
-            self.annotations.clone_from(&now.annotations);
+        if present + size(&self) > MAX_ANNOTATION_BYTES + size(now) {
+            (self.annotations, self.stamps) = (now.annotations.clone(), now.stamps.clone());
+            // An added label that is not on record could never be taken off.
+            self.labels.retain(|key, _| Self::is_reserved(key) || now.labels.contains_key(key));
         }
         self
     }
 
-    /// Changes an object that has these marks into one that has `wanted`.
-    pub(crate) fn rewrite(&self, wanted: &Self, object: &mut Value) {
-        for (field, changes) in self.changes(wanted) {
-            let metadata =
-                object.as_object_mut().and_then(|object| object::map_mut(object, "metadata"));
-            let Some(entries) = metadata.and_then(|metadata| object::map_mut(metadata, field))
-            else {
-                continue;
-            };
-            for (key, value) in changes {
-                match value {
-                    Value::Null => entries.remove(&key),
-                    value => entries.insert(key, value),
-                };
-            }
+    /// Gives `object` the fingerprint and revisions of `original`.
+    pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
+        let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
+            return;
+        };
+        let is_digest =
+            |key: &str| key == FINGERPRINT_ANNOTATION || key.starts_with(REVISION_PREFIX);
+        let before = &original["metadata"]["annotations"];
+        annotations.retain(|key, _| !is_digest(key));
+        annotations.extend(
+            object::entries(before)
+                .filter(|(key, _)| is_digest(key))
+                .map(|(key, value)| (key.to_owned(), value.into())),
+        );
+        if annotations.is_empty() && before.is_null() {
+            object["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
         }
     }
 
-    /// For each field of the metadata that differs: its new entries, and `null` for those that go.
-    fn changes(&self, wanted: &Self) -> impl Iterator<Item = (&'static str, Map<String, Value>)> {
-        let differences = |now: &Entries, wanted: &Entries| -> Map<String, Value> {
-            let gone = now.keys().filter(|key| !wanted.contains_key(*key));
-            let new = wanted.iter().filter(|(key, value)| now.get(*key) != Some(value));
-            gone.map(|key| (key.clone(), Value::Null))
-                .chain(new.map(|(key, value)| (key.clone(), value.as_str().into())))
-                .collect()
-        };
-        [
-            ("labels", differences(&self.labels, &wanted.labels)),
-            ("annotations", differences(&self.annotations, &wanted.annotations)),
-        ]
-        .into_iter()
-        .filter(|(_, changes)| !changes.is_empty())
+    /// The JSON merge patch from these marks to `wanted`, unless they are equal.
+    pub(crate) fn patch_to(&self, wanted: &Self) -> Option<Value> {
+        let mut patch = Value::Null;
+        for (field, now, wanted) in [
+            ("labels", &self.labels, &wanted.labels),
+            ("annotations", &self.annotations, &wanted.annotations),
+        ] {
+            for (key, value) in differences(now, wanted) {
+                patch["metadata"][field][key] = value;
+            }
+        }
+        for (path, value) in differences(&self.stamps, &wanted.stamps) {
+            *path.iter().fold(&mut patch, |parent, field| &mut parent[field]) = value;
+        }
+        (!patch.is_null()).then_some(patch)
     }
+}
+
+/// The entries that are new, and `null` for those that go.
+fn differences<'a, K: Ord>(
+    now: &'a BTreeMap<K, String>,
+    wanted: &'a BTreeMap<K, String>,
+) -> impl Iterator<Item = (&'a K, Value)> {
+    let gone = now.keys().filter(|key| !wanted.contains_key(key)).map(|key| (key, Value::Null));
+    gone.chain(
+        wanted
+            .iter()
+            .filter(|(key, value)| now.get(key) != Some(value))
+            .map(|(key, value)| (key, json!(value))),
+    )
 }

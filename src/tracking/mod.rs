@@ -1,35 +1,46 @@
-//! What a Tracker means: from a parent to the Secrets it asks for, and on to labels and digests.
+//! What a Tracker means: from a parent to the objects it refers to, and on to labels and digests.
 //!
 //! ```text
-//! Tracker ── paths ──> hits ── scope rule ──> Asks ─┐
-//!                                                   ├─> Marks on the parent: labels, revision, stamp
-//! Secret ── Key ──> Content (digests, no values) ───┤
-//!                                                   └─> Marks on the Secret: labels, fingerprint
+//! Tracker + object ──> Parent: what it asks for, which no other object can change
+//! Parent + facts ────> Resolution: the scope rule applied, each candidate tried, the winners
+//! Resolution ────────> Marks on the parent: labels, revision, stamp
+//! Index ──> Wants ───> Marks on a Secret or ConfigMap: labels, fingerprint, owner
 //! ```
 //!
-//! Admission and the reconcile loop call the same two planning functions, [`Parent::plan`] and
-//! [`plan_related`]. The [`Index`] connects each Secret to its parents.
+//! Admission, the loop and `explain` all call [`Parent::resolve`]. They differ only in where the
+//! facts come from: the [`Index`], live reads, or files.
 
 mod ask;
 mod digest;
+mod facts;
 mod hit;
 mod index;
 pub mod labels;
 mod marks;
 mod parent;
+mod plan;
+mod pod_spec;
+mod reference;
 mod related;
+mod resolution;
+mod resolve;
 mod revision;
 mod scope;
 mod tracker;
+mod wants;
 
-pub(crate) use ask::Ask;
-pub(crate) use digest::{Content, Digest, Key};
-pub(crate) use index::{Index, Work};
+pub(crate) use digest::{Digest, Key};
+pub(crate) use facts::{Feed, Found, Need, Source};
+pub(crate) use index::{FeedState, Index, Side, Trouble, Work};
 pub(crate) use labels::ObjectId;
 pub(crate) use marks::Marks;
-pub(crate) use parent::{Duty, Parent, Plan};
-pub(crate) use related::{Related, plan_related};
+pub(crate) use parent::Parent;
+pub(crate) use plan::{Duty, Plan};
+pub(crate) use reference::Reference;
+pub(crate) use related::Related;
+pub(crate) use resolution::{Outcome, Problem, Reason, Resolution, Resolved, Trial};
 pub(crate) use tracker::Tracker;
+pub(crate) use wants::Wants;
 
 #[cfg(test)]
-pub(crate) mod fixtures;
+mod tests;

@@ -1,60 +1,77 @@
-//! The marks of a Secret that parents refer to.
+//! A related object as Lanyard remembers it. Reading one is the last that it sees of any values.
 
-use std::sync::Arc;
+use serde_json::{Value, json};
 
-use serde_json::Value;
+use super::{Key, Marks, ObjectId, digest::Content, revision};
+use crate::api::{ObjectKey, TypeRef, object};
 
-use super::{Content, Key, Marks, ObjectId, labels};
-use crate::api::{ObjectKey, object};
-
-/// A Secret as the loop remembers it. Reading one is the last that Lanyard sees of its values.
 #[derive(Debug)]
 pub(crate) struct Related {
     pub(crate) id: ObjectId,
     pub(crate) key: ObjectKey,
     pub(crate) resource_version: String,
-    pub(crate) marks: Marks,
-    pub(crate) content: Arc<Content>,
+    pub(super) content: Content,
+    /// As text, which takes a fraction of a tree's memory.
+    view: Box<str>,
 }
 
 impl Related {
-    pub(crate) fn read(digest_key: &Key, secret: &Value) -> Self {
-        let key = ObjectKey::secret(object::namespace(secret), object::name(secret));
+    pub(crate) fn read(digest_key: &Key, object: &Value) -> Self {
+        let key = ObjectKey::of(object);
         let id = ObjectId::of(&key);
-        Self {
-            id,
-            key,
-            resource_version: object::resource_version(secret).to_owned(),
-            marks: Marks::of(secret),
-            content: Arc::new(Content::of_secret(digest_key, id, secret)),
-        }
+        let (content, mut view) = if TypeRef::of(object).holds_data() {
+            let content = Content::of_data(digest_key, id, object);
+            let view = json!({"metadata": object["metadata"], "type": object::text(&object["type"]), "keys": content.keys()});
+            (content, view)
+        } else {
+            let steady = steady(object);
+            let essence = json!([
+                steady["metadata"]["labels"],
+                steady["metadata"]["annotations"],
+                steady["spec"]
+            ]);
+            (Content::of_other(digest_key, id, &essence), object.clone())
+        };
+        object::drop_last_applied(&mut view);
+        view["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+        let resource_version = object::resource_version(object).to_owned();
+        Self { id, key, resource_version, content, view: view.to_string().into() }
+    }
+
+    /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of
+    /// any other kind the whole object.
+    pub(crate) fn view(&self) -> Value {
+        serde_json::from_str(&self.view).unwrap_or_default()
     }
 }
 
-/// The marks that a Secret should have.
-///
-/// `wanting` are the Trackers with a parent that refers to it. Of the Trackers in `stored`, those
-/// that `keep` accepts stay as well. The content is digested only if some Tracker is left.
-pub(crate) fn plan_related(
-    key: &Key,
-    id: ObjectId,
-    stored: &Marks,
-    wanting: &[Arc<str>],
-    keep: impl Fn(&str) -> bool,
-    content: impl FnOnce() -> Arc<Content>,
-) -> Marks {
-    let mut marks = Marks::default();
-    for tracker in
-        wanting.iter().map(AsRef::as_ref).chain(stored.trackers().filter(|name| keep(name)))
-    {
-        marks.flag(labels::tracker_label(tracker));
+/// The object without what changes on every write, and without what Lanyard writes. Otherwise a
+/// stamp on one object would wake those that refer to it, and they might wake it back.
+pub(super) fn steady(object: &Value) -> Value {
+    let mut steady = object.clone();
+    object::drop_last_applied(&mut steady);
+    if let Some(metadata) = steady.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|field, _| {
+            matches!(
+                field.as_str(),
+                "name" | "namespace" | "labels" | "annotations" | "ownerReferences"
+            )
+        });
     }
-    if !marks.labels.is_empty() {
-        marks.flag(labels::TRACKED_LABEL.to_owned());
-        marks.labels.insert(labels::ID_LABEL.to_owned(), id.to_string());
-        marks
-            .annotations
-            .insert(labels::FINGERPRINT_ANNOTATION.to_owned(), content().fingerprint(key));
-    }
-    marks
+    drop_own_writes(&mut steady);
+    steady
+}
+
+fn drop_own_writes(value: &mut Value) {
+    let Some(map) = value.as_object_mut() else {
+        return;
+    };
+    map.retain(|key, value| {
+        drop_own_writes(value);
+        let was_made_for_marks =
+            matches!(key.as_str(), "labels" | "annotations" | "metadata") && *value == json!({});
+        !(was_made_for_marks
+            || Marks::is_reserved(key)
+            || value.as_str().is_some_and(revision::is_stamp))
+    });
 }

@@ -1,65 +1,127 @@
 //! Revisions, which sum up a parent's inputs, and the stamps that announce a new one.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use super::{
-    Ask, Content, Key, ObjectId,
+    Digest, Key, ObjectId, Reference, Resolution, Tracker, Trial,
+    ask::{self, Ask, Asked},
     digest::{FORMAT_VERSION, Hasher},
+    related, scope,
 };
-use crate::api::Fact;
+use crate::api::{ObjectKey, object};
 
-/// What one parent asks for under one Tracker: the `v1.<key id>.<basis>.` that starts a revision.
+/// Sums up what a parent asks for, in any order.
 ///
-/// Two revisions tell of a change in a Secret only if they have the same basis.
-pub(super) struct Basis<'a> {
-    key: &'a Key,
-    asks: &'a [Ask],
-    prefix: String,
+/// It must change with every edit of the parent or the Tracker that can change which objects win,
+/// so that such an edit stamps nobody. It must not change with any other object, or that change
+/// would be taken for an edit.
+pub(super) fn asks_digest(
+    tracker: &Tracker,
+    parent: &ObjectKey,
+    object: &Value,
+    asked: &[Option<Asked>],
+) -> Digest {
+    let pairs = || tracker.references.iter().zip(asked);
+    // A reference that does not wake may still steer one that does.
+    let has_dependents = pairs().any(|(reference, asked)| reference.wakes() && asked.is_none());
+    let mut items = BTreeSet::new();
+    for (reference, asked) in pairs().filter(|(reference, _)| has_dependents || reference.wakes()) {
+        let describe = |asked: &Asked| {
+            asked.asks.iter().map(|ask| describe_ask(reference, parent, ask)).collect::<Vec<_>>()
+        };
+        let asks = match asked {
+            Some(asked) => describe(asked),
+            None => [
+                describe(&ask::collect_regardless(reference, &parent.namespace, object)),
+                describe_programs(reference, object),
+            ]
+            .concat(),
+        };
+        let role = if has_dependents {
+            json!([reference.spec.name, reference.wakes()]).to_string()
+        } else {
+            String::new()
+        };
+        items.extend(asks.into_iter().map(|ask| format!("{role}{ask}")));
+    }
+    Digest::unkeyed(&json!(items).to_string())
 }
 
-impl<'a> Basis<'a> {
-    pub(super) fn new(key: &'a Key, parent: ObjectId, tracker: &str, asks: &'a [Ask]) -> Self {
-        let head = key.hasher("basis").field(parent.0).field(tracker);
-        let basis = asks.iter().fold(head, |hasher, ask| {
-            // A key cannot hold '/' or '*'.
-            let keys = ask.used_keys.as_ref().map_or_else(|| "*".to_owned(), |keys| keys.join("/"));
-            hasher.field(ask.id.0).field(keys)
-        });
-        let prefix = format!("{FORMAT_VERSION}.{}.{}.", key.id(), basis.finish());
-        Self { key, asks, prefix }
-    }
-
-    pub(super) fn underlies(&self, revision: &str) -> bool {
-        revision.starts_with(&self.prefix)
-    }
-
-    /// `None` unless every Secret is known to be there or not.
-    pub(super) fn revision(
-        &self,
-        read: impl Fn(&Ask) -> Option<Fact<Arc<Content>>>,
-    ) -> Option<String> {
-        // All are read before any is judged, so that a caller learns of every missing fact at once.
-        let secrets: Vec<_> = self.asks.iter().map(read).collect();
-        let mut hasher = self.key.hasher("revision").field(&self.prefix);
-        for (ask, secret) in self.asks.iter().zip(secrets) {
-            hasher = match secret? {
-                Fact::Found(content) => add_used_content(hasher.field("found"), ask, &content),
-                Fact::Absent => hasher.field("absent"),
-                Fact::Failed(_) => return None,
+fn describe_ask(reference: &Reference, parent: &ObjectKey, ask: &Ask) -> String {
+    let candidates = ask.candidates.iter().map(|candidate| {
+        let key = ObjectKey::new(
+            reference.kind.group(),
+            &reference.kind.kind,
+            &candidate.namespace,
+            &candidate.name,
+        );
+        // Whether another kind is namespaced is not known here, so both cases count.
+        let access = [key.namespace.clone(), String::new()].map(|namespace| {
+            let key = if reference.kind.holds_data() {
+                key.clone()
+            } else {
+                ObjectKey { namespace, ..key.clone() }
             };
-        }
-        Some(format!("{}{}", self.prefix, hasher.finish()))
-    }
+            scope::access(parent, &key, candidate.is_fixed, reference.spec.reach) as u8
+        });
+        json!([candidate.namespace, candidate.name, access])
+    });
+    let selector = reference.selection().map(|feed| feed.selector.to_string());
+    json!([
+        reference.kind.api_version,
+        reference.kind.kind,
+        candidates.collect::<Value>(),
+        selector,
+        ask.used_keys
+    ])
+    .to_string()
 }
 
-fn add_used_content(hasher: Hasher, ask: &Ask, content: &Content) -> Hasher {
-    let Some(keys) = &ask.used_keys else {
-        return hasher.field(content.whole());
+/// The expressions, the parts of the parent that they read, and the options for what they return.
+fn describe_programs(reference: &Reference, object: &Value) -> Vec<String> {
+    let (steady, spec) = (related::steady(object), &reference.spec);
+    let options =
+        json!([reference.kind.to_string(), spec.namespace, spec.key_field, spec.reach as u8]);
+    let tiers: Value =
+        spec.first_of.iter().flatten().map(|tier| json!([tier.name, tier.namespace])).collect();
+    let programs = reference.programs().enumerate().map(|(index, program)| {
+        let paths = program.paths().filter_map(|path| path.strip_prefix("object"));
+        let values: Value =
+            paths.map(|path| object::at(&steady, path.split('.').skip(1)).clone()).collect();
+        json!([index, program.source(), values, options, tiers]).to_string()
+    });
+    programs.collect()
+}
+
+/// The `v1.<key id>.<basis>.` that starts a revision. Two revisions tell of a change in a related
+/// object only if they have the same one.
+pub(super) fn basis(key: &Key, parent: ObjectId, tracker: &str, asks: Digest) -> String {
+    let digest = key.hasher("basis").field(parent.0).field(tracker).field(asks).finish();
+    format!("{FORMAT_VERSION}.{}.{digest}.", key.id())
+}
+
+/// `None` unless it is known which objects win for every reference that wakes.
+pub(super) fn revision(key: &Key, basis: &str, resolution: &Resolution) -> Option<String> {
+    if !resolution.knows_its_inputs() {
+        return None;
+    }
+    let mut winners = BTreeSet::new();
+    for (reference, resolved) in resolution.each().filter(|(reference, _)| reference.wakes()) {
+        winners
+            .extend(resolved.trials.iter().filter_map(|trial| used_content(key, reference, trial)));
+    }
+    let digest = winners.iter().fold(key.hasher("revision").field(basis), Hasher::field);
+    Some(format!("{basis}{}", digest.finish()))
+}
+
+fn used_content(key: &Key, reference: &Reference, trial: &Trial) -> Option<Digest> {
+    let (content, hasher) = (&trial.chosen()?.content, key.hasher("winner").field(trial.id.0));
+    let Some(keys) = trial.used_keys.as_ref().filter(|_| reference.kind.holds_data()) else {
+        return Some(hasher.field(content.whole()).finish());
     };
-    keys.iter().fold(hasher, |hasher, key| match content.value(key) {
-        Some(value) => hasher.field(value),
-        None => hasher.field(""),
-    })
+    Some(keys.iter().filter_map(|key| content.value(key)).fold(hasher, Hasher::field).finish())
 }
 
 /// Chained to the previous stamp, so that going back to old content still gives a new value.
@@ -77,6 +139,13 @@ pub(super) fn next_stamp(
 /// controllers copy it from one parent to another.
 pub(super) fn is_stamp_of(parent: ObjectId, value: &str) -> bool {
     value.starts_with(&stamp_prefix(parent))
+}
+
+/// The same for any parent.
+pub(super) fn is_stamp(value: &str) -> bool {
+    let digits = value.strip_prefix("lanyard-").unwrap_or_default();
+    digits.split('-').map(str::len).eq([8, 32])
+        && digits.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
 }
 
 fn stamp_prefix(parent: ObjectId) -> String {

@@ -2,175 +2,171 @@
 
 use std::sync::Arc;
 
-use serde_json_path::JsonPath;
-
+use super::{Feed, Marks, Reference, labels, reference};
 use crate::{
     api::{
-        GROUP, TypeRef, names,
-        tracker::{self, TrackerSpec},
+        LabelSelector, TypeRef, names,
+        tracker::{MAX_REFERENCES, OnChange, Reach, SetKey, Severity, TrackerSpec},
     },
+    cel::{Program, Type},
     manifest::{FieldError, FieldPath},
 };
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Tracker {
     pub(crate) name: Arc<str>,
     pub(crate) parent: TypeRef,
-    pub(super) references: Vec<Reference>,
-    /// The annotation to stamp on a change; `None` if the Tracker only labels and checks.
-    pub(super) stamp_annotation: Option<String>,
+    pub(crate) selector: LabelSelector,
+    pub(crate) namespace_selector: LabelSelector,
+    pub(super) when: Option<Program>,
+    pub(crate) references: Vec<Reference>,
+    /// `None` if the Tracker only labels and checks.
+    pub(super) action: Option<Action>,
+    pub(super) spec: TrackerSpec,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Reference {
-    pub(super) name: String,
-    pub(super) paths: Vec<JsonPath>,
-    pub(super) key_field: String,
-    pub(super) namespace: Option<String>,
+/// Every action writes a stamp somewhere in the parent.
+#[derive(Debug)]
+pub(super) struct Action {
+    /// The fields that lead to the stamp; the last is its key.
+    pub(super) path: Vec<String>,
+    pub(super) restarts: bool,
+}
+
+impl PartialEq for Tracker {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.spec == other.spec
+    }
 }
 
 impl Tracker {
     pub(crate) fn compile(name: &str, spec: TrackerSpec) -> Result<Self, FieldError> {
-        let at = FieldPath::of(&["spec"]);
+        let (at, at_parent) = (FieldPath::of(&["spec"]), FieldPath::of(&["spec", "parent"]));
         if !names::is_dns_label(name) {
             let at = FieldPath::of(&["metadata", "name"]);
             return Err(at.error(format!("must be {}", names::DNS_LABEL_RULE)));
         }
-        spec.parent
-            .validate()
-            .map_err(|(field, cause)| at.key("parent").key(field).error(cause))?;
-        if spec.parent.is_secret() {
+        let parent = TypeRef::new(&spec.parent.api_version, &spec.parent.kind);
+        parent.validate().map_err(|(field, cause)| at_parent.key(field).error(cause))?;
+        if parent.is_secret() {
             let cause = "a Secret cannot be a parent: Lanyard would have to watch all Secrets";
-            return Err(at.key("parent").key("kind").error(cause));
+            return Err(at_parent.key("kind").error(cause));
         }
-        if spec.references.is_empty() {
-            return Err(at.key("references").error("needs at least one reference"));
+        let selector = |field: &str, given: &Option<LabelSelector>| {
+            let selector = given.clone().unwrap_or_default();
+            selector
+                .validate()
+                .map(|()| selector)
+                .map_err(|cause| at_parent.key(field).error(cause))
+        };
+        let when = spec.parent.when.as_deref().map(|source| {
+            reference::program(
+                &reference::environment(&[]).without("related"),
+                source,
+                &Type::Bool,
+                &at_parent.key("when"),
+            )
+        });
+        if !(1..=MAX_REFERENCES).contains(&spec.references.len()) {
+            return Err(at
+                .key("references")
+                .error(format!("needs 1 to {MAX_REFERENCES} references")));
         }
-        let mut references: Vec<Reference> = Vec::new();
-        for (index, reference) in spec.references.into_iter().enumerate() {
-            let at = at.key("references").index(index);
-            if references.iter().any(|earlier| earlier.name == reference.name) {
-                return Err(at.key("name").error("an earlier reference has the same name"));
-            }
-            references.push(Reference::compile(reference, &at)?);
+        let mut references = Vec::new();
+        for (index, reference) in spec.references.iter().enumerate() {
+            references.push(Reference::compile(
+                reference,
+                &references,
+                &at.key("references").index(index),
+            )?);
         }
-        let stamp_annotation = spec.on_change.map(|action| action.set_annotation.key);
-        if let Some(key) = &stamp_annotation {
-            check_stamp_key(key)
-                .map_err(|cause| at.key("onChange").key("setAnnotation").key("key").error(cause))?;
+        let action =
+            spec.on_change.as_ref().map(|spec| Action::compile(name, spec, &at.key("onChange")));
+        Ok(Self {
+            name: name.into(),
+            parent,
+            selector: selector("selector", &spec.parent.selector)?,
+            namespace_selector: selector("namespaceSelector", &spec.parent.namespace_selector)?,
+            when: when.transpose()?,
+            references,
+            action: action.transpose()?,
+            spec,
+        })
+    }
+
+    pub(super) fn labels_parents(&self) -> bool {
+        self.spec.label_parents != Some(false)
+    }
+
+    /// Whether it can refuse a parent, and so must fail closed.
+    pub(crate) fn denies_parents(&self) -> bool {
+        self.references.iter().any(|reference| {
+            let spec = &reference.spec;
+            [reference.when_missing(), spec.when_forbidden, spec.when_claimed]
+                .contains(&Severity::Deny)
+        })
+    }
+
+    /// The kinds that it labels as related: Secret, ConfigMap or both.
+    pub(crate) fn labelled_kinds(&self) -> impl Iterator<Item = &TypeRef> {
+        self.references.iter().map(|reference| &reference.kind).filter(|kind| kind.holds_data())
+    }
+
+    /// All that must be watched to resolve its parents.
+    pub(crate) fn feeds(&self) -> Vec<Feed> {
+        let mut feeds: Vec<_> = self.labelled_kinds().map(Feed::tracked).collect();
+        for reference in &self.references {
+            feeds.extend(match reference.selection() {
+                Some(feed) => Some(Feed::clone(feed)),
+                None => (!reference.kind.holds_data()).then(|| Feed::whole(&reference.kind)),
+            });
+            feeds.extend((reference.spec.reach == Reach::Granted).then(Feed::grants));
         }
-        Ok(Self { name: name.into(), parent: spec.parent, references, stamp_annotation })
+        feeds.extend((!self.namespace_selector.is_empty()).then(Feed::namespaces));
+        feeds
     }
 }
 
-fn check_stamp_key(key: &str) -> Result<(), String> {
+impl Action {
+    fn compile(tracker: &str, spec: &OnChange, at: &FieldPath) -> Result<Self, FieldError> {
+        let in_metadata = |action: &str, field: &str, SetKey { key }: &SetKey| {
+            check_user_key(key).map_err(|cause| at.key(action).key("key").error(cause))?;
+            Ok(Self { path: ["metadata", field, key].map(str::to_owned).into(), restarts: false })
+        };
+        match (&spec.set_annotation, &spec.set_label, &spec.restart) {
+            (Some(key), None, None) => in_metadata("setAnnotation", "annotations", key),
+            (None, Some(key), None) => in_metadata("setLabel", "labels", key),
+            (None, None, Some(restart)) => {
+                let template = restart.template_path.as_deref().unwrap_or("$.spec.template");
+                let fields = template.trim_start_matches("$.").split('.');
+                if !fields.clone().all(names::is_data_key) {
+                    let at = at.key("restart").key("templatePath");
+                    return Err(at.error(
+                        "must be plain fields, such as `$.spec.jobTemplate.spec.template`",
+                    ));
+                }
+                let key = format!("{}{tracker}", labels::RESTART_PREFIX);
+                let path =
+                    fields.chain(["metadata", "annotations", &key]).map(str::to_owned).collect();
+                Ok(Self { path, restarts: true })
+            }
+            _ => Err(at.error("needs exactly one of `setAnnotation`, `setLabel` and `restart`")),
+        }
+    }
+
+    /// The object that has the stamp in its metadata: the parent itself, or its pod template.
+    pub(super) fn holder(&self) -> &[String] {
+        &self.path[..self.path.len() - 3]
+    }
+}
+
+/// For a label or annotation that a Tracker's author chooses.
+pub(super) fn check_user_key(key: &str) -> Result<(), String> {
     if !names::is_qualified_name(key) {
         return Err(format!("must be {}", names::QUALIFIED_NAME_RULE));
     }
-    if super::Marks::is_reserved_annotation(key) {
-        return Err(format!("Lanyard keeps its own data in this {GROUP} annotation"));
+    if Marks::is_reserved(key) {
+        return Err("Lanyard keeps its own data under this key".to_owned());
     }
     Ok(())
-}
-
-impl Reference {
-    fn compile(spec: tracker::Reference, at: &FieldPath) -> Result<Self, FieldError> {
-        if !names::is_cel_identifier(&spec.name) {
-            return Err(at
-                .key("name")
-                .error("must be a CEL identifier, such as `clientCertificate`"));
-        }
-        if spec.namespace.as_deref().is_some_and(|namespace| !names::is_dns_label(namespace)) {
-            return Err(at.key("namespace").error(format!("must be {}", names::DNS_LABEL_RULE)));
-        }
-        if spec.paths.is_empty() {
-            return Err(at.key("paths").error("needs at least one path"));
-        }
-        let paths = spec.paths.iter().enumerate().map(|(index, path)| {
-            parse_path(path).map_err(|cause| at.key("paths").index(index).error(cause))
-        });
-        Ok(Self {
-            paths: paths.collect::<Result<_, _>>()?,
-            name: spec.name,
-            key_field: spec.key_field.unwrap_or_else(|| "key".to_owned()),
-            namespace: spec.namespace,
-        })
-    }
-}
-
-fn parse_path(path: &str) -> Result<JsonPath, String> {
-    // The parser recurses, and backtracks in nested filters.
-    const MAX_NESTING: usize = 6;
-    const MAX_LENGTH: usize = 1024;
-    let depths = path.bytes().scan(0_usize, |depth, byte| {
-        match byte {
-            b'(' | b'[' => *depth += 1,
-            b')' | b']' => *depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        Some(*depth)
-    });
-    if path.len() > MAX_LENGTH || depths.max() > Some(MAX_NESTING) {
-        return Err(format!(
-            "a path may have {MAX_LENGTH} characters, and brackets {MAX_NESTING} deep"
-        ));
-    }
-    JsonPath::parse(path)
-        .map_err(|error| format!("not a JSONPath such as `$.spec.secretRef`: {error}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn error_of(change: Value) -> String {
-        let mut spec = json!({
-            "parent": {"apiVersion": "example.com/v1", "kind": "Database"},
-            "references": [{"name": "login", "paths": ["$.spec.secretRef"]}],
-        });
-        json_patch::merge(&mut spec, &{ change });
-        Tracker::compile("databases", serde_json::from_value(spec).unwrap())
-            .unwrap_err()
-            .to_string()
-    }
-
-    #[test]
-    fn an_invalid_tracker_is_refused_with_its_field() {
-        let reference = |name: &str, path: &str| json!({"name": name, "paths": [path]});
-        let nested = format!("$[?{}@.a{}]", "(".repeat(400), ")".repeat(400));
-        for (change, start) in [
-            (json!({"parent": {"apiVersion": "a/b/c"}}), "spec.parent.apiVersion: must be"),
-            (
-                json!({"parent": {"apiVersion": "v1", "kind": "Secret"}}),
-                "spec.parent.kind: a Secret",
-            ),
-            (json!({"references": []}), "spec.references: needs"),
-            (json!({"references": [reference("a-b", "$.a")]}), "spec.references[0].name: must be"),
-            (
-                json!({"references": [reference("a", "spec.a")]}),
-                "spec.references[0].paths[0]: not a JSONPath",
-            ),
-            (
-                json!({"references": [reference("a", &nested)]}),
-                "spec.references[0].paths[0]: a path may",
-            ),
-            (
-                json!({"references": [reference("a", "$.a"), reference("a", "$.b")]}),
-                "spec.references[1].name: an earlier",
-            ),
-            (
-                json!({"onChange": {"setAnnotation": {"key": "a b"}}}),
-                "spec.onChange.setAnnotation.key: must be",
-            ),
-            (
-                json!({"onChange": {"setAnnotation": {"key": "revision.lanyard.dev/a"}}}),
-                "spec.onChange.setAnnotation.key: Lanyard keeps",
-            ),
-        ] {
-            let error = error_of(change);
-            assert!(error.starts_with(start), "{error}");
-        }
-    }
 }

@@ -143,7 +143,7 @@ fn a_stored_policy_reloads_and_shows_its_errors_in_its_status() {
     cluster.patch(&stored, &policy("named", "object.metadata.name != 'b'")).ok();
     wait_until("the second version", || is_denied("b") && !is_denied("a"));
 
-    cluster.patch(&stored, &policy("named", "object.metadata.name !=")).ok();
+    cluster.store_unreviewed(&policy("named", "object.metadata.name !="));
     eventually_eq(state, &"False Invalid");
     let message = cluster.get(&stored)["status"]["conditions"][0]["message"].to_string();
     assert_contains(&message, "spec.validations[0].expression: ");
@@ -182,9 +182,10 @@ fn an_invalid_tracker_is_not_a_deleted_one() {
     eventually_eq(|| readiness(&shop.cluster.get(&newer)), &"False VersionConflict");
     shop.cluster.delete(&newer).ok();
 
-    shop.cluster
-        .patch(&tracker, &json!({"spec": {"references": [{"name": "login", "paths": ["spec"]}]}}))
-        .ok();
+    shop.cluster.store_unreviewed(&with(
+        objects::tracker(),
+        &json!({"spec": {"references": [{"name": "login", "paths": ["spec"]}]}}),
+    ));
     eventually_eq(|| readiness(&shop.cluster.get(&tracker)), &"False Invalid");
     shop.rotate(&db, "second-password");
     wait_until("the last valid version to wake the parent", || shop.stamp(&parent).is_some());
@@ -192,6 +193,10 @@ fn an_invalid_tracker_is_not_a_deleted_one() {
     // After a restart there is no valid version left, and the labels stay all the same.
     shop.lanyard.stop();
     shop.lanyard.start();
+    shop.lanyard.write(
+        "policies/bystander.json",
+        &other("bystander", json!({"apiVersion": "v1", "kind": "Pod"})).to_string(),
+    );
     wait_until("the Secret to be reconciled", || {
         shop.lanyard.metric("lanyard_reconciles_total{role=\"related\",result=\"ok\"}") > 0
     });

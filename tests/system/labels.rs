@@ -194,9 +194,9 @@ fn a_reference_out_of_reach_or_malformed_warns_and_is_not_followed() {
     let reply =
         shop.cluster.create(&with(database("odd", &[]), &json!({"spec": {"secrets": hits}})));
     let expected = [
+        "spec.secrets[2]: expected a name, or an object with `name` or `secretName`",
         "spec.secrets[0]: Secret vault/present is in another namespace, so it is not tracked",
         "spec.secrets[1]: Secret vault/absent is in another namespace, so it is not tracked",
-        "spec.secrets[2]: expected a name, or an object with `name` or `secretName`",
         "Secret shop/db has no key \"token\"",
     ];
     assert_eq!(reply.warnings, expected.map(|text| format!("Tracker 'databases': {text}")));
@@ -255,7 +255,7 @@ fn a_tracker_that_went_while_lanyard_was_down_is_cleaned_up_after() {
     };
     assert_eq!(
         record(),
-        json!({"databases": r#"{"parents":[{"apiVersion":"example.com/v1","kind":"Database"}]}"#})
+        json!({"databases": r#"{"parents":[{"apiVersion":"example.com/v1","kind":"Database"}],"related":[{"apiVersion":"v1","kind":"Secret"}]}"#})
     );
 
     shop.lanyard.stop();
@@ -345,12 +345,7 @@ fn marks_that_a_controller_copies_to_another_parent_are_left_to_it() {
     }
     shop.start_lanyard();
     let db = shop.cluster.create(&secret("db", "first-password")).ok();
-    let container =
-        json!({"name": "web", "image": "web", "envFrom": [{"secretRef": {"name": "db"}}]});
-    let template =
-        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}});
-    let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template});
-    let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "web"}, "spec": spec});
+    let web = objects::deployment("web", "db");
     shop.cluster.create(&web).ok();
     shop.settle();
     shop.rotate(&db, "second-password");

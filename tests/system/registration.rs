@@ -45,7 +45,14 @@ fn rules_name_just_the_kinds_in_use() {
     let (mutating, validating) =
         (|| webhooks(&shop.cluster, "mutating"), || webhooks(&shop.cluster, "validating"));
     assert_eq!(mutating(), expected([("tracking", "Ignore: secrets databases")]));
-    assert_eq!(validating(), expected([("tracking", "Ignore: databases")]));
+    assert_eq!(
+        validating(),
+        expected([
+            ("tracking", "Ignore: databases"),
+            ("guard", "Ignore: secrets"),
+            ("definitions", "Ignore: *")
+        ])
+    );
 
     let warning = json!({"spec": {"validationActions": ["Warn"], "matchConstraints": {"resourceRules": [rule("", "configmaps")]}}});
     shop.lanyard.write(
@@ -55,7 +62,11 @@ fn rules_name_just_the_kinds_in_use() {
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
     eventually_eq(
         validating,
-        &expected([("closed", "Fail: secrets"), ("open", "Ignore: configmaps")]),
+        &expected([
+            ("closed", "Fail: secrets"),
+            ("open", "Ignore: configmaps"),
+            ("definitions", "Ignore: *"),
+        ]),
     );
     assert_eq!(mutating(), expected([]));
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::TypeRef;
+use crate::api::{ObjectKey, TypeRef, object};
 
 /// One admission request. It has no `Debug`, since the objects may be Secrets.
 ///
@@ -51,6 +51,16 @@ impl Request {
     /// it is in none.
     pub(crate) fn object_namespace(&self) -> &str {
         if self.resource.is_core("namespaces") { "" } else { &self.namespace }
+    }
+
+    /// For its object or its old one. The request's own name may be empty.
+    pub(crate) fn key_of(&self, object: &Value) -> ObjectKey {
+        ObjectKey::new(
+            &self.kind.group,
+            &self.kind.kind,
+            self.object_namespace(),
+            object::name(object),
+        )
     }
 
     pub(crate) fn is_about_secret(&self) -> bool {

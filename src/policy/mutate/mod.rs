@@ -4,7 +4,7 @@ mod apply;
 mod conformance;
 mod json_patch;
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{
     Binding, Context, Dialect, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     compile::Mutation,
-    context::Subject,
+    context::{Subject, Surroundings},
     verdict::Misconfigured,
 };
 use crate::{
@@ -29,13 +29,13 @@ use crate::{
 /// One binding with one of its params.
 struct Invocation<'a> {
     binding: &'a Binding,
-    params: Option<Arc<Value>>,
-    namespace: Option<Arc<Value>>,
+    surroundings: Surroundings,
 }
 
 impl Invocation<'_> {
     fn is_same(&self, other: &Self) -> bool {
-        std::ptr::eq(self.binding, other.binding) && self.params == other.params
+        std::ptr::eq(self.binding, other.binding)
+            && self.surroundings.params == other.surroundings.params
     }
 }
 
@@ -98,14 +98,9 @@ impl Run<'_, '_> {
     fn matching<'c>(&mut self, bindings: &[&'c Binding]) -> Vec<Invocation<'c>> {
         let mut invocations = Vec::new();
         for binding in bindings {
-            let matched =
-                binding.for_each_subject(self.context, &self.object, |params, namespace| {
-                    invocations.push(Invocation {
-                        binding,
-                        params: params.cloned(),
-                        namespace: namespace.cloned(),
-                    });
-                });
+            let matched = binding.for_each_subject(self.context, &self.object, |surroundings| {
+                invocations.push(Invocation { binding, surroundings });
+            });
             let message = match matched {
                 Err(Misconfigured::Policy(cause)) if binding.fails_on_error() => {
                     format!(
@@ -196,7 +191,7 @@ impl Run<'_, '_> {
     }
 
     fn subject<'c>(&'c self, invocation: &'c Invocation<'_>) -> Subject<'c> {
-        Subject::new(&self.object, invocation.params.as_ref(), invocation.namespace.as_ref())
+        Subject::new(&self.object, &invocation.surroundings)
     }
 
     fn fail(&mut self, binding: &Binding, failure: Failure) {

@@ -139,6 +139,21 @@ impl Cluster {
         self.request("PATCH", &object_path(object), "application/merge-patch+json", patch)
     }
 
+    /// Applies as Lanyard itself, whose writes no webhook of its own sees.
+    pub(crate) fn store_unreviewed(&self, object: &Value) {
+        let arguments = [
+            "--kubeconfig",
+            &self.path("lanyard.kubeconfig"),
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            "--field-manager=lanyard",
+            "-f",
+            "-",
+        ];
+        self.kubectl(&arguments, &object.to_string()).ok();
+    }
+
     pub(crate) fn delete(&self, object: &Value) -> Reply {
         self.request("DELETE", &object_path(object), "application/json", &Value::Null)
     }

@@ -18,6 +18,10 @@ pub(crate) fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
+pub(crate) fn in_namespace(namespace: &str, object: Value) -> Value {
+    with(object, &json!({"metadata": {"namespace": namespace}}))
+}
+
 pub(crate) fn secret(name: &str, password: &str) -> Value {
     json!({
         "apiVersion": "v1",
@@ -68,6 +72,25 @@ pub(crate) fn tracker() -> Value {
             "onChange": {"setAnnotation": {"key": STAMP}},
         },
     })
+}
+
+/// The usual Tracker, with more references after its own.
+pub(crate) fn tracker_with(references: &Value) -> Value {
+    let mut tracker = tracker();
+    tracker["spec"]["references"]
+        .as_array_mut()
+        .unwrap()
+        .extend(references.as_array().unwrap().clone());
+    tracker
+}
+
+pub(crate) fn deployment(name: &str, secret: &str) -> Value {
+    let container =
+        json!({"name": name, "image": name, "envFrom": [{"secretRef": {"name": secret}}]});
+    let template =
+        json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": name}, "spec": spec})
 }
 
 /// Creates and updates of one resource, in any version.

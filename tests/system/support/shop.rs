@@ -29,7 +29,13 @@ impl Shop {
     }
 
     pub(crate) fn open() -> Self {
+        Self::with_references(&json!([]))
+    }
+
+    /// Open, and the Tracker has these references too.
+    pub(crate) fn with_references(references: &Value) -> Self {
         let mut shop = Self::on(Cluster::start());
+        shop.lanyard.write(TRACKER_FILE, &objects::tracker_with(references).to_string());
         shop.start_lanyard();
         shop
     }

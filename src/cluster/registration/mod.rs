@@ -3,6 +3,8 @@
 //! Every exemption stands here rather than in the handler, because it matters most when the handler
 //! cannot be reached.
 
+mod jobs;
+
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -11,13 +13,11 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use serde_json::{Value, json};
 
+use self::jobs::Job;
 use super::{Error, Installation, Resource};
 use crate::{
-    admission::{Catalog, Lane, Phase, TRACKING_LANE},
-    api::{
-        FIELD_MANAGER, GROUP, LabelSelector, object,
-        policy::{Rule, RuleOperation},
-    },
+    admission::{Catalog, DEFINITIONS_LANE, Lane, Phase},
+    api::{FIELD_MANAGER, GROUP, LabelSelector, object},
     policy::Footprint,
 };
 
@@ -29,10 +29,6 @@ const FAIL_CLOSED_SECONDS: u32 = 10;
 /// must stay deletable.
 const EXEMPT_GROUPS: [&str; 4] =
     ["coordination.k8s.io", "authentication.k8s.io", "authorization.k8s.io", GROUP];
-const CLEANERS: [&str; 2] = [
-    "system:serviceaccount:kube-system:namespace-controller",
-    "system:serviceaccount:kube-system:generic-garbage-collector",
-];
 
 /// How the API server reaches this process.
 pub(crate) struct Endpoint {
@@ -66,8 +62,10 @@ impl Registration {
         for ((phase, resource), applied) in configurations.into_iter().zip(&mut self.applied) {
             let builder = Builder { endpoint: &self.endpoint, installation, phase };
             let policies = catalog.lanes(phase).iter().map(|lane| builder.policy_webhook(lane));
-            // Last, so that it labels what the policies' mutations leave.
-            let webhooks: Vec<_> = policies.chain(builder.tracking_webhook(parents)).collect();
+            // Labelling comes last, to see what the policies' mutations leave.
+            let webhooks: Vec<_> = policies
+                .chain(jobs::of(phase, catalog, parents).iter().map(|job| builder.job_webhook(job)))
+                .collect();
             let wanted = resource.object(json!({"metadata": {"name": NAME}, "webhooks": webhooks}));
             if wanted != *applied {
                 installation.client.apply(&resource, NAME, &wanted).await?;
@@ -95,37 +93,13 @@ impl Builder<'_> {
         webhook
     }
 
-    fn tracking_webhook(&self, parents: &[Arc<Resource>]) -> Option<Value> {
-        if parents.is_empty() {
-            return None;
-        }
-        let secrets = Resource::secrets();
-        let resources = parents
-            .iter()
-            .map(AsRef::as_ref)
-            .chain((self.phase == Phase::Mutate).then_some(&secrets));
-        let rules = resources.map(|resource| Rule {
-            api_groups: vec![resource.kind.group().to_owned()],
-            api_versions: vec![resource.kind.version().to_owned()],
-            resources: vec![resource.plural.clone()],
-            operations: vec![RuleOperation::Create, RuleOperation::Update],
-            ..Rule::default()
-        });
-        let condition = format!(
-            "!has(object.metadata.deletionTimestamp) && !(request.userInfo.username in {})",
-            json!(CLEANERS)
-        );
-        let footprint = Footprint {
-            rules: rules.collect(),
-            condition: Some(condition),
-            ..Footprint::default()
-        };
-        let mut webhook = self.webhook(TRACKING_LANE, false, &footprint);
+    fn job_webhook(&self, job: &Job) -> Value {
+        let mut webhook = self.webhook(&job.lane, job.fail_closed, &job.footprint);
         if self.phase == Phase::Mutate {
             // A later webhook may change what a parent refers to, or what a Secret holds.
             webhook["reinvocationPolicy"] = "IfNeeded".into();
         }
-        Some(webhook)
+        webhook
     }
 
     fn webhook(&self, lane: &str, fail_closed: bool, footprint: &Footprint) -> Value {
@@ -145,19 +119,19 @@ impl Builder<'_> {
             "rules": footprint.rules,
             "namespaceSelector": footprint.namespace_selector.and(&own_namespace),
             "objectSelector": footprint.object_selector,
-            "matchConditions": self.conditions(footprint),
+            "matchConditions": self.conditions(lane, footprint),
         })
     }
 
-    fn conditions(&self, footprint: &Footprint) -> Vec<Value> {
+    fn conditions(&self, lane: &str, footprint: &Footprint) -> Vec<Value> {
         let not_own_write = format!(
             "!(request.userInfo.username == {} && request.operation in ['CREATE', 'UPDATE'] \
              && request.options.?fieldManager.orValue('') == '{FIELD_MANAGER}')",
             json!(self.installation.user)
         );
         let mut groups = footprint.rules.iter().flat_map(|rule| &rule.api_groups);
-        let not_exempt = (groups
-            .any(|group| group == "*" || EXEMPT_GROUPS.contains(&group.as_str())))
+        let not_exempt = (lane != DEFINITIONS_LANE
+            && groups.any(|group| group == "*" || EXEMPT_GROUPS.contains(&group.as_str())))
         .then(|| format!("!(request.resource.group in {})", json!(EXEMPT_GROUPS)));
         [
             ("not-own-write", Some(not_own_write)),

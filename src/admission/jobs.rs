@@ -1,0 +1,100 @@
+//! What Lanyard does at admission besides policies, and the lanes that ask for each job.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Definition, facts::Attempt, guard, labelling, references};
+use crate::{
+    api::{
+        self, FIELD_MANAGER, ObjectKey, object,
+        review::{Operation, Request},
+    },
+    policy::{Effect, Verdict},
+    tracking::Tracker,
+};
+
+/// Labels, and checks references. It fails open.
+pub(crate) const TRACKING_LANE: &str = "tracking";
+/// The start of the name of a lane that checks references and fails closed.
+pub(crate) const REFERENCES_LANE: &str = "references-";
+/// Guards deletion and fails open; with a suffix, the same failing closed.
+pub(crate) const GUARD_LANE: &str = "guard";
+/// Refuses an invalid Tracker or AdmissionPolicy. It fails open.
+pub(crate) const DEFINITIONS_LANE: &str = "definitions";
+
+/// Who empties a namespace and collects garbage. No Tracker may stand in their way.
+pub(crate) const CLEANERS: [&str; 3] = [
+    "system:serviceaccount:kube-system:namespace-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
+
+pub(super) struct Jobs<'a> {
+    /// `None` for all lanes.
+    pub(super) lane: Option<&'a str>,
+    /// Those of the request's kind.
+    pub(super) trackers: &'a [Arc<Tracker>],
+    pub(super) request: &'a Request,
+    pub(super) facts: &'a Attempt<'a>,
+}
+
+impl Jobs<'_> {
+    pub(super) fn label(&self, object: &Value) -> Option<Value> {
+        (self.asks_for(TRACKING_LANE) && self.is_tracked_write())
+            .then(|| labelling::label(self.trackers, self.request, object, self.facts))?
+    }
+
+    pub(super) fn validate(&self, verdict: &mut Verdict) {
+        let Self { trackers, request, facts, .. } = *self;
+        if !trackers.is_empty()
+            && (self.asks_for(TRACKING_LANE) || self.asks_for(REFERENCES_LANE))
+            && self.is_tracked_write()
+        {
+            references::check(trackers, request, facts, verdict);
+        }
+        let may_lose = matches!(request.operation, Operation::Update | Operation::Delete);
+        if may_lose
+            && self.asks_for(GUARD_LANE)
+            && request.kind.type_ref().holds_data()
+            && !self.is_exempt()
+        {
+            guard::check(request, facts, verdict);
+        }
+        if request.kind.group == api::GROUP && self.asks_for(DEFINITIONS_LANE) {
+            check_definition(request, verdict);
+        }
+    }
+
+    fn asks_for(&self, job: &str) -> bool {
+        self.lane.is_none_or(|lane| lane.starts_with(job))
+    }
+
+    fn is_tracked_write(&self) -> bool {
+        let Request { operation, object, .. } = self.request;
+        matches!(operation, Operation::Create | Operation::Update)
+            && object.is_object()
+            && !object::is_terminating(object)
+            && !self.is_exempt()
+    }
+
+    /// The registration says the same. This holds for callers that go by another one.
+    fn is_exempt(&self) -> bool {
+        let (request, user) = (self.request, self.request.user_info.username.as_str());
+        let is_own = self.facts.view.own_user() == Some(user)
+            && request.options["fieldManager"] == FIELD_MANAGER;
+        is_own || CLEANERS.contains(&user) || !request.sub_resource.is_empty()
+    }
+}
+
+/// One that is invalid already can still be relabelled, finalized and deleted.
+fn check_definition(request: &Request, verdict: &mut Verdict) {
+    let Request { object, old_object, .. } = request;
+    if object.is_object()
+        && object["spec"] != old_object["spec"]
+        && let Err(error) = Definition::read(object)
+    {
+        let message = format!("{} is invalid: {error}", ObjectKey::of(object));
+        verdict.add(object::name(object), Effect::Deny { code: 422, reason: "Invalid" }, message);
+    }
+}

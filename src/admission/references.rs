@@ -1,0 +1,113 @@
+//! Trackers at validating admission: a parent's broken references.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::facts::Attempt;
+use crate::{
+    api::{
+        Fact,
+        review::{Operation, Request},
+        tracker::Severity,
+    },
+    policy::{Effect, Verdict},
+    tracking::{Parent, Problem, Reason, Resolution, Source, Tracker, Trial},
+};
+
+pub(super) fn check(
+    trackers: &[Arc<Tracker>],
+    request: &Request,
+    facts: &Attempt<'_>,
+    verdict: &mut Verdict,
+) {
+    let read = |object| Parent::read(request.key_of(object), object, trackers, &[]);
+    let parent = read(&request.object);
+    let old = (request.operation == Operation::Update).then(|| read(&request.old_object));
+    // Controllers keep writing finalizers and annotations; a warning there reaches nobody.
+    let generation = |object: &Value| object["metadata"]["generation"].as_i64();
+    if generation(&request.object) == generation(&request.old_object)
+        && old.as_ref().is_some_and(|old| old.asks_the_same(&parent))
+    {
+        return;
+    }
+    let is_sound = |resolution: &Resolution| {
+        resolution.is_settled()
+            && resolution.problems.iter().all(|problem| problem.severity == Severity::Allow)
+            && resolution.outputs().all(|(_, output)| rivals(&parent, output, facts).is_empty())
+    };
+    if parent.resolve(&|need| facts.cached(need)).iter().all(is_sound) {
+        return;
+    }
+    // The cache may not have caught up with what was just created.
+    let live: Source<'_> = &|need| facts.live(need);
+    let found = problems(&parent, live, facts);
+    let may_deny = found.iter().any(|(_, problem)| problem.severity == Severity::Deny);
+    let known = old.filter(|_| may_deny).map(|old| problems(&old, live, facts)).unwrap_or_default();
+    for (tracker, problem) in found {
+        let is_new = !known.iter().any(|(of, known)| *of == tracker && known.is_same(&problem));
+        let effect = match (problem.severity, problem.reason) {
+            (Severity::Allow, _) => continue,
+            (Severity::Deny, Reason::Missing) if is_new => {
+                Effect::Deny { code: 422, reason: "Invalid" }
+            }
+            (Severity::Deny, _) if is_new => Effect::Deny { code: 403, reason: "Forbidden" },
+            _ => Effect::Warn,
+        };
+        verdict.add(&tracker, effect, format!("Tracker '{tracker}': {}", problem.message()));
+    }
+}
+
+fn problems(parent: &Parent, source: Source<'_>, facts: &Attempt<'_>) -> Vec<(Arc<str>, Problem)> {
+    let mut all = Vec::new();
+    for resolution in parent.resolve(source) {
+        let claims = resolution.outputs().filter_map(|(reference, output)| {
+            let owner = rivals(parent, output, facts)
+                .into_iter()
+                .find(|rival| still_claims(rival, output, facts))?;
+            Some(Problem::claimed(reference, &output.key, &owner.key, &parent.key))
+        });
+        let problems = resolution.problems.iter().cloned().chain(claims);
+        all.extend(problems.map(|problem| (resolution.tracker.name.clone(), problem)));
+    }
+    all
+}
+
+fn rivals(parent: &Parent, output: &Trial, facts: &Attempt<'_>) -> Vec<Arc<Parent>> {
+    facts.view.index().read().rivals(output.id, parent)
+}
+
+/// One that is on its way out has given the Output up.
+fn still_claims(rival: &Parent, output: &Trial, facts: &Attempt<'_>) -> bool {
+    let Fact::Found(rival) = facts.parent_now(rival) else {
+        return false;
+    };
+    let resolutions = rival.resolve(&|need| facts.fresh(need));
+    !rival.is_terminating
+        && resolutions
+            .iter()
+            .flat_map(Resolution::outputs)
+            .any(|(_, claimed)| claimed.id == output.id)
+}
+
+/// `related` for a policy: the lists that `tracker` finds for the object.
+pub(super) fn related(
+    tracker: &Arc<Tracker>,
+    request: &Request,
+    object: &Value,
+    facts: &Attempt<'_>,
+) -> Result<Value, String> {
+    if request.kind.type_ref() != tracker.parent {
+        return Err(format!("the Tracker {:?} is for {}", tracker.name, tracker.parent));
+    }
+    let parent = Parent::read(request.key_of(object), object, std::slice::from_ref(tracker), &[]);
+    match parent.resolve(&|need| facts.live(need)).first() {
+        Some(resolution) if !resolution.is_settled() => {
+            let cause =
+                resolution.problems.iter().find(|problem| problem.reason == Reason::Unreadable);
+            Err(cause
+                .map_or_else(|| "the related objects are not known".to_owned(), Problem::message))
+        }
+        resolution => Ok(tracker.related(resolution)),
+    }
+}

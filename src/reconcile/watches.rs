@@ -1,0 +1,201 @@
+//! One watch for each kind of parent, and one for each feed of related objects.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::Loop;
+use crate::{
+    api::{ObjectKey, TypeRef},
+    cluster::{Event, Filter, Health, Name, Resource, Watch},
+    tracking::{Feed, FeedState, ObjectId, Parent, Related, Tracker},
+};
+
+/// What must be watched.
+#[derive(Default)]
+pub(crate) struct Wanted {
+    pub(crate) parents: BTreeMap<TypeRef, KindTrackers>,
+    pub(crate) feeds: HashSet<Feed>,
+    /// Trackers that exist but are not in force. Their marks are left alone.
+    pub(crate) unusable: BTreeSet<Arc<str>>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct KindTrackers {
+    pub(crate) current: Vec<Arc<Tracker>>,
+    /// Those that have left the kind, and may still have marks on it.
+    pub(crate) former: Vec<Arc<str>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct WatchState {
+    pub(crate) resource: Option<Arc<Resource>>,
+    pub(crate) health: Health,
+}
+
+struct Running {
+    state: Arc<Mutex<WatchState>>,
+    watch: Watch,
+}
+
+pub(crate) struct Watches {
+    shared: Arc<Loop>,
+    parents: BTreeMap<TypeRef, (KindTrackers, Running)>,
+    feeds: HashMap<Feed, Running>,
+    /// Told when a watch finds its kind, or its health changes.
+    changed: Arc<Notify>,
+}
+
+impl Watches {
+    pub(crate) fn new(shared: Arc<Loop>, changed: Arc<Notify>) -> Self {
+        Self { shared, parents: BTreeMap::new(), feeds: HashMap::new(), changed }
+    }
+
+    pub(crate) fn of_parents(&self, kind: &TypeRef) -> WatchState {
+        let running = self.parents.iter().find(|(watched, _)| watched.is_same_kind(kind));
+        running.map(|(_, (_, running))| running.state.lock().clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn of_feed(&self, feed: &Feed) -> Health {
+        self.feeds.get(feed).map(|running| running.state.lock().health.clone()).unwrap_or_default()
+    }
+
+    /// Watches exactly what is `wanted`. Parents are not kept, so a kind whose Trackers changed is
+    /// listed again; until that is done, their marks are left alone.
+    pub(crate) async fn follow(&mut self, wanted: &Wanted) {
+        let outdated: Vec<_> = self
+            .parents
+            .extract_if(.., |kind, (trackers, _)| wanted.parents.get(kind) != Some(trackers))
+            .collect();
+        let incomplete =
+            wanted.parents.iter().filter(|(kind, _)| !self.of_parents(kind).health.is_complete());
+        let held = incomplete
+            .flat_map(|(_, trackers)| &trackers.current)
+            .map(|tracker| &tracker.name)
+            .chain(&wanted.unusable);
+        self.shared.update_index(|index| index.hold(held.cloned().collect()));
+
+        for (kind, (_, running)) in outdated {
+            running.watch.stop().await;
+            if !wanted.parents.keys().any(|other| other.is_same_kind(&kind)) {
+                self.forget(&kind);
+            }
+        }
+        for (feed, running) in
+            self.feeds.extract_if(|feed, _| !wanted.feeds.contains(feed)).collect::<Vec<_>>()
+        {
+            running.watch.stop().await;
+            self.shared.update_index(|index| index.drop_feed(&feed));
+        }
+        for feed in &wanted.feeds {
+            if !self.feeds.contains_key(feed) {
+                self.feeds.insert(feed.clone(), self.watch_feed(feed.clone()));
+            }
+        }
+        for (kind, trackers) in &wanted.parents {
+            if !self.parents.contains_key(kind) {
+                self.parents.insert(
+                    kind.clone(),
+                    (trackers.clone(), self.watch_parents(kind.clone(), trackers.clone())),
+                );
+            }
+        }
+    }
+
+    fn forget(&self, kind: &TypeRef) {
+        self.shared.update_index(|index| {
+            for id in index.parents_of_kind(kind).map(|parent| parent.id).collect::<Vec<_>>() {
+                index.remove_parent(id);
+            }
+        });
+    }
+
+    fn watch_parents(&self, kind: TypeRef, trackers: KindTrackers) -> Running {
+        let name_of = |parent: &Parent| Name::new(&parent.key.namespace, &parent.key.name);
+        let known = self.shared.index.read().parents_of_kind(&kind).map(name_of).collect();
+        let filter = Filter { any_version: trackers.current.is_empty(), ..Filter::default() };
+        self.spawn(kind.clone(), filter, known, move |shared, event, _| match event {
+            Event::Applied(object) => {
+                let parent = Parent::read(
+                    ObjectKey::of(object),
+                    object,
+                    &trackers.current,
+                    &trackers.former,
+                );
+                shared.on_event(&kind.kind, |index| index.put_parent(parent));
+            }
+            Event::Gone(name) => shared.on_event(&kind.kind, |index| {
+                index.remove_parent(ObjectId::of(&name.in_kind(&kind)));
+            }),
+            Event::Discovered(resource) => {
+                shared
+                    .resources
+                    .lock()
+                    .insert((kind.group().to_owned(), kind.kind.clone()), resource.clone());
+            }
+            Event::Health(_) => {}
+        })
+    }
+
+    fn watch_feed(&self, feed: Feed) -> Running {
+        self.shared.update_index(|index| index.set_feed(&feed, &FeedState::Unread));
+        self.spawn(
+            feed.kind.clone(),
+            Filter::of(&feed),
+            HashSet::new(),
+            move |shared, event, state| match event {
+                Event::Applied(object) => {
+                    let related = Related::read(&shared.installation.key, object);
+                    shared.on_event(&feed.kind.kind, |index| index.put_related(&feed, related));
+                }
+                Event::Gone(name) => shared.on_event(&feed.kind.kind, |index| {
+                    index.remove_related(&feed, &name.in_kind(&feed.kind));
+                }),
+                Event::Health(health) => {
+                    let state = match health {
+                        Health::Starting => FeedState::Unread,
+                        Health::Synced => FeedState::Synced {
+                            namespaced: state
+                                .resource
+                                .as_ref()
+                                .is_some_and(|resource| resource.namespaced),
+                        },
+                        Health::NotInstalled => FeedState::NotInstalled,
+                        Health::Failed(cause) => FeedState::Failed(cause.clone()),
+                    };
+                    shared.update_index(|index| index.set_feed(&feed, &state));
+                }
+                Event::Discovered(_) => {}
+            },
+        )
+    }
+
+    fn spawn(
+        &self,
+        kind: TypeRef,
+        filter: Filter,
+        known: HashSet<Name>,
+        receive: impl Fn(&Loop, &Event, &WatchState) + Send + 'static,
+    ) -> Running {
+        let state = Arc::<Mutex<WatchState>>::default();
+        let (shared, changed, published) =
+            (self.shared.clone(), self.changed.clone(), state.clone());
+        let mut own = WatchState::default();
+        let watch =
+            Watch::spawn(shared.installation.client.clone(), kind, filter, known, move |event| {
+                receive(&shared, &event, &own);
+                match event {
+                    Event::Discovered(resource) => own.resource = Some(resource),
+                    Event::Health(health) => own.health = health,
+                    Event::Applied(_) | Event::Gone(_) => return,
+                }
+                published.lock().clone_from(&own);
+                changed.notify_one();
+            });
+        Running { state, watch }
+    }
+}

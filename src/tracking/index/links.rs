@@ -1,0 +1,121 @@
+//! From an object, or a selection, to the parents that depend on it.
+
+use std::{
+    collections::{BTreeSet, HashMap, hash_map::Entry},
+    sync::Arc,
+};
+
+use crate::{
+    api::tracker::Severity,
+    tracking::{Feed, Need, ObjectId, Parent, Reference, Resolution, Tracker},
+};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Target {
+    Object(ObjectId),
+    /// In one namespace, or in all if that is empty.
+    Selection(Arc<Feed>, String),
+}
+
+/// Why parents depend on a target.
+#[derive(Clone)]
+pub(super) struct Interest {
+    pub(super) tracker: Arc<Tracker>,
+    /// `None` for a premise: a Namespace or a grant.
+    reference: Option<usize>,
+    pub(super) guards: bool,
+}
+
+impl Interest {
+    pub(super) fn reference(&self) -> Option<&Reference> {
+        self.tracker.references.get(self.reference?)
+    }
+
+    fn identity(&self) -> (usize, Option<usize>, bool) {
+        (Arc::as_ptr(&self.tracker).addr(), self.reference, self.guards)
+    }
+}
+
+impl PartialEq for Interest {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Interest {}
+
+impl std::hash::Hash for Interest {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+pub(super) type Link = (Target, Interest);
+
+pub(super) fn links_of(parent: &Parent, resolution: &Resolution) -> Vec<Link> {
+    let interest =
+        |reference, guards| Interest { tracker: resolution.tracker.clone(), reference, guards };
+    let premises = resolution.premises.iter().filter_map(|need| match need {
+        Need::Object(_, key) => Some(Target::Object(ObjectId::of(key))),
+        Need::Selection(feed, namespace) => {
+            Some(Target::Selection(feed.clone(), namespace.clone()))
+        }
+        Need::Scope(_) => None,
+    });
+    let mut links: Vec<_> = premises.map(|target| (target, interest(None, false))).collect();
+    for (index, (reference, resolved)) in resolution.each().enumerate() {
+        // A parent that is on its way out must not hold anything up.
+        let guards = reference.when_deleted() == Severity::Deny && !parent.is_terminating;
+        let named = resolved
+            .named()
+            .map(|trial| (Target::Object(trial.id), guards && trial.required_keys.is_some()));
+        let selection = reference.selection().cloned().zip(resolved.selected_in.clone());
+        let selection =
+            selection.map(|(feed, namespace)| (Target::Selection(feed, namespace), guards));
+        links.extend(
+            named.chain(selection).map(|(target, guards)| (target, interest(Some(index), guards))),
+        );
+    }
+    links
+}
+
+/// No list and no set in it is empty.
+#[derive(Default)]
+pub(super) struct Dependents(HashMap<Target, Vec<(Interest, BTreeSet<ObjectId>)>>);
+
+impl Dependents {
+    pub(super) fn of(&self, target: &Target) -> &[(Interest, BTreeSet<ObjectId>)] {
+        self.0.get(target).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn parents(&self, target: &Target) -> impl Iterator<Item = ObjectId> + use<'_> {
+        self.of(target).iter().flat_map(|(_, parents)| parents).copied()
+    }
+
+    /// Returns whether the interest is new to the target.
+    pub(super) fn add(&mut self, (target, interest): &Link, parent: ObjectId) -> bool {
+        let interests = self.0.entry(target.clone()).or_insert_with(|| Vec::with_capacity(1));
+        if let Some((_, parents)) = interests.iter_mut().find(|(known, _)| known == interest) {
+            parents.insert(parent);
+            return false;
+        }
+        interests.push((interest.clone(), BTreeSet::from([parent])));
+        true
+    }
+
+    /// Returns whether the interest went with its last parent.
+    pub(super) fn remove(&mut self, (target, interest): &Link, parent: ObjectId) -> bool {
+        let Entry::Occupied(mut interests) = self.0.entry(target.clone()) else {
+            return false;
+        };
+        let before = interests.get().len();
+        interests.get_mut().retain_mut(|(known, parents)| {
+            !(known == interest && parents.remove(&parent) && parents.is_empty())
+        });
+        let is_gone = interests.get().len() < before;
+        if interests.get().is_empty() {
+            interests.remove();
+        }
+        is_gone
+    }
+}

@@ -1,0 +1,214 @@
+//! Reading the index.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    FeedState, Index, Side,
+    links::{Interest, Target},
+    tally::Tally,
+};
+use crate::{
+    api::{Fact, ObjectKey, TypeRef},
+    tracking::{Feed, Found, Key, Marks, Need, ObjectId, Parent, Related, Wants, labels, wants},
+};
+
+impl Index {
+    /// The index as a source of facts.
+    pub(crate) fn get(&self, need: &Need) -> Option<Fact<Found>> {
+        self.store.get(need)
+    }
+
+    pub(crate) fn parent(&self, id: ObjectId) -> Option<&Arc<Parent>> {
+        self.parents.get(&id).map(|entry| &entry.parent)
+    }
+
+    pub(crate) fn parents_of_kind(&self, kind: &TypeRef) -> impl Iterator<Item = &Parent> {
+        self.parents.values().map(|entry| &*entry.parent).filter(|parent| parent.key.is_of(kind))
+    }
+
+    /// A Secret or ConfigMap that the watch on the tracked label has.
+    pub(crate) fn tracked(&self, id: ObjectId) -> Option<&Arc<Related>> {
+        self.store.tracked.get(&id)
+    }
+
+    /// An object that some selector's watch has.
+    pub(crate) fn selected(&self, id: ObjectId) -> Option<&Arc<Related>> {
+        self.store.feeds.values().find_map(|members| members.objects.get(&id))
+    }
+
+    /// The key of a Secret or ConfigMap that some parent names. `None` until the labelled ones have
+    /// been listed, or each of those would cost a read.
+    pub(crate) fn named(&self, id: ObjectId) -> Option<&ObjectKey> {
+        let key = &self.store.probes.get(&id)?.key;
+        let labelled = self.store.feeds.get(&Feed::tracked(&TypeRef::new("v1", &key.kind)))?;
+        (labelled.state != FeedState::Unread).then_some(key)
+    }
+
+    pub(crate) fn tally(&self, tracker: &str) -> Option<&Tally> {
+        self.tallies.0.get(tracker)
+    }
+
+    pub(crate) fn is_held(&self, tracker: &str) -> bool {
+        self.held.contains(tracker)
+    }
+
+    /// Whether any object of `kind` still has marks of `tracker`.
+    pub(crate) fn has_marks_of(&self, tracker: &str, side: Side, kind: &TypeRef) -> bool {
+        let has = |marks: &Marks| marks.trackers().any(|name| name == tracker);
+        match side {
+            Side::Parent => self.parents_of_kind(kind).any(|parent| has(&parent.marks)),
+            Side::Related => self
+                .store
+                .tracked
+                .values()
+                .any(|related| related.key.is_of(kind) && has(&Marks::of(&related.view()))),
+        }
+    }
+
+    /// `object` need have only its metadata.
+    pub(crate) fn wants(&self, key: &ObjectKey, object: &Value) -> Wants {
+        let mut wants = Wants::default();
+        let mut interests: Vec<_> =
+            self.interests(key, object).into_iter().map(|(interest, _)| interest).collect();
+        // Where two Trackers add the same label, the result must not depend on who came first.
+        interests.sort_by_key(|interest| {
+            (&interest.tracker.name, interest.reference().map(|reference| &reference.spec.name))
+        });
+        for interest in interests {
+            wants.trackers.insert(interest.tracker.name.clone());
+            wants.is_guarded |= interest.guards;
+            wants.add_labels.extend(
+                interest
+                    .reference()
+                    .into_iter()
+                    .flat_map(|reference| reference.spec.add_labels.clone()),
+            );
+        }
+        if !wants.trackers.is_empty() {
+            wants.owner =
+                self.claimants(ObjectId::of(key), wants::stored_owner(object)).into_iter().next();
+        }
+        wants
+    }
+
+    /// The parents that name or select the object, each once.
+    pub(crate) fn parents_of(&self, key: &ObjectKey, object: &Value) -> Vec<Arc<Parent>> {
+        let ids: BTreeSet<_> =
+            self.interests(key, object).into_iter().flat_map(|(_, parents)| parents).collect();
+        ids.into_iter().filter_map(|id| self.parent(*id).cloned()).collect()
+    }
+
+    /// The parents whose claim on an Output comes before that of `parent`, oldest first.
+    pub(crate) fn rivals(&self, output: ObjectId, parent: &Parent) -> Vec<Arc<Parent>> {
+        let stored =
+            self.store.tracked.get(&output).map(|related| related.view()).unwrap_or_default();
+        let claimants = self
+            .claimants(output, wants::stored_owner(&stored))
+            .into_iter()
+            .map(|(claimant, _)| claimant);
+        claimants
+            .take_while(|claimant| {
+                claimant.id != parent.id
+                    && (parent.created.is_empty() || claimant.created <= parent.created)
+            })
+            .collect()
+    }
+
+    /// The marks that a Secret or ConfigMap has, those that it should have, and whether some stay
+    /// only because a parent's candidates are not all known yet.
+    pub(crate) fn plan_related(&self, key: &Key, related: &Related) -> (Marks, Marks, bool) {
+        let is_undecided =
+            |name: &str| self.tally(name).is_some_and(|tally| tally.unenumerated > 0);
+        let wants = self.wants(&related.key, &related.view());
+        let plan = |keep: &dyn Fn(&str) -> bool| {
+            let (now, mut wanted) = wants.in_loop(key, related, keep);
+            if let Some(entry) = self.parents.get(&related.id) {
+                let labelling = entry
+                    .parent
+                    .trackers()
+                    .filter(|tracker| tracker.labels_parents())
+                    .map(|tracker| &*tracker.name);
+                wanted.merge(now.by_role().0);
+                wanted.merge(tracker_labels(&now, labelling));
+            }
+            (now, wanted)
+        };
+        let (now, decided) = plan(&|name| self.is_held(name));
+        if now == decided || !now.trackers().any(is_undecided) {
+            return (now, decided, false);
+        }
+        let (_, cautious) = plan(&|name| self.is_held(name) || is_undecided(name));
+        let is_waiting = cautious != decided;
+        (now, cautious, is_waiting)
+    }
+
+    /// What a parent that is a ConfigMap has as a related object, which its own plan must leave.
+    pub(crate) fn marks_as_related(&self, parent: &Parent) -> Marks {
+        if !parent.marks.labels.contains_key(labels::TRACKED_LABEL)
+            || !parent.key.is_of(&TypeRef::config_map())
+        {
+            return Marks::default();
+        }
+        let view = self.store.tracked.get(&parent.id).map(|related| related.view());
+        let wants = self.wants(&parent.key, &view.unwrap_or_default());
+        let mut marks = parent.marks.by_role().1;
+        marks.merge(tracker_labels(&parent.marks, wants.trackers.iter().map(AsRef::as_ref)));
+        marks
+    }
+
+    fn interests(&self, key: &ObjectKey, object: &Value) -> Vec<&(Interest, BTreeSet<ObjectId>)> {
+        let feeds = self.store.feeds.keys().filter(|feed| {
+            key.is_of(&feed.kind)
+                && (feed.namespace.is_empty() || feed.namespace == key.namespace)
+                && feed.selector.matches(object)
+        });
+        let selections = feeds.flat_map(|feed| {
+            [key.namespace.clone(), String::new()]
+                .map(|namespace| Target::Selection(Arc::new(feed.clone()), namespace))
+        });
+        selections
+            .chain([Target::Object(ObjectId::of(key))])
+            .flat_map(|target| self.dependents.of(&target))
+            .collect()
+    }
+
+    /// Oldest first. Creation times have only seconds, so among equals the `stored` owner stays.
+    fn claimants(&self, output: ObjectId, stored: &str) -> Vec<(Arc<Parent>, Arc<str>)> {
+        let interests = self.dependents.of(&Target::Object(output)).iter();
+        let claims = interests.filter(|(interest, _)| {
+            interest.reference().is_some_and(|reference| !reference.is_input())
+        });
+        let mut claimants: Vec<_> = claims
+            .flat_map(|(interest, parents)| {
+                parents.iter().filter_map(|id| {
+                    Some((self.parent(*id)?.clone(), interest.tracker.name.clone()))
+                })
+            })
+            .collect();
+        claimants.sort_by_cached_key(|(parent, tracker)| {
+            (
+                parent.created.clone(),
+                parent.id.to_string() != stored,
+                self.arrival(parent.id),
+                tracker.clone(),
+            )
+        });
+        claimants
+    }
+
+    fn arrival(&self, parent: ObjectId) -> u64 {
+        self.parents.get(&parent).map_or(u64::MAX, |entry| entry.arrival)
+    }
+}
+
+/// Those of the `trackers`' labels that `marks` has.
+fn tracker_labels<'a>(marks: &Marks, trackers: impl Iterator<Item = &'a str>) -> Marks {
+    let mut found = Marks::default();
+    trackers
+        .map(labels::tracker_label)
+        .filter(|label| marks.labels.contains_key(label))
+        .for_each(|label| found.flag(label));
+    found
+}

@@ -1,0 +1,121 @@
+//! What the watches and the live reads have shown of related objects.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use crate::{
+    api::{Fact, ObjectKey, TypeRef},
+    tracking::{Feed, Found, Need, ObjectId, Related},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FeedState {
+    #[default]
+    Unread,
+    /// Every object has been reported. A later failure leaves it so, and what it has goes stale.
+    Synced {
+        namespaced: bool,
+    },
+    NotInstalled,
+    Failed(String),
+}
+
+#[derive(Default)]
+pub(super) struct Store {
+    /// The Secrets and ConfigMaps that carry the tracked label, whether or not they are wanted.
+    pub(super) tracked: HashMap<ObjectId, Arc<Related>>,
+    /// Those that parents name. A read counts only while the watch lacks the object, because nothing
+    /// orders the two.
+    pub(super) probes: HashMap<ObjectId, Probe>,
+    pub(super) feeds: HashMap<Feed, Members>,
+    /// With no cluster, what is not here does not exist.
+    pub(super) is_exhaustive: bool,
+}
+
+pub(super) struct Probe {
+    pub(super) key: ObjectKey,
+    pub(super) result: Option<Fact<Arc<Related>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Members {
+    pub(super) state: FeedState,
+    pub(super) objects: HashMap<ObjectId, Arc<Related>>,
+    by_namespace: HashMap<String, BTreeSet<ObjectId>>,
+}
+
+impl Members {
+    pub(super) fn put(&mut self, related: Arc<Related>) {
+        self.by_namespace.entry(related.key.namespace.clone()).or_default().insert(related.id);
+        self.objects.insert(related.id, related);
+    }
+
+    pub(super) fn remove(&mut self, key: &ObjectKey, id: ObjectId) {
+        self.objects.remove(&id);
+        if self
+            .by_namespace
+            .get_mut(&key.namespace)
+            .is_some_and(|ids| ids.remove(&id) && ids.is_empty())
+        {
+            self.by_namespace.remove(&key.namespace);
+        }
+    }
+
+    /// All of them if `namespace` is empty.
+    pub(super) fn within(&self, namespace: &str) -> Vec<Arc<Related>> {
+        if namespace.is_empty() {
+            return self.objects.values().cloned().collect();
+        }
+        self.by_namespace
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| self.objects.get(id).cloned())
+            .collect()
+    }
+
+    /// Answers with `read`, if the feed can.
+    fn answer(&self, read: impl FnOnce(bool) -> Option<Found>) -> Option<Fact<Found>> {
+        match &self.state {
+            FeedState::Unread => None,
+            FeedState::Synced { namespaced } => {
+                Some(read(*namespaced).map_or(Fact::Absent, Fact::Found))
+            }
+            FeedState::NotInstalled => Some(Fact::Absent),
+            FeedState::Failed(cause) => Some(Fact::Failed(cause.clone())),
+        }
+    }
+}
+
+impl Store {
+    pub(super) fn get(&self, need: &Need) -> Option<Fact<Found>> {
+        match need {
+            Need::Scope(kind) => {
+                let feeds = self.feeds.iter().filter(|(feed, _)| feed.kind == *kind);
+                let answers = feeds.filter_map(|(_, members)| {
+                    members.answer(|namespaced| Some(Found::Scope { namespaced }))
+                });
+                answers.max_by_key(|answer| matches!(answer, Fact::Found(_)))
+            }
+            Need::Object(kind, key) => self.object(kind, ObjectId::of(key)),
+            Need::Selection(feed, namespace) => {
+                let members = self.feeds.get(&**feed)?;
+                members.answer(|_| Some(Found::Selection(members.within(namespace))))
+            }
+        }
+    }
+
+    fn object(&self, kind: &TypeRef, id: ObjectId) -> Option<Fact<Found>> {
+        if !kind.holds_data() {
+            let members = self.feeds.get(&Feed::whole(kind))?;
+            return members.answer(|_| members.objects.get(&id).cloned().map(Found::Object));
+        }
+        match self.tracked.get(&id) {
+            Some(related) => Some(Fact::Found(Found::Object(related.clone()))),
+            None if self.is_exhaustive => Some(Fact::Absent),
+            None => Some(self.probes.get(&id)?.result.clone()?.map(Found::Object)),
+        }
+    }
+}

@@ -1,0 +1,420 @@
+//! The whole of tracking on a model cluster: Databases in the namespace `shop`, and their Secrets.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{
+    Duty, Feed, FeedState, Found, Index, Key, Need, ObjectId, Parent, Related, Resolution, Tracker,
+    Work,
+};
+use crate::api::{Fact, ObjectKey, TypeRef};
+
+const STAMP: &str = "example.com/wake";
+const REVISION: &str = "revision.lanyard.dev/t";
+
+pub(super) fn key() -> Key {
+    Key::new(b"a key for tests")
+}
+
+fn compile(change: &Value) -> Result<Arc<Tracker>, String> {
+    let mut spec = json!({
+        "parent": {"apiVersion": "example.com/v1", "kind": "Database"},
+        "references": [{"name": "login", "paths": ["$.spec.secrets[*]"]}],
+        "onChange": {"setAnnotation": {"key": STAMP}},
+    });
+    json_patch::merge(&mut spec, change);
+    Tracker::compile("t", serde_json::from_value(spec).unwrap())
+        .map(Arc::new)
+        .map_err(|error| error.to_string())
+}
+
+fn database(name: &str, secrets: &Value) -> Value {
+    let metadata = json!({"namespace": "shop", "name": name});
+    json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata, "spec": {"secrets": secrets}})
+}
+
+/// `path` is `name` or `namespace/name`.
+fn secret(path: &str, data: &Value) -> Value {
+    let (namespace, name) = path.split_once('/').unwrap_or(("shop", path));
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": namespace, "name": name}, "data": data})
+}
+
+/// One parent under one Tracker, with a loop that reads these objects.
+struct Model {
+    tracker: Arc<Tracker>,
+    object: Value,
+    key: Key,
+    others: BTreeMap<ObjectKey, Fact<Value>>,
+}
+
+impl Model {
+    fn new(tracker: &Value, secrets: &Value) -> Self {
+        Self {
+            tracker: compile(tracker).unwrap(),
+            object: database("orders", secrets),
+            key: key(),
+            others: BTreeMap::new(),
+        }
+    }
+
+    fn parent(&self) -> Parent {
+        Parent::read(
+            ObjectKey::of(&self.object),
+            &self.object,
+            std::slice::from_ref(&self.tracker),
+            &[],
+        )
+    }
+
+    fn resolve(&self) -> Vec<Resolution> {
+        self.parent().resolve(&|need| {
+            let Need::Object(_, key) = need else { return Some(Fact::Absent) };
+            let object = self.others.get(key).cloned().unwrap_or(Fact::Absent);
+            Some(object.map(|object| Found::Object(Arc::new(Related::read(&self.key, &object)))))
+        })
+    }
+
+    /// Returns whether it stamped.
+    fn reconcile(&mut self) -> bool {
+        let parent = self.parent();
+        let plan = parent.plan(&self.key, &parent.marks, &self.resolve(), Duty::Wake, |_| false);
+        json_patch::merge(
+            &mut self.object,
+            &parent.marks.patch_to(&plan.marks).unwrap_or(json!({})),
+        );
+        !plan.wakes.is_empty()
+    }
+
+    fn put(&mut self, path: &str, data: &Value) -> bool {
+        self.set(path, Fact::Found(secret(path, data)))
+    }
+
+    fn set(&mut self, path: &str, fact: Fact<Value>) -> bool {
+        self.others.insert(ObjectKey::of(&secret(path, &Value::Null)), fact);
+        self.reconcile()
+    }
+
+    fn problems(&self) -> Vec<String> {
+        self.resolve()[0].problems.iter().map(super::Problem::message).collect()
+    }
+
+    fn annotation(&self, key: &str) -> Value {
+        self.object["metadata"]["annotations"][key].clone()
+    }
+}
+
+fn chain() -> Value {
+    let tiers = json!([{"name": "own"}, {"namespace": "system", "nameExpression": "object.metadata.namespace + '-x'"}, {"namespace": "system", "name": "x"}]);
+    json!({"name": "login", "firstOf": tiers, "requiredKeys": ["id"]})
+}
+
+#[test]
+fn the_stored_revision_and_stamp_formats_are_stable() {
+    let mut model = Model::new(&json!({}), &json!([{"name": "db", "key": "password"}]));
+    model.put("db", &json!({"password": "dHdv"}));
+    model.put("db", &json!({"password": "b25l"}));
+    assert_eq!(
+        model.annotation(REVISION),
+        "v1.74b0eaea.b145798b56ab2cfab5060e4c43ce9211.7d6ccdec787944f99ac5bf1ea8215dda"
+    );
+    assert_eq!(model.annotation(STAMP), "lanyard-ea9a511e-7edd935aa012407e0cddf7d95feb714c");
+}
+
+#[test]
+fn only_a_change_in_a_used_key_wakes_and_a_rollback_gets_its_own_stamp() {
+    let mut model = Model::new(&json!({}), &json!([{"name": "db", "key": "a"}]));
+    assert!(!model.put("db", &json!({"a": "1"})), "first sight");
+    assert!(!model.put("db", &json!({"a": "1", "b": "1"})), "unused key");
+    assert!(model.put("db", &json!({"a": "2", "b": "1"})));
+    let first = model.annotation(STAMP);
+    assert!(!model.reconcile(), "already acted on");
+    assert!(model.put("db", &json!({"b": "1"})), "key removed");
+    assert!(model.set("db", Fact::Absent), "Secret deleted");
+    assert!(model.put("db", &json!({"a": "2"})) && model.annotation(STAMP) != first);
+    let before = model.object.clone();
+    model.set("db", Fact::Failed("timeout".to_owned()));
+    assert_eq!(model.object, before, "a failed read is not a deletion");
+}
+
+#[test]
+fn another_basis_or_key_is_recorded_without_a_stamp() {
+    let mut model = Model::new(&json!({}), &json!(["db", {"namespace": "vault", "name": "db"}]));
+    model.put("db", &json!({"a": "1"}));
+    model.put("vault/db", &json!({}));
+    let edits: [fn(&mut Model); 3] = [
+        |model| {
+            model.tracker = compile(&json!({"references": [{"name": "a", "paths": ["$.spec.secrets[*]"], "reach": "Anywhere"}]})).unwrap();
+        },
+        |model| model.object["spec"]["secrets"] = json!([{"name": "db", "key": "a"}]),
+        |model| model.key = Key::new(b"new"),
+    ];
+    for edit in edits {
+        let before = model.annotation(REVISION);
+        edit(&mut model);
+        assert!(!model.reconcile() && model.annotation(REVISION) != before);
+    }
+}
+
+#[test]
+fn only_absence_moves_a_chain_on() {
+    let mut model = Model::new(&json!({"references": [chain()]}), &Value::Null);
+    model.reconcile();
+    assert_eq!(
+        model.problems(),
+        [
+            "none of these exists for `login`: Secret shop/own, Secret system/shop-x, Secret system/x"
+        ]
+    );
+    assert!(model.put("system/x", &json!({"id": "1"})) && model.problems().is_empty());
+    assert!(model.put("own", &json!({})), "a higher tier appears");
+    assert_eq!(model.problems(), ["Secret shop/own has no key \"id\""]);
+    assert!(!model.put("system/x", &json!({"id": "2"})), "a shadowed tier changes");
+    assert!(!model.set("own", Fact::Failed("timeout".to_owned())));
+    assert_eq!(model.problems(), ["cannot read Secret shop/own: timeout"]);
+    assert!(model.set("own", Fact::Absent), "the winner goes");
+}
+
+#[test]
+fn a_tier_that_the_author_chose_stops_the_chain_out_loud() {
+    let tiers =
+        json!([{"namespace": "system", "nameExpression": "object.metadata.name"}, {"name": "own"}]);
+    let mut model =
+        Model::new(&json!({"references": [{"name": "login", "firstOf": tiers}]}), &Value::Null);
+    model.put("own", &json!({}));
+    let refusal = "`firstOf` of the reference `login`: Secret system/orders is in another namespace, so it is not tracked";
+    assert_eq!(model.problems(), [refusal]);
+    assert_eq!(model.object["metadata"]["labels"], json!({"tracker.lanyard.dev/t": "true"}));
+}
+
+#[test]
+fn a_change_that_brings_in_a_later_reference_is_a_change_and_no_edit() {
+    let later = json!({"name": "tls", "when": "related.login.exists(s, !('secret' in s.keys)) && object.metadata.name != ''", "firstOf": [{"name": "tls"}]});
+    let mut model = Model::new(&json!({"references": [chain(), later]}), &Value::Null);
+    model.put("own", &json!({"id": "1", "secret": "1"}));
+    assert!(!model.put("tls", &json!({"crt": "1"})), "not in use yet");
+    assert!(model.put("own", &json!({"id": "1"})));
+    assert!(model.put("tls", &json!({"crt": "2"})));
+}
+
+#[test]
+fn an_expression_that_reads_the_whole_parent_does_not_chase_lanyards_own_writes() {
+    let later = json!({"name": "b", "expression": "size(related.login) < size(object.metadata) ? ['db'] : []"});
+    let mut model = Model::new(&json!({"references": [chain(), later]}), &Value::Null);
+    model.put("db", &json!({"a": "1"}));
+    assert!(model.put("db", &json!({"a": "2"})));
+    model.object["metadata"]["resourceVersion"] = "7".into();
+    let before = model.object.clone();
+    assert!(!model.reconcile() && model.object == before);
+}
+
+#[test]
+fn a_restart_is_held_back_while_an_input_is_missing() {
+    let mut model =
+        Model::new(&json!({"onChange": {"setAnnotation": null, "restart": {}}}), &json!(["db"]));
+    assert_eq!(model.problems(), ["spec.template: there is no pod template to restart"]);
+    model.object["spec"]["template"] = json!({});
+    model.put("db", &json!({"a": "1"}));
+    assert!(!model.set("db", Fact::Absent));
+    assert!(!model.put("db", &json!({"a": "1"})), "it is back as it was");
+    assert!(model.put("db", &json!({"a": "2"})));
+    assert!(
+        model.object["spec"]["template"]["metadata"]["annotations"]["restart.lanyard.dev/t"]
+            .is_string()
+    );
+}
+
+#[test]
+fn admission_restores_a_stamp_and_leaves_an_owed_wake_up_to_the_loop() {
+    let mut model = Model::new(&json!({}), &json!(["db"]));
+    let [_, older, stamp] = ["1", "2", "3"].map(|value| {
+        model.put("db", &json!({"a": value}));
+        model.annotation(STAMP)
+    });
+    let (own, copied, none) =
+        (json!("2026-01-01"), json!(format!("lanyard-00000000-{:032}", 3)), Value::Null);
+    let stored = model.object.clone();
+    model.others.clear();
+    for (old, incoming, expected) in [
+        (&stamp, &none, &stamp),
+        (&stamp, &older, &stamp),
+        (&stamp, &own, &own),
+        (&own, &none, &none),
+        (&own, &older, &own),
+        (&stamp, &copied, &copied),
+    ] {
+        let mut old_object = stored.clone();
+        old_object["metadata"]["annotations"][STAMP] = old.clone();
+        model.object["metadata"]["annotations"] = json!({STAMP: incoming});
+        let parent = model.parent();
+        let plan = parent.plan(
+            &key(),
+            &parent.inherited_marks(&old_object),
+            &model.resolve(),
+            Duty::Record,
+            |_| true,
+        );
+        json_patch::merge(&mut model.object, &parent.marks.patch_to(&plan.marks).unwrap());
+        assert_eq!(model.annotation(STAMP), *expected, "{old} {incoming}");
+        assert_eq!(model.annotation(REVISION), stored["metadata"]["annotations"][REVISION]);
+    }
+}
+
+#[test]
+fn mentions_merge_and_too_many_are_cut_short() {
+    let mut model = Model::new(
+        &json!({}),
+        &json!([{"name": "db", "key": "user"}, {"name": "db", "key": "ca", "optional": true}]),
+    );
+    model.put("db", &json!({}));
+    assert_eq!(model.problems(), ["Secret shop/db has no key \"user\""]);
+    assert!(model.put("db", &json!({"ca": "1"})), "an optional key is still a used one");
+
+    let model = Model::new(
+        &json!({}),
+        &(0..=256).map(|number| json!({"name": format!("s{number}"), "optional": true})).collect(),
+    );
+    assert_eq!(model.resolve()[0].trials().count(), 256);
+    assert_eq!(
+        model.problems(),
+        ["spec.secrets[256]: only the first 256 objects of a reference are tracked"]
+    );
+}
+
+#[test]
+fn a_pod_spec_yields_every_place_that_names_the_kind() {
+    let container = |prefix: &str| {
+        let keyed = |name: &str| json!({"name": format!("{prefix}-{name}"), "key": "a"});
+        let from = json!([{"secretRef": {"name": format!("{prefix}-all")}}, {"configMapRef": {"name": format!("{prefix}-map-all")}}]);
+        json!([{"env": [{"valueFrom": {"secretKeyRef": keyed("key")}}, {"valueFrom": {"configMapKeyRef": keyed("map-key")}}], "envFrom": from}])
+    };
+    let drivers = ["cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos"];
+    let mut volumes = vec![
+        json!({"name": "v", "secret": {"secretName": "volume"}, "configMap": {"name": "map-volume"}, "azureFile": {"secretName": "azure"}}),
+        json!({"projected": {"sources": [{"secret": {"name": "projected"}}, {"configMap": {"name": "map-projected"}}]}}),
+        json!({"csi": {"nodePublishSecretRef": {"name": "csi"}}}),
+    ];
+    volumes.extend(
+        drivers.map(|driver| json!({driver: {"secretRef": {"name": driver.to_lowercase()}}})),
+    );
+    let pod = json!({
+        "containers": container("main"), "initContainers": container("init"), "ephemeralContainers": container("debug"),
+        "volumes": volumes, "imagePullSecrets": [{"name": "pull"}],
+    });
+    for (kind, count) in [("Secret", 18), ("ConfigMap", 8)] {
+        let model = Model::new(
+            &json!({"references": [{"name": "a", "kind": kind, "podSpec": "$.spec.secrets"}]}),
+            &pod,
+        );
+        let names: Vec<_> =
+            model.resolve()[0].trials().map(|trial| trial.key.name.clone()).collect();
+        assert!(
+            names.len() == count
+                && names.iter().all(|name| name.contains("map") == (kind == "ConfigMap")),
+            "{names:?}"
+        );
+    }
+}
+
+#[test]
+fn another_kind_counts_by_labels_annotations_and_spec_less_lanyards_own() {
+    let digest = |change: Value| {
+        let mut object = database("other", &json!([]));
+        json_patch::merge(&mut object, &change);
+        Related::read(&key(), &object).content.whole()
+    };
+    let stamp = format!("lanyard-00000000-{:032}", 1);
+    let own = json!({"labels": {"tracker.lanyard.dev/t": "true"}, "annotations": {REVISION: "a", STAMP: stamp}, "resourceVersion": "2"});
+    assert_eq!(digest(json!({"metadata": own, "status": {"ready": true}})), digest(json!({})));
+    for change in [
+        json!({"metadata": {"labels": {"a": "b"}}}),
+        json!({"metadata": {"annotations": {STAMP: "now"}}}),
+        json!({"spec": {"a": 1}}),
+    ] {
+        assert_ne!(digest(change), digest(json!({})));
+    }
+}
+
+#[test]
+fn an_invalid_tracker_is_refused_with_its_field() {
+    let nested = format!("$[?{}@.a{}]", "(".repeat(400), ")".repeat(400));
+    let references = [
+        (json!({"name": "a-b", "paths": ["$.a"]}), ".name: must be"),
+        (json!({"paths": ["spec.a"]}), ".paths[0]: not a JSONPath"),
+        (json!({"paths": [nested]}), ".paths[0]: a path may"),
+        (json!({}), ": needs exactly one of"),
+        (json!({"paths": ["$.a"], "expression": "[]"}), ": needs exactly one of"),
+        (json!({"expression": "1"}), ".expression: must evaluate to list"),
+        (json!({"expression": "related.a"}), ".expression: "),
+        (json!({"paths": ["$.a"], "when": "'yes'"}), ".when: must evaluate to bool"),
+        (json!({"firstOf": [{"namespace": "a"}]}), ".firstOf[0]: needs `name`"),
+        (json!({"firstOf": [{"name": "A/b"}]}), ".firstOf[0].name: is not"),
+        (json!({"firstOf": [{"nameExpression": "1 +"}]}), ".firstOf[0].nameExpression: "),
+        (json!({"selector": {}}), ".selector: is empty"),
+        (
+            json!({"selector": {"matchLabels": {"lanyard.dev/tracked": "true"}}}),
+            ".selector: Lanyard sets",
+        ),
+        (json!({"selector": {"matchLabels": {"a": "b"}}, "role": "Output"}), ".role: "),
+        (
+            json!({"paths": ["$.a"], "kind": "Node", "requiredKeys": ["a"]}),
+            ".requiredKeys: is only",
+        ),
+        (json!({"paths": ["$.a"], "addLabels": {"a": "b c"}}), ".addLabels.a: is not"),
+    ]
+    .map(|(fields, error)| {
+        let mut reference = json!({"name": "a"});
+        json_patch::merge(&mut reference, &fields);
+        (json!({"references": [reference]}), format!("spec.references[0]{error}"))
+    });
+    let others = [
+        (json!({"parent": {"apiVersion": "a/b/c"}}), "spec.parent.apiVersion: must be"),
+        (json!({"parent": {"apiVersion": "v1", "kind": "Secret"}}), "spec.parent.kind: a Secret"),
+        (json!({"parent": {"when": "related.a == 1"}}), "spec.parent.when: "),
+        (json!({"references": []}), "spec.references: needs"),
+        (json!({"references": [chain(), chain()]}), "spec.references[1].name: an earlier"),
+        (json!({"onChange": {"restart": {}}}), "spec.onChange: needs exactly one"),
+        (
+            json!({"onChange": {"setAnnotation": {"key": "a b"}}}),
+            "spec.onChange.setAnnotation.key: must be",
+        ),
+        (
+            json!({"onChange": {"setAnnotation": {"key": REVISION}}}),
+            "spec.onChange.setAnnotation.key: Lanyard keeps",
+        ),
+    ];
+    for (change, start) in
+        references.into_iter().chain(others.map(|(change, start)| (change, start.to_owned())))
+    {
+        let error = compile(&change).unwrap_err();
+        assert!(error.starts_with(&start), "{error}");
+    }
+}
+
+#[test]
+fn the_index_leads_from_a_secret_to_its_own_parents_until_the_last_goes() {
+    let (trackers, kind) = ([compile(&json!({})).unwrap()], TypeRef::new("v1", "Secret"));
+    let (feed, db) = (Feed::tracked(&kind), ObjectKey::new("", "Secret", "shop", "db"));
+    let (mut index, id) = (Index::default(), ObjectId::of(&db));
+    index.set_feed(&feed, &FeedState::Synced { namespaced: true });
+    let [orders, _] = [("orders", "db"), ("other", "elsewhere")].map(|(name, secret)| {
+        let object = database(name, &json!([secret]));
+        index.put_parent(Parent::read(ObjectKey::of(&object), &object, &trackers, &[]));
+        ObjectId::of(&ObjectKey::of(&object))
+    });
+    index.take_changes();
+    index.put_related(&feed, Related::read(&key(), &secret("db", &json!({}))));
+    assert_eq!(index.take_changes().work, [Work::Parent(orders), Work::Related(id)]);
+
+    let is_found = |index: &Index| {
+        index
+            .get(&Need::Object(kind.clone(), db.clone()))
+            .map(|fact| matches!(fact, Fact::Found(_)))
+    };
+    index.put_probed(id, &Fact::Absent);
+    assert_eq!(is_found(&index), Some(true), "a late read does not beat the watch");
+    index.remove_related(&feed, &db);
+    assert_eq!(is_found(&index), None, "leaving the watch is not absence");
+    index.remove_parent(orders);
+    assert_eq!((index.named(id), index.tally("t").unwrap().parents), (None, 1));
+}
