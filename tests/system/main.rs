@@ -21,6 +21,7 @@ mod policy_tools;
 mod references;
 mod registration;
 mod scope;
+mod shipped;
 mod standalone;
 mod support;
 mod waking;
