@@ -16,6 +16,7 @@ use crate::{
         review::{self, Request},
     },
     manifest::{Document, FieldPath, Location},
+    policy,
     runtime::files,
     tracking::Tracker,
 };
@@ -64,7 +65,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             Vec::new()
         }));
     }
-    let mut world = inputs::world(&arguments.with, &documents, &arguments.namespace)?;
+    let (mut world, secrets) =
+        inputs::world_and_secrets(&arguments.with, &documents, &arguments.namespace)?;
     let mut requests: Vec<(Location, Request)> = Vec::new();
     for document in documents {
         match request_for(&document, &world, arguments) {
@@ -83,7 +85,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
 
     let (offline, now) = (inputs::offline(definitions, world)?, arguments.requester.now());
     for (location, request) in requests {
-        let Admitted { verdict, mutated } = offline.admit(&request, now);
+        let Admitted { verdict, mut mutated } = offline.admit(&request, now);
+        if arguments.print_mutated && mutated.is_some() {
+            policy::redact(mutated.as_mut_slice(), &request, &secrets);
+        }
         report.add(&Entry::new(&request, Some(location), verdict, mutated))?;
     }
     Ok(report.finish()?)

@@ -18,6 +18,7 @@ use crate::{
         review::{self, UserInfo},
     },
     manifest::{self, Document, FieldPath},
+    policy::SecretValues,
     runtime::{Library, files},
     tracking::Key,
 };
@@ -118,24 +119,35 @@ pub(super) fn world(
     others: &[Document],
     namespace: &str,
 ) -> Result<World, Error> {
+    Ok(world_and_secrets(paths, others, namespace)?.0)
+}
+
+/// Also the values of the Secrets in `paths`, which a mutation can copy from its params.
+pub(super) fn world_and_secrets(
+    paths: &[PathBuf],
+    others: &[Document],
+    namespace: &str,
+) -> Result<(World, SecretValues), Error> {
     let mut documents = Vec::new();
     for file in files::find_deep(paths, files::is_manifest)? {
         documents.extend(files::read(&file)?);
     }
-    let mut world = World::default();
+    let (mut world, mut secrets) = (World::default(), SecretValues::default());
     for document in others.iter().chain(&documents) {
         world.kinds.learn(&document.value);
     }
     // A CRD matters for its kind alone, and may be very large.
     for document in documents.iter().filter(|document| !TypeRef::of(&document.value).is_crd()) {
-        world.add(
-            world
-                .kinds
-                .prepare(document.value.clone(), namespace)
-                .map_err(|error| document.error(error))?,
-        );
+        let object = world
+            .kinds
+            .prepare(document.value.clone(), namespace)
+            .map_err(|error| document.error(error))?;
+        if TypeRef::of(&object).is_secret() {
+            secrets.add(&object);
+        }
+        world.add(object);
     }
-    Ok(world)
+    Ok((world, secrets))
 }
 
 pub(super) fn offline(definitions: Definitions, world: World) -> Result<Offline, Error> {

@@ -14,7 +14,7 @@ use super::{UNUSABLE, terminal};
 use crate::{
     api::{ObjectKey, TypeRef, object, review::Request},
     manifest::Location,
-    policy::{self, Effect, Verdict},
+    policy::{Effect, Verdict},
 };
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -31,7 +31,7 @@ pub(super) struct Entry {
     key: ObjectKey,
     location: Option<Location>,
     verdict: Verdict,
-    /// Without Secret values.
+    /// Redacted, if it is to be printed.
     mutated: Option<Value>,
 }
 
@@ -40,7 +40,7 @@ impl Entry {
         request: &Request,
         location: Option<Location>,
         verdict: Verdict,
-        mut mutated: Option<Value>,
+        mutated: Option<Value>,
     ) -> Self {
         let names = [
             &request.name,
@@ -55,9 +55,6 @@ impl Entry {
             request.object_namespace(),
             name,
         );
-        if let Some(secret) = mutated.as_mut().filter(|_| request.is_about_secret()) {
-            policy::redact(secret);
-        }
         Self { kind: request.kind.type_ref(), key, location, verdict, mutated }
     }
 }

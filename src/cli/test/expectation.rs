@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     admission::Admitted,
     api::review::Request,
-    policy::{self, Effect, Verdict},
+    policy::{self, Effect, SecretValues, Verdict},
 };
 
 #[derive(Deserialize)]
@@ -50,13 +50,14 @@ impl Expectation {
         &self,
         request: &Request,
         admitted: &Admitted,
+        given: &SecretValues,
     ) -> Result<Vec<String>, json_patch::PatchError> {
         let mut lines = self.compare_verdict(&admitted.verdict);
         let mut expected = request.object.clone();
         json_patch::patch(&mut expected, &self.patch)?;
         if admitted.verdict.is_allowed() || !self.patch.is_empty() {
             let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
-            lines.extend(compare_objects(&expected, actual, request.is_about_secret()));
+            lines.extend(compare_objects(&expected, actual, request, given));
         }
         Ok(lines)
     }
@@ -88,11 +89,14 @@ impl Expectation {
     }
 }
 
-fn compare_objects(expected: &Value, actual: &Value, is_secret: bool) -> Vec<String> {
+fn compare_objects(
+    expected: &Value,
+    actual: &Value,
+    request: &Request,
+    given: &SecretValues,
+) -> Vec<String> {
     let mut shown = [expected.clone(), actual.clone()];
-    if is_secret {
-        shown.iter_mut().for_each(policy::redact);
-    }
+    policy::redact(&mut shown, request, given);
     let mut lines = Vec::new();
     for change in json_patch::diff(expected, actual).iter() {
         let path = change.path().as_str();

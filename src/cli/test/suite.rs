@@ -9,9 +9,10 @@ use serde_json::Value;
 use super::expectation::Expectation;
 use crate::{
     admission::{Definitions, Submission, World},
-    api::review::UserInfo,
+    api::{TypeRef, review::UserInfo},
     cli::{Error, inputs},
     manifest::{self, Document, FieldError, FieldPath, Location},
+    policy::SecretValues,
     runtime::files,
 };
 
@@ -57,6 +58,7 @@ struct Setting<'a> {
     folder: &'a Path,
     definitions: Definitions,
     world: World,
+    secrets: SecretValues,
     now: Timestamp,
 }
 
@@ -86,13 +88,17 @@ impl Suite {
         let now = self.now.map(|now| {
             now.parse().map_err(|_| at("now", &"must be a time such as 2030-01-01T00:00:00Z"))
         });
+        let definitions =
+            inputs::definitions(beside(&self.policies)).map_err(|cause| at("policies", &cause))?;
+        let (world, secrets) =
+            inputs::world_and_secrets(&beside(&self.with), &[], inputs::DEFAULT_NAMESPACE)
+                .map_err(|cause| at("with", &cause))?;
         let setting = Setting {
             document,
             folder,
-            definitions: inputs::definitions(beside(&self.policies))
-                .map_err(|cause| at("policies", &cause))?,
-            world: inputs::world(&beside(&self.with), &[], inputs::DEFAULT_NAMESPACE)
-                .map_err(|cause| at("with", &cause))?,
+            definitions,
+            world,
+            secrets,
             now: now.transpose()?.unwrap_or_else(Timestamp::now),
         };
         let cases = self.cases.into_iter().enumerate();
@@ -104,11 +110,15 @@ impl Suite {
 
 impl Setting<'_> {
     fn run(&self, case: Case, at: &FieldPath) -> Result<CaseResult, Error> {
-        let mut world = self.world.clone();
+        let (mut world, mut secrets) = (self.world.clone(), self.secrets.clone());
         world.authorized = case.authorized;
         for (index, given) in case.given.into_iter().enumerate() {
             world.kinds.learn(&given);
-            world.add(self.object(&world, given, &at.key("given").index(index))?);
+            let given = self.object(&world, given, &at.key("given").index(index))?;
+            if TypeRef::of(&given).is_secret() {
+                secrets.add(&given);
+            }
+            world.add(given);
         }
         let object = self.object(&world, case.object, &at.key("object"))?;
         let old_object = self.object(&world, case.old_object, &at.key("oldObject"))?;
@@ -126,7 +136,7 @@ impl Setting<'_> {
         let admitted = inputs::offline(self.definitions.clone(), world)?.admit(&request, self.now);
         let differences = case
             .expect
-            .compare(&request, &admitted)
+            .compare(&request, &admitted, &secrets)
             .map_err(|cause| self.document.error(at.key("expect").key("patch").error(cause)))?;
         Ok(CaseResult { location: self.document.locate(at), name: case.name, differences })
     }
