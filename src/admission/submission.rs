@@ -124,7 +124,7 @@ fn prepare_secret(secret: &mut Value) -> Result<(), FieldError> {
             let text =
                 text.ok_or_else(|| at.key(&key).error("must be a string; put it in quotes"))?;
             let bytes = match field {
-                "data" => LENIENT_BASE64
+                "data" => object::LENIENT_BASE64
                     .decode(text.replace(['\r', '\n'], ""))
                     .map_err(|_| at.key(&key).error("is not base64"))?,
                 _ => text.as_bytes().to_vec(),
@@ -138,12 +138,6 @@ fn prepare_secret(secret: &mut Value) -> Result<(), FieldError> {
     }
     Ok(())
 }
-
-/// Go ignores stray bits in the last character.
-const LENIENT_BASE64: base64::engine::GeneralPurpose = base64::engine::GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    base64::engine::general_purpose::PAD.with_decode_allow_trailing_bits(true),
-);
 
 /// A write by a client. Which of the objects are there tells the operation.
 pub(crate) struct Submission {

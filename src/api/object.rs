@@ -11,6 +11,13 @@ use super::names;
 /// Where client-side `kubectl apply` keeps a copy of the manifest, Secret values included.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Go ignores stray bits in the last character.
+pub(crate) const LENIENT_BASE64: base64::engine::GeneralPurpose =
+    base64::engine::GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        base64::engine::general_purpose::PAD.with_decode_allow_trailing_bits(true),
+    );
+
 /// The label in which the API server repeats a Namespace's name.
 pub(crate) const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

@@ -4,9 +4,14 @@
 //! built-in kinds that lets `check` work with no cluster.
 
 pub(crate) mod built_in;
+mod normalize;
 mod openapi;
+pub(crate) mod quantity;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -29,10 +34,16 @@ pub(crate) enum Shape {
     /// Free-form: its maps merge by key, and its lists are replaced.
     #[default]
     Any,
-    /// Such as a quantity, or a port that is a name or a number.
+    /// Such as a port that is a name or a number.
     Scalar,
+    Quantity,
     String,
+    /// In base64.
+    Bytes,
+    Time,
     Number,
+    Int32,
+    Int64,
     Boolean,
     /// One of the schema's named shapes. Only these can be recursive.
     Named(String),
@@ -61,11 +72,24 @@ pub(crate) struct MapShape {
     pub(crate) defaults: Map<String, Value>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) atomic: bool,
+    /// The fields in which a custom resource may have null.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    nullable: BTreeSet<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    others_nullable: bool,
 }
 
 impl MapShape {
     pub(crate) fn entry(&self, key: &str) -> Option<&Shape> {
         self.fields.get(key).or(self.others.as_deref())
+    }
+
+    fn is_nullable(&self, key: &str) -> bool {
+        if self.fields.contains_key(key) {
+            self.nullable.contains(key)
+        } else {
+            self.others_nullable || self.others.as_deref().is_none_or(|shape| *shape == Shape::Any)
+        }
     }
 }
 
@@ -83,45 +107,5 @@ impl Schema {
             .get(name)
             .filter(|shape| !matches!(shape, Shape::Named(_)))
             .unwrap_or(&Shape::Any)
-    }
-
-    /// Does what the API server does to an object on the way in, as far as a schema tells: a custom
-    /// resource gets its defaults, and a built-in one loses its nulls and empty collections.
-    pub(crate) fn normalize(&self, object: &mut Value) {
-        self.normalize_as(&self.root, object);
-    }
-
-    fn normalize_as(&self, shape: &Shape, value: &mut Value) {
-        match (self.resolve(shape), value) {
-            (Shape::List(item, _), Value::Array(items)) => {
-                for value in items {
-                    self.normalize_as(item, value);
-                }
-            }
-            (Shape::Map(shape), Value::Object(map)) => {
-                if self.is_built_in {
-                    map.retain(|key, value| {
-                        !shape.fields.get(key).is_some_and(|field| self.is_omitted(field, value))
-                    });
-                } else {
-                    for (key, default) in &shape.defaults {
-                        map.entry(key).or_insert_with(|| default.clone());
-                    }
-                }
-                for (key, value) in map {
-                    self.normalize_as(shape.entry(key).unwrap_or(&Shape::Any), value);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn is_omitted(&self, field: &Shape, value: &Value) -> bool {
-        match (self.resolve(field), value) {
-            (Shape::List(..), Value::Array(items)) => items.is_empty(),
-            // An empty struct, such as `emptyDir: {}`, means something.
-            (Shape::Map(shape), Value::Object(map)) => map.is_empty() && shape.fields.is_empty(),
-            _ => value.is_null(),
-        }
     }
 }

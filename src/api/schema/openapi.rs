@@ -10,7 +10,8 @@ use crate::api::{
     object::{items, text},
 };
 
-const OBJECT_META: &str = "meta.v1.ObjectMeta";
+pub(super) const OBJECT_META: &str = "meta.v1.ObjectMeta";
+const QUANTITY: &str = "io.k8s.apimachinery.pkg.api.resource.Quantity";
 
 /// The kinds in one of the API server's `/openapi/v3` documents.
 pub(crate) fn from_document(document: &Value) -> BTreeMap<TypeRef, Schema> {
@@ -38,7 +39,11 @@ pub(crate) fn from_crd(crd: &Value) -> impl Iterator<Item = (TypeRef, Schema)> {
 
 pub(super) fn named_shapes(components: &Value) -> Shapes {
     let all = components.as_object().into_iter().flatten();
-    all.map(|(name, node)| (short_name(name).to_owned(), shape(node, components))).collect()
+    all.map(|(name, node)| {
+        let shape = if name == QUANTITY { Shape::Quantity } else { shape(node, components) };
+        (short_name(name).to_owned(), shape)
+    })
+    .collect()
 }
 
 /// Each kind with the name of its shape.
@@ -73,8 +78,12 @@ fn shape(node: &Value, components: &Value) -> Shape {
         };
     }
     match text(&node["type"]) {
+        "string" if node["format"] == "byte" => Shape::Bytes,
+        "string" if node["format"] == "date-time" => Shape::Time,
         "string" => Shape::String,
-        "integer" | "number" => Shape::Number,
+        "integer" if node["format"] == "int32" => Shape::Int32,
+        "integer" => Shape::Int64,
+        "number" => Shape::Number,
         "boolean" => Shape::Boolean,
         "array" => Shape::List(Box::new(shape(&node["items"], components)), list_type(node)),
         "object" if node["x-kubernetes-embedded-resource"] == true => {
@@ -105,6 +114,11 @@ fn map_shape(node: &Value, components: &Value) -> MapShape {
             .filter_map(|(name, field)| Some((name.clone(), field.get("default")?.clone())))
             .collect(),
         atomic: node["x-kubernetes-map-type"] == "atomic",
+        nullable: properties()
+            .filter(|(_, field)| field["nullable"] == true)
+            .map(|(name, _)| name.clone())
+            .collect(),
+        others_nullable: node["additionalProperties"]["nullable"] == true,
     }
 }
 

@@ -1,8 +1,12 @@
 //! Checking a value against a schema. Faults name paths and types, never values.
 
+use base64::Engine;
 use serde_json::Value;
 
-use crate::api::schema::{ListType, Schema, Shape};
+use crate::api::{
+    object::LENIENT_BASE64,
+    schema::{ListType, Schema, Shape, quantity},
+};
 
 /// Each path is as the API server writes it: `.spec.containers[0].name`.
 #[derive(Default)]
@@ -39,9 +43,21 @@ impl Walker<'_> {
         let expected = match (self.schema.resolve(shape), value) {
             (Shape::Any | Shape::Named(_), _)
             | (_, Value::Null)
-            | (Shape::String | Shape::Scalar, Value::String(_))
-            | (Shape::Number | Shape::Scalar, Value::Number(_))
-            | (Shape::Boolean | Shape::Scalar, Value::Bool(_)) => return,
+            | (Shape::String, Value::String(_))
+            | (Shape::Number, Value::Number(_))
+            | (Shape::Boolean, Value::Bool(_)) => return,
+            (shape @ (Shape::Bytes | Shape::Time), Value::String(_))
+            | (shape @ (Shape::Int32 | Shape::Int64), Value::Number(_))
+            | (
+                shape @ (Shape::Scalar | Shape::Quantity),
+                Value::String(_) | Value::Number(_) | Value::Bool(_),
+            ) => {
+                // A custom resource's formats are left to its validation.
+                match unmet_format(shape, value).filter(|_| self.schema.is_built_in) {
+                    Some(format) => format,
+                    None => return,
+                }
+            }
             (Shape::List(item, list_type), Value::Array(items)) => {
                 self.note_atomic(is_declared && *list_type == ListType::Atomic);
                 for (index, value) in items.iter().enumerate() {
@@ -65,10 +81,10 @@ impl Walker<'_> {
                 }
                 return;
             }
-            (Shape::String, _) => "string",
-            (Shape::Number, _) => "numeric (int or float)",
+            (Shape::String | Shape::Bytes | Shape::Time, _) => "string",
+            (Shape::Number | Shape::Int32 | Shape::Int64, _) => "numeric (int or float)",
             (Shape::Boolean, _) => "boolean",
-            (Shape::Scalar, _) => "any scalar",
+            (Shape::Scalar | Shape::Quantity, _) => "any scalar",
             (Shape::List(..), _) => "list",
             (Shape::Map(_), _) => "map",
         };
@@ -80,4 +96,19 @@ impl Walker<'_> {
             self.findings.atomics.push(self.path.clone());
         }
     }
+}
+
+/// What a Go type needs of a scalar, if the value is not that.
+fn unmet_format(shape: &Shape, value: &Value) -> Option<&'static str> {
+    let text = value.as_str().unwrap_or_default();
+    let is_int32 = value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
+    let (is_met, format) = match shape {
+        Shape::Bytes => (LENIENT_BASE64.decode(text.replace(['\r', '\n'], "")).is_ok(), "base64"),
+        Shape::Time => (text.parse::<jiff::Timestamp>().is_ok(), "a time"),
+        Shape::Int32 => (is_int32, "a 32-bit integer"),
+        Shape::Int64 => (value.is_i64(), "an integer"),
+        Shape::Quantity => (quantity::canonical(value).is_some(), "a quantity"),
+        _ => (is_int32 || value.is_string(), "a 32-bit integer or a string"),
+    };
+    (!is_met).then_some(format)
 }

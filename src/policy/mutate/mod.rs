@@ -3,6 +3,7 @@
 mod apply;
 mod conformance;
 mod json_patch;
+mod numbers;
 
 use std::borrow::Cow;
 
@@ -149,13 +150,14 @@ impl Run<'_, '_> {
             _ if error.is_budget_exhausted() => Failure::Policy(OUT_OF_BUDGET.to_owned()),
             error => Failure::Policy(describe_error(context, subject, &mutation.program, &error)),
         })?;
-        let change =
+        let mut change =
             change.to_json().map_err(|error| Failure::Policy(context.describe(subject, &error)))?;
+        numbers::write_as_go_does(&mut change);
         let failed = |cause| Failure::Policy(context.scrub(subject, cause));
         let kind = context.request.kind.type_ref();
         let (mut mutated, schema) = match (mutation.patch_type, context.facts.schema(&kind)) {
             (PatchType::ApplyConfiguration, Fact::Found(schema)) => {
-                let merged = apply::apply(&schema, &self.object, &change);
+                let merged = apply::apply(&schema, &self.object, &change, policy.dialect);
                 (
                     merged.map_err(|cause| failed(format!("error applying patch: {cause}")))?,
                     Some(schema),
@@ -184,8 +186,8 @@ impl Run<'_, '_> {
                 (patched, schema)
             }
         };
-        if let Some(schema) = schema.filter(|_| mutated != *self.object) {
-            schema.normalize(&mut mutated);
+        if let Some(schema) = schema {
+            schema.normalize_changes(&mut mutated, &self.object);
         }
         Ok(Some(mutated))
     }

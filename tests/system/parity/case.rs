@@ -23,6 +23,8 @@ pub(super) struct Case {
 pub(super) struct Probe {
     /// A merge patch on a ConfigMap in `shop`.
     pub(super) object: Value,
+    /// Fields of the object that have nulls, which a merge patch would drop.
+    verbatim: serde_json::Map<String, Value>,
     /// What the request is about, if it is not a create. It is a merge patch on `object`.
     pub(super) existing: Option<Value>,
     pub(super) method: String,
@@ -42,6 +44,7 @@ impl Default for Probe {
     fn default() -> Self {
         Self {
             object: json!({}),
+            verbatim: serde_json::Map::new(),
             existing: None,
             method: "POST".to_owned(),
             subresource: String::new(),
@@ -125,10 +128,11 @@ impl Case {
     pub(super) fn probes(&self) -> Vec<Probe> {
         let complete = |(index, probe): (usize, &Probe)| {
             let metadata = json!({"namespace": "shop", "name": format!("{}-{index}", self.name), "labels": {"case": self.name}});
-            let object = with(
+            let mut object = with(
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}),
                 &probe.object,
             );
+            object.as_object_mut().unwrap().extend(probe.verbatim.clone());
             let existing = probe.existing.as_ref().map(|patch| with(object.clone(), patch));
             Probe { object, existing, ..probe.clone() }
         };

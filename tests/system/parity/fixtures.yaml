@@ -35,6 +35,7 @@
                 properties:
                   size: {type: integer, default: 1}
                   ratio: {type: number}
+                  maybe: {type: string, nullable: true}
                   plain: {type: array, items: {type: string}}
                   tags: {type: array, items: {type: string}, x-kubernetes-list-type: set}
                   sealed: {type: object, additionalProperties: {type: string}, x-kubernetes-map-type: atomic}

@@ -149,6 +149,130 @@
     - {object: {kind: Secret, stringData: {first: some-value, second: other-value}}, expect: {fields: {/immutable: true, /metadata/annotations/keys: "2"}}}
     - {method: DELETE, object: {kind: Secret}, existing: {}}
 
+# Numbers and formats
+- name: whole-doubles
+  policy:
+    matchConstraints: *pods
+    mutations:
+      - {patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{activeDeadlineSeconds: 30.0 * 2.0}}"}}
+      - patchType: JSONPatch
+        jsonPatch:
+          expression: >-
+            [JSONPatch{op: 'test', path: '/spec/containers/0/ports/0/containerPort', value: 80.0},
+              JSONPatch{op: 'add', path: '/spec/containers/1/ports', value: [{'containerPort': 81.0}]}]
+  requests: [{object: *pod, expect: {fields: {/spec/activeDeadlineSeconds: 60, /spec/containers/1/ports/0/containerPort: 81}}}]
+- name: formats
+  policy:
+    matchConstraints: &pods-and-secrets {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods, secrets]}]}
+    mutations: &misformed
+      - patchType: ApplyConfiguration
+        applyConfiguration:
+          expression: >-
+            object.kind == 'Secret' ? Object{data: {'a': 'not base64'}} :
+            object.spec.hostname == 'integer' ? Object{spec: Object.spec{activeDeadlineSeconds: 1.5}} :
+            object.spec.hostname == 'time' ? Object{metadata: Object.metadata{creationTimestamp: 'today'}} :
+            Object{spec: Object.spec{overhead: {'cpu': 'lots'}}}
+  requests:
+    - {object: {kind: Secret}, sameText: false, expect: {denied: base64}}
+    - {object: &integer {kind: Pod, spec: {hostname: integer, containers: &one [{name: a, image: a}]}}, sameText: false, expect: {denied: cannot convert float64}}
+    - {object: &time {kind: Pod, spec: {hostname: time, containers: *one}}, sameText: false, expect: {denied: parsing time}}
+    - {object: &quantity {kind: Pod, spec: {hostname: quantity, containers: *one}}, sameText: false, expect: {denied: quantities must match}}
+- name: formats-ignored
+  policy: {failurePolicy: Ignore, matchConstraints: *pods-and-secrets, mutations: *misformed}
+  requests: [{object: {kind: Secret}}, {object: *integer}, {object: *time}, {object: *quantity}]
+- name: formats-patched
+  policy:
+    failurePolicy: Ignore
+    matchConstraints: *pods-and-secrets
+    mutations:
+      - patchType: JSONPatch
+        jsonPatch:
+          expression: >-
+            [object.kind == 'Secret' ? JSONPatch{op: 'add', path: '/data', value: {'a': 'not base64'}} :
+            object.spec.hostname == 'integer' ? JSONPatch{op: 'add', path: '/spec/activeDeadlineSeconds', value: 1.5} :
+            JSONPatch{op: 'add', path: '/spec/overhead', value: {'cpu': 'lots'}}]
+  requests:
+    - {object: {kind: Secret}, sameText: false, expect: {denied: base64}}
+    - {object: *integer, sameText: false, expect: {denied: cannot unmarshal}}
+    - {object: *quantity, sameText: false, expect: {denied: quantities must match}}
+- name: duplicate-keys
+  policy:
+    matchConstraints: *pods
+    mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{hostname: 'a'}}"}}]
+  requests:
+    - {object: {kind: Pod, spec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}]}]}}, sameText: false, expect: {denied: duplicate entries}}
+
+# Decoding. An unknown operation quotes what the policy sees, before the object is validated.
+- name: quantities
+  policy:
+    matchConstraints: *pods
+    mutations:
+      - {patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: object.spec.volumes.map(v, string(v.emptyDir.sizeLimit)).join(' '), path: '/a'}]"}}
+  requests:
+    - object:
+        kind: Pod
+        spec:
+          volumes:
+            - {emptyDir: {sizeLimit: 1}}
+            - {emptyDir: {sizeLimit: 0.5}}
+            - {emptyDir: {sizeLimit: 2000}}
+            - {emptyDir: {sizeLimit: 1024Mi}}
+            - {emptyDir: {sizeLimit: 1.5Gi}}
+            - {emptyDir: {sizeLimit: 0.5Ki}}
+            - {emptyDir: {sizeLimit: 1000Ki}}
+            - {emptyDir: {sizeLimit: 1.1Ki}}
+            - {emptyDir: {sizeLimit: 1000m}}
+            - {emptyDir: {sizeLimit: "1.500"}}
+            - {emptyDir: {sizeLimit: "+1"}}
+            - {emptyDir: {sizeLimit: "-0.10"}}
+            - {emptyDir: {sizeLimit: "12e2"}}
+            - {emptyDir: {sizeLimit: "1e3"}}
+            - {emptyDir: {sizeLimit: "10e-1"}}
+            - {emptyDir: {sizeLimit: 0Gi}}
+            - {emptyDir: {sizeLimit: 0.1n}}
+            - {emptyDir: {sizeLimit: 1500M}}
+            - {emptyDir: {sizeLimit: 9Ei}}
+      expect: {denied: "1 500m 2k 1Gi 1536Mi 512 1000Ki 1126400m 1 1.500 +1 -100m"}
+- name: go-types
+  policy:
+    matchConstraints: *pods
+    mutations:
+      - &sight
+        patchType: JSONPatch
+        jsonPatch:
+          expression: >-
+            [JSONPatch{path: '/a', op: '%s'.format([[has(object.spec.hostNetwork), dyn(has(object.spec.hostUsers)),
+              object.spec.nodeSelector, object.spec.containers.map(c, [c.resources, c.env, c.securityContext])]])}]
+  requests:
+    - object: {kind: Pod}
+      verbatim:
+        spec:
+          hostNetwork: false
+          hostUsers: false
+          nodeSelector: {a: null}
+          containers: [{name: a, env: [{name: A, value: ""}], securityContext: {runAsUser: 0, privileged: false}}]
+      expect: &decoded {denied: '[false, true, {"a":""}, [[{}, [{"name":"A"}], {"privileged":false, "runAsUser":0}]]]'}
+- name: go-types-between
+  policy:
+    matchConstraints: *pods
+    mutations:
+      - patchType: JSONPatch
+        jsonPatch:
+          expression: >-
+            [JSONPatch{op: 'replace', path: '/spec', value: Object.spec{hostNetwork: false, hostUsers: false, nodeSelector: {'a': ''},
+              containers: [Object.spec.containers{name: 'c', env: [Object.spec.containers.env{name: 'A', value: ''}],
+                securityContext: Object.spec.containers.securityContext{runAsUser: 0, privileged: false}}]}}]
+      - *sight
+  requests: [{object: *pod, expect: *decoded}]
+- name: custom-nulls
+  policy:
+    matchConstraints: *widgets
+    mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: '%s'.format([object.spec]), path: '/a'}]"}}]
+  requests:
+    - object: {apiVersion: example.com/v1, kind: Widget}
+      verbatim: {spec: {size: null, ratio: null, maybe: null, sealed: {a: null}, free: {a: null}}}
+      expect: {denied: '{"free":{"a":null}, "maybe":null, "sealed":{}, "size":1}'}
+
 # Order, errors and reinvocation
 - name: in-order
   policy:

@@ -1,0 +1,107 @@
+//! A quantity as the API server writes it back: `0.5` as `500m`, `1024Mi` as `1Gi`.
+
+use serde_json::Value;
+
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/// What is finer is rounded up.
+const NANO: i64 = -9;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Suffix {
+    Decimal(i64),
+    Exponent(i64),
+    /// A power of 1,024.
+    Binary(u32),
+}
+
+/// `None` if it is not a quantity. One of an absurd size stays as it is written.
+pub(crate) fn canonical(value: &Value) -> Option<String> {
+    let text = match value {
+        Value::String(text) => text.trim().to_owned(),
+        Value::Number(number) if number.is_f64() => number.as_f64()?.to_string(),
+        Value::Number(number) => number.to_string(),
+        _ => return None,
+    };
+    let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(&text));
+    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    let suffix = Suffix::parse(suffix).filter(|_| !text.is_empty())?;
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    Some(match rewrite(whole.trim_start_matches('0'), fraction, suffix) {
+        Some(zero) if zero == "0" => zero,
+        Some(magnitude) => format!("{sign}{magnitude}"),
+        None => text,
+    })
+}
+
+impl Suffix {
+    fn parse(text: &str) -> Option<Self> {
+        let decimal = DECIMAL.into_iter().zip((NANO..).step_by(3).map(Self::Decimal));
+        let mut named = decimal.chain(BINARY.into_iter().zip((0..).map(Self::Binary)));
+        named.find(|(name, _)| *name == text).map(|(_, suffix)| suffix).or_else(|| {
+            Some(Self::Exponent(text.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()))
+        })
+    }
+}
+
+/// `None` to keep the text, as Kubernetes also does with some that only look canonical: `1.500`.
+fn rewrite(whole: &str, fraction: &str, suffix: Suffix) -> Option<String> {
+    let mut digits: u128 = format!("0{whole}{fraction}").parse().ok()?;
+    let mut exponent = -i64::try_from(fraction.len()).ok()?;
+    if digits == 0 {
+        return Some("0".to_owned());
+    }
+    match suffix {
+        Suffix::Binary(power) => digits = digits.checked_mul(1024_u128.pow(power))?,
+        Suffix::Decimal(power) | Suffix::Exponent(power) => {
+            exponent += power;
+            let is_short = (1..=18).contains(&(whole.len() + fraction.len())) && exponent >= NANO;
+            if is_short && !whole.is_empty() && exponent % 3 == 0 && !digits.is_multiple_of(1000) {
+                return None;
+            }
+        }
+    }
+    if exponent < NANO {
+        digits = digits.div_ceil(10_u128.saturating_pow(u32::try_from(NANO - exponent).ok()?));
+        exponent = NANO;
+    }
+    while digits.is_multiple_of(10) {
+        (digits, exponent) = (digits / 10, exponent + 1);
+    }
+    if let (Suffix::Binary(_), Ok(zeros)) = (suffix, u32::try_from(exponent)) {
+        let integer = digits.checked_mul(10_u128.checked_pow(zeros)?)?;
+        let integer = integer.min(i64::MAX.unsigned_abs().into());
+        if integer >= 1024 {
+            let power = integer.trailing_zeros() / 10;
+            let name = BINARY.get(usize::try_from(power).ok()?)?;
+            return Some(format!("{}{name}", integer >> (10 * power)));
+        }
+    }
+    while exponent % 3 != 0 {
+        (digits, exponent) = (digits.checked_mul(10)?, exponent - 1);
+    }
+    Some(match suffix {
+        Suffix::Exponent(_) if exponent != 0 => format!("{digits}e{exponent}"),
+        _ => format!("{digits}{}", DECIMAL.get(usize::try_from((exponent - NANO) / 3).ok()?)?),
+    })
+}
+
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extremes_are_kept_and_nonsense_is_refused() {
+        for kept in ["1e2147483646", "1000E", &"9".repeat(60), &format!("{}Ei", "9".repeat(30))] {
+            assert_eq!(canonical(&kept.into()).as_deref(), Some(kept));
+        }
+        assert_eq!(canonical(&"1e-2147483648".into()).as_deref(), Some("1e-9"));
+        for refused in ["", "lots", "1GB", "1e", "1.2.3", "1é"] {
+            assert_eq!(canonical(&refused.into()), None, "{refused}");
+        }
+    }
+}
