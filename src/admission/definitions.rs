@@ -17,6 +17,8 @@ use crate::{
 
 const KUBERNETES_GROUP: &str = "admissionregistration.k8s.io";
 const KUBERNETES_VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha1"];
+/// The other kinds of that group.
+const WEBHOOK_KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -101,6 +103,7 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
         }
         Some((_, name, group, versions)) => Err(FieldPath::of(&["apiVersion"])
             .error(format!("must be {group}/{} for a {name}", versions[0]))),
+        None if WEBHOOK_KINDS.contains(&given.kind.as_str()) => Ok(None),
         None if [api::GROUP, KUBERNETES_GROUP].contains(&given.group()) => {
             let names = KINDS.map(|(_, name, ..)| name).join(", ");
             Err(FieldPath::of(&["kind"]).error(format!("must be one of {names}")))

@@ -108,7 +108,7 @@ impl Policy {
                 Ok(Annotation { key: spec.key.clone(), value })
             })?;
         let mutations = each(&spec.mutations, &at.key("mutations"), |spec, at| {
-            Mutation::compile(&env, spec, at)
+            Mutation::compile(&env.with_mutation_types(), spec, at)
         })?;
         let mut policy = Self {
             dialect,

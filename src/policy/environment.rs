@@ -20,8 +20,8 @@ pub(super) fn of(dialect: Dialect) -> Env {
     env.declare(AUTHORIZER, Type::authorizer());
     env.declare(RELATED, Type::map(Type::String, Type::list(Type::Dyn)));
     match dialect {
-        Dialect::Validating => env,
-        Dialect::Mutating => env.with_mutation_types(),
+        // Only the mutations themselves get the mutation types.
+        Dialect::Validating | Dialect::Mutating => env,
         Dialect::Lanyard => env.with_mutation_types().with_secret_functions(),
     }
 }

@@ -51,18 +51,22 @@ pub(super) fn check(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Resu
         &at.key("matchConditions"),
         "name",
         qualified,
+        true,
     )?;
     check_names(
         spec.variables.iter().map(|item| &item.name),
         &at.key("variables"),
         "name",
         identifier,
+        // Kubernetes lets the last of a name win.
+        dialect == Dialect::Lanyard,
     )?;
     check_names(
         spec.audit_annotations.iter().map(|item| &item.key),
         &at.key("auditAnnotations"),
         "key",
         unprefixed,
+        true,
     )
 }
 
@@ -105,13 +109,14 @@ fn check_names<'a>(
     list: &FieldPath,
     field: &str,
     (is_valid, rule): (fn(&str) -> bool, &str),
+    must_be_unique: bool,
 ) -> Result<(), FieldError> {
     let mut seen = std::collections::HashSet::new();
     for (index, name) in names.enumerate() {
         if !is_valid(name) {
             return Err(list.index(index).key(field).error(format!("must be {rule}")));
         }
-        if !seen.insert(name) {
+        if must_be_unique && !seen.insert(name) {
             return Err(list
                 .index(index)
                 .key(field)

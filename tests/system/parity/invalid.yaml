@@ -38,3 +38,6 @@
 - {field: "spec.reinvocationPolicy", policy: {reinvocationPolicy: null, mutations: &harmless [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{}"}}]}}
 - {field: ".operations", policy: {matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}]}, mutations: *harmless}}
 - {field: "spec.validationActions", policy: {mutations: *harmless}, binding: {validationActions: [Deny]}}
+- {field: "spec.variables[0].expression", policy: {variables: [{name: a, expression: "Object.spec{}"}], mutations: *harmless}}
+- {field: "spec.variables[0].expression", policy: {variables: [{name: a, expression: "jsonpatch.escapeKey('a')"}], mutations: *harmless}}
+- {field: "spec.matchConditions[0].expression", policy: {matchConditions: [{name: a, expression: "JSONPatch{op: 'add'}.op == ''"}], mutations: *harmless}}

@@ -363,6 +363,9 @@
 - name: authorizer-cost
   policy: {validations: [{expression: "['a', 'b', 'c'].all(verb, authorizer.requestResource.check(verb).allowed())"}]}
   requests: [{needsCluster: true, expect: {denied: cost limit exceeded}}]
+- name: variable-twice
+  policy: {variables: [{name: a, expression: "1"}, {name: a, expression: "2"}], validations: [{expression: "variables.a != 2", message: the last}]}
+  requests: [{expect: {denied: the last}}]
 
 - name: last
   policy: {validations: *never}
