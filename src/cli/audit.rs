@@ -11,6 +11,7 @@ use super::{
     Outcome,
     inputs::{self, Requester},
     report::{Entry, Format, Report},
+    terminal,
 };
 use crate::{
     admission::Definitions,
@@ -75,6 +76,11 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         };
         audit.run(namespace.as_deref(), &requester.user(), requester.now(), take).await?;
         progress.clear();
+        if report.objects() == 0 && !report.has_errors() {
+            terminal::print_warning(
+                "no object was checked: none is of a kind that a validation or Tracker covers",
+            );
+        }
         Ok(report.finish()?)
     })
 }

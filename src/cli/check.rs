@@ -1,6 +1,6 @@
 //! `lanyard check`
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -59,7 +59,11 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut report = Report::new(arguments.output, arguments.print_mutated)?;
     // One bad file should not hide what is wrong in the others.
     let mut documents = Vec::new();
-    for file in files::find_deep(&arguments.files, files::is_manifest)? {
+    let found = files::find_deep(&arguments.files, files::is_manifest).unwrap_or_else(|error| {
+        report.add_error(error);
+        Vec::new()
+    });
+    for file in found {
         documents.extend(inputs::read(&file).unwrap_or_else(|error| {
             report.add_error(error);
             Vec::new()
@@ -75,11 +79,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         }
     }
     if requests.is_empty() {
-        return if report.has_errors() {
-            Ok(ExitCode::from(super::UNUSABLE))
-        } else {
-            Err("there is no object to check".into())
-        };
+        if !report.has_errors() {
+            report.add_error("there is no object to check");
+        }
+        return Ok(report.finish()?);
     }
     add_context(&mut world, requests.iter().map(|(_, request)| request), &definitions);
 

@@ -38,6 +38,10 @@ pub(super) fn print_error(error: impl Display) {
     eprintln!("{} {}", Palette::of(&std::io::stderr()).paint(BAD, "error:"), plain(error));
 }
 
+pub(super) fn print_warning(warning: &str) {
+    eprintln!("{} {warning}", Palette::of(&std::io::stderr()).paint(DOUBTFUL, "warning:"));
+}
+
 /// `1 object`, `2 objects`.
 pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

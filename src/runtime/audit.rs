@@ -12,7 +12,7 @@ use super::{
 use crate::{
     admission::{Call, Catalog, Definitions, Phase, Submission},
     api::{
-        ObjectKey,
+        ObjectKey, TypeRef,
         review::{Request, UserInfo},
     },
     cluster::{Client, Error, Facts, Filter, Installation, Resource, SharedIndex},
@@ -78,6 +78,11 @@ impl Audit {
         now: Timestamp,
         mut take: impl FnMut(Step<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        if let Some(name) = namespace
+            && self.lacks_namespace(name).await
+        {
+            return take(Step::Unreadable(format!("the namespace {name:?} does not exist")));
+        }
         let mut unreadable = self.invalid.clone();
         let plan = self.plan(&mut unreadable).await;
         unreadable.into_iter().try_for_each(|cause| take(Step::Unreadable(cause)))?;
@@ -119,6 +124,15 @@ impl Audit {
             }
         }
         Ok(())
+    }
+
+    /// False if it cannot be told: a user who may list in a namespace need not be allowed to get it.
+    async fn lacks_namespace(&self, name: &str) -> bool {
+        let Ok(Some(namespaces)) = self.client.discover(&TypeRef::new("v1", "Namespace")).await
+        else {
+            return false;
+        };
+        matches!(self.client.get(&namespaces, "", name).await, Ok(None))
     }
 
     /// What to list, and what to judge it by. A policy sees a resource in one version only: the

@@ -68,6 +68,11 @@ warning: Database shop/orders: Tracker 'databases': Secret shop/absent does not 
     );
     assert_contains(&audit(&["-o", "junit"]).stdout, r#"tests="214" failures="2""#);
 
+    let (empty, mistyped) = (audit(&["-n", "kube-public"]), audit(&["-n", "shpo"]));
+    assert_eq!((empty.code, mistyped.code), (Some(0), Some(2)));
+    assert_contains(&empty.stderr, "warning: no object was checked");
+    assert_eq!(mistyped.stderr, "error: the namespace \"shpo\" does not exist\n");
+
     // What cannot be read is said, and the rest is still audited.
     cluster.create(&policy("broken", "1 +")).ok();
     cluster

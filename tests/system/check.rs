@@ -105,7 +105,7 @@ fn json_junit_and_sarif_carry_the_same_findings() {
     assert_eq!(run["results"][0]["locations"][0]["physicalLocation"], place);
 
     let junit = output("junit");
-    assert_contains(&junit, r#"<testsuites name="lanyard" tests="3" failures="1">"#);
+    assert_contains(&junit, r#"<testsuites name="lanyard" tests="3" failures="1" errors="0">"#);
     assert_contains(
         &junit,
         &format!("line=\"12\">\n      <failure type=\"Invalid\" message=\"{denial}\">"),
@@ -154,6 +154,80 @@ fn a_bad_input_is_named_and_the_others_are_still_checked() {
         assert_contains(&ran.stderr, "error: missing.yaml: No such file");
         assert_contains(&ran.stdout, "3 objects: 1 denied, 1 with warnings; 2 errors");
     }
+}
+
+#[test]
+fn every_format_shows_a_bad_input_even_if_there_is_no_other() {
+    let folder = project().with_file("bad.yaml", "replicas: 2");
+    for inputs in [&["bad.yaml"][..], &["bad.yaml", "my app"]] {
+        let output = |format| {
+            let ran = check(&folder, &[&["-o", format], inputs].concat(), "");
+            assert_eq!(ran.code, Some(2));
+            ran.stdout
+        };
+        for (format, pointer) in [
+            ("json", "/errors/0"),
+            ("sarif", "/runs/0/invocations/0/toolExecutionNotifications/0/message/text"),
+        ] {
+            let report: Value = serde_json::from_str(&output(format)).unwrap();
+            assert_contains(report.pointer(pointer).unwrap().as_str().unwrap(), "bad.yaml:1:1: ");
+        }
+        for part in [r#"errors="1">"#, r#"<error message="bad.yaml:1:1: "#, "</testsuites>"] {
+            assert_contains(&output("junit"), part);
+        }
+    }
+}
+
+#[test]
+fn a_webhook_configuration_among_the_policies_is_skipped() {
+    let other = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "a"}});
+    let ran = check(&project().with_file("policies/other.json", other), &["my app"], "");
+    assert_eq!(ran.code, Some(1));
+    assert_contains(&ran.stderr, "skipping a MutatingWebhookConfiguration");
+}
+
+#[test]
+fn copies_of_values_are_hidden_in_printed_objects_and_test_diffs() {
+    let expression = "Object{metadata: Object.metadata{annotations: {'name': params.data.password, 'own': object.data.password}}}";
+    let spec = json!({"spec": {
+        "matchConstraints": {"resourceRules": [rule("", "*")]},
+        "paramKind": {"apiVersion": "v1", "kind": "Secret"},
+        "paramRef": {"name": "source", "parameterNotFoundAction": "Deny"},
+        "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}],
+    }});
+    let (source, padding) = (secret("source", "MARKED-param"), "x".repeat(20_000));
+    let original = json!({"stringData": {"old": "was-MARKED"}}).to_string();
+    let annotations =
+        json!({"kapp.k14s.io/original": original, "long": format!("{padding}hunter2")});
+    let db = with(
+        secret("postgres", "hunter2"),
+        &json!({"metadata": {"annotations": annotations}, "stringData": {"user": "postgres"}}),
+    );
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": "a"}, "data": {"password": "plain"}});
+    let case =
+        json!({"name": "a", "object": map, "given": [source], "expect": {"verdict": "Allow"}});
+    let folder = Lanyard::standalone()
+        .with_file("policies/a.json", with(policy("copy", "true"), &spec))
+        .with_file("source.json", &source)
+        .with_file("a.test.yaml", json!({"policies": ["policies"], "cases": [case]}));
+
+    let ran =
+        check(&folder, &["--with", "source.json", "--print-mutated", "-"], &format!("{db}{map}"));
+    let printed: Vec<Value> = serde_saphyr::from_multiple(&ran.ok()).unwrap();
+    let expected = json!({
+        "kapp.k14s.io/original": r#"{"stringData":{"old":"[redacted]"}}"#,
+        "long": format!("{padding}[redacted]"), "name": "[redacted]", "own": "[redacted]",
+    });
+    assert_eq!(printed[0]["metadata"]["annotations"], expected);
+    assert_eq!(printed[0]["metadata"]["name"], "postgres");
+    assert_eq!(
+        printed[1]["metadata"]["annotations"],
+        json!({"name": "[redacted]", "own": "plain"})
+    );
+    assert_contains(
+        &folder.run(&["test", "a.test.yaml"], "").stdout,
+        r#"+ /metadata/annotations: {"name":"[redacted]","own":"plain"}"#,
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `{"results": [...], "summary": {...}}`, with one result a line.
+//! `{"results": [...], "errors": [...], "summary": {...}}`, with one result a line.
 
 use std::io::{self, Write};
 
@@ -60,8 +60,12 @@ impl Writer for Json {
         self.results.push(&result)
     }
 
-    fn finish(&mut self, summary: &Summary) -> io::Result<()> {
-        self.results.close(&format!(r#"],"summary":{}}}"#, json!(summary)))
+    fn finish(&mut self, summary: &Summary, errors: &[String]) -> io::Result<()> {
+        self.results.close(&format!(
+            r#"],"errors":{},"summary":{}}}"#,
+            json!(errors),
+            json!(summary)
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! JUnit XML: one test case per object, which fails if the object is denied.
+//! JUnit XML: one test case per object, which fails if the object is denied, and one per error.
 
 use std::{
     fmt::{Display, Write as _},
@@ -17,14 +17,17 @@ pub(super) struct Junit {
     cases: String,
     tests: usize,
     failures: usize,
+    errors: usize,
 }
 
 impl Junit {
     fn write_suite(&mut self, is_last: bool) -> io::Result<()> {
-        let Self { has_started, cases, tests, failures } = std::mem::take(self);
+        let Self { has_started, cases, tests, failures, errors } = std::mem::take(self);
         self.has_started = true;
-        let (mut output, counts) =
-            (io::stdout().lock(), format!(r#" tests="{tests}" failures="{failures}""#));
+        let (mut output, counts) = (
+            io::stdout().lock(),
+            format!(r#" tests="{tests}" failures="{failures}" errors="{errors}""#),
+        );
         if !has_started {
             writeln!(output, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
             writeln!(
@@ -91,7 +94,15 @@ impl Writer for Junit {
         self.add_case(entry).map_err(io::Error::other)
     }
 
-    fn finish(&mut self, _: &Summary) -> io::Result<()> {
+    fn finish(&mut self, _: &Summary, errors: &[String]) -> io::Result<()> {
+        for error in errors.iter().map(escape) {
+            writeln!(
+                self.cases,
+                "    <testcase name=\"{error}\" classname=\"lanyard\">\n      <error message=\"{error}\"/>\n    </testcase>"
+            ).map_err(io::Error::other)?;
+        }
+        self.tests += errors.len();
+        self.errors = errors.len();
         self.write_suite(true)?;
         writeln!(io::stdout(), "</testsuites>")
     }

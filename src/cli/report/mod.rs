@@ -71,12 +71,13 @@ struct Summary {
 
 trait Writer {
     fn add(&mut self, entry: &Entry) -> io::Result<()>;
-    fn finish(&mut self, summary: &Summary) -> io::Result<()>;
+    fn finish(&mut self, summary: &Summary, errors: &[String]) -> io::Result<()>;
 }
 
 pub(super) struct Report {
     writer: Box<dyn Writer>,
     summary: Summary,
+    errors: Vec<String>,
 }
 
 impl Report {
@@ -88,7 +89,7 @@ impl Report {
             Format::Junit => Box::new(junit::Junit::default()),
             Format::Sarif => Box::new(sarif::Sarif::new()),
         };
-        Ok(Self { writer, summary: Summary::default() })
+        Ok(Self { writer, summary: Summary::default(), errors: Vec::new() })
     }
 
     pub(super) fn objects(&self) -> usize {
@@ -109,11 +110,12 @@ impl Report {
 
     pub(super) fn add_error(&mut self, error: impl Display) {
         self.summary.errors += 1;
+        self.errors.push(terminal::plain(&error));
         terminal::print_error(error);
     }
 
     pub(super) fn finish(mut self) -> io::Result<ExitCode> {
-        self.writer.finish(&self.summary)?;
+        self.writer.finish(&self.summary, &self.errors)?;
         Ok(match self.summary {
             Summary { errors: 1.., .. } => ExitCode::from(UNUSABLE),
             Summary { denied: 1.., .. } => ExitCode::FAILURE,

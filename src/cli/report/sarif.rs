@@ -42,10 +42,14 @@ impl Writer for Sarif {
         Ok(())
     }
 
-    fn finish(&mut self, summary: &Summary) -> io::Result<()> {
+    fn finish(&mut self, _: &Summary, errors: &[String]) -> io::Result<()> {
         let rules: Value = self.rules.iter().map(|id| json!({"id": id})).collect();
         let tool = json!({"driver": {"name": "lanyard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
-        let invocation = json!({"executionSuccessful": summary.errors == 0});
+        let notifications: Value = errors
+            .iter()
+            .map(|text| json!({"level": "error", "message": {"text": text}}))
+            .collect();
+        let invocation = json!({"executionSuccessful": errors.is_empty(), "toolExecutionNotifications": notifications});
         self.results.close(&format!(r#"],"tool":{tool},"invocations":[{invocation}]}}]}}"#))
     }
 }

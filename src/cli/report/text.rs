@@ -63,7 +63,7 @@ impl Writer for Text {
         Ok(())
     }
 
-    fn finish(&mut self, summary: &Summary) -> io::Result<()> {
+    fn finish(&mut self, summary: &Summary, _: &[String]) -> io::Result<()> {
         let mut line = format!(
             "{}: {} denied, {} with warnings",
             count(summary.objects, "object"),
