@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     status::Readiness,
-    stored::{self, Merged, Merger},
+    stored::{self, Merged},
 };
 use crate::{
     admission::{Call, Catalog, Definitions, Phase, Submission},
@@ -39,17 +39,7 @@ pub(crate) struct Audit {
 
 impl Audit {
     pub(crate) async fn prepare(client: Client, from_files: &Definitions) -> Result<Self, Error> {
-        let mut objects = Vec::new();
-        for kind in stored::kinds() {
-            if let Some(resource) = client.discover(&kind).await?.map(Arc::new) {
-                client
-                    .list(&resource, &Filter::default(), |object| {
-                        objects.extend(object.map(|object| (resource.clone(), Arc::new(object))));
-                    })
-                    .await?;
-            }
-        }
-        let Merged { definitions, reports, .. } = Merger::default().merge(objects, from_files);
+        let Merged { definitions, reports, .. } = stored::read_once(&client, from_files).await?;
         let invalid = reports.iter().filter_map(|report| match &report.readiness {
             Readiness::NotReady { reason: "Invalid", message } => {
                 Some(format!("{}: {message}", ObjectKey::of(&report.object)))

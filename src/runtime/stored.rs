@@ -17,7 +17,7 @@ use crate::{
     tracking::Tracker,
 };
 
-pub(super) fn kinds() -> [TypeRef; 2] {
+fn kinds() -> [TypeRef; 2] {
     [api::tracker::KIND, api::policy::KIND].map(|kind| TypeRef::new(api::API_VERSION, kind))
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Stored {
 
 /// Compiles each generation once, and remembers the last that was valid.
 #[derive(Default)]
-pub(super) struct Merger {
+struct Merger {
     /// By uid, so that a re-created object inherits nothing.
     compiled: BTreeMap<String, Compiled>,
 }
@@ -94,7 +94,7 @@ impl Stored {
 }
 
 impl Merger {
-    pub(super) fn merge(
+    fn merge(
         &mut self,
         mut objects: Vec<(Arc<Resource>, Arc<Value>)>,
         from_files: &Definitions,

@@ -105,9 +105,9 @@ fn namespaces_collections_and_finalizing_parents_always_go() {
             .cluster
             .create(&in_namespace(space, needing("orders", &json!(["db", "owned"]))))
             .ok();
-        let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "orders", "uid": parent["metadata"]["uid"], "blockOwnerDeletion": true});
+        let reference = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "orders", "uid": parent["metadata"]["uid"], "blockOwnerDeletion": true});
         let owned =
-            with(secret("owned", "one"), &json!({"metadata": {"ownerReferences": [owner]}}));
+            with(secret("owned", "one"), &json!({"metadata": {"ownerReferences": [reference]}}));
         let secrets = [secret("db", "one"), owned]
             .map(|secret| shop.cluster.create(&in_namespace(space, secret)).ok());
         for secret in &secrets {

@@ -138,12 +138,8 @@ fn any_kind_can_be_related_and_later_references_and_policies_read_it() {
     expect_wake("a label of the Namespace");
     wait_until("the ConfigMap to be labelled", || is_tracked(&shop, &gold));
     assert!(!is_tracked(&shop, &namespace("shop")));
-    shop.cluster.dry_run(&database("probe", &[])).ok();
-    shop.cluster.patch(&gold, &json!({"data": {"extra": "1"}})).ok();
+    shop.cluster.patch(&gold, &json!({"data": {"size": "2"}})).ok();
     expect_wake("the ConfigMap's data");
-    wait_until("the policy to deny", || {
-        shop.cluster.dry_run(&database("probe", &[])).message().ends_with("not sized")
-    });
 
     shop.cluster.install_crd(&objects::crd("Widget", "Namespaced"));
     let widget = shop.cluster.create(&with(database("w", &[]), &json!({"kind": "Widget"}))).ok();
@@ -151,6 +147,10 @@ fn any_kind_can_be_related_and_later_references_and_policies_read_it() {
     shop.cluster.patch(&widget, &json!({"status": {"ready": true}})).ok();
     shop.settle();
     assert_eq!((shop.stamp(&parent), labels(&shop.cluster.get(&widget))), (stamp, Labels::new()));
+
+    shop.cluster.dry_run(&database("probe", &[])).ok();
+    shop.cluster.patch(&gold, &json!({"data": {"extra": "1"}})).ok();
+    assert!(shop.cluster.dry_run(&database("probe", &[])).message().ends_with("not sized"));
 }
 
 #[test]
