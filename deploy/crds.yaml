@@ -380,16 +380,20 @@ spec:
                 minimum: 0
                 type: integer
               problems:
-                description: The first 20 of those by name, each with its gravest problem.
+                description: "The first 20 by name: each parent's gravest problem, and its wake-up if that is waiting."
                 items:
                   properties:
                     message:
+                      type: string
+                    nextAttemptTime:
+                      description: When the wake-up will go ahead.
+                      format: date-time
                       type: string
                     parent:
                       description: "`namespace/name`, or the name alone."
                       type: string
                     reason:
-                      description: "`Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`."
+                      description: "`Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`; or, for a wake-up that is waiting, `Flapping` or `Throttled`."
                       type: string
                   required:
                   - parent

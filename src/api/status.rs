@@ -28,17 +28,23 @@ pub(crate) struct Census {
     pub(crate) parents: Option<usize>,
     /// How many of them have a problem.
     pub(crate) failing_parents: Option<usize>,
-    /// The first 20 of those by name, each with its gravest problem.
+    /// The first 20 by name: each parent's gravest problem, and its wake-up if that is waiting.
     pub(crate) problems: Option<Vec<Problem>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Problem {
     /// `namespace/name`, or the name alone.
     pub(crate) parent: String,
-    /// `Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`.
+    /// `Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`; or, for a wake-up that is
+    /// waiting, `Flapping` or `Throttled`.
     pub(crate) reason: String,
     pub(crate) message: String,
+    /// When the wake-up will go ahead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub(crate) next_attempt_time: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use clap::Args;
@@ -15,6 +16,7 @@ use super::{
 };
 use crate::{
     cluster::Connection,
+    reconcile::{Pacing, Rate, parse_period},
     runtime::{self, Library, Mode, PublicUrl, Settings},
 };
 
@@ -53,6 +55,15 @@ pub(super) struct Arguments {
     /// Without a cluster: a file or folder of objects that count as existing
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// How long a wake-up waits for further changes to merge with; 0 turns merging off
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_period)]
+    merge_window: Duration,
+    /// The most wake-ups in a period, for all parents together
+    #[arg(long, value_name = "COUNT/TIME", default_value = "300/1m")]
+    wake_budget: Rate,
+    /// The most wake-ups in a period, for one parent
+    #[arg(long, value_name = "COUNT/TIME", default_value = "10/10m")]
+    breaker: Rate,
     /// The least severe level to log
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LogLevel,
@@ -93,6 +104,11 @@ impl Arguments {
                 connection,
                 namespace: self.namespace,
                 register_at: self.register_url,
+                pacing: Pacing {
+                    merge_window: self.merge_window,
+                    budget: self.wake_budget,
+                    breaker: self.breaker,
+                },
             },
             None if self.register_url.is_some() || self.namespace.is_some() => {
                 return Err(

@@ -13,6 +13,7 @@ pub(super) struct Metrics {
     events: CounterBy<1>,
     reconciles: CounterBy<2>,
     wakeups: CounterBy<1>,
+    delayed: Family<[(&'static str, String); 1], Gauge>,
 }
 
 impl Metrics {
@@ -34,6 +35,11 @@ impl Metrics {
             metrics.reconciles.clone(),
         );
         registry.register("wakeups", "Stamps written to parents", metrics.wakeups.clone());
+        registry.register(
+            "delayed_wakeups",
+            "Wake-ups that the breaker or the budget is holding",
+            metrics.delayed.clone(),
+        );
         metrics
     }
 
@@ -45,6 +51,10 @@ impl Metrics {
         self.reconciles
             .get_or_create(&[("role", role.to_owned()), ("result", result.to_owned())])
             .inc();
+    }
+
+    pub(super) fn count_delayed(&self, reason: &str, change: i64) {
+        self.delayed.get_or_create(&[("reason", reason.to_owned())]).inc_by(change);
     }
 
     pub(super) fn count_wakeup(&self, tracker: &str) {

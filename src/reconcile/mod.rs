@@ -3,7 +3,9 @@
 //! Watches write into the index, the index says which objects an event concerns, and those go into
 //! one queue. A worker then plans an object's marks from the index and patches the difference.
 
+mod delays;
 mod metrics;
+mod pacing;
 mod queue;
 mod watches;
 mod worker;
@@ -14,8 +16,12 @@ use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 
-pub(crate) use self::watches::{Wanted, Watches};
-use self::{metrics::Metrics, queue::Queue};
+pub(crate) use self::{
+    delays::Delay,
+    pacing::{Pacing, Rate, parse_period},
+    watches::{Wanted, Watches},
+};
+use self::{delays::Delays, metrics::Metrics, pacing::Pacer, queue::Queue};
 use crate::{
     cluster::{Installation, Resource, SharedIndex},
     tracking::{Index, Reason, Trouble, Work},
@@ -26,6 +32,8 @@ pub(crate) struct Loop {
     installation: Arc<Installation>,
     index: SharedIndex,
     queue: Queue<Work>,
+    pacer: Mutex<Pacer>,
+    delays: Mutex<Delays>,
     /// Where to patch a parent, by group and kind.
     resources: Mutex<HashMap<(String, String), Arc<Resource>>>,
     metrics: Metrics,
@@ -37,6 +45,7 @@ impl Loop {
     pub(crate) fn new(
         installation: Arc<Installation>,
         index: SharedIndex,
+        pacing: Pacing,
         registry: &mut Registry,
     ) -> Arc<Self> {
         let metrics = Metrics::register(registry);
@@ -45,6 +54,8 @@ impl Loop {
             installation,
             index,
             queue,
+            pacer: Mutex::new(Pacer::new(pacing)),
+            delays: Mutex::default(),
             resources: Mutex::default(),
             metrics,
             tallied: Notify::new(),

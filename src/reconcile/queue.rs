@@ -17,6 +17,15 @@ const FIRST_DELAY: Duration = Duration::from_millis(200);
 /// Also how long a Secret that was created without its label can go unnoticed.
 const LONGEST_DELAY: Duration = Duration::from_mins(2);
 
+/// When a key should run again even if nothing changes.
+#[derive(Clone, Copy)]
+pub(super) enum Retry {
+    Never,
+    /// After its backoff.
+    Soon,
+    At(Instant),
+}
+
 pub(super) struct Queue<K> {
     state: Mutex<State<K>>,
     changed: Notify,
@@ -67,7 +76,7 @@ impl<K: Copy + Ord + Hash> Queue<K> {
         }
     }
 
-    pub(super) fn finish(&self, key: K, retry: bool) {
+    pub(super) fn finish(&self, key: K, retry: Retry) {
         self.change(|state| state.finish(key, retry));
         self.changed.notify_one();
     }
@@ -107,22 +116,26 @@ impl<K: Copy + Ord + Hash> State<K> {
         Ok(key)
     }
 
-    fn finish(&mut self, key: K, retry: bool) {
+    fn finish(&mut self, key: K, retry: Retry) {
         if self.stages.remove(&key) == Some(Stage::RunAgain) {
             self.add(key);
         }
-        let backoff = self.backoffs.get(&key).copied();
-        let timer = backoff.map(|(_, due)| (due, key)).filter(|timer| self.timers.contains(timer));
-        if !retry {
-            self.backoffs.remove(&key);
-            timer.map(|timer| self.timers.remove(&timer));
-        } else if timer.is_none() {
+        let backoff = self.backoffs.remove(&key);
+        let was_waiting = backoff.is_some_and(|(_, due)| self.timers.remove(&(due, key)));
+        let (delay, due) = match (retry, backoff) {
+            (Retry::Never, _) => return,
+            (Retry::At(due), _) => (Duration::ZERO, due),
             // Only a timer's own run lengthens the delay, or a burst of events would max it out.
-            let delay = backoff.map_or(FIRST_DELAY, |(delay, _)| (delay * 2).min(LONGEST_DELAY));
-            let due = Instant::now() + delay;
-            self.backoffs.insert(key, (delay, due));
-            self.timers.insert((due, key));
-        }
+            (Retry::Soon, Some((delay, due))) if was_waiting && !delay.is_zero() => (delay, due),
+            (Retry::Soon, _) => {
+                let delay = backoff
+                    .map_or(Duration::ZERO, |(delay, _)| delay * 2)
+                    .clamp(FIRST_DELAY, LONGEST_DELAY);
+                (delay, Instant::now() + delay)
+            }
+        };
+        self.backoffs.insert(key, (delay, due));
+        self.timers.insert((due, key));
     }
 }
 
@@ -145,10 +158,10 @@ mod tests {
         queue.add([1, 1]);
         assert_eq!(queue.next().await, 2);
         assert_eq!(queue.next().now_or_never(), None);
-        queue.finish(1, false);
+        queue.finish(1, Retry::Never);
         assert_eq!(queue.next().await, 1);
-        queue.finish(1, false);
-        queue.finish(2, false);
+        queue.finish(1, Retry::Never);
+        queue.finish(2, Retry::Never);
         assert_eq!((queue.next().now_or_never(), queue.depth.get()), (None, 0));
     }
 
@@ -158,16 +171,30 @@ mod tests {
         queue.add([1]);
         queue.next().await;
         for doublings in 0..12 {
-            queue.finish(1, true);
+            queue.finish(1, Retry::Soon);
             assert_eq!(
                 wait_for_next(&queue).await,
                 (1, (FIRST_DELAY * (1 << doublings)).min(LONGEST_DELAY))
             );
         }
-        queue.finish(1, false);
+        queue.finish(1, Retry::Never);
         queue.add([1]);
         queue.next().await;
-        queue.finish(1, true);
+        queue.finish(1, Retry::Soon);
+        assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_comes_back_at_its_time_or_sooner_if_it_then_fails() {
+        let (queue, hour) = (Queue::new(Gauge::default()), Duration::from_hours(1));
+        queue.add([1]);
+        queue.next().await;
+        queue.finish(1, Retry::At(Instant::now() + hour));
+        assert_eq!(wait_for_next(&queue).await, (1, hour));
+        queue.finish(1, Retry::At(Instant::now() + hour));
+        queue.add([1]);
+        queue.next().await;
+        queue.finish(1, Retry::Soon);
         assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
     }
 
@@ -177,7 +204,7 @@ mod tests {
         for _ in 0..20 {
             queue.add([1]);
             assert_eq!(wait_for_next(&queue).await, (1, Duration::ZERO));
-            queue.finish(1, true);
+            queue.finish(1, Retry::Soon);
         }
         assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
     }

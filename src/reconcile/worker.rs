@@ -2,21 +2,14 @@
 
 use futures::{StreamExt, stream};
 
-use super::Loop;
+use super::{Loop, queue::Retry};
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
     cluster::{Error, Reads, Resource},
-    tracking::{self, Duty, Marks, Need, ObjectId, Parent, Plan, Related, Resolution, Work},
+    tracking::{Duty, Marks, Need, ObjectId, Outcome, Parent, Plan, Related, Resolution, Work},
 };
 
 const WORKERS: usize = 8;
-
-#[derive(Clone, Copy)]
-enum Outcome {
-    Done,
-    /// No event will tell when to look again.
-    Recheck,
-}
 
 /// What could not be done, to which object.
 struct Failure(ObjectKey, Error);
@@ -47,17 +40,28 @@ impl Loop {
             }
         };
         self.metrics.count_reconcile(role, result);
-        self.queue.finish(work, !matches!(outcome, Ok(Outcome::Done)));
+        self.queue.finish(work, outcome.unwrap_or(Retry::Soon));
     }
 
     /// While an object is still unread, its own reconcile or its watch will bring the parent back.
-    async fn reconcile_parent(&self, id: ObjectId) -> Result<Outcome, Failure> {
+    async fn reconcile_parent(&self, id: ObjectId) -> Result<Retry, Failure> {
         let Some((mut parent, resolutions)) = self.update_index(|index| index.refresh(id)) else {
-            return Ok(Outcome::Done);
+            self.settle_wake_up(id, false);
+            return Ok(Retry::Never);
         };
-        let mut plan = self.plan_parent(&parent, &resolutions);
+        let mut plan = self.plan_parent(&parent, &resolutions, Duty::Wake);
+        let held_until = if plan.wakes.is_empty() {
+            self.breaker_closes(id)
+        } else {
+            self.hold_wake_up(&parent, &plan.wakes)
+        };
+        if held_until.is_some() {
+            // Its labels do not wait with it.
+            plan = self.plan_parent(&parent, &resolutions, Duty::Record);
+        }
         if needs_confirming(&plan, &resolutions) {
-            plan = self.plan_parent(&parent, &self.resolve_live(&parent).await?);
+            let duty = if plan.wakes.is_empty() { Duty::Record } else { Duty::Wake };
+            plan = self.plan_parent(&parent, &self.resolve_live(&parent).await?, duty);
             // A busy parent has moved on during the reads, and would never be patched in time.
             let latest = self.index.read().parent(id).cloned();
             parent = latest
@@ -70,7 +74,7 @@ impl Loop {
             .get(&(parent.key.group.clone(), parent.key.kind.clone()))
             .cloned();
         let Some(resource) = resource else {
-            return Ok(Outcome::Done);
+            return Ok(Retry::Never);
         };
         self.patch(&resource, &parent.key, &parent.resource_version, &parent.marks, &plan.marks)
             .await?;
@@ -78,18 +82,18 @@ impl Loop {
             tracing::info!(parent = parent.key.to_string(), tracker = &**tracker, "woke a parent");
             self.metrics.count_wakeup(tracker);
         }
-        Ok(Outcome::Done)
+        if held_until.is_none() {
+            self.settle_wake_up(id, !plan.wakes.is_empty());
+        }
+        Ok(held_until.map_or(Retry::Never, Retry::At))
     }
 
-    fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution]) -> Plan {
+    fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution], duty: Duty) -> Plan {
         let index = self.index.read();
-        let mut plan = parent.plan(
-            &self.installation.key,
-            &parent.marks,
-            resolutions,
-            Duty::Wake,
-            |tracker| index.is_held(tracker),
-        );
+        let mut plan =
+            parent.plan(&self.installation.key, &parent.marks, resolutions, duty, |tracker| {
+                index.is_held(tracker)
+            });
         plan.marks.merge(index.marks_as_related(parent));
         plan
     }
@@ -113,7 +117,7 @@ impl Loop {
         }
     }
 
-    async fn reconcile_related(&self, id: ObjectId) -> Result<Outcome, Failure> {
+    async fn reconcile_related(&self, id: ObjectId) -> Result<Retry, Failure> {
         let (tracked, selected, named) = {
             let index = self.index.read();
             (index.tracked(id).cloned(), index.selected(id).cloned(), index.named(id).cloned())
@@ -121,7 +125,7 @@ impl Loop {
         let key = match (tracked, named, selected) {
             (Some(related), ..) | (None, None, Some(related)) => return self.mark(&related).await,
             (None, Some(key), _) => key,
-            (None, None, None) => return Ok(Outcome::Done),
+            (None, None, None) => return Ok(Retry::Never),
         };
         let read = self.installation.read_related(&TypeRef::new("v1", &key.kind), &key).await;
         self.update_index(|index| index.put_probed(id, &read.clone().into()));
@@ -129,17 +133,17 @@ impl Loop {
             self.mark(&related).await?;
         }
         // Until the watch has it, only asking again shows that it came, changed or went.
-        Ok(Outcome::Recheck)
+        Ok(Retry::Soon)
     }
 
-    async fn mark(&self, related: &Related) -> Result<Outcome, Failure> {
+    async fn mark(&self, related: &Related) -> Result<Retry, Failure> {
         let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) else {
-            return Ok(Outcome::Done);
+            return Ok(Retry::Never);
         };
         let (now, wanted, is_waiting) =
             self.index.read().plan_related(&self.installation.key, related);
         self.patch(&resource, &related.key, &related.resource_version, &now, &wanted).await?;
-        Ok(if is_waiting { Outcome::Recheck } else { Outcome::Done })
+        Ok(if is_waiting { Retry::Soon } else { Retry::Never })
     }
 
     /// It fails with a conflict if the object has changed since `version`.
@@ -168,6 +172,5 @@ impl Loop {
 fn needs_confirming(plan: &Plan, resolutions: &[Resolution]) -> bool {
     let mut trials = resolutions.iter().flat_map(Resolution::trials);
     !plan.wakes.is_empty()
-        || plan.needs_revision
-            && trials.any(|trial| matches!(trial.outcome, tracking::Outcome::Absent))
+        || plan.needs_revision && trials.any(|trial| matches!(trial.outcome, Outcome::Absent))
 }

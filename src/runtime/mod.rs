@@ -24,6 +24,7 @@ pub(crate) use self::{
 use crate::{
     admission::{Catalog, Definitions, Offline, World},
     cluster::{Client, Connection, Endpoint},
+    reconcile::Pacing,
     tracking::Key,
     webhook::{Admin, Certificate, Decider, Listener, Reviews},
 };
@@ -41,7 +42,12 @@ pub(crate) struct Settings {
 
 pub(crate) enum Mode {
     Standalone(World),
-    Cluster { connection: Connection, namespace: Option<String>, register_at: Option<PublicUrl> },
+    Cluster {
+        connection: Connection,
+        namespace: Option<String>,
+        register_at: Option<PublicUrl>,
+        pacing: Pacing,
+    },
 }
 
 /// Where the API server can reach this process.
@@ -111,10 +117,10 @@ async fn run(
     from_files: watch::Receiver<Definitions>,
     frontend: Frontend,
 ) -> Result<(), Error> {
-    let (connection, namespace, register_at) = match mode {
+    let (connection, namespace, register_at, pacing) = match mode {
         Mode::Standalone(world) => return run_standalone(&world, from_files, &frontend).await,
-        Mode::Cluster { connection, namespace, register_at } => {
-            (connection, namespace, register_at)
+        Mode::Cluster { connection, namespace, register_at, pacing } => {
+            (connection, namespace, register_at, pacing)
         }
     };
     let endpoint = register_at.map(|PublicUrl { url, host }| {
@@ -126,7 +132,7 @@ async fn run(
         Connection::ServiceAccount => client.default_namespace().to_owned(),
         Connection::Kubeconfig(_) => DEFAULT_NAMESPACE.to_owned(),
     });
-    Supervisor::start(client, &namespace, endpoint, frontend).await?.run(from_files).await;
+    Supervisor::start(client, &namespace, endpoint, pacing, frontend).await?.run(from_files).await;
     Ok(())
 }
 

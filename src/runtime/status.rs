@@ -6,9 +6,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{self, Census, Condition, Problem, Status, object},
-    cluster::{self, Client, Name, Resource},
-    tracking::{Index, Tracker},
+    api::{self, Census, Condition, ObjectKey, Problem, Status, object},
+    cluster::{self, Client, Name, Resource, SharedIndex},
+    reconcile::{Delay, Loop},
+    tracking::Tracker,
 };
 
 const READY: &str = "Ready";
@@ -35,21 +36,26 @@ pub(super) struct Report {
 
 impl Report {
     /// `None` for a policy.
-    pub(super) fn census(&self, index: &Index) -> Option<Census> {
+    pub(super) fn census(&self, index: &SharedIndex, reconciler: &Loop) -> Option<Census> {
         let Some(tracker) = &self.tracker else {
             return (self.resource.kind.kind == api::tracker::KIND).then(Census::default);
         };
+        let delays = reconciler.delays_of(&tracker.name);
+        let index = index.read();
         let tally = index.tally(&tracker.name);
-        let troubles = tally.into_iter().flat_map(|tally| &tally.troubles);
-        let problems = troubles.take(MAX_PROBLEMS).map(|(parent, trouble)| Problem {
-            parent: Name::new(&parent.namespace, &parent.name).to_string(),
-            reason: format!("{:?}", trouble.reason),
-            message: trouble.message.clone(),
+        let is_troubled = |parent| tally.is_some_and(|tally| tally.troubles.contains_key(parent));
+        let troubles = tally.into_iter().flat_map(|tally| &tally.troubles).take(MAX_PROBLEMS);
+        let troubles = troubles.map(|(parent, trouble)| {
+            problem(parent, format!("{:?}", trouble.reason), &trouble.message)
         });
+        let mut problems: Vec<_> = troubles.chain(delays.iter().map(delay_problem)).collect();
+        problems.sort_by(|one, two| one.parent.cmp(&two.parent));
+        problems.truncate(MAX_PROBLEMS);
+        let only_delayed = delays.iter().filter(|delay| !is_troubled(&delay.parent)).count();
         Some(Census {
             parents: Some(tally.map_or(0, |tally| tally.parents)),
-            failing_parents: Some(tally.map_or(0, |tally| tally.troubles.len())),
-            problems: Some(problems.collect()).filter(|problems: &Vec<_>| !problems.is_empty()),
+            failing_parents: Some(tally.map_or(0, |tally| tally.troubles.len()) + only_delayed),
+            problems: (!problems.is_empty()).then_some(problems),
         })
     }
 
@@ -98,5 +104,17 @@ impl Report {
             observed_generation: self.object["metadata"]["generation"].as_i64().unwrap_or_default(),
             last_transition_time,
         }
+    }
+}
+
+fn problem(parent: &ObjectKey, reason: String, message: &str) -> Problem {
+    let parent = Name::new(&parent.namespace, &parent.name).to_string();
+    Problem { parent, reason, message: message.to_owned(), next_attempt_time: None }
+}
+
+fn delay_problem(delay: &Delay) -> Problem {
+    Problem {
+        next_attempt_time: Some(format!("{:.0}", delay.until)),
+        ..problem(&delay.parent, delay.reason(), delay.message())
     }
 }

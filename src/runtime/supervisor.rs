@@ -20,7 +20,7 @@ use crate::{
     cluster::{
         Client, Endpoint, Error, Facts, Health, Installation, Record, Registration, SharedIndex,
     },
-    reconcile::{Loop, Wanted, Watches},
+    reconcile::{Loop, Pacing, Wanted, Watches},
     tracking::{Feed, Side, Tracker},
     webhook::Decider,
 };
@@ -54,6 +54,7 @@ impl Supervisor {
         client: Client,
         namespace: &str,
         endpoint: Option<Endpoint>,
+        pacing: Pacing,
         frontend: Frontend,
     ) -> Result<Self, Error> {
         let open = async || {
@@ -76,8 +77,12 @@ impl Supervisor {
         tracing::info!(user = installation.user, namespace, "connected");
         frontend.admin.set_not_ready(FIRST_SYNC);
         let (changed, index) = (Arc::<Notify>::default(), SharedIndex::default());
-        let reconciler =
-            Loop::new(installation.clone(), index.clone(), &mut frontend.admin.registry.lock());
+        let reconciler = Loop::new(
+            installation.clone(),
+            index.clone(),
+            pacing,
+            &mut frontend.admin.registry.lock(),
+        );
         Ok(Self {
             stored: Stored::watch(&client, &changed),
             watches: Watches::new(reconciler.clone(), changed.clone()),
@@ -142,7 +147,7 @@ impl Supervisor {
             for report in
                 reports.into_iter().filter_map(|report| self.complete(report, &registered))
             {
-                let census = report.census(&self.index.read());
+                let census = report.census(&self.index, &self.reconciler);
                 if let Err(cause) = report.publish(&self.installation.client, census.as_ref()).await
                 {
                     failures.insert(format!("cannot write a status: {cause}"));

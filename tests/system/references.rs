@@ -273,38 +273,6 @@ fn a_tracker_can_select_its_parents_leave_them_unlabelled_and_stamp_a_label() {
 }
 
 #[test]
-fn a_restart_rolls_a_deployment_once_and_survives_a_reapply() {
-    let mut shop = Shop::on(crate::support::Cluster::start_with_controllers());
-    let spec = json!({
-        "parent": {"apiVersion": "apps/v1", "kind": "Deployment"},
-        "references": [{"name": "secrets", "podSpec": "$.spec.template.spec"}],
-        "onChange": {"setAnnotation": null, "restart": {}},
-    });
-    shop.lanyard.write(
-        "policies/web.json",
-        &with(objects::tracker(), &json!({"metadata": {"name": "web"}, "spec": spec})).to_string(),
-    );
-    let (db, web) =
-        (shop.cluster.create(&secret("db", "one")).ok(), objects::deployment("web", "db"));
-    shop.cluster.create(&web).ok();
-    shop.start_lanyard();
-    let rollouts = || {
-        shop.settle();
-        wait_until("the controller", || {
-            let web = shop.cluster.get(&web);
-            web["status"]["observedGeneration"] == web["metadata"]["generation"]
-        });
-        shop.cluster.get_path("/apis/apps/v1/replicasets")["items"].as_array().unwrap().len()
-    };
-    assert_eq!(rollouts(), 1);
-    shop.rotate(&db, "two");
-    assert_eq!(rollouts(), 2);
-    shop.cluster.kubectl(&["replace", "-f", "-"], &web.to_string()).ok();
-    shop.cluster.delete(&db).ok();
-    assert_eq!(rollouts(), 2, "neither a replace nor a missing Secret rolls it");
-}
-
-#[test]
 fn an_invalid_tracker_is_refused_with_its_field() {
     let shop = Shop::open();
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();

@@ -97,6 +97,7 @@ impl Index {
         if let Some(Entry { parent, links, standings, .. }) = self.parents.remove(&id) {
             self.relink(id, &links, &[]);
             self.restate(&parent.key, &standings, &[]);
+            self.changes.work.push(Work::Parent(id));
         }
     }
 

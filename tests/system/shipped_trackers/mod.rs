@@ -132,11 +132,6 @@ fn changes(before: &Value, after: &Value, at: &str) -> BTreeSet<String> {
     .collect()
 }
 
-/// The helpers that build paths don't know this plural.
-fn with_flux_plurals(path: &str) -> String {
-    path.replace("repositorys", "repositories")
-}
-
 struct Scene(Shop);
 
 impl Scene {
@@ -160,13 +155,13 @@ impl Scene {
     }
 
     fn get(&self, object: &Value) -> Value {
-        self.0.cluster.get_path(&with_flux_plurals(&object_path(object)))
+        self.0.cluster.get(object)
     }
 
     /// Returns the warnings.
     #[track_caller]
     fn create(&self, object: &Value) -> Vec<String> {
-        let path = with_flux_plurals(&collection_path(object)) + "?fieldValidation=Strict";
+        let path = collection_path(object) + "?fieldValidation=Strict";
         let headers = [("content-type", "application/json")];
         let reply = self.0.cluster.send("POST", &path, &headers, object);
         assert!(reply.is_ok(), "{reply:?}");

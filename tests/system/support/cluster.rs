@@ -235,8 +235,8 @@ pub(crate) fn collection_path(object: &Value) -> String {
     let (api_version, kind) =
         (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap().to_lowercase());
     let root = if api_version.contains('/') { "apis" } else { "api" };
-    let plural = match kind.strip_suffix("cy") {
-        Some(stem) => format!("{stem}cies"),
+    let plural = match kind.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
+        Some(stem) => format!("{stem}ies"),
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
     };

@@ -111,6 +111,10 @@ impl Lanyard {
             "--log-level",
             "trace",
         ]);
+        // Tests count on a wake-up following its change at once, unless they say otherwise.
+        if !self.arguments.iter().any(|argument| argument == "--merge-window") {
+            command.args(["--merge-window", "0"]);
+        }
         self.process = Some(
             command
                 .args(&self.arguments)

@@ -1,0 +1,166 @@
+//! Merging, the budget and the breaker, and the rollouts that `restart` causes.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Cluster, Lanyard, Shop, eventually_eq,
+    objects::{self, REVISION, annotation, database, secret, with},
+    wait_for, wait_until,
+};
+
+/// With the Tracker in the cluster, so that it has a status.
+fn paced_shop(arguments: &[&str]) -> Shop {
+    let mut shop = Shop::on(Cluster::start());
+    shop.cluster.install_lanyard_crds();
+    shop.cluster.create(&objects::tracker()).ok();
+    shop.lanyard = Lanyard::in_cluster(&shop.cluster).with_arguments(arguments);
+    shop.start_lanyard();
+    shop
+}
+
+fn problems(shop: &Shop) -> Vec<Value> {
+    shop.cluster.get(&objects::tracker())["status"]["problems"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// Restarts Lanyard without its limits, and returns when it has done all that it owed.
+fn catch_up(shop: &mut Shop) {
+    shop.lanyard.stop();
+    shop.lanyard = Lanyard::in_cluster(&shop.cluster);
+    shop.start_lanyard();
+    shop.settle();
+}
+
+#[test]
+fn changes_within_the_window_are_one_wake_up_for_the_last_value() {
+    let mut shop = paced_shop(&["--merge-window", "10s"]);
+    let [db, tls] = ["db", "tls"].map(|name| shop.cluster.create(&secret(name, "one")).ok());
+    let parent = shop.cluster.create(&database("orders", &["db", "tls"])).ok();
+    wait_until("the labels", || shop.writes_to(&db) + shop.writes_to(&tls) == 2);
+    for (secret, password) in [(&db, "two"), (&tls, "two"), (&db, "three")] {
+        shop.rotate(secret, password);
+    }
+    wait_until("the wake-up", || shop.stamp(&parent).is_some());
+    catch_up(&mut shop);
+    assert_eq!(shop.writes_to(&parent), 1);
+}
+
+#[test]
+fn the_breaker_shows_a_flapping_parent_and_the_last_value_is_applied_in_the_end() {
+    let mut shop = paced_shop(&["--breaker", "2/15s"]);
+    let (parent, db) = shop.add_pair("orders", "db");
+    for (count, password) in (1..).zip(["a", "b"]) {
+        shop.rotate(&db, password);
+        eventually_eq(|| shop.writes_to(&parent), &count);
+    }
+    shop.rotate(&db, "a");
+    let problem = wait_for("the breaker", || problems(&shop).pop());
+    for password in ["b", "a", "b", "last"] {
+        shop.rotate(&db, password);
+    }
+    assert_eq!([&problem["parent"], &problem["reason"]], ["shop/orders", "Flapping"]);
+    assert!(problem["nextAttemptTime"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+    assert_eq!(
+        (
+            shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Flapping\"}"),
+            shop.writes_to(&parent)
+        ),
+        (1, 2)
+    );
+    shop.settle();
+
+    eventually_eq(|| (shop.writes_to(&parent), problems(&shop)), &(3, Vec::new()));
+    assert_eq!(shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Flapping\"}"), 0);
+    assert_eq!(shop.lanyard.log().matches("the breaker is holding").count(), 1);
+    catch_up(&mut shop);
+    assert_eq!(shop.writes_to(&parent), 3, "the revision was that of the last value");
+}
+
+#[test]
+fn the_budget_holds_wake_ups_back_and_none_is_lost() {
+    let mut shop = paced_shop(&["--wake-budget", "3/1h"]);
+    let (first, db) = shop.add_pair("parent-0", "db");
+    let create = |number| shop.cluster.create(&database(&format!("parent-{number}"), &["db"])).ok();
+    let mut parents: Vec<_> = (1..8).map(create).collect();
+    parents.push(first);
+    assert!(parents.iter().all(|parent| annotation(&shop.cluster.get(parent), REVISION).is_some()));
+    let wakes =
+        |shop: &Shop| parents.iter().map(|parent| shop.writes_to(parent)).collect::<Vec<_>>();
+    shop.rotate(&db, "two");
+    eventually_eq(
+        || problems(&shop).iter().filter(|problem| problem["reason"] == "Throttled").count(),
+        &5,
+    );
+    eventually_eq(|| wakes(&shop).iter().sum::<usize>(), &3);
+    assert_eq!(shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Throttled\"}"), 5);
+
+    catch_up(&mut shop);
+    assert_eq!(wakes(&shop), [1; 8]);
+}
+
+#[test]
+fn a_deployment_rolls_once_for_each_real_change_and_for_nothing_else() {
+    let mut shop = Shop::on(Cluster::start_with_controllers());
+    let spec = json!({
+        "parent": {"apiVersion": "apps/v1", "kind": "Deployment"},
+        "references": [{"name": "secrets", "podSpec": "$.spec.template.spec"}],
+        "onChange": {"setAnnotation": null, "restart": {}},
+    });
+    shop.lanyard.write(
+        "policies/web.json",
+        &with(objects::tracker(), &json!({"metadata": {"name": "web"}, "spec": spec})).to_string(),
+    );
+    let db = shop.cluster.create(&secret("db", "one")).ok();
+    let mut web = objects::deployment("web", "db");
+    let variable = json!({"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}});
+    web["spec"]["template"]["spec"]["containers"] =
+        json!([{"name": "web", "image": "web:1", "env": [variable]}]);
+    let kubectl = |shop: &Shop, arguments: &[&str]| {
+        shop.cluster.kubectl(&[&["-n", "shop"], arguments].concat(), &web.to_string()).ok()
+    };
+    let replica_sets = |shop: &Shop| {
+        shop.settle();
+        wait_until("the controller", || {
+            let web = shop.cluster.get(&web);
+            web["status"]["observedGeneration"] == web["metadata"]["generation"]
+        });
+        shop.cluster.get_path("/apis/apps/v1/replicasets")["items"].as_array().unwrap().len()
+    };
+    kubectl(&shop, &["apply", "-f", "-"]);
+    shop.start_lanyard();
+    assert_eq!(replica_sets(&shop), 1, "install");
+    shop.rotate(&db, "two");
+    assert_eq!(replica_sets(&shop), 2, "a real change");
+    shop.cluster.patch(&db, &json!({"stringData": {"unused": "x"}})).ok();
+    for command in [&["apply"][..], &["apply", "--server-side"], &["replace"]] {
+        kubectl(&shop, &[command, &["-f", "-"]].concat());
+    }
+    assert_eq!(replica_sets(&shop), 2, "an unused key, and Git applied again");
+
+    shop.lanyard.stop();
+    shop.rotate(&db, "three");
+    shop.rotate(&db, "four");
+    shop.start_lanyard();
+    assert_eq!(replica_sets(&shop), 3, "downtime");
+
+    // Older pods would read today's Secret too, so there is nothing to go back to.
+    kubectl(&shop, &["rollout", "undo", "deployment/web"]);
+    assert_eq!(replica_sets(&shop), 3, "undoing a restart");
+    kubectl(&shop, &["set", "image", "deployment/web", "web=web:2"]);
+    assert_eq!(replica_sets(&shop), 4);
+    shop.rotate(&db, "five");
+    assert_eq!(replica_sets(&shop), 5);
+    kubectl(&shop, &["rollout", "undo", "deployment/web", "--to-revision=1"]);
+    assert_eq!(replica_sets(&shop), 6, "undoing a release is one rollout");
+    assert_eq!(
+        shop.cluster.get(&web)["spec"]["template"]["spec"]["containers"][0]["image"],
+        "web:1"
+    );
+
+    shop.cluster.delete(&db).ok();
+    assert_eq!(replica_sets(&shop), 6, "new pods could not start");
+    shop.cluster.create(&secret("db", "six")).ok();
+    assert_eq!(replica_sets(&shop), 7);
+}
