@@ -31,7 +31,7 @@ impl Program {
         self.paths().any(|path| is_within(path, input))
     }
 
-    /// Each part of an input that it can read, as far as plain field selections name it:
+    /// Each part of an input that it can read, as far as field selections name it:
     /// `object.metadata.labels['a']` reads `object.metadata.labels`.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
         self.paths.iter().map(String::as_str)

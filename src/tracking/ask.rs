@@ -18,6 +18,8 @@ use crate::{
 
 /// Bounds the labels on one parent, and the reads that one review can cause.
 const MAX_ASKS: usize = 256;
+/// Bounds the problems of one parent, each of which is compared with the others.
+const MAX_KEYS: usize = 1024;
 /// One line is enough to act on, and the API server drops warnings past a few kilobytes.
 const MAX_FAULTS: usize = 5;
 const EXPRESSION_BUDGET: u64 = 1_000_000;
@@ -114,12 +116,19 @@ struct Collector<'a> {
     default_namespace: &'a str,
     asked: Asked,
     positions: HashMap<Vec<Candidate>, usize>,
+    keys_named: usize,
 }
 
 impl<'a> Collector<'a> {
     fn new(reference: &'a Reference, namespace: &'a str) -> Self {
         let default_namespace = reference.spec.namespace.as_deref().unwrap_or(namespace);
-        Self { reference, default_namespace, asked: Asked::default(), positions: HashMap::new() }
+        Self {
+            reference,
+            default_namespace,
+            asked: Asked::default(),
+            positions: HashMap::new(),
+            keys_named: 0,
+        }
     }
 
     fn collect(&mut self, inputs: Inputs<'_>) {
@@ -202,7 +211,21 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn add(&mut self, place: &str, candidates: Vec<Candidate>, keys: &[&str], is_optional: bool) {
+    fn add(
+        &mut self,
+        place: &str,
+        candidates: Vec<Candidate>,
+        mut keys: &[&str],
+        is_optional: bool,
+    ) {
+        self.keys_named += keys.len();
+        if self.keys_named > MAX_KEYS && !keys.is_empty() {
+            self.fault(
+                place,
+                &format!("past {MAX_KEYS} keys in a reference, whole objects are tracked"),
+            );
+            keys = &[];
+        }
         let asks = &mut self.asked.asks;
         let position = match self.positions.get(&candidates) {
             Some(position) => *position,

@@ -63,6 +63,14 @@ impl Marks {
         marks
     }
 
+    /// The labels that others gave the object, in an object of their own.
+    pub(super) fn without_own_labels(object: &Value) -> Value {
+        let own = Self::of(object).labels;
+        let others = object::entries(&object["metadata"]["labels"])
+            .filter(|(key, _)| !own.contains_key(*key));
+        json!({"metadata": {"labels": others.collect::<BTreeMap<_, _>>()}})
+    }
+
     pub(super) fn is_reserved(key: &str) -> bool {
         const KEYS: [&str; 6] = [
             TRACKED_LABEL,

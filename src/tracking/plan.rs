@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    Key, Marks, Parent, Reason, Resolution, Resolved, labels,
+    Key, Marks, Parent, Resolution, Resolved, labels,
     parent::{Use, stamp_paths},
     revision,
 };
@@ -102,19 +102,11 @@ impl Parent {
         if comparable.is_some() && duty == Duty::Record {
             return;
         }
-        let Some(revision) = revision::revision(key, &basis, resolution) else {
+        let Some(revision) = revision::revision(key, self.id, &basis, resolution) else {
             return;
         };
         if comparable.is_some_and(|stored| *stored != revision) {
-            // New pods could not start, and the old ones would be gone.
-            if action.restarts
-                && resolution.problems.iter().any(|problem| {
-                    problem.reason == Reason::Missing
-                        && problem
-                            .reference
-                            .is_some_and(|index| used.tracker.references[index].wakes())
-                })
-            {
+            if resolution.problems.iter().any(|problem| problem.holds_restart) {
                 return;
             }
             let stamp = revision::next_stamp(

@@ -106,6 +106,11 @@ impl Reference {
         }
     }
 
+    /// A hit can say that it is optional. A chain or a selector has only `whenMissing: Allow` for that.
+    pub(super) fn has_hits(&self) -> bool {
+        !matches!(self.source, Naming::FirstOf(_) | Naming::Selector(_))
+    }
+
     pub(crate) fn selection(&self) -> Option<&Arc<Feed>> {
         if let Naming::Selector(feed) = &self.source { Some(feed) } else { None }
     }
@@ -199,16 +204,10 @@ impl Naming {
                 tiers.collect::<Result<_, _>>().map(Self::FirstOf)
             }
             (None, None, None, None, Some(selector)) => {
-                selector.validate().map_err(|cause| at.key("selector").error(cause))?;
                 if selector.is_empty() && kind.is_secret() && spec.namespace.is_none() {
                     return Err(at
                         .key("selector")
                         .error("is empty, so Lanyard would have to watch all Secrets"));
-                }
-                if let Some(key) = selector.keys().find(|key| super::Marks::is_reserved(key)) {
-                    return Err(at.key("selector").error(format!(
-                        "Lanyard sets {key:?} on what is selected, so it cannot select"
-                    )));
                 }
                 let namespace = spec.namespace.clone().unwrap_or_default();
                 Ok(Self::Selector(Arc::new(Feed {

@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 use super::{Key, Marks, ObjectId, digest::Content, revision};
 use crate::api::{ObjectKey, TypeRef, object};
 
+/// Annotations that a controller bumps because of a stamp on the pod template.
+const ROLLOUT_COUNTERS: [&str; 2] =
+    ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+
 #[derive(Debug)]
 pub(crate) struct Related {
     pub(crate) id: ObjectId,
@@ -72,6 +76,7 @@ fn drop_own_writes(value: &mut Value) {
             matches!(key.as_str(), "labels" | "annotations" | "metadata") && *value == json!({});
         !(was_made_for_marks
             || Marks::is_reserved(key)
+            || ROLLOUT_COUNTERS.contains(&key.as_str())
             || value.as_str().is_some_and(revision::is_stamp))
     });
 }

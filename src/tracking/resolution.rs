@@ -59,6 +59,8 @@ pub(crate) struct Problem {
     pub(crate) reference: Option<usize>,
     pub(crate) reason: Reason,
     pub(crate) severity: Severity,
+    /// New pods could not start without what is missing, and the old ones would be gone.
+    pub(super) holds_restart: bool,
     /// Where the parent mentions it, if that helps. It is no part of what the problem is.
     pub(super) place: Option<String>,
     pub(super) text: String,
@@ -100,6 +102,7 @@ impl Problem {
             reference: Some(reference.0),
             reason: Reason::Claimed,
             severity: reference.1.spec.when_claimed,
+            holds_restart: false,
             place: None,
             text,
         }
@@ -142,7 +145,9 @@ impl Resolution {
 
     /// Whether it is known which objects win for every reference that wakes.
     pub(crate) fn knows_its_inputs(&self) -> bool {
+        let is_known = |reference: &Reference| self.is_enumerated || reference.is_input();
         (self.is_enumerated || !self.references.is_empty())
+            && self.tracker.references.iter().all(is_known)
             && self.each().all(|(reference, resolved)| resolved.is_settled || !reference.wakes())
     }
 

@@ -319,10 +319,18 @@ impl Resolver<'_> {
 
     fn report(&mut self, reason: Reason, severity: Severity, ask: Option<&Ask>, text: String) {
         let place = ask.map(|ask| ask.place.clone());
+        let tracker = &self.used.tracker;
+        let is_needed = |reference: &Reference| {
+            reference.wakes() && (severity > Severity::Allow || reference.has_hits())
+        };
+        let holds_restart = reason == Reason::Missing
+            && tracker.action.as_ref().is_some_and(|action| action.restarts)
+            && self.index.is_some_and(|index| is_needed(&tracker.references[index]));
         self.resolution.problems.push(Problem {
             reference: self.index,
             reason,
             severity,
+            holds_restart,
             place,
             text,
         });

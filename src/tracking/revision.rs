@@ -24,10 +24,12 @@ pub(super) fn asks_digest(
     asked: &[Option<Asked>],
 ) -> Digest {
     let pairs = || tracker.references.iter().zip(asked);
+    // An Output keeps its object out of the revision.
+    let counts = |reference: &Reference| reference.wakes() || !reference.is_input();
     // A reference that does not wake may still steer one that does.
-    let has_dependents = pairs().any(|(reference, asked)| reference.wakes() && asked.is_none());
+    let has_dependents = pairs().any(|(reference, asked)| counts(reference) && asked.is_none());
     let mut items = BTreeSet::new();
-    for (reference, asked) in pairs().filter(|(reference, _)| has_dependents || reference.wakes()) {
+    for (reference, asked) in pairs().filter(|(reference, _)| has_dependents || counts(reference)) {
         let describe = |asked: &Asked| {
             asked.asks.iter().map(|ask| describe_ask(reference, parent, ask)).collect::<Vec<_>>()
         };
@@ -39,10 +41,12 @@ pub(super) fn asks_digest(
             ]
             .concat(),
         };
-        let role = if has_dependents {
-            json!([reference.spec.name, reference.wakes()]).to_string()
-        } else {
-            String::new()
+        let role = match (has_dependents, reference.is_input()) {
+            (true, is_input) => {
+                json!([reference.spec.name, reference.wakes(), is_input]).to_string()
+            }
+            (false, true) => String::new(),
+            (false, false) => "output".to_owned(),
         };
         items.extend(asks.into_iter().map(|ask| format!("{role}{ask}")));
     }
@@ -88,8 +92,12 @@ fn describe_programs(reference: &Reference, object: &Value) -> Vec<String> {
         spec.first_of.iter().flatten().map(|tier| json!([tier.name, tier.namespace])).collect();
     let programs = reference.programs().enumerate().map(|(index, program)| {
         let paths = program.paths().filter_map(|path| path.strip_prefix("object"));
-        let values: Value =
-            paths.map(|path| object::at(&steady, path.split('.').skip(1)).clone()).collect();
+        // An operator writes the status all the time, so it counts only where it is named.
+        let read = |path: &str| match path {
+            "" => json!([steady["metadata"], steady["spec"], steady["data"]]),
+            fields => object::at(&steady, fields.split('.').skip(1)).clone(),
+        };
+        let values: Value = paths.map(read).collect();
         json!([index, program.source(), values, options, tiers]).to_string()
     });
     programs.collect()
@@ -103,14 +111,27 @@ pub(super) fn basis(key: &Key, parent: ObjectId, tracker: &str, asks: Digest) ->
 }
 
 /// `None` unless it is known which objects win for every reference that wakes.
-pub(super) fn revision(key: &Key, basis: &str, resolution: &Resolution) -> Option<String> {
+pub(super) fn revision(
+    key: &Key,
+    parent: ObjectId,
+    basis: &str,
+    resolution: &Resolution,
+) -> Option<String> {
     if !resolution.knows_its_inputs() {
         return None;
     }
+    // A selector may match these too, and whoever answers a wake-up by writing them would never stop.
+    let own: BTreeSet<_> =
+        resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect();
     let mut winners = BTreeSet::new();
     for (reference, resolved) in resolution.each().filter(|(reference, _)| reference.wakes()) {
-        winners
-            .extend(resolved.trials.iter().filter_map(|trial| used_content(key, reference, trial)));
+        winners.extend(
+            resolved
+                .trials
+                .iter()
+                .filter(|trial| !own.contains(&trial.id))
+                .filter_map(|trial| used_content(key, reference, trial)),
+        );
     }
     let digest = winners.iter().fold(key.hasher("revision").field(basis), Hasher::field);
     Some(format!("{basis}{}", digest.finish()))

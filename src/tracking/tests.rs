@@ -225,6 +225,51 @@ fn a_restart_is_held_back_while_an_input_is_missing() {
 }
 
 #[test]
+fn an_optional_chain_does_not_hold_a_restart_back_but_a_silenced_hit_does() {
+    let references = json!([
+    {"name": "login", "paths": ["$.spec.secrets[*]"], "whenMissing": "Allow"},
+    {"name": "extra", "firstOf": [{"name": "extra"}], "whenMissing": "Allow"},
+    ]);
+    let mut model = Model::new(
+        &json!({"references": references, "onChange": {"setAnnotation": null, "restart": {}}}),
+        &json!(["db"]),
+    );
+    model.object["spec"]["template"] = json!({});
+    model.put("db", &json!({"a": "1"}));
+    assert!(model.put("db", &json!({"a": "2"})));
+    assert!(!model.set("db", Fact::Absent));
+}
+
+#[test]
+fn a_write_to_what_no_expression_reads_does_not_swallow_a_wake_up() {
+    for condition in [
+        "object.?spec.?tls.orValue(true)",
+        "!has(object.spec.tls)",
+        "object['spec'].?tls.orValue(true)",
+    ] {
+        let later = json!({"name": "b", "when": format!("{condition} && size(related.login) == 0"), "firstOf": [{"name": "db"}]});
+        let mut model = Model::new(&json!({"references": [chain(), later]}), &Value::Null);
+        model.put("db", &json!({"a": "1"}));
+        model.object["status"] = json!({"ready": true});
+        if !condition.contains('[') {
+            model.object["spec"]["size"] = 2.into();
+        }
+        assert!(model.put("db", &json!({"a": "2"})), "{condition}");
+        model.object["spec"]["tls"] = false.into();
+        assert!(!model.reconcile(), "an edit: {condition}");
+    }
+}
+
+#[test]
+fn a_parents_own_output_does_not_wake_it_even_as_an_input() {
+    let references = json!([{"name": "login", "paths": ["$.spec.secrets[*]"]}, {"name": "result", "paths": ["$.spec.result"], "role": "Output"}]);
+    let mut model = Model::new(&json!({"references": references}), &json!(["db"]));
+    model.put("db", &json!({"a": "1"}));
+    model.object["spec"]["result"] = "db".into();
+    assert!(!model.reconcile() && !model.put("db", &json!({"a": "2"})));
+}
+
+#[test]
 fn admission_restores_a_stamp_and_leaves_an_owed_wake_up_to_the_loop() {
     let mut model = Model::new(&json!({}), &json!(["db"]));
     let [_, older, stamp] = ["1", "2", "3"].map(|value| {
@@ -279,6 +324,15 @@ fn mentions_merge_and_too_many_are_cut_short() {
         model.problems(),
         ["spec.secrets[256]: only the first 256 objects of a reference are tracked"]
     );
+
+    let items: Value = (0..=1024).map(|number| json!({"key": format!("k{number}")})).collect();
+    let mut model = Model::new(&json!({}), &json!([{"name": "db", "items": items}]));
+    model.put("db", &json!({}));
+    assert_eq!(
+        model.problems(),
+        ["spec.secrets[0]: past 1024 keys in a reference, whole objects are tracked"]
+    );
+    assert!(model.put("db", &json!({"k7": "1"})));
 }
 
 #[test]
@@ -324,7 +378,7 @@ fn another_kind_counts_by_labels_annotations_and_spec_less_lanyards_own() {
         Related::read(&key(), &object).content.whole()
     };
     let stamp = format!("lanyard-00000000-{:032}", 1);
-    let own = json!({"labels": {"tracker.lanyard.dev/t": "true"}, "annotations": {REVISION: "a", STAMP: stamp}, "resourceVersion": "2"});
+    let own = json!({"labels": {"tracker.lanyard.dev/t": "true"}, "annotations": {REVISION: "a", STAMP: stamp, "deployment.kubernetes.io/revision": "2"}, "resourceVersion": "2"});
     assert_eq!(digest(json!({"metadata": own, "status": {"ready": true}})), digest(json!({})));
     for change in [
         json!({"metadata": {"labels": {"a": "b"}}}),
@@ -357,6 +411,10 @@ fn an_invalid_tracker_is_refused_with_its_field() {
         ),
         (json!({"selector": {"matchLabels": {"a": "b"}}, "role": "Output"}), ".role: "),
         (
+            json!({"selector": {"matchLabels": {"a": "b"}}, "addLabels": {"a": "c"}}),
+            ".selector: Lanyard sets",
+        ),
+        (
             json!({"paths": ["$.a"], "kind": "Node", "requiredKeys": ["a"]}),
             ".requiredKeys: is only",
         ),
@@ -371,6 +429,10 @@ fn an_invalid_tracker_is_refused_with_its_field() {
         (json!({"parent": {"apiVersion": "a/b/c"}}), "spec.parent.apiVersion: must be"),
         (json!({"parent": {"apiVersion": "v1", "kind": "Secret"}}), "spec.parent.kind: a Secret"),
         (json!({"parent": {"when": "related.a == 1"}}), "spec.parent.when: "),
+        (
+            json!({"parent": {"selector": {"matchLabels": {"tracker.lanyard.dev/t": "a"}}}}),
+            "spec.parent.selector: Lanyard sets",
+        ),
         (json!({"references": []}), "spec.references: needs"),
         (json!({"references": [chain(), chain()]}), "spec.references[1].name: an earlier"),
         (json!({"onChange": {"restart": {}}}), "spec.onChange: needs exactly one"),

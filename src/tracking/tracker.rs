@@ -52,12 +52,17 @@ impl Tracker {
             let cause = "a Secret cannot be a parent: Lanyard would have to watch all Secrets";
             return Err(at_parent.key("kind").error(cause));
         }
-        let selector = |field: &str, given: &Option<LabelSelector>| {
+        // Selecting by a label that follows from being selected would never come to rest.
+        let is_added = |key: &String| {
+            spec.references.iter().any(|reference| reference.add_labels.contains_key(key))
+        };
+        let selector = |at: FieldPath, given: &Option<LabelSelector>| {
             let selector = given.clone().unwrap_or_default();
-            selector
-                .validate()
-                .map(|()| selector)
-                .map_err(|cause| at_parent.key(field).error(cause))
+            selector.validate().map_err(|cause| at.error(cause))?;
+            let written = selector.keys().find(|key| Marks::is_reserved(key) || is_added(key));
+            written.map_or(Ok(selector), |key| {
+                Err(at.error(format!("Lanyard sets {key:?} itself, so it cannot select")))
+            })
         };
         let when = spec.parent.when.as_deref().map(|source| {
             reference::program(
@@ -74,19 +79,20 @@ impl Tracker {
         }
         let mut references = Vec::new();
         for (index, reference) in spec.references.iter().enumerate() {
-            references.push(Reference::compile(
-                reference,
-                &references,
-                &at.key("references").index(index),
-            )?);
+            let at = at.key("references").index(index);
+            selector(at.key("selector"), &reference.selector)?;
+            references.push(Reference::compile(reference, &references, &at)?);
         }
         let action =
             spec.on_change.as_ref().map(|spec| Action::compile(name, spec, &at.key("onChange")));
         Ok(Self {
             name: name.into(),
             parent,
-            selector: selector("selector", &spec.parent.selector)?,
-            namespace_selector: selector("namespaceSelector", &spec.parent.namespace_selector)?,
+            selector: selector(at_parent.key("selector"), &spec.parent.selector)?,
+            namespace_selector: selector(
+                at_parent.key("namespaceSelector"),
+                &spec.parent.namespace_selector,
+            )?,
             when: when.transpose()?,
             references,
             action: action.transpose()?,

@@ -45,13 +45,18 @@ impl Wants {
             !object["metadata"]["labels"][key].is_null() && !incoming.labels.contains_key(key)
         };
         stored.labels.retain(|key, _| !is_users(key));
-        let wanted = self.plan(
+        let mut wanted = self.plan(
             id,
             &stored,
             |_| true,
             is_users,
             || Content::of_data(key, id, object).fingerprint(key),
         );
+        // Both depend on the name, which `generateName` leaves for later.
+        if object::name(object).is_empty() {
+            wanted.labels.remove(labels::ID_LABEL);
+            wanted.annotations.remove(labels::FINGERPRINT_ANNOTATION);
+        }
         (incoming, wanted)
     }
 

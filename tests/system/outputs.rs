@@ -137,3 +137,25 @@ fn added_labels_come_and_go_and_leave_the_users_own_alone() {
         state() == (json!({"team": "mine", "tier": "mine"}), String::new())
     });
 }
+
+#[test]
+fn a_label_that_another_tracker_selects_against_comes_to_rest() {
+    let unwatched = json!({"matchLabels": {"kind": "key"}, "matchExpressions": [{"key": "watched", "operator": "DoesNotExist"}]});
+    let shop = Shop::with_references(&json!([{"name": "keys", "selector": unwatched}]));
+    let spec = json!({"references": [{"name": "all", "selector": {"matchLabels": {"kind": "key"}}, "addLabels": {"watched": ""}}], "onChange": null});
+    let labeller = with(
+        crate::support::objects::tracker(),
+        &json!({"metadata": {"name": "labeller"}, "spec": spec}),
+    );
+    let key = shop
+        .cluster
+        .create(&with(secret("key", "one"), &json!({"metadata": {"labels": {"kind": "key"}}})))
+        .ok();
+    shop.cluster.create(&database("monitor", &[])).ok();
+    shop.lanyard.write("policies/labeller.json", &labeller.to_string());
+    wait_until("the label", || labels(&shop.cluster.get(&key)).contains_key("watched"));
+    shop.settle();
+    let writes = shop.writes_to(&key);
+    shop.settle();
+    assert_eq!(shop.writes_to(&key), writes);
+}

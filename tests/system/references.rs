@@ -104,6 +104,20 @@ fn a_selector_wakes_on_create_change_delete_entering_and_leaving() {
     assert!(is_tracked(&shop, &restored) && !is_tracked(&shop, &first));
     shop.cluster.delete(&restored).ok();
     expect(true, "delete");
+
+    let unnamed = shop
+        .cluster
+        .create(&with(
+            key("", json!({"root-key": ""})),
+            &json!({"metadata": {"name": null, "generateName": "key-"}}),
+        ))
+        .ok();
+    assert!(
+        labels(&unnamed).contains_key("lanyard.dev/tracked")
+            && !labels(&unnamed).contains_key("lanyard.dev/id")
+    );
+    expect(true, "a generated name");
+    assert!(labels(&shop.cluster.get(&unnamed)).contains_key("lanyard.dev/id"));
 }
 
 #[test]

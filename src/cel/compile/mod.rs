@@ -7,7 +7,7 @@ mod macros;
 mod operators;
 mod paths;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use ::cel::common::ast::{Expr, IdedExpr};
 
@@ -35,7 +35,7 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<(Program, Type)> {
             syntax,
             inference: Inference::default(),
             locals: Vec::new(),
-            paths: BTreeSet::new(),
+            paths: Vec::new(),
             depth: 0,
             deepest: 0,
             mixed_literals: env.lenient_literals,
@@ -45,7 +45,7 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<(Program, Type)> {
         let program = Program {
             source: source.to_owned(),
             root,
-            paths: compiler.paths,
+            paths: compiler.paths.into_iter().collect(),
             depth: compiler.deepest,
         };
         Ok((program, compiler.inference.finish(&ty)))
@@ -58,7 +58,7 @@ struct Compiler<'c> {
     inference: Inference,
     /// The variables of the enclosing macros, the innermost last.
     locals: Vec<(&'c str, Type)>,
-    paths: BTreeSet<String>,
+    paths: Vec<String>,
     depth: usize,
     deepest: usize,
     /// Whether a list or map literal may mix types here.

@@ -25,6 +25,7 @@ impl<'c> Compiler<'c> {
             return Err(self.syntax.error(expr.id, "unsupported syntax"));
         };
         let operand = self.expression(&select.operand)?;
+        self.narrow_read(&operand.0, &select.field);
         self.field(expr.id, operand, &select.field, false)
     }
 
@@ -40,6 +41,7 @@ impl<'c> Compiler<'c> {
             return self.function(id, "optional.of", false, vec![variable.0], &[variable.1]);
         }
         let operand = self.expression(operand)?;
+        self.narrow_read(&operand.0, field);
         self.field(id, operand, field, true)
     }
 
@@ -54,9 +56,21 @@ impl<'c> Compiler<'c> {
             return Ok((Node::json(true), Type::Bool));
         }
         let (operand, ty) = self.expression(&select.operand)?;
+        self.narrow_read(&operand, &select.field);
         self.field_type(argument.id, &ty, &select.field)?;
         let path = extend(operand, Key::Field(select.field.clone()), false);
         Ok((Node::Has(Path { cost: 0, ..path }), Type::Bool))
+    }
+
+    /// Notes that of `operand`, which was just compiled, only `field` is read.
+    fn narrow_read(&mut self, operand: &Node, field: &str) {
+        if let Node::Path(Path { root: Root::Input(_), steps, .. }) = operand
+            && steps.iter().all(|step| matches!(step.key, Key::Field(_)))
+            && let Some(read) =
+                self.paths.last_mut().filter(|read| read.matches('.').count() == steps.len())
+        {
+            *read = format!("{read}.{field}");
+        }
     }
 
     /// Resolves the longest declared prefix of a dotted name, and tells how many parts it has.
@@ -70,7 +84,7 @@ impl<'c> Compiler<'c> {
         for used in (1..=parts.len()).rev() {
             let name = join(&parts[..used]);
             if let Some((position, ty)) = self.env.input(&name) {
-                self.paths.insert(join(parts));
+                self.paths.push(join(parts));
                 let node = Node::Path(Path::new(Root::Input(position)));
                 return Ok(((node, ty.clone()), used));
             }

@@ -18,10 +18,12 @@ pub(crate) struct Trouble {
 }
 
 impl Trouble {
-    /// A refusal counts even where the Tracker allows the parent in without a word.
+    /// A refusal, and what holds a restart back, count even where the Tracker allows the parent in without a word.
     pub(super) fn among<'a>(problems: impl Iterator<Item = &'a Problem>) -> Option<Self> {
         let shown = problems.filter(|problem| {
-            problem.severity > Severity::Allow || problem.reason == Reason::Forbidden
+            problem.severity > Severity::Allow
+                || problem.reason == Reason::Forbidden
+                || problem.holds_restart
         });
         shown
             .min_by_key(|problem| problem.reason)
