@@ -330,7 +330,7 @@ fn a_cluster_hears_only_of_faults_and_gets_labels_only_on_request() {
         let webhooks = configuration["webhooks"].as_array().into_iter().flatten();
         webhooks.map(|hook| hook["failurePolicy"].clone()).collect()
     };
-    assert_eq!(failure_policies("validating"), ["Ignore"]);
+    assert_eq!(failure_policies("validating"), ["Ignore"; 2], "the policies, and definitions");
     assert_eq!(failure_policies("mutating"), [""; 0]);
 
     let mutation = fs::read_to_string(shipped.join("optional/default-labels.yaml")).unwrap();
