@@ -20,6 +20,8 @@ pub(crate) struct Lane {
     pub(crate) fail_closed: bool,
     pub(crate) footprint: Footprint,
     pub(super) bindings: Vec<Arc<Binding>>,
+    /// Shared by lanes that were split only because their rules' versions clash.
+    family: String,
 }
 
 impl Lane {
@@ -47,7 +49,7 @@ pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<Lane> {
             footprint.condition = None;
         }
         let family = family_name(fail_closed, &footprint);
-        let is_sibling = |lane: &Lane| family_name(lane.fail_closed, &lane.footprint) == family;
+        let is_sibling = |lane: &Lane| lane.family == family;
         let fitting = lanes
             .iter()
             .position(|lane| is_sibling(lane) && !footprint.versions_clash(&lane.footprint.rules));
@@ -57,7 +59,8 @@ pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<Lane> {
                 siblings => format!("{family}-{}", siblings + 1),
             };
             let footprint = Footprint { rules: BTreeSet::new(), ..footprint.clone() };
-            lanes.push(Lane { name, fail_closed, footprint, bindings: Vec::new() });
+            let family = family.clone();
+            lanes.push(Lane { name, fail_closed, footprint, bindings: Vec::new(), family });
             lanes.len() - 1
         });
         lanes[index].footprint.rules.append(&mut footprint.rules);

@@ -1,7 +1,7 @@
 //! The definitions that come from files, and their reloading.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -129,13 +129,8 @@ fn with_versions(files: Vec<PathBuf>) -> Vec<(PathBuf, Version)> {
         let file = path.metadata().ok()?;
         Some([file.ino().into(), file.len().into(), file.ctime().into(), file.ctime_nsec().into()])
     };
-    let mut listing: Vec<(PathBuf, Version)> = Vec::new();
-    for path in files {
-        // A file may be named twice: by itself, and through its folder.
-        if listing.iter().all(|(listed, _)| *listed != path) {
-            let version = version(&path);
-            listing.push((path, version));
-        }
-    }
-    listing
+    // A file may be named twice: by itself, and through its folder.
+    let mut seen = BTreeSet::new();
+    let distinct = files.into_iter().filter(|path| seen.insert(path.clone()));
+    distinct.map(|path| (path.clone(), version(&path))).collect()
 }
