@@ -63,6 +63,124 @@ spec:
                   What to do when a parent's inputs change. Without it, Lanyard only labels and
                   checks.
                 properties:
+                  hook:
+                    description: Calls an HTTP controller, in Metacontroller's format.
+                    properties:
+                      attachments:
+                        description: The kinds that the hook may own.
+                        items:
+                          properties:
+                            apiVersion:
+                              type: string
+                            kind:
+                              type: string
+                            updateStrategy:
+                              description: "What to do when one differs from what the hook wants. The default is `OnDelete`: nothing."
+                              enum:
+                              - OnDelete
+                              - InPlace
+                              - Recreate
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          type: object
+                        type: array
+                      customize:
+                        description: Says which other objects `sync` and `finalize` need to see.
+                        properties:
+                          allow:
+                            description: The kinds that it may ask for, besides the parent's own Namespace.
+                            items:
+                              properties:
+                                apiVersion:
+                                  type: string
+                                kind:
+                                  type: string
+                                reach:
+                                  description: Whether it may ask for objects outside the parent's namespace.
+                                  enum:
+                                  - OwnNamespace
+                                  - Granted
+                                  - Anywhere
+                                  type: string
+                                sendData:
+                                  description: Whether the hook receives Secret values.
+                                  type: boolean
+                              required:
+                              - apiVersion
+                              - kind
+                              type: object
+                            type: array
+                          caBundle:
+                            description: "The CAs to trust instead of the system's: PEM, in base64."
+                            type: string
+                          timeout:
+                            description: For the whole call. The default is `10s`.
+                            type: string
+                          url:
+                            description: An `http` or `https` URL.
+                            type: string
+                        required:
+                        - url
+                        type: object
+                      dialect:
+                        description: The names of the fields on the wire. The default is `Decorator`.
+                        enum:
+                        - Decorator
+                        - Composite
+                        type: string
+                      finalize:
+                        description: Cleans up after a parent, which gets a finalizer.
+                        properties:
+                          caBundle:
+                            description: "The CAs to trust instead of the system's: PEM, in base64."
+                            type: string
+                          timeout:
+                            description: For the whole call. The default is `10s`.
+                            type: string
+                          url:
+                            description: An `http` or `https` URL.
+                            type: string
+                        required:
+                        - url
+                        type: object
+                      payloadVersion:
+                        description: How objects are keyed on the wire. The default is `v1`.
+                        enum:
+                        - v1
+                        - v2
+                        type: string
+                      sync:
+                        description: Says what should exist for a parent.
+                        properties:
+                          caBundle:
+                            description: "The CAs to trust instead of the system's: PEM, in base64."
+                            type: string
+                          timeout:
+                            description: For the whole call. The default is `10s`.
+                            type: string
+                          url:
+                            description: An `http` or `https` URL.
+                            type: string
+                        required:
+                        - url
+                        type: object
+                    required:
+                    - sync
+                    type: object
+                  reconciler:
+                    description: >-
+                      Calls the Rust reconciler that the program embedding Lanyard has for this
+                      Tracker.
+                    properties:
+                      finalize:
+                        description: Whether it cleans up after a parent, which then gets a finalizer.
+                        type: boolean
+                      timeout:
+                        description: For one call. The default is `1m`.
+                        type: string
+                    type: object
                   restart:
                     description: >-
                       Writes a new value to an annotation of its pod template, unless an input is
@@ -93,7 +211,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: needs exactly one action
-                  rule: "[has(self.setAnnotation), has(self.setLabel), has(self.restart)].exists_one(given, given)"
+                  rule: "[has(self.setAnnotation), has(self.setLabel), has(self.restart), has(self.hook), has(self.reconciler)].exists_one(given, given)"
               parent:
                 description: The objects that have the references.
                 properties:
@@ -173,7 +291,9 @@ spec:
                 - kind
                 type: object
               references:
-                description: What a parent refers to. Each can read the results of those before it.
+                description: >-
+                  What a parent refers to. Each can read the results of those before it. Only a
+                  hook or a reconciler can do without any.
                 items:
                   properties:
                     addLabels:
@@ -283,9 +403,7 @@ spec:
                           type: object
                       type: object
                     sendData:
-                      description: >-
-                        Whether an action may receive Secret values. None of the stamping actions
-                        receives any.
+                      description: Whether a hook or a reconciler receives Secret values.
                       type: boolean
                     wake:
                       description: Whether a change wakes the parent. The default is true.
@@ -330,11 +448,15 @@ spec:
                   - message: needs exactly one of paths, podSpec, expression, firstOf and selector
                     rule: "[has(self.paths), has(self.podSpec), has(self.expression), has(self.firstOf), has(self.selector)].exists_one(given, given)"
                 maxItems: 64
-                minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              statusCondition:
+                description: >-
+                  The type of a condition to keep in each parent's `status.conditions`. For kinds
+                  that you own.
+                type: string
             required:
             - parent
             type: object
@@ -364,7 +486,6 @@ spec:
                   - status
                   - reason
                   - message
-                  - observedGeneration
                   - lastTransitionTime
                   type: object
                 type: array
@@ -380,20 +501,25 @@ spec:
                 minimum: 0
                 type: integer
               problems:
-                description: "The first 20 by name: each parent's gravest problem, and its wake-up if that is waiting."
+                description: The first 20 of those, by name.
                 items:
                   properties:
+                    lastAttemptTime:
+                      description: When Lanyard last tried.
+                      format: date-time
+                      type: string
                     message:
+                      description: Its cause, then whatever else holds the parent up.
                       type: string
                     nextAttemptTime:
-                      description: When the wake-up will go ahead.
+                      description: When it will try again, unless a change comes first.
                       format: date-time
                       type: string
                     parent:
                       description: "`namespace/name`, or the name alone."
                       type: string
                     reason:
-                      description: "`Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`; or, for a wake-up that is waiting, `Flapping` or `Throttled`."
+                      description: The gravest problem, in one word such as `Missing` or `HookFailed`.
                       type: string
                   required:
                   - parent
@@ -833,7 +959,6 @@ spec:
                   - status
                   - reason
                   - message
-                  - observedGeneration
                   - lastTransitionTime
                   type: object
                 type: array

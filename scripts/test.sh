@@ -15,6 +15,7 @@ need cargo "Install Rust: https://rustup.rs"
 need "${compiler%% *}" "Install a C compiler (Debian: build-essential; macOS: xcode-select --install)."
 need curl "Install it with your system's package manager."
 need openssl "Install it with your system's package manager."
+need python3 "Install it with your system's package manager."
 $complete || exit 1
 
 # Installs once here, so that parallel tests don't each start a download.

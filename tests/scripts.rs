@@ -314,7 +314,7 @@ fn the_test_script_names_every_missing_prerequisite() {
         fs::remove_file(machine.path(tool)).unwrap();
     }
     let error = refusal(&mut machine.command("test.sh"));
-    for tool in ["cargo", "cc", "curl", "openssl"] {
+    for tool in ["cargo", "cc", "curl", "openssl", "python3"] {
         assert_contains(&error, &format!("{tool} is missing"));
     }
 }

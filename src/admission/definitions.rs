@@ -79,7 +79,9 @@ impl Definition {
                 .error(format!("must be {}", names::DNS_SUBDOMAIN_RULE)));
         }
         Ok(Some(match kind {
-            Kind::Tracker => Self::Tracker(Tracker::compile(name, spec_of(object)?)?.into()),
+            Kind::Tracker => Self::Tracker(
+                Tracker::compile(name, spec_of(object)?)?.with_document(object).into(),
+            ),
             Kind::AdmissionPolicy => {
                 Self::AdmissionPolicy(Binding::compile_inline(name, spec_of(object)?)?.into())
             }

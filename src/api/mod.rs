@@ -5,6 +5,7 @@
 
 pub(crate) mod crd;
 mod fact;
+pub(crate) mod hook;
 pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod policy;
@@ -17,7 +18,7 @@ pub(crate) mod tracker;
 pub(crate) use fact::Fact;
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;
-pub(crate) use status::{Census, Condition, Problem, Status};
+pub(crate) use status::{Census, Condition, Problem, Status, time_text};
 
 /// The API group of Lanyard's own kinds.
 pub(crate) const GROUP: &str = "lanyard.dev";

@@ -34,6 +34,13 @@ pub(crate) fn is_data_key(text: &str) -> bool {
     (1..=253).contains(&text.len()) && text.bytes().all(allowed)
 }
 
+/// Whether `text` may be the reason of a condition or an Event.
+pub(crate) fn is_reason(text: &str) -> bool {
+    text.len() <= 128
+        && text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
 pub(crate) fn is_cel_identifier(text: &str) -> bool {
     const RESERVED: [&str; 21] = [
         "as",

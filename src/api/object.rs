@@ -168,6 +168,14 @@ pub(crate) fn resource_version(object: &Value) -> &str {
     text(&object["metadata"]["resourceVersion"])
 }
 
+pub(crate) fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
+}
+
+pub(crate) fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
+    items(&object["metadata"]["finalizers"]).iter().map(text)
+}
+
 pub(crate) fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -175,6 +183,13 @@ pub(crate) fn is_terminating(object: &Value) -> bool {
 /// The value that `fields` lead to, or `null`.
 pub(crate) fn at(value: &Value, fields: impl IntoIterator<Item: AsRef<str>>) -> &Value {
     fields.into_iter().fold(value, |value, field| &value[field.as_ref()])
+}
+
+/// Does nothing where there is no such field.
+pub(crate) fn drop_metadata(object: &mut Value, fields: &[&str]) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.retain(|field, _| !fields.contains(&field.as_str()));
+    }
 }
 
 pub(crate) fn drop_last_applied(object: &mut Value) {

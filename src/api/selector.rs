@@ -51,6 +51,11 @@ impl LabelSelector {
         Self { match_labels: [(key.to_owned(), value.to_owned())].into(), ..Self::default() }
     }
 
+    pub(crate) fn having(key: &str) -> Self {
+        let (key, operator) = (key.to_owned(), Operator::Exists);
+        Self::from_requirements([Requirement { key, operator, values: Vec::new() }])
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = String> {
         self.requirements().map(|requirement| requirement.key)
     }

@@ -1,5 +1,6 @@
 //! The status of a Tracker or AdmissionPolicy.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,7 @@ pub(crate) struct Census {
     pub(crate) parents: Option<usize>,
     /// How many of them have a problem.
     pub(crate) failing_parents: Option<usize>,
-    /// The first 20 by name: each parent's gravest problem, and its wake-up if that is waiting.
+    /// The first 20 of those, by name.
     pub(crate) problems: Option<Vec<Problem>>,
 }
 
@@ -37,11 +38,15 @@ pub(crate) struct Census {
 pub(crate) struct Problem {
     /// `namespace/name`, or the name alone.
     pub(crate) parent: String,
-    /// `Forbidden`, `Claimed`, `Malformed`, `Unreadable` or `Missing`; or, for a wake-up that is
-    /// waiting, `Flapping` or `Throttled`.
+    /// The gravest problem, in one word such as `Missing` or `HookFailed`.
     pub(crate) reason: String,
+    /// Its cause, then whatever else holds the parent up.
     pub(crate) message: String,
-    /// When the wake-up will go ahead.
+    /// When Lanyard last tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub(crate) last_attempt_time: Option<String>,
+    /// When it will try again, unless a change comes first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub(crate) next_attempt_time: Option<String>,
@@ -55,7 +60,39 @@ pub(crate) struct Condition {
     pub(crate) status: String,
     pub(crate) reason: String,
     pub(crate) message: String,
+    #[serde(default)]
     pub(crate) observed_generation: i64,
     #[schemars(extend("format" = "date-time"))]
     pub(crate) last_transition_time: String,
+}
+
+impl Condition {
+    /// The longest message that Kubernetes' own condition type takes.
+    const MAX_MESSAGE: usize = 32 << 10;
+
+    /// Its transition time is that of `before`, unless the status differs.
+    pub(crate) fn new(
+        name: &str,
+        (holds, reason, message): (bool, &str, &str),
+        observed_generation: i64,
+        before: Option<&Self>,
+        now: Timestamp,
+    ) -> Self {
+        let status = if holds { "True" } else { "False" };
+        let steady = before.filter(|before| before.status == status);
+        Self {
+            name: name.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message[..message.floor_char_boundary(Self::MAX_MESSAGE)].to_owned(),
+            observed_generation,
+            last_transition_time: steady
+                .map_or_else(|| time_text(now), |before| before.last_transition_time.clone()),
+        }
+    }
+}
+
+/// In whole seconds, as Kubernetes writes times.
+pub(crate) fn time_text(time: Timestamp) -> String {
+    format!("{time:.0}")
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::LabelSelector;
+use super::{
+    LabelSelector,
+    hook::{Embedded, Hook},
+};
 
 pub(crate) const KIND: &str = "Tracker";
 pub(crate) const MAX_REFERENCES: usize = 64;
@@ -17,15 +20,18 @@ pub(crate) const MAX_TIERS: usize = 16;
 pub(crate) struct TrackerSpec {
     /// The objects that have the references.
     pub(crate) parent: ParentSpec,
-    /// What a parent refers to. Each can read the results of those before it.
+    /// What a parent refers to. Each can read the results of those before it. Only a hook or a
+    /// reconciler can do without any.
     #[serde(default)]
-    #[schemars(length(min = 1, max = MAX_REFERENCES))]
+    #[schemars(length(max = MAX_REFERENCES))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub(crate) references: Vec<Reference>,
     /// What to do when a parent's inputs change. Without it, Lanyard only labels and checks.
     pub(crate) on_change: Option<OnChange>,
     /// Whether parents get labels. The default is true.
     pub(crate) label_parents: Option<bool>,
+    /// The type of a condition to keep in each parent's `status.conditions`. For kinds that you own.
+    pub(crate) status_condition: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -43,7 +49,7 @@ pub(crate) struct ParentSpec {
     pub(crate) when: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.paths), has(self.podSpec), has(self.expression), has(self.firstOf), has(self.selector)].exists_one(given, given)",
@@ -100,7 +106,7 @@ pub(crate) struct Reference {
     /// More labels for the Secret or ConfigMap, such as another operator's watch label.
     #[serde(default)]
     pub(crate) add_labels: BTreeMap<String, String>,
-    /// Whether an action may receive Secret values. None of the stamping actions receives any.
+    /// Whether a hook or a reconciler receives Secret values.
     #[serde(default)]
     pub(crate) send_data: bool,
 }
@@ -146,7 +152,7 @@ pub(crate) enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.setAnnotation), has(self.setLabel), has(self.restart)].exists_one(given, given)",
+    "rule": "[has(self.setAnnotation), has(self.setLabel), has(self.restart), has(self.hook), has(self.reconciler)].exists_one(given, given)",
     "message": "needs exactly one action",
 }]))]
 pub(crate) struct OnChange {
@@ -156,6 +162,10 @@ pub(crate) struct OnChange {
     pub(crate) set_label: Option<SetKey>,
     /// Writes a new value to an annotation of its pod template, unless an input is missing.
     pub(crate) restart: Option<Restart>,
+    /// Calls an HTTP controller, in Metacontroller's format.
+    pub(crate) hook: Option<Hook>,
+    /// Calls the Rust reconciler that the program embedding Lanyard has for this Tracker.
+    pub(crate) reconciler: Option<Embedded>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

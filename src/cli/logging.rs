@@ -34,7 +34,8 @@ pub(super) fn start(level: LogLevel) {
         LogLevel::Trace => Level::TRACE,
     };
     let format = format().with_ansi(Palette::of(&std::io::stderr()).is_coloured);
-    tracing_subscriber::registry().with(format).with(only_lanyard(level)).init();
+    // An embedding program may have its own.
+    let _ = tracing_subscriber::registry().with(format).with(only_lanyard(level)).try_init();
 }
 
 /// For a command that ends soon: only what is amiss, and no times.

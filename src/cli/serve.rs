@@ -1,33 +1,30 @@
 //! `lanyard serve`
 
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::SocketAddr,
     path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
 };
 
-use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
+use clap::Parser;
 
 use super::{
-    Error, Outcome, inputs,
+    Error, Outcome, UNUSABLE, inputs,
     logging::{self, LogLevel},
+    terminal,
 };
 use crate::{
-    cluster::Connection,
     reconcile::{Pacing, Rate, parse_period},
-    runtime::{self, Library, Mode, PublicUrl, Settings},
+    runtime::{Builder, PublicUrl},
 };
 
 const DEFAULT_POLICIES: &str = "policies";
-const WEBHOOK_PORT: u16 = 8443;
-const ADMIN_PORT: u16 = 8080;
 const EXAMPLES: &str = "Examples:
   lanyard serve
   lanyard serve -p policies --kubeconfig ~/.kube/dev --register-url https://localhost:8443";
 
-#[derive(Args)]
+#[derive(Parser)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
     /// A file or folder of policies and Trackers, reloaded when it changes [default: policies]
@@ -50,19 +47,19 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NS", value_parser = inputs::parse_namespace)]
     namespace: Option<String>,
     /// Register both webhook configurations, with this URL for the API server to call
-    #[arg(long, value_name = "URL", value_parser = parse_url)]
+    #[arg(long, value_name = "URL")]
     register_url: Option<PublicUrl>,
     /// Without a cluster: a file or folder of objects that count as existing
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
     /// How long a wake-up waits for further changes to merge with; 0 turns merging off
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_period)]
+    #[arg(long, value_name = "TIME", default_value = Pacing::MERGE_WINDOW, value_parser = parse_period)]
     merge_window: Duration,
     /// The most wake-ups in a period, for all parents together
-    #[arg(long, value_name = "COUNT/TIME", default_value = "300/1m")]
+    #[arg(long, value_name = "COUNT/TIME", default_value = Pacing::BUDGET)]
     wake_budget: Rate,
     /// The most wake-ups in a period, for one parent
-    #[arg(long, value_name = "COUNT/TIME", default_value = "10/10m")]
+    #[arg(long, value_name = "COUNT/TIME", default_value = Pacing::BREAKER)]
     breaker: Rate,
     /// The least severe level to log
     #[arg(long, value_name = "LEVEL", default_value = "info")]
@@ -70,62 +67,45 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    logging::start(arguments.log_level);
-    let settings = arguments.into_settings()?;
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let shutdown = async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        };
-        runtime::serve(settings, shutdown).await?;
-        Ok(ExitCode::SUCCESS)
-    })
+    let builder = arguments.into_builder()?;
+    tokio::runtime::Runtime::new()?.block_on(builder.run())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Builder {
+    /// Takes the flags of `lanyard serve` from this process's arguments, and logs as it does unless
+    /// a `tracing` subscriber is set. On wrong usage it says so and exits with 2.
+    pub fn from_args() -> Self {
+        Arguments::parse().into_builder().unwrap_or_else(|error| {
+            terminal::print_error(error);
+            std::process::exit(UNUSABLE.into())
+        })
+    }
 }
 
 impl Arguments {
-    fn into_settings(mut self) -> Result<Settings, Error> {
-        let connection = Connection::choose(self.kubeconfig);
-        let in_pod = matches!(connection, Some(Connection::ServiceAccount));
-        let address = |port| {
-            SocketAddr::from((
-                if in_pod { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST },
-                port,
-            ))
-        };
-        let mode = match connection {
-            Some(_) if !self.with.is_empty() => {
-                return Err("--with is only for serving without a cluster".into());
-            }
-            Some(connection) => Mode::Cluster {
-                connection,
-                namespace: self.namespace,
-                register_at: self.register_url,
-                pacing: Pacing {
-                    merge_window: self.merge_window,
-                    budget: self.wake_budget,
-                    breaker: self.breaker,
-                },
-            },
-            None if self.register_url.is_some() || self.namespace.is_some() => {
-                return Err(
-                    "--register-url and --namespace need a cluster: give --kubeconfig".into()
-                );
-            }
-            None => Mode::Standalone(inputs::world(&self.with, &[], inputs::DEFAULT_NAMESPACE)?),
-        };
+    fn into_builder(mut self) -> Result<Builder, Error> {
+        logging::start(self.log_level);
         if self.policies.is_empty() && Path::new(DEFAULT_POLICIES).exists() {
             self.policies.push(DEFAULT_POLICIES.into());
         }
-        Ok(Settings {
-            library: Library::open(self.policies)?,
-            listen: self.listen.unwrap_or(address(WEBHOOK_PORT)),
-            admin_listen: self.admin_listen.unwrap_or(address(ADMIN_PORT)),
-            cert_dir: self.cert_dir,
-            mode,
+        let world = (!self.with.is_empty())
+            .then(|| inputs::world(&self.with, &[], inputs::DEFAULT_NAMESPACE));
+        Ok(Builder {
+            policies: self.policies,
+            listen: self.listen,
+            admin_listen: self.admin_listen,
+            cert_dir: Some(self.cert_dir),
+            kubeconfig: self.kubeconfig,
+            namespace: self.namespace,
+            register_url: self.register_url.map(|public| public.url),
+            world: world.transpose()?,
+            pacing: Pacing {
+                merge_window: self.merge_window,
+                budget: self.wake_budget,
+                breaker: self.breaker,
+            },
+            ..Builder::default()
         })
     }
 }
@@ -138,18 +118,4 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
         _ => text.parse(),
     };
     address.map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8443")
-}
-
-fn parse_url(text: &str) -> Result<PublicUrl, &'static str> {
-    const EXPECTED: &str = "expected https://HOST or https://HOST:PORT, with nothing after it";
-    let url = text.trim_end_matches('/');
-    let authority = url
-        .strip_prefix("https://")
-        .filter(|authority| !authority.contains('@'))
-        .ok_or(EXPECTED)?;
-    let authority: http::uri::Authority = authority.parse().map_err(|_| EXPECTED)?;
-    Ok(PublicUrl {
-        url: url.to_owned(),
-        host: authority.host().trim_matches(['[', ']']).to_owned(),
-    })
 }

@@ -11,14 +11,17 @@ use std::{
 use futures::AsyncBufRead;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::{
-    api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams},
+    api::{
+        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+        WatchParams,
+    },
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{Error, Filter, Name, Resource, error::with_causes};
-use crate::api::{FIELD_MANAGER, names::path_segment};
+use crate::api::{FIELD_MANAGER, names::path_segment, object};
 
 /// Longer than the API server waits for a webhook, so that its answer says which one hung.
 const TIMEOUT: Duration = Duration::from_secs(35);
@@ -183,49 +186,81 @@ impl Client {
         decode(&self.write(resource, request).await?)
     }
 
+    /// A dry run.
+    pub(crate) async fn try_create(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        manager: &str,
+    ) -> Result<(), Error> {
+        let params = PostParams { dry_run: true, field_manager: Some(manager.to_owned()) };
+        let collection = resource.collection(object::namespace(object));
+        self.write(resource, collection.create(&params, object.to_string().into_bytes())?)
+            .await
+            .map(drop)
+    }
+
+    /// Returns the object as it is now.
     pub(crate) async fn merge(
         &self,
         resource: &Resource,
         namespace: &str,
         name: &str,
         patch: &Value,
-    ) -> Result<(), Error> {
-        let request = resource.collection(namespace).patch(
-            &path_segment(name),
-            &own_patch(),
-            &Patch::Merge(patch),
-        )?;
-        self.write(resource, request).await.map(drop)
+    ) -> Result<Value, Error> {
+        let (collection, name) = (resource.collection(namespace), path_segment(name));
+        let request = collection.patch(&name, &own_patch(), &Patch::Merge(patch))?;
+        decode(&self.write(resource, request).await?)
     }
 
-    pub(crate) async fn merge_status(
+    /// Fails with a conflict if the cluster no longer has this version of `object`.
+    pub(crate) async fn replace_status(
         &self,
         resource: &Resource,
-        name: &str,
-        patch: &Value,
-    ) -> Result<(), Error> {
-        let request = resource.collection("").patch_subresource(
-            "status",
-            &path_segment(name),
-            &own_patch(),
-            &Patch::Merge(patch),
-        )?;
-        self.write(resource, request).await.map(drop)
-    }
-
-    /// Server-side apply of a cluster-scoped object.
-    pub(super) async fn apply(
-        &self,
-        resource: &Resource,
-        name: &str,
         object: &Value,
-    ) -> Result<(), Error> {
-        let request = resource.collection("").patch(
-            &path_segment(name),
-            &own_patch().force(),
-            &Patch::Apply(object),
-        )?;
-        self.write(resource, request).await.map(drop)
+        status: &Value,
+    ) -> Result<Value, Error> {
+        let version = object::resource_version(object);
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let collection = resource.collection(object::namespace(object));
+        let (name, patch) = (path_segment(object::name(object)), Patch::Merge(patch));
+        let mut request = if resource.has_status {
+            collection.patch_subresource("status", &name, &own_patch(), &patch)?
+        } else {
+            collection.patch(&name, &own_patch(), &patch)?
+        };
+        let json_patch = http::HeaderValue::from_static("application/json-patch+json");
+        request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
+        decode(&self.write(resource, request).await?)
+    }
+
+    /// Server-side apply, by force.
+    pub(crate) async fn apply(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        params: PatchParams,
+    ) -> Result<Value, Error> {
+        let collection = resource.collection(object::namespace(object));
+        let name = path_segment(object::name(object));
+        let request = collection.patch(&name, &params.force(), &Patch::Apply(object))?;
+        decode(&self.write(resource, request).await?)
+    }
+
+    /// Deletes this very object, and not a successor of the same name.
+    pub(crate) async fn delete(&self, resource: &Resource, object: &Value) -> Result<(), Error> {
+        let uid = Some(object::uid(object).to_owned());
+        let params =
+            DeleteParams::background().preconditions(Preconditions { uid, resource_version: None });
+        let collection = resource.collection(object::namespace(object));
+        let request = collection.delete(&path_segment(object::name(object)), &params)?;
+        match self.write(resource, request).await {
+            Err(error) if !error.is_outdated() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn fetch<T: DeserializeOwned>(
@@ -249,7 +284,16 @@ impl Client {
     }
 
     async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
-        within_timeout(self.0.request_text(request)).await
+        let (head, body) = within_timeout(async {
+            let (head, body) = self.0.send(request.map(Into::into)).await?.into_parts();
+            Ok((head, body.collect_bytes().await?))
+        })
+        .await?;
+        if !head.status.is_success() {
+            return Err(Error::refused(&head, &body));
+        }
+        String::from_utf8(body.into())
+            .map_err(|_| Error::Unusable("the API server's reply is not UTF-8".to_owned()))
     }
 }
 
@@ -266,7 +310,7 @@ async fn read_kubeconfig(path: &Path) -> Result<kube::Config, String> {
         .map_err(explain)
 }
 
-fn own_patch() -> PatchParams {
+pub(super) fn own_patch() -> PatchParams {
     PatchParams::apply(FIELD_MANAGER)
 }
 
@@ -284,8 +328,6 @@ pub(super) fn decode_object(resource: &Resource, raw: &RawValue) -> Result<Value
         return Err(Name::from_raw(raw));
     };
     let mut object = resource.object(object);
-    if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.remove("managedFields");
-    }
+    object::drop_metadata(&mut object, &["managedFields"]);
     Ok(object)
 }

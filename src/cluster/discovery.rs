@@ -53,14 +53,17 @@ impl Client {
     /// The kinds in one `group/version` that can be listed.
     pub(crate) async fn listable(&self, api_version: &str) -> Result<Vec<Resource>, Error> {
         let served: Option<APIResourceList> = self.get_path(&version_path(api_version)).await?;
-        let resources = served.into_iter().flat_map(|list| list.resources);
-        let listable = resources.filter(|resource| {
+        let all = served.map(|list| list.resources).unwrap_or_default();
+        let listable = all.iter().filter(|resource| {
             !resource.name.contains('/') && resource.verbs.iter().any(|verb| verb == "list")
         });
         let resources = listable.map(|found| Resource {
             kind: TypeRef::new(api_version, &found.kind),
-            plural: found.name,
-            short_names: found.short_names.unwrap_or_default(),
+            plural: found.name.clone(),
+            short_names: found.short_names.clone().unwrap_or_default(),
+            has_status: all
+                .iter()
+                .any(|other| other.name.strip_suffix("/status") == Some(&found.name)),
             namespaced: found.namespaced,
         });
         Ok(resources.collect())

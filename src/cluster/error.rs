@@ -1,12 +1,12 @@
 //! How a call to the API server can fail.
 
-use std::fmt::Write;
+use std::{fmt::Write, time::Duration};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Error {
     /// The API server answered with an error.
     #[error("{message}")]
-    Refused { code: u16, message: String },
+    Refused { code: u16, message: String, retry_after: Option<Duration> },
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
     #[error("the API server did not answer in time")]
@@ -17,6 +17,22 @@ pub(crate) enum Error {
 }
 
 impl Error {
+    /// From a reply that is no success. Only a Status is quoted: a proxy's page may echo anything.
+    pub(super) fn refused(head: &http::response::Parts, body: &[u8]) -> Self {
+        let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = status["message"].as_str().map(str::to_owned);
+        Self::Refused {
+            code: head.status.as_u16(),
+            message: message.unwrap_or_else(|| format!("the API server answered {}", head.status)),
+            retry_after: retry_after(&head.headers),
+        }
+    }
+
+    /// The object has changed or gone since it was read: routine, and an event follows.
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
@@ -57,7 +73,7 @@ impl Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = error {
-            return Self::Refused { code: status.code, message: status.message };
+            return Self::Refused { code: status.code, message: status.message, retry_after: None };
         }
         Self::Unreachable(with_causes(&error))
     }
@@ -69,8 +85,17 @@ impl From<kube::core::request::Error> for Error {
     }
 }
 
+/// The wait that a reply asks for, in seconds or as a date.
+pub(crate) fn retry_after(headers: &http::HeaderMap) -> Option<Duration> {
+    let text = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        Some(jiff::Timestamp::now().duration_until(date).try_into().unwrap_or_default())
+    })
+}
+
 /// The error's text and those of its sources, without the repeats that libraries produce.
-pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in
         std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)

@@ -15,7 +15,7 @@ mod schemas;
 mod watch;
 
 pub(crate) use client::{Client, Connection};
-pub(crate) use error::Error;
+pub(crate) use error::{Error, retry_after, with_causes};
 pub(crate) use facts::{Facts, SharedIndex};
 pub(crate) use installation::Installation;
 pub(crate) use live::Reads;

@@ -70,7 +70,7 @@ impl Record {
         let entry = self.entries.entry(tracker.name.to_string()).or_default();
         entry.parents.retain(|other| !other.is_same_kind(&tracker.parent));
         entry.parents.insert(tracker.parent.clone());
-        entry.related.extend(tracker.labelled_kinds().cloned());
+        entry.related.extend(tracker.labelled_kinds());
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&str, Side, &TypeRef) -> bool) {
@@ -103,7 +103,7 @@ impl Record {
                     )
                     .await?;
             }
-            outcome => outcome?,
+            outcome => _ = outcome?,
         }
         self.saved.clone_from(&self.entries);
         Ok(())

@@ -2,7 +2,7 @@
 
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::core::v1::{ConfigMap, Namespace, Secret},
+    api::core::v1::{ConfigMap, Event, Namespace, Secret},
 };
 use serde_json::Value;
 
@@ -15,6 +15,8 @@ pub(crate) struct Resource {
     pub(crate) plural: String,
     pub(crate) short_names: Vec<String>,
     pub(crate) namespaced: bool,
+    /// Whether discovery lists a status subresource.
+    pub(crate) has_status: bool,
 }
 
 impl Resource {
@@ -31,6 +33,10 @@ impl Resource {
         [Self::secrets(), Self::config_maps()].into_iter().find(|resource| resource.kind == *kind)
     }
 
+    pub(crate) fn events() -> Self {
+        Self::built_in::<Event>()
+    }
+
     pub(super) fn namespaces() -> Self {
         Self::built_in::<Namespace>()
     }
@@ -40,13 +46,14 @@ impl Resource {
             kind: TypeRef::new(K::API_VERSION, K::KIND),
             plural: K::URL_PATH_SEGMENT.to_owned(),
             short_names: Vec::new(),
+            has_status: false,
             namespaced: std::any::TypeId::of::<K::Scope>()
                 == std::any::TypeId::of::<NamespaceResourceScope>(),
         }
     }
 
     /// An object of this kind with the given fields.
-    pub(super) fn object(&self, mut fields: Value) -> Value {
+    pub(crate) fn object(&self, mut fields: Value) -> Value {
         fields["apiVersion"] = self.kind.api_version.as_str().into();
         fields["kind"] = self.kind.kind.as_str().into();
         fields

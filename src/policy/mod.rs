@@ -25,5 +25,5 @@ pub(crate) use footprint::Footprint;
 pub(crate) use mutate::mutate;
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use probe::Probe;
-pub(crate) use scrub::{SecretValues, redact};
+pub(crate) use scrub::{SecretValues, redact, scrub};
 pub(crate) use verdict::{Effect, Finding, Verdict};

@@ -31,10 +31,14 @@ impl Metrics {
         );
         registry.register(
             "reconciles",
-            "Reconciles of a parent or a related object",
+            "Attempts at marks, conditions and calls",
             metrics.reconciles.clone(),
         );
-        registry.register("wakeups", "Stamps written to parents", metrics.wakeups.clone());
+        registry.register(
+            "wakeups",
+            "Stamps and calls for changed inputs",
+            metrics.wakeups.clone(),
+        );
         registry.register(
             "delayed_wakeups",
             "Wake-ups that the breaker or the budget is holding",

@@ -2,11 +2,24 @@
 //!
 //! Watches write into the index, the index says which objects an event concerns, and those go into
 //! one queue. A worker then plans an object's marks from the index and patches the difference.
+//! Hooks and embedded reconcilers are called after that, from `calls`. What holds a parent up goes
+//! on the `board`.
 
+mod board;
+mod calls;
+mod conditions;
+mod contract;
 mod delays;
+mod events;
+mod failures;
+mod hook;
+mod kinds;
 mod metrics;
 mod pacing;
 mod queue;
+mod reports;
+mod stamp;
+mod wakeups;
 mod watches;
 mod worker;
 
@@ -14,30 +27,59 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use tokio::sync::Notify;
+use serde_json::Value;
+use tokio::sync::{Notify, mpsc};
 
 pub(crate) use self::{
-    delays::Delay,
+    board::Notice,
+    contract::Embedded,
     pacing::{Pacing, Rate, parse_period},
     watches::{Wanted, Watches},
 };
-use self::{delays::Delays, metrics::Metrics, pacing::Pacer, queue::Queue};
-use crate::{
-    cluster::{Installation, Resource, SharedIndex},
-    tracking::{Index, Reason, Trouble, Work},
+use self::{
+    board::{Board, Topic},
+    calls::{Call, Memories, Owned},
+    failures::Streak,
+    kinds::Kind,
+    metrics::Metrics,
+    pacing::{Hold, Pacer},
+    queue::Queue,
 };
+pub use self::{
+    contract::{Failure, Outcome, Reconciler, Request},
+    wakeups::{Wakeup, wakeups},
+};
+use crate::{
+    cluster::{Installation, SharedIndex},
+    tracking::{Index, ObjectId, Reason, Trouble, Work},
+};
+
+/// What a worker does with API calls alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Job {
+    Marks(Work),
+    Conditions(ObjectId),
+}
 
 /// What the watches and the workers share.
 pub(crate) struct Loop {
     installation: Arc<Installation>,
     index: SharedIndex,
-    queue: Queue<Work>,
+    kinds: Mutex<Vec<Arc<Kind>>>,
+    pub(crate) embedded: Embedded,
+    queue: Queue<Job>,
+    /// Apart from the jobs, which must not wait for somebody's hook.
+    calls: Queue<Call>,
+    memories: Mutex<Memories>,
+    owned: Mutex<Owned>,
     pacer: Mutex<Pacer>,
-    delays: Mutex<Delays>,
-    /// Where to patch a parent, by group and kind.
-    resources: Mutex<HashMap<(String, String), Arc<Resource>>>,
+    delays: Mutex<HashMap<ObjectId, Hold>>,
+    streaks: Mutex<HashMap<Topic, Streak>>,
+    board: Mutex<Board>,
+    events: mpsc::Sender<Value>,
+    unsent_events: tokio::sync::Mutex<mpsc::Receiver<Value>>,
     metrics: Metrics,
-    /// Told when a Tracker's counts or problems change.
+    /// Told when a Tracker's counts or problems change, or the feeds that parents select from.
     pub(crate) tallied: Notify,
 }
 
@@ -46,20 +88,36 @@ impl Loop {
         installation: Arc<Installation>,
         index: SharedIndex,
         pacing: Pacing,
+        embedded: Embedded,
         registry: &mut Registry,
     ) -> Arc<Self> {
         let metrics = Metrics::register(registry);
-        let queue = Queue::new(metrics.queue_depth.clone());
+        let (events, unsent_events) = mpsc::channel(events::BACKLOG);
         Arc::new(Self {
             installation,
             index,
-            queue,
+            kinds: Mutex::default(),
+            embedded,
+            queue: Queue::new(metrics.queue_depth.clone()),
+            calls: Queue::new(metrics.queue_depth.clone()),
+            memories: Mutex::default(),
+            owned: Mutex::default(),
             pacer: Mutex::new(Pacer::new(pacing)),
             delays: Mutex::default(),
-            resources: Mutex::default(),
+            streaks: Mutex::default(),
+            board: Mutex::default(),
+            events,
+            unsent_events: unsent_events.into(),
             metrics,
             tallied: Notify::new(),
         })
+    }
+
+    /// Works until dropped. Nothing else in the loop writes to the cluster.
+    pub(crate) async fn work(&self) {
+        self.queue.resume();
+        self.calls.resume();
+        tokio::join!(self.do_jobs(), self.make_calls(), self.send_events());
     }
 
     fn on_event(&self, kind: &str, change: impl FnOnce(&mut Index)) {
@@ -72,8 +130,8 @@ impl Loop {
             let mut index = self.index.write();
             (change(&mut index), index.take_changes())
         };
-        self.queue.add(changes.work);
-        if changes.tallies_changed {
+        self.queue.add(changes.work.into_iter().map(Job::Marks));
+        if changes.tallies_changed || changes.feeds_changed {
             self.tallied.notify_one();
         }
         for (tracker, parent, Trouble { reason, message }) in changes.troubles {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::tracking::ObjectId;
 
 /// A day, which also keeps every sum of times far from overflow.
-const LONGEST_PERIOD: Duration = Duration::from_hours(24);
+pub(super) const LONGEST_PERIOD: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pacing {
@@ -23,6 +23,22 @@ pub(crate) struct Pacing {
     pub(crate) budget: Rate,
     /// For each parent.
     pub(crate) breaker: Rate,
+}
+
+impl Pacing {
+    /// The defaults, as they are written on the command line.
+    pub(crate) const MERGE_WINDOW: &str = "1s";
+    pub(crate) const BUDGET: &str = "300/1m";
+    pub(crate) const BREAKER: &str = "10/10m";
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        match (parse_period(Self::MERGE_WINDOW), Self::BUDGET.parse(), Self::BREAKER.parse()) {
+            (Ok(merge_window), Ok(budget), Ok(breaker)) => Self { merge_window, budget, breaker },
+            _ => unreachable!("`serve` parses the same constants on every start"),
+        }
+    }
 }
 
 /// So many wake-ups in a period, written as `10/5m`.

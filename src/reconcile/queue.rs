@@ -17,6 +17,10 @@ const FIRST_DELAY: Duration = Duration::from_millis(200);
 /// Also how long a Secret that was created without its label can go unnoticed.
 const LONGEST_DELAY: Duration = Duration::from_mins(2);
 
+pub(super) fn next_delay(last: Duration) -> Duration {
+    (last * 2).clamp(FIRST_DELAY, LONGEST_DELAY)
+}
+
 /// When a key should run again even if nothing changes.
 #[derive(Clone, Copy)]
 pub(super) enum Retry {
@@ -76,15 +80,34 @@ impl<K: Copy + Ord + Hash> Queue<K> {
         }
     }
 
-    pub(super) fn finish(&self, key: K, retry: Retry) {
-        self.change(|state| state.finish(key, retry));
+    /// Returns when the key's timer ends, if it has one.
+    pub(super) fn finish(&self, key: K, retry: Retry) -> Option<Instant> {
+        let due = self.change(|state| {
+            state.finish(key, retry);
+            state.backoffs.get(&key).map(|(_, due)| *due)
+        });
         self.changed.notify_one();
+        due
+    }
+
+    /// Takes back the keys of a consumer that was dropped before it finished them.
+    pub(super) fn resume(&self) {
+        self.change(|state| {
+            for (key, stage) in state.stages.iter_mut().filter(|(_, stage)| **stage != Stage::Ready)
+            {
+                *stage = Stage::Ready;
+                state.ready.push_back(*key);
+            }
+        });
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State<K>) -> T) -> T {
         let mut state = self.state.lock();
+        let depth = |state: &State<K>| i64::try_from(state.stages.len()).unwrap_or(i64::MAX);
+        let before = depth(&state);
         let result = change(&mut state);
-        self.depth.set(state.stages.len().try_into().unwrap_or(i64::MAX));
+        // Queues may share a gauge.
+        self.depth.inc_by(depth(&state) - before);
         result
     }
 }
@@ -128,9 +151,7 @@ impl<K: Copy + Ord + Hash> State<K> {
             // Only a timer's own run lengthens the delay, or a burst of events would max it out.
             (Retry::Soon, Some((delay, due))) if was_waiting && !delay.is_zero() => (delay, due),
             (Retry::Soon, _) => {
-                let delay = backoff
-                    .map_or(Duration::ZERO, |(delay, _)| delay * 2)
-                    .clamp(FIRST_DELAY, LONGEST_DELAY);
+                let delay = next_delay(backoff.map_or(Duration::ZERO, |(delay, _)| delay));
                 (delay, Instant::now() + delay)
             }
         };

@@ -6,6 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::Loop;
@@ -29,6 +30,12 @@ pub(crate) struct KindTrackers {
     pub(crate) current: Vec<Arc<Tracker>>,
     /// Those that have left the kind, and may still have marks on it.
     pub(crate) former: Vec<Arc<str>>,
+}
+
+impl KindTrackers {
+    pub(super) fn parent(&self, object: &Value) -> Parent {
+        Parent::read(ObjectKey::of(object), object, &self.current, &self.former)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -90,6 +97,9 @@ impl Watches {
         {
             running.watch.stop().await;
             self.shared.update_index(|index| index.drop_feed(&feed));
+            if feed.is_owned() {
+                self.shared.owned.lock().forget_kind(&feed.kind);
+            }
         }
         for feed in &wanted.feeds {
             if !self.feeds.contains_key(feed) {
@@ -120,34 +130,37 @@ impl Watches {
         let filter = Filter { any_version: trackers.current.is_empty(), ..Filter::default() };
         self.spawn(kind.clone(), filter, known, move |shared, event, _| match event {
             Event::Applied(object) => {
-                let parent = Parent::read(
-                    ObjectKey::of(object),
-                    object,
-                    &trackers.current,
-                    &trackers.former,
-                );
+                let parent = trackers.parent(object);
+                let before = shared.index.read().parent(parent.id).cloned();
+                if let Some(before) = before {
+                    shared.report_reverts(&parent, &before);
+                }
                 shared.on_event(&kind.kind, |index| index.put_parent(parent));
             }
             Event::Gone(name) => shared.on_event(&kind.kind, |index| {
                 index.remove_parent(ObjectId::of(&name.in_kind(&kind)));
             }),
-            Event::Discovered(resource) => {
-                shared
-                    .resources
-                    .lock()
-                    .insert((kind.group().to_owned(), kind.kind.clone()), resource.clone());
-            }
+            Event::Discovered(resource) => shared.put_kind(resource, &trackers),
             Event::Health(_) => {}
         })
     }
 
     fn watch_feed(&self, feed: Feed) -> Running {
         self.shared.update_index(|index| index.set_feed(&feed, &FeedState::Unread));
+        let is_owned = feed.is_owned();
         self.spawn(
             feed.kind.clone(),
             Filter::of(&feed),
             HashSet::new(),
             move |shared, event, state| match event {
+                Event::Applied(object) if is_owned => {
+                    let calls = shared.owned.lock().put(object);
+                    shared.calls.add(calls);
+                }
+                Event::Gone(name) if is_owned => {
+                    let call = shared.owned.lock().remove(&name.in_kind(&feed.kind));
+                    shared.calls.add(call);
+                }
                 Event::Applied(object) => {
                     let related = Related::read(&shared.installation.key, object);
                     shared.on_event(&feed.kind.kind, |index| index.put_related(&feed, related));

@@ -1,59 +1,85 @@
 //! Reconciling one parent, or one Secret or ConfigMap.
 
-use futures::{StreamExt, stream};
+use std::sync::Arc;
 
-use super::{Loop, queue::Retry};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::{
+    Failure, Job, Loop, Reconciler, Request,
+    board::{Place, Topic},
+    events::Tone,
+    failures::Halt,
+    queue::Retry,
+};
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
-    cluster::{Error, Reads, Resource},
-    tracking::{Duty, Marks, Need, ObjectId, Outcome, Parent, Plan, Related, Resolution, Work},
+    cluster::{Reads, Resource},
+    tracking::{Duty, Need, ObjectId, Outcome, Parent, Plan, Reason, Related, Resolution, Work},
 };
 
 const WORKERS: usize = 8;
 
-/// What could not be done, to which object.
-struct Failure(ObjectKey, Error);
-
 impl Loop {
-    /// Works the queue until dropped.
-    pub(crate) async fn work(&self) {
-        let keys = stream::repeat(()).then(|()| self.queue.next());
-        keys.for_each_concurrent(WORKERS, |work| self.attempt(work)).await;
+    pub(super) async fn do_jobs(&self) {
+        let jobs = stream::repeat(()).then(|()| self.queue.next());
+        jobs.for_each_concurrent(WORKERS, |job| self.do_job(job)).await;
     }
 
-    async fn attempt(&self, work: Work) {
-        let (role, outcome) = match work {
-            Work::Parent(id) => ("parent", self.reconcile_parent(id).await),
-            Work::Related(id) => ("related", self.reconcile_related(id).await),
+    async fn do_job(&self, job: Job) {
+        if let Some(until) = self.throttled_until(Topic::Job(job)) {
+            self.queue.finish(job, Retry::At(until));
+            return;
+        }
+        let (role, result) = match job {
+            Job::Marks(Work::Parent(id)) => ("parent", self.reconcile_parent(id).await),
+            Job::Marks(Work::Related(id)) => ("related", self.reconcile_related(id).await),
+            Job::Conditions(id) => ("condition", self.write_conditions(id).await),
         };
-        let result = match &outcome {
-            Ok(_) => "ok",
-            // The object has changed or gone since it was read: routine, and an event follows.
-            Err(Failure(_, error)) if matches!(error.code(), Some(404 | 409)) => "conflict",
-            Err(Failure(object, cause)) => {
-                tracing::warn!(
-                    object = object.to_string(),
-                    cause = cause.to_string(),
-                    "cannot reconcile; retrying"
-                );
-                "error"
+        let retry = self.conclude(Topic::Job(job), role, result, || self.blame(job));
+        if let Job::Marks(Work::Parent(id)) = job {
+            self.report_references(id);
+            self.queue_calls(id);
+            self.queue_conditions(id);
+        }
+        let next = self.queue.finish(job, retry);
+        if let (Job::Marks(Work::Related(id)), Some(_)) = (job, next) {
+            self.report_look_up(id, next);
+        }
+    }
+
+    /// The job's object, and where its failure shows: for a Secret, at the first of its parents.
+    fn blame(&self, job: Job) -> (String, Vec<Place>) {
+        let index = self.index.read();
+        let (key, parent) = match job {
+            Job::Marks(Work::Parent(id)) | Job::Conditions(id) => {
+                (index.parent(id).map(|parent| &parent.key), index.parent(id).cloned())
+            }
+            Job::Marks(Work::Related(id)) => {
+                let watched = index.tracked(id).or(index.selected(id));
+                let key = watched.map(|related| &related.key).or(index.named(id));
+                let view = watched.map(|related| related.view()).unwrap_or_default();
+                (key, key.and_then(|key| index.parents_of(key, &view).into_iter().next()))
             }
         };
-        self.metrics.count_reconcile(role, result);
-        self.queue.finish(work, outcome.unwrap_or(Retry::Soon));
+        let places = parent.iter().flat_map(|parent| {
+            parent.trackers().map(|tracker| (tracker.name.clone(), parent.key.clone()))
+        });
+        (key.map(ToString::to_string).unwrap_or_default(), places.collect())
     }
 
     /// While an object is still unread, its own reconcile or its watch will bring the parent back.
-    async fn reconcile_parent(&self, id: ObjectId) -> Result<Retry, Failure> {
+    async fn reconcile_parent(&self, id: ObjectId) -> Result<Retry, Halt> {
         let Some((mut parent, resolutions)) = self.update_index(|index| index.refresh(id)) else {
             self.settle_wake_up(id, false);
+            self.clear(Topic::Revert(id));
             return Ok(Retry::Never);
         };
         let mut plan = self.plan_parent(&parent, &resolutions, Duty::Wake);
         let held_until = if plan.wakes.is_empty() {
             self.breaker_closes(id)
         } else {
-            self.hold_wake_up(&parent, &plan.wakes)
+            self.hold_wake_up(id, &woken(&parent, &plan))
         };
         if held_until.is_some() {
             // Its labels do not wait with it.
@@ -68,24 +94,45 @@ impl Loop {
                 .filter(|now| now.asks_the_same(&parent) && now.marks == parent.marks)
                 .unwrap_or(parent);
         }
-        let resource = self
-            .resources
-            .lock()
-            .get(&(parent.key.group.clone(), parent.key.kind.clone()))
-            .cloned();
-        let Some(resource) = resource else {
-            return Ok(Retry::Never);
-        };
-        self.patch(&resource, &parent.key, &parent.resource_version, &parent.marks, &plan.marks)
-            .await?;
-        for tracker in &plan.wakes {
-            tracing::info!(parent = parent.key.to_string(), tracker = &**tracker, "woke a parent");
-            self.metrics.count_wakeup(tracker);
+        self.write_parent(&parent, &plan).await?;
+        for place in woken(&parent, &plan) {
+            tracing::info!(parent = parent.key.to_string(), tracker = &*place.0, "woke a parent");
+            self.metrics.count_wakeup(&place.0);
+            self.clear(Topic::Revert(id));
+            self.record_event(
+                &place,
+                Tone::Normal,
+                "InputsChanged",
+                "a related object has changed",
+            );
         }
         if held_until.is_none() {
             self.settle_wake_up(id, !plan.wakes.is_empty());
         }
         Ok(held_until.map_or(Retry::Never, Retry::At))
+    }
+
+    /// Stamps and revisions go in one patch, so that a crash can neither lose nor repeat a wake-up.
+    async fn write_parent(&self, parent: &Parent, plan: &Plan) -> Result<(), Halt> {
+        let Some(kind) = self.kind_of(&parent.key) else {
+            return Ok(());
+        };
+        let is_dropped = |name: &&str| !plan.marks.conditions().any(|kept| kept == *name);
+        let dropped: Vec<_> = parent.marks.conditions().filter(is_dropped).collect();
+        if self.remove_conditions(parent, &dropped).await? {
+            return Err(Halt::Outdated);
+        }
+        let mut patch = parent.marks.patch_to(&plan.marks).unwrap_or_default();
+        let finalizers = parent.without_orphaned_finalizers(|name| self.index.read().is_held(name));
+        if let Some(finalizers) = finalizers {
+            patch["metadata"]["finalizers"] = json!(finalizers);
+        }
+        for (tracker, value) in &plan.wakes {
+            let Some(stamp) = tracker.stamp() else { continue };
+            let request = Request { stamp: value.clone(), ..Request::default() };
+            json_patch::merge(&mut patch, &stamp.reconcile(&request).await?.patch);
+        }
+        self.patch(&kind.resource, &parent.key, &parent.resource_version, patch).await
     }
 
     fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution], duty: Duty) -> Plan {
@@ -98,26 +145,32 @@ impl Loop {
         plan
     }
 
+    pub(super) fn resolve_cached(&self, id: ObjectId) -> Option<(Arc<Parent>, Vec<Resolution>)> {
+        let index = self.index.read();
+        let parent = index.parent(id)?;
+        Some((parent.clone(), parent.resolve(&|need| index.get(need))))
+    }
+
     /// Selections still come from their watches, so that no event lists anything.
-    async fn resolve_live(&self, parent: &Parent) -> Result<Vec<Resolution>, Failure> {
+    pub(super) async fn resolve_live(&self, parent: &Parent) -> Result<Vec<Resolution>, Failure> {
         let known = |need: &Need| {
             if matches!(need, Need::Object(..)) { None } else { self.index.read().get(need) }
         };
         let mut reads = Reads::new();
         let resolutions = self.installation.resolve(parent, known, &mut reads).await;
         // A failed read matters only for a reference that wakes.
-        match reads
-            .into_values()
-            .find_map(|fact| if let Fact::Failed(cause) = fact { Some(cause) } else { None })
-        {
-            Some(cause) if !resolutions.iter().all(Resolution::knows_its_inputs) => {
-                Err(Failure(parent.key.clone(), Error::Unusable(cause)))
-            }
-            _ => Ok(resolutions),
+        let unknown = resolutions.iter().filter(|resolution| !resolution.knows_its_inputs());
+        let has_failed = reads.values().any(|fact| matches!(fact, Fact::Failed(_)));
+        let problem = unknown
+            .flat_map(Resolution::blind_spots)
+            .find(|problem| problem.reason == Reason::Unreadable);
+        match problem.filter(|_| has_failed) {
+            Some(problem) => Err(Failure::because("Unreadable", problem.message())),
+            None => Ok(resolutions),
         }
     }
 
-    async fn reconcile_related(&self, id: ObjectId) -> Result<Retry, Failure> {
+    async fn reconcile_related(&self, id: ObjectId) -> Result<Retry, Halt> {
         let (tracked, selected, named) = {
             let index = self.index.read();
             (index.tracked(id).cloned(), index.selected(id).cloned(), index.named(id).cloned())
@@ -129,20 +182,21 @@ impl Loop {
         };
         let read = self.installation.read_related(&TypeRef::new("v1", &key.kind), &key).await;
         self.update_index(|index| index.put_probed(id, &read.clone().into()));
-        if let Some(related) = read.map_err(|error| Failure(key, error))? {
+        if let Some(related) = read.map_err(Halt::of("read", &key))? {
             self.mark(&related).await?;
         }
         // Until the watch has it, only asking again shows that it came, changed or went.
         Ok(Retry::Soon)
     }
 
-    async fn mark(&self, related: &Related) -> Result<Retry, Failure> {
+    async fn mark(&self, related: &Related) -> Result<Retry, Halt> {
         let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) else {
             return Ok(Retry::Never);
         };
         let (now, wanted, is_waiting) =
             self.index.read().plan_related(&self.installation.key, related);
-        self.patch(&resource, &related.key, &related.resource_version, &now, &wanted).await?;
+        let patch = now.patch_to(&wanted).unwrap_or_default();
+        self.patch(&resource, &related.key, &related.resource_version, patch).await?;
         Ok(if is_waiting { Retry::Soon } else { Retry::Never })
     }
 
@@ -152,19 +206,22 @@ impl Loop {
         resource: &Resource,
         key: &ObjectKey,
         version: &str,
-        now: &Marks,
-        wanted: &Marks,
-    ) -> Result<(), Failure> {
-        let Some(mut patch) = now.patch_to(wanted) else {
+        mut patch: Value,
+    ) -> Result<(), Halt> {
+        if patch.is_null() {
             return Ok(());
-        };
+        }
         patch["metadata"]["resourceVersion"] = version.into();
         let written =
             self.installation.client.merge(resource, &key.namespace, &key.name, &patch).await;
-        written.map_err(|error| Failure(key.clone(), error))?;
+        written.map_err(Halt::of("patch", key))?;
         tracing::debug!(object = key.to_string(), "patched");
         Ok(())
     }
+}
+
+fn woken(parent: &Parent, plan: &Plan) -> Vec<Place> {
+    plan.wakes.iter().map(|(tracker, _)| (tracker.name.clone(), parent.key.clone())).collect()
 }
 
 /// A stored revision may come from a read that is newer than the watch, and an object that was

@@ -18,4 +18,6 @@ pub(crate) enum Error {
     Cluster(#[from] cluster::Error),
     #[error("{0}")]
     System(&'static str),
+    #[error("{0}")]
+    Usage(String),
 }

@@ -1,6 +1,7 @@
 //! Wiring: from settings to running servers, a supervisor and a loop, and their shutdown.
 
 mod audit;
+mod builder;
 mod error;
 mod explain;
 pub(crate) mod files;
@@ -9,11 +10,12 @@ mod status;
 mod stored;
 mod supervisor;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, str::FromStr, sync::Arc};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub use self::builder::{Builder, StartError};
 use self::supervisor::Supervisor;
 pub(crate) use self::{
     audit::{Audit, Step},
@@ -24,7 +26,7 @@ pub(crate) use self::{
 use crate::{
     admission::{Catalog, Definitions, Offline, World},
     cluster::{Client, Connection, Endpoint},
-    reconcile::Pacing,
+    reconcile::{Embedded, Pacing},
     tracking::Key,
     webhook::{Admin, Certificate, Decider, Listener, Reviews},
 };
@@ -32,22 +34,25 @@ use crate::{
 /// Not the kubeconfig's namespace: that is often `default`, and Lanyard's own is exempt.
 const DEFAULT_NAMESPACE: &str = "lanyard-system";
 
-pub(crate) struct Settings {
-    pub(crate) library: Library,
-    pub(crate) listen: SocketAddr,
-    pub(crate) admin_listen: SocketAddr,
-    pub(crate) cert_dir: PathBuf,
-    pub(crate) mode: Mode,
+struct Settings {
+    library: Library,
+    listen: SocketAddr,
+    admin_listen: SocketAddr,
+    cert_dir: PathBuf,
+    mode: Mode,
 }
 
-pub(crate) enum Mode {
+enum Mode {
     Standalone(World),
-    Cluster {
-        connection: Connection,
-        namespace: Option<String>,
-        register_at: Option<PublicUrl>,
-        pacing: Pacing,
-    },
+    Cluster(ClusterSettings),
+}
+
+struct ClusterSettings {
+    connection: Connection,
+    namespace: Option<String>,
+    register_at: Option<PublicUrl>,
+    pacing: Pacing,
+    embedded: Embedded,
 }
 
 /// Where the API server can reach this process.
@@ -58,6 +63,20 @@ pub(crate) struct PublicUrl {
     pub(crate) host: String,
 }
 
+impl FromStr for PublicUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected https://HOST or https://HOST:PORT, with nothing after it";
+        let url = text.trim_end_matches('/');
+        let authority = url.strip_prefix("https://").filter(|authority| !authority.contains('@'));
+        let authority: http::uri::Authority =
+            authority.ok_or(EXPECTED)?.parse().map_err(|_| EXPECTED)?;
+        let host = authority.host().trim_matches(['[', ']']).to_owned();
+        Ok(Self { url: url.to_owned(), host })
+    }
+}
+
 /// What every mode serves.
 #[derive(Clone)]
 struct Frontend {
@@ -66,10 +85,7 @@ struct Frontend {
 }
 
 /// Runs until `shutdown`, then drains.
-pub(crate) async fn serve(
-    settings: Settings,
-    shutdown: impl Future<Output = ()>,
-) -> Result<(), Error> {
+async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
     let Settings { library, listen, admin_listen, cert_dir, mode } = settings;
     let bind = async |address| {
         Listener::bind(address).await.map_err(|cause| Error::Listen(address, cause))
@@ -104,7 +120,7 @@ pub(crate) async fn serve(
 fn host_names(listen: SocketAddr, mode: &Mode) -> Vec<String> {
     let mut hosts =
         Vec::from_iter((!listen.ip().is_unspecified()).then(|| listen.ip().to_string()));
-    if let Mode::Cluster { register_at: Some(public), .. } = mode {
+    if let Mode::Cluster(ClusterSettings { register_at: Some(public), .. }) = mode {
         hosts.push(public.host.clone());
     }
     hosts.dedup();
@@ -117,11 +133,9 @@ async fn run(
     from_files: watch::Receiver<Definitions>,
     frontend: Frontend,
 ) -> Result<(), Error> {
-    let (connection, namespace, register_at, pacing) = match mode {
+    let ClusterSettings { connection, namespace, register_at, pacing, embedded } = match mode {
         Mode::Standalone(world) => return run_standalone(&world, from_files, &frontend).await,
-        Mode::Cluster { connection, namespace, register_at, pacing } => {
-            (connection, namespace, register_at, pacing)
-        }
+        Mode::Cluster(settings) => settings,
     };
     let endpoint = register_at.map(|PublicUrl { url, host }| {
         certificate.ca_bundle_for(&host).map(|ca_bundle| Endpoint { url, ca_bundle })
@@ -132,7 +146,10 @@ async fn run(
         Connection::ServiceAccount => client.default_namespace().to_owned(),
         Connection::Kubeconfig(_) => DEFAULT_NAMESPACE.to_owned(),
     });
-    Supervisor::start(client, &namespace, endpoint, pacing, frontend).await?.run(from_files).await;
+    Supervisor::start(client, &namespace, endpoint, pacing, embedded, frontend)
+        .await?
+        .run(from_files)
+        .await;
     Ok(())
 }
 

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{self, Census, Condition, ObjectKey, Problem, Status, object},
+    api::{self, Census, Condition, ObjectKey, Problem, Status, object, time_text},
     cluster::{self, Client, Name, Resource, SharedIndex},
-    reconcile::{Delay, Loop},
+    reconcile::{Loop, Notice},
     tracking::Tracker,
 };
 
@@ -40,21 +40,11 @@ impl Report {
         let Some(tracker) = &self.tracker else {
             return (self.resource.kind.kind == api::tracker::KIND).then(Census::default);
         };
-        let delays = reconciler.delays_of(&tracker.name);
-        let index = index.read();
-        let tally = index.tally(&tracker.name);
-        let is_troubled = |parent| tally.is_some_and(|tally| tally.troubles.contains_key(parent));
-        let troubles = tally.into_iter().flat_map(|tally| &tally.troubles).take(MAX_PROBLEMS);
-        let troubles = troubles.map(|(parent, trouble)| {
-            problem(parent, format!("{:?}", trouble.reason), &trouble.message)
-        });
-        let mut problems: Vec<_> = troubles.chain(delays.iter().map(delay_problem)).collect();
-        problems.sort_by(|one, two| one.parent.cmp(&two.parent));
-        problems.truncate(MAX_PROBLEMS);
-        let only_delayed = delays.iter().filter(|delay| !is_troubled(&delay.parent)).count();
+        let (failing, first) = reconciler.problems(&tracker.name, MAX_PROBLEMS);
+        let problems: Vec<_> = first.into_iter().map(problem).collect();
         Some(Census {
-            parents: Some(tally.map_or(0, |tally| tally.parents)),
-            failing_parents: Some(tally.map_or(0, |tally| tally.troubles.len()) + only_delayed),
+            parents: Some(index.read().tally(&tracker.name).map_or(0, |tally| tally.parents)),
+            failing_parents: Some(failing),
             problems: (!problems.is_empty()).then_some(problems),
         })
     }
@@ -76,45 +66,30 @@ impl Report {
         conditions.push(ready);
         let mut status = census.map_or(json!({}), |census| json!(census));
         status["conditions"] = json!(conditions);
-        let patch = json!({
-            "metadata": {"resourceVersion": object::resource_version(&self.object)},
-            "status": status,
-        });
-        match client.merge_status(&self.resource, object::name(&self.object), &patch).await {
+        object::drop_nulls(&mut status);
+        match client.replace_status(&self.resource, &self.object, &status).await {
             // The object has moved on, and its event brings a new report.
-            Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(()),
-            outcome => outcome,
+            Err(error) if error.is_outdated() => Ok(()),
+            outcome => outcome.map(drop),
         }
     }
 
     fn condition(&self, before: Option<&Condition>) -> Condition {
-        let (status, reason, message) = match &self.readiness {
-            Readiness::Ready => ("True", "InForce", "this version is in force"),
-            Readiness::NotReady { reason, message } => ("False", *reason, message.as_str()),
+        let verdict = match &self.readiness {
+            Readiness::Ready => (true, "InForce", "this version is in force"),
+            Readiness::NotReady { reason, message } => (false, *reason, message.as_str()),
         };
-        let last_transition_time = match before {
-            Some(before) if before.status == status => before.last_transition_time.clone(),
-            _ => format!("{:.0}", jiff::Timestamp::now()),
-        };
-        Condition {
-            name: READY.to_owned(),
-            status: status.to_owned(),
-            reason: reason.to_owned(),
-            message: message.to_owned(),
-            observed_generation: self.object["metadata"]["generation"].as_i64().unwrap_or_default(),
-            last_transition_time,
-        }
+        let generation = self.object["metadata"]["generation"].as_i64().unwrap_or_default();
+        Condition::new(READY, verdict, generation, before, jiff::Timestamp::now())
     }
 }
 
-fn problem(parent: &ObjectKey, reason: String, message: &str) -> Problem {
-    let parent = Name::new(&parent.namespace, &parent.name).to_string();
-    Problem { parent, reason, message: message.to_owned(), next_attempt_time: None }
-}
-
-fn delay_problem(delay: &Delay) -> Problem {
+fn problem((parent, notice): (ObjectKey, Notice)) -> Problem {
     Problem {
-        next_attempt_time: Some(format!("{:.0}", delay.until)),
-        ..problem(&delay.parent, delay.reason(), delay.message())
+        parent: Name::new(&parent.namespace, &parent.name).to_string(),
+        reason: notice.reason,
+        message: notice.message,
+        last_attempt_time: Some(time_text(notice.last_attempt)),
+        next_attempt_time: notice.next_attempt.map(time_text),
     }
 }

@@ -16,12 +16,12 @@ use super::{
 };
 use crate::{
     admission::{Catalog, Definitions},
-    api::TypeRef,
+    api::{TypeRef, hook::Attachment},
     cluster::{
         Client, Endpoint, Error, Facts, Health, Installation, Record, Registration, SharedIndex,
     },
-    reconcile::{Loop, Pacing, Wanted, Watches},
-    tracking::{Feed, Side, Tracker},
+    reconcile::{Embedded, Loop, Pacing, Wanted, Watches},
+    tracking::{Action, Feed, Side, Tracker},
     webhook::Decider,
 };
 
@@ -55,6 +55,7 @@ impl Supervisor {
         namespace: &str,
         endpoint: Option<Endpoint>,
         pacing: Pacing,
+        embedded: Embedded,
         frontend: Frontend,
     ) -> Result<Self, Error> {
         let open = async || {
@@ -81,6 +82,7 @@ impl Supervisor {
             installation.clone(),
             index.clone(),
             pacing,
+            embedded,
             &mut frontend.admin.registry.lock(),
         );
         Ok(Self {
@@ -210,10 +212,11 @@ impl Supervisor {
             wanted.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
             wanted.feeds.extend(tracker.feeds());
         }
+        wanted.feeds.extend(self.index.read().selected_feeds().cloned());
         let has_left = |name: &str, side, kind: &TypeRef| {
             let marks_it = |tracker: &Tracker| match side {
                 Side::Parent => tracker.parent == *kind,
-                Side::Related => tracker.labelled_kinds().any(|labelled| labelled == kind),
+                Side::Related => tracker.labelled_kinds().any(|labelled| labelled == *kind),
             };
             !wanted.unusable.contains(name)
                 && !trackers.iter().any(|tracker| *tracker.name == *name && marks_it(tracker))
@@ -276,8 +279,21 @@ impl Supervisor {
                 let mut feeds = tracker.feeds().into_iter().map(|feed| self.watches.of_feed(&feed));
                 health = feeds.find(|health| !health.is_complete()).unwrap_or(health);
             }
+            let mut owned = tracker.attachments().iter().map(Attachment::type_ref);
+            let awaited =
+                owned.find(|kind| self.watches.of_feed(&Feed::owned(kind)) == Health::NotInstalled);
+            let awaited = awaited
+                .filter(|_| health == Health::Synced)
+                .inspect(|_| health = Health::NotInstalled);
+            let parent = awaited.as_ref().unwrap_or(parent);
+            let lacks_reconciler = matches!(tracker.action, Some(Action::Embedded { .. }))
+                && !self.reconciler.embedded.contains_key(&*tracker.name);
             report.readiness = match health {
                 Health::Starting => return None,
+                Health::Synced if lacks_reconciler => Readiness::not_ready(
+                    "NoReconciler",
+                    "the running program has no reconciler of this name",
+                ),
                 Health::Synced => Readiness::Ready,
                 Health::NotInstalled => Readiness::not_ready(
                     "KindNotInstalled",

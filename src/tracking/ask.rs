@@ -121,6 +121,7 @@ struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     fn new(reference: &'a Reference, namespace: &'a str) -> Self {
+        let namespace = if reference.among_namespaces().is_some() { "" } else { namespace };
         let default_namespace = reference.spec.namespace.as_deref().unwrap_or(namespace);
         Self {
             reference,
@@ -207,7 +208,7 @@ impl<'a> Collector<'a> {
         Candidate {
             namespace: namespace.unwrap_or(self.default_namespace).to_owned(),
             name: name.to_owned(),
-            is_fixed,
+            is_fixed: is_fixed && self.reference.custom.is_none(),
         }
     }
 

@@ -24,6 +24,11 @@ impl Feed {
         Self { selector: LabelSelector::equal(labels::TRACKED_LABEL, "true"), ..Self::whole(kind) }
     }
 
+    /// The objects that have an owner, among them all attachments.
+    pub(crate) fn owned(kind: &TypeRef) -> Self {
+        Self { selector: LabelSelector::having(labels::OWNER_ID_LABEL), ..Self::whole(kind) }
+    }
+
     pub(crate) fn namespaces() -> Self {
         Self::whole(&TypeRef::new("v1", "Namespace"))
     }
@@ -34,6 +39,10 @@ impl Feed {
 
     pub(crate) fn is_tracked(&self) -> bool {
         *self == Self::tracked(&self.kind)
+    }
+
+    pub(crate) fn is_owned(&self) -> bool {
+        *self == Self::owned(&self.kind)
     }
 
     /// Whether any version of the kind will do. That of grants is Lanyard's choice, not a user's.

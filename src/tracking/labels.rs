@@ -24,9 +24,12 @@ pub const ID_LABEL: &str = "lanyard.dev/id";
 pub const FINGERPRINT_ANNOTATION: &str = "lanyard.dev/fingerprint";
 /// The label, always `"true"`, on a Secret or ConfigMap whose deletion a Tracker may deny.
 pub const GUARDED_LABEL: &str = "lanyard.dev/guarded";
-/// The annotation on an Output that names its owner, in JSON.
+/// The annotation on an Output or an attachment that names its owner, in JSON.
 pub const OWNER_ANNOTATION: &str = "lanyard.dev/owner";
 
+pub(super) const OWNER_ID_LABEL: &str = "lanyard.dev/owner-id";
+pub(super) const CONDITION_PREFIX: &str = "condition.lanyard.dev/";
+pub(super) const FINALIZER_PREFIX: &str = "finalizer.lanyard.dev/";
 pub(super) const ADDED_LABELS_ANNOTATION: &str = "lanyard.dev/added-labels";
 pub(super) const OWNER_PREFIX: &str = "lanyard.dev/owner-";
 pub(super) const RESTART_PREFIX: &str = "restart.lanyard.dev/";
@@ -50,6 +53,14 @@ pub fn reference_label(id: ObjectId) -> String {
 #[must_use]
 pub fn revision_annotation(tracker: &str) -> String {
     format!("{REVISION_PREFIX}{tracker}")
+}
+
+pub(super) fn condition_annotation(tracker: &str) -> String {
+    format!("{CONDITION_PREFIX}{tracker}")
+}
+
+pub(crate) fn finalizer(tracker: &str) -> String {
+    format!("{FINALIZER_PREFIX}{tracker}")
 }
 
 /// A name for an object that fits in a label.

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value, json};
 
 use super::labels::{
-    self, ADDED_LABELS_ANNOTATION, FINGERPRINT_ANNOTATION, GUARDED_LABEL, ID_LABEL,
-    OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX, REVISION_PREFIX,
+    self, ADDED_LABELS_ANNOTATION, CONDITION_PREFIX, FINGERPRINT_ANNOTATION, GUARDED_LABEL,
+    ID_LABEL, OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX, REVISION_PREFIX,
     TRACKED_LABEL, TRACKER_PREFIX,
 };
+use super::owner::Creator;
 use crate::api::object;
 
 pub(super) type Entries = BTreeMap<String, String>;
@@ -24,6 +25,8 @@ pub(crate) struct Marks {
 impl Marks {
     /// A revision counts only beside its Tracker's label. Without one it is a copy, such as a
     /// ReplicaSet has of its Deployment's, and taking it off would start a fight with the copier.
+    ///
+    /// An attachment's owner is not among them: that is applied with the attachment.
     pub(crate) fn of(object: &Value) -> Self {
         let metadata = &object["metadata"];
         let own = |field: &str, is_own: &dyn Fn(&str) -> bool| {
@@ -31,13 +34,15 @@ impl Marks {
             entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
         };
         let added = object::text(&metadata["annotations"][ADDED_LABELS_ANNOTATION]);
-        let is_own_label =
-            |key: &str| Self::is_reserved(key) || added.split(',').any(|added| added == key);
-        let is_own_annotation = |key: &str| match key.strip_prefix(REVISION_PREFIX) {
+        let is_attachment = Creator::of(object).is_some();
+        let is_own_label = |key: &str| {
+            Self::is_reserved(key) && !(is_attachment && key.starts_with(OWNER_PREFIX))
+                || added.split(',').any(|added| added == key)
+        };
+        let is_own_annotation = |key: &str| match annotating_tracker(key) {
             Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),
-            None => {
-                matches!(key, FINGERPRINT_ANNOTATION | ADDED_LABELS_ANNOTATION | OWNER_ANNOTATION)
-            }
+            None if key == OWNER_ANNOTATION => !is_attachment,
+            None => matches!(key, FINGERPRINT_ANNOTATION | ADDED_LABELS_ANNOTATION),
         };
         Self {
             labels: own("labels", &is_own_label),
@@ -53,7 +58,9 @@ impl Marks {
         stamps: impl Iterator<Item = &'a [String]>,
     ) -> Self {
         let mut marks = Self::of(object);
-        for annotation in trackers.map(|tracker| labels::revision_annotation(tracker)) {
+        for annotation in trackers.flat_map(|tracker| {
+            [labels::revision_annotation(tracker), labels::condition_annotation(tracker)]
+        }) {
             let value = object["metadata"]["annotations"][&annotation].as_str();
             marks.annotations.extend(value.map(|value| (annotation, value.to_owned())));
         }
@@ -71,7 +78,7 @@ impl Marks {
         json!({"metadata": {"labels": others.collect::<BTreeMap<_, _>>()}})
     }
 
-    pub(super) fn is_reserved(key: &str) -> bool {
+    pub(crate) fn is_reserved(key: &str) -> bool {
         const KEYS: [&str; 6] = [
             TRACKED_LABEL,
             ID_LABEL,
@@ -80,15 +87,32 @@ impl Marks {
             ADDED_LABELS_ANNOTATION,
             OWNER_ANNOTATION,
         ];
-        const PREFIXES: [&str; 5] =
-            [TRACKER_PREFIX, REFERENCE_PREFIX, REVISION_PREFIX, RESTART_PREFIX, OWNER_PREFIX];
+        const PREFIXES: [&str; 6] = [
+            CONDITION_PREFIX,
+            TRACKER_PREFIX,
+            REFERENCE_PREFIX,
+            REVISION_PREFIX,
+            RESTART_PREFIX,
+            OWNER_PREFIX,
+        ];
         KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
     }
 
     /// The Trackers whose label or revision is among these. One may come twice.
     pub(crate) fn trackers(&self) -> impl Iterator<Item = &str> {
         let labelled = self.labels.keys().filter_map(|key| key.strip_prefix(TRACKER_PREFIX));
-        labelled.chain(self.annotations.keys().filter_map(|key| key.strip_prefix(REVISION_PREFIX)))
+        labelled.chain(self.annotations.keys().filter_map(|key| annotating_tracker(key)))
+    }
+
+    /// The types of the conditions that Lanyard keeps in the parent's status.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &str> {
+        let records = self.annotations.iter().filter(|(key, _)| key.starts_with(CONDITION_PREFIX));
+        records.map(|(_, name)| name.as_str())
+    }
+
+    /// The revision that `tracker` last acted on.
+    pub(super) fn revision(&self, tracker: &str) -> Option<&String> {
+        self.annotations.get(&labels::revision_annotation(tracker))
     }
 
     pub(super) fn flag(&mut self, label: String) {
@@ -102,7 +126,7 @@ impl Marks {
             let entries =
                 entries.clone().into_iter().filter(|(key, _)| !key.starts_with(TRACKER_PREFIX));
             entries.partition(|(key, _)| {
-                key.starts_with(REFERENCE_PREFIX) || key.starts_with(REVISION_PREFIX)
+                key.starts_with(REFERENCE_PREFIX) || annotating_tracker(key).is_some()
             })
         };
         let (labels, annotations) = (split(&self.labels), split(&self.annotations));
@@ -184,6 +208,11 @@ impl Marks {
         }
         (!patch.is_null()).then_some(patch)
     }
+}
+
+/// The Tracker whose annotation on a parent this is.
+fn annotating_tracker(key: &str) -> Option<&str> {
+    key.strip_prefix(REVISION_PREFIX).or_else(|| key.strip_prefix(CONDITION_PREFIX))
 }
 
 /// The entries that are new, and `null` for those that go.

@@ -10,13 +10,16 @@
 //! Admission, the loop and `explain` all call [`Parent::resolve`]. They differ only in where the
 //! facts come from: the [`Index`], live reads, or files.
 
+mod action;
 mod ask;
+mod customize;
 mod digest;
 mod facts;
 mod hit;
 mod index;
 pub mod labels;
 mod marks;
+pub(crate) mod owner;
 mod parent;
 mod plan;
 mod pod_spec;
@@ -29,6 +32,8 @@ mod scope;
 mod tracker;
 mod wants;
 
+pub(crate) use action::{Action, Endpoint, Hook, Stamp};
+pub(crate) use customize::{Customized, Rule};
 pub(crate) use digest::{Digest, Key};
 pub(crate) use facts::{Feed, Found, Need, Source};
 pub(crate) use index::{FeedState, Index, Side, Trouble, Work};

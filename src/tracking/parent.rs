@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{
     Digest, Marks, ObjectId, Reference, Resolution, Source, Tracker,
     ask::{self, Asked, Inputs},
-    resolve, revision,
+    labels::{self, FINALIZER_PREFIX},
+    related, resolve, revision,
 };
-use crate::api::{ObjectKey, object};
+use crate::api::{Condition, ObjectKey, object};
 
 /// The object itself is kept only for a reference that depends on another.
 #[derive(Debug)]
@@ -17,10 +19,19 @@ pub(crate) struct Parent {
     pub(crate) id: ObjectId,
     pub(crate) key: ObjectKey,
     pub(crate) resource_version: String,
-    pub(super) uid: String,
+    pub(crate) uid: String,
     /// In RFC 3339, which sorts by time; empty before it is stored.
     pub(super) created: String,
     pub(crate) is_terminating: bool,
+    pub(crate) generation: i64,
+    /// Whether a controller owns it, and so decides what its pod template holds.
+    pub(super) is_controlled: bool,
+    /// All of them if one is Lanyard's, else none.
+    finalizers: Vec<String>,
+    /// Those that its Trackers keep in its status.
+    pub(crate) conditions: Vec<Condition>,
+    /// Sums up all that a call should follow. `None` unless one of its Trackers calls.
+    pub(crate) essence: Option<Digest>,
     /// What it carries now, with whatever stands where its Trackers put stamps.
     pub(crate) marks: Marks,
     /// One for each Tracker whose `selector` and `when` accept it.
@@ -38,6 +49,9 @@ pub(super) struct Use {
     pub(super) asks_digest: Digest,
     /// Why the Tracker cannot deal with this parent at all.
     pub(super) fault: Option<String>,
+    /// False for a parent that the Tracker holds on to only by its finalizer.
+    pub(super) is_selected: bool,
+    pub(super) has_finalizer: bool,
 }
 
 impl Parent {
@@ -52,7 +66,19 @@ impl Parent {
             trackers.iter().filter_map(|tracker| Use::read(tracker, &key, object)).collect();
         let names = trackers.iter().map(|tracker| &tracker.name).chain(former);
         let metadata = |field: &str| object::text(&object["metadata"][field]).to_owned();
+        let conditions: Vec<_> =
+            trackers.iter().filter_map(|tracker| tracker.status_condition()).collect();
+        let is_kept = |condition: &&Value| conditions.contains(&object::text(&condition["type"]));
+        let stored = object::items(&object["status"]["conditions"]).iter().filter(is_kept);
+        let is_held = object::finalizers(object).any(|name| name.starts_with(FINALIZER_PREFIX));
+        let owners = object::items(&object["metadata"]["ownerReferences"]);
         Self {
+            generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
+            is_controlled: owners.iter().any(|owner| owner["controller"] == true),
+            finalizers: object::finalizers(object).filter(|_| is_held).map(str::to_owned).collect(),
+            conditions: stored.filter_map(|stored| Condition::deserialize(stored).ok()).collect(),
+            essence: (uses.iter().any(|used| used.tracker.calls()))
+                .then(|| essence(object, &conditions)),
             id: ObjectId::of(&key),
             key,
             resource_version: metadata("resourceVersion"),
@@ -73,6 +99,35 @@ impl Parent {
         self.uses.iter().map(|used| &used.tracker)
     }
 
+    pub(crate) fn has_finalizer(&self, tracker: &str) -> bool {
+        self.finalizers.iter().any(|name| name.strip_prefix(FINALIZER_PREFIX) == Some(tracker))
+    }
+
+    /// Its finalizers without those that no Tracker will ever finish; `None` if there are no such.
+    pub(crate) fn without_orphaned_finalizers(
+        &self,
+        keep: impl Fn(&str) -> bool,
+    ) -> Option<Vec<&str>> {
+        let is_needed = |name: &str| {
+            keep(name)
+                || self.trackers().any(|tracker| *tracker.name == *name && tracker.finalizes())
+        };
+        let all = self.finalizers.iter().map(String::as_str);
+        let kept: Vec<_> =
+            all.filter(|name| name.strip_prefix(FINALIZER_PREFIX).is_none_or(is_needed)).collect();
+        (kept.len() < self.finalizers.len()).then_some(kept)
+    }
+
+    /// The Trackers whose stamp on the pod template `before` had, and this version lacks.
+    pub(crate) fn lost_restarts(&self, before: &Self) -> impl Iterator<Item = &Arc<Tracker>> {
+        self.trackers().filter(|tracker| {
+            tracker.stamp().is_some_and(|stamp| {
+                let has = |parent: &Self| parent.marks.stamps.contains_key(&stamp.path);
+                stamp.restarts && self.uid == before.uid && has(before) && !has(self)
+            })
+        })
+    }
+
     /// Whether both are sure to resolve alike, and have the same revisions' bases.
     pub(crate) fn asks_the_same(&self, other: &Self) -> bool {
         let is_same = |(one, two): (&Use, &Use)| {
@@ -87,7 +142,27 @@ impl Parent {
 
 pub(super) fn stamp_paths(uses: &[Use]) -> impl Iterator<Item = &[String]> {
     let sound = uses.iter().filter(|used| used.fault.is_none());
-    sound.filter_map(|used| Some(used.tracker.action.as_ref()?.path.as_slice()))
+    sound.filter_map(|used| Some(used.tracker.stamp()?.path.as_slice()))
+}
+
+/// Lanyard's own writes leave it as it is: marks, finalizers and `conditions`.
+fn essence(object: &Value, conditions: &[&str]) -> Digest {
+    let mut rest = object.clone();
+    object::drop_metadata(&mut rest, &["resourceVersion", "generation", "managedFields"]);
+    if let Some(Value::Array(finalizers)) = rest.pointer_mut("/metadata/finalizers") {
+        finalizers.retain(|name| !object::text(name).starts_with(FINALIZER_PREFIX));
+    }
+    if let Some(Value::Array(all)) = rest.pointer_mut("/status/conditions") {
+        all.retain(|condition| !conditions.contains(&object::text(&condition["type"])));
+    }
+    for (holder, field) in [("/metadata", "finalizers"), ("/status", "conditions"), ("", "status")]
+    {
+        if let Some(Value::Object(holder)) = rest.pointer_mut(holder) {
+            holder.retain(|key, value| key != field || ![json!([]), json!({})].contains(value));
+        }
+    }
+    related::drop_own_writes(&mut rest);
+    Digest::unkeyed(&rest.to_string())
 }
 
 impl Use {
@@ -95,16 +170,18 @@ impl Use {
         let inputs = Inputs { object, related: &Value::Null };
         let is_selected = tracker.selector.matches(object)
             && (!tracker.parent.is_namespace() || tracker.namespace_selector.matches(object));
-        let accepted = is_selected.then(|| inputs.holds(tracker.when.as_ref()))?;
+        let accepted = if is_selected { inputs.holds(tracker.when.as_ref()) } else { Ok(false) };
+        let has_finalizer = tracker.finalizes()
+            && object::finalizers(object).any(|name| name == labels::finalizer(&tracker.name));
+        let is_selected = accepted != Ok(false);
         let fault = match accepted {
-            Ok(false) => return None,
+            Ok(false) if !has_finalizer => return None,
             Err(cause) => Some(format!("`when` of the parent: {cause}")),
-            Ok(true) => tracker
-                .action
-                .as_ref()
-                .filter(|action| !object::at(object, action.holder()).is_object())
-                .map(|action| {
-                    format!("{}: there is no pod template to restart", action.holder().join("."))
+            Ok(_) => tracker
+                .stamp()
+                .filter(|stamp| !object::at(object, stamp.holder()).is_object())
+                .map(|stamp| {
+                    format!("{}: there is no pod template to restart", stamp.holder().join("."))
                 }),
         };
         let ask = |reference: &Reference| {
@@ -114,6 +191,14 @@ impl Use {
         let mut kept = if asked.contains(&None) { object.clone() } else { Value::Null };
         object::drop_last_applied(&mut kept);
         let asks_digest = revision::asks_digest(tracker, key, object, &asked);
-        Some(Self { tracker: tracker.clone(), asked, object: kept, asks_digest, fault })
+        Some(Self {
+            tracker: tracker.clone(),
+            asked,
+            object: kept,
+            asks_digest,
+            fault,
+            is_selected,
+            has_finalizer,
+        })
     }
 }

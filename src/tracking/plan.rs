@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    Key, Marks, Parent, Resolution, Resolved, labels,
+    Key, Marks, Parent, Resolution, Resolved, Stamp, Tracker, labels,
     parent::{Use, stamp_paths},
     revision,
 };
@@ -22,26 +22,37 @@ pub(crate) enum Duty {
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub(crate) marks: Marks,
-    /// The Trackers under which these marks stamp the parent.
-    pub(crate) wakes: Vec<Arc<str>>,
+    /// The Trackers whose revision these marks advance, each with the stamp that must go with them.
+    pub(crate) wakes: Vec<(Arc<Tracker>, String)>,
     /// Whether some Tracker has no revision stored for the current basis.
     pub(crate) needs_revision: bool,
+}
+
+pub(crate) struct Revision {
+    pub(crate) text: String,
+    /// Whether a related object has changed since the revision that the parent carries.
+    pub(crate) tells_of_change: bool,
 }
 
 impl Parent {
     /// The marks that an incoming parent starts from: those of `old`, which is `null` on create.
     ///
     /// The stamped key is not Lanyard's alone (`flux reconcile` writes it too), so a client's own
-    /// value stands. Only a stamp that a re-applied manifest would drop or roll back is put back.
+    /// value stands. Only a stamp that a re-applied manifest would drop or roll back is put back,
+    /// and not against an operator that owns the pod template: it would never stop trying.
     pub(crate) fn inherited_marks(&self, old: &Value) -> Marks {
         let names = self.trackers().map(|tracker| &tracker.name);
         let mut marks = Marks::of_parent(old, names, stamp_paths(&self.uses));
-        for path in stamp_paths(&self.uses) {
+        let sound = self.uses.iter().filter(|used| used.fault.is_none());
+        for Stamp { path, restarts } in sound.filter_map(|used| used.tracker.stamp()) {
             let incoming = self.marks.stamps.get(path);
             let latest = incoming.or(marks.stamps.get(path));
-            if old.is_null() || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value)) {
+            if old.is_null()
+                || *restarts && self.is_controlled
+                || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value))
+            {
                 marks.stamps.remove(path);
-                marks.stamps.extend(incoming.map(|value| (path.to_vec(), value.clone())));
+                marks.stamps.extend(incoming.map(|value| (path.clone(), value.clone())));
             }
         }
         marks
@@ -71,7 +82,11 @@ impl Parent {
             if !resolution.is_enumerated {
                 plan.carry_tracker(stored, &used.tracker.name);
             }
-            if !resolution.references.is_empty() {
+            if let Some(name) = used.tracker.status_condition() {
+                let record = labels::condition_annotation(&used.tracker.name);
+                plan.marks.annotations.insert(record, name.to_owned());
+            }
+            if resolution.is_followed {
                 plan.add_labels(resolution);
                 // A revision covers the parent's name, which `generateName` leaves for later.
                 if !self.key.name.is_empty() {
@@ -82,6 +97,16 @@ impl Parent {
         plan
     }
 
+    /// `None` unless it is known which objects win.
+    pub(crate) fn revision(&self, key: &Key, resolution: &Resolution) -> Option<Revision> {
+        let name = &resolution.tracker.name;
+        let used = self.uses.iter().find(|used| used.tracker.name == *name)?;
+        let basis = revision::basis(key, self.id, name, used.asks_digest);
+        let text = revision::revision(key, self.id, &basis, resolution)?;
+        let stored = self.marks.revision(name).filter(|stored| stored.starts_with(&basis));
+        Some(Revision { tells_of_change: stored.is_some_and(|stored| *stored != text), text })
+    }
+
     fn plan_revision(
         &self,
         plan: &mut Plan,
@@ -90,33 +115,32 @@ impl Parent {
         (used, resolution): (&Use, &Resolution),
         duty: Duty,
     ) {
-        let (name, Some(action)) = (&used.tracker.name, &used.tracker.action) else {
+        let (name, stamp) = (&used.tracker.name, used.tracker.stamp());
+        if used.tracker.action.is_none() {
             return;
-        };
+        }
         let annotation = labels::revision_annotation(name);
         plan.carry_annotation(stored, &annotation);
         let basis = revision::basis(key, self.id, name, used.asks_digest);
         let comparable =
             stored.annotations.get(&annotation).filter(|stored| stored.starts_with(&basis));
         plan.needs_revision |= comparable.is_none();
-        if comparable.is_some() && duty == Duty::Record {
+        // A call stores its own revision, once it has succeeded.
+        if comparable.is_some() && (duty == Duty::Record || stamp.is_none()) {
             return;
         }
         let Some(revision) = revision::revision(key, self.id, &basis, resolution) else {
             return;
         };
-        if comparable.is_some_and(|stored| *stored != revision) {
+        if let Some(stamp) = stamp
+            && comparable.is_some_and(|stored| *stored != revision)
+        {
             if resolution.problems.iter().any(|problem| problem.holds_restart) {
                 return;
             }
-            let stamp = revision::next_stamp(
-                key,
-                self.id,
-                plan.marks.stamps.get(&action.path).map(String::as_str),
-                &revision,
-            );
-            plan.marks.stamps.insert(action.path.clone(), stamp);
-            plan.wakes.push(name.clone());
+            let previous = stored.stamps.get(&stamp.path).map(String::as_str);
+            let next = revision::next_stamp(key, self.id, previous, &revision);
+            plan.wakes.push((used.tracker.clone(), next));
         }
         plan.marks.annotations.insert(annotation, revision);
     }
@@ -141,6 +165,7 @@ impl Plan {
 
     fn carry_tracker(&mut self, stored: &Marks, tracker: &str) {
         self.carry_annotation(stored, &labels::revision_annotation(tracker));
+        self.carry_annotation(stored, &labels::condition_annotation(tracker));
         let own = labels::tracker_label(tracker);
         if stored.labels.contains_key(&own) {
             // Nothing says which Tracker a reference label is from.

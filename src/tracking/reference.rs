@@ -7,7 +7,7 @@ use serde_json_path::JsonPath;
 use super::{Feed, tracker::check_user_key};
 use crate::{
     api::{
-        TypeRef, names,
+        LabelSelector, TypeRef, names,
         tracker::{self, MAX_TIERS, Role, Severity},
     },
     cel::{Env, Program, Type},
@@ -20,6 +20,14 @@ pub(crate) struct Reference {
     pub(super) source: Naming,
     pub(super) when: Option<Program>,
     pub(crate) spec: tracker::Reference,
+    /// For one that a `customize` hook asked for, whose answer the parent's author has a say in.
+    pub(super) custom: Option<Custom>,
+}
+
+#[derive(Debug)]
+pub(super) struct Custom {
+    /// Looks in the namespaces with these labels, instead of in one.
+    pub(super) namespaces: Option<LabelSelector>,
 }
 
 /// How a reference names its candidates.
@@ -82,6 +90,7 @@ impl Reference {
             kind,
             when: when.transpose()?,
             spec: spec.clone(),
+            custom: None,
         })
     }
 
@@ -113,6 +122,10 @@ impl Reference {
 
     pub(crate) fn selection(&self) -> Option<&Arc<Feed>> {
         if let Naming::Selector(feed) = &self.source { Some(feed) } else { None }
+    }
+
+    pub(super) fn among_namespaces(&self) -> Option<&LabelSelector> {
+        self.custom.as_ref()?.namespaces.as_ref()
     }
 
     pub(super) fn programs(&self) -> impl Iterator<Item = &Program> {

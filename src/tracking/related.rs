@@ -37,7 +37,7 @@ impl Related {
             (Content::of_other(digest_key, id, &essence), object.clone())
         };
         object::drop_last_applied(&mut view);
-        view["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+        object::drop_metadata(&mut view, &["managedFields"]);
         let resource_version = object::resource_version(object).to_owned();
         Self { id, key, resource_version, content, view: view.to_string().into() }
     }
@@ -66,7 +66,7 @@ pub(super) fn steady(object: &Value) -> Value {
     steady
 }
 
-fn drop_own_writes(value: &mut Value) {
+pub(super) fn drop_own_writes(value: &mut Value) {
     let Some(map) = value.as_object_mut() else {
         return;
     };

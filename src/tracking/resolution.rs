@@ -7,10 +7,15 @@ use serde_json::Value;
 use super::{Need, ObjectId, Reference, Related, Tracker};
 use crate::api::{ObjectKey, tracker::Severity};
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub(crate) struct Resolution {
     pub(crate) tracker: Arc<Tracker>,
     /// False if the parent's namespace is not selected.
     pub(crate) applies: bool,
+    /// Whether it applies only until the parent has been finalized, as it is no longer selected.
+    pub(crate) is_leaving: bool,
+    /// False if the Tracker cannot deal with the parent, or it is not known whether it applies.
+    pub(super) is_followed: bool,
     /// Whether every candidate is known, although not necessarily whether it exists.
     pub(crate) is_enumerated: bool,
     /// One for each reference; none if the Tracker does not apply, or that is not known yet.
@@ -149,6 +154,14 @@ impl Resolution {
         (self.is_enumerated || !self.references.is_empty())
             && self.tracker.references.iter().all(is_known)
             && self.each().all(|(reference, resolved)| resolved.is_settled || !reference.wakes())
+    }
+
+    /// The problems that leave out objects which may well exist.
+    pub(crate) fn blind_spots(&self) -> impl Iterator<Item = &Problem> {
+        let is_blind = |problem: &&Problem| {
+            matches!(problem.reason, Reason::Forbidden | Reason::Malformed | Reason::Unreadable)
+        };
+        self.problems.iter().filter(is_blind)
     }
 
     /// Each Output that the parent names, with its reference.

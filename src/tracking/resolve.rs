@@ -1,11 +1,12 @@
 //! Following a parent's references, one after the other.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
-    Feed, Found, Need, ObjectId, Outcome, Problem, Reason, Reference, Resolution, Source, Trial,
+    Feed, Found, Need, ObjectId, Outcome, Problem, Reason, Reference, Related, Resolution, Source,
+    Trial,
     ask::{self, Ask, Asked, Candidate, Inputs},
     parent::Use,
     resolution::Resolved,
@@ -20,6 +21,8 @@ pub(super) fn resolve(parent: &ObjectKey, used: &Use, source: Source<'_>) -> Res
     let resolution = Resolution {
         tracker: used.tracker.clone(),
         applies: true,
+        is_leaving: !used.is_selected,
+        is_followed: false,
         is_enumerated: true,
         references: Vec::new(),
         problems: Vec::new(),
@@ -28,6 +31,10 @@ pub(super) fn resolve(parent: &ObjectKey, used: &Use, source: Source<'_>) -> Res
     let mut resolver = Resolver { parent, used, source, resolution, index: None };
     match resolver.is_in_selected_namespace() {
         Some(true) => resolver.follow_all(),
+        Some(false) if used.has_finalizer => {
+            resolver.resolution.is_leaving = true;
+            resolver.follow_all();
+        }
         Some(false) => resolver.resolution.applies = false,
         None => resolver.resolution.is_enumerated = false,
     }
@@ -64,6 +71,7 @@ impl Resolver<'_> {
         if let Some(fault) = &used.fault {
             return self.report(Reason::Malformed, Severity::Warn, None, fault.clone());
         }
+        self.resolution.is_followed = true;
         for (index, (reference, asked)) in
             used.tracker.references.iter().zip(&used.asked).enumerate()
         {
@@ -110,7 +118,7 @@ impl Resolver<'_> {
         for ask in &asked.asks {
             let namespaced = self.is_namespaced(&reference.kind)?;
             if let Some(feed) = reference.selection() {
-                self.select(reference, feed, ask, namespaced, &mut resolved);
+                self.select(reference, feed, ask, namespaced, &mut resolved)?;
                 continue;
             }
             let trials = self.try_in_order(reference, ask, namespaced);
@@ -212,19 +220,31 @@ impl Resolver<'_> {
         ask: &Ask,
         namespaced: bool,
         resolved: &mut Resolved,
-    ) {
-        let namespace = ask
-            .candidates
-            .first()
-            .filter(|_| namespaced)
-            .map_or("", |candidate| &candidate.namespace);
+    ) -> Option<()> {
+        let candidate = ask.candidates.first()?;
+        let namespace = if namespaced { candidate.namespace.as_str() } else { "" };
+        let any = ObjectKey::new(feed.kind.group(), &feed.kind.kind, namespace, "");
+        if !self.may_reach(reference, candidate, &any)? {
+            let within = if namespace.is_empty() { "the whole cluster" } else { namespace };
+            let text = format!("selecting a {} in {within} is out of the parent's reach", any.kind);
+            self.report(Reason::Forbidden, reference.spec.when_forbidden, None, text);
+            return Some(());
+        }
         resolved.selected_in = Some(namespace.to_owned());
         let Some(found) = self.read(&Need::Selection(feed.clone(), namespace.to_owned())) else {
             resolved.is_settled = false;
-            return;
+            return Some(());
         };
-        let mut members =
-            if let Fact::Found(Found::Selection(members)) = found { members } else { Vec::new() };
+        let mut members = members_of(found);
+        if let Some(selector) = reference.among_namespaces() {
+            let all = self.premise(Need::Selection(Arc::new(Feed::namespaces()), String::new()))?;
+            let all = members_of(all).into_iter();
+            let chosen: HashSet<_> = all
+                .filter(|namespace| selector.matches(&namespace.view()))
+                .map(|namespace| namespace.key.name.clone())
+                .collect();
+            members.retain(|member| !namespaced || chosen.contains(&member.key.namespace));
+        }
         members.sort_by(|one, two| one.key.cmp(&two.key));
         // Selecting nothing is normal, unless the Tracker says what to do about it.
         if let (true, Some(severity)) = (members.is_empty(), reference.spec.when_missing) {
@@ -242,6 +262,7 @@ impl Resolver<'_> {
                 .into_iter()
                 .map(|member| trial(ask, member.key.clone(), Outcome::Chosen(member))),
         );
+        Some(())
     }
 
     fn check_keys(&mut self, reference: &Reference, trial: &Trial) {
@@ -324,7 +345,7 @@ impl Resolver<'_> {
             reference.wakes() && (severity > Severity::Allow || reference.has_hits())
         };
         let holds_restart = reason == Reason::Missing
-            && tracker.action.as_ref().is_some_and(|action| action.restarts)
+            && tracker.stamp().is_some_and(|stamp| stamp.restarts)
             && self.index.is_some_and(|index| is_needed(&tracker.references[index]));
         self.resolution.problems.push(Problem {
             reference: self.index,
@@ -335,6 +356,10 @@ impl Resolver<'_> {
             text,
         });
     }
+}
+
+fn members_of(selection: Fact<Found>) -> Vec<Arc<Related>> {
+    if let Fact::Found(Found::Selection(members)) = selection { members } else { Vec::new() }
 }
 
 fn trial(ask: &Ask, key: ObjectKey, outcome: Outcome) -> Trial {

@@ -83,6 +83,9 @@ impl Model {
             &mut self.object,
             &parent.marks.patch_to(&plan.marks).unwrap_or(json!({})),
         );
+        for (tracker, stamp) in &plan.wakes {
+            json_patch::merge(&mut self.object, &tracker.stamp().unwrap().patch(stamp));
+        }
         !plan.wakes.is_empty()
     }
 
@@ -425,6 +428,11 @@ fn an_invalid_tracker_is_refused_with_its_field() {
         json_patch::merge(&mut reference, &fields);
         (json!({"references": [reference]}), format!("spec.references[0]{error}"))
     });
+    let hook = |change: Value| {
+        let mut hook = json!({"sync": {"url": "http://localhost"}});
+        json_patch::merge(&mut hook, &change);
+        json!({"onChange": {"setAnnotation": null, "hook": hook}})
+    };
     let others = [
         (json!({"parent": {"apiVersion": "a/b/c"}}), "spec.parent.apiVersion: must be"),
         (json!({"parent": {"apiVersion": "v1", "kind": "Secret"}}), "spec.parent.kind: a Secret"),
@@ -436,6 +444,15 @@ fn an_invalid_tracker_is_refused_with_its_field() {
         (json!({"references": []}), "spec.references: needs"),
         (json!({"references": [chain(), chain()]}), "spec.references[1].name: an earlier"),
         (json!({"onChange": {"restart": {}}}), "spec.onChange: needs exactly one"),
+        (json!({"statusCondition": "a b"}), "spec.statusCondition: must be"),
+        (hook(json!({"sync": {"url": "ftp://a"}})), "spec.onChange.hook.sync.url: must be"),
+        (hook(json!({"sync": {"url": "http://a:b@c"}})), "spec.onChange.hook.sync.url: must be"),
+        (hook(json!({"sync": {"timeout": "1h"}})), "spec.onChange.hook.sync.timeout: must be"),
+        (hook(json!({"sync": {"caBundle": "YQ=="}})), "spec.onChange.hook.sync.caBundle: must be"),
+        (
+            hook(json!({"attachments": [{"apiVersion": "v1", "kind": "a/b"}]})),
+            "spec.onChange.hook.attachments[0].kind: must be",
+        ),
         (
             json!({"onChange": {"setAnnotation": {"key": "a b"}}}),
             "spec.onChange.setAnnotation.key: must be",

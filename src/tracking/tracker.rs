@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Feed, Marks, Reference, labels, reference};
+use serde_json::{Value, json};
+
+use super::{Action, Feed, Hook, Marks, Reference, Stamp, reference};
 use crate::{
     api::{
-        LabelSelector, TypeRef, names,
-        tracker::{MAX_REFERENCES, OnChange, Reach, SetKey, Severity, TrackerSpec},
+        LabelSelector, TypeRef,
+        hook::{Allowance, Attachment},
+        names, object,
+        tracker::{MAX_REFERENCES, Reach, Severity, TrackerSpec},
     },
     cel::{Program, Type},
     manifest::{FieldError, FieldPath},
@@ -21,16 +25,10 @@ pub(crate) struct Tracker {
     pub(super) when: Option<Program>,
     pub(crate) references: Vec<Reference>,
     /// `None` if the Tracker only labels and checks.
-    pub(super) action: Option<Action>,
+    pub(crate) action: Option<Action>,
     pub(super) spec: TrackerSpec,
-}
-
-/// Every action writes a stamp somewhere in the parent.
-#[derive(Debug)]
-pub(super) struct Action {
-    /// The fields that lead to the stamp; the last is its key.
-    pub(super) path: Vec<String>,
-    pub(super) restarts: bool,
+    /// The Tracker as its hook sees it; `null` without a hook.
+    pub(crate) document: Value,
 }
 
 impl PartialEq for Tracker {
@@ -72,10 +70,14 @@ impl Tracker {
                 &at_parent.key("when"),
             )
         });
-        if !(1..=MAX_REFERENCES).contains(&spec.references.len()) {
+        let action =
+            spec.on_change.as_ref().map(|spec| Action::compile(name, spec, &at.key("onChange")));
+        let action = action.transpose()?;
+        let fewest = usize::from(matches!(action, None | Some(Action::Stamp(_))));
+        if !(fewest..=MAX_REFERENCES).contains(&spec.references.len()) {
             return Err(at
                 .key("references")
-                .error(format!("needs 1 to {MAX_REFERENCES} references")));
+                .error(format!("needs {fewest} to {MAX_REFERENCES} references")));
         }
         let mut references = Vec::new();
         for (index, reference) in spec.references.iter().enumerate() {
@@ -83,8 +85,10 @@ impl Tracker {
             selector(at.key("selector"), &reference.selector)?;
             references.push(Reference::compile(reference, &references, &at)?);
         }
-        let action =
-            spec.on_change.as_ref().map(|spec| Action::compile(name, spec, &at.key("onChange")));
+        if spec.status_condition.as_deref().is_some_and(|name| !names::is_qualified_name(name)) {
+            let cause = format!("must be {}", names::QUALIFIED_NAME_RULE);
+            return Err(at.key("statusCondition").error(cause));
+        }
         Ok(Self {
             name: name.into(),
             parent,
@@ -95,9 +99,50 @@ impl Tracker {
             )?,
             when: when.transpose()?,
             references,
-            action: action.transpose()?,
+            action,
             spec,
+            document: Value::Null,
         })
+    }
+
+    pub(crate) fn with_document(mut self, object: &Value) -> Self {
+        if self.hook().is_some() {
+            self.document = object.clone();
+            json_patch::merge(&mut self.document, &json!({"status": null}));
+            object::drop_last_applied(&mut self.document);
+            object::drop_metadata(&mut self.document, &["managedFields", "resourceVersion"]);
+        }
+        self
+    }
+
+    pub(crate) fn stamp(&self) -> Option<&Stamp> {
+        if let Some(Action::Stamp(stamp)) = &self.action { Some(stamp) } else { None }
+    }
+
+    pub(crate) fn hook(&self) -> Option<&Hook> {
+        if let Some(Action::Hook(hook)) = &self.action { Some(hook) } else { None }
+    }
+
+    /// Whether its action is a hook or an embedded reconciler.
+    pub(crate) fn calls(&self) -> bool {
+        self.action.is_some() && self.stamp().is_none()
+    }
+
+    pub(crate) fn finalizes(&self) -> bool {
+        matches!(self.action, Some(Action::Embedded { finalizes: true, .. }))
+            || self.hook().is_some_and(|hook| hook.finalize.is_some())
+    }
+
+    pub(crate) fn customizes(&self) -> bool {
+        self.hook().is_some_and(|hook| hook.customize.is_some())
+    }
+
+    pub(crate) fn attachments(&self) -> &[Attachment] {
+        self.hook().map_or(&[], |hook| &hook.spec.attachments)
+    }
+
+    pub(crate) fn status_condition(&self) -> Option<&str> {
+        self.spec.status_condition.as_deref()
     }
 
     pub(super) fn labels_parents(&self) -> bool {
@@ -114,13 +159,21 @@ impl Tracker {
     }
 
     /// The kinds that it labels as related: Secret, ConfigMap or both.
-    pub(crate) fn labelled_kinds(&self) -> impl Iterator<Item = &TypeRef> {
-        self.references.iter().map(|reference| &reference.kind).filter(|kind| kind.holds_data())
+    pub(crate) fn labelled_kinds(&self) -> impl Iterator<Item = TypeRef> {
+        let allowed = self.hook().into_iter().flat_map(Hook::allowances).map(Allowance::type_ref);
+        let named = self.references.iter().map(|reference| reference.kind.clone());
+        named.chain(allowed).filter(TypeRef::holds_data)
     }
 
-    /// All that must be watched to resolve its parents.
+    /// All that must be watched for its parents, but for the selectors that `customize` returns.
     pub(crate) fn feeds(&self) -> Vec<Feed> {
-        let mut feeds: Vec<_> = self.labelled_kinds().map(Feed::tracked).collect();
+        let mut feeds: Vec<_> = self.labelled_kinds().map(|kind| Feed::tracked(&kind)).collect();
+        for allowance in self.hook().into_iter().flat_map(Hook::allowances) {
+            let kind = allowance.type_ref();
+            feeds.extend((!kind.holds_data()).then(|| Feed::whole(&kind)));
+            feeds.extend((allowance.reach == Reach::Granted).then(Feed::grants));
+        }
+        feeds.extend(self.attachments().iter().map(|owned| Feed::owned(&owned.type_ref())));
         for reference in &self.references {
             feeds.extend(match reference.selection() {
                 Some(feed) => Some(Feed::clone(feed)),
@@ -128,41 +181,10 @@ impl Tracker {
             });
             feeds.extend((reference.spec.reach == Reach::Granted).then(Feed::grants));
         }
-        feeds.extend((!self.namespace_selector.is_empty()).then(Feed::namespaces));
+        feeds.extend(
+            (!self.namespace_selector.is_empty() || self.customizes()).then(Feed::namespaces),
+        );
         feeds
-    }
-}
-
-impl Action {
-    fn compile(tracker: &str, spec: &OnChange, at: &FieldPath) -> Result<Self, FieldError> {
-        let in_metadata = |action: &str, field: &str, SetKey { key }: &SetKey| {
-            check_user_key(key).map_err(|cause| at.key(action).key("key").error(cause))?;
-            Ok(Self { path: ["metadata", field, key].map(str::to_owned).into(), restarts: false })
-        };
-        match (&spec.set_annotation, &spec.set_label, &spec.restart) {
-            (Some(key), None, None) => in_metadata("setAnnotation", "annotations", key),
-            (None, Some(key), None) => in_metadata("setLabel", "labels", key),
-            (None, None, Some(restart)) => {
-                let template = restart.template_path.as_deref().unwrap_or("$.spec.template");
-                let fields = template.trim_start_matches("$.").split('.');
-                if !fields.clone().all(names::is_data_key) {
-                    let at = at.key("restart").key("templatePath");
-                    return Err(at.error(
-                        "must be plain fields, such as `$.spec.jobTemplate.spec.template`",
-                    ));
-                }
-                let key = format!("{}{tracker}", labels::RESTART_PREFIX);
-                let path =
-                    fields.chain(["metadata", "annotations", &key]).map(str::to_owned).collect();
-                Ok(Self { path, restarts: true })
-            }
-            _ => Err(at.error("needs exactly one of `setAnnotation`, `setLabel` and `restart`")),
-        }
-    }
-
-    /// The object that has the stamp in its metadata: the parent itself, or its pod template.
-    pub(super) fn holder(&self) -> &[String] {
-        &self.path[..self.path.len() - 3]
     }
 }
 

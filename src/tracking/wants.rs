@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Digest, Key, Marks, ObjectId, Parent, Related,
+    Key, Marks, ObjectId, Parent, Related,
     digest::Content,
-    labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION, OWNER_PREFIX},
+    labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION},
     marks::Entries,
+    owner,
 };
-use crate::api::{names, object, tracker::Role};
+use crate::api::object;
 
 /// What the parents of one object, together, want on it.
 #[derive(Default)]
@@ -105,7 +106,7 @@ impl Wants {
         if let Some((owner, tracker)) =
             self.owner.as_ref().filter(|_| !marks.annotations.contains_key(OWNER_ANNOTATION))
         {
-            add_owner(&mut marks, owner, tracker);
+            marks.merge(owner::of_output(owner, tracker));
         }
         marks.labels.extend(self.add_labels.clone().into_iter().filter(|(key, _)| !is_users(key)));
         let added: Vec<_> = marks
@@ -120,57 +121,5 @@ impl Wants {
             marks.annotations.insert(ADDED_LABELS_ANNOTATION.to_owned(), added.join(","));
         }
         marks
-    }
-}
-
-/// The id in an object's owner label.
-pub(super) fn stored_owner(object: &Value) -> &str {
-    object::text(&object["metadata"]["labels"][format!("{OWNER_PREFIX}id")])
-}
-
-fn add_owner(marks: &mut Marks, owner: &Parent, tracker: &str) {
-    let (key, id) = (&owner.key, owner.id.to_string());
-    for (field, value) in [
-        ("id", &id),
-        ("group", &key.group),
-        ("kind", &key.kind),
-        ("namespace", &key.namespace),
-        ("name", &key.name),
-    ] {
-        marks.labels.insert(format!("{OWNER_PREFIX}{field}"), label_value(value));
-    }
-    let record = json!({
-        "group": key.group, "kind": key.kind, "namespace": key.namespace, "name": key.name,
-        "uid": owner.uid, "tracker": tracker, "role": Role::Output,
-    });
-    marks.annotations.insert(OWNER_ANNOTATION.to_owned(), record.to_string());
-}
-
-/// The text itself if a label can hold it; else as much of its start as fits before a digest.
-fn label_value(text: &str) -> String {
-    if names::is_label_value(text) {
-        return text.to_owned();
-    }
-    let start: String = text
-        .chars()
-        .take_while(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c))
-        .take(46)
-        .collect();
-    let shortened = format!("{start}-{:.16}", Digest::unkeyed(text).to_string());
-    shortened.trim_start_matches(['-', '_', '.']).to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_name_becomes_a_valid_and_distinct_label_value() {
-        let long = "a".repeat(252);
-        let names =
-            ["", "orders", "system:node", ":", "-a", "é", &format!("{long}b"), &format!("{long}c")];
-        let values: BTreeSet<_> = names.into_iter().map(label_value).collect();
-        assert!(values.iter().all(|value| names::is_label_value(value)), "{values:?}");
-        assert!(values.len() == names.len() && values.contains("orders"));
     }
 }

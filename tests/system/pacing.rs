@@ -19,10 +19,7 @@ fn paced_shop(arguments: &[&str]) -> Shop {
 }
 
 fn problems(shop: &Shop) -> Vec<Value> {
-    shop.cluster.get(&objects::tracker())["status"]["problems"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default()
+    shop.cluster.problems("databases")
 }
 
 /// Restarts Lanyard without its limits, and returns when it has done all that it owed.
@@ -163,4 +160,36 @@ fn a_deployment_rolls_once_for_each_real_change_and_for_nothing_else() {
     assert_eq!(replica_sets(&shop), 6, "new pods could not start");
     shop.cluster.create(&secret("db", "six")).ok();
     assert_eq!(replica_sets(&shop), 7);
+}
+
+#[test]
+fn an_operator_that_reverts_a_restart_is_reported_and_not_fought() {
+    let shop = paced_shop(&[]);
+    let spec = json!({
+        "parent": {"apiVersion": "apps/v1", "kind": "Deployment"},
+        "references": [{"name": "secrets", "podSpec": "$.spec.template.spec"}],
+        "onChange": {"setAnnotation": null, "restart": {}},
+    });
+    let tracker = with(objects::tracker(), &json!({"metadata": {"name": "web"}, "spec": spec}));
+    shop.cluster.create(&tracker).ok();
+    let (owner, db) = shop.add_pair("orders", "db");
+    let uid = &shop.cluster.get(&owner)["metadata"]["uid"];
+    let owners = json!([{"apiVersion": "example.com/v1", "kind": "Database", "name": "orders", "uid": uid, "controller": true}]);
+    let web =
+        with(objects::deployment("web", "db"), &json!({"metadata": {"ownerReferences": owners}}));
+    wait_until("the registration", || {
+        annotation(&shop.cluster.dry_run(&web).ok(), "revision.lanyard.dev/web").is_some()
+    });
+    shop.cluster.create(&web).ok();
+    let is_stamped =
+        || shop.cluster.get(&web)["spec"]["template"]["metadata"]["annotations"].is_object();
+    shop.rotate(&db, "two");
+    wait_until("the restart", is_stamped);
+
+    shop.cluster.kubectl(&["replace", "-f", "-"], &web.to_string()).ok();
+    assert_eq!(shop.cluster.problem_with("web", "does not put it back")["reason"], "Reverted");
+    shop.settle();
+    assert_eq!((is_stamped(), shop.writes_to(&web)), (false, 1));
+    shop.rotate(&db, "three");
+    eventually_eq(|| (is_stamped(), shop.cluster.problems("web").len()), &(true, 0));
 }

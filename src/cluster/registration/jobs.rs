@@ -50,8 +50,10 @@ pub(super) fn of(phase: Phase, catalog: &Catalog, parents: &[Arc<Resource>]) -> 
     let mut jobs = Vec::new();
     if phase == Phase::Mutate {
         tracking.extend(
-            references()
-                .filter_map(|reference| Resource::holding_data(&reference.kind))
+            served
+                .clone()
+                .flat_map(|(tracker, _)| tracker.labelled_kinds())
+                .filter_map(|kind| Resource::holding_data(&kind))
                 .map(|resource| writes(&resource)),
         );
     } else {

@@ -14,7 +14,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use serde_json::{Value, json};
 
 use self::jobs::Job;
-use super::{Error, Installation, Resource};
+use super::{Error, Installation, Resource, client::own_patch};
 use crate::{
     admission::{Catalog, DEFINITIONS_LANE, Lane, Phase},
     api::{FIELD_MANAGER, GROUP, LabelSelector, object},
@@ -68,7 +68,7 @@ impl Registration {
                 .collect();
             let wanted = resource.object(json!({"metadata": {"name": NAME}, "webhooks": webhooks}));
             if wanted != *applied {
-                installation.client.apply(&resource, NAME, &wanted).await?;
+                installation.client.apply(&resource, &wanted, own_patch()).await?;
                 tracing::info!(webhooks = webhooks.len(), "registered the {}", resource.kind.kind);
                 *applied = wanted;
             }

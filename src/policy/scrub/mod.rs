@@ -15,7 +15,7 @@ const REDACTED: &str = "[redacted]";
 /// Longer text is cut first, which bounds the work. The API server keeps no more of an annotation.
 const MAX_TEXT: usize = 10 * 1024;
 
-pub(super) fn scrub(text: &str, secrets: &[&Value]) -> String {
+pub(crate) fn scrub(text: &str, secrets: &[&Value]) -> String {
     let text = &text[..text.floor_char_boundary(MAX_TEXT)];
     let mut values = SecretValues::default();
     for secret in secrets {

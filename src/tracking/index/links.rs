@@ -81,31 +81,43 @@ pub(super) fn links_of(parent: &Parent, resolution: &Resolution) -> Vec<Link> {
 
 /// No list and no set in it is empty.
 #[derive(Default)]
-pub(super) struct Dependents(HashMap<Target, Vec<(Interest, BTreeSet<ObjectId>)>>);
+pub(super) struct Dependents {
+    by_target: HashMap<Target, Vec<(Interest, BTreeSet<ObjectId>)>>,
+    /// How many interests each feed has.
+    feeds: HashMap<Arc<Feed>, usize>,
+}
 
 impl Dependents {
     pub(super) fn of(&self, target: &Target) -> &[(Interest, BTreeSet<ObjectId>)] {
-        self.0.get(target).map_or(&[], Vec::as_slice)
+        self.by_target.get(target).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn parents(&self, target: &Target) -> impl Iterator<Item = ObjectId> + use<'_> {
         self.of(target).iter().flat_map(|(_, parents)| parents).copied()
     }
 
+    pub(super) fn feeds(&self) -> impl ExactSizeIterator<Item = &Feed> {
+        self.feeds.keys().map(AsRef::as_ref)
+    }
+
     /// Returns whether the interest is new to the target.
     pub(super) fn add(&mut self, (target, interest): &Link, parent: ObjectId) -> bool {
-        let interests = self.0.entry(target.clone()).or_insert_with(|| Vec::with_capacity(1));
+        let interests =
+            self.by_target.entry(target.clone()).or_insert_with(|| Vec::with_capacity(1));
         if let Some((_, parents)) = interests.iter_mut().find(|(known, _)| known == interest) {
             parents.insert(parent);
             return false;
         }
         interests.push((interest.clone(), BTreeSet::from([parent])));
+        if let Target::Selection(feed, _) = target {
+            *self.feeds.entry(feed.clone()).or_default() += 1;
+        }
         true
     }
 
     /// Returns whether the interest went with its last parent.
     pub(super) fn remove(&mut self, (target, interest): &Link, parent: ObjectId) -> bool {
-        let Entry::Occupied(mut interests) = self.0.entry(target.clone()) else {
+        let Entry::Occupied(mut interests) = self.by_target.entry(target.clone()) else {
             return false;
         };
         let before = interests.get().len();
@@ -115,6 +127,14 @@ impl Dependents {
         let is_gone = interests.get().len() < before;
         if interests.get().is_empty() {
             interests.remove();
+        }
+        if let (true, Target::Selection(feed, _)) = (is_gone, target)
+            && let Entry::Occupied(mut count) = self.feeds.entry(feed.clone())
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
         }
         is_gone
     }

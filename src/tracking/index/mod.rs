@@ -18,7 +18,7 @@ use self::{
     tally::{Standing, Tallies},
 };
 pub(crate) use self::{store::FeedState, tally::Trouble};
-use super::{Feed, Marks, ObjectId, Parent, Related, Resolution};
+use super::{Customized, Feed, Marks, ObjectId, Parent, Related, Resolution};
 use crate::api::{Fact, ObjectKey};
 
 /// An object that the loop should look at.
@@ -42,6 +42,8 @@ pub(crate) struct Changes {
     /// Troubles that are new, each with its Tracker and parent.
     pub(crate) troubles: Vec<(Arc<str>, ObjectKey, Trouble)>,
     pub(crate) tallies_changed: bool,
+    /// Whether a feed got its first parent, or lost its last.
+    pub(crate) feeds_changed: bool,
 }
 
 #[derive(Default)]
@@ -62,6 +64,7 @@ struct Entry {
     arrival: u64,
     links: Vec<Link>,
     standings: Vec<Standing>,
+    customized: Vec<Arc<Customized>>,
 }
 
 impl Index {
@@ -87,6 +90,7 @@ impl Index {
             arrival: self.arrivals,
             links: Vec::new(),
             standings: Vec::new(),
+            customized: Vec::new(),
         };
         self.parents.entry(id).or_insert_with(new).parent = parent.clone();
         self.refresh(id);
@@ -101,17 +105,32 @@ impl Index {
         }
     }
 
+    pub(crate) fn customize(&mut self, id: ObjectId, customized: Arc<Customized>) {
+        if let Some(entry) = self.parents.get_mut(&id) {
+            entry.customized.retain(|known| known.base.name != customized.base.name);
+            entry.customized.push(customized);
+            self.refresh(id);
+        }
+    }
+
     /// Resolves the parent from what is known now, and links it accordingly.
     pub(crate) fn refresh(&mut self, id: ObjectId) -> Option<(Arc<Parent>, Vec<Resolution>)> {
         let parent = self.parent(id)?.clone();
         let resolutions = parent.resolve(&|need| self.store.get(need));
-        let links: Vec<_> = resolutions
+        let customized = &mut self.parents.get_mut(&id)?.customized;
+        customized.retain(|known| {
+            resolutions.iter().any(|base| base.applies && base.tracker == known.base)
+        });
+        let extra: Vec<_> = customized
             .iter()
-            .flat_map(|resolution| links::links_of(&parent, resolution))
+            .flat_map(|known| known.parent.resolve(&|need| self.store.get(need)))
             .collect();
+        let all = || resolutions.iter().chain(&extra);
+        let links: Vec<_> =
+            all().flat_map(|resolution| links::links_of(&parent, resolution)).collect();
         let old_links = std::mem::take(&mut self.parents.get_mut(&id)?.links);
         self.relink(id, &old_links, &links);
-        for (reference, resolved) in resolutions.iter().flat_map(Resolution::each) {
+        for (reference, resolved) in all().flat_map(Resolution::each) {
             for trial in resolved.named().filter(|_| reference.kind.holds_data()) {
                 self.store
                     .probes
@@ -187,10 +206,10 @@ impl Index {
             });
             return self.changes.work.extend(waiting.map(|(id, _)| Work::Related(*id)));
         }
-        let affected = self
-            .parents
-            .values()
-            .filter(|entry| entry.parent.trackers().any(|tracker| tracker.feeds().contains(feed)));
+        let affected = self.parents.values().filter(|entry| {
+            let customized = entry.customized.iter().flat_map(|known| known.parent.trackers());
+            entry.parent.trackers().chain(customized).any(|tracker| tracker.feeds().contains(feed))
+        });
         self.changes.work.extend(affected.map(|entry| Work::Parent(entry.parent.id)));
     }
 
@@ -201,7 +220,10 @@ impl Index {
             return;
         }
         let affected = |marks: &Marks| marks.trackers().any(|name| released.contains(name));
-        let parents = self.parents.values().filter(|entry| affected(&entry.parent.marks));
+        let parents = self.parents.values().filter(|entry| {
+            affected(&entry.parent.marks)
+                || released.iter().any(|name| entry.parent.has_finalizer(name))
+        });
         let related =
             self.store.tracked.values().filter(|related| affected(&Marks::of(&related.view())));
         self.changes.work.extend(parents.map(|entry| Work::Parent(entry.parent.id)));
@@ -229,11 +251,15 @@ impl Index {
         let (old, new) = (HashSet::<_>::from_iter(old), HashSet::<_>::from_iter(new));
         // Additions come first, so that an object that stays wanted keeps what is known of it.
         for link in new.difference(&old) {
+            let feeds = self.dependents.feeds().len();
             let is_first = self.dependents.add(link, parent);
+            self.changes.feeds_changed |= self.dependents.feeds().len() != feeds;
             self.follow_up(link, is_first);
         }
         for link in old.difference(&new) {
+            let feeds = self.dependents.feeds().len();
             let was_last = self.dependents.remove(link, parent);
+            self.changes.feeds_changed |= self.dependents.feeds().len() != feeds;
             self.follow_up(link, was_last);
             if let (Target::Object(id), []) = (&link.0, self.dependents.of(&link.0)) {
                 self.store.probes.remove(id);
@@ -271,9 +297,14 @@ impl Index {
             Some(super::Problem::claimed(reference, &trial.key, &owner.key, &parent.key))
         });
         let trouble = Trouble::among(resolution.problems.iter().chain(&claims.collect::<Vec<_>>()));
+        let tracker = &resolution.tracker;
+        // Until its hook has answered, any label may be one that it asked for before a restart.
+        let awaits_rules = tracker.customizes()
+            && !parent.is_terminating
+            && self.customized(parent.id, &tracker.name).is_none();
         Standing {
-            tracker: resolution.tracker.name.clone(),
-            is_enumerated: resolution.is_enumerated,
+            tracker: tracker.name.clone(),
+            is_enumerated: resolution.is_enumerated && !awaits_rules,
             trouble,
         }
     }
@@ -282,7 +313,7 @@ impl Index {
         if old == new {
             return;
         }
-        self.tallies.replace(parent, old, new);
+        self.tallies.replace(old, new);
         self.changes.tallies_changed = true;
         let is_news = |standing: &&Standing| {
             !old.iter()

@@ -1,17 +1,23 @@
 //! Reading the index.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::{
-    FeedState, Index, Side,
+    FeedState, Index, Side, Trouble,
     links::{Interest, Target},
     tally::Tally,
 };
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
-    tracking::{Feed, Found, Key, Marks, Need, ObjectId, Parent, Related, Wants, labels, wants},
+    tracking::{
+        Customized, Feed, Found, Key, Marks, Need, ObjectId, Parent, Related, Wants, labels,
+        owner::{self, Creator},
+    },
 };
 
 impl Index {
@@ -50,6 +56,39 @@ impl Index {
         self.tallies.0.get(tracker)
     }
 
+    /// The parent's gravest problem under each Tracker that has one.
+    pub(crate) fn troubles(
+        &self,
+        id: ObjectId,
+    ) -> impl Iterator<Item = (&Arc<str>, &ObjectKey, &Trouble)> {
+        self.parents.get(&id).into_iter().flat_map(|entry| {
+            let standings = entry.standings.iter();
+            standings
+                .filter_map(|one| Some((&one.tracker, &entry.parent.key, one.trouble.as_ref()?)))
+        })
+    }
+
+    pub(crate) fn customized(&self, parent: ObjectId, tracker: &str) -> Option<&Arc<Customized>> {
+        self.parents.get(&parent)?.customized.iter().find(|known| *known.base.name == *tracker)
+    }
+
+    /// The feeds that parents select from. Some are known only from a `customize` hook's answer.
+    pub(crate) fn selected_feeds(&self) -> impl ExactSizeIterator<Item = &Feed> {
+        self.dependents.feeds()
+    }
+
+    /// How many there would be with these rules.
+    pub(crate) fn selected_feeds_with(&self, customized: &Customized) -> usize {
+        let references = customized.parent.trackers().flat_map(|tracker| &tracker.references);
+        let more = references.filter_map(|reference| reference.selection().map(AsRef::as_ref));
+        self.selected_feeds().chain(more).collect::<HashSet<_>>().len()
+    }
+
+    /// The parents that name the object.
+    pub(crate) fn naming(&self, id: ObjectId) -> impl Iterator<Item = &Arc<Parent>> {
+        self.dependents.parents(&Target::Object(id)).filter_map(|id| self.parent(id))
+    }
+
     pub(crate) fn is_held(&self, tracker: &str) -> bool {
         self.held.contains(tracker)
     }
@@ -58,7 +97,9 @@ impl Index {
     pub(crate) fn has_marks_of(&self, tracker: &str, side: Side, kind: &TypeRef) -> bool {
         let has = |marks: &Marks| marks.trackers().any(|name| name == tracker);
         match side {
-            Side::Parent => self.parents_of_kind(kind).any(|parent| has(&parent.marks)),
+            Side::Parent => self
+                .parents_of_kind(kind)
+                .any(|parent| has(&parent.marks) || parent.has_finalizer(tracker)),
             Side::Related => self
                 .store
                 .tracked
@@ -86,9 +127,9 @@ impl Index {
                     .flat_map(|reference| reference.spec.add_labels.clone()),
             );
         }
-        if !wants.trackers.is_empty() {
+        if !wants.trackers.is_empty() && Creator::of(object).is_none() {
             wants.owner =
-                self.claimants(ObjectId::of(key), wants::stored_owner(object)).into_iter().next();
+                self.claimants(ObjectId::of(key), owner::stored_id(object)).into_iter().next();
         }
         wants
     }
@@ -105,7 +146,7 @@ impl Index {
         let stored =
             self.store.tracked.get(&output).map(|related| related.view()).unwrap_or_default();
         let claimants = self
-            .claimants(output, wants::stored_owner(&stored))
+            .claimants(output, owner::stored_id(&stored))
             .into_iter()
             .map(|(claimant, _)| claimant);
         claimants

@@ -1,12 +1,9 @@
-//! Per Tracker: how many parents it has, and which of them are in trouble.
+//! Per Tracker: how many parents it has.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    api::{ObjectKey, tracker::Severity},
+    api::tracker::Severity,
     tracking::{Problem, Reason},
 };
 
@@ -34,7 +31,6 @@ impl Trouble {
 #[derive(Default)]
 pub(crate) struct Tally {
     pub(crate) parents: usize,
-    pub(crate) troubles: BTreeMap<ObjectKey, Trouble>,
     /// Parents whose candidates are not all known.
     pub(super) unenumerated: usize,
 }
@@ -51,7 +47,7 @@ pub(super) struct Standing {
 pub(super) struct Tallies(pub(super) HashMap<Arc<str>, Tally>);
 
 impl Tallies {
-    pub(super) fn replace(&mut self, parent: &ObjectKey, old: &[Standing], new: &[Standing]) {
+    pub(super) fn replace(&mut self, old: &[Standing], new: &[Standing]) {
         for standing in new {
             let tally = self.0.entry(standing.tracker.clone()).or_default();
             tally.parents += 1;
@@ -61,14 +57,8 @@ impl Tallies {
             let Some(tally) = self.0.get_mut(&standing.tracker) else { continue };
             tally.parents -= 1;
             tally.unenumerated -= usize::from(!standing.is_enumerated);
-            tally.troubles.remove(parent);
             if tally.parents == 0 {
                 self.0.remove(&standing.tracker);
-            }
-        }
-        for Standing { tracker, trouble, .. } in new {
-            if let (Some(tally), Some(trouble)) = (self.0.get_mut(tracker), trouble) {
-                tally.troubles.insert(parent.clone(), trouble.clone());
             }
         }
     }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::{Lanyard, Ran, project_path, run, wait_until};
+use super::{Lanyard, Ran, project_path, run, wait_for, wait_until};
 
 static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     run(&mut Command::new(project_path("scripts/tools.sh")), "").ok().trim().into()
@@ -209,6 +209,30 @@ impl Cluster {
             warnings: warnings.collect(),
             audit_id: head.headers["audit-id"].to_str().unwrap().to_owned(),
         }
+    }
+
+    /// The entries of a Tracker's `status.problems`.
+    pub(crate) fn problems(&self, tracker: &str) -> Vec<Value> {
+        let tracker = self.get_path(&format!("/apis/lanyard.dev/v1alpha1/trackers/{tracker}"));
+        tracker["status"]["problems"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// Waits for a problem whose message has `part`.
+    #[track_caller]
+    pub(crate) fn problem_with(&self, tracker: &str, part: &str) -> Value {
+        let says = |problem: &Value| problem["message"].as_str().unwrap().contains(part);
+        wait_for(part, || self.problems(tracker).into_iter().find(says))
+    }
+
+    /// `<type> <reason> <message>` for each Event about the object.
+    pub(crate) fn events_of(&self, object: &Value) -> Vec<String> {
+        let name = object["metadata"]["name"].as_str().unwrap();
+        let events =
+            self.get_path(&format!("/api/v1/events?fieldSelector=involvedObject.name={name}"));
+        let line = |event: &Value| {
+            ["type", "reason", "message"].map(|field| event[field].as_str().unwrap()).join(" ")
+        };
+        events["items"].as_array().unwrap().iter().map(line).collect()
     }
 
     /// The API server's audit events for the requests of one user.

@@ -3,7 +3,7 @@
 use std::{
     fs,
     net::TcpListener,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command},
     sync::atomic::{AtomicU32, Ordering},
 };
@@ -17,6 +17,8 @@ pub(crate) struct Lanyard {
     process: Option<Child>,
     folder: TempDir,
     arguments: Vec<String>,
+    /// An example to run instead of `lanyard serve`, with the kubeconfig for its own client.
+    example: Option<(PathBuf, String)>,
     pub(crate) port: u16,
     admin_port: u16,
 }
@@ -51,6 +53,7 @@ impl Lanyard {
             process: None,
             folder,
             arguments: Vec::new(),
+            example: None,
             port: free_port(),
             admin_port: free_port(),
         }
@@ -66,6 +69,15 @@ impl Lanyard {
             "--register-url",
             &url,
         ])
+    }
+
+    pub(crate) fn example(cluster: &Cluster, name: &str) -> Self {
+        let program =
+            Path::new(env!("CARGO_BIN_EXE_lanyard")).with_file_name("examples").join(name);
+        assert!(program.exists(), "run `cargo build --examples` first");
+        let mut lanyard = Self::in_cluster(cluster);
+        lanyard.example = Some((program, cluster.path("kubeconfig")));
+        lanyard
     }
 
     pub(crate) fn with_arguments(mut self, arguments: &[&str]) -> Self {
@@ -102,15 +114,13 @@ impl Lanyard {
         let (listen, admin) =
             (format!("127.0.0.1:{}", self.port), format!("127.0.0.1:{}", self.admin_port));
         let mut command = Self::binary();
-        command.args([
-            "serve",
-            "--listen",
-            &listen,
-            "--admin-listen",
-            &admin,
-            "--log-level",
-            "trace",
-        ]);
+        if let Some((program, kubeconfig)) = &self.example {
+            command = Command::new(program);
+            command.env("KUBECONFIG", kubeconfig);
+        } else {
+            command.arg("serve");
+        }
+        command.args(["--listen", &listen, "--admin-listen", &admin, "--log-level", "trace"]);
         // Tests count on a wake-up following its change at once, unless they say otherwise.
         if !self.arguments.iter().any(|argument| argument == "--merge-window") {
             command.args(["--merge-window", "0"]);
@@ -199,7 +209,7 @@ impl Drop for Lanyard {
     }
 }
 
-fn curl(arguments: &[&str], input: &[u8]) -> (u16, String) {
+pub(crate) fn curl(arguments: &[&str], input: &[u8]) -> (u16, String) {
     let options = [
         "--disable",
         "--silent",

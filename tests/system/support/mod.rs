@@ -1,6 +1,7 @@
 //! What the tests share: a control plane, a Lanyard process, and objects to give them.
 
 mod cluster;
+mod hook;
 mod lanyard;
 pub(crate) mod objects;
 mod shop;
@@ -14,7 +15,8 @@ use std::{
 };
 
 pub(crate) use cluster::{Cluster, collection_path, object_path};
-pub(crate) use lanyard::{Lanyard, free_port};
+pub(crate) use hook::{Answer, Hook};
+pub(crate) use lanyard::{Lanyard, curl, free_port};
 pub(crate) use shop::{Shop, TRACKER_FILE};
 
 /// Generous, because tests share a small machine. Only a failing test waits this long.

@@ -84,6 +84,16 @@ pub(crate) fn tracker_with(references: &Value) -> Value {
     tracker
 }
 
+pub(crate) fn widget(name: &str, secrets: &[&str]) -> Value {
+    with(database(name, secrets), &json!({"kind": "Widget"}))
+}
+
+/// It has no action unless `spec` gives one.
+pub(crate) fn widget_tracker(spec: &Value) -> Value {
+    let own = json!({"metadata": {"name": "widgets"}, "spec": {"parent": {"kind": "Widget"}, "onChange": null}});
+    with(with(tracker(), &own), &json!({"spec": spec}))
+}
+
 pub(crate) fn deployment(name: &str, secret: &str) -> Value {
     let container =
         json!({"name": name, "image": name, "envFrom": [{"secretRef": {"name": secret}}]});

@@ -40,6 +40,19 @@ impl Shop {
         shop
     }
 
+    /// Open, and a second Tracker, `widgets`, is in the cluster with `spec` for its kind Widget.
+    pub(crate) fn with_widgets(cluster: Cluster, spec: &Value) -> Self {
+        let mut shop = Self::on(cluster);
+        shop.cluster.install_lanyard_crds();
+        let status = json!({"subresources": {"status": {}}});
+        let mut crd = objects::crd("Widget", "Namespaced");
+        json_patch::merge(&mut crd["spec"]["versions"][0], &status);
+        shop.cluster.install_crd(&crd);
+        shop.cluster.create_strictly(&objects::widget_tracker(spec)).ok();
+        shop.start_lanyard();
+        shop
+    }
+
     /// Returns once the API server is calling both webhooks.
     pub(crate) fn start_lanyard(&mut self) {
         self.lanyard.start();

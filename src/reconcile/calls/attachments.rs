@@ -1,0 +1,313 @@
+//! Reading, applying and deleting the objects that a hook owns.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::PatchParams;
+use serde_json::{Value, json};
+
+use super::{owned::Versions, view::CONCURRENT_READS};
+use crate::{
+    api::{FIELD_MANAGER, ObjectKey, TypeRef, hook::UpdateStrategy, names, object},
+    cluster::Resource,
+    reconcile::{Failure, Loop, Request, failures::Halt},
+    tracking::{
+        Marks, Parent, Tracker,
+        owner::{self, Creator},
+    },
+};
+
+/// What the API server fills in, and a hook may hand back with an object that it was sent.
+const SERVER_FIELDS: [&str; 7] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+];
+/// Older than any object, so that an apply with it can create but never overwrite.
+const NO_VERSION: &str = "1";
+
+struct Wanted {
+    key: ObjectKey,
+    resource: Arc<Resource>,
+    strategy: UpdateStrategy,
+    object: Value,
+}
+
+/// Not Lanyard's own, whose writes skip its webhooks: attachments are admitted like anyone's.
+fn field_manager(tracker: &Tracker) -> String {
+    format!("{FIELD_MANAGER}-{}", tracker.name)
+}
+
+impl Loop {
+    /// Those that are the parent's, and the versions of all that were read.
+    pub(super) async fn read_attachments(
+        &self,
+        parent: &Parent,
+        tracker: &Tracker,
+        known: Versions,
+    ) -> Result<(Vec<Value>, Versions), Halt> {
+        let mut reads = Vec::new();
+        for declared in tracker.attachments() {
+            let keys = known.keys().filter(|key| key.is_of(&declared.type_ref()));
+            reads.extend(keys.map(|key| self.read_attachment(declared.type_ref(), key)));
+        }
+        let found: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
+        let mut found: Vec<_> = found.into_iter().flatten().collect();
+        let version = |object| (ObjectKey::of(object), object::resource_version(object).to_owned());
+        let versions = found.iter().map(version).collect();
+        found.retain(|object| is_of(object, parent, tracker));
+        for object in &mut found {
+            keep_own_values(object, &field_manager(tracker));
+            object::drop_last_applied(object);
+            object::drop_metadata(object, &["managedFields"]);
+        }
+        Ok((found, versions))
+    }
+
+    async fn read_attachment(&self, kind: TypeRef, key: &ObjectKey) -> Result<Option<Value>, Halt> {
+        let found =
+            self.installation.read_object(&kind, key).await.map_err(Halt::of("read", key))?;
+        if found.is_none() {
+            self.owned.lock().remove(key);
+        }
+        Ok(found)
+    }
+
+    /// Returns whether anything changed. Nothing is deleted unless all that is wanted is in place.
+    pub(super) async fn apply_attachments(
+        &self,
+        parent: &Parent,
+        tracker: &Tracker,
+        request: &Request,
+        answer: &[Value],
+    ) -> Result<bool, Halt> {
+        let (mut wanted, mut keys) = (Vec::new(), BTreeSet::new());
+        for (index, object) in answer.iter().enumerate() {
+            let invalid =
+                |cause| Failure::because("InvalidAnswer", format!("owned object {index}: {cause}"));
+            let one = self
+                .prepare(parent, tracker, &request.parent, object.clone())
+                .await
+                .map_err(invalid)?;
+            if !keys.insert(one.key.clone()) {
+                return Err(invalid(format!("{} is given twice", one.key)).into());
+            }
+            wanted.push(one);
+        }
+        // The garbage collector is at work on them, and would be fought.
+        if object::finalizers(&request.parent)
+            .any(|name| matches!(name, "foregroundDeletion" | "orphan"))
+        {
+            wanted.clear();
+        }
+        let (mut changed, mut first_halt) = (false, None);
+        for one in wanted {
+            match self.apply_one(one, parent, tracker).await {
+                Ok(wrote) => changed |= wrote,
+                Err(halt) => first_halt = first_halt.or(Some(halt)),
+            }
+        }
+        if let Some(halt) = first_halt {
+            return Err(halt);
+        }
+        for sent in request.attachments.iter().filter(|sent| !object::is_terminating(sent)) {
+            let key = ObjectKey::of(sent);
+            let resource = self
+                .installation
+                .resource(&TypeRef::of(sent))
+                .await
+                .map_err(Halt::of("delete", &key))?;
+            if let Some(resource) = resource.filter(|_| !keys.contains(&key)) {
+                self.installation
+                    .client
+                    .delete(&resource, sent)
+                    .await
+                    .map_err(Halt::of("delete", &key))?;
+                tracing::info!(
+                    parent = parent.key.to_string(),
+                    object = key.to_string(),
+                    "deleted an attachment"
+                );
+                changed = true;
+            }
+        }
+        Ok(changed)
+    }
+
+    async fn prepare(
+        &self,
+        parent: &Parent,
+        tracker: &Tracker,
+        owner: &Value,
+        mut object: Value,
+    ) -> Result<Wanted, String> {
+        let kind = TypeRef::of(&object);
+        let declared = tracker.attachments().iter().find(|declared| declared.type_ref() == kind);
+        let declared =
+            declared.ok_or_else(|| format!("{kind} is not among the Tracker's `attachments`"))?;
+        let resource =
+            self.installation.resource(&kind).await.map_err(|cause| cause.to_string())?;
+        let resource = resource.ok_or_else(|| format!("{kind} is not installed"))?;
+        if !kind.allows_name(object::name(&object)) {
+            return Err(format!("metadata.name is not a valid name for a {}", kind.kind));
+        }
+        let (own, given) = (parent.key.namespace.as_str(), object::namespace(&object));
+        let namespace = if given.is_empty() { own } else { given }.to_owned();
+        if !own.is_empty() && (!resource.namespaced || namespace != own) {
+            return Err(format!("{} is outside the parent's namespace", ObjectKey::of(&object)));
+        }
+        if resource.namespaced && !names::is_dns_label(&namespace) {
+            return Err("metadata.namespace must name a namespace".to_owned());
+        }
+        object["metadata"]["namespace"] = json!(resource.namespaced.then_some(namespace));
+        clean(&mut object);
+        owner::attach(&mut object, parent, &tracker.name);
+        let others = object::items(&object["metadata"]["ownerReferences"]).iter();
+        let others = others.filter(|other| other["uid"] != *parent.uid).cloned();
+        let controller = json!({
+            "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+            "name": parent.key.name, "uid": parent.uid, "controller": true,
+        });
+        object["metadata"]["ownerReferences"] = others.chain([controller]).collect();
+        Ok(Wanted {
+            key: ObjectKey::of(&object),
+            resource,
+            strategy: declared.update_strategy,
+            object,
+        })
+    }
+
+    async fn apply_one(
+        &self,
+        wanted: Wanted,
+        parent: &Parent,
+        tracker: &Tracker,
+    ) -> Result<bool, Halt> {
+        let Wanted { key, resource, strategy, mut object } = wanted;
+        let (client, params) =
+            (&self.installation.client, PatchParams::apply(&field_manager(tracker)));
+        let stored = client
+            .get(&resource, &key.namespace, &key.name)
+            .await
+            .map_err(Halt::of("read", &key))?;
+        object["metadata"]["resourceVersion"] =
+            stored.as_ref().map_or(NO_VERSION, object::resource_version).into();
+        if let Some(stored) = &stored {
+            if !is_of(stored, parent, tracker) {
+                let cause =
+                    format!("{key} already exists, and Lanyard did not create it for this parent");
+                return Err(Failure::because("Conflict", cause).into());
+            }
+            if strategy == UpdateStrategy::OnDelete || object::is_terminating(stored) {
+                return Ok(false);
+            }
+            // Only the API server knows its defaults, and which fields an apply would prune.
+            match client.apply(&resource, &object, params.clone().dry_run()).await {
+                Ok(result) if is_same(&result, stored) => return Ok(false),
+                Ok(_) => {}
+                Err(error) if strategy == UpdateStrategy::Recreate && error.code() == Some(422) => {
+                    self.check_successor(&resource, &object, &key, tracker).await?;
+                }
+                Err(error) => return Err(Halt::of("apply", &key)(error)),
+            }
+            if strategy == UpdateStrategy::Recreate {
+                // Its deletion causes the call that creates it again.
+                return client
+                    .delete(&resource, stored)
+                    .await
+                    .map(|()| true)
+                    .map_err(Halt::of("delete", &key));
+            }
+        }
+        let applied = match client.apply(&resource, &object, params).await {
+            // Its namespace is missing, and no event will tell when that changes.
+            Err(error) if error.code() == Some(404) => {
+                return Err(Failure::because(
+                    "RequestFailed",
+                    format!("cannot apply {key}: {error}"),
+                )
+                .into());
+            }
+            other => other.map_err(Halt::of("apply", &key))?,
+        };
+        // The watch may be behind when the next call is made.
+        self.owned.lock().put(&applied);
+        tracing::info!(
+            parent = parent.key.to_string(),
+            object = key.to_string(),
+            "applied an attachment"
+        );
+        Ok(true)
+    }
+
+    /// An update can be invalid because a field is immutable, or because the object is. Only the
+    /// first is a reason to delete. A create is validated before its name is found to be taken.
+    async fn check_successor(
+        &self,
+        resource: &Resource,
+        object: &Value,
+        key: &ObjectKey,
+        tracker: &Tracker,
+    ) -> Result<(), Halt> {
+        let mut object = object.clone();
+        object::drop_metadata(&mut object, &["resourceVersion"]);
+        match self.installation.client.try_create(resource, &object, &field_manager(tracker)).await
+        {
+            Err(error) if error.code() != Some(409) => Err(Halt::of("apply", key)(error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_of(object: &Value, parent: &Parent, tracker: &Tracker) -> bool {
+    Creator::of(object).is_some_and(|creator| creator.is(parent, &tracker.name))
+}
+
+fn is_same(one: &Value, other: &Value) -> bool {
+    let [one, other] = [one, other].map(|object| {
+        let mut object = object.clone();
+        object::drop_metadata(&mut object, &SERVER_FIELDS);
+        object
+    });
+    one == other
+}
+
+/// Leaves what the hook has a say in. `stringData` becomes `data`, or an apply could not prune it.
+fn clean(object: &mut Value) {
+    object::drop_nulls(object);
+    object::drop_metadata(object, &SERVER_FIELDS);
+    for field in ["/metadata/labels", "/metadata/annotations"] {
+        if let Some(Value::Object(entries)) = object.pointer_mut(field) {
+            entries.retain(|key, _| !Marks::is_reserved(key));
+        }
+    }
+    let is_secret = TypeRef::of(object).is_secret();
+    let Some(fields) = object.as_object_mut() else { return };
+    fields.remove("status");
+    let is_text =
+        |given: &Value| given.as_object().is_some_and(|map| map.values().all(Value::is_string));
+    if is_secret && fields.get("stringData").is_some_and(is_text) {
+        let given = fields.remove("stringData").unwrap_or_default();
+        let encoded = object::entries(&given).map(|(key, text)| (key, STANDARD.encode(text)));
+        json_patch::merge(object, &json!({"data": encoded.collect::<Value>()}));
+    }
+}
+
+/// Of a Secret, a hook gets back only the values that it gave: not a token that the cluster added.
+fn keep_own_values(object: &mut Value, manager: &str) {
+    if !TypeRef::of(object).is_secret() {
+        return;
+    }
+    let mut entries = object::items(&object["metadata"]["managedFields"]).iter();
+    let own = entries
+        .find(|entry| entry["manager"] == manager)
+        .map(|entry| entry["fieldsV1"]["f:data"].clone());
+    if let Some(Value::Object(data)) = object.get_mut("data") {
+        data.retain(|key, _| own.as_ref().is_some_and(|own| own.get(format!("f:{key}")).is_some()));
+    }
+}

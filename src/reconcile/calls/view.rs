@@ -1,0 +1,133 @@
+//! The related objects that a call gets: all of them, or there is no call.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{TypeRef, hook::Allowance, object, tracker::Reach},
+    reconcile::{Failure, Loop, failures::Halt, kinds::Kind},
+    tracking::{Customized, Parent, Reason, Reference, Related, Resolution, Rule, Tracker, Trial},
+};
+
+pub(super) const CONCURRENT_READS: usize = 4;
+/// Each distinct selector costs a watch.
+const MAX_SELECTORS: usize = 512;
+
+impl Loop {
+    /// What the `customize` hook asks for, resolved, with its revision. The hook is called again only
+    /// when the parent has changed.
+    pub(super) async fn customize(
+        &self,
+        kind: &Kind,
+        parent: &Parent,
+        tracker: &Arc<Tracker>,
+        object: &Value,
+    ) -> Result<Option<(Resolution, String)>, Halt> {
+        let Some(hook) = kind.hooks.get(&tracker.name).filter(|_| tracker.customizes()) else {
+            return Ok(None);
+        };
+        let known = self.index.read().customized(parent.id, &tracker.name).cloned();
+        let known = known.filter(|known| known.base == *tracker && known.essence == parent.essence);
+        let customized = if let Some(known) = known {
+            known
+        } else {
+            let mut rules = Vec::new();
+            for rule in hook.customize(object).await? {
+                let allowance = self.allowance(tracker, parent, &rule).await?;
+                rules.push((rule, allowance));
+            }
+            let invalid = |cause| Failure::because("InvalidAnswer", format!("customize: {cause}"));
+            let customized = Arc::new(Customized::new(tracker, parent, &rules).map_err(invalid)?);
+            if self.index.read().selected_feeds_with(&customized) > MAX_SELECTORS {
+                return Err(invalid(format!(
+                    "at most {MAX_SELECTORS} different selectors can be watched"
+                ))
+                .into());
+            }
+            self.update_index(|index| index.customize(parent.id, customized.clone()));
+            customized
+        };
+        let resolution =
+            self.resolve_live(&customized.parent).await?.pop().ok_or(Halt::Outdated)?;
+        let revision = customized.parent.revision(&self.installation.key, &resolution);
+        Ok(Some((resolution, revision.ok_or(Halt::Outdated)?.text)))
+    }
+
+    async fn allowance(
+        &self,
+        tracker: &Tracker,
+        parent: &Parent,
+        rule: &Rule,
+    ) -> Result<Allowance, Failure> {
+        let own_namespace = (!parent.key.namespace.is_empty()).then(|| Allowance {
+            api_version: "v1".to_owned(),
+            kind: "Namespace".to_owned(),
+            reach: Reach::OwnNamespace,
+            send_data: false,
+        });
+        let listed = tracker.hook().into_iter().flat_map(|hook| hook.allowances().to_vec());
+        for allowance in
+            listed.chain(own_namespace).filter(|entry| entry.api_version == rule.api_version)
+        {
+            let resource = self.installation.resource(&allowance.type_ref()).await?;
+            if resource.is_some_and(|resource| resource.plural == rule.resource) {
+                return Ok(allowance);
+            }
+        }
+        let Rule { api_version, resource, .. } = rule;
+        let cause =
+            format!("customize: {resource} ({api_version}) is not an installed kind in `allow`");
+        Err(Failure::because("Forbidden", cause))
+    }
+
+    /// By reference. A refusal does not stand in the way of finalizing, as it may never end.
+    pub(super) async fn read_related(
+        &self,
+        declared: &Resolution,
+        custom: Option<&Resolution>,
+        is_finalizing: bool,
+    ) -> Result<BTreeMap<String, Vec<Value>>, Halt> {
+        let mut related = BTreeMap::<_, Vec<_>>::new();
+        for (resolution, is_custom) in [(declared, false)].into_iter().chain(custom.zip(Some(true)))
+        {
+            let mut blind_spots = resolution.blind_spots();
+            if let Some(problem) =
+                blind_spots.find(|problem| !is_finalizing || problem.reason == Reason::Unreadable)
+            {
+                let source = if is_custom { "customize: " } else { "" };
+                let cause = format!("{source}{}", problem.message());
+                return Err(Failure::because(&format!("{:?}", problem.reason), cause).into());
+            }
+            for (reference, resolved) in resolution.each() {
+                let chosen = resolved.trials.iter().filter_map(Trial::chosen);
+                let reads: Vec<_> =
+                    chosen.map(|chosen| self.read_whole(reference, chosen)).collect();
+                let objects: Vec<_> =
+                    stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
+                let name = if is_custom { "" } else { &reference.spec.name };
+                related.entry(name.to_owned()).or_default().extend(objects);
+            }
+        }
+        Ok(related)
+    }
+
+    /// Values are not kept, so they take a read of their own.
+    async fn read_whole(&self, reference: &Reference, related: &Related) -> Result<Value, Halt> {
+        let kind: &TypeRef = &reference.kind;
+        let mut view = related.view();
+        if kind.holds_data() && (reference.spec.send_data || !kind.is_secret()) {
+            let read = self.installation.read_object(kind, &related.key).await;
+            view = read.map_err(Halt::of("read", &related.key))?.ok_or(Halt::Outdated)?;
+            // Otherwise the call would be about other content than its revision.
+            if object::resource_version(&view) != related.resource_version {
+                return Err(Halt::Outdated);
+            }
+            object::drop_last_applied(&mut view);
+            object::drop_metadata(&mut view, &["managedFields"]);
+        }
+        json_patch::merge(&mut view, &json!(kind));
+        Ok(view)
+    }
+}

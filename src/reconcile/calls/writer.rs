@@ -1,0 +1,153 @@
+//! A call's writes to its parent.
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::object,
+    cluster::Error,
+    reconcile::{Loop, failures::Halt, kinds::Kind},
+    tracking::{Digest, Parent, Tracker, labels},
+};
+
+const TRIES: usize = 4;
+
+enum Write {
+    Merge(Value),
+    Status(Value),
+}
+
+pub(super) struct Writer<'a> {
+    shared: &'a Loop,
+    kind: &'a Kind,
+    /// As it was read for the call.
+    parent: &'a Parent,
+    tracker: &'a Tracker,
+    latest: Value,
+    /// Whether somebody else has changed the parent since.
+    is_overtaken: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(
+        shared: &'a Loop,
+        kind: &'a Kind,
+        parent: &'a Parent,
+        tracker: &'a Tracker,
+        object: Value,
+    ) -> Self {
+        Self { shared, kind, parent, tracker, latest: object, is_overtaken: false }
+    }
+
+    pub(super) fn shown(&self) -> Value {
+        let mut shown = self.latest.clone();
+        object::drop_metadata(&mut shown, &["managedFields"]);
+        shown
+    }
+
+    /// That of the parent with these writes, unless it has also changed in a way that the call missed.
+    pub(super) fn essence(&self) -> Option<Digest> {
+        if self.is_overtaken { self.parent.essence } else { self.kind.parent(&self.latest).essence }
+    }
+
+    pub(super) async fn add_finalizer(&mut self) -> Result<(), Halt> {
+        let own = labels::finalizer(&self.tracker.name);
+        self.write(|latest| {
+            let mut all: Vec<_> = object::finalizers(latest).collect();
+            if !all.contains(&own.as_str()) && !object::is_terminating(latest) {
+                all.push(&own);
+            }
+            Write::Merge(json!({"metadata": {"finalizers": all}}))
+        })
+        .await?;
+        // It may have begun to terminate, and then nothing would clean up after the call.
+        if self.is_overtaken { Err(Halt::Outdated) } else { Ok(()) }
+    }
+
+    /// Lanyard's own conditions stay as they are stored.
+    pub(super) async fn set_status(&mut self, status: Option<Value>) -> Result<(), Halt> {
+        let Some(mut status) = status else {
+            return Ok(());
+        };
+        object::drop_nulls(&mut status);
+        let names: Vec<_> = self
+            .kind
+            .trackers
+            .current
+            .iter()
+            .filter_map(|tracker| tracker.status_condition())
+            .collect();
+        let is_own = |condition: &&Value| names.contains(&object::text(&condition["type"]));
+        self.write(|latest| {
+            let stored = object::items(&latest["status"]["conditions"]);
+            let given = object::items(&status["conditions"]).iter().filter(|given| !is_own(given));
+            let mut status = status.clone();
+            if stored.iter().chain(object::items(&status["conditions"])).any(|one| is_own(&one)) {
+                status["conditions"] = given.chain(stored.iter().filter(is_own)).cloned().collect();
+            }
+            Write::Status(status)
+        })
+        .await
+    }
+
+    /// Writes the reconciler's labels and annotations, with the revision that it acted on.
+    pub(super) async fn finish(
+        &mut self,
+        patch: &Value,
+        revision: &str,
+        releases: bool,
+    ) -> Result<(), Halt> {
+        let (name, mut patch) = (&self.tracker.name, patch.clone());
+        patch["metadata"]["annotations"][labels::revision_annotation(name)] = revision.into();
+        let own = labels::finalizer(name);
+        self.write(|latest| {
+            let mut patch = patch.clone();
+            if releases {
+                patch["metadata"]["finalizers"] =
+                    object::finalizers(latest).filter(|name| *name != own).collect();
+            }
+            Write::Merge(patch)
+        })
+        .await
+    }
+
+    /// A busy parent would never get its status if each conflict took a new call.
+    async fn write(&mut self, plan: impl Fn(&Value) -> Write) -> Result<(), Halt> {
+        let key = &self.parent.key;
+        for _ in 0..TRIES {
+            match self.send(plan(&self.latest)).await {
+                Err(error) if error.code() == Some(409) => {}
+                other => return other.map_err(Halt::of("write to", key)),
+            }
+            let expected = self.essence();
+            self.latest = self.shared.read_parent(key).await?.1;
+            self.is_overtaken |= self.essence() != expected;
+            if object::uid(&self.latest) != self.parent.uid {
+                break;
+            }
+        }
+        Err(Halt::Outdated)
+    }
+
+    async fn send(&mut self, write: Write) -> Result<(), Error> {
+        let (client, resource, key) =
+            (&self.shared.installation.client, &self.kind.resource, &self.parent.key);
+        self.latest = match write {
+            Write::Status(status) if status == self.latest["status"] => return Ok(()),
+            Write::Status(status) => client.replace_status(resource, &self.latest, &status).await?,
+            Write::Merge(patch) if is_in_place(&patch, &self.latest) => return Ok(()),
+            Write::Merge(mut patch) => {
+                patch["metadata"]["resourceVersion"] =
+                    object::resource_version(&self.latest).into();
+                client.merge(resource, &key.namespace, &key.name, &patch).await?
+            }
+        };
+        Ok(())
+    }
+}
+
+fn is_in_place(patch: &Value, stored: &Value) -> bool {
+    match patch {
+        Value::Object(fields) => fields.iter().all(|(key, value)| is_in_place(value, &stored[key])),
+        _ => patch == stored || *patch == json!([]) && stored.is_null(),
+    }
+}
