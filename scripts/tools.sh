@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# Prints the folder that holds etcd, kube-apiserver, kube-controller-manager and
-# kubectl, after installing them if need be. See docs/testing.md.
+# Prints the folder that holds etcd, kube-apiserver, kube-controller-manager,
+# kubectl and helm, after installing them if need be. See docs/testing.md.
 set -euo pipefail
 
 kubernetes_version=1.34.3
 etcd_version=3.4.16
-programs='etcd kube-apiserver kube-controller-manager kubectl'
+helm_version=4.2.0
+programs='etcd kube-apiserver kube-controller-manager kubectl helm'
 kubernetes_url=${LANYARD_KUBERNETES_URL:-https://dl.k8s.io/release}
 etcd_url=${LANYARD_ETCD_URL:-https://github.com/etcd-io/etcd/releases/download}
+helm_url=${LANYARD_HELM_URL:-https://get.helm.sh}
 
 say() { echo "tools.sh: $*" >&2; }
 die() {
@@ -28,14 +30,14 @@ if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
     echo "$assets"
     exit
   fi
-  # envtest's folders lack one program. A folder that lacks all is a mistake.
+  # envtest's folders lack two programs. A folder that lacks all is a mistake.
   [[ $missing != "$programs" ]] || die "KUBEBUILDER_ASSETS ($assets) holds none of: $programs"
 fi
 
 cache=${LANYARD_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/lanyard}
 mkdir -p "$cache"
 cache=$(absolute "$cache")
-home=$cache/kubernetes-$kubernetes_version-etcd-$etcd_version-$(uname -s)-$(uname -m)
+home=$cache/kubernetes-$kubernetes_version-etcd-$etcd_version-helm-$helm_version-$(uname -s)-$(uname -m)
 [[ -z $assets ]] || home=$home-$(echo "$assets $missing" | cksum | cut -d ' ' -f 1)
 if [[ -d $home/bin ]]; then
   echo "$home/bin"
@@ -46,7 +48,7 @@ from_conda() { # MICROMAMBA_OR_CONDA
   say "installing from conda-forge with $1"
   "$1" create --yes --quiet --prefix "$work/env" --override-channels --channel conda-forge \
     "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" \
-    "etcd=$etcd_version" >&2 ||
+    "etcd=$etcd_version" "kubernetes-helm=$helm_version" >&2 ||
     die "$1 could not install $missing. Set KUBEBUILDER_ASSETS to a folder that holds them."
   # They are Go programs that need nothing else from the environment.
   for program in $missing; do mv "$work/env/bin/$program" "$work/bin/"; done
@@ -62,7 +64,7 @@ download() { # URL CHECKSUMS_URL
   say "downloading $1"
   fetch "$2" "$work/checksums"
   fetch "$1" "$work/$name"
-  # Kubernetes publishes a bare sum for each file, etcd a list of "SUM NAME".
+  # Kubernetes publishes a bare sum for each file, etcd and Helm lines of "SUM NAME".
   expected=$(awk -v name="$name" 'NF == 1 || $2 == name { print $1; exit }' "$work/checksums")
   actual=$(openssl dgst -sha256 <"$work/$name" | awk '{ print $NF }')
   [[ $actual == "$expected" ]] ||
@@ -84,6 +86,10 @@ from_releases() {
       url=$etcd_url/v$etcd_version archive=etcd-v$etcd_version-linux-$arch
       download "$url/$archive.tar.gz" "$url/SHA256SUMS"
       tar -xzf "$work/$archive.tar.gz" -C "$work" --no-same-owner --strip-components 1 "$archive/etcd"
+    elif [[ $program == helm ]]; then
+      archive=helm-v$helm_version-linux-$arch.tar.gz
+      download "$helm_url/$archive" "$helm_url/$archive.sha256sum"
+      tar -xzf "$work/$archive" -C "$work" --no-same-owner --strip-components 1 "linux-$arch/helm"
     else
       url=$kubernetes_url/v$kubernetes_version/bin/linux/$arch/$program
       download "$url" "$url.sha256"

@@ -19,10 +19,12 @@ use std::{env, fs, thread};
 use aws_lc_rs::digest::{SHA256, digest};
 use tempfile::TempDir;
 
-const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+const PROGRAMS: [&str; 5] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"];
 const KUBERNETES: &str = "/kubernetes/v1.34.3/bin/linux/amd64";
 const ETCD: &str = "/etcd/v3.4.16";
 const ETCD_ARCHIVE: &str = "etcd-v3.4.16-linux-amd64";
+const HELM_ARCHIVE: &str = "helm-v4.2.0-linux-amd64.tar.gz";
 
 fn script(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts").join(name)
@@ -82,7 +84,7 @@ impl Releases {
     /// Stand-ins that print where they came from, laid out as the projects publish them.
     fn new(scratch: &Path) -> Self {
         let mut files = HashMap::new();
-        for program in &PROGRAMS[1..] {
+        for program in &PROGRAMS[1..4] {
             let body = format!("#!/bin/sh\necho downloaded {program}\n").into_bytes();
             let path = format!("{KUBERNETES}/{program}");
             files.insert(format!("{path}.sha256"), sha256(&body).into_bytes());
@@ -101,6 +103,17 @@ impl Releases {
         );
         files.insert(format!("{ETCD}/SHA256SUMS"), sums.into_bytes());
         files.insert(format!("{ETCD}/{name}"), archive);
+
+        write_program(&scratch.join("linux-amd64/helm"), "echo downloaded helm");
+        stdout(Command::new("tar").current_dir(scratch).args([
+            "-czf",
+            HELM_ARCHIVE,
+            "linux-amd64",
+        ]));
+        let archive = fs::read(scratch.join(HELM_ARCHIVE)).unwrap();
+        let sum = format!("{}  {HELM_ARCHIVE}\n", sha256(&archive));
+        files.insert(format!("/helm/{HELM_ARCHIVE}.sha256sum"), sum.into_bytes());
+        files.insert(format!("/helm/{HELM_ARCHIVE}"), archive);
 
         Self { files, requests: Vec::new() }
     }
@@ -169,6 +182,7 @@ impl Machine {
             .env("PATH", self.path("bin"))
             .env("LANYARD_TOOLS_DIR", self.path("cache"))
             .env("LANYARD_KUBERNETES_URL", format!("{}/kubernetes", self.url))
+            .env("LANYARD_HELM_URL", format!("{}/helm", self.url))
             .env("LANYARD_ETCD_URL", format!("{}/etcd", self.url));
         command
     }
@@ -240,6 +254,7 @@ fn a_wrong_checksum_installs_nothing() {
         format!("{ETCD}/SHA256SUMS"),
         format!("{KUBERNETES}/kubectl"),
         format!("{KUBERNETES}/kubectl.sha256"),
+        format!("/helm/{HELM_ARCHIVE}"),
     ] {
         let machine = Machine::new();
         let emptied = (path, Vec::new());
@@ -280,16 +295,19 @@ fn complete_assets_are_used_in_place() {
 }
 
 #[test]
-fn envtest_assets_gain_only_the_missing_program() {
+fn envtest_assets_gain_only_the_missing_programs() {
     let machine = Machine::new();
-    let (own, missing) = (["etcd", "kube-apiserver", "kubectl"], "kube-controller-manager");
+    let (own, missing) =
+        (["etcd", "kube-apiserver", "kubectl"], ["kube-controller-manager", "helm"]);
     let folder = stdout(&mut machine.tools_with_assets(&own));
     for program in own {
         assert_eq!(run(&folder, program), format!("own {program}"));
     }
-    assert_eq!(run(&folder, missing), format!("downloaded {missing}"));
-    assert_eq!(machine.take_requests().len(), 2);
-    assert!(!machine.path("assets").join(missing).exists());
+    for program in missing {
+        assert_eq!(run(&folder, program), format!("downloaded {program}"));
+        assert!(!machine.path("assets").join(program).exists());
+    }
+    assert_eq!(machine.take_requests().len(), 2 * missing.len());
 
     // The mixed folder must not answer a call without KUBEBUILDER_ASSETS.
     assert_all_downloaded(&stdout(&mut machine.tools()));

@@ -1,0 +1,105 @@
+{{- $mounted := eq .Values.certificate.source "cert-manager" }}
+{{- $clientCa := .Values.clientAuth.caConfigMap -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "lanyard.metadata" (list . "lanyard") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lanyard
+  template:
+    metadata:
+      labels:
+        {{- merge (include "lanyard.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: lanyard
+      # The shutdown delay, then up to 20 s for the reviews in flight.
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: lanyard
+        {{- end }}
+      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- with get $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: lanyard
+          image: {{ required "set `image` to one that you built: see docs/operations.md" .Values.image | quote }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          args:
+            - serve
+            - --no-default-policies
+            - --register-service=lanyard:{{ .Values.service.port }}
+            {{- if $mounted }}
+            - --cert-dir=/etc/lanyard/tls
+            {{- else }}
+            - --cert-secret=lanyard-certificates
+            - --cert-lifetime={{ .Values.certificate.lifetime }}
+            {{- end }}
+            {{- if $clientCa }}
+            - --client-ca=/etc/lanyard/client-ca/ca.crt
+            {{- end }}
+            {{- range .Values.clientAuth.names }}
+            - {{ printf "--client-name=%s" . | quote }}
+            {{- end }}
+            - --shutdown-delay=5s
+            - --log-level={{ .Values.log.level }}
+            - --log-format={{ .Values.log.format }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      {{- if or $mounted $clientCa }}
+          # Whole folders: kubelet never updates a subPath.
+          volumeMounts:
+            {{- if $mounted }}
+            - {name: tls, mountPath: /etc/lanyard/tls, readOnly: true}
+            {{- end }}
+            {{- if $clientCa }}
+            - {name: client-ca, mountPath: /etc/lanyard/client-ca, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- if $mounted }}
+        - name: tls
+          secret: {secretName: lanyard-tls}
+        {{- end }}
+        {{- if $clientCa }}
+        - name: client-ca
+          configMap: {name: {{ quote $clientCa }}}
+        {{- end }}
+      {{- end }}

@@ -1,0 +1,98 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "lanyard.metadata" (list . "lanyard") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "lanyard.metadata" (list . "lanyard") | nindent 2 }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [lanyard]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [lanyard-record]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [lanyard-fingerprint-key]
+    verbs: [get, list, watch]
+  {{- if eq .Values.certificate.source "lanyard" }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [lanyard-certificates]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "lanyard.clusterMetadata" "lanyard" | nindent 2 }}
+rules:
+  # No create, so that deleting them switches Lanyard off.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [lanyard]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [lanyard.dev]
+    resources: [admissionpolicies, trackers]
+    verbs: [list, watch]
+  - apiGroups: [lanyard.dev]
+    resources: [admissionpolicies/status, trackers/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  {{- if .Values.rbac.secrets }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if .Values.rbac.subjectAccessReviews }}
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
+  {{- with include "lanyard.trackerRules" . | trim }}
+  {{- . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "lanyard.clusterMetadata" "lanyard-aggregated" | nindent 2 }}
+# No `rules`: that field is the aggregation controller's.
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {lanyard.dev/aggregate-to-lanyard: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "lanyard.metadata" (list . "lanyard") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lanyard}
+subjects:
+  - {kind: ServiceAccount, name: lanyard, namespace: {{ quote .Release.Namespace }}}
+{{- range list "lanyard" "lanyard-aggregated" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "lanyard.clusterMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+subjects:
+  - {kind: ServiceAccount, name: lanyard, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,99 @@
+# Required: a full reference, with a tag or digest. docs/operations.md shows how to build one.
+image: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The files of policies/ and policies/optional/.
+policies:
+  docker-config: true
+  encoded-twice: true
+  expired-tokens: true
+  json-files: true
+  placeholder-values: true
+  service-account-tokens: true
+  tls-chain-order: true
+  tls-expiry: true
+  tls-format: true
+  tls-key-pair: true
+  tls-weak-key: true
+  trailing-newline: true
+  config-map-private-keys: false
+  default-labels: false
+
+# Makes a policy stricter, as in: {tls-expiry: {validationActions: [Deny], failurePolicy: Fail}}
+policyOverrides: {}
+
+# The files of policies/trackers/. Each brings the permissions that it needs.
+trackers:
+  cert-manager: false
+  cloudnative-pg: false
+  cron-jobs: false
+  external-secrets: false
+  flux-releases: false
+  flux-sources: false
+  gateway: false
+  ingress: false
+  sap-btp: false
+  service-monitors: false
+  workloads: false
+
+# Where those Trackers' operators keep their own Secrets.
+operatorNamespaces:
+  certManager: cert-manager
+  sapManagement: sap-btp-operator
+  sapRelease: sap-btp-operator
+
+rbac:
+  # Read and label Secrets in every namespace. Trackers need it; policies alone do not.
+  secrets: true
+  # For policies that use `authorizer`.
+  subjectAccessReviews: false
+
+certificate:
+  # cert-manager, or lanyard for a CA that Lanyard keeps and rotates itself.
+  source: cert-manager
+  # Of the serving certificate, in hours.
+  lifetime: 720h
+  # With cert-manager: your own issuer instead of the chart's CA, as in: {kind: ClusterIssuer, name: corporate}
+  issuerRef: {}
+  # PEM. For an issuer that supplies no ca.crt, which leaves the CA injector nothing to copy.
+  caBundle: ""
+
+# Requires the API server's client certificate.
+clientAuth:
+  # A ConfigMap in the release's namespace whose ca.crt signed it.
+  caConfigMap: ""
+  # The common names to accept. Empty accepts any that the CA signed.
+  names: []
+
+service:
+  port: 443
+  # For development: sends the API server to this host, where Lanyard runs outside the cluster.
+  externalName: ""
+
+log:
+  level: info
+  format: json
+
+# More flags for `lanyard serve`, as in: [--merge-window=5s]
+extraArgs: []
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  # No CPU limit: a throttled webhook delays every write that it reviews.
+  limits: {memory: 512Mi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# Both need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

@@ -1,0 +1,113 @@
+# Generated from deploy/chart by scripts/manifests.sh.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "lanyard-system"
+  name: lanyard
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+rules:
+  # No create, so that deleting them switches Lanyard off.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [lanyard]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [lanyard.dev]
+    resources: [admissionpolicies, trackers]
+    verbs: [list, watch]
+  - apiGroups: [lanyard.dev]
+    resources: [admissionpolicies/status, trackers/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lanyard-aggregated
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+# No `rules`: that field is the aggregation controller's.
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {lanyard.dev/aggregate-to-lanyard: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lanyard
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lanyard}
+subjects:
+  - {kind: ServiceAccount, name: lanyard, namespace: "lanyard-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lanyard-aggregated
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lanyard-aggregated}
+subjects:
+  - {kind: ServiceAccount, name: lanyard, namespace: "lanyard-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "lanyard-system"
+  name: lanyard
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [lanyard]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [lanyard-record]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [lanyard-fingerprint-key]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "lanyard-system"
+  name: lanyard
+  labels:
+    app.kubernetes.io/name: lanyard
+    app.kubernetes.io/part-of: lanyard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lanyard}
+subjects:
+  - {kind: ServiceAccount, name: lanyard, namespace: "lanyard-system"}
