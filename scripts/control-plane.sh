@@ -4,16 +4,17 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 [--no-controllers] [--audit] [--until-stdin-closes] DIR" >&2
+  echo "usage: $0 [--no-controllers] [--audit] [--until-stdin-closes] [--apiserver=FLAG]... DIR" >&2
   exit 2
 }
 
-dir='' controllers=true audit=false watch_stdin=false
+dir='' controllers=true audit=false watch_stdin=false flags=()
 for arg in "$@"; do
   case $arg in
     --no-controllers) controllers=false ;;
     --audit) audit=true ;;
     --until-stdin-closes) watch_stdin=true ;;
+    --apiserver=*) flags+=("${arg#*=}") ;;
     -*) usage ;;
     *) if [[ -z $dir ]]; then dir=$arg; else usage; fi ;;
   esac
@@ -117,7 +118,7 @@ admin-$secret,admin,1,"system:masters"
 lanyard-$secret,lanyard,2,"system:masters"
 END
 
-flags=(
+flags+=(
   --etcd-servers unix://etcd-client:0
   --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none
   --tls-cert-file apiserver.crt --tls-private-key-file apiserver.key
@@ -191,7 +192,8 @@ await kube-apiserver get /api/v1/namespaces/default
 if $controllers; then
   start manager "$bin/kube-controller-manager" --kubeconfig kubeconfig \
     --secure-port 0 --leader-elect=false \
-    --controllers namespace,garbagecollector,deployment >kube-controller-manager.log 2>&1
+    --controllers namespace,garbagecollector,deployment,clusterrole-aggregation \
+    >kube-controller-manager.log 2>&1
 fi
 
 echo ready

@@ -95,6 +95,7 @@ fn check_definition(request: &Request, verdict: &mut Verdict) {
         && let Err(error) = Definition::read(object)
     {
         let message = format!("{} is invalid: {error}", ObjectKey::of(object));
-        verdict.add(object::name(object), Effect::Deny { code: 422, reason: "Invalid" }, message);
+        // Not the object's name: sources are labels of a metric, and a caller could invent any number.
+        verdict.add(DEFINITIONS_LANE, Effect::Deny { code: 422, reason: "Invalid" }, message);
     }
 }

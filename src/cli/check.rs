@@ -34,8 +34,8 @@ pub(super) struct Arguments {
     /// Manifests or AdmissionReviews: files, folders with their subfolders, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// A file or folder of policies and Trackers
-    #[arg(short, long = "policies", value_name = "PATH", required = true)]
+    /// A file or folder of policies and Trackers [default: policies, or else the built-in ones]
+    #[arg(short, long = "policies", value_name = "PATH")]
     policies: Vec<PathBuf>,
     /// A file or folder of objects that count as existing: params, Namespaces, Secrets, CRDs
     #[arg(long, value_name = "PATH")]

@@ -77,11 +77,11 @@ pub(super) fn parse_namespace(text: &str) -> Result<String, String> {
 /// Finding none is an error: a check without policies would pass everything.
 pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
     let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    let definitions = Library::open(paths)?.definitions().clone();
+    let definitions = Library::open(paths, true)?.definitions().clone();
     if definitions.is_empty() {
         return Err(format!(
             "{}: has no bound policy and no Tracker; subfolders are not read",
-            names.join(", ")
+            if names.is_empty() { "policies".to_owned() } else { names.join(", ") }
         )
         .into());
     }

@@ -5,6 +5,7 @@ use std::io::Stderr;
 use clap::ValueEnum;
 use tracing::Level;
 use tracing_subscriber::{
+    Layer as _,
     filter::Targets,
     fmt::{
         Layer,
@@ -25,7 +26,14 @@ pub(super) enum LogLevel {
     Trace,
 }
 
-pub(super) fn start(level: LogLevel) {
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
+
+pub(super) fn start(level: LogLevel, style: LogFormat) {
     let level = match level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
@@ -33,9 +41,17 @@ pub(super) fn start(level: LogLevel) {
         LogLevel::Debug => Level::DEBUG,
         LogLevel::Trace => Level::TRACE,
     };
-    let format = format().with_ansi(Palette::of(&std::io::stderr()).is_coloured);
+    let format = match style {
+        LogFormat::Text => format().with_ansi(Palette::of(&std::io::stderr()).is_coloured).boxed(),
+        LogFormat::Json => format().json().flatten_event(true).boxed(),
+    };
     // An embedding program may have its own.
-    let _ = tracing_subscriber::registry().with(format).with(only_lanyard(level)).try_init();
+    if tracing_subscriber::registry().with(format).with(only_lanyard(level)).try_init().is_ok() {
+        // A panic's message may quote a Secret.
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(at = panic.location().map(ToString::to_string), "panicked");
+        }));
+    }
 }
 
 /// For a command that ends soon: only what is amiss, and no times.

@@ -11,6 +11,7 @@ mod report;
 mod serve;
 mod terminal;
 mod test;
+mod uninstall;
 
 use std::{
     io::{self, Write},
@@ -59,6 +60,8 @@ enum Command {
     /// Print the CustomResourceDefinitions of Tracker and AdmissionPolicy
     #[command(after_help = "Example:\n  lanyard crds | kubectl apply --server-side -f -")]
     Crds,
+    /// Remove the webhook registrations, and what Lanyard put on other objects
+    Uninstall(uninstall::Arguments),
     /// Print a completion script for a shell
     #[command(alias = "completion", after_help = "Example:\n  source <(lanyard completions bash)")]
     Completions { shell: Shell },
@@ -79,6 +82,7 @@ pub fn main() -> ExitCode {
         Command::Test(arguments) => test::run(&arguments),
         Command::Eval(arguments) => eval::run(&arguments),
         Command::Crds => crds::run(),
+        Command::Uninstall(arguments) => uninstall::run(arguments),
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,25 +1,20 @@
 //! `lanyard serve`
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Parser;
 
 use super::{
     Error, Outcome, UNUSABLE, inputs,
-    logging::{self, LogLevel},
+    logging::{self, LogFormat, LogLevel},
     terminal,
 };
 use crate::{
+    api::names,
     reconcile::{Pacing, Rate, parse_period},
-    runtime::{Builder, PublicUrl},
+    runtime::{Builder, PublicUrl, Service},
 };
 
-const DEFAULT_POLICIES: &str = "policies";
 const EXAMPLES: &str = "Examples:
   lanyard serve
   lanyard serve -p policies --kubeconfig ~/.kube/dev --register-url https://localhost:8443";
@@ -27,18 +22,34 @@ const EXAMPLES: &str = "Examples:
 #[derive(Parser)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
-    /// A file or folder of policies and Trackers, reloaded when it changes [default: policies]
+    /// A file or folder of policies and Trackers, reloaded when it changes
+    /// [default: policies, or else the built-in ones]
     #[arg(short, long = "policies", value_name = "PATH")]
     policies: Vec<PathBuf>,
+    /// Load no policies from files unless -p names them
+    #[arg(long)]
+    no_default_policies: bool,
     /// Where to serve reviews over TLS [default: 127.0.0.1:8443; in a pod, 0.0.0.0:8443]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
     /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:8080; in a pod, 0.0.0.0:8080]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     admin_listen: Option<SocketAddr>,
-    /// The folder with tls.crt, tls.key and ca.crt; they are generated if none is there
+    /// The folder with tls.crt, tls.key and ca.crt, reloaded when they change; generated if none is there
     #[arg(long, value_name = "DIR", default_value = "certs")]
     cert_dir: PathBuf,
+    /// Instead, keep a CA and a certificate in this Secret, which the replicas share, and rotate them
+    #[arg(long, value_name = "NAME", conflicts_with = "cert_dir", requires = "registration", value_parser = parse_name)]
+    cert_secret: Option<String>,
+    /// How long a certificate in that Secret lasts. Its CA lasts ten times as long
+    #[arg(long, value_name = "TIME", default_value = "720h", requires = "cert_secret", value_parser = parse_lifetime)]
+    cert_lifetime: Duration,
+    /// Require a client certificate from one of the CAs in this file, reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// A common name that the client certificate may have [default: any]
+    #[arg(long = "client-name", value_name = "NAME", requires = "client_ca")]
+    client_names: Vec<String>,
     /// The cluster to work on. Without it: the pod's own cluster, or none
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -47,8 +58,11 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NS", value_parser = inputs::parse_namespace)]
     namespace: Option<String>,
     /// Register both webhook configurations, with this URL for the API server to call
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", group = "registration")]
     register_url: Option<PublicUrl>,
+    /// Keep the rules of the installed webhook configurations in step, for this Service to be called
+    #[arg(long, value_name = "NAME:PORT", group = "registration")]
+    register_service: Option<Service>,
     /// Without a cluster: a file or folder of objects that count as existing
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
@@ -64,6 +78,12 @@ pub(super) struct Arguments {
     /// The least severe level to log
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LogLevel,
+    /// The format of the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// How long to go on serving after SIGTERM, while a Service stops sending reviews here
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = parse_period)]
+    shutdown_delay: Duration,
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
@@ -84,11 +104,8 @@ impl Builder {
 }
 
 impl Arguments {
-    fn into_builder(mut self) -> Result<Builder, Error> {
-        logging::start(self.log_level);
-        if self.policies.is_empty() && Path::new(DEFAULT_POLICIES).exists() {
-            self.policies.push(DEFAULT_POLICIES.into());
-        }
+    fn into_builder(self) -> Result<Builder, Error> {
+        logging::start(self.log_level, self.log_format);
         let world = (!self.with.is_empty())
             .then(|| inputs::world(&self.with, &[], inputs::DEFAULT_NAMESPACE));
         Ok(Builder {
@@ -99,6 +116,12 @@ impl Arguments {
             kubeconfig: self.kubeconfig,
             namespace: self.namespace,
             register_url: self.register_url.map(|public| public.url),
+            register_service: self.register_service,
+            has_default_policies: !self.no_default_policies,
+            cert_secret: self.cert_secret.zip(Some(self.cert_lifetime)),
+            client_ca: self.client_ca,
+            client_names: self.client_names,
+            shutdown_delay: self.shutdown_delay,
             world: world.transpose()?,
             pacing: Pacing {
                 merge_window: self.merge_window,
@@ -118,4 +141,17 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
         _ => text.parse(),
     };
     address.map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8443")
+}
+
+fn parse_name(text: &str) -> Result<String, String> {
+    let rule = || format!("must be {}", names::DNS_SUBDOMAIN_RULE);
+    names::is_dns_subdomain(text).then(|| text.to_owned()).ok_or_else(rule)
+}
+
+fn parse_lifetime(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(5)..=Duration::from_hours(10 * 365 * 24);
+    let given = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
+    given
+        .filter(|time| allowed.contains(time))
+        .ok_or("expected a time from 5s to 87600h, such as 720h")
 }

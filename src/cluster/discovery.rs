@@ -16,7 +16,7 @@ impl Client {
     }
 
     /// The kind in the most preferred version that has it.
-    pub(super) async fn discover_in_any_version(
+    pub(crate) async fn discover_in_any_version(
         &self,
         kind: &TypeRef,
     ) -> Result<Option<Resource>, Error> {

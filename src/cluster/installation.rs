@@ -1,26 +1,29 @@
 //! Who Lanyard is in a cluster: its namespace, its user and its digest key.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Client, Error, Resource};
+use super::{Client, Error, Resource, Single};
 use crate::{
     api::{TypeRef, object},
     tracking::Key,
 };
 
-const KEY_SECRET: &str = "lanyard-fingerprint-key";
+pub(crate) const KEY_SECRET: &str = "lanyard-fingerprint-key";
 const KEY_FIELD: &str = "key";
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) struct Installation {
     pub(crate) client: Client,
     pub(crate) namespace: String,
     pub(crate) user: String,
     pub(crate) key: Key,
+    /// The key as it is stored, to put it back if it is deleted.
+    material: Vec<u8>,
     /// The kinds that have been discovered for live reads.
     pub(super) resources: Mutex<HashMap<TypeRef, Arc<Resource>>>,
 }
@@ -31,26 +34,62 @@ impl Installation {
         let reviews = Resource::built_in::<SelfSubjectReview>();
         let review = client.create(&reviews, "", &reviews.object(json!({}))).await?;
         let user = object::text(&review["status"]["userInfo"]["username"]).to_owned();
-        let secret = match client.get(&Resource::secrets(), namespace, KEY_SECRET).await? {
-            Some(secret) => secret,
-            None => create_key(&client, namespace).await?,
-        };
-        let key = read_key(&secret).ok_or_else(|| {
+        let secret =
+            if let Some(secret) = client.get(&Resource::secrets(), namespace, KEY_SECRET).await? {
+                secret
+            } else {
+                let material =
+                    Key::random_material().map_err(|cause| Error::Unusable(cause.to_owned()))?;
+                create_key(&client, namespace, &material).await?
+            };
+        let material = read_key(&secret).ok_or_else(|| {
             let problem = format!("data.{KEY_FIELD} must have at least {} bytes", Key::LENGTH);
             Error::Unusable(format!(
                 "Secret {namespace}/{KEY_SECRET}: {problem}; delete the Secret to get a new key"
             ))
         })?;
-        Ok(Self::new(client, namespace, user, key))
+        Ok(Self::new(client, namespace, user, &material))
+    }
+
+    /// Puts the key back if it is deleted: a replica that started without it would make another,
+    /// and changes would go unnoticed between the two. Returns if it has been replaced all the same.
+    pub(crate) async fn keep_key(&self) {
+        let watched =
+            Single::watch(&self.client, &Resource::secrets(), &self.namespace, KEY_SECRET);
+        loop {
+            match watched.get() {
+                Some(Value::Null) => {
+                    match create_key(&self.client, &self.namespace, &self.material).await {
+                        Ok(_) => {
+                            tracing::warn!("put the Secret {KEY_SECRET} back, which was deleted");
+                        }
+                        Err(cause) if cause.code() == Some(409) => {}
+                        Err(cause) => {
+                            tracing::error!(
+                                cause = cause.to_string(),
+                                "cannot put the Secret {KEY_SECRET} back"
+                            );
+                            tokio::time::sleep(RETRY_INTERVAL).await;
+                            continue;
+                        }
+                    }
+                }
+                Some(secret) if read_key(&secret).is_some_and(|stored| stored != self.material) => {
+                    return;
+                }
+                _ => {}
+            }
+            watched.changed().await;
+        }
     }
 
     /// For a command that only looks: it creates nothing, and its digests mean nothing to others.
     pub(crate) fn visitor(client: Client) -> Result<Self, Error> {
-        let key = Key::throwaway().map_err(|cause| Error::Unusable(cause.to_owned()))?;
-        Ok(Self::new(client, "", String::new(), key))
+        let material = Key::random_material().map_err(|cause| Error::Unusable(cause.to_owned()))?;
+        Ok(Self::new(client, "", String::new(), &material))
     }
 
-    fn new(client: Client, namespace: &str, user: String, key: Key) -> Self {
+    fn new(client: Client, namespace: &str, user: String, material: &[u8]) -> Self {
         let known = [Resource::secrets(), Resource::config_maps(), Resource::namespaces()];
         let resources =
             known.into_iter().map(|resource| (resource.kind.clone(), Arc::new(resource))).collect();
@@ -58,15 +97,15 @@ impl Installation {
             client,
             namespace: namespace.to_owned(),
             user,
-            key,
+            key: Key::new(material),
+            material: material.to_vec(),
             resources: Mutex::new(resources),
         }
     }
 }
 
 /// If another replica is quicker, this fails with a conflict, and the next try reads its key.
-async fn create_key(client: &Client, namespace: &str) -> Result<Value, Error> {
-    let material = Key::random_material().map_err(|cause| Error::Unusable(cause.to_owned()))?;
+async fn create_key(client: &Client, namespace: &str, material: &[u8]) -> Result<Value, Error> {
     let (secrets, namespaces) = (Resource::secrets(), Resource::namespaces());
     let secret = secrets.object(json!({
         "metadata": {"name": KEY_SECRET},
@@ -88,7 +127,7 @@ async fn create_key(client: &Client, namespace: &str) -> Result<Value, Error> {
     }
 }
 
-fn read_key(secret: &Value) -> Option<Key> {
+fn read_key(secret: &Value) -> Option<Vec<u8>> {
     let material = STANDARD.decode(object::text(&secret["data"][KEY_FIELD])).ok()?;
-    (material.len() >= Key::LENGTH).then(|| Key::new(&material))
+    (material.len() >= Key::LENGTH).then_some(material)
 }

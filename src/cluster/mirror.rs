@@ -7,6 +7,7 @@ use std::{
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::{Client, Event, Filter, Health, Name, Resource, Watch};
 use crate::api::{TypeRef, object};
@@ -48,6 +49,48 @@ impl Mirror {
     /// `None` until it has been complete once. After that it serves what it has, as informers do.
     pub(crate) fn read(&self) -> Option<RwLockReadGuard<'_, Contents>> {
         Some(self.contents.read()).filter(|contents| contents.was_complete)
+    }
+}
+
+/// A mirror of one object.
+pub(crate) struct Single {
+    mirror: Mirror,
+    changed: Arc<Notify>,
+}
+
+impl Single {
+    pub(crate) fn watch(client: &Client, resource: &Resource, namespace: &str, name: &str) -> Self {
+        Self::notifying(client, resource, Name::new(namespace, name), Arc::default())
+    }
+
+    pub(super) fn notifying(
+        client: &Client,
+        resource: &Resource,
+        name: Name,
+        changed: Arc<Notify>,
+    ) -> Self {
+        let filter =
+            Filter { namespace: name.namespace, name: Some(name.name), ..Filter::default() };
+        let notifier = changed.clone();
+        let mirror =
+            Mirror::spawn(client, resource.kind.clone(), filter, move || notifier.notify_one());
+        Self { mirror, changed }
+    }
+
+    pub(crate) async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        self.mirror.health()
+    }
+
+    /// `null` if it does not exist, and `None` if that is not known.
+    pub(crate) fn get(&self) -> Option<Value> {
+        let contents = self.mirror.read()?;
+        Some(
+            contents.objects.values().next().map(|object| Value::clone(object)).unwrap_or_default(),
+        )
     }
 }
 

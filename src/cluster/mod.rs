@@ -1,4 +1,4 @@
-//! Everything that talks to the API server: requests, watches, the key and the registration.
+//! Everything that talks to the API server: requests, watches, the Lease, the key and the registration.
 
 mod access;
 mod client;
@@ -6,6 +6,7 @@ mod discovery;
 mod error;
 mod facts;
 mod installation;
+mod lease;
 mod live;
 mod mirror;
 mod record;
@@ -17,10 +18,11 @@ mod watch;
 pub(crate) use client::{Client, Connection};
 pub(crate) use error::{Error, retry_after, with_causes};
 pub(crate) use facts::{Facts, SharedIndex};
-pub(crate) use installation::Installation;
+pub(crate) use installation::{Installation, KEY_SECRET};
+pub(crate) use lease::{Election, LEASE, RENEW_INTERVAL, Role};
 pub(crate) use live::Reads;
-pub(crate) use mirror::Mirror;
-pub(crate) use record::Record;
+pub(crate) use mirror::{Mirror, Single};
+pub(crate) use record::{RECORD, Record};
 pub(crate) use registration::{Endpoint, Registration};
 pub(crate) use resource::{Filter, Resource};
 pub(crate) use watch::{Event, Health, Name, Watch};

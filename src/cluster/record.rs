@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Error, Installation, Resource};
+use super::{Client, Error, Installation, Resource};
 use crate::{
     api::{TypeRef, object},
     tracking::{Side, Tracker},
 };
 
-const NAME: &str = "lanyard-record";
+pub(crate) const RECORD: &str = "lanyard-record";
 
 /// The JSON under a Tracker's name. This is a stored format.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -37,16 +37,15 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(crate) async fn load(installation: &Installation) -> Result<Self, Error> {
-        let Installation { client, namespace, .. } = installation;
+    pub(crate) async fn load(client: &Client, namespace: &str) -> Result<Self, Error> {
         let stored =
-            client.get(&Resource::config_maps(), namespace, NAME).await?.unwrap_or_default();
+            client.get(&Resource::config_maps(), namespace, RECORD).await?.unwrap_or_default();
         let read = |(tracker, text): (&str, &str)| {
             let entry = serde_json::from_str(text).ok().filter(Entry::is_valid);
             if entry.is_none() {
                 tracing::warn!(
                     tracker,
-                    "ConfigMap {namespace}/{NAME}: leaving an entry alone that cannot be read"
+                    "ConfigMap {namespace}/{RECORD}: leaving an entry alone that cannot be read"
                 );
             }
             Some((tracker.to_owned(), entry?))
@@ -92,14 +91,14 @@ impl Record {
         data.extend(self.entries.iter().map(|(tracker, entry)| (tracker.clone(), text(entry))));
         let Installation { client, namespace, .. } = installation;
         let resource = Resource::config_maps();
-        match client.merge(&resource, namespace, NAME, &json!({"data": data})).await {
+        match client.merge(&resource, namespace, RECORD, &json!({"data": data})).await {
             Err(error) if error.code() == Some(404) => {
                 data.retain(|_, entry| !entry.is_null());
                 client
                     .create(
                         &resource,
                         namespace,
-                        &resource.object(json!({"metadata": {"name": NAME}, "data": data})),
+                        &resource.object(json!({"metadata": {"name": RECORD}, "data": data})),
                     )
                     .await?;
             }

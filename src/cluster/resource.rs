@@ -24,7 +24,7 @@ impl Resource {
         Self::built_in::<Secret>()
     }
 
-    pub(super) fn config_maps() -> Self {
+    pub(crate) fn config_maps() -> Self {
         Self::built_in::<ConfigMap>()
     }
 
@@ -41,7 +41,7 @@ impl Resource {
         Self::built_in::<Namespace>()
     }
 
-    pub(super) fn built_in<K: k8s_openapi::Resource<Scope: 'static>>() -> Self {
+    pub(crate) fn built_in<K: k8s_openapi::Resource<Scope: 'static>>() -> Self {
         Self {
             kind: TypeRef::new(K::API_VERSION, K::KIND),
             plural: K::URL_PATH_SEGMENT.to_owned(),

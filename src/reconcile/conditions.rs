@@ -70,6 +70,7 @@ impl Loop {
             _ if awaits_call && resolution.knows_its_inputs() => return None,
             Some(notice) => (false, notice.reason.as_str(), notice.message.as_str()),
             None if !resolution.knows_its_inputs() => return None,
+            None if tracker.calls() && !Call::is_wanted(parent, resolution) => return None,
             None if tracker.calls() => (true, "Reconciled", "the last attempt succeeded"),
             None => (true, "Resolved", "its references are in order"),
         };

@@ -28,7 +28,8 @@ impl Loop {
         message: &str,
     ) {
         let parent = self.index.read().parent(ObjectId::of(key)).cloned();
-        let Some((parent, kind)) = parent.zip(self.kind_of(key)) else {
+        let Some((parent, kind)) = parent.zip(self.kind_of(key)).filter(|_| self.is_leading())
+        else {
             return;
         };
         let message = format!("Tracker '{tracker}': {message}");

@@ -7,8 +7,8 @@ use prometheus_client::{
 
 type CounterBy<const N: usize> = Family<[(&'static str, String); N], Counter>;
 
-#[derive(Default)]
-pub(super) struct Metrics {
+#[derive(Clone, Default)]
+pub(crate) struct Metrics {
     pub(super) queue_depth: Gauge,
     events: CounterBy<1>,
     reconciles: CounterBy<2>,
@@ -17,7 +17,7 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn register(registry: &mut Registry) -> Self {
+    pub(crate) fn register(registry: &mut Registry) -> Self {
         let metrics = Self::default();
         registry.register(
             "queue_depth",
@@ -59,6 +59,10 @@ impl Metrics {
 
     pub(super) fn count_delayed(&self, reason: &str, change: i64) {
         self.delayed.get_or_create(&[("reason", reason.to_owned())]).inc_by(change);
+    }
+
+    pub(super) fn forget_delayed(&self) {
+        self.delayed.clear();
     }
 
     pub(super) fn count_wakeup(&self, tracker: &str) {

@@ -23,16 +23,22 @@ mod wakeups;
 mod watches;
 mod worker;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
-use prometheus_client::registry::Registry;
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 
 pub(crate) use self::{
     board::Notice,
     contract::Embedded,
+    metrics::Metrics,
     pacing::{Pacing, Rate, parse_period},
     watches::{Wanted, Watches},
 };
@@ -41,9 +47,8 @@ use self::{
     calls::{Call, Memories, Owned},
     failures::Streak,
     kinds::Kind,
-    metrics::Metrics,
     pacing::{Hold, Pacer},
-    queue::Queue,
+    queue::{Queue, Retry},
 };
 pub use self::{
     contract::{Failure, Outcome, Reconciler, Request},
@@ -65,6 +70,7 @@ enum Job {
 pub(crate) struct Loop {
     installation: Arc<Installation>,
     index: SharedIndex,
+    is_leading: AtomicBool,
     kinds: Mutex<Vec<Arc<Kind>>>,
     pub(crate) embedded: Embedded,
     queue: Queue<Job>,
@@ -89,13 +95,14 @@ impl Loop {
         index: SharedIndex,
         pacing: Pacing,
         embedded: Embedded,
-        registry: &mut Registry,
+        metrics: Metrics,
     ) -> Arc<Self> {
-        let metrics = Metrics::register(registry);
         let (events, unsent_events) = mpsc::channel(events::BACKLOG);
+        metrics.queue_depth.set(0);
         Arc::new(Self {
             installation,
             index,
+            is_leading: false.into(),
             kinds: Mutex::default(),
             embedded,
             queue: Queue::new(metrics.queue_depth.clone()),
@@ -114,10 +121,37 @@ impl Loop {
     }
 
     /// Works until dropped. Nothing else in the loop writes to the cluster.
-    pub(crate) async fn work(&self) {
+    pub(crate) async fn lead(&self) {
+        self.start_afresh(true);
+        tokio::join!(self.do_jobs(), self.make_calls(), self.send_events());
+    }
+
+    /// Until dropped, only keeps the index current, for admission.
+    pub(crate) async fn follow(&self) {
+        self.start_afresh(false);
+        let drop_calls = async {
+            loop {
+                self.calls.finish(self.calls.next().await, Retry::Never);
+            }
+        };
+        tokio::join!(self.do_jobs(), drop_calls);
+    }
+
+    fn is_leading(&self) -> bool {
+        self.is_leading.load(Ordering::Relaxed)
+    }
+
+    /// What was attempted in one term says nothing in the next: another leader came in between.
+    fn start_afresh(&self, is_leading: bool) {
+        self.is_leading.store(is_leading, Ordering::Relaxed);
         self.queue.resume();
         self.calls.resume();
-        tokio::join!(self.do_jobs(), self.make_calls(), self.send_events());
+        self.memories.lock().clear();
+        self.streaks.lock().clear();
+        self.delays.lock().clear();
+        self.metrics.forget_delayed();
+        *self.board.lock() = Board::default();
+        self.update_index(Index::queue_everything);
     }
 
     fn on_event(&self, kind: &str, change: impl FnOnce(&mut Index)) {
@@ -134,7 +168,9 @@ impl Loop {
         if changes.tallies_changed || changes.feeds_changed {
             self.tallied.notify_one();
         }
-        for (tracker, parent, Trouble { reason, message }) in changes.troubles {
+        for (tracker, parent, Trouble { reason, message }) in
+            changes.troubles.into_iter().filter(|_| self.is_leading())
+        {
             let (tracker, parent) = (&*tracker, parent.to_string());
             match reason {
                 // Objects come in any order, and a failed read is logged where it fails.

@@ -33,6 +33,9 @@ impl Loop {
 
     /// Returns those of `notices` that say something new.
     pub(super) fn post(&self, topic: Topic, notices: Vec<(Place, Notice)>) -> Vec<(Place, Notice)> {
+        if !self.is_leading() {
+            return Vec::new();
+        }
         let old = self.board.lock().replace(topic, &notices);
         if old.is_empty() && notices.is_empty() {
             return notices;
@@ -47,7 +50,14 @@ impl Loop {
             self.queue_conditions(ObjectId::of(parent));
         }
         for (place, _) in withdrawn.into_iter().filter(|_| !matches!(topic, Topic::Delay(_))) {
-            if self.board.lock().at(place).is_none() {
+            let is_gone = self.board.lock().at(place).is_none();
+            // A problem also ends when its parent does.
+            let is_living = self
+                .index
+                .read()
+                .parent(ObjectId::of(&place.1))
+                .is_some_and(|parent| !parent.is_terminating);
+            if is_gone && is_living {
                 self.record_event(place, Tone::Normal, "Recovered", "the problem is gone");
             }
         }
@@ -104,7 +114,7 @@ impl Loop {
                 ((tracker.name.clone(), parent.key.clone()), Notice::new("Reverted", MESSAGE, None))
             })
             .collect();
-        if !notices.is_empty() {
+        if !notices.is_empty() && self.is_leading() {
             tracing::warn!(parent = parent.key.to_string(), "{MESSAGE}");
             self.announce(Topic::Revert(parent.id), notices);
         }

@@ -71,6 +71,12 @@ impl Watches {
         self.feeds.get(feed).map(|running| running.state.lock().health.clone()).unwrap_or_default()
     }
 
+    pub(crate) fn health(&self) -> impl Iterator<Item = (&TypeRef, Health)> {
+        let parents = self.parents.iter().map(|(kind, (_, running))| (kind, running));
+        let all = parents.chain(self.feeds.iter().map(|(feed, running)| (&feed.kind, running)));
+        all.map(|(kind, running)| (kind, running.state.lock().health.clone()))
+    }
+
     /// Watches exactly what is `wanted`. Parents are not kept, so a kind whose Trackers changed is
     /// listed again; until that is done, their marks are left alone.
     pub(crate) async fn follow(&mut self, wanted: &Wanted) {

@@ -32,6 +32,11 @@ impl Loop {
             return;
         }
         let (role, result) = match job {
+            Job::Marks(Work::Parent(id)) | Job::Conditions(id) if !self.is_leading() => {
+                self.update_index(|index| index.refresh(id));
+                self.queue.finish(job, Retry::Never);
+                return;
+            }
             Job::Marks(Work::Parent(id)) => ("parent", self.reconcile_parent(id).await),
             Job::Marks(Work::Related(id)) => ("related", self.reconcile_related(id).await),
             Job::Conditions(id) => ("condition", self.write_conditions(id).await),
@@ -190,7 +195,8 @@ impl Loop {
     }
 
     async fn mark(&self, related: &Related) -> Result<Retry, Halt> {
-        let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) else {
+        let resource = Resource::holding_data(&TypeRef::new("v1", &related.key.kind));
+        let Some(resource) = resource.filter(|_| self.is_leading()) else {
             return Ok(Retry::Never);
         };
         let (now, wanted, is_waiting) =

@@ -1,25 +1,17 @@
 //! The public way to configure and run Lanyard.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{ClusterSettings, Error, Library, Mode, PublicUrl, Settings};
+use super::{Error, Service, Settings};
 use crate::{
     admission::World,
-    api::names,
-    cluster::Connection,
     reconcile::{Embedded, Pacing, Reconciler},
 };
 
-const WEBHOOK_PORT: u16 = 8443;
-const ADMIN_PORT: u16 = 8080;
-
-/// Runs the webhook and the loop inside your own program. The defaults are those of `lanyard serve`.
+/// Runs the webhook and the loop inside your own program. The defaults are those of `lanyard serve`,
+/// less its default policies. [`from_args`](Self::from_args) gives it all of that command's flags.
 ///
 /// A cluster has one installation of Lanyard, so a program that embeds it takes the place of the
 /// stock binary, and serves all Trackers and policies.
@@ -50,6 +42,13 @@ pub struct Builder {
     pub(crate) kubeconfig: Option<PathBuf>,
     pub(crate) namespace: Option<String>,
     pub(crate) register_url: Option<String>,
+    pub(crate) register_service: Option<Service>,
+    pub(crate) has_default_policies: bool,
+    /// Its name, and the lifetime of a leaf.
+    pub(crate) cert_secret: Option<(String, Duration)>,
+    pub(crate) client_ca: Option<PathBuf>,
+    pub(crate) client_names: Vec<String>,
+    pub(crate) shutdown_delay: Duration,
     /// What stands in for a cluster.
     pub(crate) world: Option<World>,
     pub(crate) pacing: Pacing,
@@ -132,46 +131,7 @@ impl Builder {
     /// If a setting, file or address is unusable, or the API server refuses Lanyard at start. Later
     /// failures are logged through `tracing` and retried.
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), StartError> {
-        let settings = self.into_settings().map_err(StartError)?;
+        let settings = Settings::new(self).await.map_err(StartError)?;
         Box::pin(super::serve(settings, shutdown)).await.map_err(StartError)
-    }
-
-    fn into_settings(self) -> Result<Settings, Error> {
-        let usage = |text: &str| Err(Error::Usage(text.to_owned()));
-        let connection = Connection::choose(self.kubeconfig);
-        let in_pod = matches!(connection, Some(Connection::ServiceAccount));
-        let host = if in_pod { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-        if self.namespace.as_deref().is_some_and(|name| !names::is_dns_label(name)) {
-            return usage(&format!("the namespace must be {}", names::DNS_LABEL_RULE));
-        }
-        let register_at = self.register_url.as_deref().map(str::parse::<PublicUrl>).transpose();
-        let register_at =
-            register_at.map_err(|cause| Error::Usage(format!("the URL to register: {cause}")))?;
-        let mode = match connection {
-            Some(_) if self.world.is_some() => {
-                return usage("--with is only for serving without a cluster");
-            }
-            Some(connection) => Mode::Cluster(ClusterSettings {
-                connection,
-                namespace: self.namespace,
-                register_at,
-                pacing: self.pacing,
-                embedded: self.embedded,
-            }),
-            None if register_at.is_some() || self.namespace.is_some() => {
-                return usage("--register-url and --namespace need a cluster: give --kubeconfig");
-            }
-            None if !self.embedded.is_empty() => {
-                return usage("a reconciler needs a cluster: give a kubeconfig");
-            }
-            None => Mode::Standalone(self.world.unwrap_or_default()),
-        };
-        Ok(Settings {
-            library: Library::open(self.policies)?,
-            listen: self.listen.unwrap_or((host, WEBHOOK_PORT).into()),
-            admin_listen: self.admin_listen.unwrap_or((host, ADMIN_PORT).into()),
-            cert_dir: self.cert_dir.unwrap_or_else(|| "certs".into()),
-            mode,
-        })
     }
 }

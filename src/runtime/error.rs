@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, path::PathBuf};
 
-use crate::{cluster, manifest, webhook::CertificateError};
+use crate::{cluster, manifest, webhook::tls::CertificateError};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

@@ -9,12 +9,14 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{Error, files};
+use super::{Error, defaults, files};
 use crate::{
     admission::{Definitions, Source},
     api::TypeRef,
+    manifest::{self, Document},
 };
 
+const DEFAULT_FOLDER: &str = "policies";
 /// Polling sees through the symlink swaps of a mounted ConfigMap, which file events do not.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -29,17 +31,34 @@ pub(crate) struct Library {
     listing: Listing,
     /// The last good content of each file.
     sources: BTreeMap<PathBuf, Vec<Source>>,
+    built_in: Vec<Source>,
     definitions: Definitions,
 }
 
 impl Library {
     /// Any bad document is an error.
-    pub(crate) fn open(paths: Vec<PathBuf>) -> Result<Self, Error> {
+    /// With `has_defaults`, no paths stand for the folder `policies`, or else the built-in policies.
+    pub(crate) fn open(mut paths: Vec<PathBuf>, has_defaults: bool) -> Result<Self, Error> {
+        let mut built_in = Vec::new();
+        if has_defaults && paths.is_empty() {
+            if Path::new(DEFAULT_FOLDER).exists() {
+                paths.push(DEFAULT_FOLDER.into());
+            } else {
+                for (name, text) in defaults::POLICIES {
+                    built_in.extend(sources_of(manifest::parse(name, text.as_bytes())?)?);
+                }
+            }
+        }
         let listing = with_versions(files::find(&paths)?);
         let sources = listing.iter().map(|(path, _)| Ok((path.clone(), read_sources(path)?)));
         let sources = sources.collect::<Result<_, Error>>()?;
-        let mut library =
-            Self { paths, listing: Ok(listing), sources, definitions: Definitions::default() };
+        let mut library = Self {
+            paths,
+            listing: Ok(listing),
+            sources,
+            built_in,
+            definitions: Definitions::default(),
+        };
         library.link()?;
         Ok(library)
     }
@@ -52,7 +71,9 @@ impl Library {
     pub(super) async fn follow(self, published: watch::Sender<Definitions>) {
         let receivers = published.clone();
         // Reading and compiling block, and must not hold up a review.
-        std::thread::spawn(move || self.poll(&published));
+        if !self.paths.is_empty() {
+            std::thread::spawn(move || self.poll(&published));
+        }
         receivers.closed().await;
     }
 
@@ -98,8 +119,11 @@ impl Library {
 
     fn link(&mut self) -> Result<(), Error> {
         let files = self.listing.iter().flatten();
-        let sources: Vec<_> =
-            files.filter_map(|(path, _)| self.sources.get(path)).flatten().collect();
+        let sources: Vec<_> = files
+            .filter_map(|(path, _)| self.sources.get(path))
+            .flatten()
+            .chain(&self.built_in)
+            .collect();
         let (definitions, warnings) = Definitions::link(&sources)?;
         for warning in warnings {
             tracing::warn!("{warning}");
@@ -110,8 +134,12 @@ impl Library {
 }
 
 fn read_sources(path: &Path) -> Result<Vec<Source>, Error> {
+    sources_of(files::read(path)?)
+}
+
+fn sources_of(documents: Vec<Document>) -> Result<Vec<Source>, Error> {
     let mut sources = Vec::new();
-    for document in files::read(path)? {
+    for document in documents {
         if let Some(source) = Source::read(&document)? {
             sources.push(source);
         } else {

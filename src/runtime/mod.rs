@@ -2,155 +2,106 @@
 
 mod audit;
 mod builder;
+mod defaults;
 mod error;
 mod explain;
 pub(crate) mod files;
+mod gauges;
 mod library;
+mod replica;
+mod settings;
+mod shared_certificate;
 mod status;
 mod stored;
 mod supervisor;
+mod uninstall;
 
-use std::{net::SocketAddr, path::PathBuf, str::FromStr, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::builder::{Builder, StartError};
-use self::supervisor::Supervisor;
+use self::settings::{Mode, Settings};
 pub(crate) use self::{
     audit::{Audit, Step},
     error::Error,
     explain::{AsParent, Explainer},
     library::Library,
+    settings::{DEFAULT_NAMESPACE, PublicUrl, Service},
+    uninstall::{Removal, Uninstall},
 };
 use crate::{
     admission::{Catalog, Definitions, Offline, World},
-    cluster::{Client, Connection, Endpoint},
-    reconcile::{Embedded, Pacing},
     tracking::Key,
-    webhook::{Admin, Certificate, Decider, Listener, Reviews},
+    webhook::{Admin, Decider, Listener, Reviews, tls::Tls},
 };
 
-/// Not the kubeconfig's namespace: that is often `default`, and Lanyard's own is exempt.
-const DEFAULT_NAMESPACE: &str = "lanyard-system";
-
-struct Settings {
-    library: Library,
-    listen: SocketAddr,
-    admin_listen: SocketAddr,
-    cert_dir: PathBuf,
-    mode: Mode,
-}
-
-enum Mode {
-    Standalone(World),
-    Cluster(ClusterSettings),
-}
-
-struct ClusterSettings {
-    connection: Connection,
-    namespace: Option<String>,
-    register_at: Option<PublicUrl>,
-    pacing: Pacing,
-    embedded: Embedded,
-}
-
-/// Where the API server can reach this process.
-#[derive(Clone, Debug)]
-pub(crate) struct PublicUrl {
-    /// `https://` and the authority, with nothing after it.
-    pub(crate) url: String,
-    pub(crate) host: String,
-}
-
-impl FromStr for PublicUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected https://HOST or https://HOST:PORT, with nothing after it";
-        let url = text.trim_end_matches('/');
-        let authority = url.strip_prefix("https://").filter(|authority| !authority.contains('@'));
-        let authority: http::uri::Authority =
-            authority.ok_or(EXPECTED)?.parse().map_err(|_| EXPECTED)?;
-        let host = authority.host().trim_matches(['[', ']']).to_owned();
-        Ok(Self { url: url.to_owned(), host })
-    }
-}
+/// How long shutdown waits to hand the Lease over.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What every mode serves.
 #[derive(Clone)]
 struct Frontend {
     admin: Arc<Admin>,
     reviews: Arc<Reviews>,
+    tls: Arc<Tls>,
+    /// Cancelled when shutdown begins.
+    leaving: CancellationToken,
+    /// The tasks that have something to finish then.
+    farewells: TaskTracker,
 }
 
 /// Runs until `shutdown`, then drains.
 async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-    let Settings { library, listen, admin_listen, cert_dir, mode } = settings;
     let bind = async |address| {
         Listener::bind(address).await.map_err(|cause| Error::Listen(address, cause))
     };
-    let (listener, admin_listener) = (bind(listen).await?, bind(admin_listen).await?);
-    let certificate = Certificate::load_or_generate(&cert_dir, &host_names(listen, &mode))?;
-    let admin = Admin::new();
+    let (listener, admin_listener) =
+        (bind(settings.listen).await?, bind(settings.admin_listen).await?);
+    let leaving = CancellationToken::new();
+    let _leave = leaving.clone().drop_guard();
+    let admin = Admin::new(leaving.clone());
     let reviews = Reviews::new(&mut admin.registry.lock());
-    let frontend = Frontend { admin, reviews };
+    let tls = settings.load_certificates(&mut admin.registry.lock())?;
+    let frontend = Frontend { admin, reviews, tls, leaving, farewells: TaskTracker::new() };
 
     tracing::info!(webhook = %listener.address, admin = %admin_listener.address, "listening");
     let (stop_reviews, stop_admin) = (CancellationToken::new(), CancellationToken::new());
-    let _stop_admin = stop_admin.drop_guard_ref();
+    let _stop = (stop_reviews.drop_guard_ref(), stop_admin.drop_guard_ref());
     tokio::spawn(admin_listener.serve(frontend.admin.router(), None, stop_admin.clone()));
-    let tls = Some(certificate.acceptor.clone());
+    let tls = Some(frontend.tls.clone());
     let webhook =
         tokio::spawn(listener.serve(frontend.reviews.router(), tls, stop_reviews.clone()));
 
-    let (definitions, from_files) = watch::channel(library.definitions().clone());
+    let (definitions, from_files) = watch::channel(settings.library.definitions().clone());
+    let running = pin!(async {
+        match settings.mode {
+            Mode::Standalone(world) => run_standalone(&world, from_files, &frontend).await,
+            Mode::Cluster(replica) => Ok(replica.run(frontend.clone(), from_files).await?),
+        }
+    });
+    let stopping = async {
+        shutdown.await;
+        tracing::info!("draining");
+        frontend.leaving.cancel();
+        // A Service goes on sending reviews here until it has heard of the shutdown.
+        frontend.reviews.turn_callers_away();
+        sleep(settings.shutdown_delay).await;
+    };
     let outcome = tokio::select! {
-        outcome = run(mode, &certificate, from_files, frontend.clone()) => outcome,
-        () = library.follow(definitions) => Ok(()),
-        () = shutdown => Ok(()),
+        outcome = running => outcome,
+        () = settings.library.follow(definitions) => Ok(()),
+        () = stopping => Ok(()),
     };
-    frontend.admin.set_not_ready("shutting down");
-    tracing::info!("draining");
+    frontend.leaving.cancel();
     stop_reviews.cancel();
-    let _ = webhook.await;
+    frontend.farewells.close();
+    let _ = tokio::join!(webhook, timeout(FAREWELL_TIMEOUT, frontend.farewells.wait()));
     outcome
-}
-
-fn host_names(listen: SocketAddr, mode: &Mode) -> Vec<String> {
-    let mut hosts =
-        Vec::from_iter((!listen.ip().is_unspecified()).then(|| listen.ip().to_string()));
-    if let Mode::Cluster(ClusterSettings { register_at: Some(public), .. }) = mode {
-        hosts.push(public.host.clone());
-    }
-    hosts.dedup();
-    hosts
-}
-
-async fn run(
-    mode: Mode,
-    certificate: &Certificate,
-    from_files: watch::Receiver<Definitions>,
-    frontend: Frontend,
-) -> Result<(), Error> {
-    let ClusterSettings { connection, namespace, register_at, pacing, embedded } = match mode {
-        Mode::Standalone(world) => return run_standalone(&world, from_files, &frontend).await,
-        Mode::Cluster(settings) => settings,
-    };
-    let endpoint = register_at.map(|PublicUrl { url, host }| {
-        certificate.ca_bundle_for(&host).map(|ca_bundle| Endpoint { url, ca_bundle })
-    });
-    let endpoint = endpoint.transpose()?;
-    let client = Client::new(&connection).await?;
-    let namespace = namespace.unwrap_or_else(|| match connection {
-        Connection::ServiceAccount => client.default_namespace().to_owned(),
-        Connection::Kubeconfig(_) => DEFAULT_NAMESPACE.to_owned(),
-    });
-    Supervisor::start(client, &namespace, endpoint, pacing, embedded, frontend)
-        .await?
-        .run(from_files)
-        .await;
-    Ok(())
 }
 
 async fn run_standalone(

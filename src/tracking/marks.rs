@@ -211,7 +211,7 @@ impl Marks {
 }
 
 /// The Tracker whose annotation on a parent this is.
-fn annotating_tracker(key: &str) -> Option<&str> {
+pub(super) fn annotating_tracker(key: &str) -> Option<&str> {
     key.strip_prefix(REVISION_PREFIX).or_else(|| key.strip_prefix(CONDITION_PREFIX))
 }
 

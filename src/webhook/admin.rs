@@ -11,6 +11,7 @@ use axum::{
 };
 use parking_lot::Mutex;
 use prometheus_client::{encoding::text, registry::Registry};
+use tokio_util::sync::CancellationToken;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -18,12 +19,18 @@ pub(crate) struct Admin {
     pub(crate) registry: Mutex<Registry>,
     /// Why Lanyard is not ready; `None` when it is.
     obstacle: Mutex<Option<String>>,
+    /// Cancelled when shutdown begins.
+    leaving: CancellationToken,
 }
 
 impl Admin {
-    pub(crate) fn new() -> Arc<Self> {
+    pub(crate) fn new(leaving: CancellationToken) -> Arc<Self> {
         let registry = Mutex::new(Registry::with_prefix("lanyard"));
-        Arc::new(Self { registry, obstacle: Mutex::new(Some("starting".to_owned())) })
+        Arc::new(Self { registry, obstacle: Mutex::new(Some("starting".to_owned())), leaving })
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.obstacle.lock().is_none()
     }
 
     pub(crate) fn set_ready(&self) {
@@ -46,6 +53,9 @@ impl Admin {
 
     fn readiness(&self) -> (StatusCode, String) {
         match &*self.obstacle.lock() {
+            _ if self.leaving.is_cancelled() => {
+                (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n".to_owned())
+            }
             None => (StatusCode::OK, "ok\n".to_owned()),
             Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
         }

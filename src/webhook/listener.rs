@@ -1,6 +1,6 @@
 //! Accepting connections, and draining them.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
 use hyper_util::{
@@ -16,8 +16,9 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+
+use super::tls::Tls;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server reuses a connection for 90 s and does not retry a POST that we reset.
@@ -42,7 +43,7 @@ impl Listener {
     pub(crate) async fn serve(
         self,
         router: Router,
-        tls: Option<TlsAcceptor>,
+        tls: Option<Arc<Tls>>,
         stop: CancellationToken,
     ) {
         let connections = GracefulShutdown::new();
@@ -74,7 +75,7 @@ struct Connection {
 }
 
 impl Connection {
-    async fn open(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+    async fn open(self, stream: TcpStream, tls: Option<Arc<Tls>>) {
         // Without it, small replies wait for the peer's delayed acknowledgement.
         let _ = stream.set_nodelay(true);
         let mut http = auto::Builder::new(TokioExecutor::new());

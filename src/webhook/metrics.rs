@@ -11,13 +11,17 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use crate::admission::Phase;
+use crate::{
+    admission::Phase,
+    policy::{Effect, Finding, Verdict},
+};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub(super) struct Metrics {
     reviews: Family<Labels<2>, Counter>,
     duration: Family<Labels<1>, Histogram>,
+    findings: Family<[(&'static str, String); 2], Counter>,
 }
 
 impl Metrics {
@@ -33,7 +37,23 @@ impl Metrics {
             Unit::Seconds,
             duration.clone(),
         );
-        Self { reviews, duration }
+        let findings = Family::default();
+        let help = "Denials, warnings and audit entries, by policy or Tracker";
+        registry.register("policy_results", help, findings.clone());
+        Self { reviews, duration, findings }
+    }
+
+    pub(super) fn count_findings(&self, verdict: &Verdict) {
+        for Finding { source, effect, .. } in &verdict.findings {
+            let result = match effect {
+                Effect::Deny { .. } => "deny",
+                Effect::Warn => "warn",
+                Effect::Audit => "audit",
+            };
+            self.findings
+                .get_or_create(&[("policy", source.clone()), ("result", result.to_owned())])
+                .inc();
+        }
     }
 
     pub(super) fn observe(&self, phase: Phase, result: &'static str, duration: Duration) {

@@ -2,12 +2,11 @@
 
 mod admin;
 mod body;
-mod certificate;
 mod listener;
 mod metrics;
 mod review;
+pub(crate) mod tls;
 
 pub(crate) use admin::Admin;
-pub(crate) use certificate::{Certificate, CertificateError};
 pub(crate) use listener::Listener;
 pub(crate) use review::{Decider, Reviews};

@@ -1,13 +1,19 @@
 //! `POST /mutate` and `POST /validate`.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use arc_swap::ArcSwapOption;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
+    http::{HeaderValue, StatusCode, Version, header},
+    response::Response,
     routing::post,
 };
 use prometheus_client::registry::Registry;
@@ -33,17 +39,28 @@ pub(crate) enum Decider {
 pub(crate) struct Reviews {
     decider: ArcSwapOption<Decider>,
     metrics: Metrics,
+    is_leaving: AtomicBool,
 }
 
 impl Reviews {
     /// Refuses every review until it has a decider.
     pub(crate) fn new(registry: &mut Registry) -> Arc<Self> {
-        Arc::new(Self { decider: ArcSwapOption::empty(), metrics: Metrics::register(registry) })
+        Arc::new(Self {
+            decider: ArcSwapOption::empty(),
+            metrics: Metrics::register(registry),
+            is_leaving: false.into(),
+        })
     }
 
     /// Reviews in flight finish with the one that they started with.
     pub(crate) fn decide_with(&self, decider: Decider) {
         self.decider.store(Some(Arc::new(decider)));
+    }
+
+    /// Has each caller hang up after its next answer. One that is cut off instead may lose a review,
+    /// since the API server does not repeat a POST.
+    pub(crate) fn turn_callers_away(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn router(self: &Arc<Self>) -> Router {
@@ -74,7 +91,14 @@ impl Reviews {
             Err((code, cause)) => ("error", code, error_review(phase, &bytes, code, &cause)),
         };
         self.metrics.observe(phase, result, started.elapsed());
-        (code, [(header::CONTENT_TYPE, "application/json")], review).into_response()
+        let mut response = Response::new(review.into());
+        *response.status_mut() = code;
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.is_leaving.load(Ordering::Relaxed) && head.version < Version::HTTP_2 {
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
     }
 
     async fn answer(
@@ -98,6 +122,7 @@ impl Reviews {
             }
         };
         let result = if decision.verdict.is_allowed() { "allowed" } else { "denied" };
+        self.metrics.count_findings(&decision.verdict);
         tracing::debug!(
             uid = request.uid,
             phase = phase.name(),

@@ -39,7 +39,7 @@ fn a_hook_is_called_for_each_real_change_and_not_for_its_own_answers() {
         let name = request["object"]["metadata"]["name"].as_str().unwrap();
         let copy = config_map(name, &request["related"]["Secret.v1"]["db"]["data"]);
         Answer::Json(json!({
-            "labels": {"seen": "yes", "old": null},
+            "labels": {"seen": "yes", "old": null, "tracker.lanyard.dev/widgets": "ignored"},
             "status": {"at": jiff::Timestamp::now().to_string()},
             "attachments": [copy],
         }))
@@ -190,7 +190,7 @@ fn a_hook_that_misbehaves_affects_its_own_parent_and_deletes_nothing() {
         (raw(200, r#"{"error": "oops"}"#), "unknown field \"error\", and no `attachments`"),
         (raw(200, r#"{"attachments": [7]}"#), "must be a list of objects"),
         (raw(200, r#"{"labels": {"a": 7}}"#), "labels.a: has the wrong type"),
-        (raw(200, r#"{"labels": {"lanyard.dev/id": "a"}}"#), "Lanyard keeps its own data"),
+        (raw(200, r#"{"labels": {"a": "b c"}}"#), "is not valid for a label"),
         (raw(200, &" ".repeat(9 << 20)), "larger than 8 MiB"),
         (raw(204, ""), "204 No Content"),
         (Answer::Raw(307, "location: /elsewhere\r\n", String::new()), "redirects are not followed"),
@@ -362,4 +362,39 @@ fn customize_rules_are_references_under_the_scope_rule() {
     }
     assert_eq!((hook.calls("sync", "a").len(), shop.writes_to(&foreign)), (calls, 0));
     eventually_eq(|| labels(&shop.cluster.get(&named)).len(), &0);
+}
+
+#[test]
+fn finalizing_lets_a_namespace_go_and_leaves_orphans_alone() {
+    let hook = Hook::start(|name, request| match (name, obedient(name, request)) {
+        ("customize", _) if request["parent"]["metadata"]["deletionTimestamp"].is_string() => {
+            Answer::Json(json!({"relatedResources": [{"apiVersion": "v1", "resource": "nodes"}]}))
+        }
+        ("customize", _) => Answer::Json(json!({})),
+        ("finalize", _) if request["object"]["metadata"]["name"] == "orphaning" => {
+            Answer::Json(json!({"finalized": true}))
+        }
+        (_, Answer::Json(answer)) => Answer::Json(with(answer, &json!({"finalized": true}))),
+        (_, other) => other,
+    });
+    let more = json!({"finalize": {"url": hook.url("finalize")}, "customize": {"url": hook.url("customize")}});
+    let shop = Shop::with_widgets(Cluster::start_with_controllers(), &hooked(&hook, &more));
+    let [orphan, _] = ["orphaning", "plain"].map(|name| {
+        let owned = config_map(name, &json!({}));
+        shop.cluster.create(&asking(name, &json!({"attachments": [owned]}))).ok();
+        wait_until("the attachment", || shop.cluster.get(&owned)["code"] != 404);
+        owned
+    });
+    shop.cluster
+        .kubectl(
+            &["-n", "shop", "delete", "widget", "orphaning", "--cascade=orphan", "--timeout=80s"],
+            "",
+        )
+        .ok();
+    assert_eq!(shop.cluster.get(&orphan)["kind"], "ConfigMap");
+    shop.cluster.delete(&objects::namespace("shop")).ok();
+    wait_until("the namespace to go", || {
+        shop.cluster.get(&objects::namespace("shop"))["code"] == 404
+    });
+    assert!(!hook.calls("finalize", "plain").is_empty());
 }

@@ -1,9 +1,7 @@
 //! The two webhook configurations.
-//!
-//! Every exemption stands here rather than in the handler, because it matters most when the handler
-//! cannot be reached.
 
 mod jobs;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -12,134 +10,158 @@ use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
-use self::jobs::Job;
-use super::{Error, Installation, Resource, client::own_patch};
+use self::webhooks::Builder;
+use super::{Client, Error, Health, Installation, Name, Resource, Single, client::own_patch};
 use crate::{
-    admission::{Catalog, DEFINITIONS_LANE, Lane, Phase},
-    api::{FIELD_MANAGER, GROUP, LabelSelector, object},
-    policy::Footprint,
+    admission::{Catalog, Phase},
+    api::object,
 };
 
-const NAME: &str = "lanyard";
-/// A write that waits on a dead fail-open webhook should not wait long.
-const FAIL_OPEN_SECONDS: u32 = 5;
-const FAIL_CLOSED_SECONDS: u32 = 10;
-/// Leases keep the control plane alive, Lanyard needs reviews to start, and a bad AdmissionPolicy
-/// must stay deletable.
-const EXEMPT_GROUPS: [&str; 4] =
-    ["coordination.k8s.io", "authentication.k8s.io", "authorization.k8s.io", GROUP];
+const ANCHOR: &str = "anchor.lanyard.dev";
 
 /// How the API server reaches this process.
-pub(crate) struct Endpoint {
-    /// Without a trailing slash.
-    pub(crate) url: String,
-    pub(crate) ca_bundle: Vec<u8>,
+#[derive(Clone)]
+pub(crate) enum Endpoint {
+    /// Without a trailing slash. Lanyard creates the configurations.
+    Url(String),
+    /// In Lanyard's namespace. The configurations come with the installation, each with an anchor,
+    /// and Lanyard owns only the webhooks that it adds beside that.
+    Service { name: String, port: u16 },
 }
 
 pub(crate) struct Registration {
     endpoint: Endpoint,
-    applied: [Value; 2],
+    configurations: [Configuration; 2],
+}
+
+struct Configuration {
+    phase: Phase,
+    resource: Resource,
+    /// Only for an installed one.
+    watched: Option<Single>,
+    applied: Value,
+    /// The resource version that the last apply left.
+    version: String,
 }
 
 impl Registration {
-    pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, applied: Default::default() }
+    pub(crate) const NAME: &str = "lanyard";
+
+    pub(crate) fn resources() -> [Resource; 2] {
+        [
+            Resource::built_in::<MutatingWebhookConfiguration>(),
+            Resource::built_in::<ValidatingWebhookConfiguration>(),
+        ]
     }
 
-    /// Writes only when the rules change. An administrator who deletes the configurations in an
-    /// emergency must not find them back a moment later.
+    pub(crate) fn new(endpoint: Endpoint, client: &Client, changed: &Arc<Notify>) -> Self {
+        let is_installed = matches!(endpoint, Endpoint::Service { .. });
+        let configuration = |phase, resource| Configuration {
+            watched: is_installed.then(|| {
+                Single::notifying(client, &resource, Name::new("", Self::NAME), changed.clone())
+            }),
+            phase,
+            resource,
+            applied: Value::Null,
+            version: String::new(),
+        };
+        let [mutating, validating] = Self::resources();
+        let configurations =
+            [configuration(Phase::Mutate, mutating), configuration(Phase::Validate, validating)];
+        Self { endpoint, configurations }
+    }
+
+    /// Whether nothing calls this process until it has registered.
+    pub(crate) fn is_own(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Url(_))
+    }
+
+    /// Another leader may have written its own since.
+    pub(crate) fn forget(&mut self) {
+        self.configurations
+            .iter_mut()
+            .for_each(|configuration| configuration.applied = Value::Null);
+    }
+
+    /// Returns whether both are in place. `bundle` is empty if somebody else says which CAs to trust.
+    ///
+    /// An administrator who deletes the configurations in an emergency must not find them back a
+    /// moment later. So Lanyard's own are written only when the rules change, and installed ones are
+    /// never created.
     pub(crate) async fn update(
         &mut self,
         installation: &Installation,
         catalog: &Catalog,
         parents: &[Arc<Resource>],
-    ) -> Result<(), Error> {
-        let configurations = [
-            (Phase::Mutate, Resource::built_in::<MutatingWebhookConfiguration>()),
-            (Phase::Validate, Resource::built_in::<ValidatingWebhookConfiguration>()),
-        ];
-        for ((phase, resource), applied) in configurations.into_iter().zip(&mut self.applied) {
-            let builder = Builder { endpoint: &self.endpoint, installation, phase };
-            let policies = catalog.lanes(phase).iter().map(|lane| builder.policy_webhook(lane));
-            // Labelling comes last, to see what the policies' mutations leave.
-            let webhooks: Vec<_> = policies
-                .chain(jobs::of(phase, catalog, parents).iter().map(|job| builder.job_webhook(job)))
-                .collect();
-            let wanted = resource.object(json!({"metadata": {"name": NAME}, "webhooks": webhooks}));
-            if wanted != *applied {
-                installation.client.apply(&resource, &wanted, own_patch()).await?;
-                tracing::info!(webhooks = webhooks.len(), "registered the {}", resource.kind.kind);
-                *applied = wanted;
+        bundle: &[u8],
+    ) -> Result<bool, Error> {
+        let mut outcome = Ok(true);
+        for configuration in &mut self.configurations {
+            let phase = configuration.phase;
+            let webhooks = |ca_bundle: &str| {
+                let builder = Builder { endpoint: &self.endpoint, ca_bundle, installation, phase };
+                let policies = catalog.lanes(phase).iter().map(|lane| builder.policy_webhook(lane));
+                // Labelling comes last, to see what the policies' mutations leave.
+                let jobs = jobs::of(phase, catalog, parents);
+                policies.chain(jobs.iter().map(|job| builder.job_webhook(job))).collect()
+            };
+            let updated = configuration.update(&installation.client, bundle, webhooks).await;
+            outcome = outcome.and_then(|so_far| Ok(updated? && so_far));
+        }
+        outcome
+    }
+}
+
+impl Configuration {
+    async fn update(
+        &mut self,
+        client: &Client,
+        bundle: &[u8],
+        webhooks: impl Fn(&str) -> Vec<Value>,
+    ) -> Result<bool, Error> {
+        let (kind, name) = (&self.resource.kind.kind, Registration::NAME);
+        let stored = match self.watched.as_ref().map(|watched| (watched.get(), watched.health())) {
+            None => Value::Null,
+            Some((None, Health::Failed(cause))) => return Err(Error::Unusable(cause)),
+            Some((None, _)) => return Ok(false),
+            Some((Some(Value::Null), _)) => {
+                return Err(Error::Unusable(format!(
+                    "the {kind} {name} does not exist, and comes only with an install"
+                )));
             }
+            Some((Some(stored), _)) => stored,
+        };
+        // The CA injector writes every webhook. A copy of what it gave the anchor never disagrees.
+        let anchor =
+            object::items(&stored["webhooks"]).iter().find(|webhook| webhook["name"] == ANCHOR);
+        let ca_bundle = match anchor.and_then(|anchor| anchor["clientConfig"]["caBundle"].as_str())
+        {
+            _ if !bundle.is_empty() => STANDARD.encode(bundle),
+            Some(injected) => injected.to_owned(),
+            None => {
+                return Err(Error::Unusable(format!(
+                    "{ANCHOR} in the {kind} {name} has no caBundle yet"
+                )));
+            }
+        };
+        let wanted = json!(webhooks(&ca_bundle));
+        let version = object::resource_version(&stored);
+        if wanted == self.applied && (stored.is_null() || version == self.version) {
+            return Ok(true);
         }
-        Ok(())
-    }
-}
-
-struct Builder<'a> {
-    endpoint: &'a Endpoint,
-    installation: &'a Installation,
-    phase: Phase,
-}
-
-impl Builder<'_> {
-    fn policy_webhook(&self, lane: &Lane) -> Value {
-        let mut webhook = self.webhook(&lane.name, lane.fail_closed, &lane.footprint);
-        if self.phase == Phase::Mutate {
-            webhook["reinvocationPolicy"] =
-                if lane.may_be_reinvoked() { "IfNeeded" } else { "Never" }.into();
+        let metadata = json!({"name": name, "uid": stored["metadata"]["uid"], "resourceVersion": stored["metadata"]["resourceVersion"]});
+        let mut object = self.resource.object(json!({"metadata": metadata, "webhooks": wanted}));
+        object::drop_nulls(&mut object);
+        let applied = match client.apply(&self.resource, &object, own_patch()).await {
+            Err(error) if error.is_outdated() && !stored.is_null() => return Ok(false),
+            other => other?,
+        };
+        if object::resource_version(&applied) != version {
+            tracing::info!(webhooks = object::items(&wanted).len(), "registered the {kind}");
         }
-        webhook
-    }
-
-    fn job_webhook(&self, job: &Job) -> Value {
-        let mut webhook = self.webhook(&job.lane, job.fail_closed, &job.footprint);
-        if self.phase == Phase::Mutate {
-            // A later webhook may change what a parent refers to, or what a Secret holds.
-            webhook["reinvocationPolicy"] = "IfNeeded".into();
-        }
-        webhook
-    }
-
-    fn webhook(&self, lane: &str, fail_closed: bool, footprint: &Footprint) -> Value {
-        let own_namespace =
-            LabelSelector::excluding(object::NAMESPACE_NAME_LABEL, &self.installation.namespace);
-        json!({
-            "name": format!("{lane}.{GROUP}"),
-            "clientConfig": {
-                "url": format!("{}/{}/{lane}", self.endpoint.url, self.phase.name()),
-                "caBundle": STANDARD.encode(&self.endpoint.ca_bundle),
-            },
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "matchPolicy": "Equivalent",
-            "failurePolicy": if fail_closed { "Fail" } else { "Ignore" },
-            "timeoutSeconds": if fail_closed { FAIL_CLOSED_SECONDS } else { FAIL_OPEN_SECONDS },
-            "rules": footprint.rules,
-            "namespaceSelector": footprint.namespace_selector.and(&own_namespace),
-            "objectSelector": footprint.object_selector,
-            "matchConditions": self.conditions(lane, footprint),
-        })
-    }
-
-    fn conditions(&self, lane: &str, footprint: &Footprint) -> Vec<Value> {
-        let not_own_write = format!(
-            "!(request.userInfo.username == {} && request.operation in ['CREATE', 'UPDATE'] \
-             && request.options.?fieldManager.orValue('') == '{FIELD_MANAGER}')",
-            json!(self.installation.user)
-        );
-        let mut groups = footprint.rules.iter().flat_map(|rule| &rule.api_groups);
-        let not_exempt = (lane != DEFINITIONS_LANE
-            && groups.any(|group| group == "*" || EXEMPT_GROUPS.contains(&group.as_str())))
-        .then(|| format!("!(request.resource.group in {})", json!(EXEMPT_GROUPS)));
-        [
-            ("not-own-write", Some(not_own_write)),
-            ("not-exempt", not_exempt),
-            ("in-scope", footprint.condition.clone()),
-        ]
-        .into_iter()
-        .filter_map(|(name, expression)| Some(json!({"name": name, "expression": expression?})))
-        .collect()
+        (self.applied, self.version) = (wanted, object::resource_version(&applied).to_owned());
+        Ok(true)
     }
 }

@@ -85,6 +85,7 @@ impl Loop {
         tracker: &Tracker,
         request: &Request,
         answer: &[Value],
+        is_released: bool,
     ) -> Result<bool, Halt> {
         let (mut wanted, mut keys) = (Vec::new(), BTreeSet::new());
         for (index, object) in answer.iter().enumerate() {
@@ -99,10 +100,15 @@ impl Loop {
             }
             wanted.push(one);
         }
-        // The garbage collector is at work on them, and would be fought.
-        if object::finalizers(&request.parent)
-            .any(|name| matches!(name, "foregroundDeletion" | "orphan"))
-        {
+        let is_deleted_with = |finalizer| {
+            parent.is_terminating
+                && object::finalizers(&request.parent).any(|name| name == finalizer)
+        };
+        if is_deleted_with("orphan") {
+            return Ok(false);
+        }
+        // The garbage collector would be fought, or is about to take them anyway.
+        if is_deleted_with("foregroundDeletion") || parent.is_terminating && is_released {
             wanted.clear();
         }
         let (mut changed, mut first_halt) = (false, None);
@@ -198,7 +204,9 @@ impl Loop {
         object["metadata"]["resourceVersion"] =
             stored.as_ref().map_or(NO_VERSION, object::resource_version).into();
         if let Some(stored) = &stored {
-            if !is_of(stored, parent, tracker) {
+            if !is_of(stored, parent, tracker) && parent.is_terminating {
+                return Ok(false);
+            } else if !is_of(stored, parent, tracker) {
                 let cause =
                     format!("{key} already exists, and Lanyard did not create it for this parent");
                 return Err(Failure::because("Conflict", cause).into());
@@ -265,7 +273,10 @@ impl Loop {
 }
 
 fn is_of(object: &Value, parent: &Parent, tracker: &Tracker) -> bool {
-    Creator::of(object).is_some_and(|creator| creator.is(parent, &tracker.name))
+    let mut owners = object::items(&object["metadata"]["ownerReferences"]).iter();
+    // Deleting the parent with `--cascade=orphan` takes the reference off.
+    let is_orphaned = parent.is_terminating && !owners.any(|owner| owner["uid"] == *parent.uid);
+    !is_orphaned && Creator::of(object).is_some_and(|creator| creator.is(parent, &tracker.name))
 }
 
 fn is_same(one: &Value, other: &Value) -> bool {

@@ -22,7 +22,7 @@ const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
 
 pub(super) struct Done {
     pub(super) requeue_after: Option<Duration>,
-    /// Whether it changed an attachment.
+    /// Whether it changed an attachment, or the parent.
     pub(super) rewrote: bool,
     pub(super) is_unfinished: bool,
 }
@@ -43,7 +43,7 @@ impl Loop {
             call.find(&parent, self.resolve_live(&parent).await?).ok_or(Halt::Outdated)?;
         let tracker = resolution.tracker.clone();
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
-        let custom = self.customize(&kind, &parent, &tracker, &object).await?;
+        let custom = self.customize(&kind, &parent, &tracker, &object, is_finalizing).await?;
         let versions = self.owned.lock().of(call, &tracker);
         let (attachments, versions) = self.read_attachments(&parent, &tracker, versions).await?;
         let revision =
@@ -78,13 +78,19 @@ impl Loop {
         let answer = self.ask(&kind, &tracker, &request).await;
         let mut outcome = answer.map_err(|failure| scrubbed(failure.into(), request.objects()))?;
         let is_unfinished = is_finalizing && outcome.is_unfinished;
+        let is_released = is_finalizing && !is_unfinished;
         let written = async {
-            check(&outcome)?;
-            let rewrote =
-                self.apply_attachments(&parent, &tracker, &request, &outcome.attachments).await?;
-            writer.set_status(outcome.status.take()).await?;
-            writer.finish(&outcome.patch, &revision.text, is_finalizing && !is_unfinished).await?;
-            Ok(rewrote)
+            check(&mut outcome)?;
+            let rewrote = self
+                .apply_attachments(&parent, &tracker, &request, &outcome.attachments, is_released)
+                .await?;
+            // A last status that is refused must not keep the parent for ever.
+            writer
+                .set_status(outcome.status.take())
+                .await
+                .or_else(|halt| is_released.then_some(()).ok_or(halt))?;
+            writer.finish(&outcome.patch, &revision.text, is_released).await?;
+            Ok(rewrote || writer.essence() != parent.essence)
         }
         .await;
         seen.essence = writer.essence();
@@ -131,15 +137,19 @@ fn panic_text(payload: &(dyn Any + Send)) -> &str {
     owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or_default()
 }
 
-/// Before any write, so that half of a bad answer is never acted on.
-fn check(outcome: &Outcome) -> Result<(), Failure> {
+/// Before any write, so that half of a bad answer is never acted on. Lanyard's own keys are dropped:
+/// hooks commonly hand back all the labels that they were sent.
+fn check(outcome: &mut Outcome) -> Result<(), Failure> {
     let invalid = |cause: String| Err(Failure::because("InvalidAnswer", cause));
     for field in ["labels", "annotations"] {
+        if let Some(Value::Object(entries)) =
+            outcome.patch.pointer_mut(&format!("/metadata/{field}"))
+        {
+            entries.retain(|key, _| !Marks::is_reserved(key));
+        }
         for (key, value) in object::entries(&outcome.patch["metadata"][field]) {
             if !names::is_qualified_name(key) {
                 return invalid(format!("{field}: a key must be {}", names::QUALIFIED_NAME_RULE));
-            } else if Marks::is_reserved(key) {
-                return invalid(format!("{field}: Lanyard keeps its own data under {key:?}"));
             } else if field == "labels" && !names::is_label_value(value) {
                 return invalid(format!("labels: the value of {key:?} is not valid for a label"));
             }

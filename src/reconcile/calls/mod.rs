@@ -24,14 +24,27 @@ use super::{
 };
 use crate::{
     api::Fact,
-    tracking::{Digest, Feed, Found, Need, ObjectId, Parent, Resolution, Tracker},
+    tracking::{Digest, Feed, Need, ObjectId, Parent, Resolution, Tracker},
 };
 
 /// For each Tracker; as many again are kept for parents whose last attempt failed, so that those
 /// which hang keep no others waiting.
 const CONCURRENT_CALLS: usize = 16;
-/// A hook that changes its attachments this often in a row may never come to rest, and is slowed.
-const FREE_REWRITES: u32 = 5;
+/// A controller that writes something this often in a row may never come to rest, and is slowed.
+const FREE_REWRITES: u32 = 10;
+/// A pause that ends such a row.
+const CALM: Duration = Duration::from_secs(5);
+/// Reasons of a condition that are found anew after a restart, or say nothing of a cause.
+const NOT_FROM_A_CALL: [&str; 8] = [
+    "Forbidden",
+    "Claimed",
+    "Malformed",
+    "Unreadable",
+    "Missing",
+    "Finalizing",
+    "Flapping",
+    "Throttled",
+];
 
 /// One parent under one Tracker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,8 +101,10 @@ pub(super) struct Memory {
     due: Option<Instant>,
     /// The attempts in a row that changed an attachment, or left something unfinished.
     repeats: u32,
-    /// Before this, a change in its attachments alone causes no call.
+    /// Before this, a change in the parent or an attachment causes no call.
     rests_until: Option<Instant>,
+    /// `due`, if that is for a failure.
+    retries_at: Option<Instant>,
 }
 
 pub(super) type Memories = BTreeMap<ObjectId, Vec<(Call, Memory)>>;
@@ -161,6 +176,7 @@ impl Loop {
                     due: None,
                     repeats: 0,
                     rests_until: None,
+                    retries_at: None,
                 }
             });
         if let Some(retry) = self.reason_to_wait(call, &memory, &signature, &parent) {
@@ -207,7 +223,9 @@ impl Loop {
             retry => retry,
         };
         let due = if let Retry::At(due) = retry { Some(due) } else { None };
-        if !self.streaks.lock().contains_key(&topic) {
+        // It may have rewritten one attachment before it failed, and that event must not hurry it.
+        memory.retries_at = due.filter(|_| self.streaks.lock().contains_key(&topic));
+        if memory.retries_at.is_none() {
             let notice =
                 Notice::new("Finalizing", "its clean-up is not finished", due.map(wall_time));
             self.post(topic, Vec::from_iter(is_unfinished.then_some((place, notice))));
@@ -225,15 +243,18 @@ impl Loop {
         parent: &Parent,
     ) -> Option<Retry> {
         let (seen, id) = (memory.seen.as_ref()?, call.pacing_id());
-        if memory.due.is_some_and(|due| due <= Instant::now())
-            || (seen.essence, seen.is_leaving) != (now.essence, now.is_leaving)
+        let pending = |until: Option<Instant>| until.filter(|until| *until > Instant::now());
+        if memory.due.is_some() && pending(memory.due).is_none()
+            || seen.is_leaving != now.is_leaving
         {
             return None;
         }
-        let until = if seen.revisions != now.revisions {
+        let until = if seen.essence != now.essence {
+            Some(pending(memory.rests_until).filter(|_| !parent.is_terminating)?)
+        } else if seen.revisions != now.revisions {
             Some(self.hold_wake_up(id, &[(memory.tracker.name.clone(), parent.key.clone())])?)
         } else if seen.attachments != now.attachments {
-            Some(memory.rests_until.filter(|until| *until > Instant::now())?)
+            Some(pending(memory.rests_until.max(memory.retries_at))?)
         } else {
             self.breaker_closes(id).or_else(|| {
                 self.settle_wake_up(id, false);
@@ -254,7 +275,10 @@ impl Loop {
             (&self.installation.key, &resolution.tracker, self.index.read());
         let is_listed = |feed| {
             let found = index.get(&Need::Selection(Arc::new(feed), String::new()));
-            matches!(found, Some(Fact::Found(Found::Selection(_))))
+            // A kind that has been uninstalled must not keep parents from being finalized.
+            matches!(found, Some(Fact::Found(_)))
+                || matches!(found, Some(Fact::Absent))
+                    && (parent.is_terminating || resolution.is_leaving)
         };
         if !tracker.attachments().iter().all(|owned| is_listed(Feed::owned(&owned.type_ref()))) {
             return None;
@@ -282,7 +306,7 @@ impl Loop {
         let failed = conditions.find(|stored| {
             Some(&*stored.name) == tracker.status_condition() && stored.status == "False"
         });
-        if let Some(failed) = failed {
+        if let Some(failed) = failed.filter(|failed| !NOT_FROM_A_CALL.contains(&&*failed.reason)) {
             let resumed = || Streak::resuming(&failed.reason, &failed.message);
             self.streaks.lock().entry(topic).or_insert_with(resumed);
         }
@@ -301,6 +325,10 @@ impl Loop {
         of_parent.push((call, memory));
         drop(memories);
         self.queue_conditions(call.parent);
+        // If it went during its first call, no event found a memory to clear.
+        if self.index.read().parent(call.parent).is_none() {
+            self.calls.add([call]);
+        }
     }
 
     fn forget(&self, call: Call) {
@@ -318,6 +346,9 @@ impl Loop {
 
 impl Memory {
     fn schedule(&mut self, done: &attempt::Done) -> Retry {
+        if self.rests_until.is_some_and(|until| until.elapsed() > CALM) {
+            self.repeats = 0;
+        }
         self.repeats =
             if done.rewrote || done.is_unfinished { self.repeats.saturating_add(1) } else { 0 };
         self.rests_until = done.rewrote.then(|| after(self.repeats.saturating_sub(FREE_REWRITES)));

@@ -24,6 +24,7 @@ impl Loop {
         parent: &Parent,
         tracker: &Arc<Tracker>,
         object: &Value,
+        is_finalizing: bool,
     ) -> Result<Option<(Resolution, String)>, Halt> {
         let Some(hook) = kind.hooks.get(&tracker.name).filter(|_| tracker.customizes()) else {
             return Ok(None);
@@ -35,22 +36,40 @@ impl Loop {
         } else {
             let mut rules = Vec::new();
             for rule in hook.customize(object).await? {
-                let allowance = self.allowance(tracker, parent, &rule).await?;
-                rules.push((rule, allowance));
+                match self.allowance(tracker, parent, &rule).await {
+                    Err(refusal) if is_finalizing && refusal.reason == "Forbidden" => {}
+                    allowance => rules.push((rule, allowance?)),
+                }
             }
-            let invalid = |cause| Failure::because("InvalidAnswer", format!("customize: {cause}"));
-            let customized = Arc::new(Customized::new(tracker, parent, &rules).map_err(invalid)?);
-            if self.index.read().selected_feeds_with(&customized) > MAX_SELECTORS {
-                return Err(invalid(format!(
-                    "at most {MAX_SELECTORS} different selectors can be watched"
-                ))
-                .into());
-            }
+            let customized = Customized::new(tracker, parent, &rules).and_then(|customized| {
+                let fits = self.index.read().selected_feeds_with(&customized) <= MAX_SELECTORS;
+                fits.then_some(customized).ok_or_else(|| {
+                    format!("at most {MAX_SELECTORS} different selectors can be watched")
+                })
+            });
+            let customized = match customized {
+                Ok(customized) => Arc::new(customized),
+                Err(_) if is_finalizing => return Ok(None),
+                Err(cause) => {
+                    return Err(
+                        Failure::because("InvalidAnswer", format!("customize: {cause}")).into()
+                    );
+                }
+            };
             self.update_index(|index| index.customize(parent.id, customized.clone()));
             customized
         };
         let resolution =
             self.resolve_live(&customized.parent).await?.pop().ok_or(Halt::Outdated)?;
+        if let Some(problem) =
+            resolution.blind_spots().find(|problem| problem.reason == Reason::Unreadable)
+        {
+            return Err(Failure::because(
+                "Unreadable",
+                format!("customize: {}", problem.message()),
+            )
+            .into());
+        }
         let revision = customized.parent.revision(&self.installation.key, &resolution);
         Ok(Some((resolution, revision.ok_or(Halt::Outdated)?.text)))
     }

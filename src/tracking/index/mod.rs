@@ -77,6 +77,14 @@ impl Index {
         std::mem::take(&mut self.changes)
     }
 
+    pub(crate) fn queue_everything(&mut self) {
+        let selected = self.store.feeds.iter().filter(|(feed, _)| feed.kind.holds_data());
+        let selected = selected.flat_map(|(_, members)| members.objects.keys());
+        let related = self.store.tracked.keys().chain(self.store.probes.keys()).chain(selected);
+        let parents = self.parents.keys().copied().map(Work::Parent);
+        self.changes.work.extend(parents.chain(related.copied().map(Work::Related)));
+    }
+
     pub(crate) fn put_parent(&mut self, parent: Parent) {
         let id = parent.id;
         // One that was deleted and made again between two lists is another owner.

@@ -4,6 +4,7 @@ mod cluster;
 mod hook;
 mod lanyard;
 pub(crate) mod objects;
+mod proxy;
 mod shop;
 
 use std::{
@@ -17,6 +18,7 @@ use std::{
 pub(crate) use cluster::{Cluster, collection_path, object_path};
 pub(crate) use hook::{Answer, Hook};
 pub(crate) use lanyard::{Lanyard, curl, free_port};
+pub(crate) use proxy::Proxy;
 pub(crate) use shop::{Shop, TRACKER_FILE};
 
 /// Generous, because tests share a small machine. Only a failing test waits this long.

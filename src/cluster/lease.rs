@@ -1,0 +1,210 @@
+//! Leader election on a Lease. Only the leader writes.
+//!
+//! No clocks are compared: a follower times how long it has seen the Lease unchanged.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Client, Error, Resource, Single};
+use crate::api::object;
+
+pub(crate) const LEASE: &str = "lanyard";
+/// A follower takes over after this long, which leaves time to do so within 20 s of a crash.
+const DURATION: Duration = Duration::from_secs(12);
+/// A leader gives up after this long, well before another can take over.
+const RENEW_DEADLINE: Duration = Duration::from_secs(8);
+pub(crate) const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    #[default]
+    Undecided,
+    Following,
+    /// Since when, which tells one term from the next.
+    Leading(Instant),
+}
+
+impl Role {
+    pub(crate) fn leads(self) -> bool {
+        matches!(self, Self::Leading(_))
+    }
+}
+
+pub(crate) struct Election {
+    client: Client,
+    namespace: String,
+    identity: String,
+    role: watch::Sender<Role>,
+    /// As last seen; `null` if there is none.
+    lease: Value,
+}
+
+impl Resource {
+    pub(crate) fn leases() -> Self {
+        Self::built_in::<Lease>()
+    }
+}
+
+impl Election {
+    pub(crate) fn new(client: &Client, namespace: &str) -> (Self, watch::Receiver<Role>) {
+        let (role, receiver) = watch::channel(Role::Undecided);
+        // A restarted container has the same host name and process id, and must not pass for the old one.
+        let host = std::env::var("HOSTNAME").unwrap_or_default();
+        let started = jiff::Timestamp::now().as_nanosecond();
+        let identity = format!("{host}_{}_{started:x}", std::process::id());
+        let (client, namespace) = (client.clone(), namespace.to_owned());
+        (Self { client, namespace, identity, role, lease: Value::Null }, receiver)
+    }
+
+    /// Runs until `leaving`, and then hands the Lease over.
+    pub(crate) async fn run(mut self, leaving: CancellationToken) {
+        let watched = Single::watch(&self.client, &Resource::leases(), &self.namespace, LEASE);
+        let terms = async {
+            loop {
+                let since = self.acquire(&watched).await;
+                self.role.send_replace(Role::Leading(since));
+                tracing::info!("leading");
+                self.hold(since).await;
+                self.role.send_replace(Role::Following);
+                tracing::warn!("cannot renew the Lease; no longer writing");
+            }
+        };
+        leaving.run_until_cancelled(terms).await;
+        // A renewal that was cut short may have gone through.
+        if self.role.send_replace(Role::Following).leads()
+            && self.read().await.is_ok()
+            && self.is_own()
+        {
+            let _ = self.write(json!({"holderIdentity": null})).await;
+        }
+    }
+
+    /// Returns when the successful request was sent.
+    async fn acquire(&mut self, watched: &Single) -> Instant {
+        let (mut unchanged_since, mut reported) = (Instant::now(), None);
+        let mut must_read = true;
+        loop {
+            let sent = Instant::now();
+            match timeout(RENEW_DEADLINE, self.try_acquire(must_read, &mut unchanged_since)).await {
+                Ok(Ok(true)) => return sent,
+                Ok(Ok(false)) => reported = None,
+                Ok(Err(cause)) if !cause.is_transient() && reported.as_ref() != Some(&cause) => {
+                    tracing::error!(
+                        cause = cause.to_string(),
+                        "cannot take the Lease; this replica will not write"
+                    );
+                    reported = Some(cause);
+                }
+                _ => {}
+            }
+            self.role.send_if_modified(|role| {
+                std::mem::replace(role, Role::Following) != Role::Following
+            });
+            let is_vacant = self.holder().is_empty();
+            let expiry = if is_vacant { sent } else { unchanged_since + DURATION };
+            must_read = tokio::select! {
+                () = sleep_until(expiry.max(sent + RENEW_INTERVAL / 2)) => true,
+                () = watched.changed() => watched.get().is_none_or(|lease| {
+                    if self.replace(lease) {
+                        unchanged_since = Instant::now();
+                    }
+                    false
+                }),
+            };
+        }
+    }
+
+    async fn try_acquire(
+        &mut self,
+        must_read: bool,
+        unchanged_since: &mut Instant,
+    ) -> Result<bool, Error> {
+        if must_read && self.read().await? {
+            *unchanged_since = Instant::now();
+        }
+        if !(self.holder().is_empty() || self.is_own() || unchanged_since.elapsed() >= DURATION) {
+            return Ok(false);
+        }
+        let transitions =
+            self.lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
+        self.write(json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": DURATION.as_secs(),
+            "acquireTime": now(),
+            "renewTime": now(),
+            "leaseTransitions": transitions,
+        }))
+        .await?;
+        Ok(true)
+    }
+
+    /// Returns when the Lease is lost, or may soon be.
+    async fn hold(&mut self, mut renewed: Instant) {
+        loop {
+            let renewal = async {
+                sleep_until(renewed + RENEW_INTERVAL).await;
+                loop {
+                    let sent = Instant::now();
+                    match self.write(json!({"renewTime": now()})).await {
+                        Ok(()) => return Some(sent),
+                        Err(error)
+                            if error.is_outdated()
+                                && self.read().await.is_ok()
+                                && !self.is_own() =>
+                        {
+                            return None;
+                        }
+                        Err(_) => sleep(RENEW_INTERVAL / 4).await,
+                    }
+                }
+            };
+            match timeout_at(renewed + RENEW_DEADLINE, renewal).await {
+                Ok(Some(sent)) => renewed = sent,
+                _ => return,
+            }
+        }
+    }
+
+    fn holder(&self) -> &str {
+        object::text(&self.lease["spec"]["holderIdentity"])
+    }
+
+    fn is_own(&self) -> bool {
+        self.holder() == self.identity
+    }
+
+    /// Returns whether it has changed.
+    fn replace(&mut self, lease: Value) -> bool {
+        let before = std::mem::replace(&mut self.lease, lease);
+        object::resource_version(&before) != object::resource_version(&self.lease)
+    }
+
+    async fn read(&mut self) -> Result<bool, Error> {
+        let lease = self.client.get(&Resource::leases(), &self.namespace, LEASE).await?;
+        Ok(self.replace(lease.unwrap_or_default()))
+    }
+
+    /// Fails with a conflict if the Lease has changed since it was last seen.
+    async fn write(&mut self, spec: Value) -> Result<(), Error> {
+        let (leases, version) = (Resource::leases(), &self.lease["metadata"]["resourceVersion"]);
+        let lease = leases
+            .object(json!({"metadata": {"name": LEASE, "resourceVersion": version}, "spec": spec}));
+        self.lease = if self.lease.is_null() {
+            self.client.create(&leases, &self.namespace, &lease).await?
+        } else {
+            self.client.merge(&leases, &self.namespace, LEASE, &lease).await?
+        };
+        Ok(())
+    }
+}
+
+fn now() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}

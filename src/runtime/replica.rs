@@ -1,0 +1,113 @@
+//! One replica in a cluster: its connection, its part in the election, and its supervisor.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::watch, time::sleep};
+
+use super::{
+    Frontend,
+    gauges::Gauges,
+    shared_certificate::{Published, SharedCertificate},
+    supervisor::Supervisor,
+};
+use crate::{
+    admission::Definitions,
+    cluster::{Client, Election, Endpoint, Error, Installation, Record, Role},
+    reconcile::{Embedded, Metrics, Pacing},
+    webhook::tls::Rotation,
+};
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(super) struct Replica {
+    pub(super) client: Client,
+    pub(super) namespace: String,
+    pub(super) endpoint: Option<Endpoint>,
+    /// The name of the Secret with Lanyard's own CA.
+    pub(super) shared_certificate: Option<(String, Rotation)>,
+    pub(super) pacing: Pacing,
+    pub(super) embedded: Embedded,
+}
+
+/// What outlasts a supervisor.
+pub(super) struct Surroundings {
+    pub(super) replica: Replica,
+    pub(super) frontend: Frontend,
+    pub(super) role: watch::Receiver<Role>,
+    pub(super) published: watch::Sender<Published>,
+    pub(super) metrics: Metrics,
+    pub(super) gauges: Gauges,
+}
+
+impl Replica {
+    pub(super) async fn run(
+        mut self,
+        frontend: Frontend,
+        from_files: watch::Receiver<Definitions>,
+    ) -> Result<(), Error> {
+        frontend.admin.set_not_ready("waiting for the API server");
+        let mut opened = self.open(Error::is_transient).await?;
+        let (election, role) = Election::new(&self.client, &self.namespace);
+        frontend.farewells.spawn(election.run(frontend.leaving.clone()));
+        let (metrics, gauges) = {
+            let mut registry = frontend.admin.registry.lock();
+            (Metrics::register(&mut registry), Gauges::register(&mut registry))
+        };
+        let shared_certificate = self.shared_certificate.take();
+        let around = Surroundings {
+            replica: self,
+            frontend,
+            role,
+            published: watch::Sender::default(),
+            metrics,
+            gauges,
+        };
+        let certificate = async {
+            if let Some((name, rotation)) = shared_certificate {
+                let (Replica { client, namespace, .. }, tls) =
+                    (&around.replica, &around.frontend.tls);
+                let (role, published) = (around.role.clone(), around.published.subscribe());
+                SharedCertificate { client, namespace, name, rotation, tls, role, published }
+                    .keep()
+                    .await;
+            }
+            Ok(())
+        };
+        let supervising = async {
+            loop {
+                let (installation, record) = opened;
+                tokio::select! {
+                    () = Supervisor::new(&around, installation.clone(), record).run(from_files.clone()) => return Ok(()),
+                    () = installation.keep_key() => tracing::warn!("the key has been replaced; starting over with the new one"),
+                }
+                opened = around.replica.open(|_| true).await?;
+            }
+        };
+        tokio::try_join!(certificate, supervising).map(drop)
+    }
+
+    /// At start it waits out an API server that is away, but not one that says no.
+    async fn open(
+        &self,
+        is_worth_waiting: fn(&Error) -> bool,
+    ) -> Result<(Arc<Installation>, Record), Error> {
+        let mut reported = None;
+        loop {
+            let opened = async {
+                let installation = Installation::open(self.client.clone(), &self.namespace).await?;
+                let record = Record::load(&installation.client, &self.namespace).await?;
+                tracing::info!(user = installation.user, namespace = self.namespace, "connected");
+                Ok((Arc::new(installation), record))
+            };
+            match opened.await {
+                Err(cause) if is_worth_waiting(&cause) => {
+                    if reported.replace(cause.clone()).as_ref() != Some(&cause) {
+                        tracing::warn!(cause = cause.to_string(), "waiting for the API server");
+                    }
+                    sleep(RETRY_INTERVAL).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}

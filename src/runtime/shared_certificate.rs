@@ -1,0 +1,117 @@
+//! `--cert-secret`: every replica serves the certificate in one Secret, and the leader renews it.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use crate::{
+    api::object,
+    cluster::{Client, Resource, Role, Single},
+    webhook::tls::{AUTHORITY, CERTIFICATE, Data, KEY, Rotation, Tls},
+};
+
+/// What `uninstall` knows the Secret by.
+pub(super) const PART_OF_LABEL: &str = "app.kubernetes.io/part-of";
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The CAs that the webhook configurations hold, and since when.
+pub(super) type Published = Option<(Vec<u8>, Instant)>;
+
+pub(super) struct SharedCertificate<'a> {
+    pub(super) client: &'a Client,
+    pub(super) namespace: &'a str,
+    pub(super) name: String,
+    pub(super) rotation: Rotation,
+    pub(super) tls: &'a Tls,
+    pub(super) role: watch::Receiver<Role>,
+    pub(super) published: watch::Receiver<Published>,
+}
+
+impl SharedCertificate<'_> {
+    pub(super) async fn keep(mut self) {
+        let watched = Single::watch(self.client, &Resource::secrets(), self.namespace, &self.name);
+        let (mut served, mut reported) = (Data::new(), None);
+        loop {
+            let stepped = match watched.get() {
+                Some(secret) => self.step(&secret, &mut served).await,
+                None => Ok(()),
+            };
+            let failure = stepped.err();
+            if failure.is_some() && failure != reported {
+                tracing::error!(
+                    secret = self.name,
+                    cause = failure,
+                    "cannot keep the certificate; retrying"
+                );
+            }
+            let pause =
+                if failure.is_some() { RETRY_INTERVAL } else { self.rotation.overlap() / 4 };
+            reported = failure;
+            tokio::select! {
+                () = watched.changed() => {}
+                Ok(()) = self.role.changed() => {}
+                () = sleep(pause) => {}
+            }
+        }
+    }
+
+    async fn step(&self, secret: &Value, served: &mut Data) -> Result<(), String> {
+        let decode = |text| String::from_utf8(STANDARD.decode(text).ok()?).ok();
+        let entries = object::entries(&secret["data"]);
+        let stored: Data =
+            entries.filter_map(|(key, text)| Some((key.to_owned(), decode(text)?))).collect();
+        let part = |key: &str| stored.get(key).map_or(&[][..], String::as_bytes);
+        let mut loaded = Ok(());
+        if !secret.is_null() && stored != *served {
+            loaded = self.tls.set_identity(part(CERTIFICATE), part(KEY), Some(part(AUTHORITY)));
+            if loaded.is_ok() {
+                served.clone_from(&stored);
+            }
+        }
+        if self.role.borrow().leads() {
+            // A deleted Secret comes back as it was, since the API server trusts that CA.
+            let base = if secret.is_null() { &*served } else { &stored };
+            let is_trusted = self.published.borrow().as_ref().is_some_and(|(bundle, since)| {
+                bundle == part(AUTHORITY) && since.elapsed() >= self.rotation.overlap()
+            });
+            let wanted =
+                self.rotation.advance(base, jiff::Timestamp::now().as_second(), is_trusted);
+            let wanted = wanted.map_err(|cause| cause.to_string())?;
+            if wanted != stored {
+                return self.write(secret, &wanted).await;
+            }
+        }
+        loaded.map_err(|(key, cause)| format!("{key} {cause}"))
+    }
+
+    async fn write(&self, secret: &Value, wanted: &Data) -> Result<(), String> {
+        if !secret.is_null() && secret["metadata"]["labels"][PART_OF_LABEL] != "lanyard" {
+            return Err(format!(
+                "it lacks the label {PART_OF_LABEL}=lanyard, and is not overwritten"
+            ));
+        }
+        let dropped = object::entries(&secret["data"]).map(|(key, _)| (key, Value::Null));
+        let kept = wanted.iter().map(|(key, pem)| (key.as_str(), STANDARD.encode(pem).into()));
+        let (secrets, version) = (Resource::secrets(), &secret["metadata"]["resourceVersion"]);
+        let object = secrets.object(json!({
+            "metadata": {"name": self.name, "labels": {PART_OF_LABEL: "lanyard"}, "resourceVersion": version},
+            "data": dropped.chain(kept).collect::<Value>(),
+        }));
+        let written = if secret.is_null() {
+            self.client.create(&secrets, self.namespace, &object).await
+        } else {
+            self.client.merge(&secrets, self.namespace, &self.name, &object).await
+        };
+        match written {
+            Ok(_) => tracing::info!(secret = self.name, "renewed certificates"),
+            Err(error) if error.code() == Some(409) => {}
+            Err(error) => return Err(error.to_string()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! Keeping the webhook, the watches, the registration and the statuses in step with the definitions.
+//!
+//! It is level-triggered like the loop: whatever changed, one pass compares everything.
+
+mod readiness;
+mod wanted;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep},
+};
+
+use super::{
+    replica::Surroundings,
+    status::Report,
+    stored::{Merged, Stored},
+};
+use crate::{
+    admission::{Catalog, Definitions},
+    api,
+    cluster::{Error, Facts, Health, Installation, Record, Registration, Role, SharedIndex},
+    reconcile::{Loop, Watches},
+    webhook::Decider,
+};
+
+/// How soon a pass follows one that left something undone.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// Counts change with every parent, so their status writes are merged over this long.
+const TALLY_DELAY: Duration = Duration::from_secs(1);
+
+pub(super) struct Supervisor<'a> {
+    around: &'a Surroundings,
+    installation: Arc<Installation>,
+    changed: Arc<Notify>,
+    stored: Stored,
+    index: SharedIndex,
+    reconciler: Arc<Loop>,
+    watches: Watches,
+    /// `None` until the first definitions are known.
+    facts: Option<Arc<Facts>>,
+    record: Record,
+    registration: Option<Registration>,
+    /// The term for which the record has been read and written, so that the loop may write too.
+    prepared: watch::Sender<Role>,
+    /// What failed in the last pass, so that a lasting failure is logged once.
+    failures: BTreeSet<String>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub(super) fn new(
+        around: &'a Surroundings,
+        installation: Arc<Installation>,
+        record: Record,
+    ) -> Self {
+        let (replica, changed, index) =
+            (&around.replica, Arc::<Notify>::default(), SharedIndex::default());
+        let (embedded, metrics) = (replica.embedded.clone(), around.metrics.clone());
+        let reconciler =
+            Loop::new(installation.clone(), index.clone(), replica.pacing, embedded, metrics);
+        let register = |endpoint| Registration::new(endpoint, &replica.client, &changed);
+        Self {
+            around,
+            stored: Stored::watch(&replica.client, &changed),
+            watches: Watches::new(reconciler.clone(), changed.clone()),
+            registration: replica.endpoint.clone().map(register),
+            installation,
+            changed,
+            index,
+            reconciler,
+            facts: None,
+            record,
+            prepared: watch::Sender::default(),
+            failures: BTreeSet::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, mut from_files: watch::Receiver<Definitions>) {
+        // The queue stays empty until a pass knows every Tracker, and starts the watches.
+        let (reconciler, mut role) = (self.reconciler.clone(), self.around.role.clone());
+        let working = work(&reconciler, role.clone(), self.prepared.subscribe());
+        let mut certificate = self.around.frontend.tls.bundle.subscribe();
+        let supervising = async {
+            loop {
+                let definitions = from_files.borrow_and_update().clone();
+                let is_unfinished = self.pass(&definitions).await;
+                let tallied = async {
+                    reconciler.tallied.notified().await;
+                    sleep(TALLY_DELAY).await;
+                };
+                tokio::select! {
+                    () = self.changed.notified() => {}
+                    Ok(()) = from_files.changed() => {}
+                    Ok(()) = role.changed() => {}
+                    Ok(()) = certificate.changed() => {}
+                    () = tallied => {}
+                    () = sleep(RETRY_INTERVAL), if is_unfinished => {}
+                }
+            }
+        };
+        tokio::join!(working, supervising);
+    }
+
+    fn role(&self) -> Role {
+        *self.around.role.borrow()
+    }
+
+    /// Returns whether something is left that no event will announce.
+    async fn pass(&mut self, from_files: &Definitions) -> bool {
+        let role = self.role();
+        self.around.gauges.leader.set(role.leads().into());
+        let Some(Merged { definitions, unusable, reports }) = self.stored.merge_with(from_files)
+        else {
+            self.update_readiness(Some(self.undefined()));
+            return false;
+        };
+        let facts = self.put_in_force(definitions);
+        let (catalog, mut failures) = (&facts.catalog, BTreeSet::new());
+        let mut recorded = self.take_over(role).await;
+        let (wanted, has_leftovers) = self.update_record(catalog, unusable);
+        if role.leads() && recorded.is_ok() {
+            recorded = self.record.save(&self.installation).await;
+            self.prepared.send_if_modified(|term| std::mem::replace(term, role) != role);
+        }
+        failures.extend(
+            recorded.err().map(|cause| format!("cannot record the tracked kinds: {cause}")),
+        );
+        self.watches.follow(&wanted).await;
+        self.update_gauges(catalog);
+
+        let registered = match self.role() {
+            Role::Leading(_) => self.register(catalog).await.transpose(),
+            Role::Following => Some(Ok(())),
+            Role::Undecided => None,
+        };
+        let registered = registered
+            .map(|result| result.map_err(|cause| format!("cannot register the webhooks: {cause}")));
+        let must_register = self.registration.as_ref().is_some_and(Registration::is_own);
+        self.update_readiness(self.obstacle().or_else(|| match &registered {
+            None => Some(readiness::FIRST_SYNC.to_owned()),
+            Some(result) => result.clone().err().filter(|_| must_register),
+        }));
+        if let Some(registered) = registered {
+            failures.extend(self.publish(reports, &registered).await);
+            failures.extend(registered.err());
+        }
+        for cause in failures.difference(&self.failures) {
+            tracing::error!(cause, "retrying");
+        }
+        self.failures = failures;
+        !self.failures.is_empty() || has_leftovers
+    }
+
+    /// At the start of a term, catches up with what earlier leaders wrote.
+    async fn take_over(&mut self, role: Role) -> Result<(), Error> {
+        if role.leads() && *self.prepared.borrow() != role {
+            self.record =
+                Record::load(&self.installation.client, &self.installation.namespace).await?;
+            self.registration.iter_mut().for_each(Registration::forget);
+            self.around.published.send_replace(None);
+        }
+        Ok(())
+    }
+
+    fn put_in_force(&mut self, definitions: Definitions) -> Arc<Facts> {
+        let current = match &self.facts {
+            Some(facts) if facts.catalog.definitions.is_same(&definitions) => return facts.clone(),
+            Some(facts) => facts,
+            None => &Facts::new(self.installation.clone(), self.index.clone()),
+        };
+        let facts = Arc::new(current.with_catalog(Catalog::new(definitions)));
+        self.around.frontend.reviews.decide_with(Decider::Cluster(facts.clone()));
+        super::log_catalog(&facts.catalog);
+        self.facts.insert(facts).clone()
+    }
+
+    /// `None` while something is still being read: registering now could drop a kind's rule.
+    async fn register(&mut self, catalog: &Catalog) -> Result<Option<()>, Error> {
+        let mut resources = Vec::new();
+        for state in catalog.tracked.keys().map(|kind| self.watches.of_parents(kind)) {
+            match (state.health, state.resource) {
+                (Health::Starting, None) => return Ok(None),
+                (Health::NotInstalled, _) => {}
+                (_, resource) => resources.extend(resource),
+            }
+        }
+        let (tls, Some(registration)) = (&self.around.frontend.tls, &mut self.registration) else {
+            return Ok(Some(()));
+        };
+        let (is_serving, bundle) = (tls.is_serving(), tls.bundle.borrow().clone());
+        if !is_serving
+            || !registration.update(&self.installation, catalog, &resources, &bundle).await?
+        {
+            return Ok(None);
+        }
+        self.around.published.send_modify(|published| {
+            published.take_if(|(known, _)| *known != bundle);
+            published.get_or_insert((bundle, Instant::now()));
+        });
+        Ok(Some(()))
+    }
+
+    /// Returns what failed.
+    async fn publish(&self, reports: Vec<Report>, registered: &Result<(), String>) -> Vec<String> {
+        let mut failures = Vec::new();
+        for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
+            let census = report.census(&self.index, &self.reconciler);
+            if self.role().leads()
+                && let Err(cause) = report.publish(&self.installation.client, census.as_ref()).await
+            {
+                failures.push(format!("cannot write a status: {cause}"));
+            }
+        }
+        failures
+    }
+
+    fn update_gauges(&self, catalog: &Catalog) {
+        let gauges = &self.around.gauges;
+        let definitions =
+            [api::tracker::KIND, api::policy::KIND].into_iter().zip(self.stored.health());
+        let watches = self.watches.health().map(|(kind, health)| (kind.kind.as_str(), health));
+        gauges.watches.set(
+            watches
+                .chain(definitions)
+                .map(|(kind, health)| (kind.to_owned(), health.is_complete().into())),
+        );
+        let trackers = catalog.definitions.trackers.iter().filter(|_| self.role().leads());
+        gauges.failing.set(trackers.map(|tracker| {
+            let (count, _) = self.reconciler.problems(&tracker.name, 0);
+            (tracker.name.to_string(), count.try_into().unwrap_or(i64::MAX))
+        }));
+    }
+}
+
+/// The loop writes from when a term is prepared until the moment that it ends.
+async fn work(
+    reconciler: &Loop,
+    mut role: watch::Receiver<Role>,
+    mut prepared: watch::Receiver<Role>,
+) {
+    loop {
+        let now = role.clone();
+        let term = tokio::select! {
+            () = reconciler.follow() => return,
+            Ok(term) = prepared.wait_for(|term| term.leads() && *term == *now.borrow()) => *term,
+        };
+        tokio::select! {
+            biased;
+            _ = role.wait_for(|role| *role != term) => {}
+            () = reconciler.lead() => {}
+        }
+    }
+}

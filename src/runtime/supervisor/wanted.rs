@@ -1,0 +1,62 @@
+//! What to watch: all that the Trackers need, and what departed ones have left marks on.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::Supervisor;
+use crate::{
+    admission::Catalog,
+    api::TypeRef,
+    reconcile::Wanted,
+    tracking::{Feed, Side, Tracker},
+};
+
+impl Supervisor<'_> {
+    /// Returns what to watch, and whether some of that is only to clean up after a Tracker.
+    pub(super) fn update_record(
+        &mut self,
+        catalog: &Catalog,
+        unusable: BTreeSet<Arc<str>>,
+    ) -> (Wanted, bool) {
+        let trackers = &catalog.definitions.trackers;
+        let mut wanted = Wanted { unusable, ..Wanted::default() };
+        for tracker in trackers {
+            self.record.add(tracker);
+            wanted.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
+            wanted.feeds.extend(tracker.feeds());
+        }
+        wanted.feeds.extend(self.index.read().selected_feeds().cloned());
+        let has_left = |name: &str, side, kind: &TypeRef| {
+            let marks_it = |tracker: &Tracker| match side {
+                Side::Parent => tracker.parent == *kind,
+                Side::Related => tracker.labelled_kinds().any(|labelled| labelled == *kind),
+            };
+            !wanted.unusable.contains(name)
+                && !trackers.iter().any(|tracker| *tracker.name == *name && marks_it(tracker))
+        };
+        let is_clean = |name: &str, side, kind: &TypeRef| {
+            let health = match side {
+                Side::Parent => self.watches.of_parents(kind).health,
+                Side::Related => self.watches.of_feed(&Feed::tracked(kind)),
+            };
+            health.is_complete() && !self.index.read().has_marks_of(name, side, kind)
+        };
+        self.record
+            .retain(|name, side, kind| !(has_left(name, side, kind) && is_clean(name, side, kind)));
+        let leftovers: Vec<_> =
+            self.record.iter().filter(|(name, side, kind)| has_left(name, *side, kind)).collect();
+        for (name, side, kind) in &leftovers {
+            if *side == Side::Related {
+                wanted.feeds.insert(Feed::tracked(kind));
+            } else {
+                let watched = wanted
+                    .parents
+                    .keys()
+                    .find(|other| other.is_same_kind(kind))
+                    .unwrap_or(kind)
+                    .clone();
+                wanted.parents.entry(watched).or_default().former.push((*name).into());
+            }
+        }
+        (wanted, !leftovers.is_empty())
+    }
+}
