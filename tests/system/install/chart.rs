@@ -1,0 +1,139 @@
+//! What the chart renders and refuses, with no cluster.
+
+use std::{collections::BTreeMap, fs, path::Path, process::Command};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::helm::{helm, of_kind, render, template, text};
+use crate::support::{assert_contains, project_path, run};
+
+/// The content of each YAML file, by its name without the ending.
+fn files(folder: &Path) -> BTreeMap<String, String> {
+    let paths = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    paths
+        .filter(|path| path.extension().is_some_and(|it| it == "yaml"))
+        .map(|path| {
+            (path.file_stem().unwrap().display().to_string(), fs::read_to_string(path).unwrap())
+        })
+        .collect()
+}
+
+fn specs(objects: impl IntoIterator<Item = Value>) -> BTreeMap<String, Value> {
+    let definitions = objects.into_iter().filter(|it| it["apiVersion"] == "lanyard.dev/v1alpha1");
+    definitions.map(|it| (text(&it["metadata"]["name"]).to_owned(), it["spec"].clone())).collect()
+}
+
+fn specs_in(folders: &[&str]) -> BTreeMap<String, Value> {
+    let files = folders.iter().flat_map(|folder| files(&project_path(folder)).into_values());
+    specs(files.flat_map(|file| serde_saphyr::from_multiple::<Value>(&file).unwrap()))
+}
+
+fn switches(folder: &str) -> Value {
+    files(&project_path(folder)).into_keys().map(|name| (name, true)).collect()
+}
+
+#[test]
+fn the_plain_manifests_are_what_the_chart_renders() {
+    let fresh = TempDir::new().unwrap();
+    run(Command::new(project_path("scripts/manifests.sh")).arg(fresh.path()), "").ok();
+    let same = files(fresh.path()) == files(&project_path("deploy/manifests"));
+    assert!(same, "deploy/manifests is out of date: run scripts/manifests.sh");
+}
+
+#[test]
+fn every_shipped_definition_has_a_switch_and_is_rendered_unchanged() {
+    assert_eq!(specs(render(&json!({}))), specs_in(&["policies"]));
+    let all = json!({"policies": switches("policies/optional"), "trackers": switches("policies/trackers")});
+    assert_eq!(
+        specs(render(&all)),
+        specs_in(&["policies", "policies/optional", "policies/trackers"])
+    );
+}
+
+#[test]
+fn a_packaged_chart_holds_what_its_links_point_to() {
+    let folder = TempDir::new().unwrap();
+    helm(&["package", "deploy/chart", "--destination", folder.path().to_str().unwrap()], "").ok();
+    let package = folder.path().join(concat!("lanyard-", env!("CARGO_PKG_VERSION"), ".tgz"));
+    let arguments = ["template", package.to_str().unwrap(), "--include-crds", "--set", "image=a"];
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&helm(&arguments, "").ok()).unwrap();
+    assert_eq!(of_kind(&objects, "CustomResourceDefinition").len(), 2);
+    assert_eq!(specs(objects), specs_in(&["policies"]));
+}
+
+#[test]
+fn operator_namespaces_reach_the_trackers() {
+    let trackers = specs(render(&json!({
+        "trackers": {"cert-manager": true, "sap-btp": true},
+        "operatorNamespaces": {"certManager": "pki", "sapManagement": "managed", "sapRelease": "123"},
+    })));
+    let namespaces = |list: &Value| -> Vec<Value> {
+        list.as_array().unwrap().iter().map(|it| it["namespace"].clone()).collect()
+    };
+    assert_eq!(namespaces(&trackers["cert-manager-cluster-issuers"]["references"]), ["pki"; 4]);
+    let chain = namespaces(&trackers["sap-service-instances"]["references"][2]["firstOf"]);
+    assert_eq!(chain, [Value::Null, json!("managed"), json!("123")]);
+    assert!(!json!(trackers).to_string().contains("\"sap-btp-operator\""));
+}
+
+#[test]
+fn a_switch_adds_its_own_rules_and_no_others() {
+    let rules = |values: &Value| {
+        of_kind(&render(values), "ClusterRole")[0]["rules"].as_array().unwrap().clone()
+    };
+    let least = rules(&json!({"rbac": {"secrets": false}}));
+    let added = |values: Value| -> Vec<String> {
+        let new = rules(&values).into_iter().filter(|rule| !least.contains(rule));
+        new.map(|rule| format!("{} {}", text(&rule["resources"][0]), rule["verbs"])).collect()
+    };
+    let patched = |resource| format!(r#"{resource} ["get","list","watch","patch"]"#);
+    assert_eq!(
+        added(json!({"trackers": {"ingress": true}})),
+        ["secrets", "ingresses"].map(patched)
+    );
+    let gateway = added(json!({"trackers": {"gateway": true}}));
+    assert_eq!(gateway[..3], ["secrets", "configmaps", "gateways"].map(patched));
+    assert_eq!(gateway[3..], [r#"referencegrants ["get","list","watch"]"#]);
+    assert_eq!(
+        added(json!({"rbac": {"secrets": false, "subjectAccessReviews": true}})),
+        [r#"subjectaccessreviews ["create"]"#]
+    );
+}
+
+#[test]
+fn a_given_bundle_replaces_the_injector() {
+    let certificate =
+        json!({"issuerRef": {"name": "own"}, "caBundle": "-----BEGIN CERTIFICATE-----"});
+    let objects = render(&json!({"certificate": certificate}));
+    assert!(of_kind(&objects, "Issuer").is_empty());
+    assert_eq!(of_kind(&objects, "Certificate")[0]["spec"]["issuerRef"], json!({"name": "own"}));
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        let configuration = &of_kind(&objects, kind)[0];
+        assert_eq!(configuration["metadata"]["annotations"], Value::Null);
+        let bundle = &configuration["webhooks"][0]["clientConfig"]["caBundle"];
+        assert_eq!(bundle, "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t");
+    }
+}
+
+#[test]
+fn mistaken_values_are_refused() {
+    for (values, cause) in [
+        (json!({"image": ""}), "set `image`"),
+        (json!({"replica": 3}), "'replica'"),
+        (json!({"certificate": {"sorce": "lanyard"}}), "'sorce'"),
+        (json!({"certificate": {"lifetime": "30d"}}), "lifetime"),
+        (json!({"policies": {"tls-expiri": false}}), "'tls-expiri'"),
+        (json!({"trackers": {"flux": true}}), "'flux'"),
+        (json!({"trackers": {"ingress": true}, "rbac": {"secrets": false}}), "rbac.secrets"),
+        (json!({"policyOverrides": {"default-labels": {}}}), "policies.default-labels"),
+        (json!({"clientAuth": {"names": ["a"]}}), "clientAuth.caConfigMap"),
+        (json!({"certificate": {"source": "lanyard", "issuerRef": {"name": "a"}}}), "issuerRef"),
+    ] {
+        let refused = template(&values);
+        assert_eq!(refused.code, Some(1), "{values}");
+        assert_contains(&refused.stderr, cause);
+    }
+    let shared = helm(&["template", "deploy/chart", "--set", "image=a", "-n", "default"], "");
+    assert_contains(&shared.stderr, "reviews nothing in its own namespace");
+}
