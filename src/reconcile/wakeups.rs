@@ -18,7 +18,7 @@ pub struct Wakeup {
     pub name: String,
 }
 
-/// A reconciler to give to [`Builder::reconciler`](crate::Builder::reconciler), and the stream that
+/// A reconciler to give to `Builder::reconciler`, and the stream that
 /// it feeds.
 ///
 /// A parent comes once for each change of its inputs, and only on the leading replica. It counts as

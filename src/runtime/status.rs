@@ -23,7 +23,7 @@ pub(super) enum Readiness {
 
 impl Readiness {
     pub(super) fn not_ready(reason: &'static str, message: impl Display) -> Self {
-        Self::NotReady { reason, message: with_rule_to_add(message.to_string()) }
+        Self::NotReady { reason, message: message.to_string() }
     }
 }
 
@@ -88,14 +88,15 @@ fn problem((parent, notice): (ObjectKey, Notice)) -> Problem {
     Problem {
         parent: Name::new(&parent.namespace, &parent.name).to_string(),
         reason: notice.reason,
-        message: with_rule_to_add(notice.message),
+        message: with_rule_to_add(notice.message, "get, list, watch"),
         last_attempt_time: Some(time_text(notice.last_attempt)),
         next_attempt_time: notice.next_attempt.map(time_text),
     }
 }
 
-/// Where the API server said that a permission is missing, says how to grant it.
-fn with_rule_to_add(message: String) -> String {
+/// Where the API server said that a permission is missing, says how to grant it. One who may not
+/// read is told all the verbs `for_reader`, to save a second round.
+pub(super) fn with_rule_to_add(message: String, for_reader: &str) -> String {
     let refusal = || {
         let (before, rest) = message.split_once(" resource \"")?;
         let (resource, rest) = rest.split_once("\" in API group \"")?;
@@ -104,7 +105,7 @@ fn with_rule_to_add(message: String) -> String {
     let Some((verb, resource, group)) = refusal() else {
         return message;
     };
-    let verbs = if ["get", "list", "watch"].contains(&verb) { "get, list, watch" } else { verb };
+    let verbs = if ["get", "list", "watch"].contains(&verb) { for_reader } else { verb };
     format!(
         "{message}; add the rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}} \
          to a ClusterRole with the label lanyard.dev/aggregate-to-lanyard: \"true\""

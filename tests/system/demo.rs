@@ -26,7 +26,7 @@ fn the_demo_tells_its_story_and_cleans_up() {
         story.lines().find_map(|line| line.split_once("export KUBECONFIG=")?.1.split(' ').next());
     let was_running = kubeconfig.is_some_and(|path| Path::new(path).exists());
     if demo.try_wait().unwrap().is_none() {
-        signal(&demo, "TERM");
+        signal(demo.id(), "TERM");
     }
     assert!(demo.wait().unwrap().success(), "{story}");
 

@@ -23,8 +23,7 @@ fn embed(cluster: &Cluster, spec: &Value, builder: Builder) -> Runtime {
     cluster.install_crd(&objects::crd("Widget", "Namespaced"));
     cluster.create_strictly(&widget_tracker(spec)).ok();
     let (runtime, any_port) = (Runtime::new().unwrap(), "127.0.0.1:0".parse().unwrap());
-    let builder =
-        builder.kubeconfig(cluster.path("lanyard.kubeconfig")).cert_dir(cluster.path("certs"));
+    let builder = builder.kubeconfig(cluster.service_account()).cert_dir(cluster.path("certs"));
     runtime.spawn(builder.listen(any_port, any_port).run_until(std::future::pending()));
     runtime
 }

@@ -274,9 +274,8 @@ fn what_admission_misses_the_loop_repairs() {
     // Without a registration, no write is ever reviewed.
     let unregistered =
         crate::support::Lanyard::standalone().with_file(TRACKER_FILE, objects::tracker());
-    shop.lanyard = unregistered
-        .with_arguments(&["--kubeconfig", &shop.cluster.path("lanyard.kubeconfig")])
-        .started();
+    shop.lanyard =
+        unregistered.with_arguments(&["--kubeconfig", &shop.cluster.service_account()]).started();
     let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
     shop.cluster.create(&with(database("too-deep", &["db"]), &json!({"spec": {"deep": deep}})));
     shop.lanyard.wait_for_log(

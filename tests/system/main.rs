@@ -7,6 +7,7 @@
 )]
 
 mod audit;
+mod certificates;
 mod check;
 mod definitions;
 mod demo;
@@ -15,6 +16,7 @@ mod examples;
 mod explain;
 mod guard;
 mod hooks;
+mod install;
 mod labels;
 mod layout;
 mod outputs;
@@ -24,10 +26,12 @@ mod policies;
 mod policy_tools;
 mod references;
 mod registration;
+mod replicas;
 mod scope;
 mod shipped;
 mod shipped_trackers;
 mod standalone;
 mod status;
 mod support;
+mod uninstall;
 mod waking;

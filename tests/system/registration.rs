@@ -137,7 +137,7 @@ fn a_policy_that_denies_everything_locks_nobody_out() {
     wait_until("Lanyard's own write to pass", || shop.stamp(&parent).is_some());
     let as_person = [
         "--kubeconfig",
-        &shop.cluster.path("lanyard.kubeconfig"),
+        &shop.cluster.service_account(),
         "-n",
         "shop",
         "label",
@@ -197,14 +197,14 @@ fn each_policy_gets_the_version_that_it_was_written_for() {
 }
 
 #[test]
-fn readiness_waits_for_the_first_sync() {
+fn readiness_waits_for_the_definitions_and_a_missing_permission_shows_with_its_rule() {
     let cluster = Cluster::start();
     cluster.install_lanyard_crds();
     cluster.install_crd(&objects::crd("Database", "Namespaced"));
     let tracker = cluster.create(&objects::tracker()).ok();
     let rules = json!([
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "create", "patch"]},
-        {"apiGroups": ["lanyard.dev", "example.com"], "resources": ["*"], "verbs": ["list", "watch"]},
+        {"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["list", "watch"]},
     ]);
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "limited"}, "rules": rules});
     cluster.create(&role).ok();
@@ -222,15 +222,26 @@ fn readiness_waits_for_the_first_sync() {
         .with_arguments(&["--kubeconfig", "kubeconfig"]);
     lanyard.spawn();
     wait_until("the cause", || {
-        lanyard.admin("/readyz").1.contains("cannot list resource \"secrets\"")
+        lanyard.admin("/readyz").1.contains("cannot list resource \"trackers\"")
     });
     assert_eq!(lanyard.admin("/healthz"), (200, "ok\n".to_owned()));
     assert_eq!(lanyard.admin("/readyz").0, 503);
+
+    let mut rules = rules;
+    rules[1]["apiGroups"] = json!(["example.com", "lanyard.dev"]);
+    cluster.patch(&role, &json!({"rules": rules})).ok();
     eventually_eq(|| objects::readiness(&cluster.get(&tracker)), &"False WatchFailed");
+    assert_contains(
+        cluster.get(&tracker)["status"]["conditions"][0]["message"].as_str().unwrap(),
+        r#"add the rule {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}"#,
+    );
+    let is_healthy =
+        || lanyard.admin("/metrics").1.contains("lanyard_watch_healthy{kind=\"Secret\"} 1");
+    assert_eq!((lanyard.admin("/readyz").0, is_healthy()), (200, false));
 
     cluster
         .patch(&role, &json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}))
         .ok();
-    eventually_eq(|| lanyard.admin("/readyz").0, &200);
+    wait_until("the watch", is_healthy);
     eventually_eq(|| objects::readiness(&cluster.get(&tracker)), &"True InForce");
 }

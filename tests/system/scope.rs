@@ -32,7 +32,13 @@ fn a_grant_brings_a_secret_into_reach_and_its_withdrawal_takes_it_out() {
     assert_eq!(reply.warnings, [format!("Tracker 'databases': {refusal}")]);
     assert_eq!(reply.warnings, [for_absent.replace("absent", "tls")]);
     let parent = reply.ok();
-    let problems = || shop.cluster.get(&tracker)["status"]["problems"].take();
+    let problems = || {
+        let mut problems = shop.cluster.get(&tracker)["status"]["problems"].take();
+        problems
+            .get_mut(0)
+            .map(|first| first.as_object_mut().unwrap().remove("lastAttemptTime").unwrap());
+        problems
+    };
     let refused = json!([{"parent": "shop/orders", "reason": "Forbidden", "message": refusal}]);
     eventually_eq(problems, &refused);
     let status = &shop.cluster.get(&tracker)["status"];

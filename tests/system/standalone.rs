@@ -208,9 +208,9 @@ fn a_certificate_is_generated_once_and_never_overwritten() {
         assert_eq!(lanyard.exit_code(), Some(2));
         assert_contains(&lanyard.log(), cause);
     };
-    // The kubeconfig is not even read.
+    let arguments = ["--kubeconfig", "kubeconfig", "--register-url", "https://127.0.0.2"];
     let mut lanyard =
-        lanyard.with_arguments(&["--kubeconfig", "none", "--register-url", "https://127.0.0.2"]);
+        lanyard.with_file("kubeconfig", unreachable_cluster()).with_arguments(&arguments);
     expect_refusal(&mut lanyard, "error: certs/tls.crt: does not name 127.0.0.2");
     lanyard.write("certs/tls.key", &rcgen::KeyPair::generate().unwrap().serialize_pem());
     expect_refusal(&mut lanyard, "error: certs/tls.key: is not the key of tls.crt");
@@ -219,13 +219,16 @@ fn a_certificate_is_generated_once_and_never_overwritten() {
     assert!(read(&lanyard)[0] == generated[0]);
 }
 
-#[test]
-fn an_unreachable_api_server_is_waited_for_and_reviews_are_not_waved_through() {
+fn unreachable_cluster() -> Value {
     let cluster =
         json!({"name": "a", "cluster": {"server": format!("http://127.0.0.1:{}", free_port())}});
-    let kubeconfig = json!({"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [cluster]});
+    json!({"current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a"}}], "clusters": [cluster]})
+}
+
+#[test]
+fn an_unreachable_api_server_is_waited_for_and_reviews_are_not_waved_through() {
     let mut lanyard = Lanyard::standalone()
-        .with_file("kubeconfig", kubeconfig)
+        .with_file("kubeconfig", unreachable_cluster())
         .with_arguments(&["--kubeconfig", "kubeconfig"]);
     lanyard.spawn();
     lanyard.wait_for_log("cannot reach the API server");
@@ -257,4 +260,20 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         assert_contains(&lanyard.log(), cause);
         assert!(!lanyard.log().contains("MARKED"));
     }
+}
+
+#[test]
+fn the_default_policies_are_built_in() {
+    let mut lanyard = Lanyard::standalone();
+    std::fs::remove_dir(lanyard.path("policies")).unwrap();
+    lanyard.start();
+    let review = std::fs::read(crate::support::project_path("examples/review.json")).unwrap();
+    assert_contains(&lanyard.post("/validate", &review, &[]).1, "this token never expires");
+    assert_contains(
+        &lanyard.run(&["check", "-"], str::from_utf8(&review).unwrap()).ok(),
+        "never expires",
+    );
+    let without = Lanyard::standalone().with_file("policies/a.json", policy("a", "false"));
+    let without = without.with_arguments(&["--no-default-policies"]).started();
+    assert_eq!(without.review("/validate", &review_of(&secret("a", "b")))["allowed"], true);
 }

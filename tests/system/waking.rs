@@ -204,7 +204,7 @@ fn a_refused_stamp_is_retried_until_it_lands() {
     wait_until("the freeze", || !shop.cluster.dry_run(&database("probe", &[])).is_ok());
 
     shop.rotate(&db, "second-password");
-    shop.lanyard.wait_for_log("cannot reconcile; retrying object=\"Database shop/orders\"");
+    shop.lanyard.wait_for_log("cannot reconcile; retrying parent=\"Database shop/orders\"");
     assert_eq!(shop.stamp(&parent), None);
     shop.cluster.delete(&binding).ok();
     eventually_eq(|| shop.writes_to(&parent), &1);

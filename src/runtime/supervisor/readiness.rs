@@ -4,7 +4,7 @@ use super::Supervisor;
 use crate::{
     api::hook::Attachment,
     cluster::Health,
-    runtime::status::{Readiness, Report},
+    runtime::status::{Readiness, Report, with_rule_to_add},
     tracking::{Action, Feed},
 };
 
@@ -54,10 +54,16 @@ impl Supervisor<'_> {
         if let Some(tracker) = &report.tracker {
             let (parent, mut health) =
                 (&tracker.parent, self.watches.of_parents(&tracker.parent).health);
-            if health == Health::Synced {
-                // A related kind that is not installed just has no objects.
-                let mut feeds = tracker.feeds().into_iter().map(|feed| self.watches.of_feed(&feed));
-                health = feeds.find(|health| !health.is_complete()).unwrap_or(health);
+            let mut verbs = "get, list, watch, patch";
+            // A related kind that is not installed just has no objects.
+            let mut feeds = tracker.feeds().into_iter().filter(|_| health == Health::Synced);
+            if let Some(feed) = feeds.find(|feed| !self.watches.of_feed(feed).is_complete()) {
+                health = self.watches.of_feed(&feed);
+                verbs = match feed {
+                    _ if feed.is_owned() => "get, list, watch, create, patch, delete",
+                    _ if feed.kind.holds_data() => verbs,
+                    _ => "get, list, watch",
+                };
             }
             let mut owned = tracker.attachments().iter().map(Attachment::type_ref);
             let awaited =
@@ -79,7 +85,9 @@ impl Supervisor<'_> {
                     "KindNotInstalled",
                     format!("waiting for the cluster to serve {parent}"),
                 ),
-                Health::Failed(cause) => Readiness::not_ready("WatchFailed", cause),
+                Health::Failed(cause) => {
+                    Readiness::not_ready("WatchFailed", with_rule_to_add(cause, verbs))
+                }
             };
         }
         if let (Readiness::Ready, Err(failure)) = (&report.readiness, registered) {

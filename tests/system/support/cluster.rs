@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader},
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::LazyLock,
+    sync::{LazyLock, Once},
 };
 
 use http_body_util::BodyExt;
@@ -15,6 +15,8 @@ use tokio::runtime::Runtime;
 
 use super::{Lanyard, Ran, project_path, run, wait_for, wait_until};
 
+const SERVICE_ACCOUNT: &str = "system:serviceaccount:lanyard-system:lanyard";
+
 static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     run(&mut Command::new(project_path("scripts/tools.sh")), "").ok().trim().into()
 });
@@ -23,6 +25,7 @@ pub(crate) struct Cluster {
     /// It stops the servers when its stdin closes, so even a killed test leaves nothing running.
     script: Child,
     folder: TempDir,
+    has_service_account: Once,
     client: kube::Client,
     runtime: Runtime,
 }
@@ -61,7 +64,7 @@ impl Cluster {
         Self::launch(&[])
     }
 
-    fn launch(options: &[&str]) -> Self {
+    pub(crate) fn launch(options: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut script = Command::new(project_path("scripts/control-plane.sh"))
             .args(["--audit", "--until-stdin-closes"])
@@ -81,11 +84,36 @@ impl Cluster {
         let kubeconfig =
             kube::config::Kubeconfig::read_from(folder.path().join("kubeconfig")).unwrap();
         let client = runtime.block_on(async { kube::Client::try_from(kubeconfig) }).unwrap();
-        Self { script, folder, client, runtime }
+        Self { script, folder, has_service_account: Once::new(), client, runtime }
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        let kubeconfig = fs::read_to_string(self.path("kubeconfig")).unwrap();
+        kubeconfig.split_once("127.0.0.1:").unwrap().1.lines().next().unwrap().parse().unwrap()
     }
 
     pub(crate) fn path(&self, file: &str) -> String {
         self.folder.path().join(file).display().to_string()
+    }
+
+    /// The path of a kubeconfig that acts as the chart's service account, with the chart's rules and
+    /// those in `test-kinds.yaml`. The audit log has its requests under the user `lanyard`.
+    pub(crate) fn service_account(&self) -> String {
+        self.has_service_account.call_once(|| {
+            self.create(&super::objects::namespace("lanyard-system"));
+            let files = ["deploy/manifests/rbac.yaml", "tests/system/support/test-kinds.yaml"];
+            let roles =
+                files.map(|file| fs::read_to_string(project_path(file)).unwrap()).join("---\n");
+            self.kubectl(&["create", "--validate=false", "-f", "-"], &roles).ok();
+            let user = fs::read_to_string(self.path("lanyard.kubeconfig")).unwrap();
+            let acting = user.replace("{token:", &format!("{{as: '{SERVICE_ACCOUNT}', token:"));
+            fs::write(self.path("service-account.kubeconfig"), acting).unwrap();
+            let headers = [("impersonate-user", SERVICE_ACCOUNT)];
+            wait_until("the roles", || {
+                self.send("GET", "/apis/apps/v1/daemonsets", &headers, &Value::Null).is_ok()
+            });
+        });
+        self.path("service-account.kubeconfig")
     }
 
     pub(crate) fn kubectl(&self, arguments: &[&str], input: &str) -> Ran {
@@ -142,8 +170,9 @@ impl Cluster {
     /// Applies as Lanyard itself, whose writes no webhook of its own sees.
     pub(crate) fn store_unreviewed(&self, object: &Value) {
         let arguments = [
-            "--kubeconfig",
-            &self.path("lanyard.kubeconfig"),
+            "--as",
+            SERVICE_ACCOUNT,
+            "--as-group=system:masters",
             "apply",
             "--server-side",
             "--force-conflicts",
@@ -235,9 +264,22 @@ impl Cluster {
         events["items"].as_array().unwrap().iter().map(line).collect()
     }
 
-    /// The API server's audit events for the requests of one user.
+    /// The API server's audit events for the requests of one user, but for those of the election.
     pub(crate) fn requests_by(&self, user: &str) -> Vec<Value> {
-        self.audit_events(&format!("\"username\":\"{user}\""))
+        let mut events = self.audit_events(&format!("\"username\":\"{user}\""));
+        events.retain(|event| event["objectRef"]["resource"] != "leases");
+        events
+    }
+
+    /// How often Lanyard has changed this object, by the API server's own account.
+    pub(crate) fn writes_to(&self, object: &Value) -> usize {
+        let path = format!("{}?", object_path(object));
+        let is_write = |event: &&Value| {
+            event["verb"] == "patch"
+                && event["responseStatus"]["code"] == 200
+                && event["requestURI"].as_str().unwrap().starts_with(&path)
+        };
+        self.requests_by("lanyard").iter().filter(is_write).count()
     }
 
     pub(crate) fn audit_events(&self, mention: &str) -> Vec<Value> {

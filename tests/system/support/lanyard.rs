@@ -59,13 +59,13 @@ impl Lanyard {
         }
     }
 
-    /// Not started yet. It registers itself, and writes as the user `lanyard`.
+    /// Not started yet. It registers itself, and writes as the chart's service account.
     pub(crate) fn in_cluster(cluster: &Cluster) -> Self {
         let lanyard = Self::standalone();
         let url = format!("https://127.0.0.1:{}", lanyard.port);
         lanyard.with_arguments(&[
             "--kubeconfig",
-            &cluster.path("lanyard.kubeconfig"),
+            &cluster.service_account(),
             "--register-url",
             &url,
         ])
@@ -144,7 +144,21 @@ impl Lanyard {
     }
 
     pub(crate) fn terminate(&self) {
-        signal(self.process.as_ref().unwrap(), "TERM");
+        signal(self.pid(), "TERM");
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.as_ref().unwrap().id()
+    }
+
+    pub(crate) fn kill(&mut self) {
+        let mut process = self.process.take().unwrap();
+        process.kill().unwrap();
+        process.wait().unwrap();
+    }
+
+    pub(crate) fn leads(&self) -> bool {
+        self.metric("lanyard_leader") == 1
     }
 
     pub(crate) fn exit_code(&mut self) -> Option<i32> {

@@ -1,6 +1,7 @@
 //! What the tests share: a control plane, a Lanyard process, and objects to give them.
 
 mod cluster;
+mod fleet;
 mod hook;
 mod lanyard;
 pub(crate) mod objects;
@@ -16,6 +17,7 @@ use std::{
 };
 
 pub(crate) use cluster::{Cluster, collection_path, object_path};
+pub(crate) use fleet::{Fleet, under_load};
 pub(crate) use hook::{Answer, Hook};
 pub(crate) use lanyard::{Lanyard, curl, free_port};
 pub(crate) use proxy::Proxy;
@@ -106,7 +108,7 @@ pub(crate) fn run(command: &mut Command, input: impl AsRef<[u8]> + Send) -> Ran 
     Ran { code: status.code(), stdout: text(stdout), stderr: text(stderr) }
 }
 
-pub(crate) fn signal(process: &std::process::Child, name: &str) {
-    let script = format!("kill -{name} {}", process.id());
+pub(crate) fn signal(pid: u32, name: &str) {
+    let script = format!("kill -{name} {pid}");
     run(Command::new("sh").args(["-c", &script]), "").ok();
 }

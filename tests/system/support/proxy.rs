@@ -16,8 +16,8 @@ pub(crate) struct Proxy {
 #[derive(Default)]
 struct State {
     targets: Vec<u16>,
-    /// Every connection that it has accepted.
-    callers: Vec<TcpStream>,
+    /// Every connection that it has accepted; `None` once the caller has closed it.
+    callers: Vec<Option<TcpStream>>,
     /// The connections before this one lose all data.
     stalled_before: usize,
 }
@@ -48,9 +48,18 @@ impl Proxy {
         state.stalled_before = state.callers.len();
     }
 
+    /// Ends the open connections, and returns when their callers have noticed.
+    pub(crate) fn hang_up(&self) {
+        super::wait_until("the callers to hang up", || {
+            let state = self.state.lock();
+            let open = state.callers.iter().flatten();
+            open.inspect(|caller| _ = caller.shutdown(Shutdown::Write)).count() == 0
+        });
+    }
+
     /// Closes the open connections.
     pub(crate) fn cut(&self) {
-        for caller in &self.state.lock().callers {
+        for caller in self.state.lock().callers.iter().flatten() {
             caller.shutdown(Shutdown::Both).ok();
         }
     }
@@ -69,8 +78,8 @@ fn connect(caller: &TcpStream, state: &Arc<Mutex<State>>) -> Option<()> {
         (number, state.targets[number.checked_rem(state.targets.len())?])
     };
     let target = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    state.lock().callers.push(caller.try_clone().ok()?);
-    for (from, to) in [(caller, &target), (&target, caller)] {
+    state.lock().callers.push(caller.try_clone().ok());
+    for (from, to, is_callers) in [(caller, &target, true), (&target, caller, false)] {
         let (mut from, mut to, state) =
             (from.try_clone().ok()?, to.try_clone().ok()?, state.clone());
         to.set_nodelay(true).ok();
@@ -82,6 +91,7 @@ fn connect(caller: &TcpStream, state: &Arc<Mutex<State>>) -> Option<()> {
             {}
             if !is_stalled() {
                 to.shutdown(Shutdown::Write).ok();
+                state.lock().callers[number].take_if(|_| is_callers);
             }
         });
     }

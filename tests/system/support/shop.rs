@@ -94,14 +94,7 @@ impl Shop {
         wait_until("the queue to empty", || self.lanyard.metric("lanyard_queue_depth") == 0);
     }
 
-    /// How often Lanyard has changed this object, by the API server's own account.
     pub(crate) fn writes_to(&self, object: &Value) -> usize {
-        let path = format!("{}?", super::object_path(object));
-        let is_write = |event: &&Value| {
-            event["verb"] == "patch"
-                && event["responseStatus"]["code"] == 200
-                && event["requestURI"].as_str().unwrap().starts_with(&path)
-        };
-        self.cluster.requests_by("lanyard").iter().filter(is_write).count()
+        self.cluster.writes_to(object)
     }
 }
