@@ -117,6 +117,10 @@ impl Cluster {
     }
 
     pub(crate) fn kubectl(&self, arguments: &[&str], input: &str) -> Ran {
+        run(self.kubectl_command().args(arguments), input)
+    }
+
+    pub(crate) fn kubectl_command(&self) -> Command {
         let mut command = Command::new(TOOLS.join("kubectl"));
         command.args([
             "--kubeconfig",
@@ -124,7 +128,7 @@ impl Cluster {
             "--cache-dir",
             &self.path("kubectl-cache"),
         ]);
-        run(command.args(arguments), input)
+        command
     }
 
     pub(crate) fn install_lanyard_crds(&self) {

@@ -20,7 +20,7 @@ pub(crate) struct Lanyard {
     /// An example to run instead of `lanyard serve`, with the kubeconfig for its own client.
     example: Option<(PathBuf, String)>,
     pub(crate) port: u16,
-    admin_port: u16,
+    pub(crate) admin_port: u16,
 }
 
 /// Below the ephemeral range and the API servers', so that it stays free across a restart.
@@ -120,10 +120,12 @@ impl Lanyard {
         } else {
             command.arg("serve");
         }
-        command.args(["--listen", &listen, "--admin-listen", &admin, "--log-level", "trace"]);
-        // Tests count on a wake-up following its change at once, unless they say otherwise.
-        if !self.arguments.iter().any(|argument| argument == "--merge-window") {
-            command.args(["--merge-window", "0"]);
+        command.args(["--listen", &listen, "--admin-listen", &admin]);
+        // Unless a test says otherwise, a wake-up follows its change at once, and the log is full.
+        for [flag, value] in [["--merge-window", "0"], ["--log-level", "trace"]] {
+            if !self.arguments.iter().any(|argument| argument.starts_with(flag)) {
+                command.args([flag, value]);
+            }
         }
         self.process = Some(
             command

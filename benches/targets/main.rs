@@ -1,0 +1,37 @@
+//! Lanyard's speed and memory, each beside its peer in the same run. See docs/performance.md.
+
+#![expect(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
+#![expect(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
+
+mod engine;
+mod measure;
+mod peers;
+mod reviews;
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/system/support/mod.rs"]
+mod support;
+mod tracking;
+
+const BENCHMARKS: [(&str, fn()); 6] = [
+    ("reviews", reviews::throughput),
+    ("neighbours", reviews::beside_an_expensive_policy),
+    ("engine", engine::added_latency),
+    ("untracked", tracking::beside_untracked_secrets),
+    ("pairs", tracking::many_pairs),
+    ("quiet", tracking::latency_and_idleness),
+];
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if peers::run(&arguments) {
+        return;
+    }
+    let names = BENCHMARKS.map(|(name, _)| name);
+    assert!(arguments.iter().all(|word| names.contains(&word.as_str())), "choose among {names:?}");
+    for (name, run) in BENCHMARKS {
+        if arguments.is_empty() || arguments.iter().any(|word| word == name) {
+            println!("\n{name}");
+            run();
+        }
+    }
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Runs the benchmarks that are named, or all. See docs/performance.md.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+die() {
+  echo "bench.sh: $*" >&2
+  exit 1
+}
+
+command -v h2load >/dev/null || die "h2load is missing. On Debian it is in nghttp2-client."
+if ! command -v opa >/dev/null; then
+  peers=${LANYARD_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/lanyard}/opa-1.17
+  if [[ ! -x $peers/bin/opa ]]; then
+    installer=$(command -v micromamba || command -v conda) ||
+      die "opa is missing. Put it on PATH, or install micromamba or conda."
+    "$installer" create --yes --quiet --prefix "$peers" --override-channels --channel conda-forge opa=1.17
+  fi
+  PATH=$PATH:$peers/bin
+fi
+
+exec cargo bench --locked --bench targets -- "$@"
