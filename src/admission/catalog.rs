@@ -4,11 +4,11 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
     Answers, Call, Decision, Definitions, Lane, Lookup, Phase, View, facts::Attempt, jobs::Jobs,
-    lane,
+    roster::Roster,
 };
 use crate::{
     api::{TypeRef, review::Request},
-    policy::{self, Binding, Context},
+    policy::{self, Context},
     tracking::Tracker,
 };
 
@@ -18,8 +18,8 @@ pub(crate) struct Catalog {
     pub(crate) definitions: Definitions,
     /// The Trackers of each parent kind.
     pub(crate) tracked: BTreeMap<TypeRef, Vec<Arc<Tracker>>>,
-    mutating: Vec<Lane>,
-    validating: Vec<Lane>,
+    mutating: Roster,
+    validating: Roster,
 }
 
 impl Catalog {
@@ -28,12 +28,21 @@ impl Catalog {
         for tracker in &definitions.trackers {
             tracked.entry(tracker.parent.clone()).or_default().push(tracker.clone());
         }
-        let [mutating, validating] = [Phase::Mutate, Phase::Validate]
-            .map(|phase| lane::arrange(&definitions.bindings, phase));
+        let [mutating, validating] =
+            [Phase::Mutate, Phase::Validate].map(|phase| Roster::new(&definitions.bindings, phase));
         Self { definitions, tracked, mutating, validating }
     }
 
     pub(crate) fn lanes(&self, phase: Phase) -> &[Lane] {
+        &self.roster(phase).lanes
+    }
+
+    /// Whether any policy can tell if a review's objects come without them.
+    pub(crate) fn needs_managed_fields(&self, phase: Phase) -> bool {
+        self.roster(phase).needs_managed_fields
+    }
+
+    fn roster(&self, phase: Phase) -> &Roster {
         match phase {
             Phase::Mutate => &self.mutating,
             Phase::Validate => &self.validating,
@@ -55,10 +64,11 @@ impl Catalog {
 
     fn attempt(
         &self,
-        Call { phase, lane, request, now }: Call<'_>,
+        Call { phase, lane, request, now, allowance }: Call<'_>,
         facts: &Attempt<'_>,
     ) -> Decision {
-        let (context, bindings) = (Context::new(request, facts, now), self.bindings(phase, lane));
+        let context = Context::new(request, facts, now).within(allowance);
+        let bindings = self.roster(phase).bindings(request, lane);
         let jobs = Jobs { lane, trackers: self.trackers_for(request), request, facts };
         let mut decision = Decision::default();
         match phase {
@@ -81,26 +91,6 @@ impl Catalog {
             }
         }
         decision
-    }
-
-    /// The API server may still call a lane that a reload has just replaced. It gets every lane
-    /// that fails the same way, so that nothing slips through meanwhile.
-    fn bindings(&self, phase: Phase, lane: Option<&str>) -> Vec<&Binding> {
-        let Some(name) = lane else {
-            return self
-                .definitions
-                .bindings
-                .iter()
-                .map(AsRef::as_ref)
-                .filter(|binding| phase.runs(binding))
-                .collect();
-        };
-        let lanes = self.lanes(phase);
-        let is_known = lanes.iter().any(|lane| lane.name == name);
-        let meant = lanes
-            .iter()
-            .filter(|lane| if is_known { lane.name == name } else { lane.is_like(name) });
-        meant.flat_map(|lane| &lane.bindings).map(AsRef::as_ref).collect()
     }
 
     fn trackers_for(&self, request: &Request) -> &[Arc<Tracker>] {

@@ -8,6 +8,7 @@ use crate::{
         names,
         review::{Request, Response},
     },
+    cel::Allowance,
     policy::{Binding, Verdict},
     tracking::Digest,
 };
@@ -43,6 +44,7 @@ pub(crate) struct Call<'a> {
     pub(crate) lane: Option<&'a str>,
     pub(crate) request: &'a Request,
     pub(crate) now: Timestamp,
+    pub(crate) allowance: Option<&'a Allowance>,
 }
 
 #[derive(Default)]

@@ -30,7 +30,7 @@ pub(super) fn label(
     if !trackers.is_empty() {
         let parent = Parent::read(key, object, trackers, &[]);
         wanted.merge(plan_parent(&parent, &request.old_object, facts));
-        incoming.merge(parent.marks.without_added_labels());
+        incoming.merge(parent.marks.unpack().without_added_labels());
     }
     let patch = incoming.patch_to(&wanted.fitted(&incoming, object))?;
     let mut labelled = object.clone();

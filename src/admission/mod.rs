@@ -14,6 +14,7 @@ mod labelling;
 mod lane;
 mod offline;
 mod references;
+mod roster;
 mod submission;
 
 pub(crate) use catalog::Catalog;

@@ -73,7 +73,7 @@ impl World {
 }
 
 pub(crate) struct Offline {
-    catalog: Catalog,
+    pub(crate) catalog: Catalog,
     key: Arc<Key>,
     world: World,
     index: RwLock<Index>,
@@ -134,8 +134,9 @@ impl Offline {
 
     /// Mutates, then validates the result, as the API server does.
     pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
-        let decide =
-            |phase, request: &Request| self.decide(Call { phase, lane: None, request, now });
+        let decide = |phase, request: &Request| {
+            self.decide(Call { phase, lane: None, request, now, allowance: None })
+        };
         let Decision { verdict, patch } = decide(Phase::Mutate, request);
         if !verdict.is_allowed() {
             return Admitted { verdict, mutated: None };

@@ -5,6 +5,8 @@
 //! also report *work*, in bytes allocated or the equivalent in time. A budget includes more work
 //! than any sane policy does; what goes beyond is charged as cost.
 
+use std::cell::Cell;
+
 use super::error::{EvalError, Result};
 
 /// The most that one expression may cost.
@@ -42,18 +44,58 @@ impl Budget {
     }
 }
 
+/// A bound on the effort of a first try, over all its expressions. It is no part of the language:
+/// once it has run out, results mean nothing, and the caller starts again without one.
+pub(crate) struct Allowance(Cell<u64>);
+
+impl Allowance {
+    pub(crate) fn new(cost: u64) -> Self {
+        Self(Cell::new(cost))
+    }
+
+    pub(crate) fn has_run_out(&self) -> bool {
+        self.0.get() == 0
+    }
+
+    /// Runs one expression with a meter that stops where the allowance does.
+    pub(super) fn meter<T>(&self, budget: &mut Budget, run: impl FnOnce(Meter) -> (T, Meter)) -> T {
+        let left = self.0.get();
+        let withheld = budget.free_work.saturating_sub(left * WORK_PER_COST);
+        budget.free_work -= withheld;
+        let (result, meter) = run(Meter::capped(budget, left));
+        let worked = budget.free_work.saturating_sub(meter.budget.free_work) / WORK_PER_COST;
+        // Work that was withheld has been charged as cost, which the expression did not have.
+        let is_distorted = withheld > 0 && meter.budget.free_work < WORK_PER_COST;
+        self.0.set(if is_distorted {
+            0
+        } else {
+            self.0.get().saturating_sub(meter.spent.saturating_add(worked))
+        });
+        *budget = meter.balance();
+        budget.free_work += withheld;
+        result
+    }
+}
+
 /// Counts what one expression spends.
 pub(super) struct Meter {
     spent: u64,
     /// The lower of the two limits, so that a charge takes one comparison.
     limit: u64,
+    /// The most that it may spend, whatever the budget.
+    cap: u64,
     /// The budget, before `spent` is taken from it.
     budget: Budget,
 }
 
 impl Meter {
     pub(super) fn new(budget: &Budget) -> Self {
-        Self { spent: 0, limit: budget.remaining().min(EXPRESSION_LIMIT), budget: budget.clone() }
+        Self::capped(budget, EXPRESSION_LIMIT)
+    }
+
+    fn capped(budget: &Budget, cap: u64) -> Self {
+        let cap = cap.min(EXPRESSION_LIMIT);
+        Self { spent: 0, limit: budget.remaining().min(cap), cap, budget: budget.clone() }
     }
 
     pub(super) fn spent(&self) -> u64 {
@@ -73,7 +115,7 @@ impl Meter {
         let mut budget = self.balance();
         let result = run(&mut budget);
         budget.remaining += self.spent;
-        self.limit = budget.remaining.min(EXPRESSION_LIMIT);
+        self.limit = budget.remaining.min(self.cap);
         self.budget = budget;
         result
     }

@@ -27,7 +27,7 @@ mod tests;
 mod types;
 mod value;
 
-pub(crate) use budget::Budget;
+pub(crate) use budget::{Allowance, Budget};
 pub(crate) use env::Env;
 pub(crate) use error::{CompileError, EvalError};
 pub(crate) use library::authorizer::{

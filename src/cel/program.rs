@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::budget::Budget;
+use super::budget::{Allowance, Budget};
 use super::env::{Env, is_within};
 use super::error::Result;
 use super::eval;
@@ -29,6 +29,11 @@ impl Program {
     /// Whether the expression, or a variable that it uses, mentions this input.
     pub(crate) fn reads(&self, input: &str) -> bool {
         self.paths().any(|path| is_within(path, input))
+    }
+
+    /// Whether it can see the part of an input at the dotted `path`, or anything in that.
+    pub(crate) fn can_see(&self, path: &str) -> bool {
+        self.paths().any(|read| is_within(path, read) || is_within(read, path))
     }
 
     /// Each part of an input that it can read, as far as field selections name it:
@@ -58,6 +63,7 @@ pub(crate) struct Activation<'a> {
     pub(super) inputs: &'a [Value<'a>],
     pub(super) variables: Box<[OnceCell<Result<Value<'a>>>]>,
     pub(super) now: Option<jiff::Timestamp>,
+    pub(super) allowance: Option<&'a Allowance>,
 }
 
 impl<'a> Activation<'a> {
@@ -67,7 +73,13 @@ impl<'a> Activation<'a> {
             inputs,
             variables: (0..env.variable_count()).map(|_| OnceCell::new()).collect(),
             now: None,
+            allowance: None,
         }
+    }
+
+    #[must_use]
+    pub(crate) fn within(self, allowance: Option<&'a Allowance>) -> Self {
+        Self { allowance, ..self }
     }
 
     /// Sets what `now()` returns.

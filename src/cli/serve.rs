@@ -88,7 +88,11 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
     let builder = arguments.into_builder()?;
-    tokio::runtime::Runtime::new()?.block_on(builder.run())?;
+    // Two cores answer tens of thousands of reviews a second, and each thread costs memory.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    runtime.block_on(builder.run())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Error, Filter, Installation, Mirror, Name, Resource, access, schemas::Schemas};
 use crate::{
-    admission::{Answer, Answers, Call, Catalog, Decision, Lookup, View},
+    admission::{Answer, Answers, Catalog, Lookup, View},
     api::{Fact, review::UserInfo},
     cel::AccessDecision,
     policy::{ParamSource, Params},
@@ -73,19 +73,17 @@ impl Facts {
     }
 
     /// A read that is not done by `deadline` counts as failed.
-    pub(crate) async fn decide(&self, call: Call<'_>, deadline: Instant) -> Decision {
-        let mut fetched = Answers::new();
-        loop {
-            let lookups = match self.catalog.decide(call, self, &fetched) {
-                Ok(decision) => return decision,
-                Err(lookups) => lookups,
-            };
-            let reads = stream::iter(lookups).map(|lookup| async move {
-                let answer = self.fetch(&lookup, &call.request.user_info, deadline).await;
-                (lookup, answer)
-            });
-            fetched.extend(reads.buffer_unordered(CONCURRENT_READS).collect::<Vec<_>>().await);
-        }
+    pub(crate) async fn fetch_all(
+        &self,
+        lookups: Vec<Lookup>,
+        user: &UserInfo,
+        deadline: Instant,
+    ) -> Answers {
+        let reads = stream::iter(lookups).map(|lookup| async move {
+            let answer = self.fetch(&lookup, user, deadline).await;
+            (lookup, answer)
+        });
+        reads.buffer_unordered(CONCURRENT_READS).collect().await
     }
 
     async fn fetch(&self, lookup: &Lookup, user: &UserInfo, deadline: Instant) -> Answer {

@@ -1,6 +1,6 @@
 //! A policy in force: for which requests, with which params, and to what effect.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
@@ -92,6 +92,15 @@ impl Binding {
 
     pub(crate) fn footprint(&self) -> Footprint {
         Footprint::of(&self.policy.constraints, &self.resources)
+    }
+
+    /// The plurals of all that it can match; `None` if that is any resource.
+    pub(crate) fn resources(&self) -> Option<BTreeSet<&str>> {
+        let patterns =
+            self.policy.constraints.resource_rules.iter().flat_map(|rule| &rule.resources);
+        let plurals: BTreeSet<_> =
+            patterns.map(|pattern| matching::split_resource(pattern).0).collect();
+        (!plurals.is_empty() && !plurals.contains(matching::ANY)).then_some(plurals)
     }
 
     pub(crate) fn param_source(&self) -> Option<&Arc<ParamSource>> {

@@ -132,15 +132,25 @@ impl Policy {
         Ok(policy)
     }
 
+    /// A mutation may write to them without reading them.
+    pub(crate) fn needs_managed_fields(&self) -> bool {
+        let paths = ["object.metadata.managedFields", "oldObject.metadata.managedFields"];
+        !self.mutations.is_empty()
+            || self.programs().any(|program| paths.iter().any(|path| program.can_see(path)))
+    }
+
     fn reads(&self, input: &str) -> bool {
+        self.programs().any(|program| program.reads(input))
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Program> {
         let validations = self.validations.iter();
-        let mut programs = (self.conditions.iter())
+        (self.conditions.iter())
             .chain(validations.flat_map(|validation| {
                 [&validation.check].into_iter().chain(&validation.message_expression)
             }))
             .chain(self.annotations.iter().map(|annotation| &annotation.value))
-            .chain(self.mutations.iter().map(|mutation| &mutation.program));
-        programs.any(|program| program.reads(input))
+            .chain(self.mutations.iter().map(|mutation| &mutation.program))
     }
 }
 

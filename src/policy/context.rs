@@ -9,7 +9,7 @@ use super::{ParamSource, Params, scrub};
 use crate::{
     api::{Fact, TypeRef, review::Request, schema::Schema},
     cel::{
-        self, AccessCheck, AccessDecision, Activation, Authorizer, Env, EvalError,
+        self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
         ResourceAttributes,
     },
 };
@@ -34,6 +34,7 @@ pub(crate) struct Context<'a> {
     pub(super) request: &'a Request,
     pub(super) facts: &'a dyn Facts,
     now: Timestamp,
+    allowance: Option<&'a Allowance>,
     request_as_json: OnceCell<Value>,
     namespace: OnceCell<Result<Option<Arc<Value>>, String>>,
 }
@@ -70,7 +71,18 @@ impl<'a> Subject<'a> {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(request: &'a Request, facts: &'a dyn Facts, now: Timestamp) -> Self {
-        Self { request, facts, now, request_as_json: OnceCell::new(), namespace: OnceCell::new() }
+        Self {
+            request,
+            facts,
+            now,
+            allowance: None,
+            request_as_json: OnceCell::new(),
+            namespace: OnceCell::new(),
+        }
+    }
+
+    pub(crate) fn within(self, allowance: Option<&'a Allowance>) -> Self {
+        Self { allowance, ..self }
     }
 
     /// The object's Namespace; `None` if it is cluster-scoped.
@@ -113,8 +125,12 @@ impl<'a> Context<'a> {
     }
 
     /// Variables are evaluated at most once in it.
-    pub(super) fn activation<'b>(&self, env: &Env, inputs: &'b [cel::Value<'b>]) -> Activation<'b> {
-        Activation::new(env, inputs).with_now(self.now)
+    pub(super) fn activation<'b>(
+        &'b self,
+        env: &Env,
+        inputs: &'b [cel::Value<'b>],
+    ) -> Activation<'b> {
+        Activation::new(env, inputs).with_now(self.now).within(self.allowance)
     }
 
     /// Removes the values of every Secret in sight from text that an expression produced.

@@ -123,11 +123,12 @@ impl Loop {
             return Ok(());
         };
         let is_dropped = |name: &&str| !plan.marks.conditions().any(|kept| kept == *name);
-        let dropped: Vec<_> = parent.marks.conditions().filter(is_dropped).collect();
+        let marks = parent.marks.unpack();
+        let dropped: Vec<_> = marks.conditions().filter(is_dropped).collect();
         if self.remove_conditions(parent, &dropped).await? {
             return Err(Halt::Outdated);
         }
-        let mut patch = parent.marks.patch_to(&plan.marks).unwrap_or_default();
+        let mut patch = marks.patch_to(&plan.marks).unwrap_or_default();
         let finalizers = parent.without_orphaned_finalizers(|name| self.index.read().is_held(name));
         if let Some(finalizers) = finalizers {
             patch["metadata"]["finalizers"] = json!(finalizers);
@@ -142,10 +143,13 @@ impl Loop {
 
     fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution], duty: Duty) -> Plan {
         let index = self.index.read();
-        let mut plan =
-            parent.plan(&self.installation.key, &parent.marks, resolutions, duty, |tracker| {
-                index.is_held(tracker)
-            });
+        let mut plan = parent.plan(
+            &self.installation.key,
+            &parent.marks.unpack(),
+            resolutions,
+            duty,
+            |tracker| index.is_held(tracker),
+        );
         plan.marks.merge(index.marks_as_related(parent));
         plan
     }

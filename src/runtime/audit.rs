@@ -10,7 +10,7 @@ use super::{
     stored::{self, Merged},
 };
 use crate::{
-    admission::{Call, Catalog, Definitions, Phase, Submission},
+    admission::{Answers, Call, Catalog, Decision, Definitions, Phase, Submission},
     api::{
         ObjectKey, TypeRef,
         review::{Request, UserInfo},
@@ -98,12 +98,14 @@ impl Audit {
                         Submission::create(object, user).into_request(&resource.plural)
                     }) {
                         Ok(request) => {
-                            let call =
-                                Call { phase: Phase::Validate, lane: None, request: &request, now };
-                            take(Step::Checked(
-                                &request,
-                                facts.decide(call, Instant::now() + TIME_FOR_READS).await.verdict,
-                            ))?;
+                            let call = Call {
+                                phase: Phase::Validate,
+                                lane: None,
+                                request: &request,
+                                now,
+                                allowance: None,
+                            };
+                            take(Step::Checked(&request, decide(&facts, call).await.verdict))?;
                         }
                         Err(name) => take(Step::Unreadable(format!(
                             "{} {name} is nested too deeply",
@@ -172,5 +174,17 @@ impl Audit {
             }
         }
         plan
+    }
+}
+
+async fn decide(facts: &Facts, call: Call<'_>) -> Decision {
+    let (deadline, mut fetched) = (Instant::now() + TIME_FOR_READS, Answers::new());
+    loop {
+        match facts.catalog.decide(call, facts, &fetched) {
+            Ok(decision) => return decision,
+            Err(lookups) => {
+                fetched.extend(facts.fetch_all(lookups, &call.request.user_info, deadline).await);
+            }
+        }
     }
 }

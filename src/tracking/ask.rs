@@ -96,6 +96,7 @@ pub(super) fn collect(reference: &Reference, namespace: &str, inputs: Inputs<'_>
         Ok(false) => {}
         Err(cause) => collector.fault(&collector.own_place("when"), &cause),
     }
+    collector.asked.asks.shrink_to_fit();
     collector.asked
 }
 

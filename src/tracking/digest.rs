@@ -111,6 +111,7 @@ impl Content {
             .map(|(name, value)| (name.to_owned(), digest(name, value)))
             .collect();
         values.sort_unstable();
+        values.shrink_to_fit();
         let head = key.hasher("fingerprint").field(id.0).field(object::text(&object["type"]));
         let whole = values.iter().fold(head, |hasher, (_, value)| hasher.field(value)).finish();
         Self { values, whole }

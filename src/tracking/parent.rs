@@ -9,6 +9,7 @@ use super::{
     Digest, Marks, ObjectId, Reference, Resolution, Source, Tracker,
     ask::{self, Asked, Inputs},
     labels::{self, FINALIZER_PREFIX},
+    marks::Packed,
     related, resolve, revision,
 };
 use crate::api::{Condition, ObjectKey, object};
@@ -21,21 +22,21 @@ pub(crate) struct Parent {
     pub(crate) resource_version: String,
     pub(crate) uid: String,
     /// In RFC 3339, which sorts by time; empty before it is stored.
-    pub(super) created: String,
+    pub(super) created: Box<str>,
     pub(crate) is_terminating: bool,
     pub(crate) generation: i64,
     /// Whether a controller owns it, and so decides what its pod template holds.
     pub(super) is_controlled: bool,
     /// All of them if one is Lanyard's, else none.
-    finalizers: Vec<String>,
+    finalizers: Box<[String]>,
     /// Those that its Trackers keep in its status.
-    pub(crate) conditions: Vec<Condition>,
+    pub(crate) conditions: Box<[Condition]>,
     /// Sums up all that a call should follow. `None` unless one of its Trackers calls.
     pub(crate) essence: Option<Digest>,
     /// What it carries now, with whatever stands where its Trackers put stamps.
-    pub(crate) marks: Marks,
+    pub(crate) marks: Packed,
     /// One for each Tracker whose `selector` and `when` accept it.
-    pub(super) uses: Vec<Use>,
+    pub(super) uses: Box<[Use]>,
 }
 
 /// What one Tracker finds in a parent.
@@ -62,7 +63,7 @@ impl Parent {
         trackers: &[Arc<Tracker>],
         former: &[Arc<str>],
     ) -> Self {
-        let uses: Vec<_> =
+        let uses: Box<[_]> =
             trackers.iter().filter_map(|tracker| Use::read(tracker, &key, object)).collect();
         let names = trackers.iter().map(|tracker| &tracker.name).chain(former);
         let metadata = |field: &str| object::text(&object["metadata"][field]).to_owned();
@@ -83,9 +84,9 @@ impl Parent {
             key,
             resource_version: metadata("resourceVersion"),
             uid: metadata("uid"),
-            created: metadata("creationTimestamp"),
+            created: metadata("creationTimestamp").into(),
             is_terminating: object::is_terminating(object),
-            marks: Marks::of_parent(object, names, stamp_paths(&uses)),
+            marks: Marks::of_parent(object, names, stamp_paths(&uses)).pack(),
             uses,
         }
     }
@@ -122,7 +123,7 @@ impl Parent {
     pub(crate) fn lost_restarts(&self, before: &Self) -> impl Iterator<Item = &Arc<Tracker>> {
         self.trackers().filter(|tracker| {
             tracker.stamp().is_some_and(|stamp| {
-                let has = |parent: &Self| parent.marks.stamps.contains_key(&stamp.path);
+                let has = |parent: &Self| parent.marks.unpack().stamps.contains_key(&stamp.path);
                 stamp.restarts && self.uid == before.uid && has(before) && !has(self)
             })
         })

@@ -43,9 +43,10 @@ impl Parent {
     pub(crate) fn inherited_marks(&self, old: &Value) -> Marks {
         let names = self.trackers().map(|tracker| &tracker.name);
         let mut marks = Marks::of_parent(old, names, stamp_paths(&self.uses));
+        let own = self.marks.unpack();
         let sound = self.uses.iter().filter(|used| used.fault.is_none());
         for Stamp { path, restarts } in sound.filter_map(|used| used.tracker.stamp()) {
-            let incoming = self.marks.stamps.get(path);
+            let incoming = own.stamps.get(path);
             let latest = incoming.or(marks.stamps.get(path));
             if old.is_null()
                 || *restarts && self.is_controlled
@@ -103,7 +104,8 @@ impl Parent {
         let used = self.uses.iter().find(|used| used.tracker.name == *name)?;
         let basis = revision::basis(key, self.id, name, used.asks_digest);
         let text = revision::revision(key, self.id, &basis, resolution)?;
-        let stored = self.marks.revision(name).filter(|stored| stored.starts_with(&basis));
+        let marks = self.marks.unpack();
+        let stored = marks.revision(name).filter(|stored| stored.starts_with(&basis));
         Some(Revision { tells_of_change: stored.is_some_and(|stored| *stored != text), text })
     }
 

@@ -1,5 +1,6 @@
 //! A related object as Lanyard remembers it. Reading one is the last that it sees of any values.
 
+use base64::Engine;
 use serde_json::{Value, json};
 
 use super::{Key, Marks, ObjectId, digest::Content, revision};
@@ -37,9 +38,10 @@ impl Related {
             (Content::of_other(digest_key, id, &essence), object.clone())
         };
         object::drop_last_applied(&mut view);
+        drop_copies_of_values(object, &mut view);
         object::drop_metadata(&mut view, &["managedFields"]);
         let resource_version = object::resource_version(object).to_owned();
-        Self { id, key, resource_version, content, view: view.to_string().into() }
+        Self { id, key, resource_version, content, view: view.to_string().as_str().into() }
     }
 
     /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of
@@ -47,6 +49,43 @@ impl Related {
     pub(crate) fn view(&self) -> Value {
         serde_json::from_str(&self.view).unwrap_or_default()
     }
+}
+
+/// kubectl is not alone in keeping a Secret's values in an annotation: kapp keeps the manifest, and
+/// OpenShift a token.
+fn drop_copies_of_values(secret: &Value, view: &mut Value) {
+    /// A shorter value is likely to be in an annotation by chance, as `true` or a user name is.
+    const SHORTEST: usize = 8;
+    let Some(Value::Object(annotations)) = view.pointer_mut("/metadata/annotations") else {
+        return;
+    };
+    if !TypeRef::of(secret).is_secret() || annotations.keys().all(|key| Marks::is_reserved(key)) {
+        return;
+    }
+    let mut values = Vec::new();
+    for (_, encoded) in object::entries(&secret["data"]) {
+        let decoded = object::LENIENT_BASE64
+            .decode(encoded)
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        values.extend(
+            decoded.map(|text| text.trim().to_owned()).into_iter().chain([encoded.to_owned()]),
+        );
+    }
+    annotations.retain(|key, text| {
+        let text = object::text(text);
+        let is_copy = |value: &String| {
+            if value.len() < SHORTEST {
+                !value.is_empty() && text == value
+            } else {
+                text.contains(value)
+            }
+        };
+        Marks::is_reserved(key)
+            || !(text.contains("\"data\"")
+                || text.contains("\"stringData\"")
+                || values.iter().any(is_copy))
+    });
 }
 
 /// The object without what changes on every write, and without what Lanyard writes. Otherwise a

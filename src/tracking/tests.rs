@@ -78,10 +78,11 @@ impl Model {
     /// Returns whether it stamped.
     fn reconcile(&mut self) -> bool {
         let parent = self.parent();
-        let plan = parent.plan(&self.key, &parent.marks, &self.resolve(), Duty::Wake, |_| false);
+        let plan =
+            parent.plan(&self.key, &parent.marks.unpack(), &self.resolve(), Duty::Wake, |_| false);
         json_patch::merge(
             &mut self.object,
-            &parent.marks.patch_to(&plan.marks).unwrap_or(json!({})),
+            &parent.marks.unpack().patch_to(&plan.marks).unwrap_or(json!({})),
         );
         for (tracker, stamp) in &plan.wakes {
             json_patch::merge(&mut self.object, &tracker.stamp().unwrap().patch(stamp));
@@ -302,7 +303,7 @@ fn admission_restores_a_stamp_and_leaves_an_owed_wake_up_to_the_loop() {
             Duty::Record,
             |_| true,
         );
-        json_patch::merge(&mut model.object, &parent.marks.patch_to(&plan.marks).unwrap());
+        json_patch::merge(&mut model.object, &parent.marks.unpack().patch_to(&plan.marks).unwrap());
         assert_eq!(model.annotation(STAMP), *expected, "{old} {incoming}");
         assert_eq!(model.annotation(REVISION), stored["metadata"]["annotations"][REVISION]);
     }

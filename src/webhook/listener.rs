@@ -20,6 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::tls::Tls;
 
+/// Under HTTP/1.1 each review in flight has its own, and API servers keep some idle.
+const MAX_CONNECTIONS: usize = 2048;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server reuses a connection for 90 s and does not retry a POST that we reset.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
@@ -47,9 +49,16 @@ impl Listener {
         stop: CancellationToken,
     ) {
         let connections = GracefulShutdown::new();
+        let mut was_full = false;
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
+                Ok(_) if connections.count() >= MAX_CONNECTIONS => {
+                    if !std::mem::replace(&mut was_full, true) {
+                        tracing::warn!(address = %self.address, "{MAX_CONNECTIONS} connections are open; closing further ones");
+                    }
+                }
                 Ok((stream, peer)) => {
+                    was_full &= connections.count() > MAX_CONNECTIONS / 2;
                     let connection =
                         Connection { peer, router: router.clone(), drain: connections.watcher() };
                     tokio::spawn(connection.open(stream, tls.clone()));

@@ -18,17 +18,31 @@ use crate::{
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
+#[derive(Clone, Copy)]
+pub(super) enum Reviewed {
+    Allowed,
+    Denied,
+    Error,
+}
+
+impl Reviewed {
+    pub(super) fn name(self) -> &'static str {
+        ["allowed", "denied", "error"][self as usize]
+    }
+}
+
+/// The series that every review counts in are looked up once, by phase and result.
 pub(super) struct Metrics {
-    reviews: Family<Labels<2>, Counter>,
-    duration: Family<Labels<1>, Histogram>,
+    reviews: [[Counter; 3]; 2],
+    duration: [Histogram; 2],
     findings: Family<[(&'static str, String); 2], Counter>,
 }
 
 impl Metrics {
     pub(super) fn register(registry: &mut Registry) -> Self {
-        let reviews = Family::default();
+        let reviews = Family::<Labels<2>, Counter>::default();
         // From 50 µs to 13 s.
-        let duration: Family<_, _> =
+        let duration: Family<Labels<1>, _> =
             Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_05, 4.0, 10)));
         registry.register("reviews", "Admission reviews answered", reviews.clone());
         registry.register_with_unit(
@@ -40,7 +54,15 @@ impl Metrics {
         let findings = Family::default();
         let help = "Denials, warnings and audit entries, by policy or Tracker";
         registry.register("policy_results", help, findings.clone());
-        Self { reviews, duration, findings }
+        let phases = [Phase::Mutate, Phase::Validate].map(|phase| ("phase", phase.name()));
+        let results = [Reviewed::Allowed, Reviewed::Denied, Reviewed::Error]
+            .map(|result| ("result", result.name()));
+        Self {
+            reviews: phases
+                .map(|phase| results.map(|result| reviews.get_or_create(&[phase, result]).clone())),
+            duration: phases.map(|phase| duration.get_or_create(&[phase]).clone()),
+            findings,
+        }
     }
 
     pub(super) fn count_findings(&self, verdict: &Verdict) {
@@ -56,8 +78,8 @@ impl Metrics {
         }
     }
 
-    pub(super) fn observe(&self, phase: Phase, result: &'static str, duration: Duration) {
-        self.reviews.get_or_create(&[("phase", phase.name()), ("result", result)]).inc();
-        self.duration.get_or_create(&[("phase", phase.name())]).observe(duration.as_secs_f64());
+    pub(super) fn observe(&self, phase: Phase, result: Reviewed, duration: Duration) {
+        self.reviews[phase as usize][result as usize].inc();
+        self.duration[phase as usize].observe(duration.as_secs_f64());
     }
 }

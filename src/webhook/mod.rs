@@ -2,11 +2,13 @@
 
 mod admin;
 mod body;
+mod decider;
 mod listener;
 mod metrics;
 mod review;
 pub(crate) mod tls;
 
 pub(crate) use admin::Admin;
+pub(crate) use decider::Decider;
 pub(crate) use listener::Listener;
-pub(crate) use review::{Decider, Reviews};
+pub(crate) use review::Reviews;

@@ -1,6 +1,7 @@
 //! `POST /mutate` and `POST /validate`.
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,35 +12,39 @@ use std::{
 use arc_swap::ArcSwapOption;
 use axum::{
     Router,
+    body::Body,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, Version, header},
+    http::{HeaderValue, StatusCode, Uri, Version, header},
     response::Response,
     routing::post,
 };
+use futures::FutureExt;
 use prometheus_client::registry::Registry;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 
-use super::{body, metrics::Metrics};
+use super::{
+    body::{self, Received, Refused},
+    decider::{Decider, Question, Threads, panicked},
+    metrics::{Metrics, Reviewed},
+};
 use crate::{
-    admission::{Call, Offline, Phase},
+    admission::Phase,
     api::review::{self, Refusal},
-    cluster::Facts,
 };
 
+/// An API server has 600 requests in flight by default, most of them reads.
+const MAX_IN_FLIGHT: usize = 1024;
 /// Kubernetes' default, and its most.
 const DEFAULT_TIMEOUT_SECONDS: u32 = 10;
 const MAX_TIMEOUT_SECONDS: u32 = 30;
-
-/// The definitions in force, with the source of their facts.
-pub(crate) enum Decider {
-    Standalone(Box<Offline>),
-    Cluster(Arc<Facts>),
-}
 
 pub(crate) struct Reviews {
     decider: ArcSwapOption<Decider>,
     metrics: Metrics,
     is_leaving: AtomicBool,
+    in_flight: Semaphore,
+    room: Semaphore,
+    threads: Threads,
 }
 
 impl Reviews {
@@ -49,6 +54,9 @@ impl Reviews {
             decider: ArcSwapOption::empty(),
             metrics: Metrics::register(registry),
             is_leaving: false.into(),
+            in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            room: body::room(),
+            threads: Threads::new(),
         })
     }
 
@@ -79,49 +87,52 @@ impl Reviews {
     async fn handle(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
         let (head, body) = request.into_parts();
-        let lane = head.uri.path().split('/').nth(2);
-        let deadline = started + time_for_reads(head.uri.query());
-        let mut bytes = Vec::new();
-        let answer = match body::read(body, &mut bytes).await {
-            Ok(()) => self.answer(phase, lane, &bytes, deadline).await,
-            Err(error) => Err(error),
-        };
-        let (result, code, review) = match answer {
-            Ok((result, review)) => (result, StatusCode::OK, review),
-            Err((code, cause)) => ("error", code, error_review(phase, &bytes, code, &cause)),
-        };
+        let mut received = Received::default();
+        let answer = self.answer(phase, head.uri, body, &mut received, started);
+        let (result, code, review) =
+            match AssertUnwindSafe(answer).catch_unwind().await.unwrap_or_else(|_| Err(panicked()))
+            {
+                Ok((result, review)) => (result, StatusCode::OK, review),
+                Err((code, cause)) => {
+                    (Reviewed::Error, code, error_review(phase, &received.bytes(), code, &cause))
+                }
+            };
         self.metrics.observe(phase, result, started.elapsed());
         let mut response = Response::new(review.into());
         *response.status_mut() = code;
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if code == StatusCode::TOO_MANY_REQUESTS {
+            // With it, the API server tries again.
+            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
         if self.is_leaving.load(Ordering::Relaxed) && head.version < Version::HTTP_2 {
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
 
-    async fn answer(
-        &self,
+    async fn answer<'a>(
+        &'a self,
         phase: Phase,
-        lane: Option<&str>,
-        body: &[u8],
-        deadline: Instant,
-    ) -> Result<(&'static str, Vec<u8>), (StatusCode, String)> {
-        let request =
-            review::read(body).map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
-        let call = Call { phase, lane, request: &request, now: jiff::Timestamp::now() };
-        let decision = match self.decider.load_full().as_deref() {
-            Some(Decider::Standalone(offline)) => offline.decide(call),
-            Some(Decider::Cluster(facts)) => facts.decide(call, deadline).await,
-            None => {
-                return Err((
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "Lanyard has not read its policies yet".to_owned(),
-                ));
-            }
+        uri: Uri,
+        body: Body,
+        received: &mut Received<'a>,
+        started: Instant,
+    ) -> Result<(Reviewed, Vec<u8>), Refused> {
+        let crowded =
+            |_| (StatusCode::TOO_MANY_REQUESTS, format!("{MAX_IN_FLIGHT} reviews are in flight"));
+        let _place = self.in_flight.try_acquire().map_err(crowded)?;
+        received.read(body, &self.room, started).await?;
+        let unready = || {
+            (StatusCode::SERVICE_UNAVAILABLE, "Lanyard has not read its policies yet".to_owned())
         };
-        let result = if decision.verdict.is_allowed() { "allowed" } else { "denied" };
+        let decider = self.decider.load_full().ok_or_else(unready)?;
+        let question =
+            Question { decider, phase, deadline: started + time_for_reads(uri.query()), uri };
+        let (request, decision) = question.decide(received.bytes(), &self.threads).await?;
+        let result =
+            if decision.verdict.is_allowed() { Reviewed::Allowed } else { Reviewed::Denied };
         self.metrics.count_findings(&decision.verdict);
         tracing::debug!(
             uid = request.uid,
@@ -129,7 +140,7 @@ impl Reviews {
             kind = request.kind.kind,
             namespace = request.namespace,
             name = request.name,
-            result,
+            result = result.name(),
             "reviewed"
         );
         Ok((result, decision.into_response(&request.uid).to_review()))
@@ -144,6 +155,8 @@ fn error_review(phase: Phase, body: &[u8], code: StatusCode, cause: &str) -> Vec
         StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge",
         StatusCode::REQUEST_TIMEOUT => "Timeout",
         StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
+        StatusCode::TOO_MANY_REQUESTS => "TooManyRequests",
+        StatusCode::INTERNAL_SERVER_ERROR => "InternalError",
         _ => "BadRequest",
     };
     tracing::warn!(uid, phase = phase.name(), cause, "cannot answer a review");

@@ -3,11 +3,12 @@
 //! kube's own types won't do: they write the patch as a list of numbers rather than base64, and
 //! drop metadata that they don't know.
 
+mod object;
 mod read;
 mod request;
 mod response;
 
-pub(crate) use read::{read, salvage_uid};
+pub(crate) use read::{read, read_without_managed_fields, salvage_uid};
 pub(crate) use request::{GroupVersionKind, GroupVersionResource, Operation, Request, UserInfo};
 pub(crate) use response::{Refusal, Response};
 

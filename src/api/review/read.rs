@@ -8,7 +8,10 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{API_VERSION, KIND, Request};
+use super::{
+    API_VERSION, KIND, Request,
+    object::{Object, TOO_MANY_VALUES},
+};
 
 /// Far above a real uid, which is a UUID. It keeps a reply from growing with a bad request.
 const MAX_UID_LENGTH: usize = 256;
@@ -20,15 +23,27 @@ pub(crate) struct Malformed(String);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope {
+struct Envelope<const WITH_MANAGED_FIELDS: bool> {
     api_version: String,
     kind: String,
-    request: Request,
+    request: Request<Object<WITH_MANAGED_FIELDS>>,
 }
 
 pub(crate) fn read(body: &[u8]) -> Result<Request, Malformed> {
-    let Envelope { api_version, kind, request } =
-        serde_json::from_slice(body).map_err(|error| explain(body, &error))?;
+    read_as::<true>(body)
+}
+
+pub(crate) fn read_without_managed_fields(body: &[u8]) -> Result<Request, Malformed> {
+    read_as::<false>(body)
+}
+
+fn read_as<const WITH: bool>(body: &[u8]) -> Result<Request, Malformed> {
+    // One pass over all is quicker than one for each string.
+    let text = str::from_utf8(body)
+        .map_err(|error| Malformed(format!("not readable as JSON: {error}")))?;
+    let Envelope::<WITH> { api_version, kind, request } =
+        serde_json::from_str(text).map_err(|error| explain(body, &error))?;
+    let request = request.with_values(|object| object.0);
     let is_object = |value: &Value| value.is_object() || value.is_null();
     let fault = if api_version != API_VERSION {
         format!("apiVersion: must be {API_VERSION}")
@@ -50,9 +65,12 @@ fn explain(body: &[u8], error: &serde_json::Error) -> Malformed {
     if !error.is_data() {
         return Malformed(format!("not readable as JSON: {error}"));
     }
+    if error.to_string().starts_with(TOO_MANY_VALUES) {
+        return Malformed(TOO_MANY_VALUES.to_owned());
+    }
     // Tracking the path is slow, so it waits until there is an error to explain.
     let mut reader = serde_json::Deserializer::from_slice(body);
-    let place = match serde_path_to_error::deserialize::<_, Envelope>(&mut reader) {
+    let place = match serde_path_to_error::deserialize::<_, Envelope<true>>(&mut reader) {
         Err(error) if error.path().iter().len() > 0 => format!("{}: ", error.path()),
         _ => String::new(),
     };

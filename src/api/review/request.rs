@@ -11,9 +11,9 @@ use crate::api::{ObjectKey, TypeRef, object};
 ///
 /// It serialises to what policies see as `request`: without the uid, the objects or empty names.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", bound(deserialize = "Object: Default + Deserialize<'de>"))]
 #[expect(clippy::struct_field_names, reason = "these are the wire names")]
-pub(crate) struct Request {
+pub(crate) struct Request<Object = Value> {
     #[serde(skip_serializing)]
     pub(crate) uid: String,
     /// The kind that the objects were converted to for this webhook.
@@ -37,13 +37,35 @@ pub(crate) struct Request {
     #[serde(default)]
     pub(crate) user_info: UserInfo,
     #[serde(default, skip_serializing)]
-    pub(crate) object: Value,
+    pub(crate) object: Object,
     #[serde(default, skip_serializing)]
-    pub(crate) old_object: Value,
+    pub(crate) old_object: Object,
     #[serde(default)]
     pub(crate) dry_run: bool,
     #[serde(default)]
-    pub(crate) options: Value,
+    pub(crate) options: Object,
+}
+
+impl<Object> Request<Object> {
+    pub(super) fn with_values(self, value: impl Fn(Object) -> Value) -> Request {
+        Request {
+            uid: self.uid,
+            kind: self.kind,
+            resource: self.resource,
+            sub_resource: self.sub_resource,
+            request_kind: self.request_kind,
+            request_resource: self.request_resource,
+            request_sub_resource: self.request_sub_resource,
+            name: self.name,
+            namespace: self.namespace,
+            operation: self.operation,
+            user_info: self.user_info,
+            object: value(self.object),
+            old_object: value(self.old_object),
+            dry_run: self.dry_run,
+            options: value(self.options),
+        }
+    }
 }
 
 impl Request {

@@ -22,9 +22,15 @@ pub(super) fn evaluate<'a>(
     activation: &Activation<'a>,
     budget: &mut Budget,
 ) -> Result<Value<'a>> {
-    let mut evaluator = Evaluator { activation, meter: Meter::new(budget) };
-    let result = evaluator.value(root, None);
-    *budget = evaluator.meter.balance();
+    let run = |meter| {
+        let mut evaluator = Evaluator { activation, meter };
+        (evaluator.value(root, None), evaluator.meter)
+    };
+    if let Some(allowance) = activation.allowance {
+        return allowance.meter(budget, run);
+    }
+    let (result, meter) = run(Meter::new(budget));
+    *budget = meter.balance();
     result
 }
 

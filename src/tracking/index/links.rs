@@ -1,7 +1,7 @@
 //! From an object, or a selection, to the parents that depend on it.
 
 use std::{
-    collections::{BTreeSet, HashMap, hash_map::Entry},
+    collections::{HashMap, hash_map::Entry},
     sync::Arc,
 };
 
@@ -79,16 +79,16 @@ pub(super) fn links_of(parent: &Parent, resolution: &Resolution) -> Vec<Link> {
     links
 }
 
-/// No list and no set in it is empty.
+/// No list in it is empty. Parents are sorted, and most lists have one.
 #[derive(Default)]
 pub(super) struct Dependents {
-    by_target: HashMap<Target, Vec<(Interest, BTreeSet<ObjectId>)>>,
+    by_target: HashMap<Target, Vec<(Interest, Vec<ObjectId>)>>,
     /// How many interests each feed has.
     feeds: HashMap<Arc<Feed>, usize>,
 }
 
 impl Dependents {
-    pub(super) fn of(&self, target: &Target) -> &[(Interest, BTreeSet<ObjectId>)] {
+    pub(super) fn of(&self, target: &Target) -> &[(Interest, Vec<ObjectId>)] {
         self.by_target.get(target).map_or(&[], Vec::as_slice)
     }
 
@@ -105,10 +105,12 @@ impl Dependents {
         let interests =
             self.by_target.entry(target.clone()).or_insert_with(|| Vec::with_capacity(1));
         if let Some((_, parents)) = interests.iter_mut().find(|(known, _)| known == interest) {
-            parents.insert(parent);
+            if let Err(position) = parents.binary_search(&parent) {
+                parents.insert(position, parent);
+            }
             return false;
         }
-        interests.push((interest.clone(), BTreeSet::from([parent])));
+        interests.push((interest.clone(), vec![parent]));
         if let Target::Selection(feed, _) = target {
             *self.feeds.entry(feed.clone()).or_default() += 1;
         }
@@ -122,7 +124,10 @@ impl Dependents {
         };
         let before = interests.get().len();
         interests.get_mut().retain_mut(|(known, parents)| {
-            !(known == interest && parents.remove(&parent) && parents.is_empty())
+            if let (true, Ok(position)) = (known == interest, parents.binary_search(&parent)) {
+                parents.remove(position);
+            }
+            !parents.is_empty()
         });
         let is_gone = interests.get().len() < before;
         if interests.get().is_empty() {

@@ -14,7 +14,7 @@ use std::{
 
 use self::{
     links::{Dependents, Link, Target},
-    store::{Probe, Store},
+    store::Store,
     tally::{Standing, Tallies},
 };
 pub(crate) use self::{store::FeedState, tally::Trouble};
@@ -62,8 +62,8 @@ struct Entry {
     parent: Arc<Parent>,
     /// Its place in the order in which parents were first seen.
     arrival: u64,
-    links: Vec<Link>,
-    standings: Vec<Standing>,
+    links: Box<[Link]>,
+    standings: Box<[Standing]>,
     customized: Vec<Arc<Customized>>,
 }
 
@@ -96,8 +96,8 @@ impl Index {
         let new = || Entry {
             parent: parent.clone(),
             arrival: self.arrivals,
-            links: Vec::new(),
-            standings: Vec::new(),
+            links: Box::default(),
+            standings: Box::default(),
             customized: Vec::new(),
         };
         self.parents.entry(id).or_insert_with(new).parent = parent.clone();
@@ -140,18 +140,15 @@ impl Index {
         self.relink(id, &old_links, &links);
         for (reference, resolved) in all().flat_map(Resolution::each) {
             for trial in resolved.named().filter(|_| reference.kind.holds_data()) {
-                self.store
-                    .probes
-                    .entry(trial.id)
-                    .or_insert_with(|| Probe { key: trial.key.clone(), result: None });
+                self.store.look_for(trial.id, &trial.key);
             }
         }
         let applying = resolutions.iter().filter(|resolution| resolution.applies);
         let standings: Vec<_> =
             applying.map(|resolution| self.standing(&parent, resolution)).collect();
         let entry = self.parents.get_mut(&id)?;
-        entry.links = links;
-        let old_standings = std::mem::replace(&mut entry.standings, standings.clone());
+        entry.links = links.as_slice().into();
+        let old_standings = std::mem::replace(&mut entry.standings, standings.as_slice().into());
         self.restate(&parent.key, &old_standings, &standings);
         Some((parent, resolutions))
     }
@@ -160,6 +157,7 @@ impl Index {
         let (id, related) = (related.id, Arc::new(related));
         self.announce(feed, &related.key, id);
         if feed.is_tracked() {
+            self.store.probes.remove(&id);
             self.store.tracked.insert(id, related);
         } else {
             self.store.feeds.entry(feed.clone()).or_default().put(related);
@@ -172,7 +170,14 @@ impl Index {
         self.announce(feed, key, id);
         if feed.is_tracked() {
             self.store.tracked.remove(&id);
-            self.store.probes.entry(id).and_modify(|probe| probe.result = None);
+            if self
+                .dependents
+                .of(&Target::Object(id))
+                .iter()
+                .any(|(interest, _)| interest.reference().is_some())
+            {
+                self.store.look_for(id, key);
+            }
         }
         if let Some(members) = self.store.feeds.get_mut(feed) {
             members.remove(key, id);
@@ -209,9 +214,7 @@ impl Index {
         }
         known.clone_from(state);
         if feed.is_tracked() {
-            let waiting = self.store.probes.iter().filter(|(id, probe)| {
-                probe.key.is_of(&feed.kind) && !self.store.tracked.contains_key(id)
-            });
+            let waiting = self.store.probes.iter().filter(|(_, probe)| probe.key.is_of(&feed.kind));
             return self.changes.work.extend(waiting.map(|(id, _)| Work::Related(*id)));
         }
         let affected = self.parents.values().filter(|entry| {
@@ -229,7 +232,7 @@ impl Index {
         }
         let affected = |marks: &Marks| marks.trackers().any(|name| released.contains(name));
         let parents = self.parents.values().filter(|entry| {
-            affected(&entry.parent.marks)
+            affected(&entry.parent.marks.unpack())
                 || released.iter().any(|name| entry.parent.has_finalizer(name))
         });
         let related =

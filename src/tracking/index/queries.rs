@@ -99,7 +99,7 @@ impl Index {
         match side {
             Side::Parent => self
                 .parents_of_kind(kind)
-                .any(|parent| has(&parent.marks) || parent.has_finalizer(tracker)),
+                .any(|parent| has(&parent.marks.unpack()) || parent.has_finalizer(tracker)),
             Side::Related => self
                 .store
                 .tracked
@@ -187,19 +187,20 @@ impl Index {
 
     /// What a parent that is a ConfigMap has as a related object, which its own plan must leave.
     pub(crate) fn marks_as_related(&self, parent: &Parent) -> Marks {
-        if !parent.marks.labels.contains_key(labels::TRACKED_LABEL)
-            || !parent.key.is_of(&TypeRef::config_map())
-        {
+        let stored = parent.key.is_of(&TypeRef::config_map()).then(|| parent.marks.unpack());
+        let Some(stored) =
+            stored.filter(|stored| stored.labels.contains_key(labels::TRACKED_LABEL))
+        else {
             return Marks::default();
-        }
+        };
         let view = self.store.tracked.get(&parent.id).map(|related| related.view());
         let wants = self.wants(&parent.key, &view.unwrap_or_default());
-        let mut marks = parent.marks.by_role().1;
-        marks.merge(tracker_labels(&parent.marks, wants.trackers.iter().map(AsRef::as_ref)));
+        let mut marks = stored.by_role().1;
+        marks.merge(tracker_labels(&stored, wants.trackers.iter().map(AsRef::as_ref)));
         marks
     }
 
-    fn interests(&self, key: &ObjectKey, object: &Value) -> Vec<&(Interest, BTreeSet<ObjectId>)> {
+    fn interests(&self, key: &ObjectKey, object: &Value) -> Vec<&(Interest, Vec<ObjectId>)> {
         // An object that an added label pushes out of a selector keeps that label, or it would come back.
         let feeds = self.store.feeds.keys().filter(|feed| {
             key.is_of(&feed.kind)

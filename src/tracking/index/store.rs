@@ -26,9 +26,9 @@ pub(crate) enum FeedState {
 pub(super) struct Store {
     /// The Secrets and ConfigMaps that carry the tracked label, whether or not they are wanted.
     pub(super) tracked: HashMap<ObjectId, Arc<Related>>,
-    /// Those that parents name. A read counts only while the watch lacks the object, because nothing
-    /// orders the two.
-    pub(super) probes: HashMap<ObjectId, Probe>,
+    /// Those that parents name, while the watch lacks them. Nothing orders a read and the watch, so a
+    /// read counts for no longer than that.
+    pub(super) probes: HashMap<ObjectId, Box<Probe>>,
     pub(super) feeds: HashMap<Feed, Members>,
     /// With no cluster, what is not here does not exist.
     pub(super) is_exhaustive: bool,
@@ -90,6 +90,14 @@ impl Members {
 }
 
 impl Store {
+    pub(super) fn look_for(&mut self, id: ObjectId, key: &ObjectKey) {
+        if !self.tracked.contains_key(&id) {
+            self.probes
+                .entry(id)
+                .or_insert_with(|| Box::new(Probe { key: key.clone(), result: None }));
+        }
+    }
+
     pub(super) fn get(&self, need: &Need) -> Option<Fact<Found>> {
         match need {
             Need::Scope(kind) => {

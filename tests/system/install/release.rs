@@ -56,8 +56,7 @@ impl Release {
         let spec = self.pod_spec();
         let arguments = spec["containers"][0]["args"].as_array().unwrap();
         assert_eq!(arguments[0], "serve");
-        // The harness sets a log level of its own.
-        let arguments = arguments[1..].iter().map(text).filter(|it| !it.starts_with("--log-level"));
+        let arguments = arguments[1..].iter().map(text);
         let arguments: Vec<_> = arguments.map(|it| it.replace("=/", "=./")).collect();
         Lanyard::standalone()
             .with_file("kubeconfig", self.kubeconfig_of(text(&spec["serviceAccountName"])))
