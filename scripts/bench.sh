@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the benchmarks that are named, or all. See docs/performance.md.
+# Runs the benchmarks that are named, or all but the soak. See docs/performance.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

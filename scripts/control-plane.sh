@@ -196,5 +196,19 @@ if $controllers; then
     >kube-controller-manager.log 2>&1
 fi
 
+restart_apiserver() {
+  kill -KILL "$apiserver"
+  wait "$apiserver" 2>/dev/null || true
+  start apiserver "$bin/kube-apiserver" "${flags[@]}" --secure-port "$port" >>kube-apiserver.log 2>&1
+}
+must_restart=false
+trap 'must_restart=true' USR1
+
 echo ready
-while supervise; do sleep 0.2; done
+while supervise; do
+  if $must_restart; then
+    must_restart=false
+    restart_apiserver
+  fi
+  sleep 0.2
+done

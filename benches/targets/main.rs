@@ -7,18 +7,22 @@ mod engine;
 mod measure;
 mod peers;
 mod reviews;
+mod scaling;
+mod soak;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/system/support/mod.rs"]
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 6] = [
+const BENCHMARKS: [(&str, fn()); 8] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("engine", engine::added_latency),
     ("untracked", tracking::beside_untracked_secrets),
     ("pairs", tracking::many_pairs),
     ("quiet", tracking::latency_and_idleness),
+    ("scaling", scaling::ten_times_the_input),
+    ("soak", soak::ten_minutes),
 ];
 
 fn main() {
@@ -29,7 +33,7 @@ fn main() {
     let names = BENCHMARKS.map(|(name, _)| name);
     assert!(arguments.iter().all(|word| names.contains(&word.as_str())), "choose among {names:?}");
     for (name, run) in BENCHMARKS {
-        if arguments.is_empty() || arguments.iter().any(|word| word == name) {
+        if arguments.is_empty() && name != "soak" || arguments.iter().any(|word| word == name) {
             println!("\n{name}");
             run();
         }

@@ -33,6 +33,12 @@ impl Catalog {
         Self { definitions, tracked, mutating, validating }
     }
 
+    /// Only validations can safely run twice.
+    pub(crate) fn succeeding(mut self, before: &Self) -> Self {
+        self.validating.succeed(&before.validating);
+        self
+    }
+
     pub(crate) fn lanes(&self, phase: Phase) -> &[Lane] {
         &self.roster(phase).lanes
     }

@@ -16,6 +16,8 @@ mod offline;
 mod references;
 mod roster;
 mod submission;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Call, Decision, Phase};

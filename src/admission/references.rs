@@ -15,6 +15,9 @@ use crate::{
     tracking::{Parent, Problem, Reason, Resolution, Source, Tracker, Trial},
 };
 
+/// How many parents are read in search of the one that still owns an Output.
+const MAX_RIVALS: usize = 16;
+
 pub(super) fn check(
     trackers: &[Arc<Tracker>],
     request: &Request,
@@ -62,9 +65,13 @@ fn problems(parent: &Parent, source: Source<'_>, facts: &Attempt<'_>) -> Vec<(Ar
     let mut all = Vec::new();
     for resolution in parent.resolve(source) {
         let claims = resolution.outputs().filter_map(|(reference, output)| {
-            let owner = rivals(parent, output, facts)
-                .into_iter()
-                .find(|rival| still_claims(rival, output, facts))?;
+            // One read at a time: the first rival nearly always is the owner.
+            let rivals = rivals(parent, output, facts).into_iter();
+            let (owner, claims) = rivals
+                .take(MAX_RIVALS)
+                .map(|rival| (rival.clone(), still_claims(&rival, output, facts)))
+                .find(|(_, claims)| *claims != Some(false))?;
+            claims?;
             Some(Problem::claimed(reference, &output.key, &owner.key, &parent.key))
         });
         let problems = resolution.problems.iter().cloned().chain(claims);
@@ -77,17 +84,21 @@ fn rivals(parent: &Parent, output: &Trial, facts: &Attempt<'_>) -> Vec<Arc<Paren
     facts.view.index().read().rivals(output.id, parent)
 }
 
-/// One that is on its way out has given the Output up.
-fn still_claims(rival: &Parent, output: &Trial, facts: &Attempt<'_>) -> bool {
-    let Fact::Found(rival) = facts.parent_now(rival) else {
-        return false;
+/// One that is on its way out has given the Output up. `None` if it has not been read.
+fn still_claims(rival: &Parent, output: &Trial, facts: &Attempt<'_>) -> Option<bool> {
+    let rival = match facts.parent_now(rival) {
+        Fact::Found(rival) => rival,
+        Fact::Absent => return Some(false),
+        Fact::Failed(_) => return None,
     };
     let resolutions = rival.resolve(&|need| facts.fresh(need));
-    !rival.is_terminating
-        && resolutions
-            .iter()
-            .flat_map(Resolution::outputs)
-            .any(|(_, claimed)| claimed.id == output.id)
+    Some(
+        !rival.is_terminating
+            && resolutions
+                .iter()
+                .flat_map(Resolution::outputs)
+                .any(|(_, claimed)| claimed.id == output.id),
+    )
 }
 
 /// `related` for a policy: the lists that `tracker` finds for the object.

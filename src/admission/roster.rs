@@ -11,6 +11,8 @@ pub(super) struct Roster {
     lane_positions: HashMap<String, usize>,
     /// In the order of the definitions, each with the position of its lane.
     all: Vec<(Arc<Binding>, Option<usize>)>,
+    /// Positions in `all`, each with the lane that it has just moved out of.
+    moved: HashMap<usize, usize>,
     /// Positions in `all`, in order, by plural.
     by_resource: HashMap<String, Vec<usize>>,
     /// Those with a wildcard, which are also in every list above.
@@ -43,6 +45,24 @@ impl Roster {
         roster
     }
 
+    /// Until the registration has caught up, a binding that has moved from one fail-closed lane to
+    /// another is called for only under the first. So it runs in both, until the next reload.
+    pub(super) fn succeed(&mut self, before: &Self) {
+        let closed = before.lanes.iter().filter(|lane| lane.fail_closed);
+        let lanes = closed.filter_map(|lane| Some((lane, *self.lane_positions.get(&lane.name)?)));
+        let former: HashMap<_, _> = lanes
+            .flat_map(|(lane, position)| {
+                lane.bindings.iter().map(move |binding| (&binding.name, position))
+            })
+            .collect();
+        for (position, (binding, own)) in self.all.iter().enumerate() {
+            let has_moved =
+                |lane: &&usize| own.is_some_and(|own| self.lanes[own].fail_closed && own != **lane);
+            self.moved
+                .extend(former.get(&binding.name).filter(has_moved).map(|lane| (position, *lane)));
+        }
+    }
+
     /// Those that may match, of the lane that is named or of all.
     ///
     /// The API server may still call a lane that a reload has just replaced. It gets every lane
@@ -56,7 +76,8 @@ impl Roster {
         };
         let pick = |position: usize| {
             let (binding, own) = &self.all[position];
-            is_meant(*own).then_some(&**binding)
+            (is_meant(*own) || known.is_some() && self.moved.get(&position) == known)
+                .then_some(&**binding)
         };
         let plural = &request.resource.resource;
         // `matchPolicy: Exact` goes by what the client asked for.

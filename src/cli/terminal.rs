@@ -27,7 +27,9 @@ impl Palette {
 /// One line with no control characters, so that a name or message cannot drive the terminal.
 pub(super) fn plain(text: impl Display) -> String {
     let text = text.to_string();
-    text.split(char::is_control)
+    // These reorder or break the text around them.
+    let is_layout = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.split(|c: char| c.is_control() || is_layout(c))
         .map(str::trim)
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()

@@ -17,7 +17,7 @@ use crate::api::object;
 
 pub(crate) const LEASE: &str = "lanyard";
 /// A follower takes over after this long, which leaves time to do so within 20 s of a crash.
-const DURATION: Duration = Duration::from_secs(12);
+pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(12);
 /// A leader gives up after this long, well before another can take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(8);
 pub(crate) const RENEW_INTERVAL: Duration = Duration::from_secs(2);
@@ -108,7 +108,7 @@ impl Election {
                 std::mem::replace(role, Role::Following) != Role::Following
             });
             let is_vacant = self.holder().is_empty();
-            let expiry = if is_vacant { sent } else { unchanged_since + DURATION };
+            let expiry = if is_vacant { sent } else { unchanged_since + LEASE_DURATION };
             must_read = tokio::select! {
                 () = sleep_until(expiry.max(sent + RENEW_INTERVAL / 2)) => true,
                 () = watched.changed() => watched.get().is_none_or(|lease| {
@@ -129,14 +129,17 @@ impl Election {
         if must_read && self.read().await? {
             *unchanged_since = Instant::now();
         }
-        if !(self.holder().is_empty() || self.is_own() || unchanged_since.elapsed() >= DURATION) {
+        if !(self.holder().is_empty()
+            || self.is_own()
+            || unchanged_since.elapsed() >= LEASE_DURATION)
+        {
             return Ok(false);
         }
         let transitions =
             self.lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
         self.write(json!({
             "holderIdentity": self.identity,
-            "leaseDurationSeconds": DURATION.as_secs(),
+            "leaseDurationSeconds": LEASE_DURATION.as_secs(),
             "acquireTime": now(),
             "renewTime": now(),
             "leaseTransitions": transitions,

@@ -19,7 +19,7 @@ pub(crate) use client::{Client, Connection};
 pub(crate) use error::{Error, retry_after, with_causes};
 pub(crate) use facts::{Facts, SharedIndex};
 pub(crate) use installation::{Installation, KEY_SECRET};
-pub(crate) use lease::{Election, LEASE, RENEW_INTERVAL, Role};
+pub(crate) use lease::{Election, LEASE, LEASE_DURATION, RENEW_INTERVAL, Role};
 pub(crate) use live::Reads;
 pub(crate) use mirror::{Mirror, Single};
 pub(crate) use record::{RECORD, Record};

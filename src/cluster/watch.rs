@@ -20,6 +20,9 @@ use crate::api::{ObjectKey, TypeRef, object};
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// Also how long a newly installed CRD can go unnoticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// For so long, a first list that fails in passing is still being waited for. Readiness and the
+/// registration would otherwise go ahead without the kind.
+const START_GRACE: Duration = Duration::from_mins(1);
 /// Bookmarks come about once a minute, so a longer silence means a dead connection.
 const SILENCE: Duration = Duration::from_secs(100);
 
@@ -131,12 +134,20 @@ enum End {
 
 impl Follower {
     async fn run(mut self) {
+        let started = Instant::now();
         loop {
             match self.list().await {
                 Ok(Some((resource, version))) => self.follow(&resource, version).await,
                 Ok(None) => {
                     self.reporter.keep_only(&HashSet::new());
                     self.reporter.health(Health::NotInstalled);
+                }
+                Err(error)
+                    if error.is_transient()
+                        && self.reporter.health == Health::Starting
+                        && started.elapsed() < START_GRACE =>
+                {
+                    tracing::debug!(kind = %self.reporter.kind, cause = error.to_string(), "cannot list yet");
                 }
                 Err(error) => self.reporter.health(Health::Failed(error.to_string())),
             }

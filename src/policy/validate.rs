@@ -1,16 +1,17 @@
 //! Running a binding's validations and audit annotations.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Binding, Context, Effect, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     context::Subject,
+    environment::PARAMS,
     verdict::Misconfigured,
 };
 use crate::{
     api::policy::{Reason, ValidationAction},
-    cel::{Budget, EvalError},
+    cel::{Budget, EvalError, Program},
 };
 
 const EXPRESSION_LIMIT: u64 = 1_000_000;
@@ -203,13 +204,20 @@ impl<'a> Run<'a> {
                 Ok(value) if is_needed => {
                     let text = value.as_str().unwrap_or_default().trim();
                     if !text.is_empty() && text.len() <= MAX_MESSAGE && !text.contains('\n') {
-                        messages.push((index, self.context.scrub(self.subject, text.to_owned())));
+                        messages.push((index, self.scrub(program, text)));
                     }
                 }
                 _ => {}
             }
         }
         Some(messages)
+    }
+
+    /// What is hidden gives away what matched. So params, which the requester may have no right to
+    /// read, count only for an expression that can see them.
+    fn scrub(&self, program: &Program, text: &str) -> String {
+        let params = if program.reads(PARAMS) { self.subject.params } else { &Value::Null };
+        self.context.scrub(Subject { params, ..self.subject }, text.to_owned())
     }
 
     fn annotate(&self, findings: &mut Findings<'a>) -> Result<(), String> {
@@ -238,10 +246,9 @@ impl<'a> Run<'a> {
                     let text = value.as_str().unwrap_or_default().trim();
                     let text = &text[..text.floor_char_boundary(MAX_ANNOTATION)];
                     if !text.is_empty() {
-                        findings.annotations.push((
-                            &annotation.key,
-                            self.context.scrub(self.subject, text.to_owned()),
-                        ));
+                        findings
+                            .annotations
+                            .push((&annotation.key, self.scrub(&annotation.value, text)));
                     }
                 }
             }

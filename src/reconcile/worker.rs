@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
     cluster::{Reads, Resource},
-    tracking::{Duty, Need, ObjectId, Outcome, Parent, Plan, Reason, Related, Resolution, Work},
+    tracking::{Duty, Need, ObjectId, Parent, Plan, Reason, Related, Resolution, Work},
 };
 
 const WORKERS: usize = 8;
@@ -64,7 +64,14 @@ impl Loop {
                 let watched = index.tracked(id).or(index.selected(id));
                 let key = watched.map(|related| &related.key).or(index.named(id));
                 let view = watched.map(|related| related.view()).unwrap_or_default();
-                (key, key.and_then(|key| index.parents_of(key, &view).into_iter().next()))
+                // The cause may tell of the object, which is no business of another namespace's.
+                let first = |key: &ObjectKey| {
+                    let mut parents = index.parents_of(key, &view).into_iter();
+                    parents.find(|parent| {
+                        ["", &key.namespace].contains(&parent.key.namespace.as_str())
+                    })
+                };
+                (key, key.and_then(first))
             }
         };
         let places = parent.iter().flat_map(|parent| {
@@ -90,7 +97,7 @@ impl Loop {
             // Its labels do not wait with it.
             plan = self.plan_parent(&parent, &resolutions, Duty::Record);
         }
-        if needs_confirming(&plan, &resolutions) {
+        if plan.needs_confirming(&resolutions) {
             let duty = if plan.wakes.is_empty() { Duty::Record } else { Duty::Wake };
             plan = self.plan_parent(&parent, &self.resolve_live(&parent).await?, duty);
             // A busy parent has moved on during the reads, and would never be patched in time.
@@ -232,12 +239,4 @@ impl Loop {
 
 fn woken(parent: &Parent, plan: &Plan) -> Vec<Place> {
     plan.wakes.iter().map(|(tracker, _)| (tracker.name.clone(), parent.key.clone())).collect()
-}
-
-/// A stored revision may come from a read that is newer than the watch, and an object that was
-/// absent at the last look may have come since, unlabelled.
-fn needs_confirming(plan: &Plan, resolutions: &[Resolution]) -> bool {
-    let mut trials = resolutions.iter().flat_map(Resolution::trials);
-    !plan.wakes.is_empty()
-        || plan.needs_revision && trials.any(|trial| matches!(trial.outcome, Outcome::Absent))
 }

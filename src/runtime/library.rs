@@ -126,7 +126,7 @@ impl Library {
             .collect();
         let (definitions, warnings) = Definitions::link(&sources)?;
         for warning in warnings {
-            tracing::warn!("{warning}");
+            tracing::warn!("{}", warning.to_string().replace(char::is_control, " "));
         }
         self.definitions = definitions;
         Ok(())
@@ -144,9 +144,9 @@ fn sources_of(documents: Vec<Document>) -> Result<Vec<Source>, Error> {
             sources.push(source);
         } else {
             let (location, kind) = (document.location(), TypeRef::of(&document.value));
-            tracing::warn!(
-                "{location}: skipping a {kind}, which is neither a policy nor a Tracker"
-            );
+            let text =
+                format!("{location}: skipping a {kind}, which is neither a policy nor a Tracker");
+            tracing::warn!("{}", text.replace(char::is_control, " "));
         }
     }
     Ok(sources)

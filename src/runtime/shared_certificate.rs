@@ -73,7 +73,8 @@ impl SharedCertificate<'_> {
                 served.clone_from(&stored);
             }
         }
-        if self.role.borrow().leads() {
+        // The leader may be of an older release, or have its certificate from elsewhere.
+        if self.role.borrow().leads() || secret.is_null() && served.is_empty() {
             // A deleted Secret comes back as it was, since the API server trusts that CA.
             let base = if secret.is_null() { &*served } else { &stored };
             let is_trusted = self.published.borrow().as_ref().is_some_and(|(bundle, since)| {

@@ -6,12 +6,13 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::shared_certificate::PART_OF_LABEL;
+use super::{shared_certificate::PART_OF_LABEL, stored};
 use crate::{
+    admission::Definitions,
     api::{ObjectKey, crd, object},
     cluster::{
-        Client, Error, Filter, KEY_SECRET, LEASE, RECORD, RENEW_INTERVAL, Record, Registration,
-        Resource,
+        Client, Error, Filter, KEY_SECRET, LEASE, LEASE_DURATION, RECORD, RENEW_INTERVAL, Record,
+        Registration, Resource,
     },
     tracking::{Feed, Side, Traces},
 };
@@ -41,6 +42,7 @@ pub(crate) struct Uninstall<'a> {
 impl Uninstall<'_> {
     /// Returns whether all went well. It can be run again.
     pub(crate) async fn run(mut self) -> Result<bool, Error> {
+        self.check_namespace().await?;
         if !self.is_dry_run {
             self.await_silence().await?;
         }
@@ -64,6 +66,23 @@ impl Uninstall<'_> {
         Ok(is_clean)
     }
 
+    /// With the wrong one, a running installation would look like one that has stopped.
+    async fn check_namespace(&self) -> Result<(), Error> {
+        for resource in Registration::resources() {
+            let stored =
+                self.client.get(&resource, "", Registration::NAME).await?.unwrap_or_default();
+            let exempt = Registration::exempt_namespaces(&stored);
+            if let Some(other) = exempt.first().filter(|_| !exempt.contains(&self.namespace)) {
+                let cause = format!(
+                    "Lanyard is installed in {other}, not in {}: give -n {other}",
+                    self.namespace
+                );
+                return Err(Error::Unusable(cause));
+            }
+        }
+        Ok(())
+    }
+
     /// A running leader would put everything back.
     async fn await_silence(&self) -> Result<(), Error> {
         let (start, mut seen) = (Instant::now(), (Value::Null, Instant::now()));
@@ -77,8 +96,10 @@ impl Uninstall<'_> {
             if lease != seen.0 {
                 seen = (lease, Instant::now());
             }
-            // Another replica takes a vacant Lease at once.
-            if seen.1.elapsed() > if is_vacant { RENEW_INTERVAL / 2 } else { RENEW_INTERVAL * 3 } {
+            // Another replica takes a vacant Lease at once, and one that is held when it expires.
+            if seen.1.elapsed()
+                > if is_vacant { RENEW_INTERVAL / 2 } else { LEASE_DURATION + RENEW_INTERVAL }
+            {
                 return Ok(());
             }
             if seen.1 > start + PATIENCE {
@@ -95,7 +116,16 @@ impl Uninstall<'_> {
         let mut parents = Vec::new();
         if self.client.get(&Resource::config_maps(), self.namespace, RECORD).await?.is_some() {
             let record = Record::load(&self.client, self.namespace).await?;
-            for (_, _, kind) in record.iter().filter(|(_, side, _)| *side == Side::Parent) {
+            let recorded = record.iter().filter(|(_, side, _)| *side == Side::Parent);
+            // The last entries may not have been written.
+            let stored = stored::read_once(&self.client, &Definitions::default())
+                .await?
+                .definitions
+                .trackers;
+            for kind in recorded
+                .map(|(_, _, kind)| kind)
+                .chain(stored.iter().map(|tracker| &tracker.parent))
+            {
                 parents.extend(self.client.discover_in_any_version(kind).await?);
             }
         } else {

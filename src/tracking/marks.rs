@@ -1,6 +1,9 @@
 //! The labels and annotations that are Lanyard's, apart from the object that carries them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
@@ -45,11 +48,13 @@ impl Marks {
             let entries = object::entries(&metadata[field]).filter(|(key, _)| is_own(key));
             entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
         };
-        let added = object::text(&metadata["annotations"][ADDED_LABELS_ANNOTATION]);
+        let added: BTreeSet<_> = object::text(&metadata["annotations"][ADDED_LABELS_ANNOTATION])
+            .split_terminator(',')
+            .collect();
         let is_attachment = Creator::of(object).is_some();
         let is_own_label = |key: &str| {
             Self::is_reserved(key) && !(is_attachment && key.starts_with(OWNER_PREFIX))
-                || added.split(',').any(|added| added == key)
+                || added.contains(key)
         };
         let is_own_annotation = |key: &str| match annotating_tracker(key) {
             Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),

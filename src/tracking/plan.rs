@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    Key, Marks, Parent, Resolution, Resolved, Stamp, Tracker, labels,
+    Key, Marks, Outcome, Parent, Resolution, Resolved, Stamp, Tracker, labels,
     parent::{Use, stamp_paths},
     revision,
 };
@@ -74,15 +74,16 @@ impl Parent {
         let mut plan = Plan::default();
         plan.marks.stamps.clone_from(&stored.stamps);
         let is_used = |name: &str| self.trackers().any(|tracker| *tracker.name == *name);
-        for name in stored.trackers().filter(|name| !is_used(name) && keep(name)) {
-            plan.carry_tracker(stored, name);
-        }
+        let unused = stored.trackers().filter(|name| !is_used(name) && keep(name));
+        let unknown =
+            resolutions.iter().filter(|resolution| resolution.applies && !resolution.is_enumerated);
+        plan.carry_trackers(
+            stored,
+            unused.chain(unknown.map(|resolution| &*resolution.tracker.name)),
+        );
         for (used, resolution) in
             self.uses.iter().zip(resolutions).filter(|(_, resolution)| resolution.applies)
         {
-            if !resolution.is_enumerated {
-                plan.carry_tracker(stored, &used.tracker.name);
-            }
             if let Some(name) = used.tracker.status_condition() {
                 let record = labels::condition_annotation(&used.tracker.name);
                 plan.marks.annotations.insert(record, name.to_owned());
@@ -149,6 +150,14 @@ impl Parent {
 }
 
 impl Plan {
+    /// Whether to plan again from live reads. A stored revision may come from a read that is newer
+    /// than the watch, and an object that was absent at the last look may have come since, unlabelled.
+    pub(crate) fn needs_confirming(&self, resolutions: &[Resolution]) -> bool {
+        let mut trials = resolutions.iter().flat_map(Resolution::trials);
+        !self.wakes.is_empty()
+            || self.needs_revision && trials.any(|trial| matches!(trial.outcome, Outcome::Absent))
+    }
+
     fn add_labels(&mut self, resolution: &Resolution) {
         if !resolution.tracker.labels_parents() {
             return;
@@ -165,17 +174,22 @@ impl Plan {
         }
     }
 
-    fn carry_tracker(&mut self, stored: &Marks, tracker: &str) {
-        self.carry_annotation(stored, &labels::revision_annotation(tracker));
-        self.carry_annotation(stored, &labels::condition_annotation(tracker));
-        let own = labels::tracker_label(tracker);
-        if stored.labels.contains_key(&own) {
-            // Nothing says which Tracker a reference label is from.
-            let carried = stored
-                .labels
-                .keys()
-                .filter(|key| **key == own || key.starts_with(labels::REFERENCE_PREFIX));
-            carried.for_each(|label| self.marks.flag(label.clone()));
+    fn carry_trackers<'a>(&mut self, stored: &Marks, trackers: impl Iterator<Item = &'a str>) {
+        let mut has_label = false;
+        for tracker in trackers {
+            self.carry_annotation(stored, &labels::revision_annotation(tracker));
+            self.carry_annotation(stored, &labels::condition_annotation(tracker));
+            let own = labels::tracker_label(tracker);
+            if stored.labels.contains_key(&own) {
+                self.marks.flag(own);
+                has_label = true;
+            }
         }
+        // Nothing says which Tracker a reference label is from.
+        let references = stored
+            .labels
+            .keys()
+            .filter(|key| has_label && key.starts_with(labels::REFERENCE_PREFIX));
+        references.for_each(|label| self.marks.flag(label.clone()));
     }
 }

@@ -56,6 +56,8 @@ impl Related {
 fn drop_copies_of_values(secret: &Value, view: &mut Value) {
     /// A shorter value is likely to be in an annotation by chance, as `true` or a user name is.
     const SHORTEST: usize = 8;
+    /// Past this many bytes of searching, annotations are dropped unseen.
+    const MOST_WORK: usize = 16 << 20;
     let Some(Value::Object(annotations)) = view.pointer_mut("/metadata/annotations") else {
         return;
     };
@@ -72,8 +74,10 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
             decoded.map(|text| text.trim().to_owned()).into_iter().chain([encoded.to_owned()]),
         );
     }
+    let mut work = 0;
     annotations.retain(|key, text| {
         let text = object::text(text);
+        work += (text.len() + 16) * values.len();
         let is_copy = |value: &String| {
             if value.len() < SHORTEST {
                 !value.is_empty() && text == value
@@ -82,7 +86,8 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
             }
         };
         Marks::is_reserved(key)
-            || !(text.contains("\"data\"")
+            || !(work > MOST_WORK
+                || text.contains("\"data\"")
                 || text.contains("\"stringData\"")
                 || values.iter().any(is_copy))
     });

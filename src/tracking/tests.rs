@@ -498,3 +498,19 @@ fn the_index_leads_from_a_secret_to_its_own_parents_until_the_last_goes() {
     index.remove_parent(orders);
     assert_eq!((index.named(id), index.tally("t").unwrap().parents), (None, 1));
 }
+
+#[test]
+fn no_copy_of_a_secrets_values_is_kept() {
+    let mut object = secret("db", &json!({"password": "bG9uZy1wYXNzd29yZA==", "pin": "NDI="}));
+    object["metadata"]["annotations"] = json!({
+        crate::api::object::LAST_APPLIED: "{}",
+        "kapp.k14s.io/original": r#"{"stringData": {"former": "value"}}"#,
+        "raw": "is long-password",
+        "encoded": "is bG9uZy1wYXNzd29yZA==",
+        "short": "42",
+        "other": "42 is by chance",
+    });
+    let kept = Related::read(&key(), &object).view();
+    assert_eq!(kept["metadata"]["annotations"], json!({"other": "42 is by chance"}));
+    assert_eq!(kept["data"], Value::Null);
+}

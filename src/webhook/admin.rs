@@ -10,7 +10,7 @@ use axum::{
     routing::get,
 };
 use parking_lot::Mutex;
-use prometheus_client::{encoding::text, registry::Registry};
+use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
 use tokio_util::sync::CancellationToken;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -21,12 +21,20 @@ pub(crate) struct Admin {
     obstacle: Mutex<Option<String>>,
     /// Cancelled when shutdown begins.
     leaving: CancellationToken,
+    tasks: Gauge,
 }
 
 impl Admin {
     pub(crate) fn new(leaving: CancellationToken) -> Arc<Self> {
-        let registry = Mutex::new(Registry::with_prefix("lanyard"));
-        Arc::new(Self { registry, obstacle: Mutex::new(Some("starting".to_owned())), leaving })
+        let (mut registry, tasks) = (Registry::with_prefix("lanyard"), Gauge::default());
+        registry.register("tasks", "Asynchronous tasks that are alive", tasks.clone());
+        let registry = Mutex::new(registry);
+        Arc::new(Self {
+            registry,
+            obstacle: Mutex::new(Some("starting".to_owned())),
+            leaving,
+            tasks,
+        })
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -62,6 +70,8 @@ impl Admin {
     }
 
     fn metrics(&self) -> Result<impl IntoResponse + use<>, StatusCode> {
+        let alive = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        self.tasks.set(alive.try_into().unwrap_or(i64::MAX));
         let mut page = String::new();
         text::encode(&mut page, &self.registry.lock())
             .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;

@@ -9,6 +9,7 @@ use axum::{
     body::Bytes,
     http::{StatusCode, Uri},
 };
+use serde_json::Value;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -17,7 +18,10 @@ use tokio::{
 use super::body::Refused;
 use crate::{
     admission::{Answers, Call, Catalog, Decision, Lookup, Offline, Phase},
-    api::review::{self, Request},
+    api::{
+        self,
+        review::{self, Request},
+    },
     cel::Allowance,
     cluster::Facts,
 };
@@ -42,13 +46,13 @@ pub(super) struct Question {
     pub(super) decider: Arc<Decider>,
     pub(super) phase: Phase,
     pub(super) uri: Uri,
+    pub(super) body: Bytes,
     /// Until when it may wait for facts, or for a thread.
     pub(super) deadline: Instant,
 }
 
 struct Progress {
     question: Question,
-    request: Request,
     now: jiff::Timestamp,
     fetched: Answers,
 }
@@ -89,36 +93,28 @@ pub(super) fn panicked() -> Refused {
 }
 
 impl Question {
-    pub(super) async fn decide(
-        self,
-        body: Bytes,
-        threads: &Threads,
-    ) -> Result<(Request, Decision), Refused> {
-        let (deadline, mut is_heavy) = (self.deadline, body.len() > LIGHT_BYTES);
-        let start = move || Progress::start(self, &body).map(Progress::first_try);
-        let (mut progress, mut attempt) =
-            if is_heavy { threads.run(deadline, start).await? } else { start() }?;
+    /// The request comes back without its objects.
+    pub(super) async fn decide(self, threads: &Threads) -> Result<(Request, Decision), Refused> {
+        let (deadline, mut is_heavy) = (self.deadline, self.body.len() > LIGHT_BYTES);
+        let mut progress =
+            Progress { question: self, now: jiff::Timestamp::now(), fetched: Answers::new() };
         loop {
-            match (attempt, &*progress.question.decider) {
-                (Some(Ok(decision)), _) => return Ok((progress.request, decision)),
-                (Some(Err(lookups)), Decider::Cluster(facts)) => {
+            let step;
+            (step, progress) = if is_heavy {
+                Box::pin(threads.run(deadline, move || (progress.attempt(None), progress))).await?
+            } else {
+                (progress.attempt(Some(&Allowance::new(LIGHT_COST))), progress)
+            };
+            match (step?, &*progress.question.decider) {
+                (Some((request, Ok(decision))), _) => return Ok((request, decision)),
+                (Some((Request { user_info, .. }, Err(lookups))), Decider::Cluster(facts)) => {
                     // Boxed, or every review would carry room for it.
-                    let answers =
-                        Box::pin(facts.fetch_all(lookups, &progress.request.user_info, deadline))
-                            .await;
-                    progress.fetched.extend(answers);
+                    progress
+                        .fetched
+                        .extend(Box::pin(facts.fetch_all(lookups, &user_info, deadline)).await);
                 }
                 _ => is_heavy = true,
             }
-            (progress, attempt) = if is_heavy {
-                let in_full = move || (progress.attempt(None), progress);
-                threads
-                    .run(deadline, in_full)
-                    .await
-                    .map(|(attempt, progress)| (progress, Some(attempt)))?
-            } else {
-                progress.first_try()
-            };
         }
     }
 }
@@ -126,35 +122,37 @@ impl Question {
 type Attempt = Result<Decision, Vec<Lookup>>;
 
 impl Progress {
-    fn start(question: Question, body: &[u8]) -> Result<Box<Self>, Refused> {
-        let request = if question.decider.catalog().needs_managed_fields(question.phase) {
+    /// `None` if it takes more than the allowance.
+    ///
+    /// Each attempt reads the body anew. Its objects may take eighty times the memory, and so are
+    /// never held while a review waits.
+    fn attempt(
+        &self,
+        allowance: Option<&Allowance>,
+    ) -> Result<Option<(Request, Attempt)>, Refused> {
+        let Question { decider, phase, uri, body, .. } = &self.question;
+        let request = if decider.catalog().needs_managed_fields(*phase) {
             review::read(body)
         } else {
             review::read_without_managed_fields(body)
         };
         let request = request.map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
-        Ok(Box::new(Self {
-            question,
-            request,
-            now: jiff::Timestamp::now(),
-            fetched: Answers::new(),
-        }))
-    }
-
-    /// `None` if it turns out not to be light.
-    fn first_try(self: Box<Self>) -> (Box<Self>, Option<Attempt>) {
-        let allowance = Allowance::new(LIGHT_COST);
-        let attempt = self.attempt(Some(&allowance));
-        (self, (!allowance.has_run_out()).then_some(attempt))
-    }
-
-    fn attempt(&self, allowance: Option<&Allowance>) -> Attempt {
-        let Question { decider, phase, uri, .. } = &self.question;
+        // Checking a policy means compiling it.
+        if allowance.is_some() && request.kind.group == api::GROUP {
+            return Ok(None);
+        }
         let lane = uri.path().split('/').nth(2);
-        let call = Call { phase: *phase, lane, request: &self.request, now: self.now, allowance };
-        match &**decider {
+        let call = Call { phase: *phase, lane, request: &request, now: self.now, allowance };
+        let attempt = match &**decider {
             Decider::Standalone(offline) => Ok(offline.decide(call)),
             Decider::Cluster(facts) => facts.catalog.decide(call, &**facts, &self.fetched),
-        }
+        };
+        let request = Request {
+            object: Value::Null,
+            old_object: Value::Null,
+            options: Value::Null,
+            ..request
+        };
+        Ok((!allowance.is_some_and(Allowance::has_run_out)).then_some((request, attempt)))
     }
 }

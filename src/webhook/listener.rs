@@ -33,12 +33,13 @@ const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Listener {
     socket: TcpListener,
     pub(crate) address: SocketAddr,
+    pub(super) max_connections: usize,
 }
 
 impl Listener {
     pub(crate) async fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await?;
-        Ok(Self { address: socket.local_addr()?, socket })
+        Ok(Self { address: socket.local_addr()?, socket, max_connections: MAX_CONNECTIONS })
     }
 
     /// Serves HTTP/1.1 and HTTP/2 until `stop`, then finishes the requests in flight.
@@ -52,13 +53,13 @@ impl Listener {
         let mut was_full = false;
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
-                Ok(_) if connections.count() >= MAX_CONNECTIONS => {
+                Ok(_) if connections.count() >= self.max_connections => {
                     if !std::mem::replace(&mut was_full, true) {
-                        tracing::warn!(address = %self.address, "{MAX_CONNECTIONS} connections are open; closing further ones");
+                        tracing::warn!(address = %self.address, limit = self.max_connections, "too many connections; closing further ones");
                     }
                 }
                 Ok((stream, peer)) => {
-                    was_full &= connections.count() > MAX_CONNECTIONS / 2;
+                    was_full &= connections.count() > self.max_connections / 2;
                     let connection =
                         Connection { peer, router: router.clone(), drain: connections.watcher() };
                     tokio::spawn(connection.open(stream, tls.clone()));

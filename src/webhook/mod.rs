@@ -12,3 +12,6 @@ pub(crate) use admin::Admin;
 pub(crate) use decider::Decider;
 pub(crate) use listener::Listener;
 pub(crate) use review::Reviews;
+
+#[cfg(test)]
+mod tests;

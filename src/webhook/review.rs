@@ -84,7 +84,7 @@ impl Reviews {
         router.with_state(self.clone())
     }
 
-    async fn handle(&self, phase: Phase, request: Request) -> Response {
+    pub(super) async fn handle(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
         let (head, body) = request.into_parts();
         let mut received = Received::default();
@@ -128,9 +128,14 @@ impl Reviews {
             (StatusCode::SERVICE_UNAVAILABLE, "Lanyard has not read its policies yet".to_owned())
         };
         let decider = self.decider.load_full().ok_or_else(unready)?;
-        let question =
-            Question { decider, phase, deadline: started + time_for_reads(uri.query()), uri };
-        let (request, decision) = question.decide(received.bytes(), &self.threads).await?;
+        let question = Question {
+            decider,
+            phase,
+            deadline: started + time_for_reads(uri.query()),
+            uri,
+            body: received.bytes(),
+        };
+        let (request, decision) = question.decide(&self.threads).await?;
         let result =
             if decision.verdict.is_allowed() { Reviewed::Allowed } else { Reviewed::Denied };
         self.metrics.count_findings(&decision.verdict);

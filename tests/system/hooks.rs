@@ -398,3 +398,23 @@ fn finalizing_lets_a_namespace_go_and_leaves_orphans_alone() {
     });
     assert!(!hook.calls("finalize", "plain").is_empty());
 }
+
+#[test]
+fn the_longest_names_get_valid_attachments_and_events() {
+    let hook = Hook::start(obedient);
+    let shop = Shop::with_widgets(Cluster::start(), &json!({}));
+    let [tracker, namespace, name] = [63, 63, 253].map(|length| "a".repeat(length));
+    shop.cluster.create(&objects::namespace(&namespace)).ok();
+    let own = json!({"metadata": {"name": tracker}});
+    shop.cluster.create(&with(widget_tracker(&hooked(&hook, &json!({}))), &own)).ok();
+    let owned = in_namespace(&namespace, config_map(&name, &json!({})));
+    let parent = with(
+        asking(&name, &json!({"attachments": [owned]})),
+        &json!({"spec": {"secrets": ["absent"]}}),
+    );
+    shop.cluster.create(&in_namespace(&namespace, parent.clone())).ok();
+    wait_until("the attachment", || shop.cluster.get(&owned)["code"] != 404);
+    wait_until("the Event", || {
+        shop.cluster.events_of(&parent).concat().contains(&format!("Missing Tracker '{tracker}'"))
+    });
+}

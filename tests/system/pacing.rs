@@ -193,3 +193,35 @@ fn an_operator_that_reverts_a_restart_is_reported_and_not_fought() {
     shop.rotate(&db, "three");
     eventually_eq(|| (is_stamped(), shop.cluster.problems("web").len()), &(true, 0));
 }
+
+#[test]
+fn a_burst_of_changes_is_one_wake_up_for_each_parent_at_the_budgets_rate() {
+    let mut shop = paced_shop(&["--merge-window", "15s", "--wake-budget", "20/10s"]);
+    let names: Vec<_> = (0..120).map(|number| format!("s{number}")).collect();
+    let secrets: Vec<_> =
+        names.iter().map(|name| shop.cluster.create(&secret(name, "one")).ok()).collect();
+    let parents: Vec<_> = names
+        .chunks(2)
+        .map(|pair| shop.cluster.create(&database(&pair[0], &[&pair[0], &pair[1]])).ok())
+        .collect();
+    let count = |path: &str| shop.cluster.get_path(path)["items"].as_array().unwrap().len();
+    eventually_eq(|| count("/api/v1/secrets?labelSelector=lanyard.dev/tracked"), &secrets.len());
+    for secret in &secrets {
+        shop.rotate(secret, "two");
+    }
+    wait_until("the budget", || {
+        shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Throttled\"}") > 0
+    });
+    eventually_eq(|| shop.lanyard.metric("lanyard_wakeups_total{tracker=\"databases\"}"), &60);
+    catch_up(&mut shop);
+    let is_stamp = |event: &&Value| {
+        event["verb"] == "patch"
+            && event["objectRef"]["resource"] == "databases"
+            && event["responseStatus"]["code"] == 200
+    };
+    assert_eq!(
+        shop.cluster.requests_by("lanyard").iter().filter(is_stamp).count(),
+        parents.len() + 1,
+        "and the sentinel"
+    );
+}

@@ -35,6 +35,9 @@ fn it_leaves_nothing_but_stamps_and_releases_parents_that_hold_the_finalizer() {
     assert_eq!((refused.code, refused.stdout.as_str()), (Some(2), ""));
     assert_contains(&refused.stderr, "Lanyard is still running");
 
+    let misplaced = uninstall(&["-n", "elsewhere"]);
+    assert_contains(&misplaced.stderr, "installed in lanyard-system, not in elsewhere");
+
     shop.lanyard.kill();
     let state = || [&stamped, &db, &living, &stuck].map(|object| shop.cluster.get(object));
     let (before, plan) = (state(), uninstall(&["--dry-run", "--crds"]).ok());

@@ -1,6 +1,6 @@
 //! SARIF 2.1.0: one result per finding, and one rule per policy that found something.
 
-use std::{collections::BTreeSet, io};
+use std::{collections::BTreeSet, fmt::Display, io};
 
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ impl Writer for Sarif {
                 Effect::Audit => "note",
             };
             let text = format!("{}: {}", entry.key, finding.message);
-            self.results.push(&json!({"ruleId": finding.source, "level": level, "message": {"text": text}, "locations": [location]}))?;
+            self.results.push(&json!({"ruleId": finding.source, "level": level, "message": message(text), "locations": [location]}))?;
             self.rules.insert(finding.source.clone());
         }
         Ok(())
@@ -45,10 +45,8 @@ impl Writer for Sarif {
     fn finish(&mut self, _: &Summary, errors: &[String]) -> io::Result<()> {
         let rules: Value = self.rules.iter().map(|id| json!({"id": id})).collect();
         let tool = json!({"driver": {"name": "lanyard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
-        let notifications: Value = errors
-            .iter()
-            .map(|text| json!({"level": "error", "message": {"text": text}}))
-            .collect();
+        let notifications: Value =
+            errors.iter().map(|text| json!({"level": "error", "message": message(text)})).collect();
         let invocation = json!({"executionSuccessful": errors.is_empty(), "toolExecutionNotifications": notifications});
         self.results.close(&format!(r#"],"tool":{tool},"invocations":[{invocation}]}}]}}"#))
     }
@@ -58,4 +56,9 @@ fn uri(file: &str) -> String {
     let segments: Vec<_> =
         file.trim_start_matches("./").split('/').map(names::path_segment).collect();
     format!("{}{}", if file.starts_with('/') { "file://" } else { "" }, segments.join("/"))
+}
+
+/// Brackets would make a link of what a user wrote.
+fn message(text: impl Display) -> Value {
+    json!({"text": text.to_string().replace('[', r"\[").replace(']', r"\]")})
 }

@@ -56,6 +56,25 @@ impl Registration {
         ]
     }
 
+    /// Those that a stored configuration leads to or leaves out throughout. Lanyard's own is one.
+    pub(crate) fn exempt_namespaces(stored: &Value) -> Vec<&str> {
+        let of_each = object::items(&stored["webhooks"]).iter().map(|webhook| {
+            let requirements =
+                object::items(&webhook["namespaceSelector"]["matchExpressions"]).iter();
+            let exclusions = requirements.filter(|one| {
+                one["key"] == object::NAMESPACE_NAME_LABEL && one["operator"] == "NotIn"
+            });
+            let excluded = exclusions.flat_map(|one| object::items(&one["values"]));
+            excluded
+                .chain([&webhook["clientConfig"]["service"]["namespace"]])
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+        });
+        of_each
+            .reduce(|all, own| all.into_iter().filter(|name| own.contains(name)).collect())
+            .unwrap_or_default()
+    }
+
     pub(crate) fn new(endpoint: Endpoint, client: &Client, changed: &Arc<Notify>) -> Self {
         let is_installed = matches!(endpoint, Endpoint::Service { .. });
         let configuration = |phase, resource| Configuration {

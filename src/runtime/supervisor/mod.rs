@@ -42,7 +42,7 @@ pub(super) struct Supervisor<'a> {
     facts: Option<Arc<Facts>>,
     record: Record,
     registration: Option<Registration>,
-    /// The term for which the record has been read and written, so that the loop may write too.
+    /// The term for which the record has been read, so that the loop may write.
     prepared: watch::Sender<Role>,
     /// What failed in the last pass, so that a lasting failure is logged once.
     failures: BTreeSet<String>,
@@ -169,7 +169,8 @@ impl<'a> Supervisor<'a> {
             Some(facts) => facts,
             None => &Facts::new(self.installation.clone(), self.index.clone()),
         };
-        let facts = Arc::new(current.with_catalog(Catalog::new(definitions)));
+        let facts =
+            Arc::new(current.with_catalog(Catalog::new(definitions).succeeding(&current.catalog)));
         self.around.frontend.reviews.decide_with(Decider::Cluster(facts.clone()));
         super::log_catalog(&facts.catalog);
         self.facts.insert(facts).clone()

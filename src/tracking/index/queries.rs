@@ -226,24 +226,19 @@ impl Index {
         });
         let mut claimants: Vec<_> = claims
             .flat_map(|(interest, parents)| {
-                parents.iter().filter_map(|id| {
-                    Some((self.parent(*id)?.clone(), interest.tracker.name.clone()))
-                })
+                parents
+                    .iter()
+                    .filter_map(|id| Some((self.parents.get(id)?, &interest.tracker.name)))
             })
             .collect();
-        claimants.sort_by_cached_key(|(parent, tracker)| {
-            (
-                parent.created.clone(),
-                parent.id.to_string() != stored,
-                self.arrival(parent.id),
-                tracker.clone(),
-            )
+        let stored = u128::from_str_radix(stored, 16).map(u128::to_be_bytes).unwrap_or_default();
+        claimants.sort_by_key(|(entry, tracker)| {
+            (&entry.parent.created, entry.parent.id.0.as_ref() != stored, entry.arrival, *tracker)
         });
         claimants
-    }
-
-    fn arrival(&self, parent: ObjectId) -> u64 {
-        self.parents.get(&parent).map_or(u64::MAX, |entry| entry.arrival)
+            .into_iter()
+            .map(|(entry, tracker)| (entry.parent.clone(), tracker.clone()))
+            .collect()
     }
 }
 

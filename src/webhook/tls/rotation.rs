@@ -163,6 +163,7 @@ mod tests {
             );
             assert!(next[AUTHORITY].matches(PEM_END).count() <= 3);
             is_trusted = next[AUTHORITY] == data[AUTHORITY];
+            assert!(is_trusted || now >= START + 150 * DAY, "a new leaf needs no new bundle");
             signers += usize::from(next[SIGNER[0]] != data[SIGNER[0]]);
             writes += usize::from(next != data);
             data = next;

@@ -32,6 +32,7 @@ pub(crate) struct Cluster {
 
 #[derive(Debug)]
 pub(crate) struct Reply {
+    /// 0 if the API server could not be reached.
     pub(crate) code: u16,
     pub(crate) body: Value,
     pub(crate) warnings: Vec<String>,
@@ -85,6 +86,21 @@ impl Cluster {
             kube::config::Kubeconfig::read_from(folder.path().join("kubeconfig")).unwrap();
         let client = runtime.block_on(async { kube::Client::try_from(kubeconfig) }).unwrap();
         Self { script, folder, has_service_account: Once::new(), client, runtime }
+    }
+
+    /// Kills the API server, and returns when another is ready in its place.
+    pub(crate) fn restart_api_server(&self) {
+        let starts = || {
+            fs::read_to_string(self.path("kube-apiserver.log"))
+                .unwrap()
+                .matches("Serving securely")
+                .count()
+        };
+        let before = starts();
+        super::signal(self.script.id(), "USR1");
+        wait_until("the API server", || {
+            starts() > before && self.send("GET", "/readyz", &[], &Value::Null).is_ok()
+        });
     }
 
     pub(crate) fn port(&self) -> u16 {
@@ -225,11 +241,18 @@ impl Cluster {
         let request = http::Request::builder().method(method).uri(path);
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let (head, bytes) = self.runtime.block_on(async {
+        let exchange = self.runtime.block_on(async {
             let (head, body) =
-                self.client.send(request.body(body.into()).unwrap()).await.unwrap().into_parts();
-            (head, body.collect().await.unwrap().to_bytes())
+                self.client.send(request.body(body.into()).unwrap()).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect().await?.to_bytes()))
         });
+        let (head, bytes) = match exchange {
+            Ok(reply) => reply,
+            Err(cause) => {
+                let body = serde_json::json!({"kind": "Status", "message": cause.to_string()});
+                return Reply { code: 0, body, warnings: Vec::new(), audit_id: String::new() };
+            }
+        };
         // Each is `299 - "text"`.
         let warnings = head
             .headers

@@ -30,6 +30,7 @@ rules:
       - monitoring.coreos.com
       - networking.k8s.io
       - postgresql.cnpg.io
+      - scheduling.k8s.io
       - services.cloud.sap.com
       - source.toolkit.fluxcd.io
     resources: ["*"]

@@ -1,0 +1,60 @@
+//! Seeded tests of admission and tracking together.
+
+mod cluster;
+mod properties;
+mod replica;
+mod simulation;
+
+use serde_json::{Value, json};
+
+use super::{Call, Catalog, Definition, Definitions, Offline, Phase, Submission, World};
+use crate::{api::review::UserInfo, tracking::Key};
+
+/// `LANYARD_SEEDS` asks for a longer run.
+fn seeds(quick: u64) -> std::ops::Range<u64> {
+    0..std::env::var("LANYARD_SEEDS").map_or(quick, |count| count.parse().unwrap())
+}
+
+fn catalog(documents: &[Value]) -> Catalog {
+    let mut definitions = Definitions::default();
+    for document in documents {
+        match Definition::read(document).unwrap().unwrap() {
+            Definition::Tracker(tracker) => definitions.add_tracker(&tracker).unwrap(),
+            Definition::AdmissionPolicy(binding) => definitions.bindings.push(binding),
+            _ => panic!("only Lanyard's own kinds"),
+        }
+    }
+    Catalog::new(definitions)
+}
+
+fn pick<T: Clone>(random: &mut fastrand::Rng, among: &[T]) -> T {
+    among[random.usize(..among.len())].clone()
+}
+
+#[test]
+fn a_policy_that_moves_to_another_lane_is_still_enforced_in_the_first() {
+    let policy = |name: &str, selector: Value| {
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["secrets"]});
+        let spec = json!({"matchConstraints": {"resourceRules": [rule], "objectSelector": selector}, "validations": [{"expression": "false"}]});
+        json!({"apiVersion": "lanyard.dev/v1alpha1", "kind": "AdmissionPolicy", "metadata": {"name": name}, "spec": spec})
+    };
+    let before = catalog(&[policy("stays", json!({})), policy("moves", json!({}))]);
+    let after =
+        catalog(&[policy("stays", json!({})), policy("moves", json!({"matchLabels": {"a": "b"}}))]);
+    let offline =
+        Offline::new(after.succeeding(&before), Key::new(b"key").into(), World::default());
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": {"a": "b"}}});
+    let request = Submission::create(secret, &UserInfo::default()).into_request("secrets");
+    let call = Call {
+        phase: Phase::Validate,
+        lane: Some("closed"),
+        request: &request,
+        now: jiff::Timestamp::UNIX_EPOCH,
+        allowance: None,
+    };
+    let findings = offline.decide(call).verdict.findings;
+    assert_eq!(
+        findings.iter().map(|finding| &finding.source).collect::<Vec<_>>(),
+        ["stays", "moves"]
+    );
+}

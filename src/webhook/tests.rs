@@ -1,0 +1,93 @@
+//! Limits that take a paused clock, or more callers than a test should start.
+
+use std::{convert::Infallible, sync::Arc};
+
+use axum::{
+    body::{Body, Bytes},
+    response::Response,
+};
+use futures::{StreamExt, stream};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpStream;
+
+use super::{Decider, Listener, Reviews, tls::Tls};
+use crate::{
+    admission::{Catalog, Offline, Phase, World},
+    tracking::Key,
+};
+
+const REVIEW: &str = include_str!("../../examples/review.json");
+
+fn reviews() -> Arc<Reviews> {
+    let reviews = Reviews::new(&mut Registry::default());
+    let offline = Offline::new(Catalog::default(), Arc::new(Key::new(b"key")), World::default());
+    reviews.decide_with(Decider::Standalone(Box::new(offline)));
+    reviews
+}
+
+async fn post(reviews: Arc<Reviews>, body: Body) -> Response {
+    reviews.handle(Phase::Validate, http::Request::new(body)).await
+}
+
+/// Sends `start`, and then nothing.
+fn stalling(start: Bytes) -> Body {
+    Body::from_stream(stream::iter([Ok::<_, Infallible>(start)]).chain(stream::pending()))
+}
+
+#[tokio::test]
+async fn a_panic_answers_its_own_review_and_no_other() {
+    let reviews = reviews();
+    let panicking = stream::repeat_with(|| -> Result<Bytes, Infallible> { panic!("a bug") });
+    let body = Body::from_stream(stream::iter([Ok(REVIEW.into())]).chain(panicking));
+    let (broken, sound) = tokio::join!(post(reviews.clone(), body), post(reviews, REVIEW.into()));
+    assert_eq!([broken.status(), sound.status()], [500, 200]);
+    let text = axum::body::to_bytes(broken.into_body(), 1000).await.unwrap();
+    assert!(str::from_utf8(&text).unwrap().contains(r#""uid":"example""#));
+}
+
+#[tokio::test(start_paused = true)]
+async fn too_many_reviews_or_bytes_are_refused_until_the_slow_ones_time_out() {
+    let large = format!("{REVIEW}{}", " ".repeat(15 << 20));
+    for (count, size, refused) in [(1024, 1, REVIEW), (3, 15 << 20, &large)] {
+        let (reviews, start) = (reviews(), Bytes::from(vec![b' '; size]));
+        let slow: Vec<_> = (0..count)
+            .map(|_| tokio::spawn(post(reviews.clone(), stalling(start.clone()))))
+            .collect();
+        tokio::time::sleep(std::time::Duration::from_secs(29)).await;
+        let refusal = post(reviews.clone(), refused.to_owned().into()).await;
+        assert_eq!(
+            (refusal.status().as_u16(), refusal.headers()["retry-after"].as_bytes()),
+            (429, &b"1"[..])
+        );
+        let small = post(reviews.clone(), REVIEW.into()).await;
+        assert_eq!(small.status() == 200, count == 3, "large bodies keep no small one out");
+        for slow in slow {
+            assert_eq!(slow.await.unwrap().status(), 408);
+        }
+        assert_eq!(post(reviews, refused.to_owned().into()).await.status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn a_connection_past_the_limit_is_closed_at_once_and_a_silent_one_in_time() {
+    let (folder, tls) =
+        (tempfile::tempdir().unwrap(), Tls::new(None, Vec::new(), &mut Registry::default()));
+    super::tls::Files::generate_if_absent(folder.path(), &[]).unwrap();
+    super::tls::Files::Identity { folder: folder.path().into(), with_bundle: false }
+        .follow(&tls)
+        .unwrap();
+    let mut listener = Listener::bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
+    listener.max_connections = 2;
+    let address = listener.address;
+    tokio::spawn(listener.serve(
+        reviews().router(),
+        Some(tls),
+        tokio_util::sync::CancellationToken::new(),
+    ));
+    let connect = async || TcpStream::connect(address).await.unwrap();
+    let [first, _second, third] = [connect().await, connect().await, connect().await];
+    assert_eq!(third.peek(&mut [0]).await.unwrap(), 0);
+    assert_eq!(first.try_read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    tokio::time::pause();
+    assert_eq!(first.peek(&mut [0]).await.unwrap(), 0);
+}

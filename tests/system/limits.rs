@@ -1,0 +1,75 @@
+//! What is past a limit is refused within bounds on memory, and what is large but real passes.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    Lanyard, assert_contains,
+    objects::{self, config_map, database, policy, review_of, with},
+    run,
+};
+
+/// `count` maps of one field each, the shape that takes most memory for its size.
+fn update_with_maps(count: usize) -> String {
+    let mut parent = database("big", &[]);
+    parent["spec"]["maps"] = "MAPS".into();
+    let review =
+        with(review_of(&parent), &json!({"request": {"operation": "UPDATE", "oldObject": parent}}));
+    review
+        .to_string()
+        .replace("\"MAPS\"", &format!("[{}]", vec![r#"{"name":"aaaaaaaaaaaa"}"#; count].join(",")))
+}
+
+/// Past this much data, the process is refused memory and dies.
+fn cap_memory(lanyard: &Lanyard, bytes: usize) {
+    let arguments = [format!("--pid={}", lanyard.pid()), format!("--data={bytes}")];
+    run(std::process::Command::new("prlimit").args(arguments), "").ok();
+}
+
+#[test]
+fn two_objects_of_3_mib_pass_and_more_fragmented_ones_are_refused_under_a_cap_on_memory() {
+    let lanyard = Lanyard::standalone().with_file("policies/a.json", objects::tracker()).started();
+    cap_memory(&lanyard, 700 << 20);
+    let (real, excessive) = (update_with_maps(135_000), update_with_maps(300_000));
+    assert!(real.len() > 6 << 20 && excessive.len() < 16 << 20);
+    for path in ["/mutate", "/validate"] {
+        assert_eq!(lanyard.post(path, real.as_bytes(), &[]).0, 200);
+        let (code, reply) = lanyard.post(path, excessive.as_bytes(), &[]);
+        assert_eq!(code, 400);
+        assert_contains(&reply, "an object may have 150,000 maps");
+    }
+}
+
+#[test]
+fn a_costly_review_gets_the_verdict_that_a_cheap_one_would() {
+    let on_maps = |name: &str, expression: &str| {
+        with(
+            policy(name, expression),
+            &json!({"spec": {"matchConstraints": {"resourceRules": [objects::rule("", "configmaps")]}}}),
+        )
+    };
+    let pairs = on_maps(
+        "distinct",
+        "object.data.all(a, object.data.all(b, a == b || object.data[a] != object.data[b]))",
+    );
+    let managed = on_maps("managed", "object.metadata.managedFields[0].manager == 'kubectl'");
+    let lanyard = Lanyard::standalone()
+        .with_file("policies/a.json", pairs)
+        .with_file("policies/b.json", managed)
+        .started();
+    let verdict = |keys: usize, last: &str| {
+        let mut data: Value =
+            (0..keys).map(|number| (format!("k{number}"), number.to_string())).collect();
+        data["z"] = last.into();
+        let object = with(
+            config_map("a", &data),
+            &json!({"metadata": {"managedFields": [{"manager": "kubectl"}]}}),
+        );
+        let response = lanyard.review("/validate", &review_of(&object));
+        response["status"]["message"].as_str().unwrap_or("allowed").to_owned()
+    };
+    for keys in [3, 200] {
+        assert_eq!(verdict(keys, "new"), "allowed");
+        assert!(verdict(keys, "99").ends_with(if keys == 3 { "allowed" } else { "not distinct" }));
+    }
+    assert_contains(&verdict(1000, "new"), "cost limit exceeded");
+}
