@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeSet, fs};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     measure::{judge, median, milliseconds, show},
-    support::{Cluster, Lanyard, corpus, wait_until},
+    support::{
+        Cluster, Lanyard, corpus,
+        objects::{self, with},
+        project_path, wait_until,
+    },
 };
 
 pub(crate) fn added_latency() {
@@ -26,43 +30,38 @@ pub(crate) fn added_latency() {
             cluster.kubectl(&["apply", "--server-side", "-f", "-"], &text).code == Some(0)
         });
     }
-    let reviews = fs::read_to_string(folder.join("reviews.jsonl")).unwrap();
-    let objects = reviews
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap()["request"]["object"].take());
-    let mut pods: Vec<_> = objects.filter(|object| object["kind"] == "Pod").collect();
-    for pod in &mut pods {
-        pod["metadata"].as_object_mut().unwrap().retain(|field, _| {
-            ["name", "namespace", "labels", "annotations"].contains(&field.as_str())
-        });
-    }
-    pods.retain(|pod| cluster.dry_run(pod).is_ok());
-    // The API server cuts warnings short past 4 kB, and its policies run in no fixed order.
-    let verdict = |pod| {
-        let reply = cluster.dry_run(pod);
-        let is_whole = reply.warnings.concat().len() < 3800;
-        (reply.code, is_whole.then(|| BTreeSet::from_iter(reply.warnings)))
+    cluster.create(&objects::namespace("shop")).ok();
+    let pod = fs::read_to_string(project_path("benches/targets/inputs/pod.yaml")).unwrap();
+    let pod: Value = serde_saphyr::from_str(&pod).unwrap();
+    let changes = [
+        json!({}),
+        json!({"hostNetwork": true}),
+        json!({"hostPID": true, "hostIPC": true}),
+        json!({"securityContext": null}),
+        json!({"volumes": [{"name": "scratch", "hostPath": {"path": "/var/run/docker.sock"}}]}),
+    ];
+    let verdict = |change| {
+        let reply = cluster.dry_run(&with(pod.clone(), &json!({"spec": change})));
+        assert!(reply.warnings.concat().len() < 3800, "past 4 kB, warnings are cut short");
+        (reply.code, BTreeSet::from_iter(reply.warnings))
     };
-    let verdicts = || pods.iter().map(verdict).collect::<Vec<_>>();
-    let latency = || {
-        median(
-            pods.iter()
-                .cycle()
-                .take(pods.len() * 4)
-                .map(|pod| milliseconds(|| assert!(cluster.dry_run(pod).is_ok()))),
-        )
-    };
-    let is_warned = || {
-        pods.iter().take(5).all(|pod| matches!(cluster.dry_run(pod), reply if reply.is_ok() && !reply.warnings.is_empty()))
-    };
+    let verdicts = || changes.each_ref().map(verdict);
+    let latency =
+        || median((0..601).map(|_| milliseconds(|| assert!(cluster.dry_run(&pod).is_ok()))));
+    let is_warned = || matches!(verdict(&changes[1]), (201, warnings) if !warnings.is_empty());
 
-    let lanyard = Lanyard::in_cluster(&cluster)
+    let lanyard = behind_a_service(&cluster)
         .with_file("policies/all.yaml", &policies)
         .with_arguments(&["--log-level", "info"]);
     let (silent, bare) = (verdicts(), latency());
     let lanyard = lanyard.started();
     wait_until("Lanyard's policies", is_warned);
     let (expected, ours) = (verdicts(), latency());
+    let metrics = lanyard.admin("/metrics").1;
+    let [seconds, reviews] = ["sum", "count"].map(|part| {
+        let series = format!("lanyard_review_duration_seconds_{part}{{phase=\"validate\"}} ");
+        metrics.lines().find_map(|line| line.strip_prefix(&series)?.parse::<f64>().ok()).unwrap()
+    });
     cluster.kubectl(&["delete", "validatingwebhookconfiguration", "lanyard"], "").ok();
     drop(lanyard);
     wait_until("no policies", || verdicts() == silent);
@@ -72,18 +71,40 @@ pub(crate) fn added_latency() {
     wait_until("the API server's policies", is_warned);
     wait_until("the same verdicts", || verdicts() == expected);
     let native = latency();
-    let whole = expected.iter().filter(|(_, warnings)| warnings.is_some()).count();
-    println!(
-        "  {} Pods get the same verdict from both, {whole} of them with every warning compared",
-        pods.len()
-    );
+    let counts = expected.map(|(_, warnings)| warnings.len());
+    println!("  Both give five Pods the same warnings: {counts:?}. The first Pod is timed.");
     show("A dry-run create with no policy", bare, "ms");
     show("With the policies in the API server", native, "ms");
     show("With them in Lanyard", ours, "ms");
+    show("  of which in Lanyard's handler, on average", seconds * 1e3 / reviews, "ms");
     judge(
         "The API server's added latency over Lanyard's",
         (native - bare) / (ours - bare),
         "times",
         12.0..,
     );
+}
+
+/// As in a real cluster, where the API server speaks HTTP/1.1 to a webhook. The Service leads to
+/// localhost, and not to a cluster address.
+fn behind_a_service(cluster: &Cluster) -> Lanyard {
+    let (lanyard, kubeconfig) = (Lanyard::standalone(), cluster.service_account());
+    let metadata = json!({"namespace": "lanyard-system", "name": "lanyard"});
+    let spec = json!({"type": "ExternalName", "externalName": "localhost"});
+    cluster
+        .create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}))
+        .ok();
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        let empty = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "lanyard"}});
+        cluster.create(&empty).ok();
+    }
+    let service = format!("lanyard:{}", lanyard.port);
+    lanyard.with_arguments(&[
+        "--kubeconfig",
+        &kubeconfig,
+        "--register-service",
+        &service,
+        "--cert-secret",
+        "tls",
+    ])
 }

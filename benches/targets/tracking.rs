@@ -141,7 +141,8 @@ pub(crate) fn latency_and_idleness() {
         "--raw",
         "/apis/example.com/v1/databases?watch=1&fieldSelector=metadata.name=orders",
     ]));
-    let mut events = BufReader::new(watch.0.stdout.take().unwrap()).lines().skip(1);
+    let mut events = BufReader::new(watch.0.stdout.take().unwrap()).lines();
+    events.next().unwrap().unwrap();
     let mut sample = |round: usize| {
         // Each starts on a quiet machine, after the last wake-up's Event has been written.
         std::thread::sleep(Duration::from_millis(20));

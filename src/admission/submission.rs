@@ -75,6 +75,10 @@ impl Kinds {
     pub(crate) fn prepare(&self, mut object: Value, namespace: &str) -> Result<Value, FieldError> {
         let kind = TypeRef::of(&object);
         kind.validate().map_err(|(field, cause)| FieldPath::of(&[field]).error(cause))?;
+        // As an unknown kind, it would pass policies that the real one does not.
+        if let Some(meant) = built_in::misspelt(&kind) {
+            return Err(FieldPath::of(&["kind"]).error(format!("must be written `{meant}`")));
+        }
         if kind.is_secret() {
             prepare_secret(&mut object)?;
         }

@@ -300,3 +300,29 @@ fn what_is_checked_cannot_be_its_own_params() {
     assert_contains(&check(&folder, &["waiver.json"], "").stdout, "no params found");
     check(&folder, &["--with", "waiver.json", "waiver.json"], "").ok();
 }
+
+#[test]
+fn files_are_read_as_people_save_them_and_a_kind_in_the_wrong_case_is_refused() {
+    let lanyard = Lanyard::standalone();
+    let rules = "# comment only\r\n---\r\n".to_owned() + &policy("never", "false").to_string();
+    lanyard.write("mount/..2026/RULES.YML", &format!("\u{feff}{rules}"));
+    for (target, link) in [("..2026", "mount/..data"), ("..data/RULES.YML", "mount/RULES.YML")] {
+        std::os::unix::fs::symlink(target, lanyard.path(link)).unwrap();
+    }
+    let manifest =
+        |kind: &str| format!("apiVersion: v1\r\nkind: {kind}\r\nmetadata: {{name: a}}\r\n");
+    let utf16 =
+        "\u{feff}".encode_utf16().chain(manifest("Secret").encode_utf16().collect::<Vec<_>>());
+    std::fs::write(lanyard.path("a.Yaml"), utf16.flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+        .unwrap();
+    let denied = lanyard.run(&["check", "-p", "mount", "a.Yaml"], "");
+    assert_eq!(
+        (denied.code, denied.stdout.matches("not never").count()),
+        (Some(1), 1),
+        "{}",
+        denied.stderr
+    );
+    let misspelt = lanyard.run(&["check", "-p", "mount", "-"], &manifest("secret"));
+    assert_eq!(misspelt.code, Some(2));
+    assert_contains(&misspelt.stderr, "<stdin>:2:1: kind: must be written `Secret`");
+}

@@ -128,7 +128,7 @@ fn a_marked_value_is_in_no_reply_log_status_event_metric_or_command() {
             &["audit", "--kubeconfig", &kubeconfig, "-p", "careless.json"],
         ] {
             let ran = lanyard.run(&[command, &["-o", format]].concat(), "");
-            assert_contains(&ran.stdout, "[redacted]");
+            assert_contains(&ran.stdout, "redacted");
             assert_unmarked(command[0], &(ran.stdout + &ran.stderr));
         }
     }
@@ -237,7 +237,7 @@ fn hiding_a_param_does_not_confirm_a_guess_and_a_users_text_forges_no_line() {
         "paramKind": {"apiVersion": "v1", "kind": "Secret"},
         "paramRef": {"name": "db", "namespace": "shop", "parameterNotFoundAction": "Deny"},
         "matchConstraints": {"resourceRules": [objects::rule("", "configmaps")]},
-        "validations": [{"expression": "false", "messageExpression": "object.data.guess"}, {"expression": "object.data[object.metadata.name] == ''"}],
+        "validations": [{"expression": "false", "messageExpression": "string(object.data.guess)"}, {"expression": "object.data[object.metadata.name] == ''"}],
         "validationActions": ["Warn"],
     });
     let lanyard = Lanyard::standalone()

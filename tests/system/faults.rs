@@ -1,7 +1,10 @@
 //! Two replicas under load, while things break. Each fault covers one change of a Secret, which must
 //! wake its parent exactly once; the load changes nothing that matters, and must never be refused.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    process::Stdio,
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use serde_json::{Value, json};
 
@@ -148,19 +151,36 @@ fn a_restart_a_compaction_rate_limits_and_lost_permissions_lose_no_wake_up() {
         let limited = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
         let level = json!({"apiVersion": version, "kind": "PriorityLevelConfiguration", "metadata": {"name": "none"}, "spec": {"type": "Limited", "limited": limited}});
         let subject = json!({"kind": "ServiceAccount", "serviceAccount": {"namespace": "lanyard-system", "name": "lanyard"}});
-        let rule = json!({"verbs": ["patch"], "apiGroups": ["example.com"], "resources": ["*"], "namespaces": ["*"]});
+        let rule = json!({"verbs": ["create", "patch"], "apiGroups": ["*"], "resources": ["configmaps", "databases"], "namespaces": ["shop"]});
         let spec = json!({"matchingPrecedence": 5, "priorityLevelConfiguration": {"name": "none"}, "rules": [{"subjects": [subject], "resourceRules": [rule]}]});
         let schema = json!({"apiVersion": version, "kind": "FlowSchema", "metadata": {"name": "none"}, "spec": spec});
-        scene.cluster.create(&level).ok();
         scene.cluster.create(&schema).ok();
+        scene.cluster.create(&level).ok();
         let as_lanyard = [("impersonate-user", "system:serviceaccount:lanyard-system:lanyard")];
         let nothing = "/apis/example.com/v1/namespaces/shop/databases/nothing";
-        wait_until("the limit", || {
-            scene.cluster.send("PATCH", nothing, &as_lanyard, &json!({})).code == 429
-        });
+        let levels = || {
+            let dump = ["get", "--raw", "/debug/api_priority_and_fairness/dump_priority_levels"];
+            scene.cluster.kubectl(&dump, "").ok().replace(' ', "")
+        };
+        wait_until("the level", || levels().contains("\nnone,"));
+        // A level without seats still lets one request in. This one takes it, and never sends its body.
+        let mut hog = scene.cluster.kubectl_command();
+        hog.args([
+            "--as",
+            as_lanyard[0].1,
+            "create",
+            "-f",
+            "-",
+            "--raw",
+            "/api/v1/namespaces/shop/configmaps",
+        ]);
+        let mut hog = hog.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        wait_until("the seat to be taken", || levels().contains("\nnone,0,false,false,0,1,"));
         scene.change();
         scene.replicas[scene.leader()].wait_for_log("throttled until");
         scene.cluster.delete(&schema).ok();
+        hog.kill().unwrap();
+        hog.wait().unwrap();
         scene.is_woken();
 
         scene.kubectl("delete clusterrolebinding test-kinds");

@@ -35,7 +35,8 @@ pub(crate) fn free_port() -> u16 {
 
 impl Lanyard {
     pub(crate) fn binary() -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lanyard"));
+        let program = std::env::var("LANYARD_BIN");
+        let mut command = Command::new(program.as_deref().unwrap_or(env!("CARGO_BIN_EXE_lanyard")));
         // Tests that run in a pod must not reach that pod's cluster.
         command.env_remove("KUBERNETES_SERVICE_HOST");
         command

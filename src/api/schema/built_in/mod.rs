@@ -35,6 +35,14 @@ pub(crate) fn kind(wanted: &TypeRef) -> Option<&'static Kind> {
     KINDS.iter().find(|kind| kind.name.is_same_kind(wanted))
 }
 
+/// The built-in kind that `given` is but for its case.
+pub(crate) fn misspelt(given: &TypeRef) -> Option<&'static str> {
+    let mut names =
+        KINDS.iter().map(|kind| &kind.name).filter(|name| name.group() == given.group());
+    let meant = names.find(|name| name.kind.eq_ignore_ascii_case(&given.kind))?;
+    (meant.kind != given.kind).then_some(&meant.kind)
+}
+
 pub(crate) fn schema(wanted: &TypeRef) -> Option<Schema> {
     let kind = KINDS.iter().find(|kind| kind.name == *wanted)?;
     Some(Schema {
