@@ -47,6 +47,16 @@ impl Name {
         ObjectKey::new(kind.group(), &kind.kind, &self.namespace, &self.name)
     }
 
+    /// In half the memory, for a set of every object's name.
+    fn pack(&self) -> Box<str> {
+        [&self.namespace, "/", &self.name].concat().into()
+    }
+
+    fn unpack(packed: &str) -> Self {
+        let (namespace, name) = packed.split_once('/').unwrap_or_default();
+        Self::new(namespace, name)
+    }
+
     /// Works at any depth of nesting, since skipping JSON needs no stack.
     pub(super) fn from_raw(object: &RawValue) -> Self {
         decode::<Header<Self>>(object.get()).map(|header| header.metadata).unwrap_or_default()
@@ -103,9 +113,10 @@ impl Watch {
         client: Client,
         kind: TypeRef,
         filter: Filter,
-        known: HashSet<Name>,
+        known: &HashSet<Name>,
         receiver: impl FnMut(Event) + Send + 'static,
     ) -> Self {
+        let known = known.iter().map(Name::pack).collect();
         let reporter =
             Reporter { kind, known, health: Health::Starting, receiver: Box::new(receiver) };
         let follower = Follower { client, filter, reporter, pause: FIRST_PAUSE };
@@ -161,7 +172,7 @@ impl Follower {
         };
         (self.reporter.receiver)(Event::Discovered(resource.clone()));
         let mut listed = HashSet::new();
-        let each = |object| _ = listed.insert(self.reporter.applied(object));
+        let each = |object| _ = listed.insert(self.reporter.applied(object).pack());
         let version = self.client.list(&resource, &self.filter, each).await?;
         self.reporter.keep_only(&listed);
         Ok(Some((resource, version)))
@@ -247,7 +258,7 @@ impl Follower {
 /// Passes events on, and remembers the names so that a relist can tell what went missing.
 struct Reporter {
     kind: TypeRef,
-    known: HashSet<Name>,
+    known: HashSet<Box<str>>,
     health: Health,
     receiver: Box<dyn FnMut(Event) + Send>,
 }
@@ -265,18 +276,18 @@ impl Reporter {
                 name
             }
         };
-        self.known.insert(name.clone());
+        self.known.insert(name.pack());
         name
     }
 
     fn gone(&mut self, name: Name) {
-        self.known.remove(&name);
+        self.known.remove(&name.pack());
         (self.receiver)(Event::Gone(name));
     }
 
-    fn keep_only(&mut self, listed: &HashSet<Name>) {
+    fn keep_only(&mut self, listed: &HashSet<Box<str>>) {
         for name in self.known.extract_if(|name| !listed.contains(name)) {
-            (self.receiver)(Event::Gone(name));
+            (self.receiver)(Event::Gone(Name::unpack(&name)));
         }
     }
 

@@ -53,7 +53,9 @@ impl Verdict {
 
     pub(crate) fn add(&mut self, source: &str, effect: Effect, message: String) {
         let finding = Finding { source: source.to_owned(), effect, message };
-        if !self.findings.contains(&finding) {
+        // A source has its say in one go, so a repeat can only be among the last findings.
+        let mut own = self.findings.iter().rev().take_while(|earlier| earlier.source == source);
+        if !own.any(|earlier| *earlier == finding) {
             self.findings.push(finding);
         }
     }

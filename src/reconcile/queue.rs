@@ -13,6 +13,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
+const USUAL_DEPTH: usize = 64;
 const FIRST_DELAY: Duration = Duration::from_millis(200);
 /// Also how long a Secret that was created without its label can go unnoticed.
 const LONGEST_DELAY: Duration = Duration::from_mins(2);
@@ -142,6 +143,11 @@ impl<K: Copy + Ord + Hash> State<K> {
     fn finish(&mut self, key: K, retry: Retry) {
         if self.stages.remove(&key) == Some(Stage::RunAgain) {
             self.add(key);
+        }
+        if self.stages.is_empty() {
+            // A start or a relist queues everything once.
+            self.stages.shrink_to(USUAL_DEPTH);
+            self.ready.shrink_to(USUAL_DEPTH);
         }
         let backoff = self.backoffs.remove(&key);
         let was_waiting = backoff.is_some_and(|(_, due)| self.timers.remove(&(due, key)));
