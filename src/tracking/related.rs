@@ -16,7 +16,7 @@ pub(crate) struct Related {
     pub(crate) key: ObjectKey,
     pub(crate) resource_version: String,
     pub(super) content: Content,
-    /// As text, which takes a fraction of a tree's memory.
+    /// As text, which takes a fraction of a tree's memory, and without what the other fields hold.
     view: Box<str>,
 }
 
@@ -39,7 +39,10 @@ impl Related {
         };
         object::drop_last_applied(&mut view);
         drop_copies_of_values(object, &mut view);
-        object::drop_metadata(&mut view, &["managedFields"]);
+        object::drop_metadata(
+            &mut view,
+            &["managedFields", "name", "namespace", "resourceVersion"],
+        );
         let resource_version = object::resource_version(object).to_owned();
         Self { id, key, resource_version, content, view: view.to_string().as_str().into() }
     }
@@ -47,7 +50,17 @@ impl Related {
     /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of
     /// any other kind the whole object.
     pub(crate) fn view(&self) -> Value {
-        serde_json::from_str(&self.view).unwrap_or_default()
+        let mut view: Value = serde_json::from_str(&self.view).unwrap_or_default();
+        if let Some(Value::Object(metadata)) = view.get_mut("metadata") {
+            let held = [
+                ("name", &self.key.name),
+                ("namespace", &self.key.namespace),
+                ("resourceVersion", &self.resource_version),
+            ];
+            let present = held.into_iter().filter(|(_, text)| !text.is_empty());
+            metadata.extend(present.map(|(field, text)| (field.to_owned(), json!(text))));
+        }
+        view
     }
 }
 
