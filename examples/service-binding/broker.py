@@ -5,13 +5,14 @@ import json
 import secrets
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import ClassVar
 
 RETRY_AFTER_SECONDS = 5
 
 
 class Broker(BaseHTTPRequestHandler):
     state = "running"
-    passwords: dict[str, str] = {}
+    passwords: ClassVar[dict[str, str]] = {}
 
     def do_POST(self) -> None:
         Broker.state = self.path.rpartition("/")[2]

@@ -35,7 +35,7 @@ impl Mirror {
     ) -> Self {
         let contents = Arc::<RwLock<Contents>>::default();
         let shared = contents.clone();
-        let watch = Watch::spawn(client.clone(), kind, filter, &HashSet::new(), move |event| {
+        let watch = Watch::spawn(client.clone(), kind, filter, HashSet::new(), move |event| {
             shared.write().apply(event);
             on_change();
         });

@@ -113,10 +113,10 @@ impl Watch {
         client: Client,
         kind: TypeRef,
         filter: Filter,
-        known: &HashSet<Name>,
+        known: HashSet<Name>,
         receiver: impl FnMut(Event) + Send + 'static,
     ) -> Self {
-        let known = known.iter().map(Name::pack).collect();
+        let known = known.into_iter().map(|name| name.pack()).collect();
         let reporter =
             Reporter { kind, known, health: Health::Starting, receiver: Box::new(receiver) };
         let follower = Follower { client, filter, reporter, pause: FIRST_PAUSE };

@@ -205,7 +205,7 @@ impl Watches {
             (self.shared.clone(), self.changed.clone(), state.clone());
         let mut own = WatchState::default();
         let watch =
-            Watch::spawn(shared.installation.client.clone(), kind, filter, &known, move |event| {
+            Watch::spawn(shared.installation.client.clone(), kind, filter, known, move |event| {
                 receive(&shared, &event, &own);
                 match event {
                     Event::Discovered(resource) => own.resource = Some(resource),
