@@ -270,7 +270,9 @@ impl Simulation {
         }
     }
 
+    /// Rest takes two passes without a write, since the first may leave a job waiting for its timer.
     fn settle(&mut self) {
+        let mut was_quiet = false;
         for _ in 0..30 {
             let writes = self.cluster.history.len();
             for (which, replica) in self.replicas.iter_mut().enumerate() {
@@ -282,7 +284,8 @@ impl Simulation {
                 }
                 while replica.work(self.random.usize(..64), &mut self.cluster) {}
             }
-            if self.cluster.history.len() == writes {
+            let is_quiet = self.cluster.history.len() == writes;
+            if std::mem::replace(&mut was_quiet, is_quiet) && is_quiet {
                 return;
             }
         }

@@ -203,6 +203,12 @@ impl Index {
         if feed.is_tracked() {
             self.store.tracked.retain(|_, related| !related.key.is_of(&feed.kind));
         }
+        // Whatever it selected may have marks to lose, and its members may lag behind those.
+        let in_reach = self.store.tracked.values().filter(|related| {
+            related.key.is_of(&feed.kind)
+                && (feed.namespace.is_empty() || feed.namespace == related.key.namespace)
+        });
+        self.changes.work.extend(in_reach.map(|related| Work::Related(related.id)));
     }
 
     pub(crate) fn set_feed(&mut self, feed: &Feed, state: &FeedState) {
