@@ -334,7 +334,9 @@ fn customize_rules_are_references_under_the_scope_rule() {
     shop.lanyard.stop();
     shop.start_lanyard();
     shop.settle();
-    assert_eq!(shop.writes_to(&named), 1, "its labels outlast a restart");
+    // The rotation may have been admitted with the labels before the loop wrote them.
+    assert!(shop.writes_to(&named) <= 1, "its labels outlast a restart");
+    assert!(!labels(&shop.cluster.get(&named)).is_empty());
 
     let calls = hook.calls("sync", "a").len();
     for (rule, cause) in [
