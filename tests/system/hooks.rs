@@ -323,6 +323,8 @@ fn customize_rules_are_references_under_the_scope_rule() {
     let has = |pointer: &str, value: &str| eventually_eq(|| sent(pointer), &Some(json!(value)));
     has("/related/Namespace.v1/shop/kind", "Namespace");
     assert_eq!(sent("/related/ConfigMap.v1"), Some(json!({})));
+    // Or the rotation could get the labels at admission, and leave the loop nothing to write.
+    eventually_eq(|| shop.writes_to(&named), &1);
     shop.rotate(&named, "two");
     has("/related/Secret.v1/named/data/password", "dHdv");
     shop.cluster.create(&marked(secret("selected", "one"))).ok();
@@ -334,8 +336,7 @@ fn customize_rules_are_references_under_the_scope_rule() {
     shop.lanyard.stop();
     shop.start_lanyard();
     shop.settle();
-    // The rotation may have been admitted with the labels before the loop wrote them.
-    assert!(shop.writes_to(&named) <= 1, "its labels outlast a restart");
+    assert_eq!(shop.writes_to(&named), 1, "its labels outlast a restart");
     assert!(!labels(&shop.cluster.get(&named)).is_empty());
 
     let calls = hook.calls("sync", "a").len();
