@@ -1,6 +1,6 @@
 //! What the policies and Trackers had to say about one request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::api::review::Refusal;
 
@@ -10,9 +10,11 @@ pub(crate) struct Verdict {
     pub(crate) findings: Vec<Finding>,
     /// Under the keys that the API server gives them in its audit log.
     pub(crate) audit_annotations: BTreeMap<String, String>,
+    /// The same findings, to tell a repeat without a search.
+    seen: HashSet<Finding>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Finding {
     /// The name of the policy or Tracker.
     pub(crate) source: String,
@@ -20,7 +22,7 @@ pub(crate) struct Finding {
     pub(crate) message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Effect {
     Deny {
         code: u16,
@@ -53,9 +55,7 @@ impl Verdict {
 
     pub(crate) fn add(&mut self, source: &str, effect: Effect, message: String) {
         let finding = Finding { source: source.to_owned(), effect, message };
-        // A source has its say in one go, so a repeat can only be among the last findings.
-        let mut own = self.findings.iter().rev().take_while(|earlier| earlier.source == source);
-        if !own.any(|earlier| *earlier == finding) {
+        if self.seen.insert(finding.clone()) {
             self.findings.push(finding);
         }
     }
@@ -69,4 +69,19 @@ impl Verdict {
 pub(super) enum Misconfigured {
     Policy(String),
     Binding(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeat_is_dropped_even_after_another_policys_finding() {
+        let mut verdict = Verdict::default();
+        for source in ["a", "b", "a"] {
+            verdict.add(source, Effect::Warn, "text".to_owned());
+        }
+        let sources: Vec<_> = verdict.findings.iter().map(|finding| &finding.source).collect();
+        assert_eq!(sources, ["a", "b"]);
+    }
 }
