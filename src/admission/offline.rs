@@ -98,9 +98,7 @@ impl Offline {
             );
             // With no loop to label them, all that exist count as tracked.
             let is_member = |key: &ObjectKey, object| {
-                feed.is_tracked()
-                    || ["", &key.namespace].contains(&feed.namespace.as_str())
-                        && feed.selector.matches(object)
+                feed.is_tracked() || feed.reaches(key) && feed.selector.matches(object)
             };
             for (_, object) in
                 world.of_kind(&feed.kind).filter(|(key, object)| is_member(key, object))

@@ -4,6 +4,7 @@
 //! patch. Only the documents that Lanyard itself defines or interprets have types here.
 
 pub(crate) mod crd;
+mod duration;
 mod fact;
 pub(crate) mod hook;
 pub(crate) mod names;
@@ -15,6 +16,7 @@ mod selector;
 mod status;
 pub(crate) mod tracker;
 
+pub(crate) use duration::parse_duration;
 pub(crate) use fact::Fact;
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;

@@ -10,7 +10,7 @@ use super::{
     terminal,
 };
 use crate::{
-    api::names,
+    api::{names, parse_duration},
     reconcile::{Pacing, Rate, parse_period},
     runtime::{Builder, PublicUrl, Service},
 };
@@ -154,8 +154,7 @@ fn parse_name(text: &str) -> Result<String, String> {
 
 fn parse_lifetime(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_secs(5)..=Duration::from_hours(10 * 365 * 24);
-    let given = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
-    given
+    parse_duration(text)
         .filter(|time| allowed.contains(time))
         .ok_or("expected a time from 5s to 87600h, such as 720h")
 }

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::tracking::ObjectId;
+use crate::{api::parse_duration, tracking::ObjectId};
 
 /// A day, which also keeps every sum of times far from overflow.
 pub(super) const LONGEST_PERIOD: Duration = Duration::from_hours(24);
@@ -63,10 +63,8 @@ impl FromStr for Rate {
 }
 
 pub(crate) fn parse_period(text: &str) -> Result<Duration, &'static str> {
-    let period = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
-    let period = period
-        .and_then(|period| Duration::try_from(period).ok())
-        .filter(|period| *period <= LONGEST_PERIOD);
+    let period = if text == "0" { Some(Duration::ZERO) } else { parse_duration(text) };
+    let period = period.filter(|period| *period <= LONGEST_PERIOD);
     period.ok_or("expected a time of up to 24h, such as 500ms, 10s or 5m")
 }
 

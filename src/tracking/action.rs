@@ -11,7 +11,7 @@ use crate::{
     api::{
         TypeRef,
         hook::{self, Allowance, Attachment},
-        names,
+        names, parse_duration,
         tracker::{OnChange, SetKey},
     },
     manifest::{FieldError, FieldPath},
@@ -176,8 +176,7 @@ fn timeout(text: Option<&str>, default: Duration, at: &FieldPath) -> Result<Dura
     let Some(text) = text else {
         return Ok(default);
     };
-    let given = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
-    given
-        .filter(|time: &Duration| !time.is_zero() && *time <= LONGEST_TIMEOUT)
+    parse_duration(text)
+        .filter(|time| !time.is_zero() && *time <= LONGEST_TIMEOUT)
         .ok_or_else(|| at.key("timeout").error("must be a time of up to 10m, such as 10s"))
 }

@@ -37,6 +37,11 @@ impl Feed {
         Self::whole(&TypeRef::new("gateway.networking.k8s.io/v1beta1", "ReferenceGrant"))
     }
 
+    /// Whether the object is of its kind and in its namespace, whatever its labels.
+    pub(crate) fn reaches(&self, key: &ObjectKey) -> bool {
+        key.is_of(&self.kind) && (self.namespace.is_empty() || self.namespace == key.namespace)
+    }
+
     pub(crate) fn is_tracked(&self) -> bool {
         *self == Self::tracked(&self.kind)
     }

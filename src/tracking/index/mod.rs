@@ -204,10 +204,7 @@ impl Index {
             self.store.tracked.retain(|_, related| !related.key.is_of(&feed.kind));
         }
         // Whatever it selected may have marks to lose, and its members may lag behind those.
-        let in_reach = self.store.tracked.values().filter(|related| {
-            related.key.is_of(&feed.kind)
-                && (feed.namespace.is_empty() || feed.namespace == related.key.namespace)
-        });
+        let in_reach = self.store.tracked.values().filter(|related| feed.reaches(&related.key));
         self.changes.work.extend(in_reach.map(|related| Work::Related(related.id)));
     }
 

@@ -203,8 +203,7 @@ impl Index {
     fn interests(&self, key: &ObjectKey, object: &Value) -> Vec<&(Interest, Vec<ObjectId>)> {
         // An object that an added label pushes out of a selector keeps that label, or it would come back.
         let feeds = self.store.feeds.keys().filter(|feed| {
-            key.is_of(&feed.kind)
-                && (feed.namespace.is_empty() || feed.namespace == key.namespace)
+            feed.reaches(key)
                 && (feed.selector.matches(object)
                     || feed.selector.matches(&Marks::without_own_labels(object)))
         });
