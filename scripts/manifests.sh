@@ -1,12 +1,23 @@
 #!/usr/bin/env bash
-# Renders the chart's defaults as plain manifests, into deploy/manifests or the
-# folder given. See docs/operations.md.
+# Copies the CRDs and definitions into the chart, and renders its defaults as
+# plain manifests into deploy/manifests. Given a folder, it only renders, into
+# that. See docs/testing.md.
 set -euo pipefail
 
 root=$(CDPATH='' cd -- "$(dirname "$0")/.." && pwd)
 out=${1:-$root/deploy/manifests}
 helm=$("$root/scripts/tools.sh")/helm
 header='# Generated from deploy/chart by scripts/manifests.sh.'
+
+# Copies, because Flux cannot follow a link out of a chart in Git.
+if (($# == 0)); then
+  rm -rf "$root/deploy/chart/policies"
+  for folder in policies policies/optional policies/trackers; do
+    mkdir "$root/deploy/chart/$folder"
+    cp "$root/$folder"/*.yaml "$root/deploy/chart/$folder/"
+  done
+  cp "$root/deploy/crds.yaml" "$root/deploy/chart/crds/"
+fi
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

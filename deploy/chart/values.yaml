@@ -23,7 +23,8 @@ policies:
 # Makes a policy stricter, as in: {tls-expiry: {validationActions: [Deny], failurePolicy: Fail}}
 policyOverrides: {}
 
-# The files of policies/trackers/. Each brings the permissions that it needs.
+# The files of policies/trackers/. Each brings the permissions that it needs. After `false`, Helm keeps those until an
+# upgrade finds the labels gone. Where the chart is rendered without a cluster, as by Argo CD, go through `cleanup`.
 trackers:
   cert-manager: false
   cloudnative-pg: false
@@ -42,6 +43,11 @@ operatorNamespaces:
   certManager: cert-manager
   sapManagement: sap-btp-operator
   sapRelease: sap-btp-operator
+
+# Namespaces whose writes are never sent to Lanyard, besides its own.
+exemptNamespaces: []
+# Namespaces that are judged while Lanyard is up, and pass while it is down. Name those of your network and DNS.
+failOpenNamespaces: [kube-system]
 
 rbac:
   # Read and label Secrets in every namespace. Trackers need it; policies alone do not.
@@ -71,12 +77,23 @@ service:
   # For development: sends the API server to this host, where Lanyard runs outside the cluster.
   externalName: ""
 
+# For an API server that cannot reach the pod network, as on EKS with another CNI. The ports are then the node's.
+hostNetwork: false
+# Empty for ClusterFirst, or with hostNetwork for ClusterFirstWithHostNet.
+dnsPolicy: ""
+ports:
+  webhook: 8443
+  admin: 8080
+
 log:
   level: info
   format: json
 
 # More flags for `lanyard serve`, as in: [--merge-window=5s]
 extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 replicas: 2
 resources:
@@ -87,6 +104,8 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Empty for a spread over nodes and zones where possible. An entry without a labelSelector selects Lanyard's pods.
+topologySpreadConstraints: []
 podAnnotations: {}
 podLabels: {}
 

@@ -7,6 +7,8 @@ metadata:
     app.kubernetes.io/name: lanyard
     app.kubernetes.io/part-of: lanyard
   annotations:
+    # Otherwise AKS edits every namespaceSelector.
+    admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: lanyard-system/lanyard
 webhooks:
   # Never called, since it has no rules. It holds the caBundle for the entries that Lanyard adds.
@@ -28,6 +30,8 @@ metadata:
     app.kubernetes.io/name: lanyard
     app.kubernetes.io/part-of: lanyard
   annotations:
+    # Otherwise AKS edits every namespaceSelector.
+    admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: lanyard-system/lanyard
 webhooks:
   # Never called, since it has no rules. It holds the caBundle for the entries that Lanyard adds.

@@ -16,18 +16,36 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{ include "lanyard.clusterMetadata" (last .) }}
 {{- end }}
 
-{{/* The Trackers that are switched on, as a JSON list. Their permissions are derived from it too. */}}
-{{- define "lanyard.trackers" -}}
+{{/* With defaults of its own, since `helm upgrade --reuse-values` brings none for a new value. */}}
+{{- define "lanyard.ports" -}}
+{{- merge (dict) (.Values.ports | default dict) (dict "webhook" 8443 "admin" 8080) | toYaml }}
+{{- end }}
+
+{{/* The Trackers of one file as a JSON list, given a list of the root and the file's name. */}}
+{{- define "lanyard.trackerFile" -}}
+{{- $namespaces := (first .).Values.operatorNamespaces }}
+{{- $text := (first .).Files.Get (printf "policies/trackers/%s.yaml" (last .)) | required (printf "the chart lacks the Tracker file %s" (last .)) }}
+{{- $text = replace "namespace: cert-manager\n" (printf "namespace: %q\n" $namespaces.certManager) $text }}
+{{- $text = replace "sap-btp-operator # management" (quote $namespaces.sapManagement) $text }}
+{{- $text = replace "sap-btp-operator # release" (quote $namespaces.sapRelease) $text }}
 {{- $trackers := list }}
-{{- $namespaces := .Values.operatorNamespaces }}
-{{- range $name, $enabled := .Values.trackers }}
-  {{- if $enabled }}
-    {{- $text := $.Files.Get (printf "policies/trackers/%s.yaml" $name) | required (printf "the chart lacks the Tracker file %s" $name) }}
-    {{- $text = replace "namespace: cert-manager\n" (printf "namespace: %q\n" $namespaces.certManager) $text }}
-    {{- $text = replace "sap-btp-operator # management" (quote $namespaces.sapManagement) $text }}
-    {{- $text = replace "sap-btp-operator # release" (quote $namespaces.sapRelease) $text }}
-    {{- range splitList "\n---\n" $text }}
-      {{- $trackers = append $trackers (fromYaml .) }}
+{{- range splitList "\n---\n" $text }}
+  {{- $trackers = append $trackers (fromYaml .) }}
+{{- end }}
+{{- toJson $trackers }}
+{{- end }}
+
+{{/*
+The Trackers that need permissions, as a JSON list: those that are on, and those that have labels to take off.
+Lanyard's record names the latter. Without a cluster `lookup` finds nothing, and only `cleanup` tells.
+*/}}
+{{- define "lanyard.permittedTrackers" -}}
+{{- $record := lookup "v1" "ConfigMap" .Release.Namespace "lanyard-record" | dig "data" dict }}
+{{- $trackers := list }}
+{{- range $name, $state := .Values.trackers }}
+  {{- range include "lanyard.trackerFile" (list $ $name) | fromJsonArray }}
+    {{- if or $state (hasKey $record .metadata.name) }}
+      {{- $trackers = append $trackers . }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -43,12 +61,15 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- printf "%s/%ss" $group $stem }}
 {{- end }}
 
-{{/* What the enabled Trackers need beyond Secrets, as RBAC rules. */}}
+{{/* What a list of Trackers needs beyond Secrets, as RBAC rules. */}}
 {{- define "lanyard.trackerRules" -}}
 {{- $patched := dict }}
 {{- $read := dict }}
-{{- range include "lanyard.trackers" . | fromJsonArray }}
+{{- range . }}
   {{- $_ := set $patched (include "lanyard.resource" .spec.parent) "get, list, watch, patch" }}
+  {{- if hasKey (.spec.onChange | default dict) "restart" }}
+    {{- $_ := set $read (ternary "apps/replicasets" "apps/controllerrevisions" (eq .spec.parent.kind "Deployment")) "list" }}
+  {{- end }}
   {{- range .spec.references }}
     {{- $resource := include "lanyard.resource" . }}
     {{- if eq $resource "/configmaps" }}

@@ -12,6 +12,10 @@
 {{- if and .Values.clientAuth.names (not .Values.clientAuth.caConfigMap) }}
 {{- fail "clientAuth.names needs clientAuth.caConfigMap" }}
 {{- end }}
+{{- $ports := include "lanyard.ports" . | fromYaml }}
+{{- if eq $ports.webhook $ports.admin }}
+{{- fail "ports.webhook and ports.admin must differ" }}
+{{- end }}
 {{- range $name, $_ := .Values.policyOverrides }}
 {{- if not (get $.Values.policies $name) }}
 {{- fail (printf "policyOverrides.%s needs policies.%s to be true" $name $name) }}

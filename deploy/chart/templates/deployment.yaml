@@ -1,5 +1,6 @@
 {{- $mounted := eq .Values.certificate.source "cert-manager" }}
-{{- $clientCa := .Values.clientAuth.caConfigMap -}}
+{{- $clientCa := .Values.clientAuth.caConfigMap }}
+{{- $ports := include "lanyard.ports" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,7 +8,8 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- /* On the host's network, a new pod may find no node with its ports free until an old one goes. */}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ if .Values.hostNetwork }}1{{ else }}0{{ end }}}
   selector:
     matchLabels:
       app.kubernetes.io/name: lanyard
@@ -26,17 +28,23 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      {{- with .Values.dnsPolicy | default (and .Values.hostNetwork "ClusterFirstWithHostNet") }}
+      dnsPolicy: {{ . }}
+      {{- end }}
       topologySpreadConstraints:
+        {{- $pods := dict "labelSelector" (dict "matchLabels" (dict "app.kubernetes.io/name" "lanyard")) }}
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ ternary . (merge (dict) . $pods) (hasKey . "labelSelector") | toJson }}
+        {{- else }}
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: lanyard
+          {{- toYaml $pods | nindent 10 }}
         {{- end }}
-      {{- range $field := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+        {{- end }}
+      {{- range $field := list "affinity" "hostNetwork" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
@@ -49,6 +57,19 @@ spec:
             - serve
             - --no-default-policies
             - --register-service=lanyard:{{ .Values.service.port }}
+            {{- if ne (int $ports.webhook) 8443 }}
+            - --listen=:{{ $ports.webhook }}
+            {{- end }}
+            {{- if ne (int $ports.admin) 8080 }}
+            - --admin-listen=:{{ $ports.admin }}
+            {{- end }}
+            {{- with .Values.exemptNamespaces }}
+            - --exempt-namespaces={{ join "," . }}
+            {{- end }}
+            {{- $failOpen := dig "failOpenNamespaces" (list "kube-system") .Values.AsMap | join "," }}
+            {{- if ne $failOpen "kube-system" }}
+            - --fail-open-namespaces={{ $failOpen }}
+            {{- end }}
             {{- if $mounted }}
             - --cert-dir=/etc/lanyard/tls
             {{- else }}
@@ -67,9 +88,13 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
-            - {name: webhook, containerPort: 8443}
-            - {name: admin, containerPort: 8080}
+            - {name: webhook, containerPort: {{ $ports.webhook }}}
+            - {name: admin, containerPort: {{ $ports.admin }}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
@@ -84,7 +109,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- if or $mounted $clientCa }}
+      {{- if or $mounted $clientCa .Values.extraVolumeMounts }}
           # Whole folders: kubelet never updates a subPath.
           volumeMounts:
             {{- if $mounted }}
@@ -93,6 +118,11 @@ spec:
             {{- if $clientCa }}
             - {name: client-ca, mountPath: /etc/lanyard/client-ca, readOnly: true}
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      {{- end }}
+      {{- if or $mounted $clientCa .Values.extraVolumes }}
       volumes:
         {{- if $mounted }}
         - name: tls
@@ -101,5 +131,8 @@ spec:
         {{- if $clientCa }}
         - name: client-ca
           configMap: {name: {{ quote $clientCa }}}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}
       {{- end }}

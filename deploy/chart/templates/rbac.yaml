@@ -1,3 +1,4 @@
+{{- $trackers := include "lanyard.permittedTrackers" . | fromJsonArray -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -56,7 +57,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]
-  {{- if .Values.rbac.secrets }}
+  {{- if or .Values.rbac.secrets $trackers }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, patch]
@@ -66,7 +67,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
-  {{- with include "lanyard.trackerRules" . | trim }}
+  {{- with include "lanyard.trackerRules" $trackers | trim }}
   {{- . | nindent 2 }}
   {{- end }}
 ---

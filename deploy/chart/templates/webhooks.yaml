@@ -5,8 +5,10 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: {{ . }}
 metadata:
   {{- include "lanyard.clusterMetadata" "lanyard" | nindent 2 }}
-  {{- if and (eq $certificate.source "cert-manager") (not $certificate.caBundle) }}
   annotations:
+    # Otherwise AKS edits every namespaceSelector.
+    admissions.enforcer/disabled: "true"
+  {{- if and (eq $certificate.source "cert-manager") (not $certificate.caBundle) }}
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/lanyard
   {{- end }}
 webhooks:

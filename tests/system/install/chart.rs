@@ -52,7 +52,79 @@ fn every_shipped_definition_has_a_switch_and_is_rendered_unchanged() {
 }
 
 #[test]
-fn a_packaged_chart_holds_what_its_links_point_to() {
+fn the_chart_holds_equal_copies_and_no_links() {
+    for folder in ["policies", "policies/optional", "policies/trackers"] {
+        let same =
+            files(&project_path(folder)) == files(&project_path("deploy/chart").join(folder));
+        assert!(same, "deploy/chart/{folder} is out of date: run scripts/manifests.sh");
+    }
+    let same = files(&project_path("deploy")) == files(&project_path("deploy/chart/crds"));
+    assert!(same, "deploy/chart/crds is out of date: run scripts/manifests.sh");
+    let links = run(Command::new("find").arg(project_path("deploy")).args(["-type", "l"]), "");
+    assert_eq!(links.ok(), "");
+}
+
+#[test]
+fn the_settings_for_managed_clusters_reach_the_pod() {
+    let spread = json!({"topologyKey": "rack", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"});
+    let values = json!({
+        "certificate": {"source": "lanyard"},
+        "hostNetwork": true,
+        "ports": {"webhook": 10260, "admin": 10261},
+        "extraEnv": [{"name": "SSL_CERT_DIR", "value": "/roots"}],
+        "extraVolumes": [{"name": "roots", "configMap": {"name": "roots"}}],
+        "extraVolumeMounts": [{"name": "roots", "mountPath": "/roots"}],
+        "topologySpreadConstraints": [spread],
+        "exemptNamespaces": ["a", "b"],
+        "failOpenNamespaces": [],
+    });
+    let pod_of = |values: &Value| {
+        of_kind(&render(values), "Deployment")[0]["spec"]["template"]["spec"].take()
+    };
+    let pod = pod_of(&values);
+    let container = &pod["containers"][0];
+    assert_eq!(
+        (&pod["hostNetwork"], &pod["dnsPolicy"]),
+        (&json!(true), &json!("ClusterFirstWithHostNet"))
+    );
+    assert_eq!(pod["volumes"], values["extraVolumes"]);
+    assert_eq!(container["volumeMounts"], values["extraVolumeMounts"]);
+    assert_eq!(container["env"], values["extraEnv"]);
+    assert_eq!(
+        [0, 1].map(|index| container["ports"][index]["containerPort"].clone()),
+        [10260, 10261]
+    );
+    assert_eq!(
+        container["args"].as_array().unwrap()[3..7],
+        [
+            "--listen=:10260",
+            "--admin-listen=:10261",
+            "--exempt-namespaces=a,b",
+            "--fail-open-namespaces="
+        ]
+    );
+    let own_pods = json!({"labelSelector": {"matchLabels": {"app.kubernetes.io/name": "lanyard"}}});
+    assert_eq!(
+        pod["topologySpreadConstraints"],
+        json!([crate::support::objects::with(spread, &own_pods)])
+    );
+    assert_eq!(
+        pod_of(&json!({"hostNetwork": true, "dnsPolicy": "Default"}))["dnsPolicy"],
+        "Default"
+    );
+    assert_eq!(pod_of(&json!({}))["dnsPolicy"], Value::Null);
+}
+
+#[test]
+fn cleanup_keeps_a_trackers_rules_without_the_tracker() {
+    let [on, cleanup] = [json!(true), json!("cleanup")]
+        .map(|state| render(&json!({"trackers": {"workloads": state}})));
+    assert_eq!(of_kind(&cleanup, "ClusterRole"), of_kind(&on, "ClusterRole"));
+    assert_eq!([&on, &cleanup].map(|objects| of_kind(objects, "Tracker").len()), [3, 0]);
+}
+
+#[test]
+fn a_packaged_chart_holds_the_crds_and_the_definitions() {
     let folder = TempDir::new().unwrap();
     helm(&["package", "deploy/chart", "--destination", folder.path().to_str().unwrap()], "").ok();
     let package = folder.path().join(concat!("lanyard-", env!("CARGO_PKG_VERSION"), ".tgz"));
@@ -110,7 +182,10 @@ fn a_given_bundle_replaces_the_injector() {
     assert_eq!(of_kind(&objects, "Certificate")[0]["spec"]["issuerRef"], json!({"name": "own"}));
     for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
         let configuration = &of_kind(&objects, kind)[0];
-        assert_eq!(configuration["metadata"]["annotations"], Value::Null);
+        assert_eq!(
+            configuration["metadata"]["annotations"],
+            json!({"admissions.enforcer/disabled": "true"})
+        );
         let bundle = &configuration["webhooks"][0]["clientConfig"]["caBundle"];
         assert_eq!(bundle, "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t");
     }
@@ -120,6 +195,8 @@ fn a_given_bundle_replaces_the_injector() {
 fn mistaken_values_are_refused() {
     for (values, cause) in [
         (json!({"image": ""}), "set `image`"),
+        (json!({"ports": {"admin": 8443}}), "must differ"),
+        (json!({"exemptNamespaces": ["a,b"]}), "exemptNamespaces"),
         (json!({"replica": 3}), "'replica'"),
         (json!({"certificate": {"sorce": "lanyard"}}), "'sorce'"),
         (json!({"certificate": {"lifetime": "30d"}}), "lifetime"),

@@ -98,7 +98,7 @@ fn each_shipped_tracker_works_with_only_its_own_rules() {
     let defaults: Value = serde_saphyr::from_str(&defaults).unwrap();
 
     for file in defaults["trackers"].as_object().unwrap().keys() {
-        let values = values(&json!({"trackers": {file: true}}));
+        let [values, off] = [true, false].map(|on| values(&json!({"trackers": {file: on}})));
         let trackers = of_kind(&render(&values), "Tracker");
         assert!(!trackers.is_empty(), "{file}");
         // Made before the Tracker, so that labelling them takes a patch by the loop.
@@ -119,10 +119,7 @@ fn each_shipped_tracker_works_with_only_its_own_rules() {
                 wait_until(file, || readiness(&cluster.get(tracker)).starts_with("True"));
             }
             eventually_eq(marked, &objects.len());
-            // The documented way to switch one off: it goes before its rules do.
-            for tracker in &trackers {
-                cluster.delete(tracker).ok();
-            }
+            release.deploy(&off);
             eventually_eq(marked, &0);
             wait_until("the record to be cleared", || {
                 let record =
@@ -133,6 +130,10 @@ fn each_shipped_tracker_works_with_only_its_own_rules() {
         });
         assert_eq!(release.refusals(), [""; 0], "{file}");
     }
+    // With the labels gone, the next upgrade takes the rules away.
+    release.deploy(&values(&json!({})));
+    let least = &of_kind(&render(&values(&json!({}))), "ClusterRole")[0];
+    assert_eq!(cluster.get(least)["rules"], least["rules"]);
 }
 
 /// The parent and its related objects.

@@ -1,0 +1,29 @@
+# Labels and checks only: implementations usually watch their certificates, and share no signal.
+# `reach: Granted` is Gateway API's own rule: an object in another namespace counts only if a ReferenceGrant there
+# allows it.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata:
+  name: gateways
+spec:
+  parent:
+    apiVersion: gateway.networking.k8s.io/v1
+    kind: Gateway
+  references:
+    - name: certificates
+      reach: Granted
+      paths:
+        - $.spec.listeners[*].tls.certificateRefs[*]
+        - $.spec.tls.backend.clientCertificateRef
+    # Each entry says its kind, so it counts for only one of these two.
+    - name: authoritySecrets
+      reach: Granted
+      paths:
+        - $.spec.tls.frontend.default.validation.caCertificateRefs[*]
+        - $.spec.tls.frontend.perPort[*].tls.validation.caCertificateRefs[*]
+    - name: authorityConfigMaps
+      kind: ConfigMap
+      reach: Granted
+      paths:
+        - $.spec.tls.frontend.default.validation.caCertificateRefs[*]
+        - $.spec.tls.frontend.perPort[*].tls.validation.caCertificateRefs[*]
