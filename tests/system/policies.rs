@@ -156,3 +156,32 @@ fn errors_follow_the_failure_policy_and_never_quote_a_value() {
     assert_contains(try_case("endless").message(), "cost limit exceeded");
     assert!(try_case("quoting").message().ends_with("denied request: bad: [redacted]"));
 }
+
+#[test]
+fn a_pod_with_a_repeated_env_name_is_mutated_and_keeps_both() {
+    let cluster = cluster_with_shop();
+    let definition = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+    let expression = "Object{metadata: Object.metadata{labels: {'seen': 'yes'}}}";
+    let policy = definition(
+        "MutatingAdmissionPolicy",
+        json!({
+            "matchConstraints": {"resourceRules": [objects::rule("", "pods")]},
+            "reinvocationPolicy": "Never",
+            "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}],
+        }),
+    );
+    let binding = definition("MutatingAdmissionPolicyBinding", json!({"policyName": "a"}));
+    let lanyard = Lanyard::in_cluster(&cluster)
+        .with_file("policies/a.json", format!("{policy}{binding}"))
+        .started();
+    let env = json!([{"name": "A", "value": "0"}, {"name": "A", "value": "1"}]);
+    let spec = json!({"containers": [{"name": "a", "image": "a", "env": env}]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "shop", "name": "a"}, "spec": spec});
+    wait_until("the mutation", || !objects::labels(&cluster.dry_run(&pod).ok()).is_empty());
+    let printed =
+        lanyard.run(&["check", "-p", "policies", "--print-mutated", "-"], &pod.to_string());
+    for mutated in [cluster.create(&pod).ok(), serde_saphyr::from_str(&printed.ok()).unwrap()] {
+        assert_eq!(mutated["metadata"]["labels"], json!({"seen": "yes"}));
+        assert_eq!(mutated["spec"]["containers"][0]["env"], env);
+    }
+}

@@ -1,17 +1,14 @@
 //! ApplyConfiguration: merging a partial object by schema, as server-side apply does, but with no
 //! owners and nothing pruned.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
 use super::conformance::{self, Fault};
-use crate::{
-    api::{
-        object,
-        schema::{ListType, Schema, Shape},
-    },
-    policy::Dialect,
+use crate::api::{
+    object,
+    schema::{ListType, Schema, Shape},
 };
 
 const NOT_TYPED: &str = "failed to convert patch object to typed object";
@@ -20,7 +17,6 @@ pub(super) fn apply(
     schema: &Schema,
     object: &Value,
     configuration: &Value,
-    dialect: Dialect,
 ) -> Result<Value, String> {
     let findings = conformance::inspect(schema, configuration);
     match findings.faults.first() {
@@ -38,37 +34,8 @@ pub(super) fn apply(
             "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {paths}"
         ));
     }
-    // Kubernetes stores a Pod with two variables of one name, but its own policies cannot merge into one.
-    if dialect == Dialect::Mutating
-        && let Some(path) = find_duplicates(schema, schema.root(), object)
-    {
-        return Err(format!(
-            "failed to convert original object to typed object: {path}: duplicate entries"
-        ));
-    }
     merge(schema, schema.root(), object, configuration)
         .map_err(|fault| format!("{NOT_TYPED}: {fault}"))
-}
-
-/// The path of a list in which two items have one identity.
-fn find_duplicates(schema: &Schema, shape: &Shape, value: &Value) -> Option<String> {
-    match (schema.resolve(shape), value) {
-        (Shape::Map(map), Value::Object(entries)) => entries.iter().find_map(|(key, value)| {
-            Some(format!(".{key}{}", find_duplicates(schema, map.entry(key)?, value)?))
-        }),
-        (Shape::List(item, list_type), Value::Array(items)) => {
-            let mut seen = HashSet::new();
-            items.iter().enumerate().find_map(|(index, value)| {
-                if *list_type != ListType::Atomic
-                    && !seen.insert(identity(schema.resolve(item), list_type, value).ok()?)
-                {
-                    return Some(String::new());
-                }
-                Some(format!("[{index}]{}", find_duplicates(schema, item, value)?))
-            })
-        }
-        _ => None,
-    }
 }
 
 /// An error starts with the path below this value.

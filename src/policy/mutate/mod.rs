@@ -157,7 +157,7 @@ impl Run<'_, '_> {
         let kind = context.request.kind.type_ref();
         let (mut mutated, schema) = match (mutation.patch_type, context.facts.schema(&kind)) {
             (PatchType::ApplyConfiguration, Fact::Found(schema)) => {
-                let merged = apply::apply(&schema, &self.object, &change, policy.dialect);
+                let merged = apply::apply(&schema, &self.object, &change);
                 (
                     merged.map_err(|cause| failed(format!("error applying patch: {cause}")))?,
                     Some(schema),

@@ -195,12 +195,6 @@
     - {object: {kind: Secret}, sameText: false, expect: {denied: base64}}
     - {object: *integer, sameText: false, expect: {denied: cannot unmarshal}}
     - {object: *quantity, sameText: false, expect: {denied: quantities must match}}
-- name: duplicate-keys
-  policy:
-    matchConstraints: *pods
-    mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{hostname: 'a'}}"}}]
-  requests:
-    - {object: {kind: Pod, spec: {containers: [{name: a, image: a, env: [{name: A}, {name: A}]}]}}, sameText: false, expect: {denied: duplicate entries}}
 
 # Decoding. An unknown operation quotes what the policy sees, before the object is validated.
 - name: quantities
