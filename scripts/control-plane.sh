@@ -4,17 +4,19 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 [--no-controllers] [--audit] [--until-stdin-closes] [--apiserver=FLAG]... DIR" >&2
+  echo "usage: $0 [--no-controllers] [--audit] [--until-stdin-closes] [--apiserver=FLAG]... [--controller=NAME]... DIR" >&2
   exit 2
 }
 
 dir='' controllers=true audit=false watch_stdin=false flags=()
+controller_names=namespace,garbagecollector,deployment,clusterrole-aggregation
 for arg in "$@"; do
   case $arg in
     --no-controllers) controllers=false ;;
     --audit) audit=true ;;
     --until-stdin-closes) watch_stdin=true ;;
     --apiserver=*) flags+=("${arg#*=}") ;;
+    --controller=*) controller_names+=,${arg#*=} ;;
     -*) usage ;;
     *) if [[ -z $dir ]]; then dir=$arg; else usage; fi ;;
   esac
@@ -192,7 +194,7 @@ await kube-apiserver get /api/v1/namespaces/default
 if $controllers; then
   start manager "$bin/kube-controller-manager" --kubeconfig kubeconfig \
     --secure-port 0 --leader-elect=false \
-    --controllers namespace,garbagecollector,deployment,clusterrole-aggregation \
+    --controllers "$controller_names" \
     >kube-controller-manager.log 2>&1
 fi
 

@@ -38,7 +38,7 @@ async fn floor(address: &str, certs: &str) {
         tls::Tls::new(None, Vec::new(), &mut prometheus_client::registry::Registry::default());
     tls::Files::Identity { folder: certs.into(), with_bundle: false }.follow(&tls).unwrap();
     let answer = async |_: Bytes| ([(header::CONTENT_TYPE, "application/json")], FIXED_REPLY);
-    let listener = listener::Listener::bind(address.parse().unwrap()).await.unwrap();
+    let listener = listener::Listener::bind(address.parse().unwrap()).unwrap();
     let router = Router::new().route("/validate", post(answer));
     tokio::spawn(listener.serve(router, Some(tls), tokio_util::sync::CancellationToken::new()))
         .await

@@ -12,6 +12,9 @@ use crate::{
     tracking::Tracker,
 };
 
+/// How the API server writes the start of Lanyard's entry in `managedFields`.
+const OWN_ENTRY: &str = r#""manager":"lanyard""#;
+
 /// Immutable, so that a review sees one version of everything.
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -43,9 +46,11 @@ impl Catalog {
         &self.roster(phase).lanes
     }
 
-    /// Whether any policy can tell if a review's objects come without them.
-    pub(crate) fn needs_managed_fields(&self, phase: Phase) -> bool {
+    /// Whether the decision may differ if the objects of this review come without them.
+    pub(crate) fn needs_managed_fields(&self, phase: Phase, review: &[u8]) -> bool {
+        let has_own_entry = || str::from_utf8(review).is_ok_and(|text| text.contains(OWN_ENTRY));
         self.roster(phase).needs_managed_fields
+            || phase == Phase::Mutate && !self.tracked.is_empty() && has_own_entry()
     }
 
     fn roster(&self, phase: Phase) -> &Roster {
@@ -80,10 +85,8 @@ impl Catalog {
         match phase {
             Phase::Mutate => {
                 let mut object = policy::mutate(&bindings, &context, &mut decision.verdict);
-                if !self.tracked.is_empty()
-                    && let Some(labelled) = jobs.label(&object)
-                {
-                    object = Cow::Owned(labelled);
+                if !self.tracked.is_empty() {
+                    jobs.mutate(&mut object);
                 }
                 if let Cow::Owned(object) = object {
                     decision.patch = json_patch::diff(&request.object, &object);

@@ -15,7 +15,7 @@ use crate::{
         tracker::Severity,
     },
     policy::{Effect, Verdict},
-    tracking::{Found, Need, Parent, Related, Source},
+    tracking::{Found, Need, Parent, Related, Source, labels::ALLOW_DELETE_ANNOTATION},
 };
 
 /// Parents that a message names, and that are read live before a denial.
@@ -43,7 +43,11 @@ pub(super) fn check(request: &Request, facts: &Attempt<'_>, verdict: &mut Verdic
     };
     // Only the items of a deleted collection have no name. That is how a namespace is emptied, and
     // one denial would fail the whole.
-    let may_deny = request.operation != Operation::Delete || !request.name.is_empty();
+    let is_collection = request.operation == Operation::Delete && request.name.is_empty();
+    let is_allowed =
+        |object: &Value| object["metadata"]["annotations"][ALLOW_DELETE_ANNOTATION] == "true";
+    let may_deny =
+        !(is_collection || is_allowed(&request.object) || is_allowed(&request.old_object));
     let mut parents = facts.view.index().read().parents_of(&loss.key, &request.old_object);
     parents.sort_by_cached_key(|parent| (!loss.may_name(&parent.key), parent.key.clone()));
     let mut objections = BTreeMap::<Arc<str>, Objection>::new();
@@ -72,16 +76,16 @@ pub(super) fn check(request: &Request, facts: &Attempt<'_>, verdict: &mut Verdic
         }
     }
     for (tracker, objection) in objections {
-        let effect = if objection.denies {
-            Effect::Deny { code: 403, reason: "Forbidden" }
+        let message = format!("Tracker '{tracker}': {}", loss.describe(&objection));
+        if objection.denies {
+            let message = format!(
+                "{message}; to allow this, annotate the {} with {ALLOW_DELETE_ANNOTATION}=true",
+                loss.key.kind
+            );
+            verdict.add(&tracker, Effect::Deny { code: 403, reason: "Forbidden" }, message);
         } else {
-            Effect::Warn
-        };
-        verdict.add(
-            &tracker,
-            effect,
-            format!("Tracker '{tracker}': {}", loss.describe(&objection)),
-        );
+            verdict.add(&tracker, Effect::Warn, message);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What Lanyard does at admission besides policies, and the lanes that ask for each job.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::{
         review::{Operation, Request},
     },
     policy::{Effect, Verdict},
-    tracking::Tracker,
+    tracking::{Tracker, managed_fields},
 };
 
 /// Labels, and checks references. It fails open.
@@ -40,9 +40,20 @@ pub(super) struct Jobs<'a> {
 }
 
 impl Jobs<'_> {
-    pub(super) fn label(&self, object: &Value) -> Option<Value> {
-        (self.asks_for(TRACKING_LANE) && self.is_tracked_write())
-            .then(|| labelling::label(self.trackers, self.request, object, self.facts))?
+    /// Labels the object, and keeps Lanyard from being the manager of any mark.
+    pub(super) fn mutate(&self, object: &mut Cow<'_, Value>) {
+        if !self.asks_for(TRACKING_LANE) {
+            return;
+        }
+        if self.is_tracked_write()
+            && let Some(labelled) =
+                labelling::label(self.trackers, self.request, object, self.facts)
+        {
+            *object = Cow::Owned(labelled);
+        }
+        if let Some(entries) = managed_fields::without_marks(object) {
+            object.to_mut()["metadata"]["managedFields"] = entries;
+        }
     }
 
     pub(super) fn validate(&self, verdict: &mut Verdict) {

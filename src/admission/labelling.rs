@@ -30,6 +30,9 @@ pub(super) fn label(
     if !trackers.is_empty() {
         let parent = Parent::read(key, object, trackers, &[]);
         wanted.merge(plan_parent(&parent, &request.old_object, facts));
+        if request.old_object.is_null() {
+            parent.adopt_stamps(object, &mut wanted, &|need| facts.live(need));
+        }
         incoming.merge(parent.marks.unpack().without_added_labels());
     }
     let patch = incoming.patch_to(&wanted.fitted(&incoming, object))?;

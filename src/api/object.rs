@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -176,6 +177,11 @@ pub(crate) fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
     items(&object["metadata"]["finalizers"]).iter().map(text)
 }
 
+/// Whether it has a controlling ownerReference.
+pub(crate) fn is_controlled(object: &Value) -> bool {
+    items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["controller"] == true)
+}
+
 pub(crate) fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -192,10 +198,35 @@ pub(crate) fn drop_metadata(object: &mut Value, fields: &[&str]) {
     }
 }
 
+/// Drops kubectl's copy of the manifest and, from a Secret, those of other tools too.
+///
+/// Other kinds keep theirs, because their annotations go into stored revisions.
 pub(crate) fn drop_last_applied(object: &mut Value) {
+    let is_secret = TypeRef::of(object).is_secret();
     if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
-        annotations.remove(LAST_APPLIED);
+        annotations.retain(|key, value| {
+            key != LAST_APPLIED && !(is_secret && is_manifest_copy(text(value)))
+        });
     }
+}
+
+/// Whether a Secret's annotation may be a copy of its manifest, plain as kapp's is, or packed.
+pub(crate) fn is_manifest_copy(annotation: &str) -> bool {
+    has_data_field(annotation) || is_packed_copy(annotation)
+}
+
+/// Whether the text is base64 of a manifest, or of an archive that may hold one: Rancher keeps its
+/// copy as gzip, and Banzai Cloud's operators as zip.
+pub(crate) fn is_packed_copy(annotation: &str) -> bool {
+    const ARCHIVES: [&[u8]; 2] = [b"\x1f\x8b", b"PK\x03\x04"];
+    STANDARD_NO_PAD.decode(annotation.trim_end_matches('=')).is_ok_and(|bytes| {
+        ARCHIVES.iter().any(|start| bytes.starts_with(start))
+            || str::from_utf8(&bytes).is_ok_and(has_data_field)
+    })
+}
+
+fn has_data_field(json: &str) -> bool {
+    json.contains("\"data\"") || json.contains("\"stringData\"")
 }
 
 /// The entries of a map of strings, such as labels or Secret data. Go reads `null` as empty.

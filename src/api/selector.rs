@@ -42,9 +42,22 @@ enum Operator {
 }
 
 impl LabelSelector {
-    /// Selects everything but the objects whose label `key` is `value`.
-    pub(crate) fn excluding(key: &str, value: &str) -> Self {
-        Self::from_requirements([Requirement::single(key, Operator::NotIn, value)])
+    /// Selects the objects whose label `key` has one of the `values`, of which there must be some.
+    pub(crate) fn among(key: &str, values: Vec<String>) -> Self {
+        Self::from_requirements([Requirement {
+            key: key.to_owned(),
+            operator: Operator::In,
+            values,
+        }])
+    }
+
+    /// Selects all other objects.
+    pub(crate) fn excluding(key: &str, values: Vec<String>) -> Self {
+        Self::from_requirements([Requirement {
+            key: key.to_owned(),
+            operator: Operator::NotIn,
+            values,
+        }])
     }
 
     pub(crate) fn equal(key: &str, value: &str) -> Self {

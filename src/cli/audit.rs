@@ -52,7 +52,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
     let from_files =
         if policies.is_empty() { Definitions::default() } else { inputs::definitions(policies)? };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let audit = Audit::prepare(Client::new(&connection).await?, &from_files).await?;
+        let audit = Audit::prepare(Client::patient(&connection).await?, &from_files).await?;
         if audit.is_empty() {
             return Err(
                 "the cluster has no valid AdmissionPolicy or Tracker: give policies with -p".into(),

@@ -1,6 +1,8 @@
 //! `lanyard serve`
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    collections::BTreeSet, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration,
+};
 
 use clap::Parser;
 
@@ -11,6 +13,7 @@ use super::{
 };
 use crate::{
     api::{names, parse_duration},
+    cluster::Exemptions,
     reconcile::{Pacing, Rate, parse_period},
     runtime::{Builder, PublicUrl, Service},
 };
@@ -29,10 +32,10 @@ pub(super) struct Arguments {
     /// Load no policies from files unless -p names them
     #[arg(long)]
     no_default_policies: bool,
-    /// Where to serve reviews over TLS [default: 127.0.0.1:8443; in a pod, 0.0.0.0:8443]
+    /// Where to serve reviews over TLS [default: 127.0.0.1:8443; in a pod, :8443]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
-    /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:8080; in a pod, 0.0.0.0:8080]
+    /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:8080; in a pod, :8080]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     admin_listen: Option<SocketAddr>,
     /// The folder with tls.crt, tls.key and ca.crt, reloaded when they change; generated if none is there
@@ -63,6 +66,13 @@ pub(super) struct Arguments {
     /// Keep the rules of the installed webhook configurations in step, for this Service to be called
     #[arg(long, value_name = "NAME:PORT", group = "registration")]
     register_service: Option<Service>,
+    /// Namespaces whose writes are never sent to the webhooks, besides Lanyard's own
+    #[arg(long, value_name = "NS,...", requires = "registration", value_parser = parse_namespaces)]
+    exempt_namespaces: Option<BTreeSet<String>>,
+    /// Namespaces whose writes are judged, but pass while Lanyard is down; empty for none
+    /// [default: kube-system]
+    #[arg(long, value_name = "NS,...", requires = "registration", value_parser = parse_namespaces)]
+    fail_open_namespaces: Option<BTreeSet<String>>,
     /// Without a cluster: a file or folder of objects that count as existing
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
@@ -121,6 +131,10 @@ impl Arguments {
             namespace: self.namespace,
             register_url: self.register_url.map(|public| public.url),
             register_service: self.register_service,
+            exemptions: Exemptions {
+                exempt: self.exempt_namespaces.unwrap_or_default(),
+                fail_open: self.fail_open_namespaces.unwrap_or(Exemptions::default().fail_open),
+            },
             has_default_policies: !self.no_default_policies,
             cert_secret: self.cert_secret.zip(Some(self.cert_lifetime)),
             client_ca: self.client_ca,
@@ -140,7 +154,7 @@ impl Arguments {
 /// Also takes `:8443` and `localhost:8443`, as Go programs do.
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let address = match text.rsplit_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}").parse(),
+        Some(("", port)) => format!("[::]:{port}").parse(),
         Some(("localhost", port)) => format!("127.0.0.1:{port}").parse(),
         _ => text.parse(),
     };
@@ -150,6 +164,10 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 fn parse_name(text: &str) -> Result<String, String> {
     let rule = || format!("must be {}", names::DNS_SUBDOMAIN_RULE);
     names::is_dns_subdomain(text).then(|| text.to_owned()).ok_or_else(rule)
+}
+
+fn parse_namespaces(text: &str) -> Result<BTreeSet<String>, String> {
+    text.split_terminator(',').map(inputs::parse_namespace).collect()
 }
 
 fn parse_lifetime(text: &str) -> Result<Duration, &'static str> {

@@ -53,7 +53,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
     };
     let is_clean =
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let (client, namespace) = (Client::new(&connection).await?, &namespace);
+            let (client, namespace) = (Client::patient(&connection).await?, &namespace);
             Uninstall {
                 client,
                 namespace,

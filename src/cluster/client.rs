@@ -9,24 +9,22 @@ use std::{
 };
 
 use futures::AsyncBufRead;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use hyper_util::client::proxy::matcher::Matcher;
 use kube::{
-    api::{
-        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-        WatchParams,
-    },
+    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Error, Filter, Name, Resource, error::with_causes};
+use super::{Error, Filter, Name, Resource, apply_body, error::with_causes};
 use crate::api::{FIELD_MANAGER, names::path_segment, object};
 
 /// Longer than the API server waits for a webhook, so that its answer says which one hung.
 const TIMEOUT: Duration = Duration::from_secs(35);
-/// Bounds what a list holds in memory at once.
-const PAGE_SIZE: u32 = 200;
+/// As many as kubectl's.
+const COMMAND_RETRIES: u32 = 10;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Just under the most that kube allows.
 const WATCH_SECONDS: u32 = 290;
 const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
@@ -49,15 +47,12 @@ impl Connection {
     }
 }
 
-pub(crate) struct Page {
-    /// One that cannot be decoded comes as its name alone, and does not fail the others.
-    pub(crate) objects: Vec<Result<Value, Name>>,
-    pub(crate) next: Option<String>,
-    version: String,
-}
-
 #[derive(Clone)]
-pub(crate) struct Client(kube::Client);
+pub(crate) struct Client {
+    transport: kube::Client,
+    /// How often a busy API server is asked again, and an expired list taken up again.
+    pub(super) retries: u32,
+}
 
 impl Client {
     /// Reads the credentials; it makes no request yet.
@@ -76,12 +71,18 @@ impl Client {
             config.default_retry = false;
             kube::Client::try_from(config).map_err(|error| with_causes(&error))
         });
-        client.map(Self).map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))
+        let transport = client.map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))?;
+        Ok(Self { transport, retries: 0 })
+    }
+
+    /// For a command, which has no loop that would try again later.
+    pub(crate) async fn patient(connection: &Connection) -> Result<Self, Error> {
+        Ok(Self { retries: COMMAND_RETRIES, ..Self::new(connection).await? })
     }
 
     /// The namespace that the credentials name.
     pub(crate) fn default_namespace(&self) -> &str {
-        self.0.default_namespace()
+        self.transport.default_namespace()
     }
 
     /// A document that is not an object, such as discovery.
@@ -103,57 +104,6 @@ impl Client {
             .await
     }
 
-    /// Lists everything, and returns the resource version to watch from.
-    pub(crate) async fn list(
-        &self,
-        resource: &Resource,
-        filter: &Filter,
-        mut each: impl FnMut(Result<Value, Name>),
-    ) -> Result<String, Error> {
-        let mut token = None;
-        loop {
-            let page = self.page(resource, filter, token).await?;
-            page.objects.into_iter().for_each(&mut each);
-            token = page.next;
-            if token.is_none() {
-                return Ok(page.version);
-            }
-        }
-    }
-
-    /// `token` is the `next` of the page before.
-    pub(crate) async fn page(
-        &self,
-        resource: &Resource,
-        filter: &Filter,
-        token: Option<String>,
-    ) -> Result<Page, Error> {
-        #[derive(Deserialize)]
-        struct List<'a> {
-            metadata: ListMeta,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        let params = ListParams {
-            label_selector: filter.labels.clone(),
-            field_selector: filter.fields(),
-            limit: Some(PAGE_SIZE),
-            continue_token: token,
-            ..ListParams::default()
-        };
-        let body = self.send(resource.collection(&filter.namespace).list(&params)?).await?;
-        let List { metadata, items } = decode(&body)?;
-        Ok(Page {
-            objects: items
-                .into_iter()
-                .flatten()
-                .map(|item| decode_object(resource, item))
-                .collect(),
-            next: metadata.continue_.filter(|token| !token.is_empty()),
-            version: metadata.resource_version.unwrap_or_default(),
-        })
-    }
-
     /// One JSON event a line.
     pub(super) async fn watch(
         &self,
@@ -168,7 +118,8 @@ impl Client {
             ..WatchParams::default()
         };
         within_timeout(
-            self.0.request_stream(resource.collection(&filter.namespace).watch(&params, from)?),
+            self.transport
+                .request_stream(resource.collection(&filter.namespace).watch(&params, from)?),
         )
         .await
     }
@@ -246,7 +197,8 @@ impl Client {
     ) -> Result<Value, Error> {
         let collection = resource.collection(object::namespace(object));
         let name = path_segment(object::name(object));
-        let request = collection.patch(&name, &params.force(), &Patch::Apply(object))?;
+        let mut request = collection.patch(&name, &params.force(), &Patch::Apply(()))?;
+        *request.body_mut() = apply_body::encode(object);
         decode(&self.write(resource, request).await?)
     }
 
@@ -283,9 +235,20 @@ impl Client {
         if resource.kind.is_secret() { reply.map_err(Error::without_denial_text) } else { reply }
     }
 
-    async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
+    pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
+        for _ in 0..self.retries {
+            let outcome = self.send_once(request.clone()).await;
+            match outcome.as_ref().err().and_then(Error::asks_to_wait) {
+                Some(wait) => tokio::time::sleep(wait.min(LONGEST_RETRY_AFTER)).await,
+                None => return outcome,
+            }
+        }
+        self.send_once(request).await
+    }
+
+    async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
         let (head, body) = within_timeout(async {
-            let (head, body) = self.0.send(request.map(Into::into)).await?.into_parts();
+            let (head, body) = self.transport.send(request.map(Into::into)).await?.into_parts();
             Ok((head, body.collect_bytes().await?))
         })
         .await?;
@@ -305,12 +268,33 @@ async fn read_kubeconfig(path: &Path) -> Result<kube::Config, String> {
         other => with_causes(&other),
     };
     let kubeconfig = Kubeconfig::read_from(path).map_err(explain)?;
-    kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-        .await
-        .map_err(explain)
+    let options = KubeConfigOptions::default();
+    let mut config =
+        kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(explain)?;
+    config.proxy_url =
+        config.proxy_url.map(|proxy| proxy_for(&config.cluster_url, proxy)).transpose()?.flatten();
+    Ok(config)
 }
 
-pub(super) fn own_patch() -> PatchParams {
+/// Adds two of kubectl's rules to kube's: a name in `NO_PROXY` covers its subdomains, and a proxy
+/// without a scheme speaks HTTP.
+fn proxy_for(server: &http::Uri, proxy: http::Uri) -> Result<Option<http::Uri>, String> {
+    let no_proxy = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
+    let matcher = Matcher::builder().all("proxy").no(no_proxy.unwrap_or_default()).build();
+    if matcher.intercept(server).is_none() {
+        return Ok(None);
+    }
+    match proxy.scheme_str() {
+        Some("http" | "https" | "socks5" | "socks5h") => Ok(Some(proxy)),
+        None => Ok(format!("http://{proxy}").parse().ok()),
+        // kube's own error quotes the URL, which may hold a password.
+        Some(other) => {
+            Err(format!("the proxy's scheme must be http, https or socks5, not {other}"))
+        }
+    }
+}
+
+fn own_patch() -> PatchParams {
     PatchParams::apply(FIELD_MANAGER)
 }
 

@@ -6,7 +6,13 @@ use std::{fmt::Write, time::Duration};
 pub(crate) enum Error {
     /// The API server answered with an error.
     #[error("{message}")]
-    Refused { code: u16, message: String, retry_after: Option<Duration> },
+    Refused {
+        code: u16,
+        message: String,
+        retry_after: Option<Duration>,
+        /// Where a list that has expired can go on.
+        continue_token: Option<String>,
+    },
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
     #[error("the API server did not answer in time")]
@@ -25,6 +31,7 @@ impl Error {
             code: head.status.as_u16(),
             message: message.unwrap_or_else(|| format!("the API server answered {}", head.status)),
             retry_after: retry_after(&head.headers),
+            continue_token: status["metadata"]["continue"].as_str().map(str::to_owned),
         }
     }
 
@@ -46,6 +53,15 @@ impl Error {
             Self::Refused { code, .. } => matches!(code, 409 | 429 | 500..),
             Self::Unreachable(_) | Self::TimedOut => true,
             Self::Unusable(_) => false,
+        }
+    }
+
+    /// How long a busy API server wants to be left alone before the same request comes again.
+    pub(super) fn asks_to_wait(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { code: 429, retry_after: None, .. } => Some(Duration::from_secs(1)),
+            Self::Refused { code: 429 | 500.., retry_after, .. } => *retry_after,
+            _ => None,
         }
     }
 
@@ -73,7 +89,12 @@ impl Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = error {
-            return Self::Refused { code: status.code, message: status.message, retry_after: None };
+            return Self::Refused {
+                code: status.code,
+                message: status.message,
+                retry_after: None,
+                continue_token: None,
+            };
         }
         Self::Unreachable(with_causes(&error))
     }

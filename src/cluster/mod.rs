@@ -1,12 +1,14 @@
 //! Everything that talks to the API server: requests, watches, the Lease, the key and the registration.
 
 mod access;
+mod apply_body;
 mod client;
 mod discovery;
 mod error;
 mod facts;
 mod installation;
 mod lease;
+mod list;
 mod live;
 mod mirror;
 mod record;
@@ -23,6 +25,6 @@ pub(crate) use lease::{Election, LEASE, LEASE_DURATION, RENEW_INTERVAL, Role};
 pub(crate) use live::Reads;
 pub(crate) use mirror::{Mirror, Single};
 pub(crate) use record::{RECORD, Record};
-pub(crate) use registration::{Endpoint, Registration};
+pub(crate) use registration::{Endpoint, Exemptions, Registration};
 pub(crate) use resource::{Filter, Resource};
 pub(crate) use watch::{Event, Health, Name, Watch};

@@ -48,7 +48,7 @@ impl Name {
     }
 
     /// In half the memory, for a set of every object's name.
-    fn pack(&self) -> Box<str> {
+    pub(super) fn pack(&self) -> Box<str> {
         [&self.namespace, "/", &self.name].concat().into()
     }
 

@@ -82,18 +82,18 @@ impl Audit {
             plan.into_iter().filter(|(resource, _)| resource.namespaced || namespace.is_none())
         {
             let facts = self.facts.with_catalog(Catalog::new(definitions));
-            let mut next = Some(None);
-            while let Some(token) = next.take() {
+            let mut pages = self.client.pages(&resource, &filter);
+            loop {
                 take(Step::Reading(&resource))?;
-                let page = match self.client.page(&resource, &filter, token).await {
-                    Ok(page) => page,
+                let page = match pages.next().await {
+                    Ok(Some(page)) => page,
+                    Ok(None) => break,
                     Err(cause) => {
                         take(Step::Unreadable(format!("cannot list {}: {cause}", resource.kind)))?;
                         break;
                     }
                 };
-                next = page.next.map(Some);
-                for object in page.objects {
+                for object in page {
                     match object.map(|object| {
                         Submission::create(object, user).into_request(&resource.plural)
                     }) {

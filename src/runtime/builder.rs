@@ -7,6 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Error, Service, Settings};
 use crate::{
     admission::World,
+    cluster::Exemptions,
     reconcile::{Embedded, Pacing, Reconciler},
 };
 
@@ -43,6 +44,7 @@ pub struct Builder {
     pub(crate) namespace: Option<String>,
     pub(crate) register_url: Option<String>,
     pub(crate) register_service: Option<Service>,
+    pub(crate) exemptions: Exemptions,
     pub(crate) has_default_policies: bool,
     /// Its name, and the lifetime of a leaf.
     pub(crate) cert_secret: Option<(String, Duration)>,

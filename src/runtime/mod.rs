@@ -57,11 +57,8 @@ struct Frontend {
 
 /// Runs until `shutdown`, then drains.
 async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-    let bind = async |address| {
-        Listener::bind(address).await.map_err(|cause| Error::Listen(address, cause))
-    };
-    let (listener, admin_listener) =
-        (bind(settings.listen).await?, bind(settings.admin_listen).await?);
+    let bind = |address| Listener::bind(address).map_err(|cause| Error::Listen(address, cause));
+    let (listener, admin_listener) = (bind(settings.listen)?, bind(settings.admin_listen)?);
     let leaving = CancellationToken::new();
     let _leave = leaving.clone().drop_guard();
     let admin = Admin::new(leaving.clone());
@@ -81,7 +78,9 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
     let running = pin!(async {
         match settings.mode {
             Mode::Standalone(world) => run_standalone(&world, from_files, &frontend).await,
-            Mode::Cluster(replica) => Ok(replica.run(frontend.clone(), from_files).await?),
+            Mode::Cluster(replica) => {
+                Ok(Box::pin(replica.run(frontend.clone(), from_files)).await?)
+            }
         }
     });
     let stopping = async {

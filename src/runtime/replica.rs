@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     admission::Definitions,
-    cluster::{Client, Election, Endpoint, Error, Installation, Record, Role},
+    cluster::{Client, Election, Endpoint, Error, Exemptions, Installation, Record, Role},
     reconcile::{Embedded, Metrics, Pacing},
     webhook::tls::Rotation,
 };
@@ -23,6 +23,7 @@ pub(super) struct Replica {
     pub(super) client: Client,
     pub(super) namespace: String,
     pub(super) endpoint: Option<Endpoint>,
+    pub(super) exemptions: Exemptions,
     /// The name of the Secret with Lanyard's own CA.
     pub(super) shared_certificate: Option<(String, Rotation)>,
     pub(super) pacing: Pacing,

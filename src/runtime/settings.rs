@@ -1,7 +1,7 @@
 //! A builder's options, checked and with their defaults.
 
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::PathBuf,
     str::FromStr,
     sync::Arc,
@@ -89,7 +89,8 @@ impl Settings {
         let usage = |text: &str| Err(Error::Usage(text.to_owned()));
         let connection = Connection::choose(options.kubeconfig);
         let in_pod = matches!(connection, Some(Connection::ServiceAccount));
-        let any = if in_pod { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let any: IpAddr =
+            if in_pod { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::LOCALHOST.into() };
         if options.namespace.as_deref().is_some_and(|name| !names::is_dns_label(name)) {
             return usage(&format!("the namespace must be {}", names::DNS_LABEL_RULE));
         }
@@ -123,6 +124,7 @@ impl Settings {
                     client,
                     namespace,
                     endpoint,
+                    exemptions: options.exemptions,
                     shared_certificate,
                     pacing,
                     embedded,

@@ -71,7 +71,7 @@ impl Uninstall<'_> {
         for resource in Registration::resources() {
             let stored =
                 self.client.get(&resource, "", Registration::NAME).await?.unwrap_or_default();
-            let exempt = Registration::exempt_namespaces(&stored);
+            let exempt = Registration::own_namespaces(&stored);
             if let Some(other) = exempt.first().filter(|_| !exempt.contains(&self.namespace)) {
                 let cause = format!(
                     "Lanyard is installed in {other}, not in {}: give -n {other}",

@@ -27,6 +27,8 @@ pub const GUARDED_LABEL: &str = "lanyard.dev/guarded";
 /// The annotation on an Output or an attachment that names its owner, in JSON.
 pub const OWNER_ANNOTATION: &str = "lanyard.dev/owner";
 
+/// Users set it to `"true"` on a Secret or ConfigMap, and the guard then only warns.
+pub(crate) const ALLOW_DELETE_ANNOTATION: &str = "lanyard.dev/allow-delete";
 pub(super) const OWNER_ID_LABEL: &str = "lanyard.dev/owner-id";
 pub(super) const CONDITION_PREFIX: &str = "condition.lanyard.dev/";
 pub(super) const FINALIZER_PREFIX: &str = "finalizer.lanyard.dev/";

@@ -72,10 +72,9 @@ impl Parent {
         let is_kept = |condition: &&Value| conditions.contains(&object::text(&condition["type"]));
         let stored = object::items(&object["status"]["conditions"]).iter().filter(is_kept);
         let is_held = object::finalizers(object).any(|name| name.starts_with(FINALIZER_PREFIX));
-        let owners = object::items(&object["metadata"]["ownerReferences"]);
         Self {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
-            is_controlled: owners.iter().any(|owner| owner["controller"] == true),
+            is_controlled: object::is_controlled(object),
             finalizers: object::finalizers(object).filter(|_| is_held).map(str::to_owned).collect(),
             conditions: stored.filter_map(|stored| Condition::deserialize(stored).ok()).collect(),
             essence: (uses.iter().any(|used| used.tracker.calls()))

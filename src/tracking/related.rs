@@ -99,10 +99,7 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
             }
         };
         Marks::is_reserved(key)
-            || !(work > MOST_WORK
-                || text.contains("\"data\"")
-                || text.contains("\"stringData\"")
-                || values.iter().any(is_copy))
+            || !(work > MOST_WORK || object::is_manifest_copy(text) || values.iter().any(is_copy))
     });
 }
 

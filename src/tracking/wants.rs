@@ -35,11 +35,12 @@ impl Wants {
         old: &Value,
     ) -> (Marks, Marks) {
         let (mut incoming, mut stored) = (Marks::of(object), Marks::of(old));
-        // A client that gives an added label another value has made it its own.
+        // A client that gives an added label another value has made it its own, and it stays so
+        // whatever record comes with it. One that only a copied record names is a copy of a mark.
         let is_taken_over = |key: &String, value: &mut String| {
             !Marks::is_reserved(key)
-                && !old.is_null()
-                && old["metadata"]["labels"][key].as_str() != Some(value)
+                && !old["metadata"]["labels"][key].is_null()
+                && stored.labels.get(key) != Some(value)
         };
         incoming.labels.extract_if(.., is_taken_over).for_each(drop);
         let is_users = |key: &str| {

@@ -131,7 +131,7 @@ impl Progress {
         allowance: Option<&Allowance>,
     ) -> Result<Option<(Request, Attempt)>, Refused> {
         let Question { decider, phase, uri, body, .. } = &self.question;
-        let request = if decider.catalog().needs_managed_fields(*phase) {
+        let request = if decider.catalog().needs_managed_fields(*phase, body) {
             review::read(body)
         } else {
             review::read_without_managed_fields(body)

@@ -1,6 +1,11 @@
 //! Accepting connections, and draining them.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::Router;
 use hyper_util::{
@@ -11,6 +16,7 @@ use hyper_util::{
     },
     service::TowerToHyperService,
 };
+use socket2::{Domain, Socket, Type};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -22,6 +28,7 @@ use super::tls::Tls;
 
 /// Under HTTP/1.1 each review in flight has its own, and API servers keep some idle.
 const MAX_CONNECTIONS: usize = 2048;
+const BACKLOG: i32 = 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server reuses a connection for 90 s and does not retry a POST that we reset.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
@@ -37,8 +44,24 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) async fn bind(address: SocketAddr) -> io::Result<Self> {
-        let socket = TcpListener::bind(address).await?;
+    /// Binds as Go programs do: `[::]` takes IPv4 too, and IPv4 alone where the kernel has no IPv6.
+    pub(crate) fn bind(mut address: SocketAddr) -> io::Result<Self> {
+        let open = |address| Socket::new(Domain::for_address(address), Type::STREAM, None);
+        let socket = match open(address) {
+            Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+                address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+                open(address)?
+            }
+            opened => opened?,
+        };
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let socket = TcpListener::from_std(socket.into())?;
         Ok(Self { address: socket.local_addr()?, socket, max_connections: MAX_CONNECTIONS })
     }
 

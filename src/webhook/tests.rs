@@ -76,7 +76,7 @@ async fn a_connection_past_the_limit_is_closed_at_once_and_a_silent_one_in_time(
     super::tls::Files::Identity { folder: folder.path().into(), with_bundle: false }
         .follow(&tls)
         .unwrap();
-    let mut listener = Listener::bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
+    let mut listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     listener.max_connections = 2;
     let address = listener.address;
     tokio::spawn(listener.serve(

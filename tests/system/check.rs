@@ -231,6 +231,26 @@ fn copies_of_values_are_hidden_in_printed_objects_and_test_diffs() {
 }
 
 #[test]
+fn packed_copies_are_neither_printed_nor_quoted() {
+    let (packed, harmless) = crate::support::objects::packed_copies();
+    let quoting = "'has ' + object.metadata.annotations['objectset.rio.cattle.io/applied']";
+    let labelling = "Object{metadata: Object.metadata{labels: {'a': 'b'}}}";
+    let spec = json!({"spec": {
+        "validationActions": ["Warn"],
+        "validations": [{"expression": "false", "messageExpression": quoting}],
+        "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": labelling}}],
+    }});
+    let folder = Lanyard::standalone().with_file("policies/a.json", with(policy("a", ""), &spec));
+    let annotations = json!({"metadata": {"annotations": with(packed.clone(), &harmless)}});
+    let db = with(secret("db", "current-password"), &annotations);
+    let ran = check(&folder, &["--print-mutated", "-"], &db.to_string());
+    assert_contains(&ran.stderr, "has [redacted]\n");
+    let printed: Value = serde_saphyr::from_str(&ran.ok()).unwrap();
+    let hidden = packed.as_object().unwrap().keys().map(|key| (key, "[redacted]")).collect();
+    assert_eq!(printed["metadata"]["annotations"], with(hidden, &harmless));
+}
+
+#[test]
 fn nothing_to_check_or_nothing_to_check_with_is_no_success() {
     let empty = check(&project(), &["-"], "# the template failed\n");
     assert_eq!(

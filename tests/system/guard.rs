@@ -64,7 +64,7 @@ fn what_is_in_use_cannot_be_deleted_and_the_denial_names_who_needs_it() {
     assert!(
         without("password")
             .message()
-            .ends_with("the key \"password\" of Secret shop/db is needed by Database shop/orders")
+            .ends_with("the key \"password\" of Secret shop/db is needed by Database shop/orders; to allow this, annotate the Secret with lanyard.dev/allow-delete=true")
     );
     without("spare").ok();
     let warning = shop.cluster.delete(&warned);
@@ -166,4 +166,32 @@ fn namespaces_collections_and_finalizing_parents_always_go() {
         }
         assert_eq!(cluster.get(&db)["kind"], "Secret", "a Secret outlives its only parent");
     }
+}
+
+#[test]
+fn the_annotation_turns_a_denial_into_a_warning_and_holds_in_an_outage() {
+    let mut shop = guarding_shop();
+    let names = ["annotated", "same-update", "otherwise", "outage"];
+    let hits = names.map(|name| json!({"name": name, "key": "password"}));
+    shop.cluster.create(&needing("orders", &json!(hits))).ok();
+    let [annotated, same_update, otherwise, outage] =
+        names.map(|name| shop.cluster.create(&secret(name, "one")).ok());
+    shop.settle();
+    let allow =
+        |value: &str| json!({"metadata": {"annotations": {"lanyard.dev/allow-delete": value}}});
+    let mut without_key = allow("true");
+    without_key["data"]["password"] = Value::Null;
+
+    shop.cluster.patch(&annotated, &allow("true")).ok();
+    for reply in [shop.cluster.delete(&annotated), shop.cluster.patch(&same_update, &without_key)] {
+        assert_eq!(reply.code, 200, "{reply:?}");
+        assert!(reply.warnings.concat().ends_with("needed by Database shop/orders"), "{reply:?}");
+    }
+    shop.cluster.patch(&otherwise, &allow("false")).ok();
+    assert_contains(shop.cluster.delete(&otherwise).message(), "lanyard.dev/allow-delete=true");
+
+    shop.lanyard.stop();
+    assert_contains(shop.cluster.delete(&outage).message(), "failed calling webhook");
+    shop.cluster.patch(&outage, &without_key).ok();
+    shop.cluster.delete(&outage).ok();
 }

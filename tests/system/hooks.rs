@@ -421,3 +421,56 @@ fn the_longest_names_get_valid_attachments_and_events() {
         shop.cluster.events_of(&parent).concat().contains(&format!("Missing Tracker '{tracker}'"))
     });
 }
+
+#[test]
+fn an_attachments_strings_are_stored_as_given() {
+    let basic = (0..0x100).chain([0x2028, 0x2029, 0xd7ff, 0xe000, 0xfeff, 0xfffd, 0xfffe, 0xffff]);
+    let characters = basic.chain([0x1f600, 0x0010_ffff]).map(|code| char::from_u32(code).unwrap());
+    let data: Value =
+        characters.map(|it| (format!("{:x}", u32::from(it)), format!("a {it} b{it}"))).collect();
+    let free =
+        json!({"<<": {"a\u{85}b": "yes"}, "k".repeat(2000): "0x10", "numbers": [1e21, -0.5, 7]});
+    let owned = [config_map("a", &data), with(objects::database("a", &[]), &json!({"spec": free}))];
+    let answer = json!({"attachments": owned});
+    let hook = Hook::start(move |_, _| Answer::Json(answer.clone()));
+    let kinds = [("v1", "ConfigMap"), ("example.com/v1", "Database")].map(
+        |(version, kind)| json!({"apiVersion": version, "kind": kind, "updateStrategy": "InPlace"}),
+    );
+    let shop = Shop::with_widgets(Cluster::start(), &hooked(&hook, &json!({"attachments": kinds})));
+    shop.cluster.create(&widget("a", &[])).ok();
+    eventually_eq(|| shop.cluster.get(&owned[0])["data"].take(), &data);
+    eventually_eq(|| shop.cluster.get(&owned[1])["spec"].take(), &owned[1]["spec"]);
+}
+
+#[test]
+fn packed_copies_of_a_secret_reach_no_hook() {
+    let owned = secret("owned", "own-password");
+    let answer = json!({"attachments": [owned]});
+    let hook = Hook::start(move |_, _| Answer::Json(answer.clone()));
+    let references = json!([
+        {"name": "blind", "paths": ["$.spec.secrets[0]"]},
+        {"name": "sent", "paths": ["$.spec.secrets[1]"], "sendData": true},
+    ]);
+    let spec = hooked(&hook, &json!({"attachments": [{"apiVersion": "v1", "kind": "Secret"}]}));
+    let shop =
+        Shop::with_widgets(Cluster::start(), &with(spec, &json!({"references": references})));
+    let (packed, harmless) = objects::packed_copies();
+    let annotations = json!({"metadata": {"annotations": with(packed.clone(), &harmless)}});
+    for name in ["blind", "sent"] {
+        shop.cluster.create(&with(secret(name, "current-password"), &annotations)).ok();
+    }
+    shop.cluster.create(&widget("a", &["blind", "sent"])).ok();
+    wait_until("the attachment", || shop.cluster.patch(&owned, &annotations).is_ok());
+    let secrets = wait_for("a call with all three", || {
+        let last = hook.calls("sync", "a").pop()?;
+        let (related, owned) =
+            (&last["related"]["Secret.v1"], &last["attachments"]["Secret.v1"]["owned"]);
+        owned["metadata"]["annotations"].get("note")?;
+        Some([&related["blind"], &related["sent"], owned].map(Value::clone))
+    });
+    for secret in secrets {
+        let mut sent = secret["metadata"]["annotations"].as_object().unwrap().clone();
+        sent.retain(|key, _| !key.starts_with("lanyard.dev/"));
+        assert_eq!(Value::Object(sent), harmless);
+    }
+}

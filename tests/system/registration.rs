@@ -44,7 +44,13 @@ fn rules_name_just_the_kinds_in_use() {
     let shop = Shop::open();
     let (mutating, validating) =
         (|| webhooks(&shop.cluster, "mutating"), || webhooks(&shop.cluster, "validating"));
-    assert_eq!(mutating(), expected([("tracking", "Ignore: secrets databases")]));
+    assert_eq!(
+        mutating(),
+        expected([
+            ("tracking", "Ignore: secrets databases"),
+            ("own-writes", "Ignore: secrets databases")
+        ])
+    );
     assert_eq!(
         validating(),
         expected([
@@ -64,6 +70,7 @@ fn rules_name_just_the_kinds_in_use() {
         validating,
         &expected([
             ("closed", "Fail: secrets"),
+            ("closed.fail-open", "Ignore: secrets"),
             ("open", "Ignore: configmaps"),
             ("definitions", "Ignore: *"),
         ]),
@@ -244,4 +251,51 @@ fn readiness_waits_for_the_definitions_and_a_missing_permission_shows_with_its_r
         .ok();
     wait_until("the watch", is_healthy);
     eventually_eq(|| objects::readiness(&cluster.get(&tracker)), &"True InForce");
+}
+
+#[test]
+fn kube_system_is_judged_while_lanyard_is_up_and_passes_while_it_is_down() {
+    let cluster = Cluster::start();
+    for name in ["shop", "exempt"] {
+        cluster.create(&objects::namespace(name)).ok();
+    }
+    let appending = "[JSONPatch{op: 'add', path: '/metadata/labels/seen', value: object.metadata.labels.seen + 'x'}]";
+    let spec = json!({"spec": {
+        "matchConstraints": {"resourceRules": [rule("", "pods"), rule("rbac.authorization.k8s.io", "clusterroles")]},
+        "matchConditions": [{"name": "a", "expression": "object.metadata.?labels.seen.hasValue()"}],
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": appending}}],
+    }});
+    let mut lanyard = Lanyard::in_cluster(&cluster)
+        .with_file("policies/a.json", with(policy("good", "object.metadata.name == 'good'"), &spec))
+        .with_arguments(&["--exempt-namespaces=exempt"])
+        .started();
+    let pod = |namespace: &str, name: &str| {
+        let metadata = json!({"namespace": namespace, "name": name, "labels": {"seen": "x"}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "a", "image": "a"}]}})
+    };
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "good", "labels": {"seen": "x"}}});
+    let seen = |object: &Value| objects::labels(&cluster.dry_run(object).ok())["seen"].clone();
+    for namespace in ["shop", "kube-system"] {
+        wait_until("a denial", || {
+            cluster.dry_run(&pod(namespace, "bad")).message().ends_with("not good")
+        });
+        eventually_eq(|| seen(&pod(namespace, "good")), &"xx");
+    }
+    assert_eq!([&role, &pod("exempt", "bad")].map(seen), ["xx", "x"]);
+
+    lanyard.stop();
+    for blocked in [&pod("shop", "good"), &role] {
+        assert_contains(
+            cluster.dry_run(blocked).message(),
+            "failed calling webhook \"closed.lanyard.dev",
+        );
+    }
+    assert_eq!([&pod("kube-system", "bad"), &pod("exempt", "bad")].map(seen), ["x", "x"]);
+    let misplaced = ["uninstall", "--kubeconfig", &cluster.path("kubeconfig"), "-n", "exempt"];
+    assert_contains(&Lanyard::command(&misplaced, "").stderr, "installed in lanyard-system");
+
+    lanyard.with_arguments(&["--fail-open-namespaces="]).started().stop();
+    wait_until("kube-system to fail closed", || {
+        cluster.dry_run(&pod("kube-system", "good")).message().contains("failed calling webhook")
+    });
 }

@@ -60,7 +60,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
     let explanation =
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let mut explainer =
-                Explainer::new(Client::new(&connection).await?, &from_files).await?;
+                Explainer::new(Client::patient(&connection).await?, &from_files).await?;
             let resource = choose_kind(&explainer, word).await?;
             let key = ObjectKey::new(
                 resource.kind.group(),

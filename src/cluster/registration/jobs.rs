@@ -85,8 +85,14 @@ fn guard<'a>(references: impl Iterator<Item = &'a Reference>, at_least: Severity
     let rules = resources
         .map(|resource| rule(&resource.kind, &resource.plural, [Update, Delete]))
         .collect();
+    let is_not_allowed = format!(
+        "![object, oldObject].exists(it, it != null && it.metadata.?annotations[?'{}'].orValue('') == 'true')",
+        labels::ALLOW_DELETE_ANNOTATION
+    );
     let (label, conditions) = match at_least {
-        Severity::Deny => (labels::GUARDED_LABEL, &[TAKES_AWAY, IS_NO_CLEAN_UP][..]),
+        Severity::Deny => {
+            (labels::GUARDED_LABEL, &[TAKES_AWAY, IS_NO_CLEAN_UP, &is_not_allowed][..])
+        }
         _ => (labels::TRACKED_LABEL, &[TAKES_AWAY][..]),
     };
     Footprint {

@@ -1,19 +1,22 @@
-//! One entry of a webhook configuration.
+//! The entries of a webhook configuration.
 //!
 //! Every exemption stands here rather than in the handler, because it matters most when the handler
 //! cannot be reached.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use serde_json::{Value, json};
 
-use super::{Endpoint, jobs::Job};
+use super::{Endpoint, jobs};
 use crate::{
-    admission::{DEFINITIONS_LANE, Lane, Phase},
-    api::{FIELD_MANAGER, GROUP, LabelSelector, object},
-    cluster::Installation,
+    admission::{Catalog, DEFINITIONS_LANE, Phase, TRACKING_LANE},
+    api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL},
+    cluster::{Installation, Resource},
     policy::Footprint,
 };
 
-/// A write that waits on a dead fail-open webhook should not wait long.
+/// A write that waits on a dead fail-open webhook should not wait long, and Lanyard's own hardly at all.
+const OWN_WRITE_SECONDS: u32 = 1;
 const FAIL_OPEN_SECONDS: u32 = 5;
 const FAIL_CLOSED_SECONDS: u32 = 10;
 /// Leases keep the control plane alive, Lanyard needs reviews to start, and a bad AdmissionPolicy
@@ -21,35 +24,84 @@ const FAIL_CLOSED_SECONDS: u32 = 10;
 const EXEMPT_GROUPS: [&str; 4] =
     ["coordination.k8s.io", "authentication.k8s.io", "authorization.k8s.io", GROUP];
 
+/// The namespaces that are treated apart, besides Lanyard's own.
+#[derive(Clone)]
+pub(crate) struct Exemptions {
+    /// Never sent to a webhook.
+    pub(crate) exempt: BTreeSet<String>,
+    /// Judged while Lanyard is up, and let through while it is down.
+    pub(crate) fail_open: BTreeSet<String>,
+}
+
+impl Default for Exemptions {
+    /// The network and DNS, which Lanyard needs to come back, run in kube-system.
+    fn default() -> Self {
+        Self { exempt: BTreeSet::new(), fail_open: ["kube-system".to_owned()].into() }
+    }
+}
+
 pub(super) struct Builder<'a> {
     pub(super) endpoint: &'a Endpoint,
+    pub(super) exemptions: &'a Exemptions,
     pub(super) ca_bundle: &'a str,
     pub(super) installation: &'a Installation,
     pub(super) phase: Phase,
 }
 
 impl Builder<'_> {
-    pub(super) fn policy_webhook(&self, lane: &Lane) -> Value {
-        let mut webhook = self.webhook(&lane.name, lane.fail_closed, &lane.footprint);
-        if self.phase == Phase::Mutate {
-            webhook["reinvocationPolicy"] =
-                if lane.may_be_reinvoked() { "IfNeeded" } else { "Never" }.into();
+    /// Labelling comes last, to see what the policies' mutations leave.
+    pub(super) fn all(&self, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Value> {
+        let mut webhooks = Vec::new();
+        for lane in catalog.lanes(self.phase) {
+            let reinvoked = lane.may_be_reinvoked();
+            webhooks.push(self.webhook(&lane.name, lane.fail_closed, &lane.footprint, reinvoked));
+            if lane.fail_closed && !self.exemptions.fail_open.is_empty() {
+                webhooks.push(self.fail_open_twin(&lane.name, &lane.footprint, reinvoked));
+            }
         }
-        webhook
-    }
-
-    pub(super) fn job_webhook(&self, job: &Job) -> Value {
-        let mut webhook = self.webhook(&job.lane, job.fail_closed, &job.footprint);
-        if self.phase == Phase::Mutate {
+        // A job that fails closed needs no twin: one that fails open covers the same writes.
+        for job in jobs::of(self.phase, catalog, parents) {
             // A later webhook may change what a parent refers to, or what a Secret holds.
-            webhook["reinvocationPolicy"] = "IfNeeded".into();
+            webhooks.push(self.webhook(&job.lane, job.fail_closed, &job.footprint, true));
+            if self.phase == Phase::Mutate {
+                webhooks.push(self.for_own_writes(&job.footprint));
+            }
         }
+        webhooks
+    }
+
+    /// Calls the route of a fail-closed webhook for the namespaces that it leaves out.
+    fn fail_open_twin(&self, lane: &str, footprint: &Footprint, reinvoked: bool) -> Value {
+        let namespaces = LabelSelector::among(NAMESPACE_NAME_LABEL, self.fail_open_namespaces());
+        // A namespaceSelector lets every cluster-scoped object through, and none may be mutated twice.
+        let terms = ["has(request.namespace)"].into_iter().chain(footprint.condition.as_deref());
+        let footprint = Footprint {
+            namespace_selector: footprint.namespace_selector.and(&namespaces),
+            condition: Some(terms.collect::<Vec<_>>().join(" && ")),
+            ..footprint.clone()
+        };
+        let mut webhook = self.webhook(lane, false, &footprint, reinvoked);
+        webhook["name"] = format!("{lane}.fail-open.{GROUP}").into();
         webhook
     }
 
-    fn webhook(&self, lane: &str, fail_closed: bool, footprint: &Footprint) -> Value {
-        let own_namespace =
-            LabelSelector::excluding(object::NAMESPACE_NAME_LABEL, &self.installation.namespace);
+    /// Sees the loop's own patches, only to take its marks out of `managedFields`.
+    fn for_own_writes(&self, footprint: &Footprint) -> Value {
+        let mut webhook = self.webhook(TRACKING_LANE, false, footprint, false);
+        webhook["name"] = format!("own-writes.{GROUP}").into();
+        webhook["timeoutSeconds"] = OWN_WRITE_SECONDS.into();
+        webhook["matchConditions"] =
+            json!([{"name": "own-write", "expression": self.is_own_write()}]);
+        webhook
+    }
+
+    fn webhook(
+        &self,
+        lane: &str,
+        fail_closed: bool,
+        footprint: &Footprint,
+        reinvoked: bool,
+    ) -> Value {
         let (path, namespace) =
             (format!("/{}/{lane}", self.phase.name()), &self.installation.namespace);
         let mut client_config = match self.endpoint {
@@ -59,7 +111,14 @@ impl Builder<'_> {
             }
         };
         client_config["caBundle"] = self.ca_bundle.into();
-        json!({
+        // Lanyard's own comes first, which is how `uninstall` tells it from the others.
+        let mut left_out = vec![namespace.clone()];
+        left_out.extend(self.exemptions.exempt.iter().cloned());
+        if fail_closed {
+            left_out.extend(self.fail_open_namespaces());
+        }
+        let namespaces = LabelSelector::excluding(NAMESPACE_NAME_LABEL, left_out);
+        let mut webhook = json!({
             "name": format!("{lane}.{GROUP}"),
             "clientConfig": client_config,
             "admissionReviewVersions": ["v1"],
@@ -68,24 +127,35 @@ impl Builder<'_> {
             "failurePolicy": if fail_closed { "Fail" } else { "Ignore" },
             "timeoutSeconds": if fail_closed { FAIL_CLOSED_SECONDS } else { FAIL_OPEN_SECONDS },
             "rules": footprint.rules,
-            "namespaceSelector": footprint.namespace_selector.and(&own_namespace),
+            "namespaceSelector": footprint.namespace_selector.and(&namespaces),
             "objectSelector": footprint.object_selector,
             "matchConditions": self.conditions(lane, footprint),
-        })
+        });
+        if self.phase == Phase::Mutate {
+            webhook["reinvocationPolicy"] = if reinvoked { "IfNeeded" } else { "Never" }.into();
+        }
+        webhook
+    }
+
+    fn fail_open_namespaces(&self) -> Vec<String> {
+        self.exemptions.fail_open.iter().cloned().collect()
+    }
+
+    fn is_own_write(&self) -> String {
+        format!(
+            "request.userInfo.username == {} && request.operation in ['CREATE', 'UPDATE'] \
+             && request.options.?fieldManager.orValue('') == '{FIELD_MANAGER}'",
+            json!(self.installation.user)
+        )
     }
 
     fn conditions(&self, lane: &str, footprint: &Footprint) -> Vec<Value> {
-        let not_own_write = format!(
-            "!(request.userInfo.username == {} && request.operation in ['CREATE', 'UPDATE'] \
-             && request.options.?fieldManager.orValue('') == '{FIELD_MANAGER}')",
-            json!(self.installation.user)
-        );
         let mut groups = footprint.rules.iter().flat_map(|rule| &rule.api_groups);
         let not_exempt = (lane != DEFINITIONS_LANE
             && groups.any(|group| group == "*" || EXEMPT_GROUPS.contains(&group.as_str())))
         .then(|| format!("!(request.resource.group in {})", json!(EXEMPT_GROUPS)));
         [
-            ("not-own-write", Some(not_own_write)),
+            ("not-own-write", Some(format!("!({})", self.is_own_write()))),
             ("not-exempt", not_exempt),
             ("in-scope", footprint.condition.clone()),
         ]

@@ -20,7 +20,7 @@ pub(crate) fn redact(objects: &mut [Value], request: &Request, given: &SecretVal
         objects.iter().chain([&request.object, &request.old_object]).for_each(|copy| own.add(copy));
         objects.iter_mut().for_each(blank_data);
     }
-    if [&own, given].iter().all(|values| values.keys.is_empty()) {
+    if [&own, given].iter().all(|values| values.keys.is_empty() && values.long.is_empty()) {
         return;
     }
     // A name that only a mutation brought may be a copy of a value.
@@ -78,10 +78,11 @@ fn blank_data(secret: &mut Value) {
             None => {}
         }
     }
-    if let Some(applied) = secret
-        .pointer_mut("/metadata/annotations")
-        .and_then(|all| all.get_mut(object::LAST_APPLIED))
-    {
-        *applied = REDACTED.into();
+    if let Some(Value::Object(annotations)) = secret.pointer_mut("/metadata/annotations") {
+        for (key, value) in annotations {
+            if key == object::LAST_APPLIED || object::is_packed_copy(object::text(value)) {
+                *value = REDACTED.into();
+            }
+        }
     }
 }

@@ -31,6 +31,8 @@ impl SecretValues {
         for (_, annotation) in object::entries(&secret["metadata"]["annotations"]) {
             if let Ok(copy) = serde_json::from_str(annotation) {
                 self.add_entries(&copy);
+            } else if object::is_packed_copy(annotation) {
+                self.insert(annotation.as_bytes());
             }
         }
     }

@@ -59,7 +59,9 @@ impl<'a> Supervisor<'a> {
         let (embedded, metrics) = (replica.embedded.clone(), around.metrics.clone());
         let reconciler =
             Loop::new(installation.clone(), index.clone(), replica.pacing, embedded, metrics);
-        let register = |endpoint| Registration::new(endpoint, &replica.client, &changed);
+        let register = |endpoint| {
+            Registration::new(endpoint, replica.exemptions.clone(), &replica.client, &changed)
+        };
         Self {
             around,
             stored: Stored::watch(&replica.client, &changed),
@@ -149,7 +151,9 @@ impl<'a> Supervisor<'a> {
             tracing::error!(cause, "retrying");
         }
         self.failures = failures;
-        !self.failures.is_empty() || has_leftovers
+        let owes_write =
+            role.leads() && self.registration.as_ref().is_some_and(Registration::owes_write);
+        !self.failures.is_empty() || has_leftovers || owes_write
     }
 
     /// At the start of a term, catches up with what earlier leaders wrote.

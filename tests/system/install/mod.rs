@@ -4,6 +4,7 @@ mod cert_manager;
 mod chart;
 mod helm;
 mod lifecycle;
+mod neighbours;
 mod permissions;
 mod release;
 mod traffic;

@@ -31,6 +31,16 @@ pub(crate) fn secret(name: &str, password: &str) -> Value {
     })
 }
 
+/// Annotations that unpack to the password `hunter2`, as gzip, zip and plain base64; and harmless ones.
+pub(crate) fn packed_copies() -> (Value, Value) {
+    let packed = json!({
+        "objectset.rio.cattle.io/applied": "H4sIAAAAAAACA6tWSkksSVSyqlYqSCwuLs8vSlGyUkr0CCtNcQ+r9E23tVWqrQUA5l+ydyQAAAA",
+        "banzaicloud.com/last-applied": "UEsDBBQAAAAIAAAAIQDmX7J3JgAAACQAAAAIAAAAb3JpZ2luYWyrVkpJLElUsqpWKkgsLi7PL0pRslJK9AgrTXEPq/RNt7VVqq0FAFBLAQIUAxQAAAAIAAAAIQDmX7J3JgAAACQAAAAIAAAAAAAAAAAAAACAAQAAAABvcmlnaW5hbFBLBQYAAAAAAQABADYAAABMAAAAAAA=",
+        "example.com/applied": "eyJkYXRhIjp7InBhc3N3b3JkIjoiYUhWdWRHVnlNZz09In19",
+    });
+    (packed, json!({"note": "data", "checksum": "9f86d081884c7d65", "encoded": "eyJ0ZWFtIjoiYSJ9"}))
+}
+
 pub(crate) fn config_map(name: &str, data: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "shop", "name": name}, "data": data})
 }

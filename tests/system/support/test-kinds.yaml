@@ -16,6 +16,9 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, secrets, serviceaccounts]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [example.com]
+    resources: [databases]
+    verbs: [create]
   # Parents, related kinds and params.
   - apiGroups:
       - apps
