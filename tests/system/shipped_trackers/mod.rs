@@ -1,5 +1,6 @@
 //! The Trackers in `policies/trackers`, with their operators' real CRDs. No operator runs.
 
+mod copiers;
 mod paths;
 
 use std::{collections::BTreeSet, fs, path::Path};
@@ -19,6 +20,7 @@ const INPUTS_CHANGED: &str = "/metadata/annotations/lanyard.dev~1inputs-changed"
 const INSTANCES: &str = "sap-service-instances";
 const BINDINGS: &str = "sap-service-bindings";
 const MANAGEMENT: &str = "sap-btp-operator";
+const SAP_KEYS: [&str; 4] = ["clientid", "clientsecret", "sm_url", "tokenurl"];
 
 /// An entry of `samples.yaml`.
 #[derive(Deserialize)]
@@ -27,6 +29,8 @@ struct Sample {
     tracker: String,
     namespace: Option<String>,
     signal: Option<String>,
+    #[serde(default)]
+    unlabelled: bool,
     related: Vec<Related>,
     parent: Value,
 }
@@ -39,6 +43,7 @@ struct Related {
     wakes: bool,
     owned: bool,
     added: Labels,
+    keys: Vec<String>,
 }
 
 impl Sample {
@@ -53,7 +58,8 @@ impl Sample {
 
     fn object(&self, related: &Related) -> Value {
         let kind = related.kind.as_deref().unwrap_or("Secret");
-        holder(kind, self.namespace(), &related.name, &["password"])
+        let keys: Vec<_> = related.keys.iter().map(String::as_str).chain(["password"]).collect();
+        holder(kind, self.namespace(), &related.name, &keys)
     }
 }
 
@@ -135,23 +141,39 @@ fn changes(before: &Value, after: &Value, at: &str) -> BTreeSet<String> {
 struct Scene(Shop);
 
 impl Scene {
-    fn open(crds: &Path) -> Self {
+    /// With those of the CRDs in `folder` whose file's name has one of `parts`, and `trackers`.
+    fn open(folder: &Path, parts: &[&str], trackers: &[Value]) -> Self {
         let cluster = Cluster::start();
-        let apply = |folder: &Path| {
-            cluster.kubectl(&["apply", "--server-side", "-f", folder.to_str().unwrap()], "").ok();
-        };
-        apply(crds);
+        let files = fs::read_dir(folder).unwrap().map(|file| file.unwrap());
+        let files: Vec<_> = files
+            .filter(|file| parts.iter().any(|it| file.file_name().to_string_lossy().contains(it)))
+            .map(|file| file.path().display().to_string())
+            .collect();
+        cluster.kubectl(&["apply", "--server-side", "-f", &files.join(",")], "").ok();
         cluster.install_lanyard_crds();
-        apply(&project_path(FOLDER));
-        let mut shop = Shop::on(cluster);
-        shop.start_lanyard();
-        for tracker in trackers() {
-            let stored = wait_for("a status", || {
-                Some(shop.cluster.get(&tracker)).filter(|it| readiness(it) != "not observed")
-            });
-            assert!(readiness(&stored).starts_with("True"), "{}", stored["status"]);
+        let mut scene = Self(Shop::on(cluster));
+        // Stored before the start, they are part of the registration that the start waits for.
+        scene.store(trackers);
+        scene.0.start_lanyard();
+        scene.expect_ready(trackers);
+        scene
+    }
+
+    fn store(&self, trackers: &[Value]) {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": trackers});
+        self.0.cluster.kubectl(&["apply", "--server-side", "-f", "-"], &list.to_string()).ok();
+    }
+
+    fn expect_ready(&self, trackers: &[Value]) {
+        for tracker in trackers {
+            eventually_eq(
+                || {
+                    let stored = self.get(tracker);
+                    (!readiness(&stored).starts_with("True")).then(|| stored["status"].clone())
+                },
+                &None,
+            );
         }
-        Self(shop)
     }
 
     fn get(&self, object: &Value) -> Value {
@@ -225,12 +247,14 @@ fn each_tracker_labels_both_sides_and_sends_only_its_signal() {
         trackers().iter().map(|tracker| text(&tracker["metadata"]["name"])).collect()
     );
 
-    let scene = Scene::open(&crds);
+    let scene = Scene::open(&crds, &[".yaml"], &trackers());
     samples_are_labelled(&scene, &samples);
     only_waking_references_wake(&scene, &samples);
-    let deployment = samples.iter().find(|sample| sample.tracker == "deployments").unwrap();
-    a_restart_needs_the_label_and_its_inputs(&scene, deployment);
+    let sample = |name| samples.iter().find(|sample| sample.tracker == name).unwrap();
+    a_restart_needs_the_label_and_its_inputs(&scene, sample("deployments"));
     a_gateway_needs_a_grant(&scene);
+    a_release_needs_the_default_key(&scene, sample("flux-helm-releases"));
+    only_a_clusters_own_queries_must_exist(&scene, sample("cnpg-clusters"));
     scene.create(&namespace(MANAGEMENT));
     sap_follows_the_chain(&scene);
     sap_named_credentials_replace_the_chain(&scene);
@@ -248,7 +272,9 @@ fn samples_are_labelled(scene: &Scene, samples: &[Sample]) {
         let parent = sample.parent();
         let objects: Vec<_> = sample.related.iter().map(|related| sample.object(related)).collect();
         let mut expected = labels(&parent);
-        expected.extend(parent_labels(&sample.tracker, &objects));
+        if !sample.unlabelled {
+            expected.extend(parent_labels(&sample.tracker, &objects));
+        }
         scene.expect_labels(&parent, &expected);
         for (related, object) in sample.related.iter().zip(&objects) {
             let mut expected = related_labels(object, &[&sample.tracker]);
@@ -321,10 +347,7 @@ fn a_gateway_needs_a_grant(scene: &Scene) {
             "to": [{"group": "", "kind": "Secret"}],
         },
     });
-    let expect_untracked = || {
-        scene.expect_labels(&gateway, &parent_labels("gateways", []));
-        scene.expect_labels(&certificate, &Labels::new());
-    };
+    let expect_untracked = || scene.expect_labels(&certificate, &Labels::new());
     scene.create(&namespace("vault"));
     scene.create(&certificate);
     assert_contains(&scene.create(&gateway).concat(), "no ReferenceGrant there allows it");
@@ -332,11 +355,36 @@ fn a_gateway_needs_a_grant(scene: &Scene) {
     expect_untracked();
 
     scene.create(&grant);
-    scene.expect_labels(&gateway, &parent_labels("gateways", [&certificate]));
     scene.expect_labels(&certificate, &related_labels(&certificate, &["gateways"]));
 
     scene.0.cluster.delete(&grant).ok();
     expect_untracked();
+}
+
+/// The warnings for another parent like the sample's, with these fields in its spec.
+fn warnings_for(scene: &Scene, sample: &Sample, spec: &Value) -> Vec<String> {
+    let parent = with(sample.parent(), &json!({"metadata": {"name": "other"}, "spec": spec}));
+    let reply = scene.0.cluster.dry_run(&parent);
+    assert!(reply.is_ok(), "{reply:?}");
+    reply.warnings
+}
+
+fn a_release_needs_the_default_key(scene: &Scene, sample: &Sample) {
+    let warnings = |entry: Value| warnings_for(scene, sample, &json!({"valuesFrom": [entry]}));
+    assert_contains(&warnings(json!({"kind": "Secret", "name": "values"})).concat(), "values.yaml");
+    assert_eq!(warnings(json!({"kind": "Secret", "name": "absent", "optional": true})), [""; 0]);
+    assert_eq!(warnings_for(scene, sample, &json!({"valuesFrom": null})), [""; 0]);
+}
+
+fn only_a_clusters_own_queries_must_exist(scene: &Scene, sample: &Sample) {
+    for list in ["customQueriesSecret", "customQueriesConfigMap"] {
+        let warnings = |name: &str| {
+            let spec = json!({"monitoring": {list: [{"name": name, "key": "queries"}]}});
+            warnings_for(scene, sample, &spec).concat()
+        };
+        assert_eq!(warnings("cnpg-default-monitoring"), "");
+        assert_contains(&warnings("absent"), "absent");
+    }
 }
 
 /// An instance and a binding to it.
@@ -356,7 +404,7 @@ fn sap_follows_the_chain(scene: &Scene) {
         [("shop", name), (MANAGEMENT, &format!("shop-{name}")), (MANAGEMENT, name)]
             .map(|(namespace, name)| holder("Secret", namespace, name, keys))
     };
-    let tiers = chain("sap-btp-service-operator", &["clientid", "clientsecret"]);
+    let tiers = chain("sap-btp-service-operator", &SAP_KEYS);
     let tls_tiers = chain("sap-btp-service-operator-tls", &["tls.crt", "tls.key"]);
     let [own, managed, default] = &tiers;
     let [instance, binding] = &sap_pair("shop");
@@ -405,7 +453,7 @@ fn sap_follows_the_chain(scene: &Scene) {
 }
 
 fn sap_named_credentials_replace_the_chain(scene: &Scene) {
-    let credentials = holder("Secret", MANAGEMENT, "lab-account", &["clientid", "clientsecret"]);
+    let credentials = holder("Secret", MANAGEMENT, "lab-account", &SAP_KEYS);
     let [parameters, output] =
         ["parameters", "output"].map(|name| holder("Secret", "lab", name, &["password"]));
     let from = json!([{"secretKeyRef": {"name": "parameters", "key": "password"}}]);
@@ -435,4 +483,8 @@ fn sap_named_credentials_replace_the_chain(scene: &Scene) {
     scene.expect_wake(&[(INSTANCES, instance), (BINDINGS, binding)], INPUTS_CHANGED, || {
         scene.rotate(&credentials);
     });
+    for key in ["clientid", "sm_url", "tokenurl"] {
+        let removal = scene.0.cluster.patch(&credentials, &json!({"data": {key: null}}));
+        assert_contains(&removal.warnings.concat(), key);
+    }
 }

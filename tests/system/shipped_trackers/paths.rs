@@ -62,7 +62,8 @@ fn every_path_is_in_the_schema_and_every_key_selector_has_a_path() {
                 assert!(!hits.is_empty(), "{kind} has no {path}");
                 for (place, hit) in hits {
                     assert!(hit == "string" || hit["name"] == "string", "{kind}{place} is no name");
-                    covered.insert(place);
+                    // A path to a selector's name takes the whole Secret.
+                    covered.insert(place.trim_end_matches("/name").to_owned());
                 }
             }
         }

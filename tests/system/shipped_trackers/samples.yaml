@@ -1,6 +1,7 @@
-# One parent for each shipped Tracker, in a namespace that is named after the Tracker. SAP's have a scene of their own.
-#   signal   where the stamp goes, if anywhere
-#   related  all that the parent refers to. Each is a Secret with the key `password`, unless it says otherwise.
+# Parents for each shipped Tracker, by default in a namespace that is named after it. SAP's have a scene of their own.
+#   signal      where the stamp goes, if anywhere
+#   unlabelled  whether the parent gets no labels
+#   related     all that the parent refers to. Each is a Secret with the key `password`, unless it says otherwise.
 - tracker: deployments
   signal: /spec/template/metadata/annotations/restart.lanyard.dev~1deployments
   related: &workload-related
@@ -54,6 +55,7 @@
               containers:
                 - {name: job, image: job, envFrom: [{secretRef: {name: env}}, {configMapRef: {name: settings}}]}
 - tracker: ingresses
+  unlabelled: true
   related: [{name: tls}]
   parent:
     apiVersion: networking.k8s.io/v1
@@ -62,12 +64,14 @@
       defaultBackend: {service: {name: web, port: {number: 80}}}
       tls: [{secretName: tls}, {hosts: [default.example.com]}]
 - tracker: gateways
-  related: [{name: tls}, {name: client}, {name: port-ca}, {name: ca, kind: ConfigMap}]
+  unlabelled: true
+  related: [{name: tls}, {name: client}, {name: port-ca}, {name: ca, kind: ConfigMap}, {name: pods, kind: ConfigMap}]
   parent:
     apiVersion: gateway.networking.k8s.io/v1
     kind: Gateway
     spec:
       gatewayClassName: edge
+      infrastructure: {parametersRef: {group: "", kind: ConfigMap, name: pods}}
       listeners:
         - name: https
           port: 443
@@ -99,6 +103,13 @@
     apiVersion: source.toolkit.fluxcd.io/v1
     kind: HelmRepository
     spec: {url: "https://example.com", secretRef: {name: login}}
+- tracker: flux-helm-repositories
+  namespace: oci
+  related: [{name: login}, {name: tls}]
+  parent:
+    apiVersion: source.toolkit.fluxcd.io/v1
+    kind: HelmRepository
+    spec: {type: oci, url: "oci://example.com", secretRef: {name: login}, certSecretRef: {name: tls}}
 - tracker: flux-buckets
   signal: *requested-at
   related: [{name: login, wakes: true}]
@@ -113,7 +124,7 @@
 - tracker: flux-helm-releases
   related:
     - {name: values, added: &watch {reconcile.fluxcd.io/watch: Enabled}}
-    - {name: defaults, kind: ConfigMap, added: *watch}
+    - {name: defaults, kind: ConfigMap, keys: [values.yaml], added: *watch}
     - {name: remote, added: *watch}
     - {name: keys}
   parent:
@@ -140,6 +151,7 @@
       decryption: {provider: sops, secretRef: {name: sops}}
       postBuild: {substituteFrom: [{kind: Secret, name: variables}, {kind: ConfigMap, name: defaults}]}
 - tracker: cert-manager-certificates
+  unlabelled: true
   related: [{name: tls, owned: true}, {name: keystore}]
   parent:
     apiVersion: cert-manager.io/v1
@@ -188,10 +200,12 @@
           proxyConnectHeader: {Authorization: [{name: proxy, key: password}]}
           tlsConfig: {ca: {configMap: {name: ca, key: password}}}
 - tracker: cnpg-clusters
+  signal: *inputs-changed
   related:
     - {name: app, added: &reload {cnpg.io/reload: "true"}}
     - {name: tls, added: *reload}
-    - {name: s3, added: *reload}
+    - {name: s3, wakes: true}
+    - {name: ldap, wakes: true}
     - {name: queries, kind: ConfigMap, added: *reload}
     - {name: seed}
     - {name: pull}
@@ -203,6 +217,7 @@
       imagePullSecrets: [{name: pull}]
       bootstrap: {initdb: {secret: {name: app}, postInitSQLRefs: {secretRefs: [{name: seed, key: password}]}}}
       certificates: {serverTLSSecret: tls}
+      postgresql: {ldap: {bindSearchAuth: {bindPassword: {name: ldap, key: password}}}}
       monitoring: {customQueriesConfigMap: [{name: queries, key: password}]}
       backup:
         barmanObjectStore: {destinationPath: "s3://a", s3Credentials: {secretAccessKey: {name: s3, key: password}}}
@@ -218,3 +233,24 @@
           server: https://example.com
           auth: {tokenSecretRef: {name: token, key: password}}
           caProvider: {type: Secret, name: ca, key: password}
+# These providers read other keys than the one that is named.
+- tracker: external-secrets-stores
+  namespace: webhook
+  signal: *inputs-changed
+  related: [{name: login, keys: [user], wakes: true}]
+  parent:
+    apiVersion: external-secrets.io/v1
+    kind: SecretStore
+    spec:
+      provider:
+        webhook: {url: "https://example.com", result: {}, secrets: [{name: a, secretRef: {name: login, key: user}}]}
+- tracker: external-secrets-stores
+  namespace: password-depot
+  signal: *inputs-changed
+  related: [{name: login, keys: [username], wakes: true}]
+  parent:
+    apiVersion: external-secrets.io/v1
+    kind: SecretStore
+    spec:
+      provider:
+        passworddepot: {host: example.com, database: a, auth: {secretRef: {credentials: {name: login, key: username}}}}
