@@ -8,6 +8,8 @@ spec:
   parent:
     apiVersion: cert-manager.io/v1
     kind: Certificate
+  # cert-manager rewrites a Certificate whose labels differ from those of the Ingress or Gateway that it is for.
+  labelParents: false
   references:
     - name: keystorePasswords
       paths:

@@ -75,7 +75,6 @@ spec:
         - $.spec.provider.ovh.auth.mtls['certSecretRef','keySecretRef']
         - $.spec.provider.ovh.auth.token.tokenSecretRef
         - $.spec.provider.passbolt.auth['passwordSecretRef','privateKeySecretRef']
-        - $.spec.provider.passworddepot.auth.secretRef.credentials
         - $.spec.provider.previder.auth.secretRef.accessToken
         - $.spec.provider.pulumi.accessToken.secretRef
         - $.spec.provider.pulumi.auth.accessToken.secretRef
@@ -99,11 +98,13 @@ spec:
         - $.spec.provider.vault.tls['certSecretRef','keySecretRef']
         - $.spec.provider.volcengine.auth.secretRef['accessKeyID','secretAccessKey','token']
         - $.spec.provider.webhook.auth.ntlm['passwordSecret','usernameSecret']
-        - $.spec.provider.webhook.secrets[*].secretRef
         - $.spec.provider.yandexcertificatemanager.auth.authorizedKeySecretRef
         - $.spec.provider.yandexcertificatemanager.caProvider.certSecretRef
         - $.spec.provider.yandexlockbox.auth.authorizedKeySecretRef
         - $.spec.provider.yandexlockbox.caProvider.certSecretRef
+        # These two providers ignore `key`, so the whole Secret counts.
+        - $.spec.provider.passworddepot.auth.secretRef.credentials.name
+        - $.spec.provider.webhook.secrets[*].secretRef.name
     # A `caProvider` has its kind in `type`. A filter picks among children, so these paths end at its parent.
     - name: authoritySecrets
       paths:

@@ -10,16 +10,18 @@ spec:
     apiVersion: helm.toolkit.fluxcd.io/v2
     kind: HelmRelease
   references:
-    # Each entry says its kind, so it counts for only one of these two.
+    # Each entry says its kind, so it counts for only one of these two. The CRD leaves the default key unset.
     - name: valuesSecrets
-      keyField: valuesKey
       addLabels: {reconcile.fluxcd.io/watch: Enabled}
-      paths: ["$.spec.valuesFrom[*]"]
+      expression: >-
+        object.spec.?valuesFrom.orValue([]).map(v, {'kind': v.kind, 'name': v.name,
+        'key': v.?valuesKey.orValue('values.yaml'), 'optional': v.?optional.orValue(false)})
     - name: valuesConfigMaps
       kind: ConfigMap
-      keyField: valuesKey
       addLabels: {reconcile.fluxcd.io/watch: Enabled}
-      paths: ["$.spec.valuesFrom[*]"]
+      expression: >-
+        object.spec.?valuesFrom.orValue([]).map(v, {'kind': v.kind, 'name': v.name,
+        'key': v.?valuesKey.orValue('values.yaml'), 'optional': v.?optional.orValue(false)})
     - name: kubeConfigSecret
       addLabels: {reconcile.fluxcd.io/watch: Enabled}
       paths: ["$.spec.kubeConfig.secretRef"]

@@ -46,6 +46,14 @@ spec:
     kind: HelmRepository
   references:
     - name: secrets
+      when: object.spec.?type.orValue('') != 'oci'
+      paths:
+        - $.spec.certSecretRef
+        - $.spec.secretRef
+    # Flux never reconciles this type. Each of its HelmCharts reads the Secrets on its own next run.
+    - name: ociSecrets
+      when: object.spec.?type.orValue('') == 'oci'
+      wake: false
       paths:
         - $.spec.certSecretRef
         - $.spec.secretRef

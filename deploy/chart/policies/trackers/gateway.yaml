@@ -9,6 +9,8 @@ spec:
   parent:
     apiVersion: gateway.networking.k8s.io/v1
     kind: Gateway
+  # Istio copies a Gateway's labels into its pod template, and cert-manager to its Certificates.
+  labelParents: false
   references:
     - name: certificates
       reach: Granted
@@ -27,3 +29,6 @@ spec:
       paths:
         - $.spec.tls.frontend.default.validation.caCertificateRefs[*]
         - $.spec.tls.frontend.perPort[*].tls.validation.caCertificateRefs[*]
+    - name: parameters
+      kind: ConfigMap
+      paths: ["$.spec.infrastructure.parametersRef"]

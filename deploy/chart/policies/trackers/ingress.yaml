@@ -8,6 +8,8 @@ spec:
   parent:
     apiVersion: networking.k8s.io/v1
     kind: Ingress
+  # cert-manager copies an Ingress's labels to its Certificates.
+  labelParents: false
   references:
     - name: certificates
       paths: ["$.spec.tls[*].secretName"]

@@ -21,11 +21,11 @@ spec:
     - name: namedCredentials
       namespace: sap-btp-operator # management
       reach: Anywhere
-      requiredKeys: [clientid]
+      requiredKeys: [clientid, sm_url, tokenurl]
       paths: ["$.spec.btpAccessCredentialsSecret"]
     - name: credentials
       when: object.spec.?btpAccessCredentialsSecret.orValue('') == ''
-      requiredKeys: [clientid]
+      requiredKeys: [clientid, sm_url, tokenurl]
       firstOf:
         - name: sap-btp-service-operator
         - namespace: sap-btp-operator # management
@@ -71,11 +71,11 @@ spec:
     - name: namedCredentials
       namespace: sap-btp-operator # management
       reach: Anywhere
-      requiredKeys: [clientid]
+      requiredKeys: [clientid, sm_url, tokenurl]
       expression: related.instance.map(i, i.spec.?btpAccessCredentialsSecret.orValue(''))
     - name: credentials
       when: related.instance.exists(i, i.spec.?btpAccessCredentialsSecret.orValue('') == '')
-      requiredKeys: [clientid]
+      requiredKeys: [clientid, sm_url, tokenurl]
       firstOf:
         - name: sap-btp-service-operator
         - namespace: sap-btp-operator # management
