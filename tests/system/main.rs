@@ -20,6 +20,8 @@ mod exports;
 mod faults;
 mod guard;
 mod hooks;
+#[cfg(target_os = "linux")]
+mod image;
 mod install;
 mod labels;
 mod layout;
