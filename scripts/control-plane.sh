@@ -4,15 +4,16 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 [--no-controllers] [--audit] [--until-stdin-closes] [--apiserver=FLAG]... [--controller=NAME]... DIR" >&2
+  echo "usage: $0 [--no-controllers | --for-node] [--audit] [--until-stdin-closes] [--apiserver=FLAG]... [--controller=NAME]... DIR" >&2
   exit 2
 }
 
-dir='' controllers=true audit=false watch_stdin=false flags=()
+dir='' controllers=true for_node=false audit=false watch_stdin=false flags=()
 controller_names=namespace,garbagecollector,deployment,clusterrole-aggregation
 for arg in "$@"; do
   case $arg in
     --no-controllers) controllers=false ;;
+    --for-node) for_node=true ;;
     --audit) audit=true ;;
     --until-stdin-closes) watch_stdin=true ;;
     --apiserver=*) flags+=("${arg#*=}") ;;
@@ -22,6 +23,10 @@ for arg in "$@"; do
   esac
 done
 [[ -n $dir ]] || usage
+if $for_node && [[ -z ${LANYARD_ISOLATED:-} ]]; then
+  echo "control-plane.sh: --for-node listens on every address, so run it under scripts/isolate.sh" >&2
+  exit 2
+fi
 
 bin=$("$(dirname "$0")/tools.sh" </dev/null)
 umask 077
@@ -102,7 +107,7 @@ keyUsage = critical,keyCertSign
 [server]
 basicConstraints = critical,CA:FALSE
 extendedKeyUsage = serverAuth
-subjectAltName = IP:127.0.0.1,DNS:localhost
+subjectAltName = IP:127.0.0.1,IP:10.96.0.1,DNS:localhost
 END
 {
   openssl ecparam -name prime256v1 -genkey -noout -out ca.key &&
@@ -122,16 +127,23 @@ END
 
 flags+=(
   --etcd-servers unix://etcd-client:0
-  --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none
+  --advertise-address 127.0.0.1 --endpoint-reconciler-type none
   --tls-cert-file apiserver.crt --tls-private-key-file apiserver.key
   --service-account-key-file apiserver.key --service-account-signing-key-file apiserver.key
   --service-account-issuer https://kubernetes.default.svc
   --token-auth-file tokens.csv --authorization-mode RBAC
   --service-cluster-ip-range 10.96.0.0/16 --allow-privileged
-  --disable-admission-plugins ServiceAccount
   --feature-gates MutatingAdmissionPolicy=true
   --runtime-config admissionregistration.k8s.io/v1beta1=true
 )
+if $for_node; then
+  # Webhook calls go straight to a pod's address, so no kube-proxy is needed.
+  flags+=(--bind-address 0.0.0.0 --enable-aggregator-routing --kubelet-preferred-address-types InternalIP)
+  manager_flags=(--root-ca-file ca.crt)
+else
+  flags+=(--bind-address 127.0.0.1 --disable-admission-plugins ServiceAccount)
+  manager_flags=(--controllers "$controller_names")
+fi
 if $audit; then
   cat >audit-policy.yaml <<END
 apiVersion: audit.k8s.io/v1
@@ -160,6 +172,7 @@ await etcd test -S etcd-client:0
 bound_or_refused() { grep -q 'Serving securely on' kube-apiserver.log || port_taken; }
 for attempt in {1..20}; do
   port=$((10000 + 0x$(openssl rand -hex 2) % 22000)) # below every system's ephemeral range
+  if $for_node; then port=443; fi                      # where pods look for it
   start apiserver "$bin/kube-apiserver" "${flags[@]}" --secure-port "$port" >kube-apiserver.log 2>&1
   await kube-apiserver bound_or_refused
   port_taken || break
@@ -193,9 +206,7 @@ await kube-apiserver get /api/v1/namespaces/default
 
 if $controllers; then
   start manager "$bin/kube-controller-manager" --kubeconfig kubeconfig \
-    --secure-port 0 --leader-elect=false \
-    --controllers "$controller_names" \
-    >kube-controller-manager.log 2>&1
+    --secure-port 0 --leader-elect=false "${manager_flags[@]}" >kube-controller-manager.log 2>&1
 fi
 
 restart_apiserver() {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Prints the folder that holds etcd, kube-apiserver, kube-controller-manager,
-# kubectl and helm, after installing them if need be. See docs/testing.md.
+# kubectl and helm, after installing them if need be. With --node, the folder of
+# what a node needs besides. See docs/testing.md.
 set -euo pipefail
 
 kubernetes_version=1.34.3
@@ -17,6 +18,14 @@ die() {
   exit 1
 }
 absolute() { (CDPATH='' cd -- "$1" && pwd); }
+
+name=etcd-$etcd_version-helm-$helm_version node=false
+conda_packages=("kubernetes-client=$kubernetes_version" "etcd=$etcd_version" "kubernetes-helm=$helm_version")
+if [[ ${1:-} == --node ]]; then
+  name=node node=true programs='kubelet kube-scheduler'
+  conda_packages=("kubernetes-node=$kubernetes_version")
+  unset KUBEBUILDER_ASSETS
+fi
 
 assets='' missing=$programs
 if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
@@ -37,7 +46,7 @@ fi
 cache=${LANYARD_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/lanyard}
 mkdir -p "$cache"
 cache=$(absolute "$cache")
-home=$cache/kubernetes-$kubernetes_version-etcd-$etcd_version-helm-$helm_version-$(uname -s)-$(uname -m)
+home=$cache/kubernetes-$kubernetes_version-$name-$(uname -s)-$(uname -m)
 [[ -z $assets ]] || home=$home-$(echo "$assets $missing" | cksum | cut -d ' ' -f 1)
 if [[ -d $home/bin ]]; then
   echo "$home/bin"
@@ -47,8 +56,7 @@ fi
 from_conda() { # MICROMAMBA_OR_CONDA
   say "installing from conda-forge with $1"
   "$1" create --yes --quiet --prefix "$work/env" --override-channels --channel conda-forge \
-    "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" \
-    "etcd=$etcd_version" "kubernetes-helm=$helm_version" >&2 ||
+    "kubernetes-server=$kubernetes_version" "${conda_packages[@]}" >&2 ||
     die "$1 could not install $missing. Set KUBEBUILDER_ASSETS to a folder that holds them."
   # They are Go programs that need nothing else from the environment.
   for program in $missing; do mv "$work/env/bin/$program" "$work/bin/"; done
@@ -99,6 +107,18 @@ from_releases() {
   done
 }
 
+# Unpacked and not installed, so that no service starts.
+from_debian() {
+  local packages=(containerd runc containernetworking-plugins busybox-static)
+  command -v apt-get >/dev/null || die "a node needs Debian's packages: ${packages[*]}"
+  (cd "$work" && apt-get download -qq "${packages[@]}" >&2) ||
+    die "could not download ${packages[*]}. Try after \`apt-get update\`."
+  for package in "$work"/*.deb; do dpkg -x "$package" "$work/debian"; done
+  for program in containerd containerd-shim-runc-v2 ctr runc busybox bridge host-local loopback; do
+    mv "$(find "$work/debian" -type f -perm -u+x -name "$program")" "$work/bin/"
+  done
+}
+
 # The folder is assembled aside and appears in one rename, so an interrupted run
 # installs nothing, and there is no lock to go stale.
 work=$(mktemp -d "$cache/partial.XXXXXX")
@@ -112,6 +132,7 @@ if [[ -n $assets ]]; then
     [[ ! -x $assets/$program ]] || ln -s "$assets/$program" "$work/bin/"
   done
 fi
+if $node; then from_debian; fi
 if command -v micromamba >/dev/null; then
   from_conda micromamba
 elif command -v conda >/dev/null; then

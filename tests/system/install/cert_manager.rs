@@ -1,6 +1,7 @@
-//! The default installation. cert-manager does not run: the test does what it and kubelet document.
+//! The default installation. Stand-ins do what `on_node::real_cert_manager` shows cert-manager and
+//! kubelet to do.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{fs, os::unix::fs::symlink};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
@@ -8,16 +9,15 @@ use serde_json::{Value, json};
 
 use super::{
     helm::{NAMESPACE, of_kind, render, template, text},
+    injection::{INJECTOR, a_dropped_entry_goes, bundle_of, bundles, entries, wait_for_injector},
     release::{CONFIGURATIONS, Release},
-    traffic::{enforced_during, strict_values, wait_for_enforcement},
+    traffic::{enforced_during, serves, strict_values, wait_for_enforcement},
 };
 use crate::support::{
-    Cluster, Lanyard, assert_contains, corpus,
+    Cluster, Lanyard, assert_contains, corpus, eventually_eq,
     objects::{annotation, namespace, with},
-    project_path, run, wait_until,
+    project_path, wait_until,
 };
-
-const SERVICE_NAME: &str = "lanyard.lanyard-system.svc";
 
 struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -76,42 +76,47 @@ impl Issued {
             fs::remove_dir_all(old).unwrap();
         }
     }
-
-    fn is_served_by(&self, pod: &Lanyard) -> bool {
-        let address = format!("127.0.0.1:{}", pod.port);
-        let arguments = ["s_client", "-connect", &address, "-servername", SERVICE_NAME];
-        run(Command::new("openssl").args(arguments), "").stdout.contains(self.certificate.trim())
-    }
 }
 
-/// As the CA injector does: the same bundle into every entry. The API server then connects anew.
-fn inject(cluster: &Cluster, bundle: &str) {
+/// One pass of the CA injector: it adds `authority` to each entry's bundle, where it is new, and
+/// applies the names and bundles by force. The API server then connects anew.
+fn inject_as_stand_in(cluster: &Cluster, authority: &str) {
     for path in CONFIGURATIONS {
-        wait_until("an injection without a conflict", || {
-            let mut configuration = cluster.get_path(path);
-            let source = annotation(&configuration, "cert-manager.io/inject-ca-from");
+        // An apply fails if it names an entry that has just gone.
+        wait_until("an injection", || {
+            let stored = cluster.get_path(path);
+            let source = annotation(&stored, "cert-manager.io/inject-ca-from");
             assert_eq!(source, Some(format!("{NAMESPACE}/lanyard")));
-            for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-                webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into();
-            }
-            let path = format!("{path}?fieldManager=cainjector");
-            cluster
-                .send("PUT", &path, &[("content-type", "application/json")], &configuration)
-                .is_ok()
+            let merged = |entry: &Value| {
+                let mut bundle = bundle_of(entry);
+                if !bundle.contains(authority) {
+                    bundle += authority;
+                }
+                json!({"name": entry["name"], "clientConfig": {"caBundle": BASE64_STANDARD.encode(bundle)}})
+            };
+            let applied = json!({
+                "apiVersion": stored["apiVersion"],
+                "kind": stored["kind"],
+                "metadata": {"name": "lanyard"},
+                "webhooks": entries(&stored).iter().map(merged).collect::<Value>(),
+            });
+            let path = format!("{path}?fieldManager={INJECTOR}&force=true");
+            let headers = [("content-type", "application/apply-patch+yaml")];
+            cluster.send("PATCH", &path, &headers, &applied).is_ok()
         });
     }
 }
 
 /// One test, because both halves need the same CRDs.
 #[test]
-fn the_manifests_are_valid_and_rotation_fails_no_call() {
+fn the_manifests_are_valid_and_work_beside_a_stand_in_for_cert_manager() {
     let Some(crds) = corpus("crds") else { return };
     let release = Release::on(Cluster::start());
     release.install_crds(&crds, "cert-manager.io");
     release.install_crds(&crds, "monitoring.coreos.com");
     release.cluster.install_lanyard_crds();
     manifests_are_valid(&release.cluster);
-    rotation_fails_no_call(&release);
+    rotation_fails_no_call_and_entries_go(&release);
 }
 
 /// Dry runs only, so that no webhook is ever registered against a cluster IP.
@@ -144,7 +149,7 @@ fn manifests_are_valid(cluster: &Cluster) {
     }
 }
 
-fn rotation_fails_no_call(release: &Release) {
+fn rotation_fails_no_call_and_entries_go(release: &Release) {
     let cluster = &release.cluster;
     cluster.create(&namespace("shop")).ok();
     release.deploy(&strict_values());
@@ -160,7 +165,7 @@ fn rotation_fails_no_call(release: &Release) {
     let key = KeyPair::generate().unwrap();
     let authority = Authority::new(&root, &key);
     let first = authority.issue(&leaf);
-    inject(cluster, &first.authority);
+    inject_as_stand_in(cluster, &first.authority);
     let pod_with = |issued: &Issued| {
         let pod = release.pod();
         issued.mount(&pod, mount_path);
@@ -170,38 +175,30 @@ fn rotation_fails_no_call(release: &Release) {
     release.route_to(&pods);
     wait_for_enforcement(cluster);
 
+    // With its key kept, a renewed CA vouches for the earlier certificates too.
+    assert_eq!(root["privateKey"]["rotationPolicy"], "Never");
+    let renewed = Authority::new(&root, &key);
+    let replaced = Authority::new(&root, &KeyPair::generate().unwrap());
+    let authorities = [&authority, &renewed, &replaced];
     enforced_during(cluster, || {
         // The injector is at once, and kubelet gets to each pod later.
-        let renew = |authority: &Authority, bundle: &str| {
+        let [.., last] = authorities.map(|authority| {
             let issued = authority.issue(&leaf);
-            inject(cluster, bundle);
+            inject_as_stand_in(cluster, &issued.authority);
             for pod in &pods {
                 issued.mount(pod, mount_path);
-                wait_until("the new certificate", || issued.is_served_by(pod));
+                let address = format!("127.0.0.1:{}", pod.port);
+                wait_until("the new certificate", || serves(&address, &issued.certificate));
             }
             issued
-        };
-        renew(&authority, &authority.certificate);
-
-        // With its key kept, a renewed CA may replace the old one outright.
-        assert_eq!(root["privateKey"]["rotationPolicy"], "Never");
-        let renewed = Authority::new(&root, &key);
-        assert_ne!(renewed.certificate, authority.certificate);
-        renew(&renewed, &renewed.certificate);
-
-        // A new key needs an injector that keeps the earlier CA until it expires.
-        let replaced = Authority::new(&root, &KeyPair::generate().unwrap());
-        let last = renew(&replaced, &format!("{}{}", renewed.certificate, replaced.certificate));
-        inject(cluster, &replaced.certificate);
-
+        });
         release.deploy(&strict_values());
         release.roll(&mut pods, || pod_with(&last));
-        for path in CONFIGURATIONS {
-            for webhook in cluster.get_path(path)["webhooks"].as_array().unwrap() {
-                let bundle = BASE64_STANDARD.encode(&replaced.certificate);
-                assert_eq!(webhook["clientConfig"]["caBundle"], bundle, "{}", webhook["name"]);
-            }
-        }
     });
+    a_dropped_entry_goes(cluster, || {
+        inject_as_stand_in(cluster, &replaced.certificate);
+        wait_for_injector(cluster);
+    });
+    eventually_eq(|| bundles(cluster), &[authorities.map(|it| it.certificate.as_str()).concat()]);
     assert_eq!(release.refusals(), [""; 0]);
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Ran, objects::with, project_path, run};
+use crate::support::{Cluster, Ran, objects::with, project_path, run};
 
 pub(super) const NAMESPACE: &str = "lanyard-system";
 
@@ -16,6 +16,11 @@ pub(super) fn helm(arguments: &[&str], input: &str) -> Ran {
     let mut command = Command::new(format!("{}/helm", tools.trim()));
     command.env_clear().env("HOME", home.path()).current_dir(project_path(""));
     run(command.args(["--namespace", NAMESPACE]).args(arguments), input)
+}
+
+#[track_caller]
+pub(super) fn helm_on(cluster: &Cluster, arguments: &[&str], input: &str) {
+    helm(&[&["--kubeconfig", &cluster.path("kubeconfig")], arguments].concat(), input).ok();
 }
 
 pub(super) fn template(values: &Value) -> Ran {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    helm::{NAMESPACE, of_kind, render},
+    helm::{helm_on, of_kind, render},
+    leftovers::{leftovers, marks},
     release::{CONFIGURATIONS, Release},
     traffic::{enforced_during, strict_values, violation, wait_for_enforcement},
 };
@@ -45,7 +46,7 @@ fn helm_installs_upgrades_without_a_gap_and_leaves_nothing() {
     alerts_use_metrics_that_exist(&pods);
     an_upgrade_undoes_the_break_glass(&release, &values);
 
-    release.helm(&["uninstall", "lanyard"], "");
+    helm_on(cluster, &["uninstall", "lanyard"], "");
     // Writes pass again before the pods are gone, and the pods cannot undo that.
     wait_until("the policy to lapse", || cluster.dry_run(&violation()).is_ok());
     for pod in &pods {
@@ -103,25 +104,4 @@ fn an_upgrade_undoes_the_break_glass(release: &Release, values: &Value) {
     wait_until("writes to pass", || cluster.dry_run(&violation()).is_ok());
     release.deploy(values);
     wait_for_enforcement(cluster);
-}
-
-fn marks(object: &Value) -> Value {
-    ["labels", "annotations", "finalizers"]
-        .map(|field| object["metadata"][field].clone())
-        .to_vec()
-        .into()
-}
-
-/// Whatever is in Lanyard's namespace, and whatever outside it bears its name.
-fn leftovers(cluster: &Cluster) -> Vec<String> {
-    let inside =
-        "secrets,configmaps,leases,serviceaccounts,services,deployments,pdb,roles,rolebindings";
-    let outside = "crds,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations";
-    let names = |kinds| cluster.kubectl(&["get", kinds, "-n", NAMESPACE, "-o", "name"], "").ok();
-    let (inside, outside) = (names(inside), names(outside));
-    inside
-        .lines()
-        .chain(outside.lines().filter(|it| it.contains("lanyard")))
-        .map(Into::into)
-        .collect()
 }

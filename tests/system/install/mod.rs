@@ -1,10 +1,13 @@
-//! What is in `deploy`. No kubelet runs, so local processes stand in for the pods.
+//! What is in `deploy`. Outside `on_node` no kubelet runs, so local processes stand in for the pods.
 
 mod cert_manager;
 mod chart;
 mod helm;
+mod injection;
+mod leftovers;
 mod lifecycle;
 mod neighbours;
+mod on_node;
 mod permissions;
 mod release;
 mod traffic;

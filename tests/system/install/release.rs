@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::helm::{NAMESPACE, helm, text};
+use super::helm::{NAMESPACE, helm_on, text};
 use crate::support::{Cluster, Lanyard, Proxy, free_port, objects::with};
 
 pub(super) const ACCOUNT: &str = "system:serviceaccount:lanyard-system:lanyard";
@@ -26,18 +26,13 @@ impl Release {
         Self { cluster, service: Proxy::start(port), port }
     }
 
-    #[track_caller]
-    pub(super) fn helm(&self, arguments: &[&str], input: &str) {
-        helm(&[&["--kubeconfig", &self.cluster.path("kubeconfig")], arguments].concat(), input)
-            .ok();
-    }
-
     /// Installs or upgrades. The Service is an `ExternalName`, so that calls stay on loopback.
     #[track_caller]
     pub(super) fn deploy(&self, values: &Value) {
         let service = json!({"externalName": "localhost", "port": self.port});
         let values = with(json!({"image": "image.invalid/lanyard:1", "service": service}), values);
-        self.helm(
+        helm_on(
+            &self.cluster,
             &["upgrade", "--install", "--create-namespace", "lanyard", "deploy/chart", "-f", "-"],
             &values.to_string(),
         );
@@ -86,12 +81,8 @@ impl Release {
         }
     }
 
-    /// The requests that RBAC has refused the chart's account.
     pub(super) fn refusals(&self) -> Vec<String> {
-        let requests = self.cluster.requests_by(ACCOUNT);
-        assert!(!requests.is_empty(), "Lanyard does not use the chart's account");
-        let refused = requests.iter().filter(|request| request["responseStatus"]["code"] == 403);
-        refused.map(|request| format!("{} {}", request["verb"], request["requestURI"])).collect()
+        refusals(&self.cluster)
     }
 
     /// Installs the CRDs of a corpus folder whose file names start with `prefix`.
@@ -105,4 +96,12 @@ impl Release {
         self.cluster.kubectl(&arguments.iter().map(String::as_str).collect::<Vec<_>>(), "").ok();
         self.cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"], "").ok();
     }
+}
+
+/// The requests that RBAC has refused the chart's account.
+pub(super) fn refusals(cluster: &Cluster) -> Vec<String> {
+    let requests = cluster.requests_by(ACCOUNT);
+    assert!(!requests.is_empty(), "Lanyard does not use the chart's account");
+    let refused = requests.iter().filter(|request| request["responseStatus"]["code"] == 403);
+    refused.map(|request| format!("{} {}", request["verb"], request["requestURI"])).collect()
 }

@@ -1,6 +1,7 @@
 //! Writes that show any gap in enforcement, and any failed call. They go to `shop`.
 
 use std::{
+    process::Command,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::Duration,
@@ -8,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, assert_contains, objects::config_map, wait_until};
+use crate::support::{Cluster, assert_contains, objects::config_map, run, wait_until};
 
 const DENIAL: &str = "holds a private key";
 
@@ -26,6 +27,12 @@ pub(super) fn violation() -> Value {
 
 pub(super) fn wait_for_enforcement(cluster: &Cluster) {
     wait_until("enforcement", || cluster.dry_run(&violation()).message().contains(DENIAL));
+}
+
+/// Whether a new connection to `address` gets this certificate.
+pub(super) fn serves(address: &str, certificate: &str) -> bool {
+    let arguments = ["s_client", "-connect", address, "-servername", "lanyard.lanyard-system.svc"];
+    run(Command::new("openssl").args(arguments), "").stdout.contains(certificate.trim())
 }
 
 /// Throughout `act`, each bad write must be denied by the policy and each good one must pass.

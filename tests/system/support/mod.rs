@@ -4,6 +4,7 @@ mod cluster;
 mod fleet;
 mod hook;
 mod lanyard;
+pub(crate) mod node;
 pub(crate) mod objects;
 mod proxy;
 mod shop;
@@ -64,17 +65,27 @@ pub(crate) fn project_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }
 
-/// A file of the optional corpus. `None` means that the test is skipped, which CI does not accept.
+/// A file of the optional corpus. `None` means that the test is skipped.
 pub(crate) fn corpus(relative: &str) -> Option<PathBuf> {
     let root = std::env::var_os("LANYARD_CORPUS")
         .map_or_else(|| project_path("../shared/corpus"), PathBuf::from);
     if root.is_dir() {
         return Some(root.join(relative));
     }
-    assert!(std::env::var_os("CI").is_none(), "CI needs the corpus at {}", root.display());
-    // Past the test runner's capture, so that the skip is seen.
-    writeln!(std::io::stderr(), "skipped: no corpus at {}", root.display()).ok();
+    skip(&format!("no corpus at {}", root.display()));
     None
+}
+
+/// Says why this test does not run, which CI does not accept.
+pub(crate) fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI skips no test, but {reason}");
+    report_skip(reason);
+}
+
+pub(crate) fn report_skip(reason: &str) {
+    let test = std::thread::current();
+    // Past the test runner's capture, so that the skip is seen.
+    writeln!(std::io::stderr(), "skipped {}: {reason}", test.name().unwrap_or_default()).ok();
 }
 
 pub(crate) struct Ran {
