@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{helm::text, release::CONFIGURATIONS};
+use super::release::CONFIGURATIONS;
 use crate::support::{
     Cluster, eventually_eq,
     objects::{policy, readiness, secret, with},
@@ -52,12 +52,16 @@ pub(super) fn wait_for_injector(cluster: &Cluster) {
 
 /// A policy with a selector has an entry of its own. `inject` lets the injector see that.
 pub(super) fn a_dropped_entry_goes(cluster: &Cluster, inject: impl Fn()) {
-    let selected = || -> Vec<String> {
-        let entries = all_entries(cluster);
-        let teams = entries.iter().filter_map(|it| it.pointer("/objectSelector/matchLabels/team"));
-        teams.map(|team| text(team).to_owned()).collect()
+    let teams = ["red", "blue"];
+    let selected = || -> Vec<&str> {
+        let selectors: Value =
+            all_entries(cluster).iter().map(|it| it["objectSelector"].clone()).collect();
+        teams
+            .into_iter()
+            .filter(|team| selectors.to_string().contains(&format!("{team:?}")))
+            .collect()
     };
-    for team in ["red", "blue"] {
+    for team in teams {
         let labels = json!({"team": team});
         let spec = json!({
             "validationActions": ["Deny"],
