@@ -122,8 +122,8 @@ fn renew(cluster: &Cluster, certificate: &Value) -> Value {
     let before = wait_for("the first issuance", revision);
     let due = json!({"type": "Issuing", "status": "True", "reason": "Test", "message": "Due"});
     let patch = json!([{"op": "add", "path": "/status/conditions/-", "value": due}]);
-    let path = format!("{}/status", object_path(certificate));
-    cluster.send("PATCH", &path, &[("content-type", "application/json-patch+json")], &patch).ok();
+    let status = format!("{}/status", object_path(certificate));
+    cluster.send("PATCH", &status, &[("content-type", "application/json-patch+json")], &patch).ok();
     eventually_eq(revision, &Some(before + 1));
     secret_of(cluster, certificate)
 }
