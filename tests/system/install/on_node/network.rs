@@ -79,10 +79,15 @@ fn switch_ipv6_off(node: &Node) {
 }
 
 #[test]
-fn on_the_host_network_a_pod_takes_the_given_ports() {
+fn on_the_host_network_a_pod_takes_the_given_ports_and_can_be_replaced() {
     Node::run(|node| {
         let values = json!({"hostNetwork": true, "ports": {"webhook": 9443, "admin": 9080}});
-        let addresses = addresses(&deploy_one(node, &values));
+        let first = deploy_one(node, &values);
+        // A rollout must end although the old pod holds the only node's ports.
+        let second = deploy(node, &json!({"podLabels": {"rolled": "once"}})).remove(0);
+        assert_ne!(second["metadata"]["uid"], first["metadata"]["uid"]);
+        wait_for_enforcement(&node.cluster);
+        let addresses = addresses(&second);
         assert_eq!(addresses.map(|it| it.to_string()), NODE_ADDRESSES);
         for address in addresses {
             assert_eq!(answers(address, [9443, 9080]), [200, 200]);

@@ -50,12 +50,10 @@ fn start_cert_manager(node: &Node) {
     }
     let start = |program: &str, flags: &[&str]| {
         let mut command = Command::new(peers.join(format!("cert-manager-{program}")));
-        command.args([
-            "--kubeconfig",
-            &cluster.path("kubeconfig"),
-            "--metrics-listen-address=127.0.0.1:0",
-        ]);
-        node.spawn(command.args(flags));
+        // The injector ignores the flag, and reads the variable.
+        let kubeconfig = cluster.path("kubeconfig");
+        command.args(["--kubeconfig", &kubeconfig]).env("KUBECONFIG", kubeconfig);
+        node.spawn(command.arg("--metrics-listen-address=127.0.0.1:0").args(flags));
     };
     start(
         "webhook",
