@@ -10,6 +10,8 @@ die() {
   exit 1
 }
 
+is_closed() { [[ -d $1 && $(stat -c %A "$1") != *[xt] ]]; }
+
 # Covers the first folder on the way to each path that is closed to other users,
 # and mounts the path back in.
 share() { # PATH...
@@ -22,7 +24,7 @@ share() { # PATH...
   for path; do
     folder=$path closed=''
     while folder=$(dirname "$folder") && [[ $folder != / ]]; do
-      [[ ! -d $folder || $(stat -c %A "$folder") == *[xt] ]] || closed=$folder
+      if is_closed "$folder"; then closed=$folder; fi
     done
     [[ -z $closed ]] || mount -t tmpfs -o mode=755 tmpfs "$closed"
     descriptor=${descriptors[$path]}
@@ -58,7 +60,8 @@ case ${1:-} in
     shift
     paths=()
     while [[ $1 == --share=* ]]; do
-      paths+=("$(realpath -e -- "${1#*=}")")
+      path=$(realpath -e -- "${1#*=}")
+      if is_closed "$path"; then paths+=("$path"/*); else paths+=("$path"); fi
       shift
     done
     # A folder comes before what is in it.

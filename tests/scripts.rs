@@ -337,6 +337,18 @@ fn the_test_script_names_every_missing_prerequisite() {
     }
 }
 
+#[test]
+fn a_nodes_programs_and_control_plane_are_refused_where_they_cannot_work() {
+    let machine = Machine::new();
+    assert_contains(&refusal(machine.tools().arg("--node")), "a node needs Debian's packages");
+    assert_eq!(machine.cache_entries(), 0);
+
+    let mut plane = machine.command("control-plane.sh");
+    let error = refusal(plane.arg("--for-node").arg(machine.path("plane")));
+    assert_contains(&error, "run it under scripts/isolate.sh");
+    assert_eq!(machine.take_requests(), [""; 0]);
+}
+
 /// A running `control-plane.sh`. Dropping it closes the script's stdin.
 ///
 /// Every process that the script starts inherits its stdout as descriptor 7, so
