@@ -9,7 +9,7 @@ home=$target/released/$commit
 
 if [[ ! -x $home/lanyard ]]; then
   mkdir -p "$home"
-  git archive "$commit" | tar -x -C "$home"
+  git archive "$commit" | tar -x --touch -C "$home" # or cargo would reuse another commit's build
   # As an example it has the tests' features, so it shares their compiled dependencies,
   # and does not replace target/debug/lanyard. A profile of its own does the same for
   # its library, which cargo would otherwise take for the checkout's.
