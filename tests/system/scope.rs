@@ -70,7 +70,9 @@ fn a_grant_brings_a_secret_into_reach_and_its_withdrawal_takes_it_out() {
     assert_eq!(labels(&shop.cluster.get(&parent)).len(), 2);
     let denial = shop.cluster.delete(&tls);
     assert!(
-        denial.message().ends_with("Secret vault/tls is needed by 1 parent in another namespace"),
+        denial
+            .message()
+            .contains("Secret vault/tls is needed by 1 parent in another namespace; to allow"),
         "{denial:?}"
     );
 

@@ -136,7 +136,7 @@ fn each_shipped_tracker_works_with_only_its_own_rules() {
     assert_eq!(cluster.get(least)["rules"], least["rules"]);
 }
 
-/// The parent and its related objects.
+/// Creates the parent and its related objects, and returns those that get labels.
 fn create_sample(cluster: &Cluster, sample: &Value) -> Vec<Value> {
     let home = sample["namespace"].as_str().unwrap_or(text(&sample["tracker"]));
     cluster.create(&namespace(home)).ok();
@@ -150,5 +150,7 @@ fn create_sample(cluster: &Cluster, sample: &Value) -> Vec<Value> {
         sample["parent"].clone(),
         &json!({"metadata": {"name": "sample", "namespace": scope}}),
     );
-    related.chain([parent]).map(|object| cluster.create(&object).ok()).collect()
+    let mut created: Vec<_> = related.chain([parent]).map(|it| cluster.create(&it).ok()).collect();
+    created.pop_if(|_| sample["unlabelled"] == true);
+    created
 }
