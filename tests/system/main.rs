@@ -18,6 +18,7 @@ mod examples;
 mod explain;
 mod exports;
 mod faults;
+mod getting_started;
 mod guard;
 mod hooks;
 #[cfg(target_os = "linux")]
