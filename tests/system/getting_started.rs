@@ -57,11 +57,10 @@ fn the_pages_commands_print_what_it_shows() {
     assert_eq!(outputs.len(), steps.len(), "{transcript}");
     for (step, output) in steps.iter().zip(outputs) {
         // An ellipsis stands for a part that differs from run to run.
-        match step.shown.split_once('…') {
-            Some((start, end)) => {
-                assert!(output.starts_with(start) && output.ends_with(end), "{transcript}");
-            }
-            None => assert_eq!(output, step.shown, "{}", step.commands),
+        if let Some((start, end)) = step.shown.split_once('…') {
+            assert!(output.starts_with(start) && output.ends_with(end), "{transcript}");
+        } else {
+            assert_eq!(output, step.shown, "{}", step.commands);
         }
     }
 }
