@@ -1,6 +1,7 @@
 //! Seeded tests of admission and tracking together.
 
 mod cluster;
+mod formats;
 mod properties;
 mod replica;
 mod simulation;

@@ -1,0 +1,104 @@
+//! What Lanyard stores in a cluster, bit for bit. The expected values are those of format v1, as
+//! commit 3920c4f computed them, and must never be updated to make a test pass.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::catalog;
+use crate::{
+    admission::{Call, Offline, Phase, Submission, World},
+    api::{ObjectKey, review::UserInfo},
+    tracking::{Key, Parent, owner},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pins {
+    /// The first is the parent.
+    objects: Vec<Value>,
+    revisions: Vec<Revision>,
+    /// The labels and annotations of the parent and of its Output.
+    marks: Value,
+    attachment: Value,
+    webhooks: Vec<Webhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Revision {
+    name: String,
+    references: Value,
+    is: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Webhook {
+    spec: Value,
+    is: String,
+}
+
+fn pins() -> Pins {
+    serde_saphyr::from_str(include_str!("formats.yaml")).unwrap()
+}
+
+fn definition(kind: &str, spec: &Value) -> Value {
+    json!({"apiVersion": "lanyard.dev/v1alpha1", "kind": kind, "metadata": {"name": "t"}, "spec": spec})
+}
+
+/// The labels and annotations that admission gives each of the objects.
+fn admit(references: &Value, objects: &[Value]) -> Vec<Value> {
+    let parent = json!({"apiVersion": "example.com/v1", "kind": "Database"});
+    let action = json!({"setAnnotation": {"key": "example.com/wake"}});
+    let spec = json!({"parent": parent, "references": references, "onChange": action});
+    let mut world = World::default();
+    objects.iter().cloned().for_each(|object| world.add(object));
+    let key = Key::new(b"a key for tests").into();
+    let offline = Offline::new(catalog(&[definition("Tracker", &spec)]), key, world);
+    let admitted = objects.iter().cloned().map(|mut object| {
+        let request = Submission::create(object.clone(), &UserInfo::default()).into_request("any");
+        let now = jiff::Timestamp::UNIX_EPOCH;
+        let call =
+            Call { phase: Phase::Mutate, lane: None, request: &request, now, allowance: None };
+        json_patch::patch(&mut object, &offline.decide(call).patch).unwrap();
+        json!([object["metadata"]["labels"], object["metadata"]["annotations"]])
+    });
+    admitted.collect()
+}
+
+#[test]
+fn revisions() {
+    let Pins { objects, revisions, .. } = pins();
+    let actual = revisions.iter().map(|pin| {
+        let revision = &admit(&pin.references, &objects)[0][1]["revision.lanyard.dev/t"];
+        format!("{} {}", pin.name, revision.as_str().unwrap())
+    });
+    let expected = revisions.iter().map(|pin| format!("{} {}", pin.name, pin.is));
+    assert_eq!(actual.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn labels_fingerprints_and_owners() {
+    let Pins { objects, marks, attachment, .. } = pins();
+    let output = json!({"name": "a", "paths": ["$.spec.output"], "role": "Output", "addLabels": {"z": "1", "a": "2"}});
+    let mut attached = json!({"metadata": {"namespace": "shop", "name": "child"}});
+    owner::attach(
+        &mut attached,
+        &Parent::read(ObjectKey::of(&objects[0]), &objects[0], &[], &[]),
+        "t",
+    );
+    assert_eq!(json!(admit(&json!([output]), &objects)[..2]), marks);
+    assert_eq!(attached["metadata"], attachment);
+}
+
+#[test]
+fn webhook_names() {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["secrets"]});
+    let webhooks = pins().webhooks;
+    let actual = webhooks.iter().map(|pin| {
+        let mut spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]});
+        json_patch::merge(&mut spec, &pin.spec);
+        catalog(&[definition("AdmissionPolicy", &spec)]).lanes(Phase::Validate)[0].name.clone()
+    });
+    assert_eq!(actual.collect::<Vec<_>>(), webhooks.iter().map(|pin| &*pin.is).collect::<Vec<_>>());
+}
