@@ -12,6 +12,10 @@ mod cli;
 
 mod runtime;
 
+mod audit;
+mod ops;
+
+mod definitions;
 mod reconcile;
 mod webhook;
 
@@ -26,8 +30,9 @@ mod api;
 mod cel;
 mod manifest;
 
+pub mod labels;
+
 #[doc(hidden)]
 pub use cli::main;
 pub use reconcile::{Failure, Outcome, Reconciler, Request, Wakeup, wakeups};
 pub use runtime::{Builder, StartError};
-pub use tracking::labels;

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
-    Answers, Call, Decision, Definitions, Lane, Lookup, Phase, View, facts::Attempt, jobs::Jobs,
-    roster::Roster,
+    Answers, Call, Decision, Definitions, Lane, Lookup, Phase, View, bindings::Roster,
+    facts::Attempt, jobs::Jobs,
 };
 use crate::{
     api::{TypeRef, review::Request},

@@ -14,8 +14,9 @@ use crate::{
         review::{Operation, Request},
         tracker::Severity,
     },
+    labels::ALLOW_DELETE_ANNOTATION,
     policy::{Effect, Verdict},
-    tracking::{Found, Need, Parent, Related, Source, labels::ALLOW_DELETE_ANNOTATION},
+    tracking::{Found, Need, Parent, Related, Source},
 };
 
 /// Parents that a message names, and that are read live before a denial.

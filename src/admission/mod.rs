@@ -4,17 +4,17 @@
 //! where a fact is missing, [`Catalog::decide`] returns the [`Lookup`]s that it needs, and the
 //! caller runs it again with the answers.
 
+mod bindings;
 mod catalog;
 mod decision;
 mod definitions;
 mod facts;
+mod groups;
 mod guard;
 mod jobs;
 mod labelling;
-mod lane;
 mod offline;
 mod references;
-mod roster;
 mod submission;
 #[cfg(test)]
 mod tests;
@@ -23,7 +23,7 @@ pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Call, Decision, Phase};
 pub(crate) use definitions::{Definition, Definitions, Source};
 pub(crate) use facts::{Answer, Answers, Lookup, View};
+pub(crate) use groups::Lane;
 pub(crate) use jobs::{CLEANERS, DEFINITIONS_LANE, GUARD_LANE, REFERENCES_LANE, TRACKING_LANE};
-pub(crate) use lane::Lane;
 pub(crate) use offline::{Admitted, Offline, World};
 pub(crate) use submission::{Kinds, Submission};

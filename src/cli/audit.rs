@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     admission::Definitions,
+    audit::{Audit, Step},
     cluster::{Client, Connection},
-    runtime::{Audit, Step},
 };
 
 const EXAMPLES: &str = "Examples:

@@ -15,9 +15,9 @@ use crate::{
         TypeRef,
         review::{self, Request},
     },
+    definitions::search,
     manifest::{Document, FieldPath, Location},
     policy,
-    runtime::files,
     tracking::Tracker,
 };
 
@@ -59,7 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut report = Report::new(arguments.output, arguments.print_mutated)?;
     // One bad file should not hide what is wrong in the others.
     let mut documents = Vec::new();
-    let found = files::find_deep(&arguments.files, files::is_manifest).unwrap_or_else(|error| {
+    let found = search::find_deep(&arguments.files, search::is_manifest).unwrap_or_else(|error| {
         report.add_error(error);
         Vec::new()
     });

@@ -17,9 +17,9 @@ use crate::{
         TypeRef, names,
         review::{self, UserInfo},
     },
+    definitions::{Library, search},
     manifest::{self, Document, FieldPath},
     policy::SecretValues,
-    runtime::{Library, files},
     tracking::Key,
 };
 
@@ -91,7 +91,7 @@ pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
 /// `-` is standard input.
 pub(super) fn read(path: &Path) -> Result<Vec<Document>, Error> {
     if path != "-" {
-        return Ok(files::read(path)?);
+        return Ok(search::read(path)?);
     }
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes).map_err(|cause| format!("<stdin>: {cause}"))?;
@@ -129,8 +129,8 @@ pub(super) fn world_and_secrets(
     namespace: &str,
 ) -> Result<(World, SecretValues), Error> {
     let mut documents = Vec::new();
-    for file in files::find_deep(paths, files::is_manifest)? {
-        documents.extend(files::read(&file)?);
+    for file in search::find_deep(paths, search::is_manifest)? {
+        documents.extend(search::read(&file)?);
     }
     let (mut world, mut secrets) = (World::default(), SecretValues::default());
     for document in others.iter().chain(&documents) {

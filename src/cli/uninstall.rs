@@ -7,7 +7,8 @@ use clap::Args;
 use super::{Outcome, inputs, terminal};
 use crate::{
     cluster::{Client, Connection},
-    runtime::{DEFAULT_NAMESPACE, Removal, Uninstall},
+    ops::{Removal, Uninstall},
+    runtime::DEFAULT_NAMESPACE,
 };
 
 const EXAMPLES: &str = "Examples:

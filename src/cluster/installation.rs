@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub(crate) const KEY_SECRET: &str = "lanyard-fingerprint-key";
+/// What `uninstall` knows Lanyard's certificate Secrets by.
+pub(crate) const PART_OF_LABEL: &str = "app.kubernetes.io/part-of";
 const KEY_FIELD: &str = "key";
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 

@@ -20,7 +20,7 @@ mod watch;
 pub(crate) use client::{Client, Connection};
 pub(crate) use error::{Error, retry_after, with_causes};
 pub(crate) use facts::{Facts, SharedIndex};
-pub(crate) use installation::{Installation, KEY_SECRET};
+pub(crate) use installation::{Installation, KEY_SECRET, PART_OF_LABEL};
 pub(crate) use lease::{Election, LEASE, LEASE_DURATION, RENEW_INTERVAL, Role};
 pub(crate) use live::Reads;
 pub(crate) use mirror::{Mirror, Single};

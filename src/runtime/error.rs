@@ -1,15 +1,13 @@
 //! Why Lanyard cannot start.
 
-use std::{io, net::SocketAddr, path::PathBuf};
+use std::{io, net::SocketAddr};
 
-use crate::{cluster, manifest, webhook::tls::CertificateError};
+use crate::{cluster, definitions::FileError, webhook::tls::CertificateError};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("{}: {}", .0.display(), .1)]
-    File(PathBuf, io::Error),
     #[error(transparent)]
-    Document(#[from] manifest::Error),
+    File(#[from] FileError),
     #[error(transparent)]
     Certificate(#[from] CertificateError),
     #[error("cannot listen on {0}: {1}")]

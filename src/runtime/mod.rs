@@ -1,20 +1,12 @@
 //! Wiring: from settings to running servers, a supervisor and a loop, and their shutdown.
 
-mod audit;
 mod builder;
-mod defaults;
 mod error;
-mod explain;
-pub(crate) mod files;
 mod gauges;
-mod library;
 mod replica;
 mod settings;
 mod shared_certificate;
-mod status;
-mod stored;
 mod supervisor;
-mod uninstall;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -27,12 +19,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::builder::{Builder, StartError};
 use self::settings::{Mode, Settings};
 pub(crate) use self::{
-    audit::{Audit, Step},
     error::Error,
-    explain::{AsParent, Explainer},
-    library::Library,
     settings::{DEFAULT_NAMESPACE, PublicUrl, Service},
-    uninstall::{Removal, Uninstall},
 };
 use crate::{
     admission::{Catalog, Definitions, Offline, World},

@@ -10,11 +10,12 @@ use std::{
 
 use prometheus_client::registry::Registry;
 
-use super::{Builder, Error, Library, replica::Replica};
+use super::{Builder, Error, replica::Replica};
 use crate::{
     admission::World,
     api::names,
     cluster::{Client, Connection, Endpoint},
+    definitions::Library,
     webhook::tls::{Files, Rotation, Tls},
 };
 

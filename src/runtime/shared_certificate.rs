@@ -11,12 +11,10 @@ use tokio::{
 
 use crate::{
     api::object,
-    cluster::{Client, Resource, Role, Single},
+    cluster::{Client, PART_OF_LABEL, Resource, Role, Single},
     webhook::tls::{AUTHORITY, CERTIFICATE, Data, KEY, Rotation, Tls},
 };
 
-/// What `uninstall` knows the Secret by.
-pub(super) const PART_OF_LABEL: &str = "app.kubernetes.io/part-of";
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The CAs that the webhook configurations hold, and since when.

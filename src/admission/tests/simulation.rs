@@ -19,7 +19,7 @@ use super::{
 use crate::{
     admission::Catalog,
     api::{ObjectKey, object},
-    tracking::labels::{self, ObjectId},
+    labels::{self, ObjectId},
 };
 
 const SECRETS: [&str; 5] = ["a", "b", "c", "first", "second"];

@@ -8,8 +8,9 @@ use serde_json::Value;
 use crate::{
     api::{ObjectKey, object, tracker::Role},
     cli::terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
-    runtime::AsParent,
-    tracking::{Outcome, Problem, Reference, Resolution, Resolved, Trial, labels},
+    labels,
+    ops::AsParent,
+    tracking::{Outcome, Problem, Reference, Resolution, Resolved, Trial},
 };
 
 #[derive(Serialize)]

@@ -12,7 +12,7 @@ use crate::{
     admission::Definitions,
     api::ObjectKey,
     cluster::{Client, Connection, Resource},
-    runtime::Explainer,
+    ops::Explainer,
 };
 
 const EXAMPLES: &str = "Examples:

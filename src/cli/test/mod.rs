@@ -12,7 +12,7 @@ use super::{
     Outcome, UNUSABLE,
     terminal::{self, BAD, GOOD, Palette, plain},
 };
-use crate::runtime::files;
+use crate::definitions::search;
 
 const EXAMPLES: &str = "Example:
   lanyard test policies
@@ -35,7 +35,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
-    let files = files::find_deep(&arguments.paths, files::is_test)?;
+    let files = search::find_deep(&arguments.paths, search::is_test)?;
     if files.is_empty() {
         return Err("there is no test: their files are named *.test.yaml".into());
     }

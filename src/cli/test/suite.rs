@@ -11,9 +11,9 @@ use crate::{
     admission::{Definitions, Submission, World},
     api::{TypeRef, review::UserInfo},
     cli::{Error, inputs},
+    definitions::search,
     manifest::{self, Document, FieldError, FieldPath, Location},
     policy::SecretValues,
-    runtime::files,
 };
 
 /// Paths are relative to the test file.
@@ -65,7 +65,7 @@ struct Setting<'a> {
 impl Suite {
     pub(super) fn run_file(file: &Path) -> Result<Vec<CaseResult>, Error> {
         let mut results = Vec::new();
-        for document in files::read(file)? {
+        for document in search::read(file)? {
             if let Some(repeated) = document.duplicate_keys().first() {
                 return Err(document.error(repeated.error("is given twice")).into());
             }

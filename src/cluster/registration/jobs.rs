@@ -17,8 +17,9 @@ use crate::{
         tracker::Severity,
     },
     cluster::Resource,
+    labels,
     policy::Footprint,
-    tracking::{Digest, Reference, labels},
+    tracking::{Digest, Reference},
 };
 
 /// Only a delete, or an update that removes a key, can take anything away.

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use crate::{
     api::object,
     cluster::Error,
+    labels,
     reconcile::{Loop, failures::Halt, kinds::Kind},
-    tracking::{Digest, Parent, Tracker, labels},
+    tracking::{Digest, Parent, Tracker},
 };
 
 const TRIES: usize = 4;

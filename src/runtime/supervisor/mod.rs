@@ -2,6 +2,7 @@
 //!
 //! It is level-triggered like the loop: whatever changed, one pass compares everything.
 
+mod census;
 mod readiness;
 mod wanted;
 
@@ -12,15 +13,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{
-    replica::Surroundings,
-    status::Report,
-    stored::{Merged, Stored},
-};
+use super::replica::Surroundings;
 use crate::{
     admission::{Catalog, Definitions},
     api,
     cluster::{Error, Facts, Health, Installation, Record, Registration, Role, SharedIndex},
+    definitions::{Merged, Report, Stored},
     reconcile::{Loop, Watches},
     webhook::Decider,
 };
@@ -210,7 +208,7 @@ impl<'a> Supervisor<'a> {
     async fn publish(&self, reports: Vec<Report>, registered: &Result<(), String>) -> Vec<String> {
         let mut failures = Vec::new();
         for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
-            let census = report.census(&self.index, &self.reconciler);
+            let census = self.census(&report);
             if self.role().leads()
                 && let Err(cause) = report.publish(&self.installation.client, census.as_ref()).await
             {

@@ -4,7 +4,7 @@ use super::Supervisor;
 use crate::{
     api::hook::Attachment,
     cluster::Health,
-    runtime::status::{Readiness, Report, with_rule_to_add},
+    definitions::{Readiness, Report, with_rule_to_add},
     tracking::{Action, Feed},
 };
 

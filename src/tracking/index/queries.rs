@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
+    labels,
     tracking::{
-        Customized, Feed, Found, Key, Marks, Need, ObjectId, Parent, Related, Wants, labels,
+        Customized, Feed, Found, Key, Marks, Need, ObjectId, Parent, Related, Wants,
         owner::{self, Creator},
     },
 };

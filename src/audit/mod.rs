@@ -1,0 +1,5 @@
+//! Checks what a cluster already holds.
+
+mod scan;
+
+pub(crate) use scan::{Audit, Step};

@@ -1,0 +1,195 @@
+//! The Trackers and AdmissionPolicies that are stored in the cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::status::{Readiness, Report};
+use crate::{
+    admission::{Definition, Definitions},
+    api::{self, TypeRef, object},
+    cluster::{Client, Error, Filter, Health, Mirror, Resource},
+    policy::Dialect,
+    tracking::Tracker,
+};
+
+fn kinds() -> [TypeRef; 2] {
+    [api::tracker::KIND, api::policy::KIND].map(|kind| TypeRef::new(api::API_VERSION, kind))
+}
+
+/// For a command that looks once and leaves.
+pub(crate) async fn read_once(client: &Client, from_files: &Definitions) -> Result<Merged, Error> {
+    let mut objects = Vec::new();
+    for kind in kinds() {
+        if let Some(resource) = client.discover(&kind).await?.map(Arc::new) {
+            let each = |object: Result<_, _>| {
+                objects.extend(object.map(|object| (resource.clone(), Arc::new(object))));
+            };
+            client.list(&resource, &Filter::default(), each).await?;
+        }
+    }
+    Ok(Merger::default().merge(objects, from_files))
+}
+
+pub(crate) struct Stored {
+    mirrors: [Mirror; 2],
+    merger: Merger,
+}
+
+/// Compiles each generation once, and remembers the last that was valid.
+#[derive(Default)]
+struct Merger {
+    /// By uid, so that a re-created object inherits nothing.
+    compiled: BTreeMap<String, Compiled>,
+}
+
+#[derive(Default)]
+struct Compiled {
+    generation: Option<i64>,
+    last_good: Option<Definition>,
+    error: Option<String>,
+}
+
+/// The files' definitions and the cluster's together.
+#[derive(Default)]
+pub(crate) struct Merged {
+    pub(crate) definitions: Definitions,
+    /// Trackers that exist but are not in force. An invalid Tracker is not a deleted one.
+    pub(crate) unusable: BTreeSet<Arc<str>>,
+    pub(crate) reports: Vec<Report>,
+}
+
+impl Stored {
+    pub(crate) fn watch(client: &Client, changed: &Arc<Notify>) -> Self {
+        let mirror = |kind| {
+            let changed = changed.clone();
+            Mirror::spawn(client, kind, Filter::default(), move || {
+                changed.notify_one();
+            })
+        };
+        Self { mirrors: kinds().map(mirror), merger: Merger::default() }
+    }
+
+    pub(crate) fn health(&self) -> [Health; 2] {
+        self.mirrors.each_ref().map(Mirror::health)
+    }
+
+    /// `None` until both kinds have been listed, or found not to be installed.
+    pub(crate) fn merge_with(&mut self, from_files: &Definitions) -> Option<Merged> {
+        let mut objects = Vec::new();
+        for mirror in &self.mirrors {
+            let contents = mirror.read()?;
+            let Some(resource) = &contents.resource else {
+                continue;
+            };
+            objects
+                .extend(contents.objects.values().map(|object| (resource.clone(), object.clone())));
+        }
+        Some(self.merger.merge(objects, from_files))
+    }
+}
+
+impl Merger {
+    fn merge(
+        &mut self,
+        mut objects: Vec<(Arc<Resource>, Arc<Value>)>,
+        from_files: &Definitions,
+    ) -> Merged {
+        // Where two conflict, a newcomer must not displace the one that is running.
+        objects.sort_by_cached_key(|(_, object)| {
+            object::text(&object["metadata"]["creationTimestamp"]).to_owned()
+        });
+
+        let mut previous = std::mem::take(&mut self.compiled);
+        let mut merged = Merged { definitions: from_files.clone(), ..Merged::default() };
+        for (resource, object) in objects {
+            let uid = object::text(&object["metadata"]["uid"]).to_owned();
+            let compiled = previous.remove(&uid).unwrap_or_default().updated(&object);
+            let (readiness, tracker) = merged.add(&object, &compiled, from_files);
+            merged.reports.push(Report { resource, object, readiness, tracker });
+            self.compiled.insert(uid, compiled);
+        }
+        merged
+    }
+}
+
+impl Compiled {
+    fn updated(mut self, object: &Value) -> Self {
+        let generation = object["metadata"]["generation"].as_i64();
+        if generation == self.generation {
+            return self;
+        }
+        self.generation = generation;
+        match Definition::read(object) {
+            Ok(definition) => (self.last_good, self.error) = (definition, None),
+            Err(error) => {
+                let (kind, name) = (object::text(&object["kind"]), object::name(object));
+                tracing::error!(
+                    kind,
+                    name,
+                    cause = error.to_string(),
+                    "invalid definition in the cluster"
+                );
+                self.error = Some(error.to_string());
+            }
+        }
+        self
+    }
+}
+
+impl Merged {
+    /// Returns what to tell the object, and the Tracker if this put one into force.
+    fn add(
+        &mut self,
+        object: &Value,
+        compiled: &Compiled,
+        from_files: &Definitions,
+    ) -> (Readiness, Option<Arc<Tracker>>) {
+        let name = object::name(object);
+        let is_tracker = object["kind"] == api::tracker::KIND;
+        let is_shadowed = if is_tracker {
+            from_files.trackers.iter().any(|tracker| *tracker.name == *name)
+        } else {
+            from_files
+                .bindings
+                .iter()
+                .any(|binding| binding.policy.dialect == Dialect::Lanyard && binding.name == name)
+        };
+        if is_shadowed {
+            return (
+                Readiness::not_ready(
+                    "Shadowed",
+                    "a file defines the same name, and files come first",
+                ),
+                None,
+            );
+        }
+        let added = match &compiled.last_good {
+            Some(Definition::Tracker(tracker)) => {
+                self.definitions.add_tracker(tracker).map(|()| Some(tracker.clone())).map_err(Some)
+            }
+            Some(Definition::AdmissionPolicy(binding)) => {
+                self.definitions.bindings.push(binding.clone());
+                Ok(None)
+            }
+            _ => Err(None),
+        };
+        if is_tracker && added.is_err() {
+            self.unusable.insert(name.into());
+        }
+        let readiness = match (&compiled.error, &added) {
+            (Some(error), Ok(_)) => Readiness::not_ready(
+                "Invalid",
+                format!("{error}; the last valid version stays in force"),
+            ),
+            (Some(error), Err(_)) => Readiness::not_ready("Invalid", error),
+            (None, Err(Some(conflict))) => Readiness::not_ready("VersionConflict", conflict),
+            (None, _) => Readiness::Ready,
+        };
+        (readiness, added.ok().flatten())
+    }
+}

@@ -1,0 +1,11 @@
+//! Where Trackers and policies come from: files, and the cluster.
+
+mod cluster;
+mod files;
+mod status;
+
+pub(crate) use self::{
+    cluster::{Merged, Stored, read_once},
+    files::{FileError, Library, search},
+    status::{Readiness, Report, with_rule_to_add},
+};

@@ -1,0 +1,7 @@
+//! Reduces one object to what Lanyard keeps of it, looking at no other.
+
+pub(super) mod hit;
+pub(super) mod parent;
+pub(super) mod pod_spec;
+pub(super) mod references;
+pub(super) mod related;

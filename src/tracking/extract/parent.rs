@@ -1,0 +1,211 @@
+//! A parent, reduced to what it asks for.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Condition, ObjectKey, object},
+    labels::{self, FINALIZER_PREFIX},
+    tracking::{
+        Digest, Marks, ObjectId, Reference, Resolution, Source, Tracker,
+        extract::{
+            references::{self, Asked, Inputs},
+            related,
+        },
+        format::revision,
+        plan::metadata::Packed,
+        resolve,
+    },
+};
+
+/// The object itself is kept only for a reference that depends on another.
+#[derive(Debug)]
+pub(crate) struct Parent {
+    pub(crate) id: ObjectId,
+    pub(crate) key: ObjectKey,
+    pub(crate) resource_version: String,
+    pub(crate) uid: String,
+    /// In RFC 3339, which sorts by time; empty before it is stored.
+    pub(in crate::tracking) created: Box<str>,
+    pub(crate) is_terminating: bool,
+    pub(crate) generation: i64,
+    /// Whether a controller owns it, and so decides what its pod template holds.
+    pub(in crate::tracking) is_controlled: bool,
+    /// All of them if one is Lanyard's, else none.
+    finalizers: Box<[String]>,
+    /// Those that its Trackers keep in its status.
+    pub(crate) conditions: Box<[Condition]>,
+    /// Sums up all that a call should follow. `None` unless one of its Trackers calls.
+    pub(crate) essence: Option<Digest>,
+    /// What it carries now, with whatever stands where its Trackers put stamps.
+    pub(crate) marks: Packed,
+    /// One for each Tracker whose `selector` and `when` accept it.
+    pub(in crate::tracking) uses: Box<[Use]>,
+}
+
+/// What one Tracker finds in a parent.
+#[derive(Debug)]
+pub(in crate::tracking) struct Use {
+    pub(in crate::tracking) tracker: Arc<Tracker>,
+    /// For each reference; `None` where that depends on related objects.
+    pub(in crate::tracking) asked: Vec<Option<Asked>>,
+    pub(in crate::tracking) object: Value,
+    /// Sums up the waking references' asks. No other object has any influence on it.
+    pub(in crate::tracking) asks_digest: Digest,
+    /// Why the Tracker cannot deal with this parent at all.
+    pub(in crate::tracking) fault: Option<String>,
+    /// False for a parent that the Tracker holds on to only by its finalizer.
+    pub(in crate::tracking) is_selected: bool,
+    pub(in crate::tracking) has_finalizer: bool,
+}
+
+impl Parent {
+    /// `former` names Trackers that have left this kind, whose revisions are still Lanyard's.
+    pub(crate) fn read(
+        key: ObjectKey,
+        object: &Value,
+        trackers: &[Arc<Tracker>],
+        former: &[Arc<str>],
+    ) -> Self {
+        let uses: Box<[_]> =
+            trackers.iter().filter_map(|tracker| Use::read(tracker, &key, object)).collect();
+        let names = trackers.iter().map(|tracker| &tracker.name).chain(former);
+        let metadata = |field: &str| object::text(&object["metadata"][field]).to_owned();
+        let conditions: Vec<_> =
+            trackers.iter().filter_map(|tracker| tracker.status_condition()).collect();
+        let is_kept = |condition: &&Value| conditions.contains(&object::text(&condition["type"]));
+        let stored = object::items(&object["status"]["conditions"]).iter().filter(is_kept);
+        let is_held = object::finalizers(object).any(|name| name.starts_with(FINALIZER_PREFIX));
+        Self {
+            generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
+            is_controlled: object::is_controlled(object),
+            finalizers: object::finalizers(object).filter(|_| is_held).map(str::to_owned).collect(),
+            conditions: stored.filter_map(|stored| Condition::deserialize(stored).ok()).collect(),
+            essence: (uses.iter().any(|used| used.tracker.calls()))
+                .then(|| essence(object, &conditions)),
+            id: ObjectId::of(&key),
+            key,
+            resource_version: metadata("resourceVersion"),
+            uid: metadata("uid"),
+            created: metadata("creationTimestamp").into(),
+            is_terminating: object::is_terminating(object),
+            marks: Marks::of_parent(object, names, stamp_paths(&uses)).pack(),
+            uses,
+        }
+    }
+
+    /// One resolution for each of [`Self::trackers`].
+    pub(crate) fn resolve(&self, source: Source<'_>) -> Vec<Resolution> {
+        self.uses.iter().map(|used| resolve::resolve(&self.key, used, source)).collect()
+    }
+
+    pub(crate) fn trackers(&self) -> impl Iterator<Item = &Arc<Tracker>> {
+        self.uses.iter().map(|used| &used.tracker)
+    }
+
+    pub(crate) fn has_finalizer(&self, tracker: &str) -> bool {
+        self.finalizers.iter().any(|name| name.strip_prefix(FINALIZER_PREFIX) == Some(tracker))
+    }
+
+    /// Its finalizers without those that no Tracker will ever finish; `None` if there are no such.
+    pub(crate) fn without_orphaned_finalizers(
+        &self,
+        keep: impl Fn(&str) -> bool,
+    ) -> Option<Vec<&str>> {
+        let is_needed = |name: &str| {
+            keep(name)
+                || self.trackers().any(|tracker| *tracker.name == *name && tracker.finalizes())
+        };
+        let all = self.finalizers.iter().map(String::as_str);
+        let kept: Vec<_> =
+            all.filter(|name| name.strip_prefix(FINALIZER_PREFIX).is_none_or(is_needed)).collect();
+        (kept.len() < self.finalizers.len()).then_some(kept)
+    }
+
+    /// The Trackers whose stamp on the pod template `before` had, and this version lacks.
+    pub(crate) fn lost_restarts(&self, before: &Self) -> impl Iterator<Item = &Arc<Tracker>> {
+        self.trackers().filter(|tracker| {
+            tracker.stamp().is_some_and(|stamp| {
+                let has = |parent: &Self| parent.marks.unpack().stamps.contains_key(&stamp.path);
+                stamp.restarts && self.uid == before.uid && has(before) && !has(self)
+            })
+        })
+    }
+
+    /// Whether both are sure to resolve alike, and have the same revisions' bases.
+    pub(crate) fn asks_the_same(&self, other: &Self) -> bool {
+        let is_same = |(one, two): (&Use, &Use)| {
+            one.tracker == two.tracker
+                && one.asked == two.asked
+                && one.asks_digest == two.asks_digest
+                && one.fault == two.fault
+        };
+        self.uses.len() == other.uses.len() && self.uses.iter().zip(&other.uses).all(is_same)
+    }
+}
+
+pub(in crate::tracking) fn stamp_paths(uses: &[Use]) -> impl Iterator<Item = &[String]> {
+    let sound = uses.iter().filter(|used| used.fault.is_none());
+    sound.filter_map(|used| Some(used.tracker.stamp()?.path.as_slice()))
+}
+
+/// Lanyard's own writes leave it as it is: marks, finalizers and `conditions`.
+fn essence(object: &Value, conditions: &[&str]) -> Digest {
+    let mut rest = object.clone();
+    object::drop_metadata(&mut rest, &["resourceVersion", "generation", "managedFields"]);
+    if let Some(Value::Array(finalizers)) = rest.pointer_mut("/metadata/finalizers") {
+        finalizers.retain(|name| !object::text(name).starts_with(FINALIZER_PREFIX));
+    }
+    if let Some(Value::Array(all)) = rest.pointer_mut("/status/conditions") {
+        all.retain(|condition| !conditions.contains(&object::text(&condition["type"])));
+    }
+    for (holder, field) in [("/metadata", "finalizers"), ("/status", "conditions"), ("", "status")]
+    {
+        if let Some(Value::Object(holder)) = rest.pointer_mut(holder) {
+            holder.retain(|key, value| key != field || ![json!([]), json!({})].contains(value));
+        }
+    }
+    related::drop_own_writes(&mut rest);
+    Digest::unkeyed(&rest.to_string())
+}
+
+impl Use {
+    fn read(tracker: &Arc<Tracker>, key: &ObjectKey, object: &Value) -> Option<Self> {
+        let inputs = Inputs { object, related: &Value::Null };
+        let is_selected = tracker.selector.matches(object)
+            && (!tracker.parent.is_namespace() || tracker.namespace_selector.matches(object));
+        let accepted = if is_selected { inputs.holds(tracker.when.as_ref()) } else { Ok(false) };
+        let has_finalizer = tracker.finalizes()
+            && object::finalizers(object).any(|name| name == labels::finalizer(&tracker.name));
+        let is_selected = accepted != Ok(false);
+        let fault = match accepted {
+            Ok(false) if !has_finalizer => return None,
+            Err(cause) => Some(format!("`when` of the parent: {cause}")),
+            Ok(_) => tracker
+                .stamp()
+                .filter(|stamp| !object::at(object, stamp.holder()).is_object())
+                .map(|stamp| {
+                    format!("{}: there is no pod template to restart", stamp.holder().join("."))
+                }),
+        };
+        let ask = |reference: &Reference| {
+            (!reference.is_dependent())
+                .then(|| references::collect(reference, &key.namespace, inputs))
+        };
+        let asked: Vec<_> = tracker.references.iter().map(ask).collect();
+        let mut kept = if asked.contains(&None) { object.clone() } else { Value::Null };
+        object::drop_last_applied(&mut kept);
+        let asks_digest = revision::asks_digest(tracker, key, object, &asked);
+        Some(Self {
+            tracker: tracker.clone(),
+            asked,
+            object: kept,
+            asks_digest,
+            fault,
+            is_selected,
+            has_finalizer,
+        })
+    }
+}

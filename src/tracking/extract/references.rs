@@ -1,0 +1,296 @@
+//! What one reference finds in a parent, before anything is looked up.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use serde_json_path::{JsonPath, NormalizedPath, PathElement};
+
+use crate::{
+    cel::{self, Activation, Budget, Env, Program},
+    manifest::FieldPath,
+    tracking::{
+        Reference,
+        extract::{hit::Hit, pod_spec},
+        spec::reference::{Naming, Text, Tier},
+    },
+};
+
+/// Bounds the labels on one parent, and the reads that one review can cause.
+const MAX_ASKS: usize = 256;
+/// Bounds the problems of one parent, each of which is compared with the others.
+const MAX_KEYS: usize = 1024;
+/// One line is enough to act on, and the API server drops warnings past a few kilobytes.
+const MAX_FAULTS: usize = 5;
+const EXPRESSION_BUDGET: u64 = 1_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(in crate::tracking) struct Asked {
+    /// False if the reference's `when` is.
+    pub(in crate::tracking) applies: bool,
+    pub(in crate::tracking) asks: Vec<Ask>,
+    /// What could not be followed, each with its place and cause.
+    pub(in crate::tracking) faults: Vec<String>,
+}
+
+/// One object that the parent wants: all mentions of a name, a whole chain, or a selection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::tracking) struct Ask {
+    /// Where it is first mentioned.
+    pub(in crate::tracking) place: String,
+    /// In order of preference. A selection has one, with no name.
+    pub(in crate::tracking) candidates: Vec<Candidate>,
+    /// The keys that the parent uses, sorted; `None` if some mention takes the whole object.
+    pub(in crate::tracking) used_keys: Option<Vec<String>>,
+    /// The keys that must be there, sorted; `None` if every mention is optional.
+    pub(in crate::tracking) required_keys: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::tracking) struct Candidate {
+    /// Empty if nothing says where. It means nothing for a cluster-scoped kind.
+    pub(in crate::tracking) namespace: String,
+    pub(in crate::tracking) name: String,
+    /// Whether the Tracker alone chose it.
+    pub(in crate::tracking) is_fixed: bool,
+}
+
+/// What a reference's expressions see.
+#[derive(Clone, Copy)]
+pub(in crate::tracking) struct Inputs<'a> {
+    pub(in crate::tracking) object: &'a Value,
+    pub(in crate::tracking) related: &'a Value,
+}
+
+impl Inputs<'_> {
+    pub(in crate::tracking) fn eval(self, program: &Program) -> Result<Value, String> {
+        let inputs = [self.object, self.related].map(cel::Value::from_json);
+        let value = program
+            .eval(&Activation::new(&Env::new(), &inputs), &mut Budget::new(EXPRESSION_BUDGET));
+        value.and_then(|value| value.to_json()).map_err(|error| error.redacted().to_owned())
+    }
+
+    pub(in crate::tracking) fn holds(self, condition: Option<&Program>) -> Result<bool, String> {
+        let Some(condition) = condition else {
+            return Ok(true);
+        };
+        self.eval(condition)?.as_bool().ok_or_else(|| "the result is not a bool".to_owned())
+    }
+
+    fn text(self, text: &Text) -> Result<String, String> {
+        match text {
+            Text::Literal(literal) => Ok(literal.clone()),
+            Text::Computed(program) => match self.eval(program)? {
+                Value::String(text) => Ok(text),
+                _ => Err("the result is not a string".to_owned()),
+            },
+        }
+    }
+}
+
+/// `namespace` is the parent's.
+pub(in crate::tracking) fn collect(
+    reference: &Reference,
+    namespace: &str,
+    inputs: Inputs<'_>,
+) -> Asked {
+    let mut collector = Collector::new(reference, namespace);
+    match inputs.holds(reference.when.as_ref()) {
+        Ok(true) => collector.collect(inputs),
+        Ok(false) => {}
+        Err(cause) => collector.fault(&collector.own_place("when"), &cause),
+    }
+    collector.asked.asks.shrink_to_fit();
+    collector.asked
+}
+
+/// What it would ask for if its `when` held, with no related objects.
+pub(in crate::tracking) fn collect_regardless(
+    reference: &Reference,
+    namespace: &str,
+    object: &Value,
+) -> Asked {
+    let mut collector = Collector::new(reference, namespace);
+    collector.collect(Inputs { object, related: &Value::Null });
+    collector.asked
+}
+
+/// The namespace is the one thing about a parent that its author cannot choose freely.
+fn is_fixed<'a>(mut programs: impl Iterator<Item = &'a Program>) -> bool {
+    programs.all(|program| program.paths().all(|path| path == "object.metadata.namespace"))
+}
+
+struct Collector<'a> {
+    reference: &'a Reference,
+    default_namespace: &'a str,
+    asked: Asked,
+    positions: HashMap<Vec<Candidate>, usize>,
+    keys_named: usize,
+}
+
+impl<'a> Collector<'a> {
+    fn new(reference: &'a Reference, namespace: &'a str) -> Self {
+        let namespace = if reference.among_namespaces().is_some() { "" } else { namespace };
+        let default_namespace = reference.spec.namespace.as_deref().unwrap_or(namespace);
+        Self {
+            reference,
+            default_namespace,
+            asked: Asked::default(),
+            positions: HashMap::new(),
+            keys_named: 0,
+        }
+    }
+
+    fn collect(&mut self, inputs: Inputs<'_>) {
+        self.asked.applies = true;
+        match &self.reference.source {
+            Naming::Paths(paths) => self.query(paths, inputs.object, &FieldPath::default()),
+            Naming::PodSpec(path) => {
+                for found in path.query_located(inputs.object) {
+                    let at = extend(&FieldPath::default(), found.location());
+                    self.query(pod_spec::paths(&self.reference.kind), found.node(), &at);
+                }
+            }
+            Naming::Expression(program) => {
+                let (place, is_fixed) =
+                    (self.own_place("expression"), is_fixed([program].into_iter()));
+                match inputs.eval(program) {
+                    Ok(Value::Array(hits)) => {
+                        for hit in &hits {
+                            self.follow(hit, &place, is_fixed);
+                        }
+                    }
+                    Ok(_) => self.fault(&place, "the result is not a list"),
+                    Err(cause) => self.fault(&place, &cause),
+                }
+            }
+            Naming::FirstOf(tiers) => {
+                let place = self.own_place("firstOf");
+                match tiers
+                    .iter()
+                    .filter_map(|tier| self.tier(tier, inputs).transpose())
+                    .collect::<Result<Vec<_>, _>>()
+                {
+                    Ok(candidates) if candidates.is_empty() => {}
+                    Ok(candidates) => self.add(&place, candidates, &[], false),
+                    // Skipping the tier could let a less specific one win.
+                    Err(cause) => self.fault(&place, &cause),
+                }
+            }
+            Naming::Selector(_) => self.add(
+                &self.own_place("selector"),
+                vec![self.candidate(None, "", true)],
+                &[],
+                false,
+            ),
+        }
+    }
+
+    fn query(&mut self, paths: &[JsonPath], value: &Value, at: &FieldPath) {
+        for found in paths.iter().flat_map(|path| path.query_located(value)) {
+            self.follow(found.node(), &extend(at, found.location()).to_string(), false);
+        }
+    }
+
+    fn follow(&mut self, value: &Value, place: &str, is_fixed: bool) {
+        let key_field = self.reference.spec.key_field.as_deref().unwrap_or("key");
+        match Hit::read(value, &self.reference.kind, key_field) {
+            Ok(Some(hit)) => self.add(
+                place,
+                vec![self.candidate(hit.namespace, hit.name, is_fixed)],
+                &hit.keys,
+                hit.optional,
+            ),
+            Ok(None) => {}
+            Err(cause) => self.fault(place, &cause),
+        }
+    }
+
+    fn tier(&self, tier: &Tier, inputs: Inputs<'_>) -> Result<Option<Candidate>, String> {
+        let namespace = tier.namespace.as_ref().map(|text| inputs.text(text)).transpose()?;
+        let named = serde_json::json!({"name": inputs.text(&tier.name)?, "namespace": namespace});
+        let hit = Hit::read(&named, &self.reference.kind, "key")?;
+        Ok(hit.map(|hit| self.candidate(hit.namespace, hit.name, is_fixed(tier.programs()))))
+    }
+
+    fn candidate(&self, namespace: Option<&str>, name: &str, is_fixed: bool) -> Candidate {
+        Candidate {
+            namespace: namespace.unwrap_or(self.default_namespace).to_owned(),
+            name: name.to_owned(),
+            is_fixed: is_fixed && self.reference.custom.is_none(),
+        }
+    }
+
+    fn add(
+        &mut self,
+        place: &str,
+        candidates: Vec<Candidate>,
+        mut keys: &[&str],
+        is_optional: bool,
+    ) {
+        self.keys_named += keys.len();
+        if self.keys_named > MAX_KEYS && !keys.is_empty() {
+            self.fault(
+                place,
+                &format!("past {MAX_KEYS} keys in a reference, whole objects are tracked"),
+            );
+            keys = &[];
+        }
+        let asks = &mut self.asked.asks;
+        let position = match self.positions.get(&candidates) {
+            Some(position) => *position,
+            None if asks.len() >= MAX_ASKS => {
+                return self.fault(
+                    place,
+                    &format!("only the first {MAX_ASKS} objects of a reference are tracked"),
+                );
+            }
+            None => {
+                self.positions.insert(candidates.clone(), asks.len());
+                asks.push(Ask {
+                    place: place.to_owned(),
+                    candidates,
+                    used_keys: Some(Vec::new()),
+                    required_keys: None,
+                });
+                asks.len() - 1
+            }
+        };
+        let ask = &mut asks[position];
+        match &mut ask.used_keys {
+            Some(used) if !keys.is_empty() => insert_sorted(used, keys.iter().copied()),
+            whole => *whole = None,
+        }
+        if !is_optional {
+            let always = self.reference.spec.required_keys.iter().map(String::as_str);
+            insert_sorted(
+                ask.required_keys.get_or_insert_default(),
+                keys.iter().copied().chain(always),
+            );
+        }
+    }
+
+    fn fault(&mut self, place: &str, cause: &str) {
+        if self.asked.faults.len() < MAX_FAULTS {
+            self.asked.faults.push(format!("{place}: {cause}"));
+        }
+    }
+
+    fn own_place(&self, field: &str) -> String {
+        format!("`{field}` of the reference `{}`", self.reference.spec.name)
+    }
+}
+
+fn insert_sorted<'a>(keys: &mut Vec<String>, more: impl Iterator<Item = &'a str>) {
+    for key in more {
+        if let Err(index) = keys.binary_search_by(|known| known.as_str().cmp(key)) {
+            keys.insert(index, key.to_owned());
+        }
+    }
+}
+
+fn extend(start: &FieldPath, location: &NormalizedPath<'_>) -> FieldPath {
+    location.iter().fold(start.clone(), |path, element| match element {
+        PathElement::Name(name) => path.key(name),
+        PathElement::Index(index) => path.index(*index),
+    })
+}

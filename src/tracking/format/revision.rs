@@ -1,0 +1,184 @@
+//! Revisions, which sum up a parent's inputs, and the stamps that announce a new one.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::{ObjectKey, object},
+    tracking::{
+        Digest, Key, ObjectId, Reference, Resolution, Tracker, Trial,
+        extract::{
+            references::{self, Ask, Asked},
+            related,
+        },
+        format::digest::{FORMAT_VERSION, Hasher},
+        resolve::scope,
+    },
+};
+
+/// Sums up what a parent asks for, in any order.
+///
+/// It must change with every edit of the parent or the Tracker that can change which objects win,
+/// so that such an edit stamps nobody. It must not change with any other object, or that change
+/// would be taken for an edit.
+pub(in crate::tracking) fn asks_digest(
+    tracker: &Tracker,
+    parent: &ObjectKey,
+    object: &Value,
+    asked: &[Option<Asked>],
+) -> Digest {
+    let pairs = || tracker.references.iter().zip(asked);
+    // An Output keeps its object out of the revision.
+    let counts = |reference: &Reference| reference.wakes() || !reference.is_input();
+    // A reference that does not wake may still steer one that does.
+    let has_dependents = pairs().any(|(reference, asked)| counts(reference) && asked.is_none());
+    let mut items = BTreeSet::new();
+    for (reference, asked) in pairs().filter(|(reference, _)| has_dependents || counts(reference)) {
+        let describe = |asked: &Asked| {
+            asked.asks.iter().map(|ask| describe_ask(reference, parent, ask)).collect::<Vec<_>>()
+        };
+        let asks = match asked {
+            Some(asked) => describe(asked),
+            None => [
+                describe(&references::collect_regardless(reference, &parent.namespace, object)),
+                describe_programs(reference, object),
+            ]
+            .concat(),
+        };
+        let role = match (has_dependents, reference.is_input()) {
+            (true, is_input) => {
+                json!([reference.spec.name, reference.wakes(), is_input]).to_string()
+            }
+            (false, true) => String::new(),
+            (false, false) => "output".to_owned(),
+        };
+        items.extend(asks.into_iter().map(|ask| format!("{role}{ask}")));
+    }
+    Digest::unkeyed(&json!(items).to_string())
+}
+
+fn describe_ask(reference: &Reference, parent: &ObjectKey, ask: &Ask) -> String {
+    let candidates = ask.candidates.iter().map(|candidate| {
+        let key = ObjectKey::new(
+            reference.kind.group(),
+            &reference.kind.kind,
+            &candidate.namespace,
+            &candidate.name,
+        );
+        // Whether another kind is namespaced is not known here, so both cases count.
+        let access = [key.namespace.clone(), String::new()].map(|namespace| {
+            let key = if reference.kind.holds_data() {
+                key.clone()
+            } else {
+                ObjectKey { namespace, ..key.clone() }
+            };
+            scope::access(parent, &key, candidate.is_fixed, reference.spec.reach) as u8
+        });
+        json!([candidate.namespace, candidate.name, access])
+    });
+    let selector = reference.selection().map(|feed| feed.selector.to_string());
+    json!([
+        reference.kind.api_version,
+        reference.kind.kind,
+        candidates.collect::<Value>(),
+        selector,
+        ask.used_keys
+    ])
+    .to_string()
+}
+
+/// The expressions, the parts of the parent that they read, and the options for what they return.
+fn describe_programs(reference: &Reference, object: &Value) -> Vec<String> {
+    let (steady, spec) = (related::steady(object), &reference.spec);
+    let options =
+        json!([reference.kind.to_string(), spec.namespace, spec.key_field, spec.reach as u8]);
+    let tiers: Value =
+        spec.first_of.iter().flatten().map(|tier| json!([tier.name, tier.namespace])).collect();
+    let programs = reference.programs().enumerate().map(|(index, program)| {
+        let paths = program.paths().filter_map(|path| path.strip_prefix("object"));
+        // An operator writes the status all the time, so it counts only where it is named.
+        let read = |path: &str| match path {
+            "" => json!([steady["metadata"], steady["spec"], steady["data"]]),
+            fields => object::at(&steady, fields.split('.').skip(1)).clone(),
+        };
+        let values: Value = paths.map(read).collect();
+        json!([index, program.source(), values, options, tiers]).to_string()
+    });
+    programs.collect()
+}
+
+/// The `v1.<key id>.<basis>.` that starts a revision. Two revisions tell of a change in a related
+/// object only if they have the same one.
+pub(in crate::tracking) fn basis(
+    key: &Key,
+    parent: ObjectId,
+    tracker: &str,
+    asks: Digest,
+) -> String {
+    let digest = key.hasher("basis").field(parent.0).field(tracker).field(asks).finish();
+    format!("{FORMAT_VERSION}.{}.{digest}.", key.id())
+}
+
+/// `None` unless it is known which objects win for every reference that wakes.
+pub(in crate::tracking) fn revision(
+    key: &Key,
+    parent: ObjectId,
+    basis: &str,
+    resolution: &Resolution,
+) -> Option<String> {
+    if !resolution.knows_its_inputs() {
+        return None;
+    }
+    // A selector may match these too, and whoever answers a wake-up by writing them would never stop.
+    let own: BTreeSet<_> =
+        resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect();
+    let mut winners = BTreeSet::new();
+    for (reference, resolved) in resolution.each().filter(|(reference, _)| reference.wakes()) {
+        winners.extend(
+            resolved
+                .trials
+                .iter()
+                .filter(|trial| !own.contains(&trial.id))
+                .filter_map(|trial| used_content(key, reference, trial)),
+        );
+    }
+    let digest = winners.iter().fold(key.hasher("revision").field(basis), Hasher::field);
+    Some(format!("{basis}{}", digest.finish()))
+}
+
+fn used_content(key: &Key, reference: &Reference, trial: &Trial) -> Option<Digest> {
+    let (content, hasher) = (&trial.chosen()?.content, key.hasher("winner").field(trial.id.0));
+    let Some(keys) = trial.used_keys.as_ref().filter(|_| reference.kind.holds_data()) else {
+        return Some(hasher.field(content.whole()).finish());
+    };
+    Some(keys.iter().filter_map(|key| content.value(key)).fold(hasher, Hasher::field).finish())
+}
+
+/// Chained to the previous stamp, so that going back to old content still gives a new value.
+pub(in crate::tracking) fn next_stamp(
+    key: &Key,
+    parent: ObjectId,
+    previous: Option<&str>,
+    revision: &str,
+) -> String {
+    let digest = key.hasher("stamp").field(previous.unwrap_or_default()).field(revision).finish();
+    format!("{}{digest}", stamp_prefix(parent))
+}
+
+/// Whether Lanyard wrote this value for this parent. Other tools write the same annotation, and
+/// controllers copy it from one parent to another.
+pub(in crate::tracking) fn is_stamp_of(parent: ObjectId, value: &str) -> bool {
+    value.starts_with(&stamp_prefix(parent))
+}
+
+/// The same for any parent.
+pub(in crate::tracking) fn is_stamp(value: &str) -> bool {
+    let digits = value.strip_prefix("lanyard-").unwrap_or_default();
+    digits.split('-').map(str::len).eq([8, 32])
+        && digits.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
+}
+
+fn stamp_prefix(parent: ObjectId) -> String {
+    format!("lanyard-{:.8}-", parent.to_string())
+}

@@ -1,0 +1,255 @@
+//! The labels and annotations that are Lanyard's, apart from the object that carries them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::object,
+    labels::{
+        self, ADDED_LABELS_ANNOTATION, CONDITION_PREFIX, FINGERPRINT_ANNOTATION, GUARDED_LABEL,
+        ID_LABEL, OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX,
+        REVISION_PREFIX, TRACKED_LABEL, TRACKER_PREFIX,
+    },
+    tracking::format::owner::Creator,
+};
+
+pub(in crate::tracking) type Entries = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks {
+    pub(in crate::tracking) labels: Entries,
+    pub(in crate::tracking) annotations: Entries,
+    /// By the fields that lead to each.
+    pub(in crate::tracking) stamps: BTreeMap<Vec<String>, String>,
+}
+
+/// Marks as text, in a fifth of the memory: a map takes half a kilobyte however little it holds.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Packed(Box<str>);
+
+impl Packed {
+    pub(crate) fn unpack(&self) -> Marks {
+        let (labels, annotations, stamps): (_, _, Vec<_>) =
+            serde_json::from_str(&self.0).unwrap_or_default();
+        Marks { labels, annotations, stamps: stamps.into_iter().collect() }
+    }
+}
+
+impl Marks {
+    /// A revision counts only beside its Tracker's label. Without one it is a copy, such as a
+    /// ReplicaSet has of its Deployment's, and taking it off would start a fight with the copier.
+    ///
+    /// An attachment's owner is not among them: that is applied with the attachment.
+    pub(crate) fn of(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let own = |field: &str, is_own: &dyn Fn(&str) -> bool| {
+            let entries = object::entries(&metadata[field]).filter(|(key, _)| is_own(key));
+            entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        };
+        let added: BTreeSet<_> = object::text(&metadata["annotations"][ADDED_LABELS_ANNOTATION])
+            .split_terminator(',')
+            .collect();
+        let is_attachment = Creator::of(object).is_some();
+        let is_own_label = |key: &str| {
+            Self::is_reserved(key) && !(is_attachment && key.starts_with(OWNER_PREFIX))
+                || added.contains(key)
+        };
+        let is_own_annotation = |key: &str| match annotating_tracker(key) {
+            Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),
+            None if key == OWNER_ANNOTATION => !is_attachment,
+            None => matches!(key, FINGERPRINT_ANNOTATION | ADDED_LABELS_ANNOTATION),
+        };
+        Self {
+            labels: own("labels", &is_own_label),
+            annotations: own("annotations", &is_own_annotation),
+            stamps: BTreeMap::new(),
+        }
+    }
+
+    /// With the revisions of the `trackers` of its kind, labelled or not, and what stands at `stamps`.
+    pub(in crate::tracking) fn of_parent<'a>(
+        object: &Value,
+        trackers: impl Iterator<Item = &'a Arc<str>>,
+        stamps: impl Iterator<Item = &'a [String]>,
+    ) -> Self {
+        let mut marks = Self::of(object);
+        for annotation in trackers.flat_map(|tracker| {
+            [labels::revision_annotation(tracker), labels::condition_annotation(tracker)]
+        }) {
+            let value = object["metadata"]["annotations"][&annotation].as_str();
+            marks.annotations.extend(value.map(|value| (annotation, value.to_owned())));
+        }
+        marks.stamps.extend(stamps.filter_map(|path| {
+            Some((path.to_vec(), object::at(object, path).as_str()?.to_owned()))
+        }));
+        marks
+    }
+
+    pub(in crate::tracking) fn pack(&self) -> Packed {
+        let parts = (&self.labels, &self.annotations, Vec::from_iter(&self.stamps));
+        // A copy, since the writer's own buffer would shrink in place and leave a gap.
+        Packed(serde_json::to_string(&parts).unwrap_or_default().as_str().into())
+    }
+
+    /// The labels that others gave the object, in an object of their own.
+    pub(in crate::tracking) fn without_own_labels(object: &Value) -> Value {
+        let own = Self::of(object).labels;
+        let others = object::entries(&object["metadata"]["labels"])
+            .filter(|(key, _)| !own.contains_key(*key));
+        json!({"metadata": {"labels": others.collect::<BTreeMap<_, _>>()}})
+    }
+
+    pub(crate) fn is_reserved(key: &str) -> bool {
+        const KEYS: [&str; 6] = [
+            TRACKED_LABEL,
+            ID_LABEL,
+            GUARDED_LABEL,
+            FINGERPRINT_ANNOTATION,
+            ADDED_LABELS_ANNOTATION,
+            OWNER_ANNOTATION,
+        ];
+        const PREFIXES: [&str; 6] = [
+            CONDITION_PREFIX,
+            TRACKER_PREFIX,
+            REFERENCE_PREFIX,
+            REVISION_PREFIX,
+            RESTART_PREFIX,
+            OWNER_PREFIX,
+        ];
+        KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    }
+
+    /// The Trackers whose label or revision is among these. One may come twice.
+    pub(crate) fn trackers(&self) -> impl Iterator<Item = &str> {
+        let labelled = self.labels.keys().filter_map(|key| key.strip_prefix(TRACKER_PREFIX));
+        labelled.chain(self.annotations.keys().filter_map(|key| annotating_tracker(key)))
+    }
+
+    /// The types of the conditions that Lanyard keeps in the parent's status.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &str> {
+        let records = self.annotations.iter().filter(|(key, _)| key.starts_with(CONDITION_PREFIX));
+        records.map(|(_, name)| name.as_str())
+    }
+
+    /// The revision that `tracker` last acted on.
+    pub(in crate::tracking) fn revision(&self, tracker: &str) -> Option<&String> {
+        self.annotations.get(&labels::revision_annotation(tracker))
+    }
+
+    pub(in crate::tracking) fn flag(&mut self, label: String) {
+        self.labels.insert(label, "true".to_owned());
+    }
+
+    /// Those that an object has as a parent, and those that it has as a related object: a ConfigMap
+    /// can be both. The Trackers' labels belong to either, and are left out.
+    pub(in crate::tracking) fn by_role(&self) -> (Self, Self) {
+        let split = |entries: &Entries| -> (Entries, Entries) {
+            let entries =
+                entries.clone().into_iter().filter(|(key, _)| !key.starts_with(TRACKER_PREFIX));
+            entries.partition(|(key, _)| {
+                key.starts_with(REFERENCE_PREFIX) || annotating_tracker(key).is_some()
+            })
+        };
+        let (labels, annotations) = (split(&self.labels), split(&self.annotations));
+        (
+            Self { labels: labels.0, annotations: annotations.0, stamps: self.stamps.clone() },
+            Self { labels: labels.1, annotations: annotations.1, stamps: BTreeMap::new() },
+        )
+    }
+
+    /// Whether an added label is still Lanyard's depends on the old object too.
+    pub(crate) fn without_added_labels(mut self) -> Self {
+        self.labels.retain(|key, _| Self::is_reserved(key));
+        self
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.labels.extend(other.labels);
+        self.annotations.extend(other.annotations);
+        self.stamps.extend(other.stamps);
+    }
+
+    /// These marks with no more annotations than `now` has, if `object` has no room for them.
+    /// Labelling must not be the reason that a write is refused.
+    pub(crate) fn fitted(mut self, now: &Self, object: &Value) -> Self {
+        const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+        let size = |marks: &Self| {
+            let stamps =
+                marks.stamps.iter().filter_map(|(path, value)| Some((path.last()?, value)));
+            marks
+                .annotations
+                .iter()
+                .chain(stamps)
+                .map(|(key, value)| key.len() + value.len())
+                .sum::<usize>()
+        };
+        let present: usize = object::entries(&object["metadata"]["annotations"])
+            .map(|(key, value)| key.len() + value.len())
+            .sum();
+        if present + size(&self) > MAX_ANNOTATION_BYTES + size(now) {
+            (self.annotations, self.stamps) = (now.annotations.clone(), now.stamps.clone());
+            // An added label that is not on record could never be taken off.
+            self.labels.retain(|key, _| Self::is_reserved(key) || now.labels.contains_key(key));
+        }
+        self
+    }
+
+    /// Gives `object` the fingerprint and revisions of `original`.
+    pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
+        let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
+            return;
+        };
+        let is_digest =
+            |key: &str| key == FINGERPRINT_ANNOTATION || key.starts_with(REVISION_PREFIX);
+        let before = &original["metadata"]["annotations"];
+        annotations.retain(|key, _| !is_digest(key));
+        annotations.extend(
+            object::entries(before)
+                .filter(|(key, _)| is_digest(key))
+                .map(|(key, value)| (key.to_owned(), value.into())),
+        );
+        if annotations.is_empty() && before.is_null() {
+            object["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
+        }
+    }
+
+    /// The JSON merge patch from these marks to `wanted`, unless they are equal.
+    pub(crate) fn patch_to(&self, wanted: &Self) -> Option<Value> {
+        let mut patch = Value::Null;
+        for (field, now, wanted) in [
+            ("labels", &self.labels, &wanted.labels),
+            ("annotations", &self.annotations, &wanted.annotations),
+        ] {
+            for (key, value) in differences(now, wanted) {
+                patch["metadata"][field][key] = value;
+            }
+        }
+        for (path, value) in differences(&self.stamps, &wanted.stamps) {
+            *path.iter().fold(&mut patch, |parent, field| &mut parent[field]) = value;
+        }
+        (!patch.is_null()).then_some(patch)
+    }
+}
+
+/// The Tracker whose annotation on a parent this is.
+pub(in crate::tracking) fn annotating_tracker(key: &str) -> Option<&str> {
+    key.strip_prefix(REVISION_PREFIX).or_else(|| key.strip_prefix(CONDITION_PREFIX))
+}
+
+/// The entries that are new, and `null` for those that go.
+fn differences<'a, K: Ord>(
+    now: &'a BTreeMap<K, String>,
+    wanted: &'a BTreeMap<K, String>,
+) -> impl Iterator<Item = (&'a K, Value)> {
+    let gone = now.keys().filter(|key| !wanted.contains_key(key)).map(|key| (key, Value::Null));
+    gone.chain(
+        wanted
+            .iter()
+            .filter(|(key, value)| now.get(key) != Some(value))
+            .map(|(key, value)| (key, json!(value))),
+    )
+}

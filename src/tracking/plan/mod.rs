@@ -1,0 +1,8 @@
+//! Computes the metadata that an object should have.
+
+mod history;
+pub(crate) mod managed_fields;
+pub(super) mod metadata;
+pub(super) mod parent;
+pub(super) mod related;
+pub(super) mod removal;

@@ -1,0 +1,198 @@
+//! The marks of a parent: its labels, its revisions, and when it is stamped.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    labels,
+    tracking::{
+        Key, Marks, Outcome, Parent, Resolution, Resolved, Stamp, Tracker,
+        extract::parent::{Use, stamp_paths},
+        format::revision,
+    },
+};
+
+/// What to do about a revision that is stored for the current basis.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Duty {
+    /// Leave it, as admission does: replacing it would swallow a wake-up that is still owed.
+    Record,
+    /// Compare it and stamp the parent if it is outdated, as the loop does.
+    Wake,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub(crate) marks: Marks,
+    /// The Trackers whose revision these marks advance, each with the stamp that must go with them.
+    pub(crate) wakes: Vec<(Arc<Tracker>, String)>,
+    /// Whether some Tracker has no revision stored for the current basis.
+    pub(crate) needs_revision: bool,
+}
+
+pub(crate) struct Revision {
+    pub(crate) text: String,
+    /// Whether a related object has changed since the revision that the parent carries.
+    pub(crate) tells_of_change: bool,
+}
+
+impl Parent {
+    /// The marks that an incoming parent starts from: those of `old`, which is `null` on create.
+    ///
+    /// The stamped key is not Lanyard's alone (`flux reconcile` writes it too), so a client's own
+    /// value stands. Only a stamp that a re-applied manifest would drop or roll back is put back,
+    /// and not against an operator that owns the pod template: it would never stop trying.
+    pub(crate) fn inherited_marks(&self, old: &Value) -> Marks {
+        let names = self.trackers().map(|tracker| &tracker.name);
+        let mut marks = Marks::of_parent(old, names, stamp_paths(&self.uses));
+        let own = self.marks.unpack();
+        let sound = self.uses.iter().filter(|used| used.fault.is_none());
+        for Stamp { path, restarts } in sound.filter_map(|used| used.tracker.stamp()) {
+            let incoming = own.stamps.get(path);
+            let latest = incoming.or(marks.stamps.get(path));
+            if old.is_null()
+                || *restarts && self.is_controlled
+                || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value))
+            {
+                marks.stamps.remove(path);
+                marks.stamps.extend(incoming.map(|value| (path.clone(), value.clone())));
+            }
+        }
+        marks
+    }
+
+    /// The marks that this parent should have, given those that are `stored` and its `resolutions`.
+    ///
+    /// The marks of any other Tracker stay if `keep` accepts its name. So does whatever rests on a
+    /// fact that is not known.
+    pub(crate) fn plan(
+        &self,
+        key: &Key,
+        stored: &Marks,
+        resolutions: &[Resolution],
+        duty: Duty,
+        keep: impl Fn(&str) -> bool,
+    ) -> Plan {
+        let mut plan = Plan::default();
+        plan.marks.stamps.clone_from(&stored.stamps);
+        let is_used = |name: &str| self.trackers().any(|tracker| *tracker.name == *name);
+        let unused = stored.trackers().filter(|name| !is_used(name) && keep(name));
+        let unknown =
+            resolutions.iter().filter(|resolution| resolution.applies && !resolution.is_enumerated);
+        plan.carry_trackers(
+            stored,
+            unused.chain(unknown.map(|resolution| &*resolution.tracker.name)),
+        );
+        for (used, resolution) in
+            self.uses.iter().zip(resolutions).filter(|(_, resolution)| resolution.applies)
+        {
+            if let Some(name) = used.tracker.status_condition() {
+                let record = labels::condition_annotation(&used.tracker.name);
+                plan.marks.annotations.insert(record, name.to_owned());
+            }
+            if resolution.is_followed {
+                plan.add_labels(resolution);
+                // A revision covers the parent's name, which `generateName` leaves for later.
+                if !self.key.name.is_empty() {
+                    self.plan_revision(&mut plan, key, stored, (used, resolution), duty);
+                }
+            }
+        }
+        plan
+    }
+
+    /// `None` unless it is known which objects win.
+    pub(crate) fn revision(&self, key: &Key, resolution: &Resolution) -> Option<Revision> {
+        let name = &resolution.tracker.name;
+        let used = self.uses.iter().find(|used| used.tracker.name == *name)?;
+        let basis = revision::basis(key, self.id, name, used.asks_digest);
+        let text = revision::revision(key, self.id, &basis, resolution)?;
+        let marks = self.marks.unpack();
+        let stored = marks.revision(name).filter(|stored| stored.starts_with(&basis));
+        Some(Revision { tells_of_change: stored.is_some_and(|stored| *stored != text), text })
+    }
+
+    fn plan_revision(
+        &self,
+        plan: &mut Plan,
+        key: &Key,
+        stored: &Marks,
+        (used, resolution): (&Use, &Resolution),
+        duty: Duty,
+    ) {
+        let (name, stamp) = (&used.tracker.name, used.tracker.stamp());
+        if used.tracker.action.is_none() {
+            return;
+        }
+        let annotation = labels::revision_annotation(name);
+        plan.carry_annotation(stored, &annotation);
+        let basis = revision::basis(key, self.id, name, used.asks_digest);
+        let comparable =
+            stored.annotations.get(&annotation).filter(|stored| stored.starts_with(&basis));
+        plan.needs_revision |= comparable.is_none();
+        // A call stores its own revision, once it has succeeded.
+        if comparable.is_some() && (duty == Duty::Record || stamp.is_none()) {
+            return;
+        }
+        let Some(revision) = revision::revision(key, self.id, &basis, resolution) else {
+            return;
+        };
+        if let Some(stamp) = stamp
+            && comparable.is_some_and(|stored| *stored != revision)
+        {
+            if resolution.problems.iter().any(|problem| problem.holds_restart) {
+                return;
+            }
+            let previous = stored.stamps.get(&stamp.path).map(String::as_str);
+            let next = revision::next_stamp(key, self.id, previous, &revision);
+            plan.wakes.push((used.tracker.clone(), next));
+        }
+        plan.marks.annotations.insert(annotation, revision);
+    }
+}
+
+impl Plan {
+    /// Whether to plan again from live reads. A stored revision may come from a read that is newer
+    /// than the watch, and an object that was absent at the last look may have come since, unlabelled.
+    pub(crate) fn needs_confirming(&self, resolutions: &[Resolution]) -> bool {
+        let mut trials = resolutions.iter().flat_map(Resolution::trials);
+        !self.wakes.is_empty()
+            || self.needs_revision && trials.any(|trial| matches!(trial.outcome, Outcome::Absent))
+    }
+
+    fn add_labels(&mut self, resolution: &Resolution) {
+        if !resolution.tracker.labels_parents() {
+            return;
+        }
+        self.marks.flag(labels::tracker_label(&resolution.tracker.name));
+        for trial in resolution.references.iter().flat_map(Resolved::named) {
+            self.marks.flag(labels::reference_label(trial.id));
+        }
+    }
+
+    fn carry_annotation(&mut self, stored: &Marks, annotation: &str) {
+        if let Some(value) = stored.annotations.get(annotation) {
+            self.marks.annotations.insert(annotation.to_owned(), value.clone());
+        }
+    }
+
+    fn carry_trackers<'a>(&mut self, stored: &Marks, trackers: impl Iterator<Item = &'a str>) {
+        let mut has_label = false;
+        for tracker in trackers {
+            self.carry_annotation(stored, &labels::revision_annotation(tracker));
+            self.carry_annotation(stored, &labels::condition_annotation(tracker));
+            let own = labels::tracker_label(tracker);
+            if stored.labels.contains_key(&own) {
+                self.marks.flag(own);
+                has_label = true;
+            }
+        }
+        // Nothing says which Tracker a reference label is from.
+        let references = stored
+            .labels
+            .keys()
+            .filter(|key| has_label && key.starts_with(labels::REFERENCE_PREFIX));
+        references.for_each(|label| self.marks.flag(label.clone()));
+    }
+}

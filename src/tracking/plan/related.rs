@@ -1,0 +1,127 @@
+//! The marks of a Secret or ConfigMap that parents refer to.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    api::object,
+    labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION},
+    tracking::{
+        Key, Marks, ObjectId, Parent, Related,
+        format::{digest::Content, owner},
+        plan::metadata::Entries,
+    },
+};
+
+/// What the parents of one object, together, want on it.
+#[derive(Default)]
+pub(crate) struct Wants {
+    pub(in crate::tracking) trackers: BTreeSet<Arc<str>>,
+    pub(in crate::tracking) is_guarded: bool,
+    pub(in crate::tracking) add_labels: Entries,
+    /// The oldest parent that has it as an Output, and under which Tracker.
+    pub(crate) owner: Option<(Arc<Parent>, Arc<str>)>,
+}
+
+impl Wants {
+    /// The marks that `object` arrives with, and those that it should have. `old` is `null` on create.
+    ///
+    /// Whatever `old` has stays: this replica's view may lag, so only the loop takes marks off.
+    pub(crate) fn at_admission(
+        &self,
+        key: &Key,
+        id: ObjectId,
+        object: &Value,
+        old: &Value,
+    ) -> (Marks, Marks) {
+        let (mut incoming, mut stored) = (Marks::of(object), Marks::of(old));
+        // A client that gives an added label another value has made it its own, and it stays so
+        // whatever record comes with it. One that only a copied record names is a copy of a mark.
+        let is_taken_over = |key: &String, value: &mut String| {
+            !Marks::is_reserved(key)
+                && !old["metadata"]["labels"][key].is_null()
+                && stored.labels.get(key) != Some(value)
+        };
+        incoming.labels.extract_if(.., is_taken_over).for_each(drop);
+        let is_users = |key: &str| {
+            !object["metadata"]["labels"][key].is_null() && !incoming.labels.contains_key(key)
+        };
+        stored.labels.retain(|key, _| !is_users(key));
+        let mut wanted = self.plan(
+            id,
+            &stored,
+            |_| true,
+            is_users,
+            || Content::of_data(key, id, object).fingerprint(key),
+        );
+        // Both depend on the name, which `generateName` leaves for later.
+        if object::name(object).is_empty() {
+            wanted.labels.remove(labels::ID_LABEL);
+            wanted.annotations.remove(labels::FINGERPRINT_ANNOTATION);
+        }
+        (incoming, wanted)
+    }
+
+    /// The marks that `related` has, and those that it should have. Everything stays while it has
+    /// the label of a Tracker that `keep` accepts, since nothing says which mark is whose.
+    pub(in crate::tracking) fn in_loop(
+        &self,
+        key: &Key,
+        related: &Related,
+        keep: impl Fn(&str) -> bool,
+    ) -> (Marks, Marks) {
+        let view = related.view();
+        let stored = Marks::of(&view);
+        let is_users = |key: &str| {
+            !view["metadata"]["labels"][key].is_null() && !stored.labels.contains_key(key)
+        };
+        let wanted =
+            self.plan(related.id, &stored, keep, is_users, || related.content.fingerprint(key));
+        (stored, wanted)
+    }
+
+    /// The content is digested only if some Tracker is left.
+    fn plan(
+        &self,
+        id: ObjectId,
+        stored: &Marks,
+        keep: impl Fn(&str) -> bool,
+        is_users: impl Fn(&str) -> bool,
+        fingerprint: impl FnOnce() -> String,
+    ) -> Marks {
+        let was_tracked = stored.labels.contains_key(labels::TRACKED_LABEL);
+        let kept: Vec<_> = stored.trackers().filter(|name| was_tracked && keep(name)).collect();
+        if kept.is_empty() && self.trackers.is_empty() {
+            return Marks::default();
+        }
+        let mut marks = if kept.is_empty() { Marks::default() } else { stored.by_role().1 };
+        for tracker in self.trackers.iter().map(AsRef::as_ref).chain(kept) {
+            marks.flag(labels::tracker_label(tracker));
+        }
+        marks.flag(labels::TRACKED_LABEL.to_owned());
+        marks.labels.insert(labels::ID_LABEL.to_owned(), id.to_string());
+        marks.annotations.insert(labels::FINGERPRINT_ANNOTATION.to_owned(), fingerprint());
+        if self.is_guarded {
+            marks.flag(labels::GUARDED_LABEL.to_owned());
+        }
+        if let Some((owner, tracker)) =
+            self.owner.as_ref().filter(|_| !marks.annotations.contains_key(OWNER_ANNOTATION))
+        {
+            marks.merge(owner::of_output(owner, tracker));
+        }
+        marks.labels.extend(self.add_labels.clone().into_iter().filter(|(key, _)| !is_users(key)));
+        let added: Vec<_> = marks
+            .labels
+            .keys()
+            .map(String::as_str)
+            .filter(|key| !Marks::is_reserved(key))
+            .collect();
+        if added.is_empty() {
+            marks.annotations.remove(ADDED_LABELS_ANNOTATION);
+        } else {
+            marks.annotations.insert(ADDED_LABELS_ANNOTATION.to_owned(), added.join(","));
+        }
+        marks
+    }
+}

@@ -1,0 +1,190 @@
+//! What became of a parent's references under one Tracker.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    api::{ObjectKey, tracker::Severity},
+    tracking::{Need, ObjectId, Reference, Related, Tracker},
+};
+
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
+pub(crate) struct Resolution {
+    pub(crate) tracker: Arc<Tracker>,
+    /// False if the parent's namespace is not selected.
+    pub(crate) applies: bool,
+    /// Whether it applies only until the parent has been finalized, as it is no longer selected.
+    pub(crate) is_leaving: bool,
+    /// False if the Tracker cannot deal with the parent, or it is not known whether it applies.
+    pub(in crate::tracking) is_followed: bool,
+    /// Whether every candidate is known, although not necessarily whether it exists.
+    pub(crate) is_enumerated: bool,
+    /// One for each reference; none if the Tracker does not apply, or that is not known yet.
+    pub(crate) references: Vec<Resolved>,
+    pub(crate) problems: Vec<Problem>,
+    /// The Namespace and grants that it rests on.
+    pub(in crate::tracking) premises: Vec<Need>,
+}
+
+#[derive(Default)]
+pub(crate) struct Resolved {
+    /// False if its `when` is.
+    pub(crate) applies: bool,
+    /// Whether it is known which objects win.
+    pub(crate) is_settled: bool,
+    pub(crate) trials: Vec<Trial>,
+    /// The namespace that a selector looked in; empty for all.
+    pub(crate) selected_in: Option<String>,
+}
+
+/// One candidate.
+pub(crate) struct Trial {
+    pub(crate) id: ObjectId,
+    pub(crate) key: ObjectKey,
+    pub(crate) outcome: Outcome,
+    /// `None` for the whole object.
+    pub(crate) used_keys: Option<Vec<String>>,
+    /// `None` if the object is optional.
+    pub(crate) required_keys: Option<Vec<String>>,
+}
+
+pub(crate) enum Outcome {
+    Chosen(Arc<Related>),
+    Absent,
+    /// An earlier tier exists, or may.
+    Shadowed,
+    Unread,
+    Failed(String),
+    /// It was not looked up, and neither is any later tier.
+    OutOfReach,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    /// The index of the reference.
+    pub(crate) reference: Option<usize>,
+    pub(crate) reason: Reason,
+    pub(crate) severity: Severity,
+    /// New pods could not start without what is missing, and the old ones would be gone.
+    pub(in crate::tracking) holds_restart: bool,
+    /// Where the parent mentions it, if that helps. It is no part of what the problem is.
+    pub(in crate::tracking) place: Option<String>,
+    pub(in crate::tracking) text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reason {
+    Forbidden,
+    Claimed,
+    Malformed,
+    Unreadable,
+    Missing,
+}
+
+impl Problem {
+    pub(crate) fn message(&self) -> String {
+        self.place
+            .as_ref()
+            .map_or_else(|| self.text.clone(), |place| format!("{place}: {}", self.text))
+    }
+
+    /// Whether it is the same violation, wherever in the parent it now stands.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (self.reference, self.reason, &self.text) == (other.reference, other.reason, &other.text)
+    }
+
+    /// `viewer` is the parent that is told. It learns no name from another namespace.
+    pub(crate) fn claimed(
+        reference: (usize, &Reference),
+        output: &ObjectKey,
+        owner: &ObjectKey,
+        viewer: &ObjectKey,
+    ) -> Self {
+        let is_visible = owner.namespace.is_empty() || owner.namespace == viewer.namespace;
+        let owner =
+            if is_visible { owner.to_string() } else { "a parent in another namespace".to_owned() };
+        let text = format!("{output} is already the output of {owner}");
+        Self {
+            reference: Some(reference.0),
+            reason: Reason::Claimed,
+            severity: reference.1.spec.when_claimed,
+            holds_restart: false,
+            place: None,
+            text,
+        }
+    }
+}
+
+impl Trial {
+    pub(crate) fn chosen(&self) -> Option<&Arc<Related>> {
+        if let Outcome::Chosen(related) = &self.outcome { Some(related) } else { None }
+    }
+}
+
+impl Resolved {
+    /// The candidates that the parent names and may reach, whether or not they exist or win.
+    pub(crate) fn named(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(|trial| {
+            self.selected_in.is_none() && !matches!(trial.outcome, Outcome::OutOfReach)
+        })
+    }
+
+    /// As expressions see it.
+    pub(in crate::tracking) fn related(&self) -> Value {
+        self.trials.iter().filter_map(Trial::chosen).map(|related| related.view()).collect()
+    }
+}
+
+impl Resolution {
+    pub(crate) fn each(&self) -> impl Iterator<Item = (&Reference, &Resolved)> {
+        self.tracker.references.iter().zip(&self.references)
+    }
+
+    pub(crate) fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.references.iter().flat_map(|resolved| &resolved.trials)
+    }
+
+    /// Whether all that it needs to know has been read.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.is_enumerated && self.references.iter().all(|resolved| resolved.is_settled)
+    }
+
+    /// Whether it is known which objects win for every reference that wakes.
+    pub(crate) fn knows_its_inputs(&self) -> bool {
+        let is_known = |reference: &Reference| self.is_enumerated || reference.is_input();
+        (self.is_enumerated || !self.references.is_empty())
+            && self.tracker.references.iter().all(is_known)
+            && self.each().all(|(reference, resolved)| resolved.is_settled || !reference.wakes())
+    }
+
+    /// The problems that leave out objects which may well exist.
+    pub(crate) fn blind_spots(&self) -> impl Iterator<Item = &Problem> {
+        let is_blind = |problem: &&Problem| {
+            matches!(problem.reason, Reason::Forbidden | Reason::Malformed | Reason::Unreadable)
+        };
+        self.problems.iter().filter(is_blind)
+    }
+
+    /// Each Output that the parent names, with its reference.
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = ((usize, &Reference), &Trial)> {
+        let outputs = self.each().enumerate().filter(|(_, (reference, _))| !reference.is_input());
+        outputs.flat_map(|(index, (reference, resolved))| {
+            resolved.named().map(move |trial| ((index, reference), trial))
+        })
+    }
+}
+
+impl Tracker {
+    /// `related` as a policy sees it. Where the Tracker does not apply, every list is empty.
+    pub(crate) fn related(&self, resolution: Option<&Resolution>) -> Value {
+        let found = |index| resolution.and_then(|resolution| resolution.references.get(index));
+        let lists = self.references.iter().enumerate().map(|(index, reference)| {
+            (
+                reference.spec.name.clone(),
+                found(index).map_or(Value::Array(Vec::new()), Resolved::related),
+            )
+        });
+        lists.collect()
+    }
+}

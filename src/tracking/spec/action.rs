@@ -1,0 +1,183 @@
+//! What a Tracker does when a parent's inputs change, checked and compiled.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::Value;
+
+use crate::{
+    api::{
+        TypeRef,
+        hook::{self, Allowance, Attachment},
+        names, parse_duration,
+        tracker::{OnChange, SetKey},
+    },
+    labels,
+    manifest::{FieldError, FieldPath},
+    tracking::spec::tracker::check_user_key,
+};
+
+const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
+const RECONCILER_TIMEOUT: Duration = Duration::from_mins(1);
+const LONGEST_TIMEOUT: Duration = Duration::from_mins(10);
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Stamp(Stamp),
+    Hook(Box<Hook>),
+    /// A reconciler of the program that embeds Lanyard.
+    Embedded {
+        finalizes: bool,
+        timeout: Duration,
+    },
+}
+
+/// Where in the parent a new value wakes its own operator.
+#[derive(Debug)]
+pub(crate) struct Stamp {
+    /// The fields that lead to the stamp; the last is its key.
+    pub(in crate::tracking) path: Vec<String>,
+    pub(in crate::tracking) restarts: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Hook {
+    pub(crate) sync: Endpoint,
+    pub(crate) finalize: Option<Endpoint>,
+    pub(crate) customize: Option<Endpoint>,
+    pub(crate) spec: hook::Hook,
+}
+
+#[derive(Debug)]
+pub(crate) struct Endpoint {
+    pub(crate) url: http::Uri,
+    pub(crate) timeout: Duration,
+    /// Empty for the system's.
+    pub(crate) authorities: Vec<CertificateDer<'static>>,
+}
+
+impl Action {
+    pub(in crate::tracking) fn compile(
+        tracker: &str,
+        spec: &OnChange,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
+        let in_metadata = |action: &str, field: &str, SetKey { key }: &SetKey| {
+            check_user_key(key).map_err(|cause| at.key(action).key("key").error(cause))?;
+            let path = ["metadata", field, key].map(str::to_owned).into();
+            Ok(Self::Stamp(Stamp { path, restarts: false }))
+        };
+        let OnChange { set_annotation, set_label, restart, hook, reconciler } = spec;
+        match (set_annotation, set_label, restart, hook, reconciler) {
+            (Some(key), None, None, None, None) => in_metadata("setAnnotation", "annotations", key),
+            (None, Some(key), None, None, None) => in_metadata("setLabel", "labels", key),
+            (None, None, Some(restart), None, None) => {
+                let template = restart.template_path.as_deref().unwrap_or("$.spec.template");
+                Stamp::in_template(tracker, template, &at.key("restart")).map(Self::Stamp)
+            }
+            (None, None, None, Some(hook), None) => {
+                Hook::compile(hook, &at.key("hook")).map(|hook| Self::Hook(Box::new(hook)))
+            }
+            (None, None, None, None, Some(spec)) => Ok(Self::Embedded {
+                finalizes: spec.finalize,
+                timeout: timeout(spec.timeout.as_deref(), RECONCILER_TIMEOUT, &at.key("reconciler"))?,
+            }),
+            _ => Err(at.error(
+                "needs exactly one of `setAnnotation`, `setLabel`, `restart`, `hook` and `reconciler`",
+            )),
+        }
+    }
+}
+
+impl Stamp {
+    fn in_template(tracker: &str, template: &str, at: &FieldPath) -> Result<Self, FieldError> {
+        let fields = template.trim_start_matches("$.").split('.');
+        if !fields.clone().all(names::is_data_key) {
+            let cause = "must be plain fields, such as `$.spec.jobTemplate.spec.template`";
+            return Err(at.key("templatePath").error(cause));
+        }
+        let key = format!("{}{tracker}", labels::RESTART_PREFIX);
+        let path = fields.chain(["metadata", "annotations", &key]).map(str::to_owned).collect();
+        Ok(Self { path, restarts: true })
+    }
+
+    /// The object that has the stamp in its metadata: the parent itself, or its pod template.
+    pub(in crate::tracking) fn holder(&self) -> &[String] {
+        &self.path[..self.path.len() - 3]
+    }
+
+    /// The JSON merge patch that puts `value` in its place.
+    pub(crate) fn patch(&self, value: &str) -> Value {
+        let nest = |inner, field: &String| Value::from_iter([(field.clone(), inner)]);
+        self.path.iter().rev().fold(value.into(), nest)
+    }
+}
+
+impl Hook {
+    fn compile(spec: &hook::Hook, at: &FieldPath) -> Result<Self, FieldError> {
+        let optional = |field, spec: Option<&hook::Endpoint>| {
+            spec.map(|spec| Endpoint::compile(spec, &at.key(field))).transpose()
+        };
+        let customize = spec.customize.as_ref().map(hook::Customize::endpoint);
+        let hook = Self {
+            sync: Endpoint::compile(&spec.sync, &at.key("sync"))?,
+            finalize: optional("finalize", spec.finalize.as_ref())?,
+            customize: optional("customize", customize.as_ref())?,
+            spec: spec.clone(),
+        };
+        check_kinds(spec.attachments.iter().map(Attachment::type_ref), &at.key("attachments"))?;
+        let allowed = hook.allowances().iter().map(Allowance::type_ref);
+        check_kinds(allowed, &at.key("customize").key("allow"))?;
+        Ok(hook)
+    }
+
+    pub(crate) fn allowances(&self) -> &[Allowance] {
+        self.spec.customize.as_ref().map_or(&[], |customize| &customize.allow)
+    }
+}
+
+fn check_kinds(kinds: impl Iterator<Item = TypeRef>, at: &FieldPath) -> Result<(), FieldError> {
+    let mut earlier = Vec::<TypeRef>::new();
+    for (index, kind) in kinds.enumerate() {
+        kind.validate().map_err(|(field, cause)| at.index(index).key(field).error(cause))?;
+        if earlier.iter().any(|other| other.is_same_kind(&kind)) {
+            return Err(at.index(index).key("kind").error("an earlier entry has the same kind"));
+        }
+        earlier.push(kind);
+    }
+    Ok(())
+}
+
+impl Endpoint {
+    fn compile(spec: &hook::Endpoint, at: &FieldPath) -> Result<Self, FieldError> {
+        let is_usable = |url: &http::Uri| {
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.authority().is_some_and(|authority| !authority.as_str().contains('@'))
+        };
+        let url = spec.url.parse().ok().filter(is_usable).ok_or_else(|| {
+            at.key("url").error("must be an http or https URL, with no user or password")
+        })?;
+        let authorities = spec.ca_bundle.as_deref().map(|bundle| {
+            let pem = STANDARD.decode(bundle.replace(['\r', '\n'], "")).unwrap_or_default();
+            let found = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok();
+            found
+                .filter(|found| !found.is_empty())
+                .ok_or_else(|| at.key("caBundle").error("must be PEM certificates, in base64"))
+        });
+        Ok(Self {
+            url,
+            timeout: timeout(spec.timeout.as_deref(), HOOK_TIMEOUT, at)?,
+            authorities: authorities.transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+fn timeout(text: Option<&str>, default: Duration, at: &FieldPath) -> Result<Duration, FieldError> {
+    let Some(text) = text else {
+        return Ok(default);
+    };
+    parse_duration(text)
+        .filter(|time| !time.is_zero() && *time <= LONGEST_TIMEOUT)
+        .ok_or_else(|| at.key("timeout").error("must be a time of up to 10m, such as 10s"))
+}

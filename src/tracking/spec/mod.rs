@@ -1,0 +1,6 @@
+//! Compiles a Tracker.
+
+pub(super) mod action;
+pub(super) mod customize;
+pub(super) mod reference;
+pub(super) mod tracker;

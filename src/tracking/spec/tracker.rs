@@ -1,0 +1,200 @@
+//! A Tracker, checked and compiled.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::{
+        LabelSelector, TypeRef,
+        hook::{Allowance, Attachment},
+        names, object,
+        tracker::{MAX_REFERENCES, Reach, Severity, TrackerSpec},
+    },
+    cel::{Program, Type},
+    manifest::{FieldError, FieldPath},
+    tracking::{Action, Feed, Hook, Marks, Reference, Stamp, spec::reference},
+};
+
+#[derive(Debug)]
+pub(crate) struct Tracker {
+    pub(crate) name: Arc<str>,
+    pub(crate) parent: TypeRef,
+    pub(crate) selector: LabelSelector,
+    pub(crate) namespace_selector: LabelSelector,
+    pub(in crate::tracking) when: Option<Program>,
+    pub(crate) references: Vec<Reference>,
+    /// `None` if the Tracker only labels and checks.
+    pub(crate) action: Option<Action>,
+    pub(in crate::tracking) spec: TrackerSpec,
+    /// The Tracker as its hook sees it; `null` without a hook.
+    pub(crate) document: Value,
+}
+
+impl PartialEq for Tracker {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.spec == other.spec
+    }
+}
+
+impl Tracker {
+    pub(crate) fn compile(name: &str, spec: TrackerSpec) -> Result<Self, FieldError> {
+        let (at, at_parent) = (FieldPath::of(&["spec"]), FieldPath::of(&["spec", "parent"]));
+        if !names::is_dns_label(name) {
+            let at = FieldPath::of(&["metadata", "name"]);
+            return Err(at.error(format!("must be {}", names::DNS_LABEL_RULE)));
+        }
+        let parent = TypeRef::new(&spec.parent.api_version, &spec.parent.kind);
+        parent.validate().map_err(|(field, cause)| at_parent.key(field).error(cause))?;
+        if parent.is_secret() {
+            let cause = "a Secret cannot be a parent: Lanyard would have to watch all Secrets";
+            return Err(at_parent.key("kind").error(cause));
+        }
+        // Selecting by a label that follows from being selected would never come to rest.
+        let is_added = |key: &String| {
+            spec.references.iter().any(|reference| reference.add_labels.contains_key(key))
+        };
+        let selector = |at: FieldPath, given: &Option<LabelSelector>| {
+            let selector = given.clone().unwrap_or_default();
+            selector.validate().map_err(|cause| at.error(cause))?;
+            let written = selector.keys().find(|key| Marks::is_reserved(key) || is_added(key));
+            written.map_or(Ok(selector), |key| {
+                Err(at.error(format!("Lanyard sets {key:?} itself, so it cannot select")))
+            })
+        };
+        let when = spec.parent.when.as_deref().map(|source| {
+            reference::program(
+                &reference::environment(&[]).without("related"),
+                source,
+                &Type::Bool,
+                &at_parent.key("when"),
+            )
+        });
+        let action =
+            spec.on_change.as_ref().map(|spec| Action::compile(name, spec, &at.key("onChange")));
+        let action = action.transpose()?;
+        let fewest = usize::from(matches!(action, None | Some(Action::Stamp(_))));
+        if !(fewest..=MAX_REFERENCES).contains(&spec.references.len()) {
+            return Err(at
+                .key("references")
+                .error(format!("needs {fewest} to {MAX_REFERENCES} references")));
+        }
+        let mut references = Vec::new();
+        for (index, reference) in spec.references.iter().enumerate() {
+            let at = at.key("references").index(index);
+            selector(at.key("selector"), &reference.selector)?;
+            references.push(Reference::compile(reference, &references, &at)?);
+        }
+        if spec.status_condition.as_deref().is_some_and(|name| !names::is_qualified_name(name)) {
+            let cause = format!("must be {}", names::QUALIFIED_NAME_RULE);
+            return Err(at.key("statusCondition").error(cause));
+        }
+        Ok(Self {
+            name: name.into(),
+            parent,
+            selector: selector(at_parent.key("selector"), &spec.parent.selector)?,
+            namespace_selector: selector(
+                at_parent.key("namespaceSelector"),
+                &spec.parent.namespace_selector,
+            )?,
+            when: when.transpose()?,
+            references,
+            action,
+            spec,
+            document: Value::Null,
+        })
+    }
+
+    pub(crate) fn with_document(mut self, object: &Value) -> Self {
+        if self.hook().is_some() {
+            self.document = object.clone();
+            json_patch::merge(&mut self.document, &json!({"status": null}));
+            object::drop_last_applied(&mut self.document);
+            object::drop_metadata(&mut self.document, &["managedFields", "resourceVersion"]);
+        }
+        self
+    }
+
+    pub(crate) fn stamp(&self) -> Option<&Stamp> {
+        if let Some(Action::Stamp(stamp)) = &self.action { Some(stamp) } else { None }
+    }
+
+    pub(crate) fn hook(&self) -> Option<&Hook> {
+        if let Some(Action::Hook(hook)) = &self.action { Some(hook) } else { None }
+    }
+
+    /// Whether its action is a hook or an embedded reconciler.
+    pub(crate) fn calls(&self) -> bool {
+        self.action.is_some() && self.stamp().is_none()
+    }
+
+    pub(crate) fn finalizes(&self) -> bool {
+        matches!(self.action, Some(Action::Embedded { finalizes: true, .. }))
+            || self.hook().is_some_and(|hook| hook.finalize.is_some())
+    }
+
+    pub(crate) fn customizes(&self) -> bool {
+        self.hook().is_some_and(|hook| hook.customize.is_some())
+    }
+
+    pub(crate) fn attachments(&self) -> &[Attachment] {
+        self.hook().map_or(&[], |hook| &hook.spec.attachments)
+    }
+
+    pub(crate) fn status_condition(&self) -> Option<&str> {
+        self.spec.status_condition.as_deref()
+    }
+
+    pub(in crate::tracking) fn labels_parents(&self) -> bool {
+        self.spec.label_parents != Some(false)
+    }
+
+    /// Whether it can refuse a parent, and so must fail closed.
+    pub(crate) fn denies_parents(&self) -> bool {
+        self.references.iter().any(|reference| {
+            let spec = &reference.spec;
+            [reference.when_missing(), spec.when_forbidden, spec.when_claimed]
+                .contains(&Severity::Deny)
+        })
+    }
+
+    /// The kinds that it labels as related: Secret, ConfigMap or both.
+    pub(crate) fn labelled_kinds(&self) -> impl Iterator<Item = TypeRef> {
+        let allowed = self.hook().into_iter().flat_map(Hook::allowances).map(Allowance::type_ref);
+        let named = self.references.iter().map(|reference| reference.kind.clone());
+        named.chain(allowed).filter(TypeRef::holds_data)
+    }
+
+    /// All that must be watched for its parents, but for the selectors that `customize` returns.
+    pub(crate) fn feeds(&self) -> Vec<Feed> {
+        let mut feeds: Vec<_> = self.labelled_kinds().map(|kind| Feed::tracked(&kind)).collect();
+        for allowance in self.hook().into_iter().flat_map(Hook::allowances) {
+            let kind = allowance.type_ref();
+            feeds.extend((!kind.holds_data()).then(|| Feed::whole(&kind)));
+            feeds.extend((allowance.reach == Reach::Granted).then(Feed::grants));
+        }
+        feeds.extend(self.attachments().iter().map(|owned| Feed::owned(&owned.type_ref())));
+        for reference in &self.references {
+            feeds.extend(match reference.selection() {
+                Some(feed) => Some(Feed::clone(feed)),
+                None => (!reference.kind.holds_data()).then(|| Feed::whole(&reference.kind)),
+            });
+            feeds.extend((reference.spec.reach == Reach::Granted).then(Feed::grants));
+        }
+        feeds.extend(
+            (!self.namespace_selector.is_empty() || self.customizes()).then(Feed::namespaces),
+        );
+        feeds
+    }
+}
+
+/// For a label or annotation that a Tracker's author chooses.
+pub(in crate::tracking) fn check_user_key(key: &str) -> Result<(), String> {
+    if !names::is_qualified_name(key) {
+        return Err(format!("must be {}", names::QUALIFIED_NAME_RULE));
+    }
+    if Marks::is_reserved(key) {
+        return Err("Lanyard keeps its own data under this key".to_owned());
+    }
+    Ok(())
+}
