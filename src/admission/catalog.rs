@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
-    Answers, Call, Decision, Definitions, Lane, Lookup, Phase, View, bindings::Roster,
-    facts::Attempt, jobs::Jobs,
+    Answers, ClusterCache, Decision, Definitions, Lookup, Phase, ReviewInput, WebhookGroup,
+    bindings::BindingIndex, builtin::BuiltinChecks, facts::LookupRecorder,
 };
 use crate::{
     api::{TypeRef, review::Request},
@@ -21,8 +21,8 @@ pub(crate) struct Catalog {
     pub(crate) definitions: Definitions,
     /// The Trackers of each parent kind.
     pub(crate) tracked: BTreeMap<TypeRef, Vec<Arc<Tracker>>>,
-    mutating: Roster,
-    validating: Roster,
+    mutating: BindingIndex,
+    validating: BindingIndex,
 }
 
 impl Catalog {
@@ -31,8 +31,8 @@ impl Catalog {
         for tracker in &definitions.trackers {
             tracked.entry(tracker.parent.clone()).or_default().push(tracker.clone());
         }
-        let [mutating, validating] =
-            [Phase::Mutate, Phase::Validate].map(|phase| Roster::new(&definitions.bindings, phase));
+        let [mutating, validating] = [Phase::Mutate, Phase::Validate]
+            .map(|phase| BindingIndex::new(&definitions.bindings, phase));
         Self { definitions, tracked, mutating, validating }
     }
 
@@ -42,18 +42,18 @@ impl Catalog {
         self
     }
 
-    pub(crate) fn lanes(&self, phase: Phase) -> &[Lane] {
-        &self.roster(phase).lanes
+    pub(crate) fn groups(&self, phase: Phase) -> &[WebhookGroup] {
+        &self.index(phase).groups
     }
 
     /// Whether the decision may differ if the objects of this review come without them.
     pub(crate) fn needs_managed_fields(&self, phase: Phase, review: &[u8]) -> bool {
         let has_own_entry = || str::from_utf8(review).is_ok_and(|text| text.contains(OWN_ENTRY));
-        self.roster(phase).needs_managed_fields
+        self.index(phase).needs_managed_fields
             || phase == Phase::Mutate && !self.tracked.is_empty() && has_own_entry()
     }
 
-    fn roster(&self, phase: Phase) -> &Roster {
+    fn index(&self, phase: Phase) -> &BindingIndex {
         match phase {
             Phase::Mutate => &self.mutating,
             Phase::Validate => &self.validating,
@@ -63,30 +63,30 @@ impl Catalog {
     /// The error is what must be fetched before trying again.
     pub(crate) fn decide(
         &self,
-        call: Call<'_>,
-        view: &dyn View,
+        input: ReviewInput<'_>,
+        view: &dyn ClusterCache,
         fetched: &Answers,
     ) -> Result<Decision, Vec<Lookup>> {
-        let facts = Attempt::new(view, &self.definitions.trackers, fetched);
-        let decision = self.attempt(call, &facts);
+        let facts = LookupRecorder::new(view, &self.definitions.trackers, fetched);
+        let decision = self.attempt(input, &facts);
         let missing = facts.into_missing();
         if missing.is_empty() { Ok(decision) } else { Err(missing) }
     }
 
     fn attempt(
         &self,
-        Call { phase, lane, request, now, allowance }: Call<'_>,
-        facts: &Attempt<'_>,
+        ReviewInput { phase, route, request, now, allowance }: ReviewInput<'_>,
+        facts: &LookupRecorder<'_>,
     ) -> Decision {
         let context = Context::new(request, facts, now).within(allowance);
-        let bindings = self.roster(phase).bindings(request, lane);
-        let jobs = Jobs { lane, trackers: self.trackers_for(request), request, facts };
+        let bindings = self.index(phase).bindings(request, route);
+        let checks = BuiltinChecks { route, trackers: self.trackers_for(request), request, facts };
         let mut decision = Decision::default();
         match phase {
             Phase::Mutate => {
                 let mut object = policy::mutate(&bindings, &context, &mut decision.verdict);
                 if !self.tracked.is_empty() {
-                    jobs.mutate(&mut object);
+                    checks.mutate(&mut object);
                 }
                 if let Cow::Owned(object) = object {
                     decision.patch = json_patch::diff(&request.object, &object);
@@ -96,7 +96,7 @@ impl Catalog {
                 for binding in bindings {
                     binding.validate(&context, &mut decision.verdict);
                 }
-                jobs.validate(&mut decision.verdict);
+                checks.validate(&mut decision.verdict);
             }
         }
         decision

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use json_patch::Patch;
 
+use super::Route;
 use crate::{
     api::{
         names,
@@ -38,10 +39,10 @@ impl Phase {
 
 /// What is to be decided.
 #[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
+pub(crate) struct ReviewInput<'a> {
     pub(crate) phase: Phase,
-    /// `None` for all lanes.
-    pub(crate) lane: Option<&'a str>,
+    /// `None` for all webhooks at once.
+    pub(crate) route: Option<&'a Route>,
     pub(crate) request: &'a Request,
     pub(crate) now: Timestamp,
     pub(crate) allowance: Option<&'a Allowance>,

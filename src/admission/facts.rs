@@ -14,7 +14,7 @@ use crate::{
     api::{Fact, ObjectKey, TypeRef, review::Request, schema::Schema},
     cel::{AccessCheck, AccessDecision},
     policy::{self, ParamSource, Params},
-    tracking::{Found, Index, Key, Need, Parent, Tracker},
+    tracking::{Index, Key, Parent, Query, QueryResult, Tracker},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub(crate) enum Lookup {
         namespace: String,
     },
     /// As it is right now, which a cache cannot tell.
-    Related(Need),
+    Related(Query),
     /// Likewise.
     Parent(TypeRef, ObjectKey),
     Schema(TypeRef),
@@ -38,7 +38,7 @@ pub(crate) enum Answer {
     /// For a Namespace or a parent.
     Object(Fact<Arc<Value>>),
     Params(Fact<Params>),
-    Related(Fact<Found>),
+    Related(Fact<QueryResult>),
     Schema(Fact<Schema>),
     Access(AccessDecision),
 }
@@ -47,7 +47,7 @@ pub(crate) enum Answer {
 pub(crate) type Answers = HashMap<Lookup, Answer>;
 
 /// What is known of a cluster without asking it.
-pub(crate) trait View {
+pub(crate) trait ClusterCache {
     fn key(&self) -> &Key;
 
     /// The user that Lanyard writes as.
@@ -63,16 +63,16 @@ pub(crate) trait View {
 ///
 /// A fact that is missing is noted and reads as failed. The attempt runs on to find all the others,
 /// and its result is then thrown away.
-pub(super) struct Attempt<'a> {
-    pub(super) view: &'a dyn View,
+pub(super) struct LookupRecorder<'a> {
+    pub(super) view: &'a dyn ClusterCache,
     trackers: &'a [Arc<Tracker>],
     fetched: &'a Answers,
     missing: RefCell<HashSet<Lookup>>,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> LookupRecorder<'a> {
     pub(super) fn new(
-        view: &'a dyn View,
+        view: &'a dyn ClusterCache,
         trackers: &'a [Arc<Tracker>],
         fetched: &'a Answers,
     ) -> Self {
@@ -83,20 +83,20 @@ impl<'a> Attempt<'a> {
         self.missing.into_inner().into_iter().collect()
     }
 
-    pub(super) fn cached(&self, need: &Need) -> Option<Fact<Found>> {
-        self.view.index().read().get(need)
+    pub(super) fn cached(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        self.view.index().read().get(query)
     }
 
     /// For a revision. A selection comes from its watch, as it does in the loop, which lists nothing.
-    pub(super) fn fresh(&self, need: &Need) -> Option<Fact<Found>> {
-        matches!(need, Need::Selection(..))
-            .then(|| self.cached(need))
+    pub(super) fn fresh(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        matches!(query, Query::Selection(..))
+            .then(|| self.cached(query))
             .flatten()
-            .or_else(|| self.live(need))
+            .or_else(|| self.live(query))
     }
 
-    pub(super) fn live(&self, need: &Need) -> Option<Fact<Found>> {
-        match self.answer(Lookup::Related(need.clone()))? {
+    pub(super) fn live(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        match self.answer(Lookup::Related(query.clone()))? {
             Answer::Related(fact) => Some(fact),
             _ => None,
         }
@@ -128,7 +128,7 @@ impl<'a> Attempt<'a> {
     }
 }
 
-impl policy::Facts for Attempt<'_> {
+impl policy::Facts for LookupRecorder<'_> {
     fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
         self.object(Lookup::Namespace(name.to_owned()))
     }

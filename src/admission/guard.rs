@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::facts::Attempt;
+use super::facts::LookupRecorder;
 use crate::{
     api::{
         Fact, ObjectKey, object,
@@ -16,7 +16,7 @@ use crate::{
     },
     labels::ALLOW_DELETE_ANNOTATION,
     policy::{Effect, Verdict},
-    tracking::{Found, Need, Parent, Related, Source},
+    tracking::{Parent, Query, QueryResult, Related, Source},
 };
 
 /// Parents that a message names, and that are read live before a denial.
@@ -38,7 +38,7 @@ struct Objection {
     parents: BTreeSet<ObjectKey>,
 }
 
-pub(super) fn check(request: &Request, facts: &Attempt<'_>, verdict: &mut Verdict) {
+pub(super) fn check(request: &Request, facts: &LookupRecorder<'_>, verdict: &mut Verdict) {
     let Some(loss) = Loss::of(request, facts) else {
         return;
     };
@@ -54,7 +54,7 @@ pub(super) fn check(request: &Request, facts: &Attempt<'_>, verdict: &mut Verdic
     let mut objections = BTreeMap::<Arc<str>, Objection>::new();
     let mut confirmations = 0;
     for parent in parents {
-        let mut needs = loss.needs(&parent, &|need| facts.cached(need));
+        let mut needs = loss.needs(&parent, &|query| facts.cached(query));
         let mut is_confirmed = false;
         if may_deny
             && confirmations < MAX_NAMED
@@ -62,7 +62,7 @@ pub(super) fn check(request: &Request, facts: &Attempt<'_>, verdict: &mut Verdic
         {
             match facts.parent_now(&parent) {
                 Fact::Found(now) => {
-                    (needs, is_confirmed) = (loss.needs(&now, &|need| facts.live(need)), true);
+                    (needs, is_confirmed) = (loss.needs(&now, &|query| facts.live(query)), true);
                 }
                 Fact::Absent => needs.clear(),
                 Fact::Failed(_) => {}
@@ -91,7 +91,7 @@ pub(super) fn check(request: &Request, facts: &Attempt<'_>, verdict: &mut Verdic
 }
 
 impl<'a> Loss<'a> {
-    fn of(request: &'a Request, facts: &Attempt<'_>) -> Option<Self> {
+    fn of(request: &'a Request, facts: &LookupRecorder<'_>) -> Option<Self> {
         let old = &request.old_object;
         let keys_of = |object: &'a Value| {
             ["data", "binaryData"]
@@ -117,9 +117,9 @@ impl<'a> Loss<'a> {
 
     /// For each reference under which `parent` needs it: the Tracker, how much, and which keys.
     fn needs(&self, parent: &Parent, source: Source<'_>) -> Vec<(Arc<str>, Severity, Vec<String>)> {
-        let resolutions = parent.resolve(&|need| match need {
-            Need::Object(_, key) if *key == self.key => {
-                Some(Fact::Found(Found::Object(self.before.clone())))
+        let resolutions = parent.resolve(&|query| match query {
+            Query::Object(_, key) if *key == self.key => {
+                Some(Fact::Found(QueryResult::Object(self.before.clone())))
             }
             other => source(other),
         });
@@ -132,10 +132,10 @@ impl<'a> Loss<'a> {
                 .filter(|(reference, _)| reference.when_deleted() > Severity::Allow)
             {
                 let in_use = resolved
-                    .trials
+                    .candidates
                     .iter()
-                    .filter(|trial| trial.key == self.key && trial.chosen().is_some());
-                for required in in_use.filter_map(|trial| trial.required_keys.as_ref()) {
+                    .filter(|candidate| candidate.key == self.key && candidate.chosen().is_some());
+                for required in in_use.filter_map(|candidate| candidate.required_keys.as_ref()) {
                     let is_lost = |key: &&String| {
                         self.keys.as_ref().is_some_and(|lost| lost.contains(key.as_str()))
                     };

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::facts::Attempt;
+use super::facts::LookupRecorder;
 use crate::{
     api::review::Request,
-    tracking::{Duty, Marks, ObjectId, Parent, Tracker},
+    tracking::{ManagedMetadata, ObjectId, Parent, PlanMode, Tracker},
 };
 
 /// `object` with the marks that it should have; `None` if it has them already.
@@ -18,20 +18,24 @@ pub(super) fn label(
     trackers: &[Arc<Tracker>],
     request: &Request,
     object: &Value,
-    facts: &Attempt<'_>,
+    facts: &LookupRecorder<'_>,
 ) -> Option<Value> {
     let key = request.key_of(object);
-    let (mut incoming, mut wanted) = (Marks::default(), Marks::default());
+    let (mut incoming, mut wanted) = (ManagedMetadata::default(), ManagedMetadata::default());
     if request.kind.type_ref().holds_data() {
-        let wants = facts.view.index().read().wants(&key, object);
-        (incoming, wanted) =
-            wants.at_admission(facts.view.key(), ObjectId::of(&key), object, &request.old_object);
+        let desired = facts.view.index().read().desired(&key, object);
+        (incoming, wanted) = desired.plan_for_admission(
+            facts.view.key(),
+            ObjectId::of(&key),
+            object,
+            &request.old_object,
+        );
     }
     if !trackers.is_empty() {
         let parent = Parent::read(key, object, trackers, &[]);
         wanted.merge(plan_parent(&parent, &request.old_object, facts));
         if request.old_object.is_null() {
-            parent.adopt_stamps(object, &mut wanted, &|need| facts.live(need));
+            parent.adopt_stamps(object, &mut wanted, &|query| facts.live(query));
         }
         incoming.merge(parent.marks.unpack().without_added_labels());
     }
@@ -41,16 +45,18 @@ pub(super) fn label(
     Some(labelled)
 }
 
-fn plan_parent(parent: &Parent, old: &Value, facts: &Attempt<'_>) -> Marks {
+fn plan_parent(parent: &Parent, old: &Value, facts: &LookupRecorder<'_>) -> ManagedMetadata {
     let (key, stored) = (facts.view.key(), parent.inherited_marks(old));
-    let resolutions = parent.resolve(&|need| facts.cached(need));
-    let plan = parent.plan(key, &stored, &resolutions, Duty::Record, |_| true);
+    let resolutions = parent.resolve(&|query| facts.cached(query));
+    let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
     // Most updates change no reference, and need no read.
     if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated) {
         return plan.marks;
     }
     // A revision from a stale cache would wake the parent for a change that came before it.
     parent
-        .plan(key, &stored, &parent.resolve(&|need| facts.fresh(need)), Duty::Record, |_| true)
+        .plan(key, &stored, &parent.resolve(&|query| facts.fresh(query)), PlanMode::Record, |_| {
+            true
+        })
         .marks
 }

@@ -5,25 +5,27 @@
 //! caller runs it again with the answers.
 
 mod bindings;
+mod builtin;
 mod catalog;
 mod decision;
 mod definitions;
 mod facts;
 mod groups;
 mod guard;
-mod jobs;
 mod labelling;
 mod offline;
 mod references;
+mod route;
 mod submission;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use builtin::CLEANERS;
 pub(crate) use catalog::Catalog;
-pub(crate) use decision::{Call, Decision, Phase};
+pub(crate) use decision::{Decision, Phase, ReviewInput};
 pub(crate) use definitions::{Definition, Definitions, Source};
-pub(crate) use facts::{Answer, Answers, Lookup, View};
-pub(crate) use groups::Lane;
-pub(crate) use jobs::{CLEANERS, DEFINITIONS_LANE, GUARD_LANE, REFERENCES_LANE, TRACKING_LANE};
-pub(crate) use offline::{Admitted, Offline, World};
+pub(crate) use facts::{Answer, Answers, ClusterCache, Lookup};
+use groups::WebhookGroup;
+pub(crate) use offline::{Admitted, Offline, OfflineCluster};
+pub(crate) use route::Route;
 pub(crate) use submission::{Kinds, Submission};

@@ -9,24 +9,29 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::{Answer, Answers, Call, Catalog, Decision, Kinds, Lookup, Phase, View, facts::Attempt};
+use super::{
+    Answer, Answers, Catalog, ClusterCache, Decision, Kinds, Lookup, Phase, ReviewInput,
+    facts::LookupRecorder,
+};
 use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request},
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe, Verdict},
-    tracking::{Feed, FeedState, Found, Index, Key, Marks, Need, Parent, Related},
+    tracking::{
+        Index, Key, ManagedMetadata, Parent, Query, QueryResult, Related, WatchSpec, WatchStatus,
+    },
 };
 
 /// What stands in for a cluster.
 #[derive(Clone, Default)]
-pub(crate) struct World {
+pub(crate) struct OfflineCluster {
     pub(crate) kinds: Kinds,
     objects: BTreeMap<ObjectKey, Arc<Value>>,
     /// The answer to every `authorizer` check. Without one, each check has an error.
     pub(crate) authorized: Option<bool>,
 }
 
-impl World {
+impl OfflineCluster {
     /// Replaces an object of the same name. It must have been prepared.
     pub(crate) fn add(&mut self, object: Value) {
         self.objects.insert(ObjectKey::of(&object), Arc::new(object));
@@ -75,7 +80,7 @@ impl World {
 pub(crate) struct Offline {
     pub(crate) catalog: Catalog,
     key: Arc<Key>,
-    world: World,
+    world: OfflineCluster,
     index: RwLock<Index>,
 }
 
@@ -87,23 +92,26 @@ pub(crate) struct Admitted {
 }
 
 impl Offline {
-    pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: World) -> Self {
+    pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: OfflineCluster) -> Self {
         let mut index = Index::exhaustive();
-        let feeds: HashSet<_> =
-            catalog.definitions.trackers.iter().flat_map(|tracker| tracker.feeds()).collect();
-        for feed in &feeds {
-            index.set_feed(
-                feed,
-                &FeedState::Synced { namespaced: world.is_namespaced(&feed.kind).unwrap_or(true) },
+        let watch_specs: HashSet<_> =
+            catalog.definitions.trackers.iter().flat_map(|tracker| tracker.watch_specs()).collect();
+        for watch_spec in &watch_specs {
+            index.set_watch_status(
+                watch_spec,
+                &WatchStatus::Synced {
+                    namespaced: world.is_namespaced(&watch_spec.kind).unwrap_or(true),
+                },
             );
             // With no loop to label them, all that exist count as tracked.
             let is_member = |key: &ObjectKey, object| {
-                feed.is_tracked() || feed.reaches(key) && feed.selector.matches(object)
+                watch_spec.is_tracked()
+                    || watch_spec.reaches(key) && watch_spec.selector.matches(object)
             };
             for (_, object) in
-                world.of_kind(&feed.kind).filter(|(key, object)| is_member(key, object))
+                world.of_kind(&watch_spec.kind).filter(|(key, object)| is_member(key, object))
             {
-                index.put_related(feed, Related::read(&key, object));
+                index.put_related(watch_spec, Related::read(&key, object));
             }
         }
         let namespaces: HashSet<_> = world
@@ -112,8 +120,11 @@ impl Offline {
             .map(|key| key.namespace.as_str())
             .filter(|name| !name.is_empty())
             .collect();
-        for name in namespaces.into_iter().filter(|_| feeds.contains(&Feed::namespaces())) {
-            index.put_related(&Feed::namespaces(), Related::read(&key, &world.namespace(name)));
+        for name in
+            namespaces.into_iter().filter(|_| watch_specs.contains(&WatchSpec::namespaces()))
+        {
+            index
+                .put_related(&WatchSpec::namespaces(), Related::read(&key, &world.namespace(name)));
         }
         for (kind, trackers) in &catalog.tracked {
             for (object_key, object) in
@@ -125,15 +136,15 @@ impl Offline {
         Self { catalog, key, world, index: RwLock::new(index) }
     }
 
-    pub(crate) fn decide(&self, call: Call<'_>) -> Decision {
-        let decision = self.catalog.decide(call, self, &Answers::new());
+    pub(crate) fn decide(&self, input: ReviewInput<'_>) -> Decision {
+        let decision = self.catalog.decide(input, self, &Answers::new());
         decision.unwrap_or_else(|_| unreachable!("`answer` leaves no look-up open"))
     }
 
     /// Mutates, then validates the result, as the API server does.
     pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
         let decide = |phase, request: &Request| {
-            self.decide(Call { phase, lane: None, request, now, allowance: None })
+            self.decide(ReviewInput { phase, route: None, request, now, allowance: None })
         };
         let Decision { verdict, patch } = decide(Phase::Mutate, request);
         if !verdict.is_allowed() {
@@ -145,7 +156,7 @@ impl Offline {
         let mutated = (!patch.is_empty()).then(|| {
             let mut object = admitted.object.clone();
             // They are under a throwaway key, so they would differ on every run and mean nothing.
-            Marks::restore_digests(&request.object, &mut object);
+            ManagedMetadata::restore_digests(&request.object, &mut object);
             object
         });
         generate_name(&mut admitted);
@@ -162,7 +173,10 @@ impl Offline {
         params: Option<&Arc<Value>>,
         now: Timestamp,
     ) -> Result<Value, String> {
-        probe.eval(&Context::new(request, &Attempt::new(self, &[], &Answers::new()), now), params)
+        probe.eval(
+            &Context::new(request, &LookupRecorder::new(self, &[], &Answers::new()), now),
+            params,
+        )
     }
 }
 
@@ -175,7 +189,7 @@ fn generate_name(request: &mut Request) {
     }
 }
 
-impl View for Offline {
+impl ClusterCache for Offline {
     fn key(&self) -> &Key {
         &self.key
     }
@@ -195,14 +209,14 @@ impl View for Offline {
             Lookup::Params { source, namespace } => {
                 Answer::Params(Fact::Found(world.params(source, namespace)))
             }
-            Lookup::Related(Need::Object(kind, key)) if kind.is_namespace() => {
-                Answer::Related(Fact::Found(Found::Object(Arc::new(Related::read(
+            Lookup::Related(Query::Object(kind, key)) if kind.is_namespace() => {
+                Answer::Related(Fact::Found(QueryResult::Object(Arc::new(Related::read(
                     &self.key,
                     &world.namespace(&key.name),
                 )))))
             }
-            Lookup::Related(need) => {
-                Answer::Related(self.index.read().get(need).unwrap_or(Fact::Absent))
+            Lookup::Related(query) => {
+                Answer::Related(self.index.read().get(query).unwrap_or(Fact::Absent))
             }
             Lookup::Parent(_, key) => {
                 Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))

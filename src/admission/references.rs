@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::facts::Attempt;
+use super::facts::LookupRecorder;
 use crate::{
     api::{
         Fact,
@@ -12,7 +12,7 @@ use crate::{
         tracker::Severity,
     },
     policy::{Effect, Verdict},
-    tracking::{Parent, Problem, Reason, Resolution, Source, Tracker, Trial},
+    tracking::{CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker},
 };
 
 /// How many parents are read in search of the one that still owns an Output.
@@ -21,7 +21,7 @@ const MAX_RIVALS: usize = 16;
 pub(super) fn check(
     trackers: &[Arc<Tracker>],
     request: &Request,
-    facts: &Attempt<'_>,
+    facts: &LookupRecorder<'_>,
     verdict: &mut Verdict,
 ) {
     let read = |object| Parent::read(request.key_of(object), object, trackers, &[]);
@@ -30,7 +30,7 @@ pub(super) fn check(
     // Controllers keep writing finalizers and annotations; a warning there reaches nobody.
     let generation = |object: &Value| object["metadata"]["generation"].as_i64();
     if generation(&request.object) == generation(&request.old_object)
-        && old.as_ref().is_some_and(|old| old.asks_the_same(&parent))
+        && old.as_ref().is_some_and(|old| old.has_same_refs(&parent))
     {
         return;
     }
@@ -39,11 +39,11 @@ pub(super) fn check(
             && resolution.problems.iter().all(|problem| problem.severity == Severity::Allow)
             && resolution.outputs().all(|(_, output)| rivals(&parent, output, facts).is_empty())
     };
-    if parent.resolve(&|need| facts.cached(need)).iter().all(is_sound) {
+    if parent.resolve(&|query| facts.cached(query)).iter().all(is_sound) {
         return;
     }
     // The cache may not have caught up with what was just created.
-    let live: Source<'_> = &|need| facts.live(need);
+    let live: Source<'_> = &|query| facts.live(query);
     let found = problems(&parent, live, facts);
     let may_deny = found.iter().any(|(_, problem)| problem.severity == Severity::Deny);
     let known = old.filter(|_| may_deny).map(|old| problems(&old, live, facts)).unwrap_or_default();
@@ -61,7 +61,11 @@ pub(super) fn check(
     }
 }
 
-fn problems(parent: &Parent, source: Source<'_>, facts: &Attempt<'_>) -> Vec<(Arc<str>, Problem)> {
+fn problems(
+    parent: &Parent,
+    source: Source<'_>,
+    facts: &LookupRecorder<'_>,
+) -> Vec<(Arc<str>, ReferenceProblem)> {
     let mut all = Vec::new();
     for resolution in parent.resolve(source) {
         let claims = resolution.outputs().filter_map(|(reference, output)| {
@@ -72,7 +76,7 @@ fn problems(parent: &Parent, source: Source<'_>, facts: &Attempt<'_>) -> Vec<(Ar
                 .map(|rival| (rival.clone(), still_claims(&rival, output, facts)))
                 .find(|(_, claims)| *claims != Some(false))?;
             claims?;
-            Some(Problem::claimed(reference, &output.key, &owner.key, &parent.key))
+            Some(ReferenceProblem::claimed(reference, &output.key, &owner.key, &parent.key))
         });
         let problems = resolution.problems.iter().cloned().chain(claims);
         all.extend(problems.map(|problem| (resolution.tracker.name.clone(), problem)));
@@ -80,18 +84,26 @@ fn problems(parent: &Parent, source: Source<'_>, facts: &Attempt<'_>) -> Vec<(Ar
     all
 }
 
-fn rivals(parent: &Parent, output: &Trial, facts: &Attempt<'_>) -> Vec<Arc<Parent>> {
+fn rivals(
+    parent: &Parent,
+    output: &CandidateResult,
+    facts: &LookupRecorder<'_>,
+) -> Vec<Arc<Parent>> {
     facts.view.index().read().rivals(output.id, parent)
 }
 
 /// One that is on its way out has given the Output up. `None` if it has not been read.
-fn still_claims(rival: &Parent, output: &Trial, facts: &Attempt<'_>) -> Option<bool> {
+fn still_claims(
+    rival: &Parent,
+    output: &CandidateResult,
+    facts: &LookupRecorder<'_>,
+) -> Option<bool> {
     let rival = match facts.parent_now(rival) {
         Fact::Found(rival) => rival,
         Fact::Absent => return Some(false),
         Fact::Failed(_) => return None,
     };
-    let resolutions = rival.resolve(&|need| facts.fresh(need));
+    let resolutions = rival.resolve(&|query| facts.fresh(query));
     Some(
         !rival.is_terminating
             && resolutions
@@ -106,18 +118,20 @@ pub(super) fn related(
     tracker: &Arc<Tracker>,
     request: &Request,
     object: &Value,
-    facts: &Attempt<'_>,
+    facts: &LookupRecorder<'_>,
 ) -> Result<Value, String> {
     if request.kind.type_ref() != tracker.parent {
         return Err(format!("the Tracker {:?} is for {}", tracker.name, tracker.parent));
     }
     let parent = Parent::read(request.key_of(object), object, std::slice::from_ref(tracker), &[]);
-    match parent.resolve(&|need| facts.live(need)).first() {
+    match parent.resolve(&|query| facts.live(query)).first() {
         Some(resolution) if !resolution.is_settled() => {
             let cause =
                 resolution.problems.iter().find(|problem| problem.reason == Reason::Unreadable);
-            Err(cause
-                .map_or_else(|| "the related objects are not known".to_owned(), Problem::message))
+            Err(cause.map_or_else(
+                || "the related objects are not known".to_owned(),
+                ReferenceProblem::message,
+            ))
         }
         resolution => Ok(tracker.related(resolution)),
     }

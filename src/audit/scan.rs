@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::{
-    admission::{Answers, Call, Catalog, Decision, Definitions, Phase, Submission},
+    admission::{Answers, Catalog, Decision, Definitions, Phase, ReviewInput, Submission},
     api::{
         ObjectKey, TypeRef,
         review::{Request, UserInfo},
     },
-    cluster::{Client, Error, Facts, Filter, Installation, Resource, SharedIndex},
+    cluster::{Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex},
     definitions::{self, Merged, Readiness},
     policy::Verdict,
 };
@@ -30,7 +30,7 @@ pub(crate) enum Step<'a> {
 pub(crate) struct Audit {
     client: Client,
     /// Keeps the watches on params and Namespaces running from one resource to the next.
-    facts: Facts,
+    facts: LiveCluster,
     invalid: Vec<String>,
 }
 
@@ -44,8 +44,10 @@ impl Audit {
             }
             _ => None,
         });
-        let facts =
-            Facts::new(Arc::new(Installation::visitor(client.clone())?), SharedIndex::default());
+        let facts = LiveCluster::new(
+            Arc::new(Installation::visitor(client.clone())?),
+            SharedIndex::default(),
+        );
         Ok(Self {
             client,
             facts: facts.with_catalog(Catalog::new(definitions)),
@@ -96,14 +98,14 @@ impl Audit {
                         Submission::create(object, user).into_request(&resource.plural)
                     }) {
                         Ok(request) => {
-                            let call = Call {
+                            let input = ReviewInput {
                                 phase: Phase::Validate,
-                                lane: None,
+                                route: None,
                                 request: &request,
                                 now,
                                 allowance: None,
                             };
-                            take(Step::Checked(&request, decide(&facts, call).await.verdict))?;
+                            take(Step::Checked(&request, decide(&facts, input).await.verdict))?;
                         }
                         Err(name) => take(Step::Unreadable(format!(
                             "{} {name} is nested too deeply",
@@ -175,13 +177,13 @@ impl Audit {
     }
 }
 
-async fn decide(facts: &Facts, call: Call<'_>) -> Decision {
+async fn decide(facts: &LiveCluster, input: ReviewInput<'_>) -> Decision {
     let (deadline, mut fetched) = (Instant::now() + TIME_FOR_READS, Answers::new());
     loop {
-        match facts.catalog.decide(call, facts, &fetched) {
+        match facts.catalog.decide(input, facts, &fetched) {
             Ok(decision) => return decision,
             Err(lookups) => {
-                fetched.extend(facts.fetch_all(lookups, &call.request.user_info, deadline).await);
+                fetched.extend(facts.fetch_all(lookups, &input.request.user_info, deadline).await);
             }
         }
     }

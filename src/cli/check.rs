@@ -10,7 +10,7 @@ use super::{
     report::{Entry, Format, Report},
 };
 use crate::{
-    admission::{Admitted, Definitions, Submission, World},
+    admission::{Admitted, Definitions, OfflineCluster, Submission},
     api::{
         TypeRef,
         review::{self, Request},
@@ -99,7 +99,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
 
 fn request_for(
     document: &Document,
-    world: &World,
+    world: &OfflineCluster,
     arguments: &Arguments,
 ) -> Result<Request, Error> {
     if document.value["kind"] == review::KIND {
@@ -116,14 +116,18 @@ fn request_for(
 /// The manifests are one another's Namespaces, parents and related objects. They are not params: what is
 /// checked must not choose how strictly.
 fn add_context<'a>(
-    world: &mut World,
+    world: &mut OfflineCluster,
     requests: impl Iterator<Item = &'a Request>,
     definitions: &Definitions,
 ) {
     let sources: Vec<_> =
         definitions.bindings.iter().filter_map(|binding| binding.param_source()).collect();
     let kinds_of = |tracker: &Tracker| {
-        tracker.feeds().into_iter().map(|feed| feed.kind).chain([tracker.parent.clone()])
+        tracker
+            .watch_specs()
+            .into_iter()
+            .map(|watch_spec| watch_spec.kind)
+            .chain([tracker.parent.clone()])
     };
     let tracked: Vec<_> =
         definitions.trackers.iter().flat_map(|tracker| kinds_of(tracker)).collect();

@@ -12,12 +12,12 @@ use serde_json::Value;
 
 use super::Error;
 use crate::{
-    admission::{Catalog, Definitions, Offline, World},
+    admission::{Catalog, Definitions, Offline, OfflineCluster},
     api::{
         TypeRef, names,
         review::{self, UserInfo},
     },
-    definitions::{Library, search},
+    definitions::{FileSource, search},
     manifest::{self, Document, FieldPath},
     policy::SecretValues,
     tracking::Key,
@@ -77,7 +77,7 @@ pub(super) fn parse_namespace(text: &str) -> Result<String, String> {
 /// Finding none is an error: a check without policies would pass everything.
 pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
     let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    let definitions = Library::open(paths, true)?.definitions().clone();
+    let definitions = FileSource::open(paths, true)?.definitions().clone();
     if definitions.is_empty() {
         return Err(format!(
             "{}: has no bound policy and no Tracker; subfolders are not read",
@@ -99,7 +99,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Document>, Error> {
 }
 
 /// The one object in a file, prepared unless it is an AdmissionReview.
-pub(super) fn read_one(path: &Path, world: &World) -> Result<Value, Error> {
+pub(super) fn read_one(path: &Path, world: &OfflineCluster) -> Result<Value, Error> {
     match read(path)?.as_slice() {
         [review] if review.value["kind"] == review::KIND => Ok(review.value.clone()),
         [only] => Ok(world
@@ -118,7 +118,7 @@ pub(super) fn world(
     paths: &[PathBuf],
     others: &[Document],
     namespace: &str,
-) -> Result<World, Error> {
+) -> Result<OfflineCluster, Error> {
     Ok(world_and_secrets(paths, others, namespace)?.0)
 }
 
@@ -127,12 +127,12 @@ pub(super) fn world_and_secrets(
     paths: &[PathBuf],
     others: &[Document],
     namespace: &str,
-) -> Result<(World, SecretValues), Error> {
+) -> Result<(OfflineCluster, SecretValues), Error> {
     let mut documents = Vec::new();
     for file in search::find_deep(paths, search::is_manifest)? {
         documents.extend(search::read(&file)?);
     }
-    let (mut world, mut secrets) = (World::default(), SecretValues::default());
+    let (mut world, mut secrets) = (OfflineCluster::default(), SecretValues::default());
     for document in others.iter().chain(&documents) {
         world.kinds.learn(&document.value);
     }
@@ -150,6 +150,6 @@ pub(super) fn world_and_secrets(
     Ok((world, secrets))
 }
 
-pub(super) fn offline(definitions: Definitions, world: World) -> Result<Offline, Error> {
+pub(super) fn offline(definitions: Definitions, world: OfflineCluster) -> Result<Offline, Error> {
     Ok(Offline::new(Catalog::new(definitions), Arc::new(Key::throwaway()?), world))
 }

@@ -7,9 +7,9 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Error, Filter, Installation, Mirror, Name, Resource, access, schemas::Schemas};
+use super::{Error, Filter, Installation, Name, Reflector, Resource, access, schemas::Schemas};
 use crate::{
-    admission::{Answer, Answers, Catalog, Lookup, View},
+    admission::{Answer, Answers, Catalog, ClusterCache, Lookup},
     api::{Fact, review::UserInfo},
     cel::AccessDecision,
     policy::{ParamSource, Params},
@@ -22,16 +22,16 @@ const CONCURRENT_READS: usize = 16;
 pub(crate) type SharedIndex = Arc<RwLock<Index>>;
 
 /// A catalog, with watches on just what its policies read.
-pub(crate) struct Facts {
+pub(crate) struct LiveCluster {
     pub(crate) catalog: Catalog,
     installation: Arc<Installation>,
     index: SharedIndex,
     schemas: Arc<Schemas>,
-    namespaces: Option<Arc<Mirror>>,
-    params: HashMap<Arc<ParamSource>, Arc<Mirror>>,
+    namespaces: Option<Arc<Reflector>>,
+    params: HashMap<Arc<ParamSource>, Arc<Reflector>>,
 }
 
-impl Facts {
+impl LiveCluster {
     /// Knows no policy and watches nothing.
     pub(crate) fn new(installation: Arc<Installation>, index: SharedIndex) -> Self {
         Self {
@@ -46,21 +46,21 @@ impl Facts {
 
     /// Takes over the watches that `catalog` still needs, and starts the others.
     pub(crate) fn with_catalog(&self, catalog: Catalog) -> Self {
-        let mirror = |running: Option<&Arc<Mirror>>, kind, filter| {
+        let reflector = |running: Option<&Arc<Reflector>>, kind, filter| {
             running.cloned().unwrap_or_else(|| {
-                Arc::new(Mirror::spawn(&self.installation.client, kind, filter, || ()))
+                Arc::new(Reflector::spawn(&self.installation.client, kind, filter, || ()))
             })
         };
         let bindings = &catalog.definitions.bindings;
         let namespaces = (bindings.iter().any(|binding| binding.needs_namespaces())).then(|| {
-            mirror(self.namespaces.as_ref(), Resource::namespaces().kind, Filter::default())
+            reflector(self.namespaces.as_ref(), Resource::namespaces().kind, Filter::default())
         });
         let mut params = HashMap::new();
         for source in bindings.iter().filter_map(|binding| binding.param_source()) {
             let filter = param_filter(source, source.namespace.as_deref().unwrap_or_default());
             params
                 .entry(source.clone())
-                .or_insert_with(|| mirror(self.params.get(source), source.kind.clone(), filter));
+                .or_insert_with(|| reflector(self.params.get(source), source.kind.clone(), filter));
         }
         Self {
             catalog,
@@ -105,8 +105,8 @@ impl Facts {
             Lookup::Params { source, namespace } => {
                 Answer::Params(until(deadline, self.fetch_params(source, namespace)).await)
             }
-            Lookup::Related(need) => {
-                Answer::Related(until(deadline, self.installation.read(need)).await)
+            Lookup::Related(query) => {
+                Answer::Related(until(deadline, self.installation.read(query)).await)
             }
             Lookup::Parent(kind, key) => Answer::Object(
                 until(deadline, self.installation.read_object(kind, key)).await.map(Arc::new),
@@ -154,7 +154,7 @@ fn param_filter(source: &ParamSource, namespace: &str) -> Filter {
     }
 }
 
-impl View for Facts {
+impl ClusterCache for LiveCluster {
     fn key(&self) -> &Key {
         &self.installation.key
     }
@@ -176,13 +176,14 @@ impl View for Facts {
                 Some(Answer::Object(Fact::Found(namespace)))
             }
             Lookup::Params { source, namespace } => {
-                let mirror = self.params.get(source)?.read()?;
-                let Some(namespaced) = mirror.resource.as_ref().map(|resource| resource.namespaced)
+                let reflector = self.params.get(source)?.read()?;
+                let Some(namespaced) =
+                    reflector.resource.as_ref().map(|resource| resource.namespaced)
                 else {
                     return Some(Answer::Params(Fact::Absent));
                 };
                 let first = Name::new(if namespaced { namespace } else { "" }, "");
-                let in_namespace = mirror
+                let in_namespace = reflector
                     .objects
                     .range(&first..)
                     .take_while(|(name, _)| name.namespace == first.namespace);

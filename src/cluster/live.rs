@@ -11,22 +11,22 @@ use futures::{StreamExt, stream};
 use super::{Error, Filter, Installation, Resource};
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
-    tracking::{Feed, Found, Need, Parent, Related, Resolution},
+    tracking::{Parent, Query, QueryResult, Related, Resolution, WatchSpec},
 };
 
 const CONCURRENT_READS: usize = 4;
 
 /// What has been read so far.
-pub(crate) type Reads = HashMap<Need, Fact<Found>>;
+pub(crate) type Reads = HashMap<Query, Fact<QueryResult>>;
 
 impl Filter {
-    pub(crate) fn of(feed: &Feed) -> Self {
-        let labels = (!feed.selector.is_empty()).then(|| feed.selector.to_string());
+    pub(crate) fn of(watch_spec: &WatchSpec) -> Self {
+        let labels = (!watch_spec.selector.is_empty()).then(|| watch_spec.selector.to_string());
         Self {
-            namespace: feed.namespace.clone(),
+            namespace: watch_spec.namespace.clone(),
             name: None,
             labels,
-            any_version: feed.takes_any_version(),
+            any_version: watch_spec.takes_any_version(),
         }
     }
 }
@@ -64,17 +64,19 @@ impl Installation {
             .map(|object| Arc::new(Related::read(&self.key, &object))))
     }
 
-    pub(super) async fn read(&self, need: &Need) -> Result<Option<Found>, Error> {
-        match need {
-            Need::Scope(kind) => Ok(self
+    pub(super) async fn read(&self, query: &Query) -> Result<Option<QueryResult>, Error> {
+        match query {
+            Query::Scope(kind) => Ok(self
                 .resource(kind)
                 .await?
-                .map(|resource| Found::Scope { namespaced: resource.namespaced })),
-            Need::Object(kind, key) => Ok(self.read_related(kind, key).await?.map(Found::Object)),
-            Need::Selection(feed, namespace) => {
-                let resource = match self.resource(&feed.kind).await? {
-                    None if feed.takes_any_version() => {
-                        self.client.discover_in_any_version(&feed.kind).await?.map(Arc::new)
+                .map(|resource| QueryResult::Scope { namespaced: resource.namespaced })),
+            Query::Object(kind, key) => {
+                Ok(self.read_related(kind, key).await?.map(QueryResult::Object))
+            }
+            Query::Selection(watch_spec, namespace) => {
+                let resource = match self.resource(&watch_spec.kind).await? {
+                    None if watch_spec.takes_any_version() => {
+                        self.client.discover_in_any_version(&watch_spec.kind).await?.map(Arc::new)
                     }
                     found => found,
                 };
@@ -82,13 +84,13 @@ impl Installation {
                     return Ok(None);
                 };
                 let (filter, mut members) =
-                    (Filter { namespace: namespace.clone(), ..Filter::of(feed) }, Vec::new());
+                    (Filter { namespace: namespace.clone(), ..Filter::of(watch_spec) }, Vec::new());
                 let each = |object: Result<_, _>| {
                     members
                         .extend(object.map(|object| Arc::new(Related::read(&self.key, &object))));
                 };
                 self.client.list(&resource, &filter, each).await?;
-                Ok(Some(Found::Selection(members)))
+                Ok(Some(QueryResult::Selection(members)))
             }
         }
     }
@@ -97,15 +99,15 @@ impl Installation {
     pub(crate) async fn resolve(
         &self,
         parent: &Parent,
-        known: impl Fn(&Need) -> Option<Fact<Found>>,
+        known: impl Fn(&Query) -> Option<Fact<QueryResult>>,
         reads: &mut Reads,
     ) -> Vec<Resolution> {
         loop {
             let missing = {
                 let missing = RefCell::new(HashSet::new());
-                let resolutions = parent.resolve(&|need| {
-                    let fact = known(need).or_else(|| reads.get(need).cloned());
-                    missing.borrow_mut().extend(fact.is_none().then(|| need.clone()));
+                let resolutions = parent.resolve(&|query| {
+                    let fact = known(query).or_else(|| reads.get(query).cloned());
+                    missing.borrow_mut().extend(fact.is_none().then(|| query.clone()));
                     fact
                 });
                 if missing.borrow().is_empty() {
@@ -113,9 +115,9 @@ impl Installation {
                 }
                 missing.into_inner()
             };
-            let fetches = stream::iter(missing).map(|need| async move {
-                let fact = self.read(&need).await.into();
-                (need, fact)
+            let fetches = stream::iter(missing).map(|query| async move {
+                let fact = self.read(&query).await.into();
+                (query, fact)
             });
             reads.extend(fetches.buffer_unordered(CONCURRENT_READS).collect::<Vec<_>>().await);
         }

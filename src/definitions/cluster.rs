@@ -12,7 +12,7 @@ use super::status::{Readiness, Report};
 use crate::{
     admission::{Definition, Definitions},
     api::{self, TypeRef, object},
-    cluster::{Client, Error, Filter, Health, Mirror, Resource},
+    cluster::{Client, Error, Filter, Health, Reflector, Resource},
     policy::Dialect,
     tracking::Tracker,
 };
@@ -35,8 +35,8 @@ pub(crate) async fn read_once(client: &Client, from_files: &Definitions) -> Resu
     Ok(Merger::default().merge(objects, from_files))
 }
 
-pub(crate) struct Stored {
-    mirrors: [Mirror; 2],
+pub(crate) struct ClusterSource {
+    reflectors: [Reflector; 2],
     merger: Merger,
 }
 
@@ -63,26 +63,26 @@ pub(crate) struct Merged {
     pub(crate) reports: Vec<Report>,
 }
 
-impl Stored {
+impl ClusterSource {
     pub(crate) fn watch(client: &Client, changed: &Arc<Notify>) -> Self {
-        let mirror = |kind| {
+        let reflector = |kind| {
             let changed = changed.clone();
-            Mirror::spawn(client, kind, Filter::default(), move || {
+            Reflector::spawn(client, kind, Filter::default(), move || {
                 changed.notify_one();
             })
         };
-        Self { mirrors: kinds().map(mirror), merger: Merger::default() }
+        Self { reflectors: kinds().map(reflector), merger: Merger::default() }
     }
 
     pub(crate) fn health(&self) -> [Health; 2] {
-        self.mirrors.each_ref().map(Mirror::health)
+        self.reflectors.each_ref().map(Reflector::health)
     }
 
     /// `None` until both kinds have been listed, or found not to be installed.
     pub(crate) fn merge_with(&mut self, from_files: &Definitions) -> Option<Merged> {
         let mut objects = Vec::new();
-        for mirror in &self.mirrors {
-            let contents = mirror.read()?;
+        for reflector in &self.reflectors {
+            let contents = reflector.read()?;
             let Some(resource) = &contents.resource else {
                 continue;
             };

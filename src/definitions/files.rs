@@ -36,7 +36,7 @@ pub(crate) enum FileError {
     Document(#[from] manifest::Error),
 }
 
-pub(crate) struct Library {
+pub(crate) struct FileSource {
     paths: Vec<PathBuf>,
     /// The listing that was last acted on.
     listing: Listing,
@@ -46,7 +46,7 @@ pub(crate) struct Library {
     definitions: Definitions,
 }
 
-impl Library {
+impl FileSource {
     /// Any bad document is an error.
     /// With `has_defaults`, no paths stand for the folder `policies`, or else the built-in policies.
     pub(crate) fn open(mut paths: Vec<PathBuf>, has_defaults: bool) -> Result<Self, FileError> {

@@ -5,7 +5,7 @@ mod files;
 mod status;
 
 pub(crate) use self::{
-    cluster::{Merged, Stored, read_once},
-    files::{FileError, Library, search},
+    cluster::{ClusterSource, Merged, read_once},
+    files::{FileError, FileSource, search},
     status::{Readiness, Report, with_rule_to_add},
 };

@@ -113,9 +113,9 @@ impl Explainer {
             for parent in suspects {
                 let resolutions =
                     self.installation.resolve(&parent, |_| None, &mut self.reads).await;
-                let using = resolutions
-                    .into_iter()
-                    .filter(|resolution| resolution.trials().any(|trial| trial.key == *key));
+                let using = resolutions.into_iter().filter(|resolution| {
+                    resolution.candidates().any(|candidate| candidate.key == *key)
+                });
                 users.extend(using.map(|resolution| (parent.key.clone(), resolution)));
             }
         }
@@ -130,7 +130,7 @@ impl Explainer {
 /// Whether a parent that was resolved without any read might turn out to have `key` as a candidate.
 fn may_have(blind: &Resolution, key: &ObjectKey) -> bool {
     !blind.is_enumerated
-        || blind.trials().any(|trial| trial.key == *key)
+        || blind.candidates().any(|candidate| candidate.key == *key)
         || blind.each().any(|(reference, resolved)| {
             key.is_of(&reference.kind) && resolved.selected_in.is_some()
         })

@@ -10,11 +10,11 @@ use crate::{
     admission::Definitions,
     api::{ObjectKey, crd, object},
     cluster::{
-        Client, Error, Filter, KEY_SECRET, LEASE, LEASE_DURATION, PART_OF_LABEL, RECORD,
-        RENEW_INTERVAL, Record, Registration, Resource,
+        Client, Error, Filter, Inventory, KEY_SECRET, LEASE, LEASE_DURATION, PART_OF_LABEL, RECORD,
+        RENEW_INTERVAL, Registration, Resource,
     },
     definitions,
-    tracking::{Feed, Side, Traces},
+    tracking::{Side, Traces, WatchSpec},
 };
 
 /// Long enough for pods that have just been told to stop.
@@ -115,8 +115,8 @@ impl Uninstall<'_> {
     async fn marked_kinds(&self) -> Result<Vec<(Resource, Filter)>, Error> {
         let mut parents = Vec::new();
         if self.client.get(&Resource::config_maps(), self.namespace, RECORD).await?.is_some() {
-            let record = Record::load(&self.client, self.namespace).await?;
-            let recorded = record.iter().filter(|(_, side, _)| *side == Side::Parent);
+            let inventory = Inventory::load(&self.client, self.namespace).await?;
+            let recorded = inventory.iter().filter(|(_, side, _)| *side == Side::Parent);
             // The last entries may not have been written.
             let stored = definitions::read_once(&self.client, &Definitions::default())
                 .await?
@@ -146,7 +146,7 @@ impl Uninstall<'_> {
             }
         }
         let related = [Resource::secrets(), Resource::config_maps()].map(|resource| {
-            let filter = Filter::of(&Feed::tracked(&resource.kind));
+            let filter = Filter::of(&WatchSpec::tracked(&resource.kind));
             (resource, filter)
         });
         let mut kinds: Vec<_> = parents

@@ -56,13 +56,13 @@ pub use self::{
 };
 use crate::{
     cluster::{Installation, SharedIndex},
-    tracking::{Index, ObjectId, Reason, Trouble, Work},
+    tracking::{Index, ObjectId, ProblemSummary, Reason, Work},
 };
 
 /// What a worker does with API calls alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Job {
-    Marks(Work),
+    ManagedMetadata(Work),
     Conditions(ObjectId),
 }
 
@@ -85,7 +85,7 @@ pub(crate) struct Loop {
     events: mpsc::Sender<Value>,
     unsent_events: tokio::sync::Mutex<mpsc::Receiver<Value>>,
     metrics: Metrics,
-    /// Told when a Tracker's counts or problems change, or the feeds that parents select from.
+    /// Told when a Tracker's counts or problems change, or the watches that parents select from.
     pub(crate) tallied: Notify,
 }
 
@@ -164,12 +164,12 @@ impl Loop {
             let mut index = self.index.write();
             (change(&mut index), index.take_changes())
         };
-        self.queue.add(changes.work.into_iter().map(Job::Marks));
-        if changes.tallies_changed || changes.feeds_changed {
+        self.queue.add(changes.work.into_iter().map(Job::ManagedMetadata));
+        if changes.tallies_changed || changes.watches_changed {
             self.tallied.notify_one();
         }
-        for (tracker, parent, Trouble { reason, message }) in
-            changes.troubles.into_iter().filter(|_| self.is_leading())
+        for (tracker, parent, ProblemSummary { reason, message }) in
+            changes.problems.into_iter().filter(|_| self.is_leading())
         {
             let (tracker, parent) = (&*tracker, parent.to_string());
             match reason {

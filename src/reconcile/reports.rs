@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::ObjectKey,
-    tracking::{ObjectId, Parent, Trouble},
+    tracking::{ObjectId, Parent, ProblemSummary},
 };
 
 /// A time of the loop's clock, for people.
@@ -81,11 +81,11 @@ impl Loop {
         let next = self.board.lock().under(topic).find_map(|(_, notice)| notice.next_attempt);
         let notices = {
             let index = self.index.read();
-            let notice = |(tracker, parent, trouble): (&Arc<str>, &ObjectKey, &Trouble)| {
-                let notice = Notice::new(&format!("{:?}", trouble.reason), &trouble.message, next);
+            let notice = |(tracker, parent, problem): (&Arc<str>, &ObjectKey, &ProblemSummary)| {
+                let notice = Notice::new(&format!("{:?}", problem.reason), &problem.message, next);
                 ((tracker.clone(), parent.clone()), notice)
             };
-            index.troubles(id).map(notice).collect()
+            index.problems(id).map(notice).collect()
         };
         self.announce(topic, notices);
     }

@@ -1,4 +1,4 @@
-//! One watch for each kind of parent, and one for each feed of related objects.
+//! One watch for each kind of parent, and one for each watch of related objects.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -13,14 +13,14 @@ use super::Loop;
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Event, Filter, Health, Name, Resource, Watch},
-    tracking::{Feed, FeedState, ObjectId, Parent, Related, Tracker},
+    tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
 };
 
 /// What must be watched.
 #[derive(Default)]
 pub(crate) struct Wanted {
     pub(crate) parents: BTreeMap<TypeRef, KindTrackers>,
-    pub(crate) feeds: HashSet<Feed>,
+    pub(crate) watch_specs: HashSet<WatchSpec>,
     /// Trackers that exist but are not in force. Their marks are left alone.
     pub(crate) unusable: BTreeSet<Arc<str>>,
 }
@@ -52,14 +52,14 @@ struct Running {
 pub(crate) struct Watches {
     shared: Arc<Loop>,
     parents: BTreeMap<TypeRef, (KindTrackers, Running)>,
-    feeds: HashMap<Feed, Running>,
+    watch_specs: HashMap<WatchSpec, Running>,
     /// Told when a watch finds its kind, or its health changes.
     changed: Arc<Notify>,
 }
 
 impl Watches {
     pub(crate) fn new(shared: Arc<Loop>, changed: Arc<Notify>) -> Self {
-        Self { shared, parents: BTreeMap::new(), feeds: HashMap::new(), changed }
+        Self { shared, parents: BTreeMap::new(), watch_specs: HashMap::new(), changed }
     }
 
     pub(crate) fn of_parents(&self, kind: &TypeRef) -> WatchState {
@@ -67,13 +67,18 @@ impl Watches {
         running.map(|(_, (_, running))| running.state.lock().clone()).unwrap_or_default()
     }
 
-    pub(crate) fn of_feed(&self, feed: &Feed) -> Health {
-        self.feeds.get(feed).map(|running| running.state.lock().health.clone()).unwrap_or_default()
+    pub(crate) fn of_related(&self, watch_spec: &WatchSpec) -> Health {
+        self.watch_specs
+            .get(watch_spec)
+            .map(|running| running.state.lock().health.clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn health(&self) -> impl Iterator<Item = (&TypeRef, Health)> {
         let parents = self.parents.iter().map(|(kind, (_, running))| (kind, running));
-        let all = parents.chain(self.feeds.iter().map(|(feed, running)| (&feed.kind, running)));
+        let all = parents.chain(
+            self.watch_specs.iter().map(|(watch_spec, running)| (&watch_spec.kind, running)),
+        );
         all.map(|(kind, running)| (kind, running.state.lock().health.clone()))
     }
 
@@ -98,18 +103,20 @@ impl Watches {
                 self.forget(&kind);
             }
         }
-        for (feed, running) in
-            self.feeds.extract_if(|feed, _| !wanted.feeds.contains(feed)).collect::<Vec<_>>()
+        for (watch_spec, running) in self
+            .watch_specs
+            .extract_if(|watch_spec, _| !wanted.watch_specs.contains(watch_spec))
+            .collect::<Vec<_>>()
         {
             running.watch.stop().await;
-            self.shared.update_index(|index| index.drop_feed(&feed));
-            if feed.is_owned() {
-                self.shared.owned.lock().forget_kind(&feed.kind);
+            self.shared.update_index(|index| index.drop_watch(&watch_spec));
+            if watch_spec.is_owned() {
+                self.shared.owned.lock().forget_kind(&watch_spec.kind);
             }
         }
-        for feed in &wanted.feeds {
-            if !self.feeds.contains_key(feed) {
-                self.feeds.insert(feed.clone(), self.watch_feed(feed.clone()));
+        for watch_spec in &wanted.watch_specs {
+            if !self.watch_specs.contains_key(watch_spec) {
+                self.watch_specs.insert(watch_spec.clone(), self.watch_related(watch_spec.clone()));
             }
         }
         for (kind, trackers) in &wanted.parents {
@@ -151,12 +158,12 @@ impl Watches {
         })
     }
 
-    fn watch_feed(&self, feed: Feed) -> Running {
-        self.shared.update_index(|index| index.set_feed(&feed, &FeedState::Unread));
-        let is_owned = feed.is_owned();
+    fn watch_related(&self, watch_spec: WatchSpec) -> Running {
+        self.shared.update_index(|index| index.set_watch_status(&watch_spec, &WatchStatus::Unread));
+        let is_owned = watch_spec.is_owned();
         self.spawn(
-            feed.kind.clone(),
-            Filter::of(&feed),
+            watch_spec.kind.clone(),
+            Filter::of(&watch_spec),
             HashSet::new(),
             move |shared, event, state| match event {
                 Event::Applied(object) if is_owned => {
@@ -164,29 +171,31 @@ impl Watches {
                     shared.calls.add(calls);
                 }
                 Event::Gone(name) if is_owned => {
-                    let call = shared.owned.lock().remove(&name.in_kind(&feed.kind));
+                    let call = shared.owned.lock().remove(&name.in_kind(&watch_spec.kind));
                     shared.calls.add(call);
                 }
                 Event::Applied(object) => {
                     let related = Related::read(&shared.installation.key, object);
-                    shared.on_event(&feed.kind.kind, |index| index.put_related(&feed, related));
+                    shared.on_event(&watch_spec.kind.kind, |index| {
+                        index.put_related(&watch_spec, related)
+                    });
                 }
-                Event::Gone(name) => shared.on_event(&feed.kind.kind, |index| {
-                    index.remove_related(&feed, &name.in_kind(&feed.kind));
+                Event::Gone(name) => shared.on_event(&watch_spec.kind.kind, |index| {
+                    index.remove_related(&watch_spec, &name.in_kind(&watch_spec.kind));
                 }),
                 Event::Health(health) => {
                     let state = match health {
-                        Health::Starting => FeedState::Unread,
-                        Health::Synced => FeedState::Synced {
+                        Health::Starting => WatchStatus::Unread,
+                        Health::Synced => WatchStatus::Synced {
                             namespaced: state
                                 .resource
                                 .as_ref()
                                 .is_some_and(|resource| resource.namespaced),
                         },
-                        Health::NotInstalled => FeedState::NotInstalled,
-                        Health::Failed(cause) => FeedState::Failed(cause.clone()),
+                        Health::NotInstalled => WatchStatus::NotInstalled,
+                        Health::Failed(cause) => WatchStatus::Failed(cause.clone()),
                     };
-                    shared.update_index(|index| index.set_feed(&feed, &state));
+                    shared.update_index(|index| index.set_watch_status(&watch_spec, &state));
                 }
                 Event::Discovered(_) => {}
             },

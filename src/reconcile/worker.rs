@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
     cluster::{Reads, Resource},
-    tracking::{Duty, Need, ObjectId, Parent, Plan, Reason, Related, Resolution, Work},
+    tracking::{ObjectId, Parent, Plan, PlanMode, Query, Reason, Related, Resolution, Work},
 };
 
 const WORKERS: usize = 8;
@@ -32,23 +32,25 @@ impl Loop {
             return;
         }
         let (role, result) = match job {
-            Job::Marks(Work::Parent(id)) | Job::Conditions(id) if !self.is_leading() => {
+            Job::ManagedMetadata(Work::Parent(id)) | Job::Conditions(id) if !self.is_leading() => {
                 self.update_index(|index| index.refresh(id));
                 self.queue.finish(job, Retry::Never);
                 return;
             }
-            Job::Marks(Work::Parent(id)) => ("parent", self.reconcile_parent(id).await),
-            Job::Marks(Work::Related(id)) => ("related", self.reconcile_related(id).await),
+            Job::ManagedMetadata(Work::Parent(id)) => ("parent", self.reconcile_parent(id).await),
+            Job::ManagedMetadata(Work::Related(id)) => {
+                ("related", self.reconcile_related(id).await)
+            }
             Job::Conditions(id) => ("condition", self.write_conditions(id).await),
         };
         let retry = self.conclude(Topic::Job(job), role, result, || self.blame(job));
-        if let Job::Marks(Work::Parent(id)) = job {
+        if let Job::ManagedMetadata(Work::Parent(id)) = job {
             self.report_references(id);
             self.queue_calls(id);
             self.queue_conditions(id);
         }
         let next = self.queue.finish(job, retry);
-        if let (Job::Marks(Work::Related(id)), Some(_)) = (job, next) {
+        if let (Job::ManagedMetadata(Work::Related(id)), Some(_)) = (job, next) {
             self.report_look_up(id, next);
         }
     }
@@ -57,10 +59,10 @@ impl Loop {
     fn blame(&self, job: Job) -> (String, Vec<Place>) {
         let index = self.index.read();
         let (key, parent) = match job {
-            Job::Marks(Work::Parent(id)) | Job::Conditions(id) => {
+            Job::ManagedMetadata(Work::Parent(id)) | Job::Conditions(id) => {
                 (index.parent(id).map(|parent| &parent.key), index.parent(id).cloned())
             }
-            Job::Marks(Work::Related(id)) => {
+            Job::ManagedMetadata(Work::Related(id)) => {
                 let watched = index.tracked(id).or(index.selected(id));
                 let key = watched.map(|related| &related.key).or(index.named(id));
                 let view = watched.map(|related| related.view()).unwrap_or_default();
@@ -87,7 +89,7 @@ impl Loop {
             self.clear(Topic::Revert(id));
             return Ok(Retry::Never);
         };
-        let mut plan = self.plan_parent(&parent, &resolutions, Duty::Wake);
+        let mut plan = self.plan_parent(&parent, &resolutions, PlanMode::Wake);
         let held_until = if plan.wakes.is_empty() {
             self.breaker_closes(id)
         } else {
@@ -95,15 +97,15 @@ impl Loop {
         };
         if held_until.is_some() {
             // Its labels do not wait with it.
-            plan = self.plan_parent(&parent, &resolutions, Duty::Record);
+            plan = self.plan_parent(&parent, &resolutions, PlanMode::Record);
         }
         if plan.needs_confirming(&resolutions) {
-            let duty = if plan.wakes.is_empty() { Duty::Record } else { Duty::Wake };
-            plan = self.plan_parent(&parent, &self.resolve_live(&parent).await?, duty);
+            let mode = if plan.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake };
+            plan = self.plan_parent(&parent, &self.resolve_live(&parent).await?, mode);
             // A busy parent has moved on during the reads, and would never be patched in time.
             let latest = self.index.read().parent(id).cloned();
             parent = latest
-                .filter(|now| now.asks_the_same(&parent) && now.marks == parent.marks)
+                .filter(|now| now.has_same_refs(&parent) && now.marks == parent.marks)
                 .unwrap_or(parent);
         }
         self.write_parent(&parent, &plan).await?;
@@ -148,13 +150,13 @@ impl Loop {
         self.patch(&kind.resource, &parent.key, &parent.resource_version, patch).await
     }
 
-    fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution], duty: Duty) -> Plan {
+    fn plan_parent(&self, parent: &Parent, resolutions: &[Resolution], mode: PlanMode) -> Plan {
         let index = self.index.read();
         let mut plan = parent.plan(
             &self.installation.key,
             &parent.marks.unpack(),
             resolutions,
-            duty,
+            mode,
             |tracker| index.is_held(tracker),
         );
         plan.marks.merge(index.marks_as_related(parent));
@@ -164,13 +166,13 @@ impl Loop {
     pub(super) fn resolve_cached(&self, id: ObjectId) -> Option<(Arc<Parent>, Vec<Resolution>)> {
         let index = self.index.read();
         let parent = index.parent(id)?;
-        Some((parent.clone(), parent.resolve(&|need| index.get(need))))
+        Some((parent.clone(), parent.resolve(&|query| index.get(query))))
     }
 
     /// Selections still come from their watches, so that no event lists anything.
     pub(super) async fn resolve_live(&self, parent: &Parent) -> Result<Vec<Resolution>, Failure> {
-        let known = |need: &Need| {
-            if matches!(need, Need::Object(..)) { None } else { self.index.read().get(need) }
+        let known = |query: &Query| {
+            if matches!(query, Query::Object(..)) { None } else { self.index.read().get(query) }
         };
         let mut reads = Reads::new();
         let resolutions = self.installation.resolve(parent, known, &mut reads).await;

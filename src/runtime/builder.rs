@@ -6,7 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Error, Service, Settings};
 use crate::{
-    admission::World,
+    admission::OfflineCluster,
     cluster::Exemptions,
     reconcile::{Embedded, Pacing, Reconciler},
 };
@@ -52,7 +52,7 @@ pub struct Builder {
     pub(crate) client_names: Vec<String>,
     pub(crate) shutdown_delay: Duration,
     /// What stands in for a cluster.
-    pub(crate) world: Option<World>,
+    pub(crate) world: Option<OfflineCluster>,
     pub(crate) pacing: Pacing,
     pub(crate) embedded: Embedded,
 }

@@ -23,7 +23,7 @@ pub(crate) use self::{
     settings::{DEFAULT_NAMESPACE, PublicUrl, Service},
 };
 use crate::{
-    admission::{Catalog, Definitions, Offline, World},
+    admission::{Catalog, Definitions, Offline, OfflineCluster},
     tracking::Key,
     webhook::{Admin, Decider, Listener, Reviews, tls::Tls},
 };
@@ -62,7 +62,7 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
     let webhook =
         tokio::spawn(listener.serve(frontend.reviews.router(), tls, stop_reviews.clone()));
 
-    let (definitions, from_files) = watch::channel(settings.library.definitions().clone());
+    let (definitions, from_files) = watch::channel(settings.files.definitions().clone());
     let running = pin!(async {
         match settings.mode {
             Mode::Standalone(world) => run_standalone(&world, from_files, &frontend).await,
@@ -81,7 +81,7 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
     };
     let outcome = tokio::select! {
         outcome = running => outcome,
-        () = settings.library.follow(definitions) => Ok(()),
+        () = settings.files.follow(definitions) => Ok(()),
         () = stopping => Ok(()),
     };
     frontend.leaving.cancel();
@@ -92,7 +92,7 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
 }
 
 async fn run_standalone(
-    world: &World,
+    world: &OfflineCluster,
     mut from_files: watch::Receiver<Definitions>,
     frontend: &Frontend,
 ) -> Result<(), Error> {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     admission::Definitions,
-    cluster::{Client, Election, Endpoint, Error, Exemptions, Installation, Record, Role},
+    cluster::{Client, Election, Endpoint, Error, Exemptions, Installation, Inventory, Role},
     reconcile::{Embedded, Metrics, Pacing},
     webhook::tls::Rotation,
 };
@@ -31,7 +31,7 @@ pub(super) struct Replica {
 }
 
 /// What outlasts a supervisor.
-pub(super) struct Surroundings {
+pub(super) struct ReplicaContext {
     pub(super) replica: Replica,
     pub(super) frontend: Frontend,
     pub(super) role: watch::Receiver<Role>,
@@ -55,7 +55,7 @@ impl Replica {
             (Metrics::register(&mut registry), Gauges::register(&mut registry))
         };
         let shared_certificate = self.shared_certificate.take();
-        let around = Surroundings {
+        let context = ReplicaContext {
             replica: self,
             frontend,
             role,
@@ -66,8 +66,8 @@ impl Replica {
         let certificate = async {
             if let Some((name, rotation)) = shared_certificate {
                 let (Replica { client, namespace, .. }, tls) =
-                    (&around.replica, &around.frontend.tls);
-                let (role, published) = (around.role.clone(), around.published.subscribe());
+                    (&context.replica, &context.frontend.tls);
+                let (role, published) = (context.role.clone(), context.published.subscribe());
                 SharedCertificate { client, namespace, name, rotation, tls, role, published }
                     .keep()
                     .await;
@@ -76,12 +76,12 @@ impl Replica {
         };
         let supervising = async {
             loop {
-                let (installation, record) = opened;
+                let (installation, inventory) = opened;
                 tokio::select! {
-                    () = Supervisor::new(&around, installation.clone(), record).run(from_files.clone()) => return Ok(()),
+                    () = Supervisor::new(&context, installation.clone(), inventory).run(from_files.clone()) => return Ok(()),
                     () = installation.keep_key() => tracing::warn!("the key has been replaced; starting over with the new one"),
                 }
-                opened = around.replica.open(|_| true).await?;
+                opened = context.replica.open(|_| true).await?;
             }
         };
         tokio::try_join!(certificate, supervising).map(drop)
@@ -91,14 +91,14 @@ impl Replica {
     async fn open(
         &self,
         is_worth_waiting: fn(&Error) -> bool,
-    ) -> Result<(Arc<Installation>, Record), Error> {
+    ) -> Result<(Arc<Installation>, Inventory), Error> {
         let mut reported = None;
         loop {
             let opened = async {
                 let installation = Installation::open(self.client.clone(), &self.namespace).await?;
-                let record = Record::load(&installation.client, &self.namespace).await?;
+                let inventory = Inventory::load(&installation.client, &self.namespace).await?;
                 tracing::info!(user = installation.user, namespace = self.namespace, "connected");
-                Ok((Arc::new(installation), record))
+                Ok((Arc::new(installation), inventory))
             };
             match opened.await {
                 Err(cause) if is_worth_waiting(&cause) => {

@@ -12,10 +12,10 @@ use prometheus_client::registry::Registry;
 
 use super::{Builder, Error, replica::Replica};
 use crate::{
-    admission::World,
+    admission::OfflineCluster,
     api::names,
     cluster::{Client, Connection, Endpoint},
-    definitions::Library,
+    definitions::FileSource,
     webhook::tls::{Files, Rotation, Tls},
 };
 
@@ -25,7 +25,7 @@ const WEBHOOK_PORT: u16 = 8443;
 const ADMIN_PORT: u16 = 8080;
 
 pub(super) struct Settings {
-    pub(super) library: Library,
+    pub(super) files: FileSource,
     pub(super) listen: SocketAddr,
     pub(super) admin_listen: SocketAddr,
     pub(super) mode: Mode,
@@ -39,7 +39,7 @@ pub(super) struct Settings {
 }
 
 pub(super) enum Mode {
-    Standalone(World),
+    Standalone(OfflineCluster),
     Cluster(Box<Replica>),
 }
 
@@ -97,7 +97,7 @@ impl Settings {
         }
         let url = options.register_url.as_deref().map(str::parse::<PublicUrl>).transpose();
         let url = url.map_err(|cause| Error::Usage(format!("the URL to register: {cause}")))?;
-        let library = Library::open(options.policies, options.has_default_policies)?;
+        let files = FileSource::open(options.policies, options.has_default_policies)?;
         let cert_dir = options
             .cert_secret
             .is_none()
@@ -145,7 +145,7 @@ impl Settings {
             None => Mode::Standalone(options.world.unwrap_or_default()),
         };
         Ok(Self {
-            library,
+            files,
             listen: options.listen.unwrap_or((any, WEBHOOK_PORT).into()),
             admin_listen: options.admin_listen.unwrap_or((any, ADMIN_PORT).into()),
             mode,

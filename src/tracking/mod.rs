@@ -1,10 +1,13 @@
 //! What a Tracker means: from a parent to the objects it refers to, and on to labels and digests.
 //!
 //! ```text
-//! Tracker + object ──> Parent: what it asks for, which no other object can change
-//! Parent + facts ────> Resolution: the scope rule applied, each candidate tried, the winners
-//! Resolution ────────> Marks on the parent: labels, revision, stamp
-//! Index ──> Wants ───> Marks on a Secret or ConfigMap: labels, fingerprint, owner
+//! spec     a Tracker, compiled
+//! extract  Tracker + object ──> Parent: its references, which no other object can change
+//! resolve  Parent + facts ────> Resolution: the scope rule applied, each candidate tried
+//! plan     Resolution ────────> a parent's labels, revision and stamp
+//!          Index ─────────────> a Secret's or ConfigMap's labels, fingerprint and owner
+//! index    who refers to what
+//! format   the digests and records that are stored in clusters
 //! ```
 //!
 //! Admission, the loop and `explain` all call [`Parent::resolve`]. They differ only in where the
@@ -20,17 +23,19 @@ mod spec;
 pub(crate) use self::{
     extract::{parent::Parent, related::Related},
     format::{digest::Key, owner},
-    index::{FeedState, Index, Side, Trouble, Work},
+    index::{Index, ProblemSummary, Side, WatchStatus, Work},
     plan::{
         managed_fields,
-        metadata::Marks,
-        parent::{Duty, Plan},
-        related::Wants,
+        metadata::ManagedMetadata,
+        parent::{Plan, PlanMode},
+        related::DesiredMetadata,
         removal::Traces,
     },
     resolve::{
-        query::{Feed, Found, Need, Source},
-        resolution::{Outcome, Problem, Reason, Resolution, Resolved, Trial},
+        query::{Query, QueryResult, Source, WatchSpec},
+        resolution::{
+            CandidateResult, CandidateState, Reason, ReferenceProblem, Resolution, Resolved,
+        },
     },
     spec::{
         action::{Action, Endpoint, Hook, Stamp},

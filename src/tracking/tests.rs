@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{
-    Duty, Feed, FeedState, Found, Index, Key, Need, ObjectId, Parent, Related, Resolution, Tracker,
-    Work,
+    Index, Key, ObjectId, Parent, PlanMode, Query, QueryResult, Related, Resolution, Tracker,
+    WatchSpec, WatchStatus, Work,
 };
 use crate::api::{Fact, ObjectKey, TypeRef};
 
@@ -68,10 +68,13 @@ impl Model {
     }
 
     fn resolve(&self) -> Vec<Resolution> {
-        self.parent().resolve(&|need| {
-            let Need::Object(_, key) = need else { return Some(Fact::Absent) };
+        self.parent().resolve(&|query| {
+            let Query::Object(_, key) = query else { return Some(Fact::Absent) };
             let object = self.others.get(key).cloned().unwrap_or(Fact::Absent);
-            Some(object.map(|object| Found::Object(Arc::new(Related::read(&self.key, &object)))))
+            Some(
+                object
+                    .map(|object| QueryResult::Object(Arc::new(Related::read(&self.key, &object)))),
+            )
         })
     }
 
@@ -79,7 +82,9 @@ impl Model {
     fn reconcile(&mut self) -> bool {
         let parent = self.parent();
         let plan =
-            parent.plan(&self.key, &parent.marks.unpack(), &self.resolve(), Duty::Wake, |_| false);
+            parent.plan(&self.key, &parent.marks.unpack(), &self.resolve(), PlanMode::Wake, |_| {
+                false
+            });
         json_patch::merge(
             &mut self.object,
             &parent.marks.unpack().patch_to(&plan.marks).unwrap_or(json!({})),
@@ -100,7 +105,7 @@ impl Model {
     }
 
     fn problems(&self) -> Vec<String> {
-        self.resolve()[0].problems.iter().map(super::Problem::message).collect()
+        self.resolve()[0].problems.iter().map(super::ReferenceProblem::message).collect()
     }
 
     fn annotation(&self, key: &str) -> Value {
@@ -300,7 +305,7 @@ fn admission_restores_a_stamp_and_leaves_an_owed_wake_up_to_the_loop() {
             &key(),
             &parent.inherited_marks(&old_object),
             &model.resolve(),
-            Duty::Record,
+            PlanMode::Record,
             |_| true,
         );
         json_patch::merge(&mut model.object, &parent.marks.unpack().patch_to(&plan.marks).unwrap());
@@ -323,7 +328,7 @@ fn mentions_merge_and_too_many_are_cut_short() {
         &json!({}),
         &(0..=256).map(|number| json!({"name": format!("s{number}"), "optional": true})).collect(),
     );
-    assert_eq!(model.resolve()[0].trials().count(), 256);
+    assert_eq!(model.resolve()[0].candidates().count(), 256);
     assert_eq!(
         model.problems(),
         ["spec.secrets[256]: only the first 256 objects of a reference are tracked"]
@@ -365,7 +370,7 @@ fn a_pod_spec_yields_every_place_that_names_the_kind() {
             &pod,
         );
         let names: Vec<_> =
-            model.resolve()[0].trials().map(|trial| trial.key.name.clone()).collect();
+            model.resolve()[0].candidates().map(|candidate| candidate.key.name.clone()).collect();
         assert!(
             names.len() == count
                 && names.iter().all(|name| name.contains("map") == (kind == "ConfigMap")),
@@ -474,26 +479,26 @@ fn an_invalid_tracker_is_refused_with_its_field() {
 #[test]
 fn the_index_leads_from_a_secret_to_its_own_parents_until_the_last_goes() {
     let (trackers, kind) = ([compile(&json!({})).unwrap()], TypeRef::new("v1", "Secret"));
-    let (feed, db) = (Feed::tracked(&kind), ObjectKey::new("", "Secret", "shop", "db"));
+    let (watch_spec, db) = (WatchSpec::tracked(&kind), ObjectKey::new("", "Secret", "shop", "db"));
     let (mut index, id) = (Index::default(), ObjectId::of(&db));
-    index.set_feed(&feed, &FeedState::Synced { namespaced: true });
+    index.set_watch_status(&watch_spec, &WatchStatus::Synced { namespaced: true });
     let [orders, _] = [("orders", "db"), ("other", "elsewhere")].map(|(name, secret)| {
         let object = database(name, &json!([secret]));
         index.put_parent(Parent::read(ObjectKey::of(&object), &object, &trackers, &[]));
         ObjectId::of(&ObjectKey::of(&object))
     });
     index.take_changes();
-    index.put_related(&feed, Related::read(&key(), &secret("db", &json!({}))));
+    index.put_related(&watch_spec, Related::read(&key(), &secret("db", &json!({}))));
     assert_eq!(index.take_changes().work, [Work::Parent(orders), Work::Related(id)]);
 
     let is_found = |index: &Index| {
         index
-            .get(&Need::Object(kind.clone(), db.clone()))
+            .get(&Query::Object(kind.clone(), db.clone()))
             .map(|fact| matches!(fact, Fact::Found(_)))
     };
     index.put_probed(id, &Fact::Absent);
     assert_eq!(is_found(&index), Some(true), "a late read does not beat the watch");
-    index.remove_related(&feed, &db);
+    index.remove_related(&watch_spec, &db);
     assert_eq!(is_found(&index), None, "leaving the watch is not absence");
     index.remove_parent(orders);
     assert_eq!((index.named(id), index.tally("t").unwrap().parents), (None, 1));

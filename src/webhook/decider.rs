@@ -5,10 +5,7 @@
 
 use std::{num::NonZero, sync::Arc};
 
-use axum::{
-    body::Bytes,
-    http::{StatusCode, Uri},
-};
+use axum::{body::Bytes, http::StatusCode};
 use serde_json::Value;
 use tokio::{
     sync::Semaphore,
@@ -17,13 +14,13 @@ use tokio::{
 
 use super::body::Refused;
 use crate::{
-    admission::{Answers, Call, Catalog, Decision, Lookup, Offline, Phase},
+    admission::{Answers, Catalog, Decision, Lookup, Offline, Phase, ReviewInput, Route},
     api::{
         self,
         review::{self, Request},
     },
     cel::Allowance,
-    cluster::Facts,
+    cluster::LiveCluster,
 };
 
 /// Each is about a millisecond's work.
@@ -35,7 +32,7 @@ const MOST_THREADS: usize = 2;
 /// The definitions in force, with the source of their facts.
 pub(crate) enum Decider {
     Standalone(Box<Offline>),
-    Cluster(Arc<Facts>),
+    Cluster(Arc<LiveCluster>),
 }
 
 /// Permits for heavy work.
@@ -45,7 +42,7 @@ pub(super) struct Threads(Arc<Semaphore>);
 pub(super) struct Question {
     pub(super) decider: Arc<Decider>,
     pub(super) phase: Phase,
-    pub(super) uri: Uri,
+    pub(super) route: Option<Route>,
     pub(super) body: Bytes,
     /// Until when it may wait for facts, or for a thread.
     pub(super) deadline: Instant,
@@ -130,7 +127,7 @@ impl Progress {
         &self,
         allowance: Option<&Allowance>,
     ) -> Result<Option<(Request, Attempt)>, Refused> {
-        let Question { decider, phase, uri, body, .. } = &self.question;
+        let Question { decider, phase, route, body, .. } = &self.question;
         let request = if decider.catalog().needs_managed_fields(*phase, body) {
             review::read(body)
         } else {
@@ -141,11 +138,16 @@ impl Progress {
         if allowance.is_some() && request.kind.group == api::GROUP {
             return Ok(None);
         }
-        let lane = uri.path().split('/').nth(2);
-        let call = Call { phase: *phase, lane, request: &request, now: self.now, allowance };
+        let input = ReviewInput {
+            phase: *phase,
+            route: route.as_ref(),
+            request: &request,
+            now: self.now,
+            allowance,
+        };
         let attempt = match &**decider {
-            Decider::Standalone(offline) => Ok(offline.decide(call)),
-            Decider::Cluster(facts) => facts.catalog.decide(call, &**facts, &self.fetched),
+            Decider::Standalone(offline) => Ok(offline.decide(input)),
+            Decider::Cluster(facts) => facts.catalog.decide(input, &**facts, &self.fetched),
         };
         let request = Request {
             object: Value::Null,

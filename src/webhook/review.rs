@@ -79,7 +79,7 @@ impl Reviews {
             });
             router = router
                 .route(&format!("/{}", phase.name()), handler.clone())
-                .route(&format!("/{}/{{lane}}", phase.name()), handler);
+                .route(&format!("/{}/{{webhook}}", phase.name()), handler);
         }
         router.with_state(self.clone())
     }
@@ -132,7 +132,7 @@ impl Reviews {
             decider,
             phase,
             deadline: started + time_for_reads(uri.query()),
-            uri,
+            route: uri.path().split('/').nth(2).and_then(|name| name.parse().ok()),
             body: received.bytes(),
         };
         let (request, decision) = question.decide(&self.threads).await?;

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 use super::{Decider, Listener, Reviews, tls::Tls};
 use crate::{
-    admission::{Catalog, Offline, Phase, World},
+    admission::{Catalog, Offline, OfflineCluster, Phase},
     tracking::Key,
 };
 
@@ -20,7 +20,8 @@ const REVIEW: &str = include_str!("../../examples/review.json");
 
 fn reviews() -> Arc<Reviews> {
     let reviews = Reviews::new(&mut Registry::default());
-    let offline = Offline::new(Catalog::default(), Arc::new(Key::new(b"key")), World::default());
+    let offline =
+        Offline::new(Catalog::default(), Arc::new(Key::new(b"key")), OfflineCluster::default());
     reviews.decide_with(Decider::Standalone(Box::new(offline)));
     reviews
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::catalog;
 use crate::{
-    admission::{Call, Offline, Phase, Submission, World},
+    admission::{Offline, OfflineCluster, Phase, ReviewInput, Submission},
     api::{ObjectKey, review::UserInfo},
     tracking::{Key, Parent, owner},
 };
@@ -51,16 +51,21 @@ fn admit(references: &Value, objects: &[Value]) -> Vec<Value> {
     let parent = json!({"apiVersion": "example.com/v1", "kind": "Database"});
     let action = json!({"setAnnotation": {"key": "example.com/wake"}});
     let spec = json!({"parent": parent, "references": references, "onChange": action});
-    let mut world = World::default();
+    let mut world = OfflineCluster::default();
     objects.iter().cloned().for_each(|object| world.add(object));
     let key = Key::new(b"a key for tests").into();
     let offline = Offline::new(catalog(&[definition("Tracker", &spec)]), key, world);
     let admitted = objects.iter().cloned().map(|mut object| {
         let request = Submission::create(object.clone(), &UserInfo::default()).into_request("any");
         let now = jiff::Timestamp::UNIX_EPOCH;
-        let call =
-            Call { phase: Phase::Mutate, lane: None, request: &request, now, allowance: None };
-        json_patch::patch(&mut object, &offline.decide(call).patch).unwrap();
+        let input = ReviewInput {
+            phase: Phase::Mutate,
+            route: None,
+            request: &request,
+            now,
+            allowance: None,
+        };
+        json_patch::patch(&mut object, &offline.decide(input).patch).unwrap();
         json!([object["metadata"]["labels"], object["metadata"]["annotations"]])
     });
     admitted.collect()
@@ -98,7 +103,7 @@ fn webhook_names() {
     let actual = webhooks.iter().map(|pin| {
         let mut spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]});
         json_patch::merge(&mut spec, &pin.spec);
-        catalog(&[definition("AdmissionPolicy", &spec)]).lanes(Phase::Validate)[0].name.clone()
+        catalog(&[definition("AdmissionPolicy", &spec)]).groups(Phase::Validate)[0].route.to_string()
     });
     assert_eq!(actual.collect::<Vec<_>>(), webhooks.iter().map(|pin| &*pin.is).collect::<Vec<_>>());
 }

@@ -8,7 +8,9 @@ mod simulation;
 
 use serde_json::{Value, json};
 
-use super::{Call, Catalog, Definition, Definitions, Offline, Phase, Submission, World};
+use super::{
+    Catalog, Definition, Definitions, Offline, OfflineCluster, Phase, ReviewInput, Submission,
+};
 use crate::{api::review::UserInfo, tracking::Key};
 
 /// `LANYARD_SEEDS` asks for a longer run.
@@ -33,7 +35,7 @@ fn pick<T: Clone>(random: &mut fastrand::Rng, among: &[T]) -> T {
 }
 
 #[test]
-fn a_policy_that_moves_to_another_lane_is_still_enforced_in_the_first() {
+fn a_policy_that_moves_to_another_webhook_is_still_enforced_in_the_first() {
     let policy = |name: &str, selector: Value| {
         let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["secrets"]});
         let spec = json!({"matchConstraints": {"resourceRules": [rule], "objectSelector": selector}, "validations": [{"expression": "false"}]});
@@ -43,17 +45,17 @@ fn a_policy_that_moves_to_another_lane_is_still_enforced_in_the_first() {
     let after =
         catalog(&[policy("stays", json!({})), policy("moves", json!({"matchLabels": {"a": "b"}}))]);
     let offline =
-        Offline::new(after.succeeding(&before), Key::new(b"key").into(), World::default());
+        Offline::new(after.succeeding(&before), Key::new(b"key").into(), OfflineCluster::default());
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": {"a": "b"}}});
     let request = Submission::create(secret, &UserInfo::default()).into_request("secrets");
-    let call = Call {
+    let input = ReviewInput {
         phase: Phase::Validate,
-        lane: Some("closed"),
+        route: Some(&super::Route::Closed(String::new())),
         request: &request,
         now: jiff::Timestamp::UNIX_EPOCH,
         allowance: None,
     };
-    let findings = offline.decide(call).verdict.findings;
+    let findings = offline.decide(input).verdict.findings;
     assert_eq!(
         findings.iter().map(|finding| &finding.source).collect::<Vec<_>>(),
         ["stays", "moves"]

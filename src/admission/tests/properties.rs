@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{catalog, pick, seeds};
 use crate::{
-    admission::{Call, Offline, Phase, Submission, World},
+    admission::{Offline, OfflineCluster, Phase, ReviewInput, Submission},
     api::{names, object, review::UserInfo},
     tracking::Key,
 };
@@ -76,7 +76,7 @@ fn the_patch_applies_and_gives_valid_labels_and_a_second_pass_changes_nothing() 
         let spec = json!({"inputs": [secret_name, anything(random, 2)], "output": secret_name, "key": key, "free": free});
         let parent = json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata(random, &parent_name), "spec": spec});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata(random, &secret_name), "data": {"a": "YQ=="}});
-        let mut world = World::default();
+        let mut world = OfflineCluster::default();
         world.add(parent.clone());
         world.add(secret.clone());
         let offline = Offline::new(
@@ -91,9 +91,9 @@ fn the_patch_applies_and_gives_valid_labels_and_a_second_pass_changes_nothing() 
                 user: UserInfo::default(),
             };
             let request = submission.into_request("things");
-            let decision = offline.decide(Call {
+            let decision = offline.decide(ReviewInput {
                 phase: Phase::Mutate,
-                lane: None,
+                route: None,
                 request: &request,
                 now: jiff::Timestamp::UNIX_EPOCH,
                 allowance: None,

@@ -11,9 +11,12 @@ use serde_json::Value;
 
 use super::cluster::Cluster;
 use crate::{
-    admission::{Answer, Answers, Call, Catalog, Lookup, Phase, Submission, View},
+    admission::{Answer, Answers, Catalog, ClusterCache, Lookup, Phase, ReviewInput, Submission},
     api::{Fact, ObjectKey, TypeRef, review::UserInfo},
-    tracking::{Duty, Feed, FeedState, Found, Index, Key, Need, ObjectId, Parent, Related, Work},
+    tracking::{
+        Index, Key, ObjectId, Parent, PlanMode, Query, QueryResult, Related, WatchSpec,
+        WatchStatus, Work,
+    },
 };
 
 pub(super) const TRACKERS: [&str; 2] = ["waking", "labelling"];
@@ -31,19 +34,19 @@ pub(super) struct Replica {
 
 struct Watch {
     /// `None` for the parents.
-    feed: Option<Feed>,
+    watch_spec: Option<WatchSpec>,
     /// How far it has come in the history; `None` until it has listed.
     position: Option<usize>,
     known: BTreeSet<ObjectKey>,
 }
 
 impl Watch {
-    fn new(feed: Option<Feed>) -> Self {
-        Self { feed, position: None, known: BTreeSet::new() }
+    fn new(watch_spec: Option<WatchSpec>) -> Self {
+        Self { watch_spec, position: None, known: BTreeSet::new() }
     }
 }
 
-impl View for Replica {
+impl ClusterCache for Replica {
     fn key(&self) -> &Key {
         &self.key
     }
@@ -82,20 +85,23 @@ impl Replica {
         }
         self.catalog = catalog.clone();
         let (trackers, index) = (&catalog.definitions.trackers, self.index.get_mut());
-        let mut feeds = vec![Feed::tracked(&TypeRef::new("v1", "Secret"))];
-        feeds.extend(trackers.iter().flat_map(|tracker| tracker.feeds()));
+        let mut watch_specs = vec![WatchSpec::tracked(&TypeRef::new("v1", "Secret"))];
+        watch_specs.extend(trackers.iter().flat_map(|tracker| tracker.watch_specs()));
         index.hold(trackers.iter().map(|tracker| tracker.name.clone()).collect());
         self.watches[0].position = None;
-        for watch in
-            self.watches.extract_if(1.., |watch| !feeds.contains(watch.feed.as_ref().unwrap()))
+        for watch in self
+            .watches
+            .extract_if(1.., |watch| !watch_specs.contains(watch.watch_spec.as_ref().unwrap()))
         {
-            index.drop_feed(&watch.feed.unwrap());
+            index.drop_watch(&watch.watch_spec.unwrap());
         }
         let mut running: HashSet<_> =
-            self.watches.iter().filter_map(|watch| watch.feed.clone()).collect();
-        for feed in feeds.into_iter().filter(|feed| running.insert(feed.clone())) {
-            index.set_feed(&feed, &FeedState::Unread);
-            self.watches.push(Watch::new(Some(feed)));
+            self.watches.iter().filter_map(|watch| watch.watch_spec.clone()).collect();
+        for watch_spec in
+            watch_specs.into_iter().filter(|watch_spec| running.insert(watch_spec.clone()))
+        {
+            index.set_watch_status(&watch_spec, &WatchStatus::Unread);
+            self.watches.push(Watch::new(Some(watch_spec)));
         }
     }
 
@@ -123,9 +129,11 @@ impl Replica {
             self.receive(number, key, &cluster.get(key));
         }
         self.watches[number].position = Some(cluster.history.len());
-        match &self.watches[number].feed {
-            Some(feed) => {
-                self.index.get_mut().set_feed(feed, &FeedState::Synced { namespaced: true });
+        match &self.watches[number].watch_spec {
+            Some(watch_spec) => {
+                self.index
+                    .get_mut()
+                    .set_watch_status(watch_spec, &WatchStatus::Synced { namespaced: true });
             }
             None => self.index.get_mut().hold(BTreeSet::new()),
         }
@@ -134,21 +142,21 @@ impl Replica {
 
     fn receive(&mut self, number: usize, key: &ObjectKey, object: &Value) {
         let (watch, index) = (&mut self.watches[number], self.index.get_mut());
-        let is_member = match &watch.feed {
+        let is_member = match &watch.watch_spec {
             None => key.kind == "Database",
-            Some(feed) => key.kind == "Secret" && feed.selector.matches(object),
+            Some(watch_spec) => key.kind == "Secret" && watch_spec.selector.matches(object),
         };
         if is_member && !object.is_null() {
             watch.known.insert(key.clone());
             let (trackers, former) = (&self.catalog.definitions.trackers, TRACKERS.map(Arc::from));
-            match &watch.feed {
+            match &watch.watch_spec {
                 None => index.put_parent(Parent::read(key.clone(), object, trackers, &former)),
-                Some(feed) => index.put_related(feed, Related::read(&self.key, object)),
+                Some(watch_spec) => index.put_related(watch_spec, Related::read(&self.key, object)),
             }
         } else if watch.known.remove(key) {
-            match &watch.feed {
+            match &watch.watch_spec {
                 None => index.remove_parent(ObjectId::of(key)),
-                Some(feed) => index.remove_related(feed, key),
+                Some(watch_spec) => index.remove_related(watch_spec, key),
             }
         }
     }
@@ -179,20 +187,20 @@ impl Replica {
             return true;
         };
         let (index, marks) = (self.index.read(), parent.marks.unpack());
-        let plan = |resolutions: &[_], duty| {
-            parent.plan(&self.key, &marks, resolutions, duty, |name| index.is_held(name))
+        let plan = |resolutions: &[_], mode| {
+            parent.plan(&self.key, &marks, resolutions, mode, |name| index.is_held(name))
         };
-        let mut planned = plan(&resolutions, Duty::Wake);
+        let mut planned = plan(&resolutions, PlanMode::Wake);
         if planned.needs_confirming(&resolutions) {
-            let fresh = |need: &Need| {
-                matches!(need, Need::Selection(..))
-                    .then(|| index.get(need))
+            let fresh = |query: &Query| {
+                matches!(query, Query::Selection(..))
+                    .then(|| index.get(query))
                     .flatten()
-                    .or_else(|| Some(self.read(need, cluster)))
+                    .or_else(|| Some(self.read(query, cluster)))
             };
             planned = plan(
                 &parent.resolve(&fresh),
-                if planned.wakes.is_empty() { Duty::Record } else { Duty::Wake },
+                if planned.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake },
             );
         }
         let mut patch = marks.patch_to(&planned.marks).unwrap_or_default();
@@ -222,22 +230,24 @@ impl Replica {
         cluster.patch(&related.key, &related.resource_version, &patch) && is_watched && !is_waiting
     }
 
-    fn read(&self, need: &Need, cluster: &Cluster) -> Fact<Found> {
+    fn read(&self, query: &Query, cluster: &Cluster) -> Fact<QueryResult> {
         let related = |object| Arc::new(Related::read(&self.key, object));
-        match need {
-            Need::Object(_, key) => cluster
+        match query {
+            Query::Object(_, key) => cluster
                 .objects
                 .get(key)
-                .map_or(Fact::Absent, |object| Fact::Found(Found::Object(related(object)))),
-            Need::Selection(feed, namespace) => {
+                .map_or(Fact::Absent, |object| Fact::Found(QueryResult::Object(related(object)))),
+            Query::Selection(watch_spec, namespace) => {
                 let members = cluster.objects.iter().filter(|(key, object)| {
-                    key.is_of(&feed.kind)
+                    key.is_of(&watch_spec.kind)
                         && key.namespace == *namespace
-                        && feed.selector.matches(object)
+                        && watch_spec.selector.matches(object)
                 });
-                Fact::Found(Found::Selection(members.map(|(_, object)| related(object)).collect()))
+                Fact::Found(QueryResult::Selection(
+                    members.map(|(_, object)| related(object)).collect(),
+                ))
             }
-            Need::Scope(_) => Fact::Found(Found::Scope { namespaced: true }),
+            Query::Scope(_) => Fact::Found(QueryResult::Scope { namespaced: true }),
         }
     }
 
@@ -246,23 +256,23 @@ impl Replica {
         let old_object = cluster.get(&ObjectKey::of(&object));
         let request = Submission { object: object.clone(), old_object, user: UserInfo::default() }
             .into_request("any");
-        let call = Call {
+        let input = ReviewInput {
             phase: Phase::Mutate,
-            lane: None,
+            route: None,
             request: &request,
             now: jiff::Timestamp::UNIX_EPOCH,
             allowance: None,
         };
         let mut fetched = Answers::new();
         loop {
-            match self.catalog.decide(call, self, &fetched) {
+            match self.catalog.decide(input, self, &fetched) {
                 Ok(decision) => {
                     json_patch::patch(&mut object, &decision.patch).unwrap();
                     return object;
                 }
                 Err(lookups) => fetched.extend(lookups.into_iter().map(|lookup| {
-                    let Lookup::Related(need) = &lookup else { panic!("{lookup:?}") };
-                    let answer = Answer::Related(self.read(need, cluster));
+                    let Lookup::Related(query) = &lookup else { panic!("{lookup:?}") };
+                    let answer = Answer::Related(self.read(query, cluster));
                     (lookup, answer)
                 })),
             }

@@ -10,7 +10,9 @@ use crate::{
     cli::terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
     labels,
     ops::AsParent,
-    tracking::{Outcome, Problem, Reference, Resolution, Resolved, Trial},
+    tracking::{
+        CandidateResult, CandidateState, Reference, ReferenceProblem, Resolution, Resolved,
+    },
 };
 
 #[derive(Serialize)]
@@ -60,7 +62,7 @@ struct User {
 
 #[derive(Serialize)]
 struct Fate {
-    outcome: &'static str,
+    state: &'static str,
     why: String,
 }
 
@@ -82,21 +84,23 @@ impl Explanation {
             problems: resolution
                 .iter()
                 .flat_map(|resolution| &resolution.problems)
-                .map(Problem::message)
+                .map(ReferenceProblem::message)
                 .collect(),
         });
         let mut used_by = Vec::new();
         for (parent, resolution) in users {
             for (reference, resolved) in resolution.each() {
-                used_by.extend(resolved.trials.iter().filter(|trial| trial.key == *key).map(
-                    |trial| User {
-                        parent: parent.clone(),
-                        tracker: resolution.tracker.name.to_string(),
-                        reference: reference.spec.name.clone(),
-                        role: reference.spec.role,
-                        fate: Fate::of(reference, trial),
-                    },
-                ));
+                used_by.extend(
+                    resolved.candidates.iter().filter(|candidate| candidate.key == *key).map(
+                        |candidate| User {
+                            parent: parent.clone(),
+                            tracker: resolution.tracker.name.to_string(),
+                            reference: reference.spec.name.clone(),
+                            role: reference.spec.role,
+                            fate: Fate::of(reference, candidate),
+                        },
+                    ),
+                );
             }
         }
         Self { object: key.clone(), exists, trackers: trackers.collect(), used_by }
@@ -161,7 +165,7 @@ impl Explanation {
 impl ReferenceView {
     fn new((reference, resolved): (&Reference, &Resolved)) -> Self {
         let note = match resolved {
-            _ if !resolved.trials.is_empty() => None,
+            _ if !resolved.candidates.is_empty() => None,
             Resolved { applies: false, .. } => Some("its `when` does not hold"),
             Resolved { is_settled: false, .. } => {
                 Some("it depends on something that cannot be read")
@@ -169,10 +173,10 @@ impl ReferenceView {
             Resolved { selected_in: Some(_), .. } => Some("its selector matches nothing"),
             _ => Some("the parent names nothing here"),
         };
-        let candidates = resolved
-            .trials
-            .iter()
-            .map(|trial| Candidate { object: trial.key.clone(), fate: Fate::of(reference, trial) });
+        let candidates = resolved.candidates.iter().map(|candidate| Candidate {
+            object: candidate.key.clone(),
+            fate: Fate::of(reference, candidate),
+        });
         Self {
             name: reference.spec.name.clone(),
             role: reference.spec.role,
@@ -183,13 +187,13 @@ impl ReferenceView {
 }
 
 impl Fate {
-    fn of(reference: &Reference, trial: &Trial) -> Self {
-        let (outcome, why) = match &trial.outcome {
-            Outcome::Chosen(related) if !reference.is_input() => {
+    fn of(reference: &Reference, candidate: &CandidateResult) -> Self {
+        let (state, why) = match &candidate.state {
+            CandidateState::Chosen(related) if !reference.is_input() => {
                 ("chosen", owner_of(&related.view()))
             }
-            Outcome::Chosen(_) => {
-                let part = trial
+            CandidateState::Chosen(_) => {
+                let part = candidate
                     .used_keys
                     .as_ref()
                     .map_or_else(|| "all of it".to_owned(), |keys| keys.join(", "));
@@ -201,30 +205,30 @@ impl Fate {
                     ),
                 )
             }
-            Outcome::Absent if !reference.is_input() => {
+            CandidateState::Absent if !reference.is_input() => {
                 ("absent", "the operator has not written it yet".to_owned())
             }
-            Outcome::Absent if trial.required_keys.is_none() => {
+            CandidateState::Absent if candidate.required_keys.is_none() => {
                 ("absent", "not found, and optional".to_owned())
             }
-            Outcome::Absent => ("absent", "not found".to_owned()),
-            Outcome::Shadowed => ("shadowed", "an earlier candidate comes first".to_owned()),
-            Outcome::OutOfReach => {
+            CandidateState::Absent => ("absent", "not found".to_owned()),
+            CandidateState::Shadowed => ("shadowed", "an earlier candidate comes first".to_owned()),
+            CandidateState::OutOfReach => {
                 ("forbidden", format!("not looked up, under reach: {:?}", reference.spec.reach))
             }
-            Outcome::Failed(cause) => ("unreadable", cause.clone()),
-            Outcome::Unread => ("unreadable", "not read".to_owned()),
+            CandidateState::Failed(cause) => ("unreadable", cause.clone()),
+            CandidateState::Unread => ("unreadable", "not read".to_owned()),
         };
-        Self { outcome, why }
+        Self { state, why }
     }
 
     fn label(&self, palette: Palette) -> String {
-        let style = match self.outcome {
+        let style = match self.state {
             "chosen" => GOOD,
             "absent" | "shadowed" => DOUBTFUL,
             _ => BAD,
         };
-        palette.paint(style, format_args!("{:<10}", self.outcome))
+        palette.paint(style, format_args!("{:<10}", self.state))
     }
 }
 

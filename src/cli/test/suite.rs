@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::expectation::Expectation;
 use crate::{
-    admission::{Definitions, Submission, World},
+    admission::{Definitions, OfflineCluster, Submission},
     api::{TypeRef, review::UserInfo},
     cli::{Error, inputs},
     definitions::search,
@@ -57,7 +57,7 @@ struct Setting<'a> {
     document: &'a Document,
     folder: &'a Path,
     definitions: Definitions,
-    world: World,
+    world: OfflineCluster,
     secrets: SecretValues,
     now: Timestamp,
 }
@@ -141,7 +141,7 @@ impl Setting<'_> {
         Ok(CaseResult { location: self.document.locate(at), name: case.name, differences })
     }
 
-    fn object(&self, world: &World, given: Value, at: &FieldPath) -> Result<Value, Error> {
+    fn object(&self, world: &OfflineCluster, given: Value, at: &FieldPath) -> Result<Value, Error> {
         match given {
             Value::Null => Ok(given),
             Value::String(file) => inputs::read_one(&self.folder.join(file), world),

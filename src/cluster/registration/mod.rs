@@ -1,7 +1,7 @@
 //! The two webhook configurations.
 
+mod builtin;
 mod configuration;
-mod jobs;
 mod webhooks;
 
 use std::sync::Arc;

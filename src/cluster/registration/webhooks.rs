@@ -7,9 +7,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Endpoint, jobs};
+use super::{Endpoint, builtin};
 use crate::{
-    admission::{Catalog, DEFINITIONS_LANE, Phase, TRACKING_LANE},
+    admission::{Catalog, Phase, Route},
     api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL},
     cluster::{Installation, Resource},
     policy::Footprint,
@@ -52,26 +52,31 @@ impl Builder<'_> {
     /// Labelling comes last, to see what the policies' mutations leave.
     pub(super) fn all(&self, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Value> {
         let mut webhooks = Vec::new();
-        for lane in catalog.lanes(self.phase) {
-            let reinvoked = lane.may_be_reinvoked();
-            webhooks.push(self.webhook(&lane.name, lane.fail_closed, &lane.footprint, reinvoked));
-            if lane.fail_closed && !self.exemptions.fail_open.is_empty() {
-                webhooks.push(self.fail_open_twin(&lane.name, &lane.footprint, reinvoked));
+        for group in catalog.groups(self.phase) {
+            let (route, reinvoked) = (&group.route, group.may_be_reinvoked());
+            webhooks.push(self.webhook(route, route.fails_closed(), &group.footprint, reinvoked));
+            if route.fails_closed() && !self.exemptions.fail_open.is_empty() {
+                webhooks.push(self.fail_open_twin(route, &group.footprint, reinvoked));
             }
         }
-        // A job that fails closed needs no twin: one that fails open covers the same writes.
-        for job in jobs::of(self.phase, catalog, parents) {
+        // A check that fails closed needs no twin: one that fails open covers the same writes.
+        for check in builtin::of(self.phase, catalog, parents) {
             // A later webhook may change what a parent refers to, or what a Secret holds.
-            webhooks.push(self.webhook(&job.lane, job.fail_closed, &job.footprint, true));
+            webhooks.push(self.webhook(
+                &check.route,
+                check.route.fails_closed(),
+                &check.footprint,
+                true,
+            ));
             if self.phase == Phase::Mutate {
-                webhooks.push(self.for_own_writes(&job.footprint));
+                webhooks.push(self.for_own_writes(&check.footprint));
             }
         }
         webhooks
     }
 
     /// Calls the route of a fail-closed webhook for the namespaces that it leaves out.
-    fn fail_open_twin(&self, lane: &str, footprint: &Footprint, reinvoked: bool) -> Value {
+    fn fail_open_twin(&self, route: &Route, footprint: &Footprint, reinvoked: bool) -> Value {
         let namespaces = LabelSelector::among(NAMESPACE_NAME_LABEL, self.fail_open_namespaces());
         // A namespaceSelector lets every cluster-scoped object through, and none may be mutated twice.
         let terms = ["has(request.namespace)"].into_iter().chain(footprint.condition.as_deref());
@@ -80,14 +85,14 @@ impl Builder<'_> {
             condition: Some(terms.collect::<Vec<_>>().join(" && ")),
             ..footprint.clone()
         };
-        let mut webhook = self.webhook(lane, false, &footprint, reinvoked);
-        webhook["name"] = format!("{lane}.fail-open.{GROUP}").into();
+        let mut webhook = self.webhook(route, false, &footprint, reinvoked);
+        webhook["name"] = format!("{route}.fail-open.{GROUP}").into();
         webhook
     }
 
     /// Sees the loop's own patches, only to take its marks out of `managedFields`.
     fn for_own_writes(&self, footprint: &Footprint) -> Value {
-        let mut webhook = self.webhook(TRACKING_LANE, false, footprint, false);
+        let mut webhook = self.webhook(&Route::Tracking, false, footprint, false);
         webhook["name"] = format!("own-writes.{GROUP}").into();
         webhook["timeoutSeconds"] = OWN_WRITE_SECONDS.into();
         webhook["matchConditions"] =
@@ -97,13 +102,13 @@ impl Builder<'_> {
 
     fn webhook(
         &self,
-        lane: &str,
+        route: &Route,
         fail_closed: bool,
         footprint: &Footprint,
         reinvoked: bool,
     ) -> Value {
         let (path, namespace) =
-            (format!("/{}/{lane}", self.phase.name()), &self.installation.namespace);
+            (format!("/{}/{route}", self.phase.name()), &self.installation.namespace);
         let mut client_config = match self.endpoint {
             Endpoint::Url(url) => json!({"url": format!("{url}{path}")}),
             Endpoint::Service { name, port } => {
@@ -119,7 +124,7 @@ impl Builder<'_> {
         }
         let namespaces = LabelSelector::excluding(NAMESPACE_NAME_LABEL, left_out);
         let mut webhook = json!({
-            "name": format!("{lane}.{GROUP}"),
+            "name": format!("{route}.{GROUP}"),
             "clientConfig": client_config,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
@@ -129,7 +134,7 @@ impl Builder<'_> {
             "rules": footprint.rules,
             "namespaceSelector": footprint.namespace_selector.and(&namespaces),
             "objectSelector": footprint.object_selector,
-            "matchConditions": self.conditions(lane, footprint),
+            "matchConditions": self.conditions(route, footprint),
         });
         if self.phase == Phase::Mutate {
             webhook["reinvocationPolicy"] = if reinvoked { "IfNeeded" } else { "Never" }.into();
@@ -149,9 +154,9 @@ impl Builder<'_> {
         )
     }
 
-    fn conditions(&self, lane: &str, footprint: &Footprint) -> Vec<Value> {
+    fn conditions(&self, route: &Route, footprint: &Footprint) -> Vec<Value> {
         let mut groups = footprint.rules.iter().flat_map(|rule| &rule.api_groups);
-        let not_exempt = (lane != DEFINITIONS_LANE
+        let not_exempt = (*route != Route::Definitions
             && groups.any(|group| group == "*" || EXEMPT_GROUPS.contains(&group.as_str())))
         .then(|| format!("!(request.resource.group in {})", json!(EXEMPT_GROUPS)));
         [

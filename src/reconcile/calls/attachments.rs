@@ -13,7 +13,7 @@ use crate::{
     cluster::Resource,
     reconcile::{Failure, Loop, Request, failures::Halt},
     tracking::{
-        Marks, Parent, Tracker,
+        ManagedMetadata, Parent, Tracker,
         owner::{self, Creator},
     },
 };
@@ -294,7 +294,7 @@ fn clean(object: &mut Value) {
     object::drop_metadata(object, &SERVER_FIELDS);
     for field in ["/metadata/labels", "/metadata/annotations"] {
         if let Some(Value::Object(entries)) = object.pointer_mut(field) {
-            entries.retain(|key, _| !Marks::is_reserved(key));
+            entries.retain(|key, _| !ManagedMetadata::is_reserved(key));
         }
     }
     let is_secret = TypeRef::of(object).is_secret();

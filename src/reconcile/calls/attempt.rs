@@ -14,7 +14,7 @@ use crate::{
         Failure, Loop, Outcome, Request, contract::AnyReconciler, failures::Halt, kinds::Kind,
         pacing::LONGEST_PERIOD,
     },
-    tracking::{Action, Marks, Tracker},
+    tracking::{Action, ManagedMetadata, Tracker},
 };
 
 /// `resyncAfterSeconds: 0.001` must not become a busy loop.
@@ -145,7 +145,7 @@ fn check(outcome: &mut Outcome) -> Result<(), Failure> {
         if let Some(Value::Object(entries)) =
             outcome.patch.pointer_mut(&format!("/metadata/{field}"))
         {
-            entries.retain(|key, _| !Marks::is_reserved(key));
+            entries.retain(|key, _| !ManagedMetadata::is_reserved(key));
         }
         for (key, value) in object::entries(&outcome.patch["metadata"][field]) {
             if !names::is_qualified_name(key) {

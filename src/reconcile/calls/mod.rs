@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     api::Fact,
-    tracking::{Digest, Feed, Need, ObjectId, Parent, Resolution, Tracker},
+    tracking::{Digest, ObjectId, Parent, Query, Resolution, Tracker, WatchSpec},
 };
 
 /// For each Tracker; as many again are kept for parents whose last attempt failed, so that those
@@ -273,18 +273,19 @@ impl Loop {
     ) -> Option<Signature> {
         let (key, tracker, index) =
             (&self.installation.key, &resolution.tracker, self.index.read());
-        let is_listed = |feed| {
-            let found = index.get(&Need::Selection(Arc::new(feed), String::new()));
+        let is_listed = |watch_spec| {
+            let found = index.get(&Query::Selection(Arc::new(watch_spec), String::new()));
             // A kind that has been uninstalled must not keep parents from being finalized.
             matches!(found, Some(Fact::Found(_)))
                 || matches!(found, Some(Fact::Absent))
                     && (parent.is_terminating || resolution.is_leaving)
         };
-        if !tracker.attachments().iter().all(|owned| is_listed(Feed::owned(&owned.type_ref()))) {
+        if !tracker.attachments().iter().all(|owned| is_listed(WatchSpec::owned(&owned.type_ref())))
+        {
             return None;
         }
         let custom = index.customized(parent.id, &tracker.name).and_then(|customized| {
-            let resolution = customized.parent.resolve(&|need| index.get(need)).pop()?;
+            let resolution = customized.parent.resolve(&|query| index.get(query)).pop()?;
             Some(customized.parent.revision(key, &resolution).map(|revision| revision.text))
         });
         // An answer of `customize` that is being looked up has not changed anything yet.

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use crate::{
     api::{TypeRef, hook::Allowance, object, tracker::Reach},
     reconcile::{Failure, Loop, failures::Halt, kinds::Kind},
-    tracking::{Customized, Parent, Reason, Reference, Related, Resolution, Rule, Tracker, Trial},
+    tracking::{
+        CandidateResult, Customized, Parent, Reason, Reference, Related, Resolution, Rule, Tracker,
+    },
 };
 
 pub(super) const CONCURRENT_READS: usize = 4;
@@ -42,7 +44,7 @@ impl Loop {
                 }
             }
             let customized = Customized::new(tracker, parent, &rules).and_then(|customized| {
-                let fits = self.index.read().selected_feeds_with(&customized) <= MAX_SELECTORS;
+                let fits = self.index.read().selector_watches_with(&customized) <= MAX_SELECTORS;
                 fits.then_some(customized).ok_or_else(|| {
                     format!("at most {MAX_SELECTORS} different selectors can be watched")
                 })
@@ -120,7 +122,7 @@ impl Loop {
                 return Err(Failure::because(&format!("{:?}", problem.reason), cause).into());
             }
             for (reference, resolved) in resolution.each() {
-                let chosen = resolved.trials.iter().filter_map(Trial::chosen);
+                let chosen = resolved.candidates.iter().filter_map(CandidateResult::chosen);
                 let reads: Vec<_> =
                     chosen.map(|chosen| self.read_whole(reference, chosen)).collect();
                 let objects: Vec<_> =

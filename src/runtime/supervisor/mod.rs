@@ -13,12 +13,14 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::replica::Surroundings;
+use super::replica::ReplicaContext;
 use crate::{
     admission::{Catalog, Definitions},
     api,
-    cluster::{Error, Facts, Health, Installation, Record, Registration, Role, SharedIndex},
-    definitions::{Merged, Report, Stored},
+    cluster::{
+        Error, Health, Installation, Inventory, LiveCluster, Registration, Role, SharedIndex,
+    },
+    definitions::{ClusterSource, Merged, Report},
     reconcile::{Loop, Watches},
     webhook::Decider,
 };
@@ -29,16 +31,16 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 const TALLY_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Supervisor<'a> {
-    around: &'a Surroundings,
+    context: &'a ReplicaContext,
     installation: Arc<Installation>,
     changed: Arc<Notify>,
-    stored: Stored,
+    stored: ClusterSource,
     index: SharedIndex,
     reconciler: Arc<Loop>,
     watches: Watches,
     /// `None` until the first definitions are known.
-    facts: Option<Arc<Facts>>,
-    record: Record,
+    facts: Option<Arc<LiveCluster>>,
+    inventory: Inventory,
     registration: Option<Registration>,
     /// The term for which the record has been read, so that the loop may write.
     prepared: watch::Sender<Role>,
@@ -48,21 +50,21 @@ pub(super) struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub(super) fn new(
-        around: &'a Surroundings,
+        context: &'a ReplicaContext,
         installation: Arc<Installation>,
-        record: Record,
+        inventory: Inventory,
     ) -> Self {
         let (replica, changed, index) =
-            (&around.replica, Arc::<Notify>::default(), SharedIndex::default());
-        let (embedded, metrics) = (replica.embedded.clone(), around.metrics.clone());
+            (&context.replica, Arc::<Notify>::default(), SharedIndex::default());
+        let (embedded, metrics) = (replica.embedded.clone(), context.metrics.clone());
         let reconciler =
             Loop::new(installation.clone(), index.clone(), replica.pacing, embedded, metrics);
         let register = |endpoint| {
             Registration::new(endpoint, replica.exemptions.clone(), &replica.client, &changed)
         };
         Self {
-            around,
-            stored: Stored::watch(&replica.client, &changed),
+            context,
+            stored: ClusterSource::watch(&replica.client, &changed),
             watches: Watches::new(reconciler.clone(), changed.clone()),
             registration: replica.endpoint.clone().map(register),
             installation,
@@ -70,7 +72,7 @@ impl<'a> Supervisor<'a> {
             index,
             reconciler,
             facts: None,
-            record,
+            inventory,
             prepared: watch::Sender::default(),
             failures: BTreeSet::new(),
         }
@@ -78,9 +80,9 @@ impl<'a> Supervisor<'a> {
 
     pub(super) async fn run(mut self, mut from_files: watch::Receiver<Definitions>) {
         // The queue stays empty until a pass knows every Tracker, and starts the watches.
-        let (reconciler, mut role) = (self.reconciler.clone(), self.around.role.clone());
+        let (reconciler, mut role) = (self.reconciler.clone(), self.context.role.clone());
         let working = work(&reconciler, role.clone(), self.prepared.subscribe());
-        let mut certificate = self.around.frontend.tls.bundle.subscribe();
+        let mut certificate = self.context.frontend.tls.bundle.subscribe();
         let supervising = async {
             loop {
                 let definitions = from_files.borrow_and_update().clone();
@@ -103,13 +105,13 @@ impl<'a> Supervisor<'a> {
     }
 
     fn role(&self) -> Role {
-        *self.around.role.borrow()
+        *self.context.role.borrow()
     }
 
     /// Returns whether something is left that no event will announce.
     async fn pass(&mut self, from_files: &Definitions) -> bool {
         let role = self.role();
-        self.around.gauges.leader.set(role.leads().into());
+        self.context.gauges.leader.set(role.leads().into());
         let Some(Merged { definitions, unusable, reports }) = self.stored.merge_with(from_files)
         else {
             self.update_readiness(Some(self.undefined()));
@@ -118,9 +120,9 @@ impl<'a> Supervisor<'a> {
         let facts = self.put_in_force(definitions);
         let (catalog, mut failures) = (&facts.catalog, BTreeSet::new());
         let mut recorded = self.take_over(role).await;
-        let (wanted, has_leftovers) = self.update_record(catalog, unusable);
+        let (wanted, has_leftovers) = self.update_inventory(catalog, unusable);
         if role.leads() && recorded.is_ok() {
-            recorded = self.record.save(&self.installation).await;
+            recorded = self.inventory.save(&self.installation).await;
             self.prepared.send_if_modified(|term| std::mem::replace(term, role) != role);
         }
         failures.extend(
@@ -157,23 +159,23 @@ impl<'a> Supervisor<'a> {
     /// At the start of a term, catches up with what earlier leaders wrote.
     async fn take_over(&mut self, role: Role) -> Result<(), Error> {
         if role.leads() && *self.prepared.borrow() != role {
-            self.record =
-                Record::load(&self.installation.client, &self.installation.namespace).await?;
+            self.inventory =
+                Inventory::load(&self.installation.client, &self.installation.namespace).await?;
             self.registration.iter_mut().for_each(Registration::forget);
-            self.around.published.send_replace(None);
+            self.context.published.send_replace(None);
         }
         Ok(())
     }
 
-    fn put_in_force(&mut self, definitions: Definitions) -> Arc<Facts> {
+    fn put_in_force(&mut self, definitions: Definitions) -> Arc<LiveCluster> {
         let current = match &self.facts {
             Some(facts) if facts.catalog.definitions.is_same(&definitions) => return facts.clone(),
             Some(facts) => facts,
-            None => &Facts::new(self.installation.clone(), self.index.clone()),
+            None => &LiveCluster::new(self.installation.clone(), self.index.clone()),
         };
         let facts =
             Arc::new(current.with_catalog(Catalog::new(definitions).succeeding(&current.catalog)));
-        self.around.frontend.reviews.decide_with(Decider::Cluster(facts.clone()));
+        self.context.frontend.reviews.decide_with(Decider::Cluster(facts.clone()));
         super::log_catalog(&facts.catalog);
         self.facts.insert(facts).clone()
     }
@@ -188,7 +190,7 @@ impl<'a> Supervisor<'a> {
                 (_, resource) => resources.extend(resource),
             }
         }
-        let (tls, Some(registration)) = (&self.around.frontend.tls, &mut self.registration) else {
+        let (tls, Some(registration)) = (&self.context.frontend.tls, &mut self.registration) else {
             return Ok(Some(()));
         };
         let (is_serving, bundle) = (tls.is_serving(), tls.bundle.borrow().clone());
@@ -197,7 +199,7 @@ impl<'a> Supervisor<'a> {
         {
             return Ok(None);
         }
-        self.around.published.send_modify(|published| {
+        self.context.published.send_modify(|published| {
             published.take_if(|(known, _)| *known != bundle);
             published.get_or_insert((bundle, Instant::now()));
         });
@@ -219,7 +221,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn update_gauges(&self, catalog: &Catalog) {
-        let gauges = &self.around.gauges;
+        let gauges = &self.context.gauges;
         let definitions =
             [api::tracker::KIND, api::policy::KIND].into_iter().zip(self.stored.health());
         let watches = self.watches.health().map(|(kind, health)| (kind.kind.as_str(), health));

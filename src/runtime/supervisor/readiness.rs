@@ -5,7 +5,7 @@ use crate::{
     api::hook::Attachment,
     cluster::Health,
     definitions::{Readiness, Report, with_rule_to_add},
-    tracking::{Action, Feed},
+    tracking::{Action, WatchSpec},
 };
 
 pub(super) const FIRST_SYNC: &str = "waiting for the first sync";
@@ -23,7 +23,7 @@ impl Supervisor<'_> {
     /// A kind that cannot be listed does not count: one Tracker's missing permission must not take
     /// the webhook away from all policies.
     pub(super) fn obstacle(&self) -> Option<String> {
-        if !self.around.frontend.tls.is_serving() {
+        if !self.context.frontend.tls.is_serving() {
             return Some("waiting for a certificate".to_owned());
         }
         self.watches
@@ -34,7 +34,7 @@ impl Supervisor<'_> {
 
     /// Readiness is not taken back: stale caches answer reviews better than no webhook does.
     pub(super) fn update_readiness(&self, obstacle: Option<String>) {
-        let admin = &self.around.frontend.admin;
+        let admin = &self.context.frontend.admin;
         match obstacle {
             _ if admin.is_ready() => {}
             Some(obstacle) => admin.set_not_ready(&obstacle),
@@ -56,18 +56,22 @@ impl Supervisor<'_> {
                 (&tracker.parent, self.watches.of_parents(&tracker.parent).health);
             let mut verbs = "get, list, watch, patch";
             // A related kind that is not installed just has no objects.
-            let mut feeds = tracker.feeds().into_iter().filter(|_| health == Health::Synced);
-            if let Some(feed) = feeds.find(|feed| !self.watches.of_feed(feed).is_complete()) {
-                health = self.watches.of_feed(&feed);
-                verbs = match feed {
-                    _ if feed.is_owned() => "get, list, watch, create, patch, delete",
-                    _ if feed.kind.holds_data() => verbs,
+            let mut watch_specs =
+                tracker.watch_specs().into_iter().filter(|_| health == Health::Synced);
+            if let Some(watch_spec) =
+                watch_specs.find(|watch_spec| !self.watches.of_related(watch_spec).is_complete())
+            {
+                health = self.watches.of_related(&watch_spec);
+                verbs = match watch_spec {
+                    _ if watch_spec.is_owned() => "get, list, watch, create, patch, delete",
+                    _ if watch_spec.kind.holds_data() => verbs,
                     _ => "get, list, watch",
                 };
             }
             let mut owned = tracker.attachments().iter().map(Attachment::type_ref);
-            let awaited =
-                owned.find(|kind| self.watches.of_feed(&Feed::owned(kind)) == Health::NotInstalled);
+            let awaited = owned.find(|kind| {
+                self.watches.of_related(&WatchSpec::owned(kind)) == Health::NotInstalled
+            });
             let awaited = awaited
                 .filter(|_| health == Health::Synced)
                 .inspect(|_| health = Health::NotInstalled);

@@ -7,12 +7,12 @@ use crate::{
     admission::Catalog,
     api::TypeRef,
     reconcile::Wanted,
-    tracking::{Feed, Side, Tracker},
+    tracking::{Side, Tracker, WatchSpec},
 };
 
 impl Supervisor<'_> {
     /// Returns what to watch, and whether some of that is only to clean up after a Tracker.
-    pub(super) fn update_record(
+    pub(super) fn update_inventory(
         &mut self,
         catalog: &Catalog,
         unusable: BTreeSet<Arc<str>>,
@@ -20,11 +20,11 @@ impl Supervisor<'_> {
         let trackers = &catalog.definitions.trackers;
         let mut wanted = Wanted { unusable, ..Wanted::default() };
         for tracker in trackers {
-            self.record.add(tracker);
+            self.inventory.add(tracker);
             wanted.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
-            wanted.feeds.extend(tracker.feeds());
+            wanted.watch_specs.extend(tracker.watch_specs());
         }
-        wanted.feeds.extend(self.index.read().selected_feeds().cloned());
+        wanted.watch_specs.extend(self.index.read().selector_watches().cloned());
         let has_left = |name: &str, side, kind: &TypeRef| {
             let marks_it = |tracker: &Tracker| match side {
                 Side::Parent => tracker.parent == *kind,
@@ -36,17 +36,20 @@ impl Supervisor<'_> {
         let is_clean = |name: &str, side, kind: &TypeRef| {
             let health = match side {
                 Side::Parent => self.watches.of_parents(kind).health,
-                Side::Related => self.watches.of_feed(&Feed::tracked(kind)),
+                Side::Related => self.watches.of_related(&WatchSpec::tracked(kind)),
             };
             health.is_complete() && !self.index.read().has_marks_of(name, side, kind)
         };
-        self.record
+        self.inventory
             .retain(|name, side, kind| !(has_left(name, side, kind) && is_clean(name, side, kind)));
-        let leftovers: Vec<_> =
-            self.record.iter().filter(|(name, side, kind)| has_left(name, *side, kind)).collect();
+        let leftovers: Vec<_> = self
+            .inventory
+            .iter()
+            .filter(|(name, side, kind)| has_left(name, *side, kind))
+            .collect();
         for (name, side, kind) in &leftovers {
             if *side == Side::Related {
-                wanted.feeds.insert(Feed::tracked(kind));
+                wanted.watch_specs.insert(WatchSpec::tracked(kind));
             } else {
                 let watched = wanted
                     .parents

@@ -9,13 +9,13 @@ use crate::{
     api::{Condition, ObjectKey, object},
     labels::{self, FINALIZER_PREFIX},
     tracking::{
-        Digest, Marks, ObjectId, Reference, Resolution, Source, Tracker,
+        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker,
         extract::{
-            references::{self, Asked, Inputs},
+            references::{self, Extraction, Inputs},
             related,
         },
         format::revision,
-        plan::metadata::Packed,
+        plan::metadata::PackedMetadata,
         resolve,
     },
 };
@@ -40,20 +40,20 @@ pub(crate) struct Parent {
     /// Sums up all that a call should follow. `None` unless one of its Trackers calls.
     pub(crate) essence: Option<Digest>,
     /// What it carries now, with whatever stands where its Trackers put stamps.
-    pub(crate) marks: Packed,
+    pub(crate) marks: PackedMetadata,
     /// One for each Tracker whose `selector` and `when` accept it.
-    pub(in crate::tracking) uses: Box<[Use]>,
+    pub(in crate::tracking) matches: Box<[TrackerMatch]>,
 }
 
 /// What one Tracker finds in a parent.
 #[derive(Debug)]
-pub(in crate::tracking) struct Use {
+pub(in crate::tracking) struct TrackerMatch {
     pub(in crate::tracking) tracker: Arc<Tracker>,
     /// For each reference; `None` where that depends on related objects.
-    pub(in crate::tracking) asked: Vec<Option<Asked>>,
+    pub(in crate::tracking) extraction: Vec<Option<Extraction>>,
     pub(in crate::tracking) object: Value,
     /// Sums up the waking references' asks. No other object has any influence on it.
-    pub(in crate::tracking) asks_digest: Digest,
+    pub(in crate::tracking) refs_digest: Digest,
     /// Why the Tracker cannot deal with this parent at all.
     pub(in crate::tracking) fault: Option<String>,
     /// False for a parent that the Tracker holds on to only by its finalizer.
@@ -69,8 +69,10 @@ impl Parent {
         trackers: &[Arc<Tracker>],
         former: &[Arc<str>],
     ) -> Self {
-        let uses: Box<[_]> =
-            trackers.iter().filter_map(|tracker| Use::read(tracker, &key, object)).collect();
+        let matches: Box<[_]> = trackers
+            .iter()
+            .filter_map(|tracker| TrackerMatch::read(tracker, &key, object))
+            .collect();
         let names = trackers.iter().map(|tracker| &tracker.name).chain(former);
         let metadata = |field: &str| object::text(&object["metadata"][field]).to_owned();
         let conditions: Vec<_> =
@@ -83,7 +85,7 @@ impl Parent {
             is_controlled: object::is_controlled(object),
             finalizers: object::finalizers(object).filter(|_| is_held).map(str::to_owned).collect(),
             conditions: stored.filter_map(|stored| Condition::deserialize(stored).ok()).collect(),
-            essence: (uses.iter().any(|used| used.tracker.calls()))
+            essence: (matches.iter().any(|matched| matched.tracker.calls()))
                 .then(|| essence(object, &conditions)),
             id: ObjectId::of(&key),
             key,
@@ -91,18 +93,18 @@ impl Parent {
             uid: metadata("uid"),
             created: metadata("creationTimestamp").into(),
             is_terminating: object::is_terminating(object),
-            marks: Marks::of_parent(object, names, stamp_paths(&uses)).pack(),
-            uses,
+            marks: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
+            matches,
         }
     }
 
     /// One resolution for each of [`Self::trackers`].
     pub(crate) fn resolve(&self, source: Source<'_>) -> Vec<Resolution> {
-        self.uses.iter().map(|used| resolve::resolve(&self.key, used, source)).collect()
+        self.matches.iter().map(|matched| resolve::resolve(&self.key, matched, source)).collect()
     }
 
     pub(crate) fn trackers(&self) -> impl Iterator<Item = &Arc<Tracker>> {
-        self.uses.iter().map(|used| &used.tracker)
+        self.matches.iter().map(|matched| &matched.tracker)
     }
 
     pub(crate) fn has_finalizer(&self, tracker: &str) -> bool {
@@ -135,20 +137,23 @@ impl Parent {
     }
 
     /// Whether both are sure to resolve alike, and have the same revisions' bases.
-    pub(crate) fn asks_the_same(&self, other: &Self) -> bool {
-        let is_same = |(one, two): (&Use, &Use)| {
+    pub(crate) fn has_same_refs(&self, other: &Self) -> bool {
+        let is_same = |(one, two): (&TrackerMatch, &TrackerMatch)| {
             one.tracker == two.tracker
-                && one.asked == two.asked
-                && one.asks_digest == two.asks_digest
+                && one.extraction == two.extraction
+                && one.refs_digest == two.refs_digest
                 && one.fault == two.fault
         };
-        self.uses.len() == other.uses.len() && self.uses.iter().zip(&other.uses).all(is_same)
+        self.matches.len() == other.matches.len()
+            && self.matches.iter().zip(&other.matches).all(is_same)
     }
 }
 
-pub(in crate::tracking) fn stamp_paths(uses: &[Use]) -> impl Iterator<Item = &[String]> {
-    let sound = uses.iter().filter(|used| used.fault.is_none());
-    sound.filter_map(|used| Some(used.tracker.stamp()?.path.as_slice()))
+pub(in crate::tracking) fn stamp_paths(
+    matches: &[TrackerMatch],
+) -> impl Iterator<Item = &[String]> {
+    let sound = matches.iter().filter(|matched| matched.fault.is_none());
+    sound.filter_map(|matched| Some(matched.tracker.stamp()?.path.as_slice()))
 }
 
 /// Lanyard's own writes leave it as it is: marks, finalizers and `conditions`.
@@ -171,7 +176,7 @@ fn essence(object: &Value, conditions: &[&str]) -> Digest {
     Digest::unkeyed(&rest.to_string())
 }
 
-impl Use {
+impl TrackerMatch {
     fn read(tracker: &Arc<Tracker>, key: &ObjectKey, object: &Value) -> Option<Self> {
         let inputs = Inputs { object, related: &Value::Null };
         let is_selected = tracker.selector.matches(object)
@@ -190,19 +195,19 @@ impl Use {
                     format!("{}: there is no pod template to restart", stamp.holder().join("."))
                 }),
         };
-        let ask = |reference: &Reference| {
+        let extracted = |reference: &Reference| {
             (!reference.is_dependent())
                 .then(|| references::collect(reference, &key.namespace, inputs))
         };
-        let asked: Vec<_> = tracker.references.iter().map(ask).collect();
-        let mut kept = if asked.contains(&None) { object.clone() } else { Value::Null };
+        let extraction: Vec<_> = tracker.references.iter().map(extracted).collect();
+        let mut kept = if extraction.contains(&None) { object.clone() } else { Value::Null };
         object::drop_last_applied(&mut kept);
-        let asks_digest = revision::asks_digest(tracker, key, object, &asked);
+        let refs_digest = revision::refs_digest(tracker, key, object, &extraction);
         Some(Self {
             tracker: tracker.clone(),
-            asked,
+            extraction,
             object: kept,
-            asks_digest,
+            refs_digest,
             fault,
             is_selected,
             has_finalizer,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Bounds the labels on one parent, and the reads that one review can cause.
-const MAX_ASKS: usize = 256;
+const MAX_REFS: usize = 256;
 /// Bounds the problems of one parent, each of which is compared with the others.
 const MAX_KEYS: usize = 1024;
 /// One line is enough to act on, and the API server drops warnings past a few kilobytes.
@@ -24,17 +24,17 @@ const MAX_FAULTS: usize = 5;
 const EXPRESSION_BUDGET: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(in crate::tracking) struct Asked {
+pub(in crate::tracking) struct Extraction {
     /// False if the reference's `when` is.
     pub(in crate::tracking) applies: bool,
-    pub(in crate::tracking) asks: Vec<Ask>,
+    pub(in crate::tracking) refs: Vec<ExtractedRef>,
     /// What could not be followed, each with its place and cause.
     pub(in crate::tracking) faults: Vec<String>,
 }
 
 /// One object that the parent wants: all mentions of a name, a whole chain, or a selection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::tracking) struct Ask {
+pub(in crate::tracking) struct ExtractedRef {
     /// Where it is first mentioned.
     pub(in crate::tracking) place: String,
     /// In order of preference. A selection has one, with no name.
@@ -92,15 +92,15 @@ pub(in crate::tracking) fn collect(
     reference: &Reference,
     namespace: &str,
     inputs: Inputs<'_>,
-) -> Asked {
+) -> Extraction {
     let mut collector = Collector::new(reference, namespace);
     match inputs.holds(reference.when.as_ref()) {
         Ok(true) => collector.collect(inputs),
         Ok(false) => {}
         Err(cause) => collector.fault(&collector.own_place("when"), &cause),
     }
-    collector.asked.asks.shrink_to_fit();
-    collector.asked
+    collector.extraction.refs.shrink_to_fit();
+    collector.extraction
 }
 
 /// What it would ask for if its `when` held, with no related objects.
@@ -108,10 +108,10 @@ pub(in crate::tracking) fn collect_regardless(
     reference: &Reference,
     namespace: &str,
     object: &Value,
-) -> Asked {
+) -> Extraction {
     let mut collector = Collector::new(reference, namespace);
     collector.collect(Inputs { object, related: &Value::Null });
-    collector.asked
+    collector.extraction
 }
 
 /// The namespace is the one thing about a parent that its author cannot choose freely.
@@ -122,7 +122,7 @@ fn is_fixed<'a>(mut programs: impl Iterator<Item = &'a Program>) -> bool {
 struct Collector<'a> {
     reference: &'a Reference,
     default_namespace: &'a str,
-    asked: Asked,
+    extraction: Extraction,
     positions: HashMap<Vec<Candidate>, usize>,
     keys_named: usize,
 }
@@ -134,14 +134,14 @@ impl<'a> Collector<'a> {
         Self {
             reference,
             default_namespace,
-            asked: Asked::default(),
+            extraction: Extraction::default(),
             positions: HashMap::new(),
             keys_named: 0,
         }
     }
 
     fn collect(&mut self, inputs: Inputs<'_>) {
-        self.asked.applies = true;
+        self.extraction.applies = true;
         match &self.reference.source {
             Naming::Paths(paths) => self.query(paths, inputs.object, &FieldPath::default()),
             Naming::PodSpec(path) => {
@@ -235,43 +235,43 @@ impl<'a> Collector<'a> {
             );
             keys = &[];
         }
-        let asks = &mut self.asked.asks;
+        let refs = &mut self.extraction.refs;
         let position = match self.positions.get(&candidates) {
             Some(position) => *position,
-            None if asks.len() >= MAX_ASKS => {
+            None if refs.len() >= MAX_REFS => {
                 return self.fault(
                     place,
-                    &format!("only the first {MAX_ASKS} objects of a reference are tracked"),
+                    &format!("only the first {MAX_REFS} objects of a reference are tracked"),
                 );
             }
             None => {
-                self.positions.insert(candidates.clone(), asks.len());
-                asks.push(Ask {
+                self.positions.insert(candidates.clone(), refs.len());
+                refs.push(ExtractedRef {
                     place: place.to_owned(),
                     candidates,
                     used_keys: Some(Vec::new()),
                     required_keys: None,
                 });
-                asks.len() - 1
+                refs.len() - 1
             }
         };
-        let ask = &mut asks[position];
-        match &mut ask.used_keys {
-            Some(used) if !keys.is_empty() => insert_sorted(used, keys.iter().copied()),
+        let extracted = &mut refs[position];
+        match &mut extracted.used_keys {
+            Some(matched) if !keys.is_empty() => insert_sorted(matched, keys.iter().copied()),
             whole => *whole = None,
         }
         if !is_optional {
             let always = self.reference.spec.required_keys.iter().map(String::as_str);
             insert_sorted(
-                ask.required_keys.get_or_insert_default(),
+                extracted.required_keys.get_or_insert_default(),
                 keys.iter().copied().chain(always),
             );
         }
     }
 
     fn fault(&mut self, place: &str, cause: &str) {
-        if self.asked.faults.len() < MAX_FAULTS {
-            self.asked.faults.push(format!("{place}: {cause}"));
+        if self.extraction.faults.len() < MAX_FAULTS {
+            self.extraction.faults.push(format!("{place}: {cause}"));
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, TypeRef, object},
     tracking::{
-        Key, Marks, ObjectId,
+        Key, ManagedMetadata, ObjectId,
         format::{digest::Content, revision},
     },
 };
@@ -79,7 +79,9 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
     let Some(Value::Object(annotations)) = view.pointer_mut("/metadata/annotations") else {
         return;
     };
-    if !TypeRef::of(secret).is_secret() || annotations.keys().all(|key| Marks::is_reserved(key)) {
+    if !TypeRef::of(secret).is_secret()
+        || annotations.keys().all(|key| ManagedMetadata::is_reserved(key))
+    {
         return;
     }
     let mut values = Vec::new();
@@ -103,7 +105,7 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
                 text.contains(value)
             }
         };
-        Marks::is_reserved(key)
+        ManagedMetadata::is_reserved(key)
             || !(work > MOST_WORK || object::is_manifest_copy(text) || values.iter().any(is_copy))
     });
 }
@@ -134,7 +136,7 @@ pub(in crate::tracking) fn drop_own_writes(value: &mut Value) {
         let was_made_for_marks =
             matches!(key.as_str(), "labels" | "annotations" | "metadata") && *value == json!({});
         !(was_made_for_marks
-            || Marks::is_reserved(key)
+            || ManagedMetadata::is_reserved(key)
             || ROLLOUT_COUNTERS.contains(&key.as_str())
             || value.as_str().is_some_and(revision::is_stamp))
     });

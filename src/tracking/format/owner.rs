@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, names, object},
     labels::{OWNER_ANNOTATION, OWNER_ID_LABEL, OWNER_PREFIX},
-    tracking::{Digest, Marks, ObjectId, Parent},
+    tracking::{Digest, ManagedMetadata, ObjectId, Parent},
 };
 
 const ATTACHMENT: &str = "Attachment";
@@ -43,11 +43,11 @@ impl Creator {
 /// Marks `object` as created for `parent`.
 pub(crate) fn attach(object: &mut Value, parent: &Parent, tracker: &str) {
     let role = json!({"role": ATTACHMENT, "object": own_name(object)});
-    let patch = Marks::default().patch_to(&marks(parent, tracker, role));
+    let patch = ManagedMetadata::default().patch_to(&marks(parent, tracker, role));
     json_patch::merge(object, &patch.unwrap_or_else(|| json!({})));
 }
 
-pub(in crate::tracking) fn of_output(owner: &Parent, tracker: &str) -> Marks {
+pub(in crate::tracking) fn of_output(owner: &Parent, tracker: &str) -> ManagedMetadata {
     marks(owner, tracker, json!({"role": "Output"}))
 }
 
@@ -60,8 +60,8 @@ fn own_name(object: &Value) -> String {
     format!("{}/{}", object::namespace(object), object::name(object))
 }
 
-fn marks(owner: &Parent, tracker: &str, mut record: Value) -> Marks {
-    let (key, id, mut marks) = (&owner.key, owner.id.to_string(), Marks::default());
+fn marks(owner: &Parent, tracker: &str, mut record: Value) -> ManagedMetadata {
+    let (key, id, mut marks) = (&owner.key, owner.id.to_string(), ManagedMetadata::default());
     marks.labels.insert(OWNER_ID_LABEL.to_owned(), id);
     for (field, value) in [
         ("group", &key.group),

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, object},
     tracking::{
-        Digest, Key, ObjectId, Reference, Resolution, Tracker, Trial,
+        CandidateResult, Digest, Key, ObjectId, Reference, Resolution, Tracker,
         extract::{
-            references::{self, Ask, Asked},
+            references::{self, ExtractedRef, Extraction},
             related,
         },
         format::digest::{FORMAT_VERSION, Hasher},
@@ -22,24 +22,31 @@ use crate::{
 /// It must change with every edit of the parent or the Tracker that can change which objects win,
 /// so that such an edit stamps nobody. It must not change with any other object, or that change
 /// would be taken for an edit.
-pub(in crate::tracking) fn asks_digest(
+pub(in crate::tracking) fn refs_digest(
     tracker: &Tracker,
     parent: &ObjectKey,
     object: &Value,
-    asked: &[Option<Asked>],
+    extraction: &[Option<Extraction>],
 ) -> Digest {
-    let pairs = || tracker.references.iter().zip(asked);
+    let pairs = || tracker.references.iter().zip(extraction);
     // An Output keeps its object out of the revision.
     let counts = |reference: &Reference| reference.wakes() || !reference.is_input();
     // A reference that does not wake may still steer one that does.
-    let has_dependents = pairs().any(|(reference, asked)| counts(reference) && asked.is_none());
+    let has_dependents =
+        pairs().any(|(reference, extraction)| counts(reference) && extraction.is_none());
     let mut items = BTreeSet::new();
-    for (reference, asked) in pairs().filter(|(reference, _)| has_dependents || counts(reference)) {
-        let describe = |asked: &Asked| {
-            asked.asks.iter().map(|ask| describe_ask(reference, parent, ask)).collect::<Vec<_>>()
+    for (reference, extraction) in
+        pairs().filter(|(reference, _)| has_dependents || counts(reference))
+    {
+        let describe = |extraction: &Extraction| {
+            extraction
+                .refs
+                .iter()
+                .map(|extracted| describe_ref(reference, parent, extracted))
+                .collect::<Vec<_>>()
         };
-        let asks = match asked {
-            Some(asked) => describe(asked),
+        let refs = match extraction {
+            Some(extraction) => describe(extraction),
             None => [
                 describe(&references::collect_regardless(reference, &parent.namespace, object)),
                 describe_programs(reference, object),
@@ -53,13 +60,13 @@ pub(in crate::tracking) fn asks_digest(
             (false, true) => String::new(),
             (false, false) => "output".to_owned(),
         };
-        items.extend(asks.into_iter().map(|ask| format!("{role}{ask}")));
+        items.extend(refs.into_iter().map(|extracted| format!("{role}{extracted}")));
     }
     Digest::unkeyed(&json!(items).to_string())
 }
 
-fn describe_ask(reference: &Reference, parent: &ObjectKey, ask: &Ask) -> String {
-    let candidates = ask.candidates.iter().map(|candidate| {
+fn describe_ref(reference: &Reference, parent: &ObjectKey, extracted: &ExtractedRef) -> String {
+    let candidates = extracted.candidates.iter().map(|candidate| {
         let key = ObjectKey::new(
             reference.kind.group(),
             &reference.kind.kind,
@@ -77,13 +84,13 @@ fn describe_ask(reference: &Reference, parent: &ObjectKey, ask: &Ask) -> String 
         });
         json!([candidate.namespace, candidate.name, access])
     });
-    let selector = reference.selection().map(|feed| feed.selector.to_string());
+    let selector = reference.selection().map(|watch_spec| watch_spec.selector.to_string());
     json!([
         reference.kind.api_version,
         reference.kind.kind,
         candidates.collect::<Value>(),
         selector,
-        ask.used_keys
+        extracted.used_keys
     ])
     .to_string()
 }
@@ -114,9 +121,9 @@ pub(in crate::tracking) fn basis(
     key: &Key,
     parent: ObjectId,
     tracker: &str,
-    asks: Digest,
+    refs: Digest,
 ) -> String {
-    let digest = key.hasher("basis").field(parent.0).field(tracker).field(asks).finish();
+    let digest = key.hasher("basis").field(parent.0).field(tracker).field(refs).finish();
     format!("{FORMAT_VERSION}.{}.{digest}.", key.id())
 }
 
@@ -137,19 +144,20 @@ pub(in crate::tracking) fn revision(
     for (reference, resolved) in resolution.each().filter(|(reference, _)| reference.wakes()) {
         winners.extend(
             resolved
-                .trials
+                .candidates
                 .iter()
-                .filter(|trial| !own.contains(&trial.id))
-                .filter_map(|trial| used_content(key, reference, trial)),
+                .filter(|candidate| !own.contains(&candidate.id))
+                .filter_map(|candidate| used_content(key, reference, candidate)),
         );
     }
     let digest = winners.iter().fold(key.hasher("revision").field(basis), Hasher::field);
     Some(format!("{basis}{}", digest.finish()))
 }
 
-fn used_content(key: &Key, reference: &Reference, trial: &Trial) -> Option<Digest> {
-    let (content, hasher) = (&trial.chosen()?.content, key.hasher("winner").field(trial.id.0));
-    let Some(keys) = trial.used_keys.as_ref().filter(|_| reference.kind.holds_data()) else {
+fn used_content(key: &Key, reference: &Reference, candidate: &CandidateResult) -> Option<Digest> {
+    let (content, hasher) =
+        (&candidate.chosen()?.content, key.hasher("winner").field(candidate.id.0));
+    let Some(keys) = candidate.used_keys.as_ref().filter(|_| reference.kind.holds_data()) else {
         return Some(hasher.field(content.whole()).finish());
     };
     Some(keys.iter().filter_map(|key| content.value(key)).fold(hasher, Hasher::field).finish())

@@ -7,14 +7,14 @@ use std::{
 
 use crate::{
     api::tracker::Severity,
-    tracking::{Feed, Need, ObjectId, Parent, Reference, Resolution, Tracker},
+    tracking::{ObjectId, Parent, Query, Reference, Resolution, Tracker, WatchSpec},
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Target {
     Object(ObjectId),
     /// In one namespace, or in all if that is empty.
-    Selection(Arc<Feed>, String),
+    Selection(Arc<WatchSpec>, String),
 }
 
 /// Why parents depend on a target.
@@ -55,23 +55,23 @@ pub(super) type Link = (Target, Interest);
 pub(super) fn links_of(parent: &Parent, resolution: &Resolution) -> Vec<Link> {
     let interest =
         |reference, guards| Interest { tracker: resolution.tracker.clone(), reference, guards };
-    let premises = resolution.premises.iter().filter_map(|need| match need {
-        Need::Object(_, key) => Some(Target::Object(ObjectId::of(key))),
-        Need::Selection(feed, namespace) => {
-            Some(Target::Selection(feed.clone(), namespace.clone()))
+    let premises = resolution.premises.iter().filter_map(|query| match query {
+        Query::Object(_, key) => Some(Target::Object(ObjectId::of(key))),
+        Query::Selection(watch_spec, namespace) => {
+            Some(Target::Selection(watch_spec.clone(), namespace.clone()))
         }
-        Need::Scope(_) => None,
+        Query::Scope(_) => None,
     });
     let mut links: Vec<_> = premises.map(|target| (target, interest(None, false))).collect();
     for (index, (reference, resolved)) in resolution.each().enumerate() {
         // A parent that is on its way out must not hold anything up.
         let guards = reference.when_deleted() == Severity::Deny && !parent.is_terminating;
-        let named = resolved
-            .named()
-            .map(|trial| (Target::Object(trial.id), guards && trial.required_keys.is_some()));
+        let named = resolved.named().map(|candidate| {
+            (Target::Object(candidate.id), guards && candidate.required_keys.is_some())
+        });
         let selection = reference.selection().cloned().zip(resolved.selected_in.clone());
-        let selection =
-            selection.map(|(feed, namespace)| (Target::Selection(feed, namespace), guards));
+        let selection = selection
+            .map(|(watch_spec, namespace)| (Target::Selection(watch_spec, namespace), guards));
         links.extend(
             named.chain(selection).map(|(target, guards)| (target, interest(Some(index), guards))),
         );
@@ -83,8 +83,8 @@ pub(super) fn links_of(parent: &Parent, resolution: &Resolution) -> Vec<Link> {
 #[derive(Default)]
 pub(super) struct Dependents {
     by_target: HashMap<Target, Vec<(Interest, Vec<ObjectId>)>>,
-    /// How many interests each feed has.
-    feeds: HashMap<Arc<Feed>, usize>,
+    /// How many interests each watch has.
+    watch_specs: HashMap<Arc<WatchSpec>, usize>,
 }
 
 impl Dependents {
@@ -96,8 +96,8 @@ impl Dependents {
         self.of(target).iter().flat_map(|(_, parents)| parents).copied()
     }
 
-    pub(super) fn feeds(&self) -> impl ExactSizeIterator<Item = &Feed> {
-        self.feeds.keys().map(AsRef::as_ref)
+    pub(super) fn watch_specs(&self) -> impl ExactSizeIterator<Item = &WatchSpec> {
+        self.watch_specs.keys().map(AsRef::as_ref)
     }
 
     /// Returns whether the interest is new to the target.
@@ -111,8 +111,8 @@ impl Dependents {
             return false;
         }
         interests.push((interest.clone(), vec![parent]));
-        if let Target::Selection(feed, _) = target {
-            *self.feeds.entry(feed.clone()).or_default() += 1;
+        if let Target::Selection(watch_spec, _) = target {
+            *self.watch_specs.entry(watch_spec.clone()).or_default() += 1;
         }
         true
     }
@@ -133,8 +133,8 @@ impl Dependents {
         if interests.get().is_empty() {
             interests.remove();
         }
-        if let (true, Target::Selection(feed, _)) = (is_gone, target)
-            && let Entry::Occupied(mut count) = self.feeds.entry(feed.clone())
+        if let (true, Target::Selection(watch_spec, _)) = (is_gone, target)
+            && let Entry::Occupied(mut count) = self.watch_specs.entry(watch_spec.clone())
         {
             *count.get_mut() -= 1;
             if *count.get() == 0 {

@@ -15,10 +15,10 @@ use std::{
 use self::{
     links::{Dependents, Link, Target},
     store::Store,
-    tally::{Standing, Tallies},
+    tally::{ParentState, Tallies},
 };
-pub(crate) use self::{store::FeedState, tally::Trouble};
-use super::{Customized, Feed, Marks, ObjectId, Parent, Related, Resolution};
+pub(crate) use self::{store::WatchStatus, tally::ProblemSummary};
+use super::{Customized, ManagedMetadata, ObjectId, Parent, Related, Resolution, WatchSpec};
 use crate::api::{Fact, ObjectKey};
 
 /// An object that the loop should look at.
@@ -40,10 +40,10 @@ pub(crate) enum Side {
 pub(crate) struct Changes {
     pub(crate) work: Vec<Work>,
     /// Troubles that are new, each with its Tracker and parent.
-    pub(crate) troubles: Vec<(Arc<str>, ObjectKey, Trouble)>,
+    pub(crate) problems: Vec<(Arc<str>, ObjectKey, ProblemSummary)>,
     pub(crate) tallies_changed: bool,
-    /// Whether a feed got its first parent, or lost its last.
-    pub(crate) feeds_changed: bool,
+    /// Whether a watch got its first parent, or lost its last.
+    pub(crate) watches_changed: bool,
 }
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ struct Entry {
     /// Its place in the order in which parents were first seen.
     arrival: u64,
     links: Box<[Link]>,
-    standings: Box<[Standing]>,
+    states: Box<[ParentState]>,
     customized: Vec<Arc<Customized>>,
 }
 
@@ -78,7 +78,8 @@ impl Index {
     }
 
     pub(crate) fn queue_everything(&mut self) {
-        let selected = self.store.feeds.iter().filter(|(feed, _)| feed.kind.holds_data());
+        let selected =
+            self.store.watch_specs.iter().filter(|(watch_spec, _)| watch_spec.kind.holds_data());
         let selected = selected.flat_map(|(_, members)| members.objects.keys());
         let related = self.store.tracked.keys().chain(self.store.probes.keys()).chain(selected);
         let parents = self.parents.keys().copied().map(Work::Parent);
@@ -97,7 +98,7 @@ impl Index {
             parent: parent.clone(),
             arrival: self.arrivals,
             links: Box::default(),
-            standings: Box::default(),
+            states: Box::default(),
             customized: Vec::new(),
         };
         self.parents.entry(id).or_insert_with(new).parent = parent.clone();
@@ -106,9 +107,9 @@ impl Index {
     }
 
     pub(crate) fn remove_parent(&mut self, id: ObjectId) {
-        if let Some(Entry { parent, links, standings, .. }) = self.parents.remove(&id) {
+        if let Some(Entry { parent, links, states, .. }) = self.parents.remove(&id) {
             self.relink(id, &links, &[]);
-            self.restate(&parent.key, &standings, &[]);
+            self.restate(&parent.key, &states, &[]);
             self.changes.work.push(Work::Parent(id));
         }
     }
@@ -124,14 +125,14 @@ impl Index {
     /// Resolves the parent from what is known now, and links it accordingly.
     pub(crate) fn refresh(&mut self, id: ObjectId) -> Option<(Arc<Parent>, Vec<Resolution>)> {
         let parent = self.parent(id)?.clone();
-        let resolutions = parent.resolve(&|need| self.store.get(need));
+        let resolutions = parent.resolve(&|query| self.store.get(query));
         let customized = &mut self.parents.get_mut(&id)?.customized;
         customized.retain(|known| {
             resolutions.iter().any(|base| base.applies && base.tracker == known.base)
         });
         let extra: Vec<_> = customized
             .iter()
-            .flat_map(|known| known.parent.resolve(&|need| self.store.get(need)))
+            .flat_map(|known| known.parent.resolve(&|query| self.store.get(query)))
             .collect();
         let all = || resolutions.iter().chain(&extra);
         let links: Vec<_> =
@@ -139,36 +140,35 @@ impl Index {
         let old_links = std::mem::take(&mut self.parents.get_mut(&id)?.links);
         self.relink(id, &old_links, &links);
         for (reference, resolved) in all().flat_map(Resolution::each) {
-            for trial in resolved.named().filter(|_| reference.kind.holds_data()) {
-                self.store.look_for(trial.id, &trial.key);
+            for candidate in resolved.named().filter(|_| reference.kind.holds_data()) {
+                self.store.look_for(candidate.id, &candidate.key);
             }
         }
         let applying = resolutions.iter().filter(|resolution| resolution.applies);
-        let standings: Vec<_> =
-            applying.map(|resolution| self.standing(&parent, resolution)).collect();
+        let states: Vec<_> = applying.map(|resolution| self.state(&parent, resolution)).collect();
         let entry = self.parents.get_mut(&id)?;
         entry.links = links.as_slice().into();
-        let old_standings = std::mem::replace(&mut entry.standings, standings.as_slice().into());
-        self.restate(&parent.key, &old_standings, &standings);
+        let old_states = std::mem::replace(&mut entry.states, states.as_slice().into());
+        self.restate(&parent.key, &old_states, &states);
         Some((parent, resolutions))
     }
 
-    pub(crate) fn put_related(&mut self, feed: &Feed, related: Related) {
+    pub(crate) fn put_related(&mut self, watch_spec: &WatchSpec, related: Related) {
         let (id, related) = (related.id, Arc::new(related));
-        self.announce(feed, &related.key, id);
-        if feed.is_tracked() {
+        self.announce(watch_spec, &related.key, id);
+        if watch_spec.is_tracked() {
             self.store.probes.remove(&id);
             self.store.tracked.insert(id, related);
         } else {
-            self.store.feeds.entry(feed.clone()).or_default().put(related);
+            self.store.watch_specs.entry(watch_spec.clone()).or_default().put(related);
         }
     }
 
-    /// It was deleted, or only left the feed's selector. For a named one, a read must tell which.
-    pub(crate) fn remove_related(&mut self, feed: &Feed, key: &ObjectKey) {
+    /// It was deleted, or only left the watch's selector. For a named one, a read must tell which.
+    pub(crate) fn remove_related(&mut self, watch_spec: &WatchSpec, key: &ObjectKey) {
         let id = ObjectId::of(key);
-        self.announce(feed, key, id);
-        if feed.is_tracked() {
+        self.announce(watch_spec, key, id);
+        if watch_spec.is_tracked() {
             self.store.tracked.remove(&id);
             if self
                 .dependents
@@ -179,7 +179,7 @@ impl Index {
                 self.store.look_for(id, key);
             }
         }
-        if let Some(members) = self.store.feeds.get_mut(feed) {
+        if let Some(members) = self.store.watch_specs.get_mut(watch_spec) {
             members.remove(key, id);
         }
     }
@@ -198,31 +198,37 @@ impl Index {
         }
     }
 
-    pub(crate) fn drop_feed(&mut self, feed: &Feed) {
-        self.store.feeds.remove(feed);
-        if feed.is_tracked() {
-            self.store.tracked.retain(|_, related| !related.key.is_of(&feed.kind));
+    pub(crate) fn drop_watch(&mut self, watch_spec: &WatchSpec) {
+        self.store.watch_specs.remove(watch_spec);
+        if watch_spec.is_tracked() {
+            self.store.tracked.retain(|_, related| !related.key.is_of(&watch_spec.kind));
         }
         // Whatever it selected may have marks to lose, and its members may lag behind those.
-        let in_reach = self.store.tracked.values().filter(|related| feed.reaches(&related.key));
+        let in_reach =
+            self.store.tracked.values().filter(|related| watch_spec.reaches(&related.key));
         self.changes.work.extend(in_reach.map(|related| Work::Related(related.id)));
     }
 
-    pub(crate) fn set_feed(&mut self, feed: &Feed, state: &FeedState) {
-        let known = &mut self.store.feeds.entry(feed.clone()).or_default().state;
+    pub(crate) fn set_watch_status(&mut self, watch_spec: &WatchSpec, state: &WatchStatus) {
+        let known = &mut self.store.watch_specs.entry(watch_spec.clone()).or_default().state;
         if known == state
-            || matches!((&*known, state), (FeedState::Synced { .. }, FeedState::Failed(_)))
+            || matches!((&*known, state), (WatchStatus::Synced { .. }, WatchStatus::Failed(_)))
         {
             return;
         }
         known.clone_from(state);
-        if feed.is_tracked() {
-            let waiting = self.store.probes.iter().filter(|(_, probe)| probe.key.is_of(&feed.kind));
+        if watch_spec.is_tracked() {
+            let waiting =
+                self.store.probes.iter().filter(|(_, probe)| probe.key.is_of(&watch_spec.kind));
             return self.changes.work.extend(waiting.map(|(id, _)| Work::Related(*id)));
         }
         let affected = self.parents.values().filter(|entry| {
             let customized = entry.customized.iter().flat_map(|known| known.parent.trackers());
-            entry.parent.trackers().chain(customized).any(|tracker| tracker.feeds().contains(feed))
+            entry
+                .parent
+                .trackers()
+                .chain(customized)
+                .any(|tracker| tracker.watch_specs().contains(watch_spec))
         });
         self.changes.work.extend(affected.map(|entry| Work::Parent(entry.parent.id)));
     }
@@ -233,29 +239,33 @@ impl Index {
         if released.is_empty() {
             return;
         }
-        let affected = |marks: &Marks| marks.trackers().any(|name| released.contains(name));
+        let affected =
+            |marks: &ManagedMetadata| marks.trackers().any(|name| released.contains(name));
         let parents = self.parents.values().filter(|entry| {
             affected(&entry.parent.marks.unpack())
                 || released.iter().any(|name| entry.parent.has_finalizer(name))
         });
-        let related =
-            self.store.tracked.values().filter(|related| affected(&Marks::of(&related.view())));
+        let related = self
+            .store
+            .tracked
+            .values()
+            .filter(|related| affected(&ManagedMetadata::of(&related.view())));
         self.changes.work.extend(parents.map(|entry| Work::Parent(entry.parent.id)));
         self.changes.work.extend(related.map(|related| Work::Related(related.id)));
     }
 
     /// Queues the object, and the parents that name or select it.
-    fn announce(&mut self, feed: &Feed, key: &ObjectKey, id: ObjectId) {
-        let feed = Arc::new(feed.clone());
+    fn announce(&mut self, watch_spec: &WatchSpec, key: &ObjectKey, id: ObjectId) {
+        let watch_spec = Arc::new(watch_spec.clone());
         let targets = [
             Target::Object(id),
-            Target::Selection(feed.clone(), key.namespace.clone()),
-            Target::Selection(feed.clone(), String::new()),
+            Target::Selection(watch_spec.clone(), key.namespace.clone()),
+            Target::Selection(watch_spec.clone(), String::new()),
         ];
         self.changes.work.extend(
             targets.iter().flat_map(|target| self.dependents.parents(target)).map(Work::Parent),
         );
-        self.changes.work.extend(feed.kind.holds_data().then_some(Work::Related(id)));
+        self.changes.work.extend(watch_spec.kind.holds_data().then_some(Work::Related(id)));
     }
 
     fn relink(&mut self, parent: ObjectId, old: &[Link], new: &[Link]) {
@@ -265,15 +275,15 @@ impl Index {
         let (old, new) = (HashSet::<_>::from_iter(old), HashSet::<_>::from_iter(new));
         // Additions come first, so that an object that stays wanted keeps what is known of it.
         for link in new.difference(&old) {
-            let feeds = self.dependents.feeds().len();
+            let watch_specs = self.dependents.watch_specs().len();
             let is_first = self.dependents.add(link, parent);
-            self.changes.feeds_changed |= self.dependents.feeds().len() != feeds;
+            self.changes.watches_changed |= self.dependents.watch_specs().len() != watch_specs;
             self.follow_up(link, is_first);
         }
         for link in old.difference(&new) {
-            let feeds = self.dependents.feeds().len();
+            let watch_specs = self.dependents.watch_specs().len();
             let was_last = self.dependents.remove(link, parent);
-            self.changes.feeds_changed |= self.dependents.feeds().len() != feeds;
+            self.changes.watches_changed |= self.dependents.watch_specs().len() != watch_specs;
             self.follow_up(link, was_last);
             if let (Target::Object(id), []) = (&link.0, self.dependents.of(&link.0)) {
                 self.store.probes.remove(id);
@@ -293,11 +303,11 @@ impl Index {
         match target {
             _ if !reference.kind.holds_data() => {}
             Target::Object(id) => work.push(Work::Related(*id)),
-            Target::Selection(feed, namespace) => {
+            Target::Selection(watch_spec, namespace) => {
                 let members = self
                     .store
-                    .feeds
-                    .get(&**feed)
+                    .watch_specs
+                    .get(&**watch_spec)
                     .filter(|_| interest_changed)
                     .map(|members| members.within(namespace));
                 work.extend(members.into_iter().flatten().map(|member| Work::Related(member.id)));
@@ -305,38 +315,43 @@ impl Index {
         }
     }
 
-    fn standing(&self, parent: &Parent, resolution: &Resolution) -> Standing {
-        let claims = resolution.outputs().filter_map(|(reference, trial)| {
-            let owner = self.rivals(trial.id, parent).into_iter().next()?;
-            Some(super::Problem::claimed(reference, &trial.key, &owner.key, &parent.key))
+    fn state(&self, parent: &Parent, resolution: &Resolution) -> ParentState {
+        let claims = resolution.outputs().filter_map(|(reference, candidate)| {
+            let owner = self.rivals(candidate.id, parent).into_iter().next()?;
+            Some(super::ReferenceProblem::claimed(
+                reference,
+                &candidate.key,
+                &owner.key,
+                &parent.key,
+            ))
         });
-        let trouble = Trouble::among(resolution.problems.iter().chain(&claims.collect::<Vec<_>>()));
+        let problem =
+            ProblemSummary::among(resolution.problems.iter().chain(&claims.collect::<Vec<_>>()));
         let tracker = &resolution.tracker;
         // Until its hook has answered, any label may be one that it asked for before a restart.
         let awaits_rules = tracker.customizes()
             && !parent.is_terminating
             && self.customized(parent.id, &tracker.name).is_none();
-        Standing {
+        ParentState {
             tracker: tracker.name.clone(),
             is_enumerated: resolution.is_enumerated && !awaits_rules,
-            trouble,
+            problem,
         }
     }
 
-    fn restate(&mut self, parent: &ObjectKey, old: &[Standing], new: &[Standing]) {
+    fn restate(&mut self, parent: &ObjectKey, old: &[ParentState], new: &[ParentState]) {
         if old == new {
             return;
         }
         self.tallies.replace(old, new);
         self.changes.tallies_changed = true;
-        let is_news = |standing: &&Standing| {
-            !old.iter()
-                .any(|old| old.tracker == standing.tracker && old.trouble == standing.trouble)
+        let is_news = |state: &&ParentState| {
+            !old.iter().any(|old| old.tracker == state.tracker && old.problem == state.problem)
         };
-        let troubles = new
+        let problems = new
             .iter()
             .filter(is_news)
-            .filter_map(|new| Some((new.tracker.clone(), parent.clone(), new.trouble.clone()?)));
-        self.changes.troubles.extend(troubles);
+            .filter_map(|new| Some((new.tracker.clone(), parent.clone(), new.problem.clone()?)));
+        self.changes.problems.extend(problems);
     }
 }

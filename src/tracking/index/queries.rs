@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    FeedState, Index, Side, Trouble,
+    Index, ProblemSummary, Side, WatchStatus,
     links::{Interest, Target},
     tally::Tally,
 };
@@ -16,15 +16,16 @@ use crate::{
     api::{Fact, ObjectKey, TypeRef},
     labels,
     tracking::{
-        Customized, Feed, Found, Key, Marks, Need, ObjectId, Parent, Related, Wants,
+        Customized, DesiredMetadata, Key, ManagedMetadata, ObjectId, Parent, Query, QueryResult,
+        Related, WatchSpec,
         owner::{self, Creator},
     },
 };
 
 impl Index {
     /// The index as a source of facts.
-    pub(crate) fn get(&self, need: &Need) -> Option<Fact<Found>> {
-        self.store.get(need)
+    pub(crate) fn get(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        self.store.get(query)
     }
 
     pub(crate) fn parent(&self, id: ObjectId) -> Option<&Arc<Parent>> {
@@ -42,15 +43,16 @@ impl Index {
 
     /// An object that some selector's watch has.
     pub(crate) fn selected(&self, id: ObjectId) -> Option<&Arc<Related>> {
-        self.store.feeds.values().find_map(|members| members.objects.get(&id))
+        self.store.watch_specs.values().find_map(|members| members.objects.get(&id))
     }
 
     /// The key of a Secret or ConfigMap that some parent names. `None` until the labelled ones have
     /// been listed, or each of those would cost a read.
     pub(crate) fn named(&self, id: ObjectId) -> Option<&ObjectKey> {
         let key = &self.store.probes.get(&id)?.key;
-        let labelled = self.store.feeds.get(&Feed::tracked(&TypeRef::new("v1", &key.kind)))?;
-        (labelled.state != FeedState::Unread).then_some(key)
+        let labelled =
+            self.store.watch_specs.get(&WatchSpec::tracked(&TypeRef::new("v1", &key.kind)))?;
+        (labelled.state != WatchStatus::Unread).then_some(key)
     }
 
     pub(crate) fn tally(&self, tracker: &str) -> Option<&Tally> {
@@ -58,14 +60,13 @@ impl Index {
     }
 
     /// The parent's gravest problem under each Tracker that has one.
-    pub(crate) fn troubles(
+    pub(crate) fn problems(
         &self,
         id: ObjectId,
-    ) -> impl Iterator<Item = (&Arc<str>, &ObjectKey, &Trouble)> {
+    ) -> impl Iterator<Item = (&Arc<str>, &ObjectKey, &ProblemSummary)> {
         self.parents.get(&id).into_iter().flat_map(|entry| {
-            let standings = entry.standings.iter();
-            standings
-                .filter_map(|one| Some((&one.tracker, &entry.parent.key, one.trouble.as_ref()?)))
+            let states = entry.states.iter();
+            states.filter_map(|one| Some((&one.tracker, &entry.parent.key, one.problem.as_ref()?)))
         })
     }
 
@@ -73,16 +74,16 @@ impl Index {
         self.parents.get(&parent)?.customized.iter().find(|known| *known.base.name == *tracker)
     }
 
-    /// The feeds that parents select from. Some are known only from a `customize` hook's answer.
-    pub(crate) fn selected_feeds(&self) -> impl ExactSizeIterator<Item = &Feed> {
-        self.dependents.feeds()
+    /// The watches that parents select from. Some are known only from a `customize` hook's answer.
+    pub(crate) fn selector_watches(&self) -> impl ExactSizeIterator<Item = &WatchSpec> {
+        self.dependents.watch_specs()
     }
 
     /// How many there would be with these rules.
-    pub(crate) fn selected_feeds_with(&self, customized: &Customized) -> usize {
+    pub(crate) fn selector_watches_with(&self, customized: &Customized) -> usize {
         let references = customized.parent.trackers().flat_map(|tracker| &tracker.references);
         let more = references.filter_map(|reference| reference.selection().map(AsRef::as_ref));
-        self.selected_feeds().chain(more).collect::<HashSet<_>>().len()
+        self.selector_watches().chain(more).collect::<HashSet<_>>().len()
     }
 
     /// The parents that name the object.
@@ -96,22 +97,20 @@ impl Index {
 
     /// Whether any object of `kind` still has marks of `tracker`.
     pub(crate) fn has_marks_of(&self, tracker: &str, side: Side, kind: &TypeRef) -> bool {
-        let has = |marks: &Marks| marks.trackers().any(|name| name == tracker);
+        let has = |marks: &ManagedMetadata| marks.trackers().any(|name| name == tracker);
         match side {
             Side::Parent => self
                 .parents_of_kind(kind)
                 .any(|parent| has(&parent.marks.unpack()) || parent.has_finalizer(tracker)),
-            Side::Related => self
-                .store
-                .tracked
-                .values()
-                .any(|related| related.key.is_of(kind) && has(&Marks::of(&related.view()))),
+            Side::Related => self.store.tracked.values().any(|related| {
+                related.key.is_of(kind) && has(&ManagedMetadata::of(&related.view()))
+            }),
         }
     }
 
     /// `object` need have only its metadata.
-    pub(crate) fn wants(&self, key: &ObjectKey, object: &Value) -> Wants {
-        let mut wants = Wants::default();
+    pub(crate) fn desired(&self, key: &ObjectKey, object: &Value) -> DesiredMetadata {
+        let mut desired = DesiredMetadata::default();
         let mut interests: Vec<_> =
             self.interests(key, object).into_iter().map(|(interest, _)| interest).collect();
         // Where two Trackers add the same label, the result must not depend on who came first.
@@ -119,20 +118,20 @@ impl Index {
             (&interest.tracker.name, interest.reference().map(|reference| &reference.spec.name))
         });
         for interest in interests {
-            wants.trackers.insert(interest.tracker.name.clone());
-            wants.is_guarded |= interest.guards;
-            wants.add_labels.extend(
+            desired.trackers.insert(interest.tracker.name.clone());
+            desired.is_guarded |= interest.guards;
+            desired.add_labels.extend(
                 interest
                     .reference()
                     .into_iter()
                     .flat_map(|reference| reference.spec.add_labels.clone()),
             );
         }
-        if !wants.trackers.is_empty() && Creator::of(object).is_none() {
-            wants.owner =
+        if !desired.trackers.is_empty() && Creator::of(object).is_none() {
+            desired.owner =
                 self.claimants(ObjectId::of(key), owner::stored_id(object)).into_iter().next();
         }
-        wants
+        desired
     }
 
     /// The parents that name or select the object, each once.
@@ -160,12 +159,16 @@ impl Index {
 
     /// The marks that a Secret or ConfigMap has, those that it should have, and whether some stay
     /// only because a parent's candidates are not all known yet.
-    pub(crate) fn plan_related(&self, key: &Key, related: &Related) -> (Marks, Marks, bool) {
+    pub(crate) fn plan_related(
+        &self,
+        key: &Key,
+        related: &Related,
+    ) -> (ManagedMetadata, ManagedMetadata, bool) {
         let is_undecided =
             |name: &str| self.tally(name).is_some_and(|tally| tally.unenumerated > 0);
-        let wants = self.wants(&related.key, &related.view());
+        let desired = self.desired(&related.key, &related.view());
         let plan = |keep: &dyn Fn(&str) -> bool| {
-            let (now, mut wanted) = wants.in_loop(key, related, keep);
+            let (now, mut wanted) = desired.plan_for_sync(key, related, keep);
             if let Some(entry) = self.parents.get(&related.id) {
                 let labelling = entry
                     .parent
@@ -187,30 +190,30 @@ impl Index {
     }
 
     /// What a parent that is a ConfigMap has as a related object, which its own plan must leave.
-    pub(crate) fn marks_as_related(&self, parent: &Parent) -> Marks {
+    pub(crate) fn marks_as_related(&self, parent: &Parent) -> ManagedMetadata {
         let stored = parent.key.is_of(&TypeRef::config_map()).then(|| parent.marks.unpack());
         let Some(stored) =
             stored.filter(|stored| stored.labels.contains_key(labels::TRACKED_LABEL))
         else {
-            return Marks::default();
+            return ManagedMetadata::default();
         };
         let view = self.store.tracked.get(&parent.id).map(|related| related.view());
-        let wants = self.wants(&parent.key, &view.unwrap_or_default());
+        let desired = self.desired(&parent.key, &view.unwrap_or_default());
         let mut marks = stored.by_role().1;
-        marks.merge(tracker_labels(&stored, wants.trackers.iter().map(AsRef::as_ref)));
+        marks.merge(tracker_labels(&stored, desired.trackers.iter().map(AsRef::as_ref)));
         marks
     }
 
     fn interests(&self, key: &ObjectKey, object: &Value) -> Vec<&(Interest, Vec<ObjectId>)> {
         // An object that an added label pushes out of a selector keeps that label, or it would come back.
-        let feeds = self.store.feeds.keys().filter(|feed| {
-            feed.reaches(key)
-                && (feed.selector.matches(object)
-                    || feed.selector.matches(&Marks::without_own_labels(object)))
+        let watch_specs = self.store.watch_specs.keys().filter(|watch_spec| {
+            watch_spec.reaches(key)
+                && (watch_spec.selector.matches(object)
+                    || watch_spec.selector.matches(&ManagedMetadata::without_own_labels(object)))
         });
-        let selections = feeds.flat_map(|feed| {
+        let selections = watch_specs.flat_map(|watch_spec| {
             [key.namespace.clone(), String::new()]
-                .map(|namespace| Target::Selection(Arc::new(feed.clone()), namespace))
+                .map(|namespace| Target::Selection(Arc::new(watch_spec.clone()), namespace))
         });
         selections
             .chain([Target::Object(ObjectId::of(key))])
@@ -243,8 +246,11 @@ impl Index {
 }
 
 /// Those of the `trackers`' labels that `marks` has.
-fn tracker_labels<'a>(marks: &Marks, trackers: impl Iterator<Item = &'a str>) -> Marks {
-    let mut found = Marks::default();
+fn tracker_labels<'a>(
+    marks: &ManagedMetadata,
+    trackers: impl Iterator<Item = &'a str>,
+) -> ManagedMetadata {
+    let mut found = ManagedMetadata::default();
     trackers
         .map(labels::tracker_label)
         .filter(|label| marks.labels.contains_key(label))

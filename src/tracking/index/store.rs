@@ -7,11 +7,11 @@ use std::{
 
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
-    tracking::{Feed, Found, Need, ObjectId, Related},
+    tracking::{ObjectId, Query, QueryResult, Related, WatchSpec},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum FeedState {
+pub(crate) enum WatchStatus {
     #[default]
     Unread,
     /// Every object has been reported. A later failure leaves it so, and what it has goes stale.
@@ -29,7 +29,7 @@ pub(super) struct Store {
     /// Those that parents name, while the watch lacks them. Nothing orders a read and the watch, so a
     /// read counts for no longer than that.
     pub(super) probes: HashMap<ObjectId, Box<Probe>>,
-    pub(super) feeds: HashMap<Feed, Members>,
+    pub(super) watch_specs: HashMap<WatchSpec, Members>,
     /// With no cluster, what is not here does not exist.
     pub(super) is_exhaustive: bool,
 }
@@ -41,7 +41,7 @@ pub(super) struct Probe {
 
 #[derive(Default)]
 pub(super) struct Members {
-    pub(super) state: FeedState,
+    pub(super) state: WatchStatus,
     pub(super) objects: HashMap<ObjectId, Arc<Related>>,
     by_namespace: HashMap<String, BTreeSet<ObjectId>>,
 }
@@ -76,15 +76,15 @@ impl Members {
             .collect()
     }
 
-    /// Answers with `read`, if the feed can.
-    fn answer(&self, read: impl FnOnce(bool) -> Option<Found>) -> Option<Fact<Found>> {
+    /// Answers with `read`, if the watch can.
+    fn answer(&self, read: impl FnOnce(bool) -> Option<QueryResult>) -> Option<Fact<QueryResult>> {
         match &self.state {
-            FeedState::Unread => None,
-            FeedState::Synced { namespaced } => {
+            WatchStatus::Unread => None,
+            WatchStatus::Synced { namespaced } => {
                 Some(read(*namespaced).map_or(Fact::Absent, Fact::Found))
             }
-            FeedState::NotInstalled => Some(Fact::Absent),
-            FeedState::Failed(cause) => Some(Fact::Failed(cause.clone())),
+            WatchStatus::NotInstalled => Some(Fact::Absent),
+            WatchStatus::Failed(cause) => Some(Fact::Failed(cause.clone())),
         }
     }
 }
@@ -98,32 +98,33 @@ impl Store {
         }
     }
 
-    pub(super) fn get(&self, need: &Need) -> Option<Fact<Found>> {
-        match need {
-            Need::Scope(kind) => {
-                let feeds = self.feeds.iter().filter(|(feed, _)| feed.kind == *kind);
-                let answers = feeds.filter_map(|(_, members)| {
-                    members.answer(|namespaced| Some(Found::Scope { namespaced }))
+    pub(super) fn get(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        match query {
+            Query::Scope(kind) => {
+                let watch_specs =
+                    self.watch_specs.iter().filter(|(watch_spec, _)| watch_spec.kind == *kind);
+                let answers = watch_specs.filter_map(|(_, members)| {
+                    members.answer(|namespaced| Some(QueryResult::Scope { namespaced }))
                 });
                 answers.max_by_key(|answer| matches!(answer, Fact::Found(_)))
             }
-            Need::Object(kind, key) => self.object(kind, ObjectId::of(key)),
-            Need::Selection(feed, namespace) => {
-                let members = self.feeds.get(&**feed)?;
-                members.answer(|_| Some(Found::Selection(members.within(namespace))))
+            Query::Object(kind, key) => self.object(kind, ObjectId::of(key)),
+            Query::Selection(watch_spec, namespace) => {
+                let members = self.watch_specs.get(&**watch_spec)?;
+                members.answer(|_| Some(QueryResult::Selection(members.within(namespace))))
             }
         }
     }
 
-    fn object(&self, kind: &TypeRef, id: ObjectId) -> Option<Fact<Found>> {
+    fn object(&self, kind: &TypeRef, id: ObjectId) -> Option<Fact<QueryResult>> {
         if !kind.holds_data() {
-            let members = self.feeds.get(&Feed::whole(kind))?;
-            return members.answer(|_| members.objects.get(&id).cloned().map(Found::Object));
+            let members = self.watch_specs.get(&WatchSpec::whole(kind))?;
+            return members.answer(|_| members.objects.get(&id).cloned().map(QueryResult::Object));
         }
         match self.tracked.get(&id) {
-            Some(related) => Some(Fact::Found(Found::Object(related.clone()))),
+            Some(related) => Some(Fact::Found(QueryResult::Object(related.clone()))),
             None if self.is_exhaustive => Some(Fact::Absent),
-            None => Some(self.probes.get(&id)?.result.clone()?.map(Found::Object)),
+            None => Some(self.probes.get(&id)?.result.clone()?.map(QueryResult::Object)),
         }
     }
 }

@@ -4,19 +4,19 @@ use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     api::tracker::Severity,
-    tracking::{Problem, Reason},
+    tracking::{Reason, ReferenceProblem},
 };
 
 /// The gravest problem of one parent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Trouble {
+pub(crate) struct ProblemSummary {
     pub(crate) reason: Reason,
     pub(crate) message: String,
 }
 
-impl Trouble {
+impl ProblemSummary {
     /// A refusal, and what holds a restart back, count even where the Tracker allows the parent in without a word.
-    pub(super) fn among<'a>(problems: impl Iterator<Item = &'a Problem>) -> Option<Self> {
+    pub(super) fn among<'a>(problems: impl Iterator<Item = &'a ReferenceProblem>) -> Option<Self> {
         let shown = problems.filter(|problem| {
             problem.severity > Severity::Allow
                 || problem.reason == Reason::Forbidden
@@ -37,28 +37,28 @@ pub(crate) struct Tally {
 
 /// How one parent stands with one Tracker that applies to it.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Standing {
+pub(super) struct ParentState {
     pub(super) tracker: Arc<str>,
     pub(super) is_enumerated: bool,
-    pub(super) trouble: Option<Trouble>,
+    pub(super) problem: Option<ProblemSummary>,
 }
 
 #[derive(Default)]
 pub(super) struct Tallies(pub(super) HashMap<Arc<str>, Tally>);
 
 impl Tallies {
-    pub(super) fn replace(&mut self, old: &[Standing], new: &[Standing]) {
-        for standing in new {
-            let tally = self.0.entry(standing.tracker.clone()).or_default();
+    pub(super) fn replace(&mut self, old: &[ParentState], new: &[ParentState]) {
+        for state in new {
+            let tally = self.0.entry(state.tracker.clone()).or_default();
             tally.parents += 1;
-            tally.unenumerated += usize::from(!standing.is_enumerated);
+            tally.unenumerated += usize::from(!state.is_enumerated);
         }
-        for standing in old {
-            let Some(tally) = self.0.get_mut(&standing.tracker) else { continue };
+        for state in old {
+            let Some(tally) = self.0.get_mut(&state.tracker) else { continue };
             tally.parents -= 1;
-            tally.unenumerated -= usize::from(!standing.is_enumerated);
+            tally.unenumerated -= usize::from(!state.is_enumerated);
             if tally.parents == 0 {
-                self.0.remove(&standing.tracker);
+                self.0.remove(&state.tracker);
             }
         }
     }

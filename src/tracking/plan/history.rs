@@ -10,12 +10,17 @@ use serde_json::Value;
 
 use crate::{
     api::{Fact, LabelSelector, TypeRef, object},
-    tracking::{Feed, Found, Marks, Need, Parent, Source, format::revision},
+    tracking::{ManagedMetadata, Parent, Query, QueryResult, Source, WatchSpec, format::revision},
 };
 
 impl Parent {
     /// Adds to `marks` the restart stamps that they lack and the newest orphaned revision has.
-    pub(crate) fn adopt_stamps(&self, object: &Value, marks: &mut Marks, source: Source<'_>) {
+    pub(crate) fn adopt_stamps(
+        &self,
+        object: &Value,
+        marks: &mut ManagedMetadata,
+        source: Source<'_>,
+    ) {
         let stamps = self.trackers().filter_map(|tracker| tracker.stamp());
         let lacking: Vec<_> = stamps
             .filter(|stamp| stamp.restarts && !marks.stamps.contains_key(&stamp.path))
@@ -41,10 +46,13 @@ impl Parent {
         let is_deployment = self.key.is_of(&TypeRef::new("apps/v1", "Deployment"));
         let kind = if is_deployment { "ReplicaSet" } else { "ControllerRevision" };
         let namespace = self.key.namespace.clone();
-        let feed =
-            Feed { kind: TypeRef::new("apps/v1", kind), namespace: namespace.clone(), selector };
-        let Fact::Found(Found::Selection(history)) =
-            source(&Need::Selection(Arc::new(feed), namespace))?
+        let watch_spec = WatchSpec {
+            kind: TypeRef::new("apps/v1", kind),
+            namespace: namespace.clone(),
+            selector,
+        };
+        let Fact::Found(QueryResult::Selection(history)) =
+            source(&Query::Selection(Arc::new(watch_spec), namespace))?
         else {
             return None;
         };

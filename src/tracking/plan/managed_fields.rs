@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::{FIELD_MANAGER, object},
-    tracking::{Marks, format::revision},
+    tracking::{ManagedMetadata, format::revision},
 };
 
 /// The object's `managedFields` without Lanyard's claims to its marks; `None` if it has no such.
@@ -32,8 +32,8 @@ fn drop_marks(fields: &mut Map<String, Value>, value: &Value) -> bool {
         let (Some(key), Value::Object(below)) = (field.strip_prefix("f:"), below) else {
             return true;
         };
-        let is_mark =
-            Marks::is_reserved(key) || value[key].as_str().is_some_and(revision::is_stamp);
+        let is_mark = ManagedMetadata::is_reserved(key)
+            || value[key].as_str().is_some_and(revision::is_stamp);
         !is_mark && drop_marks(below, &value[key])
     });
     // `.` claims only that the map exists, as it must for a mark to stand in it.

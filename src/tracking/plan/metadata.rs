@@ -20,7 +20,7 @@ use crate::{
 pub(in crate::tracking) type Entries = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Marks {
+pub(crate) struct ManagedMetadata {
     pub(in crate::tracking) labels: Entries,
     pub(in crate::tracking) annotations: Entries,
     /// By the fields that lead to each.
@@ -29,17 +29,17 @@ pub(crate) struct Marks {
 
 /// Marks as text, in a fifth of the memory: a map takes half a kilobyte however little it holds.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Packed(Box<str>);
+pub(crate) struct PackedMetadata(Box<str>);
 
-impl Packed {
-    pub(crate) fn unpack(&self) -> Marks {
+impl PackedMetadata {
+    pub(crate) fn unpack(&self) -> ManagedMetadata {
         let (labels, annotations, stamps): (_, _, Vec<_>) =
             serde_json::from_str(&self.0).unwrap_or_default();
-        Marks { labels, annotations, stamps: stamps.into_iter().collect() }
+        ManagedMetadata { labels, annotations, stamps: stamps.into_iter().collect() }
     }
 }
 
-impl Marks {
+impl ManagedMetadata {
     /// A revision counts only beside its Tracker's label. Without one it is a copy, such as a
     /// ReplicaSet has of its Deployment's, and taking it off would start a fight with the copier.
     ///
@@ -89,10 +89,10 @@ impl Marks {
         marks
     }
 
-    pub(in crate::tracking) fn pack(&self) -> Packed {
+    pub(in crate::tracking) fn pack(&self) -> PackedMetadata {
         let parts = (&self.labels, &self.annotations, Vec::from_iter(&self.stamps));
         // A copy, since the writer's own buffer would shrink in place and leave a gap.
-        Packed(serde_json::to_string(&parts).unwrap_or_default().as_str().into())
+        PackedMetadata(serde_json::to_string(&parts).unwrap_or_default().as_str().into())
     }
 
     /// The labels that others gave the object, in an object of their own.

@@ -7,15 +7,15 @@ use serde_json::Value;
 use crate::{
     labels,
     tracking::{
-        Key, Marks, Outcome, Parent, Resolution, Resolved, Stamp, Tracker,
-        extract::parent::{Use, stamp_paths},
+        CandidateState, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp, Tracker,
+        extract::parent::{TrackerMatch, stamp_paths},
         format::revision,
     },
 };
 
 /// What to do about a revision that is stored for the current basis.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Duty {
+pub(crate) enum PlanMode {
     /// Leave it, as admission does: replacing it would swallow a wake-up that is still owed.
     Record,
     /// Compare it and stamp the parent if it is outdated, as the loop does.
@@ -24,7 +24,7 @@ pub(crate) enum Duty {
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
-    pub(crate) marks: Marks,
+    pub(crate) marks: ManagedMetadata,
     /// The Trackers whose revision these marks advance, each with the stamp that must go with them.
     pub(crate) wakes: Vec<(Arc<Tracker>, String)>,
     /// Whether some Tracker has no revision stored for the current basis.
@@ -43,12 +43,12 @@ impl Parent {
     /// The stamped key is not Lanyard's alone (`flux reconcile` writes it too), so a client's own
     /// value stands. Only a stamp that a re-applied manifest would drop or roll back is put back,
     /// and not against an operator that owns the pod template: it would never stop trying.
-    pub(crate) fn inherited_marks(&self, old: &Value) -> Marks {
+    pub(crate) fn inherited_marks(&self, old: &Value) -> ManagedMetadata {
         let names = self.trackers().map(|tracker| &tracker.name);
-        let mut marks = Marks::of_parent(old, names, stamp_paths(&self.uses));
+        let mut marks = ManagedMetadata::of_parent(old, names, stamp_paths(&self.matches));
         let own = self.marks.unpack();
-        let sound = self.uses.iter().filter(|used| used.fault.is_none());
-        for Stamp { path, restarts } in sound.filter_map(|used| used.tracker.stamp()) {
+        let sound = self.matches.iter().filter(|matched| matched.fault.is_none());
+        for Stamp { path, restarts } in sound.filter_map(|matched| matched.tracker.stamp()) {
             let incoming = own.stamps.get(path);
             let latest = incoming.or(marks.stamps.get(path));
             if old.is_null()
@@ -69,9 +69,9 @@ impl Parent {
     pub(crate) fn plan(
         &self,
         key: &Key,
-        stored: &Marks,
+        stored: &ManagedMetadata,
         resolutions: &[Resolution],
-        duty: Duty,
+        mode: PlanMode,
         keep: impl Fn(&str) -> bool,
     ) -> Plan {
         let mut plan = Plan::default();
@@ -84,18 +84,18 @@ impl Parent {
             stored,
             unused.chain(unknown.map(|resolution| &*resolution.tracker.name)),
         );
-        for (used, resolution) in
-            self.uses.iter().zip(resolutions).filter(|(_, resolution)| resolution.applies)
+        for (matched, resolution) in
+            self.matches.iter().zip(resolutions).filter(|(_, resolution)| resolution.applies)
         {
-            if let Some(name) = used.tracker.status_condition() {
-                let record = labels::condition_annotation(&used.tracker.name);
+            if let Some(name) = matched.tracker.status_condition() {
+                let record = labels::condition_annotation(&matched.tracker.name);
                 plan.marks.annotations.insert(record, name.to_owned());
             }
             if resolution.is_followed {
                 plan.add_labels(resolution);
                 // A revision covers the parent's name, which `generateName` leaves for later.
                 if !self.key.name.is_empty() {
-                    self.plan_revision(&mut plan, key, stored, (used, resolution), duty);
+                    self.plan_revision(&mut plan, key, stored, (matched, resolution), mode);
                 }
             }
         }
@@ -105,8 +105,8 @@ impl Parent {
     /// `None` unless it is known which objects win.
     pub(crate) fn revision(&self, key: &Key, resolution: &Resolution) -> Option<Revision> {
         let name = &resolution.tracker.name;
-        let used = self.uses.iter().find(|used| used.tracker.name == *name)?;
-        let basis = revision::basis(key, self.id, name, used.asks_digest);
+        let matched = self.matches.iter().find(|matched| matched.tracker.name == *name)?;
+        let basis = revision::basis(key, self.id, name, matched.refs_digest);
         let text = revision::revision(key, self.id, &basis, resolution)?;
         let marks = self.marks.unpack();
         let stored = marks.revision(name).filter(|stored| stored.starts_with(&basis));
@@ -117,22 +117,22 @@ impl Parent {
         &self,
         plan: &mut Plan,
         key: &Key,
-        stored: &Marks,
-        (used, resolution): (&Use, &Resolution),
-        duty: Duty,
+        stored: &ManagedMetadata,
+        (matched, resolution): (&TrackerMatch, &Resolution),
+        mode: PlanMode,
     ) {
-        let (name, stamp) = (&used.tracker.name, used.tracker.stamp());
-        if used.tracker.action.is_none() {
+        let (name, stamp) = (&matched.tracker.name, matched.tracker.stamp());
+        if matched.tracker.action.is_none() {
             return;
         }
         let annotation = labels::revision_annotation(name);
         plan.carry_annotation(stored, &annotation);
-        let basis = revision::basis(key, self.id, name, used.asks_digest);
+        let basis = revision::basis(key, self.id, name, matched.refs_digest);
         let comparable =
             stored.annotations.get(&annotation).filter(|stored| stored.starts_with(&basis));
         plan.needs_revision |= comparable.is_none();
         // A call stores its own revision, once it has succeeded.
-        if comparable.is_some() && (duty == Duty::Record || stamp.is_none()) {
+        if comparable.is_some() && (mode == PlanMode::Record || stamp.is_none()) {
             return;
         }
         let Some(revision) = revision::revision(key, self.id, &basis, resolution) else {
@@ -146,7 +146,7 @@ impl Parent {
             }
             let previous = stored.stamps.get(&stamp.path).map(String::as_str);
             let next = revision::next_stamp(key, self.id, previous, &revision);
-            plan.wakes.push((used.tracker.clone(), next));
+            plan.wakes.push((matched.tracker.clone(), next));
         }
         plan.marks.annotations.insert(annotation, revision);
     }
@@ -156,9 +156,10 @@ impl Plan {
     /// Whether to plan again from live reads. A stored revision may come from a read that is newer
     /// than the watch, and an object that was absent at the last look may have come since, unlabelled.
     pub(crate) fn needs_confirming(&self, resolutions: &[Resolution]) -> bool {
-        let mut trials = resolutions.iter().flat_map(Resolution::trials);
+        let mut candidates = resolutions.iter().flat_map(Resolution::candidates);
         !self.wakes.is_empty()
-            || self.needs_revision && trials.any(|trial| matches!(trial.outcome, Outcome::Absent))
+            || self.needs_revision
+                && candidates.any(|candidate| matches!(candidate.state, CandidateState::Absent))
     }
 
     fn add_labels(&mut self, resolution: &Resolution) {
@@ -166,18 +167,22 @@ impl Plan {
             return;
         }
         self.marks.flag(labels::tracker_label(&resolution.tracker.name));
-        for trial in resolution.references.iter().flat_map(Resolved::named) {
-            self.marks.flag(labels::reference_label(trial.id));
+        for candidate in resolution.references.iter().flat_map(Resolved::named) {
+            self.marks.flag(labels::reference_label(candidate.id));
         }
     }
 
-    fn carry_annotation(&mut self, stored: &Marks, annotation: &str) {
+    fn carry_annotation(&mut self, stored: &ManagedMetadata, annotation: &str) {
         if let Some(value) = stored.annotations.get(annotation) {
             self.marks.annotations.insert(annotation.to_owned(), value.clone());
         }
     }
 
-    fn carry_trackers<'a>(&mut self, stored: &Marks, trackers: impl Iterator<Item = &'a str>) {
+    fn carry_trackers<'a>(
+        &mut self,
+        stored: &ManagedMetadata,
+        trackers: impl Iterator<Item = &'a str>,
+    ) {
         let mut has_label = false;
         for tracker in trackers {
             self.carry_annotation(stored, &labels::revision_annotation(tracker));

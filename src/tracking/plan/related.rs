@@ -8,7 +8,7 @@ use crate::{
     api::object,
     labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION},
     tracking::{
-        Key, Marks, ObjectId, Parent, Related,
+        Key, ManagedMetadata, ObjectId, Parent, Related,
         format::{digest::Content, owner},
         plan::metadata::Entries,
     },
@@ -16,7 +16,7 @@ use crate::{
 
 /// What the parents of one object, together, want on it.
 #[derive(Default)]
-pub(crate) struct Wants {
+pub(crate) struct DesiredMetadata {
     pub(in crate::tracking) trackers: BTreeSet<Arc<str>>,
     pub(in crate::tracking) is_guarded: bool,
     pub(in crate::tracking) add_labels: Entries,
@@ -24,22 +24,22 @@ pub(crate) struct Wants {
     pub(crate) owner: Option<(Arc<Parent>, Arc<str>)>,
 }
 
-impl Wants {
+impl DesiredMetadata {
     /// The marks that `object` arrives with, and those that it should have. `old` is `null` on create.
     ///
     /// Whatever `old` has stays: this replica's view may lag, so only the loop takes marks off.
-    pub(crate) fn at_admission(
+    pub(crate) fn plan_for_admission(
         &self,
         key: &Key,
         id: ObjectId,
         object: &Value,
         old: &Value,
-    ) -> (Marks, Marks) {
-        let (mut incoming, mut stored) = (Marks::of(object), Marks::of(old));
+    ) -> (ManagedMetadata, ManagedMetadata) {
+        let (mut incoming, mut stored) = (ManagedMetadata::of(object), ManagedMetadata::of(old));
         // A client that gives an added label another value has made it its own, and it stays so
         // whatever record comes with it. One that only a copied record names is a copy of a mark.
         let is_taken_over = |key: &String, value: &mut String| {
-            !Marks::is_reserved(key)
+            !ManagedMetadata::is_reserved(key)
                 && !old["metadata"]["labels"][key].is_null()
                 && stored.labels.get(key) != Some(value)
         };
@@ -65,14 +65,14 @@ impl Wants {
 
     /// The marks that `related` has, and those that it should have. Everything stays while it has
     /// the label of a Tracker that `keep` accepts, since nothing says which mark is whose.
-    pub(in crate::tracking) fn in_loop(
+    pub(in crate::tracking) fn plan_for_sync(
         &self,
         key: &Key,
         related: &Related,
         keep: impl Fn(&str) -> bool,
-    ) -> (Marks, Marks) {
+    ) -> (ManagedMetadata, ManagedMetadata) {
         let view = related.view();
-        let stored = Marks::of(&view);
+        let stored = ManagedMetadata::of(&view);
         let is_users = |key: &str| {
             !view["metadata"]["labels"][key].is_null() && !stored.labels.contains_key(key)
         };
@@ -85,17 +85,18 @@ impl Wants {
     fn plan(
         &self,
         id: ObjectId,
-        stored: &Marks,
+        stored: &ManagedMetadata,
         keep: impl Fn(&str) -> bool,
         is_users: impl Fn(&str) -> bool,
         fingerprint: impl FnOnce() -> String,
-    ) -> Marks {
+    ) -> ManagedMetadata {
         let was_tracked = stored.labels.contains_key(labels::TRACKED_LABEL);
         let kept: Vec<_> = stored.trackers().filter(|name| was_tracked && keep(name)).collect();
         if kept.is_empty() && self.trackers.is_empty() {
-            return Marks::default();
+            return ManagedMetadata::default();
         }
-        let mut marks = if kept.is_empty() { Marks::default() } else { stored.by_role().1 };
+        let mut marks =
+            if kept.is_empty() { ManagedMetadata::default() } else { stored.by_role().1 };
         for tracker in self.trackers.iter().map(AsRef::as_ref).chain(kept) {
             marks.flag(labels::tracker_label(tracker));
         }
@@ -115,7 +116,7 @@ impl Wants {
             .labels
             .keys()
             .map(String::as_str)
-            .filter(|key| !Marks::is_reserved(key))
+            .filter(|key| !ManagedMetadata::is_reserved(key))
             .collect();
         if added.is_empty() {
             marks.annotations.remove(ADDED_LABELS_ANNOTATION);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     api::object,
     labels::FINALIZER_PREFIX,
-    tracking::{Marks, plan::metadata::annotating_tracker},
+    tracking::{ManagedMetadata, plan::metadata::annotating_tracker},
 };
 
 /// Stamps stay: removing one would wake the operator, or roll the pods.
@@ -24,8 +24,8 @@ impl Traces {
         let annotations = object::entries(&object["metadata"]["annotations"]);
         let trackers: Vec<Arc<str>> =
             annotations.filter_map(|(key, _)| Some(annotating_tracker(key)?.into())).collect();
-        let marks = Marks::of_parent(object, trackers.iter(), std::iter::empty());
-        let mut patch = marks.patch_to(&Marks::default()).unwrap_or_default();
+        let marks = ManagedMetadata::of_parent(object, trackers.iter(), std::iter::empty());
+        let mut patch = marks.patch_to(&ManagedMetadata::default()).unwrap_or_default();
         let (own, others): (Vec<_>, Vec<_>) =
             object::finalizers(object).partition(|name| name.starts_with(FINALIZER_PREFIX));
         if !own.is_empty() {

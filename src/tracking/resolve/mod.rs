@@ -14,11 +14,11 @@ use crate::{
         tracker::{Reach, Severity},
     },
     tracking::{
-        Feed, Found, Need, ObjectId, Outcome, Problem, Reason, Reference, Related, Resolution,
-        Source, Trial,
+        CandidateResult, CandidateState, ObjectId, Query, QueryResult, Reason, Reference,
+        ReferenceProblem, Related, Resolution, Source, WatchSpec,
         extract::{
-            parent::Use,
-            references::{self, Ask, Asked, Candidate, Inputs},
+            parent::TrackerMatch,
+            references::{self, Candidate, ExtractedRef, Extraction, Inputs},
         },
         resolve::{resolution::Resolved, scope::Access},
     },
@@ -26,23 +26,23 @@ use crate::{
 
 pub(in crate::tracking) fn resolve(
     parent: &ObjectKey,
-    used: &Use,
+    matched: &TrackerMatch,
     source: Source<'_>,
 ) -> Resolution {
     let resolution = Resolution {
-        tracker: used.tracker.clone(),
+        tracker: matched.tracker.clone(),
         applies: true,
-        is_leaving: !used.is_selected,
+        is_leaving: !matched.is_selected,
         is_followed: false,
         is_enumerated: true,
         references: Vec::new(),
         problems: Vec::new(),
         premises: Vec::new(),
     };
-    let mut resolver = Resolver { parent, used, source, resolution, index: None };
+    let mut resolver = Resolver { parent, matched, source, resolution, index: None };
     match resolver.is_in_selected_namespace() {
         Some(true) => resolver.follow_all(),
-        Some(false) if used.has_finalizer => {
+        Some(false) if matched.has_finalizer => {
             resolver.resolution.is_leaving = true;
             resolver.follow_all();
         }
@@ -54,7 +54,7 @@ pub(in crate::tracking) fn resolve(
 
 struct Resolver<'a> {
     parent: &'a ObjectKey,
-    used: &'a Use,
+    matched: &'a TrackerMatch,
     source: Source<'a>,
     resolution: Resolution,
     /// Of the reference at hand.
@@ -64,34 +64,37 @@ struct Resolver<'a> {
 impl Resolver<'_> {
     /// A cluster-scoped parent is in none, and passes.
     fn is_in_selected_namespace(&mut self) -> Option<bool> {
-        let (selector, kind) = (&self.used.tracker.namespace_selector, Feed::namespaces().kind);
+        let (selector, kind) =
+            (&self.matched.tracker.namespace_selector, WatchSpec::namespaces().kind);
         let name = &self.parent.namespace;
         if selector.is_empty() || name.is_empty() {
             return Some(true);
         }
         let key = ObjectKey::new("", &kind.kind, "", name);
-        match self.premise(Need::Object(kind, key))? {
-            Fact::Found(Found::Object(namespace)) => Some(selector.matches(&namespace.view())),
+        match self.premise(Query::Object(kind, key))? {
+            Fact::Found(QueryResult::Object(namespace)) => {
+                Some(selector.matches(&namespace.view()))
+            }
             // It has a parent in it, so the watch is behind.
             _ => None,
         }
     }
 
     fn follow_all(&mut self) {
-        let used = self.used;
-        if let Some(fault) = &used.fault {
+        let matched = self.matched;
+        if let Some(fault) = &matched.fault {
             return self.report(Reason::Malformed, Severity::Warn, None, fault.clone());
         }
         self.resolution.is_followed = true;
-        for (index, (reference, asked)) in
-            used.tracker.references.iter().zip(&used.asked).enumerate()
+        for (index, (reference, extraction)) in
+            matched.tracker.references.iter().zip(&matched.extraction).enumerate()
         {
             self.index = Some(index);
-            let asked = asked
+            let extraction = extraction
                 .as_ref()
                 .map(Cow::Borrowed)
-                .or_else(|| self.ask_now(reference).map(Cow::Owned));
-            let resolved = asked.and_then(|asked| self.follow(reference, &asked));
+                .or_else(|| self.extract_now(reference).map(Cow::Owned));
+            let resolved = extraction.and_then(|extraction| self.follow(reference, &extraction));
             self.resolution.is_enumerated &= resolved.is_some();
             self.resolution
                 .references
@@ -100,7 +103,7 @@ impl Resolver<'_> {
     }
 
     /// `None` while an earlier reference that it reads is not settled.
-    fn ask_now(&self, reference: &Reference) -> Option<Asked> {
+    fn extract_now(&self, reference: &Reference) -> Option<Extraction> {
         let is_read = |name: &str| {
             let path = format!("related.{name}");
             reference.programs().any(|program| {
@@ -115,35 +118,34 @@ impl Resolver<'_> {
         Some(references::collect(
             reference,
             &self.parent.namespace,
-            Inputs { object: &self.used.object, related: &related },
+            Inputs { object: &self.matched.object, related: &related },
         ))
     }
 
     /// `None` if its candidates cannot be told yet.
-    fn follow(&mut self, reference: &Reference, asked: &Asked) -> Option<Resolved> {
-        for fault in &asked.faults {
+    fn follow(&mut self, reference: &Reference, extraction: &Extraction) -> Option<Resolved> {
+        for fault in &extraction.faults {
             self.report(Reason::Malformed, Severity::Warn, None, fault.clone());
         }
         let mut resolved =
-            Resolved { applies: asked.applies, is_settled: true, ..Resolved::default() };
-        for ask in &asked.asks {
+            Resolved { applies: extraction.applies, is_settled: true, ..Resolved::default() };
+        for extracted in &extraction.refs {
             let namespaced = self.is_namespaced(&reference.kind)?;
-            if let Some(feed) = reference.selection() {
-                self.select(reference, feed, ask, namespaced, &mut resolved)?;
+            if let Some(watch_spec) = reference.selection() {
+                self.select(reference, watch_spec, extracted, namespaced, &mut resolved)?;
                 continue;
             }
-            let trials = self.try_in_order(reference, ask, namespaced);
+            let results = self.try_in_order(reference, extracted, namespaced);
             // What is known of the others stands, so that all grants are asked for at once.
-            self.resolution.is_enumerated &= trials.is_some();
-            resolved.is_settled &= trials.is_some();
-            resolved.trials.extend(trials.into_iter().flatten());
+            self.resolution.is_enumerated &= results.is_some();
+            resolved.is_settled &= results.is_some();
+            resolved.candidates.extend(results.into_iter().flatten());
         }
-        resolved.is_settled &= !resolved
-            .trials
-            .iter()
-            .any(|trial| matches!(trial.outcome, Outcome::Unread | Outcome::Failed(_)));
-        for trial in resolved.trials.iter().filter(|_| reference.is_input()) {
-            self.check_keys(reference, trial);
+        resolved.is_settled &= !resolved.candidates.iter().any(|result| {
+            matches!(result.state, CandidateState::Unread | CandidateState::Failed(_))
+        });
+        for result in resolved.candidates.iter().filter(|_| reference.is_input()) {
+            self.check_required_keys(reference, result);
         }
         Some(resolved)
     }
@@ -152,11 +154,11 @@ impl Resolver<'_> {
     fn try_in_order(
         &mut self,
         reference: &Reference,
-        ask: &Ask,
+        extracted: &ExtractedRef,
         namespaced: bool,
-    ) -> Option<Vec<Trial>> {
-        let mut trials: Vec<Trial> = Vec::new();
-        for candidate in &ask.candidates {
+    ) -> Option<Vec<CandidateResult>> {
+        let mut results: Vec<CandidateResult> = Vec::new();
+        for candidate in &extracted.candidates {
             let namespace = if namespaced { candidate.namespace.as_str() } else { "" };
             let key = ObjectKey::new(
                 reference.kind.group(),
@@ -169,31 +171,35 @@ impl Resolver<'_> {
                     "names no namespace, and neither does the reference `{}`",
                     reference.spec.name
                 );
-                self.report(Reason::Malformed, Severity::Warn, Some(ask), text);
-                return Some(trials);
+                self.report(Reason::Malformed, Severity::Warn, Some(extracted), text);
+                return Some(results);
             }
-            let is_needed = trials.iter().all(|trial| matches!(trial.outcome, Outcome::Absent));
+            let is_needed =
+                results.iter().all(|result| matches!(result.state, CandidateState::Absent));
             if !self.may_reach(reference, candidate, &key)? {
                 if is_needed {
                     self.report(
                         Reason::Forbidden,
                         reference.spec.when_forbidden,
-                        Some(ask),
+                        Some(extracted),
                         refusal(reference.spec.reach, &key),
                     );
                 }
-                trials.push(trial(ask, key, Outcome::OutOfReach));
-                return Some(trials);
+                results.push(candidate_result(extracted, key, CandidateState::OutOfReach));
+                return Some(results);
             }
-            let outcome =
-                if is_needed { self.look_up(&reference.kind, &key) } else { Outcome::Shadowed };
-            trials.push(trial(ask, key, outcome));
+            let state = if is_needed {
+                self.look_up(&reference.kind, &key)
+            } else {
+                CandidateState::Shadowed
+            };
+            results.push(candidate_result(extracted, key, state));
         }
         if reference.is_input()
-            && ask.required_keys.is_some()
-            && trials.iter().all(|trial| matches!(trial.outcome, Outcome::Absent))
+            && extracted.required_keys.is_some()
+            && results.iter().all(|result| matches!(result.state, CandidateState::Absent))
         {
-            let places: Vec<_> = trials.iter().map(|trial| trial.key.to_string()).collect();
+            let places: Vec<_> = results.iter().map(|result| result.key.to_string()).collect();
             let text = match places.as_slice() {
                 [only] => format!("{only} does not exist"),
                 all => format!(
@@ -204,13 +210,13 @@ impl Resolver<'_> {
             };
             self.report(Reason::Missing, reference.when_missing(), None, text);
         }
-        Some(trials)
+        Some(results)
     }
 
-    fn look_up(&mut self, kind: &TypeRef, key: &ObjectKey) -> Outcome {
-        match (self.source)(&Need::Object(kind.clone(), key.clone())) {
-            Some(Fact::Found(Found::Object(related))) => Outcome::Chosen(related),
-            Some(Fact::Absent) => Outcome::Absent,
+    fn look_up(&mut self, kind: &TypeRef, key: &ObjectKey) -> CandidateState {
+        match (self.source)(&Query::Object(kind.clone(), key.clone())) {
+            Some(Fact::Found(QueryResult::Object(related))) => CandidateState::Chosen(related),
+            Some(Fact::Absent) => CandidateState::Absent,
             Some(Fact::Failed(cause)) => {
                 self.report(
                     Reason::Unreadable,
@@ -218,23 +224,23 @@ impl Resolver<'_> {
                     None,
                     format!("cannot read {key}: {cause}"),
                 );
-                Outcome::Failed(cause)
+                CandidateState::Failed(cause)
             }
-            _ => Outcome::Unread,
+            _ => CandidateState::Unread,
         }
     }
 
     fn select(
         &mut self,
         reference: &Reference,
-        feed: &Arc<Feed>,
-        ask: &Ask,
+        watch_spec: &Arc<WatchSpec>,
+        extracted: &ExtractedRef,
         namespaced: bool,
         resolved: &mut Resolved,
     ) -> Option<()> {
-        let candidate = ask.candidates.first()?;
+        let candidate = extracted.candidates.first()?;
         let namespace = if namespaced { candidate.namespace.as_str() } else { "" };
-        let any = ObjectKey::new(feed.kind.group(), &feed.kind.kind, namespace, "");
+        let any = ObjectKey::new(watch_spec.kind.group(), &watch_spec.kind.kind, namespace, "");
         if !self.may_reach(reference, candidate, &any)? {
             let within = if namespace.is_empty() { "the whole cluster" } else { namespace };
             let text = format!("selecting a {} in {within} is out of the parent's reach", any.kind);
@@ -242,13 +248,15 @@ impl Resolver<'_> {
             return Some(());
         }
         resolved.selected_in = Some(namespace.to_owned());
-        let Some(found) = self.read(&Need::Selection(feed.clone(), namespace.to_owned())) else {
+        let Some(found) = self.read(&Query::Selection(watch_spec.clone(), namespace.to_owned()))
+        else {
             resolved.is_settled = false;
             return Some(());
         };
         let mut members = members_of(found);
         if let Some(selector) = reference.among_namespaces() {
-            let all = self.premise(Need::Selection(Arc::new(Feed::namespaces()), String::new()))?;
+            let all =
+                self.premise(Query::Selection(Arc::new(WatchSpec::namespaces()), String::new()))?;
             let all = members_of(all).into_iter();
             let chosen: HashSet<_> = all
                 .filter(|namespace| selector.matches(&namespace.view()))
@@ -265,29 +273,27 @@ impl Resolver<'_> {
                 Reason::Missing,
                 severity,
                 None,
-                format!("no {}{within} matches {}", feed.kind.kind, feed.selector),
+                format!("no {}{within} matches {}", watch_spec.kind.kind, watch_spec.selector),
             );
         }
-        resolved.trials.extend(
-            members
-                .into_iter()
-                .map(|member| trial(ask, member.key.clone(), Outcome::Chosen(member))),
-        );
+        resolved.candidates.extend(members.into_iter().map(|member| {
+            candidate_result(extracted, member.key.clone(), CandidateState::Chosen(member))
+        }));
         Some(())
     }
 
-    fn check_keys(&mut self, reference: &Reference, trial: &Trial) {
-        let Some(related) = trial.chosen().filter(|_| reference.kind.holds_data()) else {
+    fn check_required_keys(&mut self, reference: &Reference, result: &CandidateResult) {
+        let Some(related) = result.chosen().filter(|_| reference.kind.holds_data()) else {
             return;
         };
         for key in
-            trial.required_keys.iter().flatten().filter(|key| related.content.value(key).is_none())
+            result.required_keys.iter().flatten().filter(|key| related.content.value(key).is_none())
         {
             self.report(
                 Reason::Missing,
                 reference.when_missing(),
                 None,
-                format!("{} has no key {key:?}", trial.key),
+                format!("{} has no key {key:?}", result.key),
             );
         }
     }
@@ -302,9 +308,9 @@ impl Resolver<'_> {
             Access::Allowed => true,
             Access::Refused => false,
             Access::IfGranted => match self
-                .premise(Need::Selection(Arc::new(Feed::grants()), key.namespace.clone()))?
+                .premise(Query::Selection(Arc::new(WatchSpec::grants()), key.namespace.clone()))?
             {
-                Fact::Found(Found::Selection(grants)) => {
+                Fact::Found(QueryResult::Selection(grants)) => {
                     grants.iter().any(|grant| scope::grants(&grant.view(), self.parent, key))
                 }
                 _ => false,
@@ -318,25 +324,25 @@ impl Resolver<'_> {
             return Some(kind.holds_data());
         }
         Some(!matches!(
-            self.read(&Need::Scope(kind.clone()))?,
-            Fact::Found(Found::Scope { namespaced: false })
+            self.read(&Query::Scope(kind.clone()))?,
+            Fact::Found(QueryResult::Scope { namespaced: false })
         ))
     }
 
-    fn premise(&mut self, need: Need) -> Option<Fact<Found>> {
-        let found = self.read(&need);
-        self.resolution.premises.push(need);
+    fn premise(&mut self, query: Query) -> Option<Fact<QueryResult>> {
+        let found = self.read(&query);
+        self.resolution.premises.push(query);
         found
     }
 
     /// `None` unless it is known to be there or not.
-    fn read(&mut self, need: &Need) -> Option<Fact<Found>> {
-        match (self.source)(need)? {
+    fn read(&mut self, query: &Query) -> Option<Fact<QueryResult>> {
+        match (self.source)(query)? {
             known @ (Fact::Found(_) | Fact::Absent) => Some(known),
             Fact::Failed(cause) => {
-                let kind = match need {
-                    Need::Scope(kind) | Need::Object(kind, _) => kind,
-                    Need::Selection(feed, _) => &feed.kind,
+                let kind = match query {
+                    Query::Scope(kind) | Query::Object(kind, _) => kind,
+                    Query::Selection(watch_spec, _) => &watch_spec.kind,
                 };
                 self.report(
                     Reason::Unreadable,
@@ -349,16 +355,22 @@ impl Resolver<'_> {
         }
     }
 
-    fn report(&mut self, reason: Reason, severity: Severity, ask: Option<&Ask>, text: String) {
-        let place = ask.map(|ask| ask.place.clone());
-        let tracker = &self.used.tracker;
+    fn report(
+        &mut self,
+        reason: Reason,
+        severity: Severity,
+        extracted: Option<&ExtractedRef>,
+        text: String,
+    ) {
+        let place = extracted.map(|extracted| extracted.place.clone());
+        let tracker = &self.matched.tracker;
         let is_needed = |reference: &Reference| {
             reference.wakes() && (severity > Severity::Allow || reference.has_hits())
         };
         let holds_restart = reason == Reason::Missing
             && tracker.stamp().is_some_and(|stamp| stamp.restarts)
             && self.index.is_some_and(|index| is_needed(&tracker.references[index]));
-        self.resolution.problems.push(Problem {
+        self.resolution.problems.push(ReferenceProblem {
             reference: self.index,
             reason,
             severity,
@@ -369,17 +381,21 @@ impl Resolver<'_> {
     }
 }
 
-fn members_of(selection: Fact<Found>) -> Vec<Arc<Related>> {
-    if let Fact::Found(Found::Selection(members)) = selection { members } else { Vec::new() }
+fn members_of(selection: Fact<QueryResult>) -> Vec<Arc<Related>> {
+    if let Fact::Found(QueryResult::Selection(members)) = selection { members } else { Vec::new() }
 }
 
-fn trial(ask: &Ask, key: ObjectKey, outcome: Outcome) -> Trial {
-    Trial {
+fn candidate_result(
+    extracted: &ExtractedRef,
+    key: ObjectKey,
+    state: CandidateState,
+) -> CandidateResult {
+    CandidateResult {
         id: ObjectId::of(&key),
         key,
-        outcome,
-        used_keys: ask.used_keys.clone(),
-        required_keys: ask.required_keys.clone(),
+        state,
+        used_keys: extracted.used_keys.clone(),
+        required_keys: extracted.required_keys.clone(),
     }
 }
 

@@ -10,14 +10,14 @@ use crate::{
 
 /// Objects that are watched together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Feed {
+pub(crate) struct WatchSpec {
     pub(crate) kind: TypeRef,
     /// Empty for all namespaces.
     pub(crate) namespace: String,
     pub(crate) selector: LabelSelector,
 }
 
-impl Feed {
+impl WatchSpec {
     pub(in crate::tracking) fn whole(kind: &TypeRef) -> Self {
         Self { kind: kind.clone(), namespace: String::new(), selector: LabelSelector::default() }
     }
@@ -60,21 +60,21 @@ impl Feed {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Need {
+pub(crate) enum Query {
     /// Whether the kind is namespaced.
     Scope(TypeRef),
     Object(TypeRef, ObjectKey),
-    /// A feed's objects in one namespace, or in all if that is empty.
-    Selection(Arc<Feed>, String),
+    /// A watch's objects in one namespace, or in all if that is empty.
+    Selection(Arc<WatchSpec>, String),
 }
 
 /// `Absent` in its place means that the object does not exist, or the kind is not installed.
 #[derive(Clone)]
-pub(crate) enum Found {
+pub(crate) enum QueryResult {
     Scope { namespaced: bool },
     Object(Arc<Related>),
     Selection(Vec<Arc<Related>>),
 }
 
 /// `None` for what has not been read yet.
-pub(crate) type Source<'a> = &'a dyn Fn(&Need) -> Option<Fact<Found>>;
+pub(crate) type Source<'a> = &'a dyn Fn(&Query) -> Option<Fact<QueryResult>>;

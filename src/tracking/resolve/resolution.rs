@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     api::{ObjectKey, tracker::Severity},
-    tracking::{Need, ObjectId, Reference, Related, Tracker},
+    tracking::{ObjectId, Query, Reference, Related, Tracker},
 };
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
@@ -22,9 +22,9 @@ pub(crate) struct Resolution {
     pub(crate) is_enumerated: bool,
     /// One for each reference; none if the Tracker does not apply, or that is not known yet.
     pub(crate) references: Vec<Resolved>,
-    pub(crate) problems: Vec<Problem>,
+    pub(crate) problems: Vec<ReferenceProblem>,
     /// The Namespace and grants that it rests on.
-    pub(in crate::tracking) premises: Vec<Need>,
+    pub(in crate::tracking) premises: Vec<Query>,
 }
 
 #[derive(Default)]
@@ -33,23 +33,23 @@ pub(crate) struct Resolved {
     pub(crate) applies: bool,
     /// Whether it is known which objects win.
     pub(crate) is_settled: bool,
-    pub(crate) trials: Vec<Trial>,
+    pub(crate) candidates: Vec<CandidateResult>,
     /// The namespace that a selector looked in; empty for all.
     pub(crate) selected_in: Option<String>,
 }
 
 /// One candidate.
-pub(crate) struct Trial {
+pub(crate) struct CandidateResult {
     pub(crate) id: ObjectId,
     pub(crate) key: ObjectKey,
-    pub(crate) outcome: Outcome,
+    pub(crate) state: CandidateState,
     /// `None` for the whole object.
     pub(crate) used_keys: Option<Vec<String>>,
     /// `None` if the object is optional.
     pub(crate) required_keys: Option<Vec<String>>,
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum CandidateState {
     Chosen(Arc<Related>),
     Absent,
     /// An earlier tier exists, or may.
@@ -61,7 +61,7 @@ pub(crate) enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Problem {
+pub(crate) struct ReferenceProblem {
     /// The index of the reference.
     pub(crate) reference: Option<usize>,
     pub(crate) reason: Reason,
@@ -82,7 +82,7 @@ pub(crate) enum Reason {
     Missing,
 }
 
-impl Problem {
+impl ReferenceProblem {
     pub(crate) fn message(&self) -> String {
         self.place
             .as_ref()
@@ -116,23 +116,27 @@ impl Problem {
     }
 }
 
-impl Trial {
+impl CandidateResult {
     pub(crate) fn chosen(&self) -> Option<&Arc<Related>> {
-        if let Outcome::Chosen(related) = &self.outcome { Some(related) } else { None }
+        if let CandidateState::Chosen(related) = &self.state { Some(related) } else { None }
     }
 }
 
 impl Resolved {
     /// The candidates that the parent names and may reach, whether or not they exist or win.
-    pub(crate) fn named(&self) -> impl Iterator<Item = &Trial> {
-        self.trials.iter().filter(|trial| {
-            self.selected_in.is_none() && !matches!(trial.outcome, Outcome::OutOfReach)
+    pub(crate) fn named(&self) -> impl Iterator<Item = &CandidateResult> {
+        self.candidates.iter().filter(|candidate| {
+            self.selected_in.is_none() && !matches!(candidate.state, CandidateState::OutOfReach)
         })
     }
 
     /// As expressions see it.
     pub(in crate::tracking) fn related(&self) -> Value {
-        self.trials.iter().filter_map(Trial::chosen).map(|related| related.view()).collect()
+        self.candidates
+            .iter()
+            .filter_map(CandidateResult::chosen)
+            .map(|related| related.view())
+            .collect()
     }
 }
 
@@ -141,8 +145,8 @@ impl Resolution {
         self.tracker.references.iter().zip(&self.references)
     }
 
-    pub(crate) fn trials(&self) -> impl Iterator<Item = &Trial> {
-        self.references.iter().flat_map(|resolved| &resolved.trials)
+    pub(crate) fn candidates(&self) -> impl Iterator<Item = &CandidateResult> {
+        self.references.iter().flat_map(|resolved| &resolved.candidates)
     }
 
     /// Whether all that it needs to know has been read.
@@ -159,18 +163,18 @@ impl Resolution {
     }
 
     /// The problems that leave out objects which may well exist.
-    pub(crate) fn blind_spots(&self) -> impl Iterator<Item = &Problem> {
-        let is_blind = |problem: &&Problem| {
+    pub(crate) fn blind_spots(&self) -> impl Iterator<Item = &ReferenceProblem> {
+        let is_blind = |problem: &&ReferenceProblem| {
             matches!(problem.reason, Reason::Forbidden | Reason::Malformed | Reason::Unreadable)
         };
         self.problems.iter().filter(is_blind)
     }
 
     /// Each Output that the parent names, with its reference.
-    pub(crate) fn outputs(&self) -> impl Iterator<Item = ((usize, &Reference), &Trial)> {
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = ((usize, &Reference), &CandidateResult)> {
         let outputs = self.each().enumerate().filter(|(_, (reference, _))| !reference.is_input());
         outputs.flat_map(|(index, (reference, resolved))| {
-            resolved.named().map(move |trial| ((index, reference), trial))
+            resolved.named().map(move |candidate| ((index, reference), candidate))
         })
     }
 }

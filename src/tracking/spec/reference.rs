@@ -11,7 +11,7 @@ use crate::{
     },
     cel::{Env, Program, Type},
     manifest::{FieldError, FieldPath},
-    tracking::{Feed, spec::tracker::check_user_key},
+    tracking::{WatchSpec, spec::tracker::check_user_key},
 };
 
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub(in crate::tracking) enum Naming {
     PodSpec(JsonPath),
     Expression(Program),
     FirstOf(Vec<Tier>),
-    Selector(Arc<Feed>),
+    Selector(Arc<WatchSpec>),
 }
 
 #[derive(Debug)]
@@ -120,8 +120,8 @@ impl Reference {
         !matches!(self.source, Naming::FirstOf(_) | Naming::Selector(_))
     }
 
-    pub(crate) fn selection(&self) -> Option<&Arc<Feed>> {
-        if let Naming::Selector(feed) = &self.source { Some(feed) } else { None }
+    pub(crate) fn selection(&self) -> Option<&Arc<WatchSpec>> {
+        if let Naming::Selector(watch_spec) = &self.source { Some(watch_spec) } else { None }
     }
 
     pub(in crate::tracking) fn among_namespaces(&self) -> Option<&LabelSelector> {
@@ -223,7 +223,7 @@ impl Naming {
                         .error("is empty, so Lanyard would have to watch all Secrets"));
                 }
                 let namespace = spec.namespace.clone().unwrap_or_default();
-                Ok(Self::Selector(Arc::new(Feed {
+                Ok(Self::Selector(Arc::new(WatchSpec {
                     kind: kind.clone(),
                     namespace,
                     selector: selector.clone(),

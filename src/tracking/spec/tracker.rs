@@ -13,7 +13,7 @@ use crate::{
     },
     cel::{Program, Type},
     manifest::{FieldError, FieldPath},
-    tracking::{Action, Feed, Hook, Marks, Reference, Stamp, spec::reference},
+    tracking::{Action, Hook, ManagedMetadata, Reference, Stamp, WatchSpec, spec::reference},
 };
 
 #[derive(Debug)]
@@ -57,7 +57,8 @@ impl Tracker {
         let selector = |at: FieldPath, given: &Option<LabelSelector>| {
             let selector = given.clone().unwrap_or_default();
             selector.validate().map_err(|cause| at.error(cause))?;
-            let written = selector.keys().find(|key| Marks::is_reserved(key) || is_added(key));
+            let written =
+                selector.keys().find(|key| ManagedMetadata::is_reserved(key) || is_added(key));
             written.map_or(Ok(selector), |key| {
                 Err(at.error(format!("Lanyard sets {key:?} itself, so it cannot select")))
             })
@@ -166,25 +167,27 @@ impl Tracker {
     }
 
     /// All that must be watched for its parents, but for the selectors that `customize` returns.
-    pub(crate) fn feeds(&self) -> Vec<Feed> {
-        let mut feeds: Vec<_> = self.labelled_kinds().map(|kind| Feed::tracked(&kind)).collect();
+    pub(crate) fn watch_specs(&self) -> Vec<WatchSpec> {
+        let mut watch_specs: Vec<_> =
+            self.labelled_kinds().map(|kind| WatchSpec::tracked(&kind)).collect();
         for allowance in self.hook().into_iter().flat_map(Hook::allowances) {
             let kind = allowance.type_ref();
-            feeds.extend((!kind.holds_data()).then(|| Feed::whole(&kind)));
-            feeds.extend((allowance.reach == Reach::Granted).then(Feed::grants));
+            watch_specs.extend((!kind.holds_data()).then(|| WatchSpec::whole(&kind)));
+            watch_specs.extend((allowance.reach == Reach::Granted).then(WatchSpec::grants));
         }
-        feeds.extend(self.attachments().iter().map(|owned| Feed::owned(&owned.type_ref())));
+        watch_specs
+            .extend(self.attachments().iter().map(|owned| WatchSpec::owned(&owned.type_ref())));
         for reference in &self.references {
-            feeds.extend(match reference.selection() {
-                Some(feed) => Some(Feed::clone(feed)),
-                None => (!reference.kind.holds_data()).then(|| Feed::whole(&reference.kind)),
+            watch_specs.extend(match reference.selection() {
+                Some(watch_spec) => Some(WatchSpec::clone(watch_spec)),
+                None => (!reference.kind.holds_data()).then(|| WatchSpec::whole(&reference.kind)),
             });
-            feeds.extend((reference.spec.reach == Reach::Granted).then(Feed::grants));
+            watch_specs.extend((reference.spec.reach == Reach::Granted).then(WatchSpec::grants));
         }
-        feeds.extend(
-            (!self.namespace_selector.is_empty() || self.customizes()).then(Feed::namespaces),
+        watch_specs.extend(
+            (!self.namespace_selector.is_empty() || self.customizes()).then(WatchSpec::namespaces),
         );
-        feeds
+        watch_specs
     }
 }
 
@@ -193,7 +196,7 @@ pub(in crate::tracking) fn check_user_key(key: &str) -> Result<(), String> {
     if !names::is_qualified_name(key) {
         return Err(format!("must be {}", names::QUALIFIED_NAME_RULE));
     }
-    if Marks::is_reserved(key) {
+    if ManagedMetadata::is_reserved(key) {
         return Err("Lanyard keeps its own data under this key".to_owned());
     }
     Ok(())

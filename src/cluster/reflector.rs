@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::{Client, Event, Filter, Health, Name, Resource, Watch};
 use crate::api::{TypeRef, object};
 
-pub(crate) struct Mirror {
+pub(crate) struct Reflector {
     contents: Arc<RwLock<Contents>>,
     _watch: Watch,
 }
@@ -26,7 +26,7 @@ pub(crate) struct Contents {
     was_complete: bool,
 }
 
-impl Mirror {
+impl Reflector {
     pub(crate) fn spawn(
         client: &Client,
         kind: TypeRef,
@@ -52,9 +52,9 @@ impl Mirror {
     }
 }
 
-/// A mirror of one object.
+/// A reflector of one object.
 pub(crate) struct Single {
-    mirror: Mirror,
+    reflector: Reflector,
     changed: Arc<Notify>,
 }
 
@@ -72,9 +72,9 @@ impl Single {
         let filter =
             Filter { namespace: name.namespace, name: Some(name.name), ..Filter::default() };
         let notifier = changed.clone();
-        let mirror =
-            Mirror::spawn(client, resource.kind.clone(), filter, move || notifier.notify_one());
-        Self { mirror, changed }
+        let reflector =
+            Reflector::spawn(client, resource.kind.clone(), filter, move || notifier.notify_one());
+        Self { reflector, changed }
     }
 
     pub(crate) async fn changed(&self) {
@@ -82,12 +82,12 @@ impl Single {
     }
 
     pub(crate) fn health(&self) -> Health {
-        self.mirror.health()
+        self.reflector.health()
     }
 
     /// `null` if it does not exist, and `None` if that is not known.
     pub(crate) fn get(&self) -> Option<Value> {
-        let contents = self.mirror.read()?;
+        let contents = self.reflector.read()?;
         Some(
             contents.objects.values().next().map(|object| Value::clone(object)).unwrap_or_default(),
         )

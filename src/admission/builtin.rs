@@ -1,10 +1,10 @@
-//! What Lanyard does at admission besides policies, and the lanes that ask for each job.
+//! What Lanyard does at admission besides policies.
 
 use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Definition, facts::Attempt, guard, labelling, references};
+use super::{Definition, Route, facts::LookupRecorder, guard, labelling, references};
 use crate::{
     api::{
         self, FIELD_MANAGER, ObjectKey, object,
@@ -14,15 +14,6 @@ use crate::{
     tracking::{Tracker, managed_fields},
 };
 
-/// Labels, and checks references. It fails open.
-pub(crate) const TRACKING_LANE: &str = "tracking";
-/// The start of the name of a lane that checks references and fails closed.
-pub(crate) const REFERENCES_LANE: &str = "references-";
-/// Guards deletion and fails open; with a suffix, the same failing closed.
-pub(crate) const GUARD_LANE: &str = "guard";
-/// Refuses an invalid Tracker or AdmissionPolicy. It fails open.
-pub(crate) const DEFINITIONS_LANE: &str = "definitions";
-
 /// Who empties a namespace and collects garbage. No Tracker may stand in their way.
 pub(crate) const CLEANERS: [&str; 3] = [
     "system:serviceaccount:kube-system:namespace-controller",
@@ -30,19 +21,19 @@ pub(crate) const CLEANERS: [&str; 3] = [
     "system:kube-controller-manager",
 ];
 
-pub(super) struct Jobs<'a> {
-    /// `None` for all lanes.
-    pub(super) lane: Option<&'a str>,
+pub(super) struct BuiltinChecks<'a> {
+    /// `None` for all webhooks at once.
+    pub(super) route: Option<&'a Route>,
     /// Those of the request's kind.
     pub(super) trackers: &'a [Arc<Tracker>],
     pub(super) request: &'a Request,
-    pub(super) facts: &'a Attempt<'a>,
+    pub(super) facts: &'a LookupRecorder<'a>,
 }
 
-impl Jobs<'_> {
+impl BuiltinChecks<'_> {
     /// Labels the object, and keeps Lanyard from being the manager of any mark.
     pub(super) fn mutate(&self, object: &mut Cow<'_, Value>) {
-        if !self.asks_for(TRACKING_LANE) {
+        if !matches!(self.route, None | Some(Route::Tracking)) {
             return;
         }
         if self.is_tracked_write()
@@ -59,26 +50,23 @@ impl Jobs<'_> {
     pub(super) fn validate(&self, verdict: &mut Verdict) {
         let Self { trackers, request, facts, .. } = *self;
         if !trackers.is_empty()
-            && (self.asks_for(TRACKING_LANE) || self.asks_for(REFERENCES_LANE))
+            && matches!(self.route, None | Some(Route::Tracking | Route::References(_)))
             && self.is_tracked_write()
         {
             references::check(trackers, request, facts, verdict);
         }
         let may_lose = matches!(request.operation, Operation::Update | Operation::Delete);
         if may_lose
-            && self.asks_for(GUARD_LANE)
+            && matches!(self.route, None | Some(Route::Guard | Route::GuardClosed))
             && request.kind.type_ref().holds_data()
             && !self.is_exempt()
         {
             guard::check(request, facts, verdict);
         }
-        if request.kind.group == api::GROUP && self.asks_for(DEFINITIONS_LANE) {
+        if request.kind.group == api::GROUP && matches!(self.route, None | Some(Route::Definitions))
+        {
             check_definition(request, verdict);
         }
-    }
-
-    fn asks_for(&self, job: &str) -> bool {
-        self.lane.is_none_or(|lane| lane.starts_with(job))
     }
 
     fn is_tracked_write(&self) -> bool {
@@ -107,6 +95,10 @@ fn check_definition(request: &Request, verdict: &mut Verdict) {
     {
         let message = format!("{} is invalid: {error}", ObjectKey::of(object));
         // Not the object's name: sources are labels of a metric, and a caller could invent any number.
-        verdict.add(DEFINITIONS_LANE, Effect::Deny { code: 422, reason: "Invalid" }, message);
+        verdict.add(
+            &Route::Definitions.to_string(),
+            Effect::Deny { code: 422, reason: "Invalid" },
+            message,
+        );
     }
 }

@@ -5,9 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    admission::{
-        CLEANERS, Catalog, DEFINITIONS_LANE, GUARD_LANE, Phase, REFERENCES_LANE, TRACKING_LANE,
-    },
+    admission::{CLEANERS, Catalog, Phase, Route},
     api::{
         self, LabelSelector, TypeRef,
         policy::{
@@ -19,7 +17,7 @@ use crate::{
     cluster::Resource,
     labels,
     policy::Footprint,
-    tracking::{Digest, Reference},
+    tracking::Reference,
 };
 
 /// Only a delete, or an update that removes a key, can take anything away.
@@ -31,14 +29,13 @@ const TAKES_AWAY: &str = "(request.operation == 'DELETE' \
 const IS_NO_CLEAN_UP: &str = "!(request.operation == 'DELETE' && (!has(request.name) \
     || has(oldObject.metadata.ownerReferences) && request.options.?preconditions.?uid.hasValue()))";
 
-pub(super) struct Job {
-    pub(super) lane: String,
-    pub(super) fail_closed: bool,
+pub(super) struct Builtin {
+    pub(super) route: Route,
     pub(super) footprint: Footprint,
 }
 
 /// `parents` are the tracked kinds that the cluster serves.
-pub(super) fn of(phase: Phase, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Job> {
+pub(super) fn of(phase: Phase, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Builtin> {
     let trackers = catalog.definitions.trackers.iter();
     let served = trackers.filter_map(|tracker| {
         Some((tracker, parents.iter().find(|resource| resource.kind == tracker.parent)?))
@@ -46,9 +43,8 @@ pub(super) fn of(phase: Phase, catalog: &Catalog, parents: &[Arc<Resource>]) -> 
     let references = || served.clone().flat_map(|(tracker, _)| &tracker.references);
     let writes = |resource: &Resource| rule(&resource.kind, &resource.plural, [Create, Update]);
     let mut tracking: BTreeSet<_> = parents.iter().map(|resource| writes(resource)).collect();
-    let job =
-        |lane: &str, fail_closed, footprint| Job { lane: lane.to_owned(), fail_closed, footprint };
-    let mut jobs = Vec::new();
+    let check = |route, footprint| Builtin { route, footprint };
+    let mut builtin = Vec::new();
     if phase == Phase::Mutate {
         tracking.extend(
             served
@@ -59,25 +55,22 @@ pub(super) fn of(phase: Phase, catalog: &Catalog, parents: &[Arc<Resource>]) -> 
         );
     } else {
         for (tracker, resource) in served.clone().filter(|(tracker, _)| tracker.denies_parents()) {
-            let lane =
-                format!("{REFERENCES_LANE}{:.12}", Digest::unkeyed(&tracker.name).to_string());
             let selectors = (tracker.selector.clone(), tracker.namespace_selector.clone());
             let mut footprint = living("object", [writes(resource)].into(), &[]);
             (footprint.object_selector, footprint.namespace_selector) = selectors;
-            jobs.push(job(&lane, true, footprint));
+            builtin.push(check(Route::references_of(&tracker.name), footprint));
         }
-        jobs.push(job(GUARD_LANE, false, guard(references(), Severity::Warn)));
-        jobs.push(job(&format!("{GUARD_LANE}-closed"), true, guard(references(), Severity::Deny)));
+        builtin.push(check(Route::Guard, guard(references(), Severity::Warn)));
+        builtin.push(check(Route::GuardClosed, guard(references(), Severity::Deny)));
         let own = rule(&TypeRef::new(api::API_VERSION, ""), "*", [Create, Update]);
-        jobs.push(job(
-            DEFINITIONS_LANE,
-            false,
+        builtin.push(check(
+            Route::Definitions,
             Footprint { rules: [own].into(), ..Footprint::default() },
         ));
     }
-    jobs.push(job(TRACKING_LANE, false, living("object", tracking, &[])));
-    jobs.retain(|job| !job.footprint.rules.is_empty());
-    jobs
+    builtin.push(check(Route::Tracking, living("object", tracking, &[])));
+    builtin.retain(|check| !check.footprint.rules.is_empty());
+    builtin
 }
 
 fn guard<'a>(references: impl Iterator<Item = &'a Reference>, at_least: Severity) -> Footprint {

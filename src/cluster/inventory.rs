@@ -31,12 +31,12 @@ impl Entry {
     }
 }
 
-pub(crate) struct Record {
+pub(crate) struct Inventory {
     entries: BTreeMap<String, Entry>,
     saved: BTreeMap<String, Entry>,
 }
 
-impl Record {
+impl Inventory {
     pub(crate) async fn load(client: &Client, namespace: &str) -> Result<Self, Error> {
         let stored =
             client.get(&Resource::config_maps(), namespace, RECORD).await?.unwrap_or_default();
