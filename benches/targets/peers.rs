@@ -1,5 +1,7 @@
 //! The peers that are written in Rust. The benchmark runs itself as one of them.
 
+#[path = "../../src/webhook/connections.rs"]
+mod connections;
 #[path = "../../src/webhook/listener.rs"]
 mod listener;
 #[expect(dead_code, unused_imports, reason = "the floor needs only a certificate")]

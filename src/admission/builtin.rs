@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Definition, Route, facts::LookupRecorder, guard, labelling, references};
+use super::{Definition, Route, facts::ReviewFacts, guard, labelling, references};
 use crate::{
     api::{
         self, FIELD_MANAGER, ObjectKey, object,
@@ -27,7 +27,7 @@ pub(super) struct BuiltinChecks<'a> {
     /// Those of the request's kind.
     pub(super) trackers: &'a [Arc<Tracker>],
     pub(super) request: &'a Request,
-    pub(super) facts: &'a LookupRecorder<'a>,
+    pub(super) facts: &'a ReviewFacts<'a>,
 }
 
 impl BuiltinChecks<'_> {

@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{
-    Answers, ClusterCache, Decision, Definitions, Lookup, Phase, ReviewInput, WebhookGroup,
-    bindings::BindingIndex, builtin::BuiltinChecks, facts::LookupRecorder,
+    ClusterCache, Decision, Definitions, Lookups, Phase, ReviewInput, WebhookGroup,
+    bindings::BindingIndex, builtin::BuiltinChecks, facts::ReviewFacts,
 };
 use crate::{
     api::{TypeRef, review::Request},
@@ -60,24 +60,16 @@ impl Catalog {
         }
     }
 
-    /// The error is what must be fetched before trying again.
+    /// Decides with what is known. If `lookups` then has some missing, the decision is of no use.
     pub(crate) fn decide(
         &self,
         input: ReviewInput<'_>,
         view: &dyn ClusterCache,
-        fetched: &Answers,
-    ) -> Result<Decision, Vec<Lookup>> {
-        let facts = LookupRecorder::new(view, &self.definitions.trackers, fetched);
-        let decision = self.attempt(input, &facts);
-        let missing = facts.into_missing();
-        if missing.is_empty() { Ok(decision) } else { Err(missing) }
-    }
-
-    fn attempt(
-        &self,
-        ReviewInput { phase, route, request, now, allowance }: ReviewInput<'_>,
-        facts: &LookupRecorder<'_>,
+        lookups: &Lookups,
     ) -> Decision {
+        let ReviewInput { phase, route, request, now, allowance } = input;
+        let (trackers, user) = (&self.definitions.trackers, &request.user_info);
+        let facts = &ReviewFacts { view, trackers, lookups, user, allowance };
         let context = Context::new(request, facts, now).within(allowance);
         let bindings = self.index(phase).bindings(request, route);
         let checks = BuiltinChecks { route, trackers: self.trackers_for(request), request, facts };

@@ -1,20 +1,20 @@
 //! What a decision may need to know besides the request.
 
-use std::{
-    cell::RefCell,
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::references;
 use crate::{
-    api::{Fact, ObjectKey, TypeRef, review::Request, schema::Schema},
-    cel::{AccessCheck, AccessDecision},
+    api::{
+        Fact, LookupRecorder, ObjectKey, TypeRef,
+        review::{Request, UserInfo},
+        schema::Schema,
+    },
+    cel::{AccessCheck, AccessDecision, Allowance},
     policy::{self, ParamSource, Params},
-    tracking::{Index, Key, Parent, Query, QueryResult, Tracker},
+    tracking::{Index, Key, Parent, Query, QueryResult, Resolution, Source, Tracker},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,8 +29,9 @@ pub(crate) enum Lookup {
     /// Likewise.
     Parent(TypeRef, ObjectKey),
     Schema(TypeRef),
-    /// For the user of the request.
-    Access(Box<AccessCheck>),
+    Access(Box<(UserInfo, AccessCheck)>),
+    /// Time for the index to fill. The number counts this review's pauses.
+    Pause(u32),
 }
 
 #[derive(Clone)]
@@ -41,10 +42,13 @@ pub(crate) enum Answer {
     Related(Fact<QueryResult>),
     Schema(Fact<Schema>),
     Access(AccessDecision),
+    Paused {
+        has_time_left: bool,
+    },
 }
 
-/// What was fetched for one review.
-pub(crate) type Answers = HashMap<Lookup, Answer>;
+/// The look-ups of one review.
+pub(crate) type Lookups = LookupRecorder<Lookup, Answer>;
 
 /// What is known of a cluster without asking it.
 pub(crate) trait ClusterCache {
@@ -59,28 +63,25 @@ pub(crate) trait ClusterCache {
     fn answer(&self, lookup: &Lookup) -> Option<Answer>;
 }
 
-/// The facts of one attempt at a decision.
-///
-/// A fact that is missing is noted and reads as failed. The attempt runs on to find all the others,
-/// and its result is then thrown away.
-pub(super) struct LookupRecorder<'a> {
+/// The facts of one attempt at a decision. One that has yet to be fetched reads as failed.
+pub(super) struct ReviewFacts<'a> {
     pub(super) view: &'a dyn ClusterCache,
-    trackers: &'a [Arc<Tracker>],
-    fetched: &'a Answers,
-    missing: RefCell<HashSet<Lookup>>,
+    pub(super) trackers: &'a [Arc<Tracker>],
+    pub(super) lookups: &'a Lookups,
+    pub(super) user: &'a UserInfo,
+    pub(super) allowance: Option<&'a Allowance>,
 }
 
-impl<'a> LookupRecorder<'a> {
-    pub(super) fn new(
-        view: &'a dyn ClusterCache,
-        trackers: &'a [Arc<Tracker>],
-        fetched: &'a Answers,
-    ) -> Self {
-        Self { view, trackers, fetched, missing: RefCell::default() }
+impl ReviewFacts<'_> {
+    /// Resolves the parent, and counts its expressions against the review's allowance.
+    pub(super) fn resolve(&self, parent: &Parent, source: Source<'_>) -> Vec<Resolution> {
+        parent.resolve_within(source, self.allowance)
     }
 
-    pub(super) fn into_missing(self) -> Vec<Lookup> {
-        self.missing.into_inner().into_iter().collect()
+    /// Asks for another attempt a moment later. False if the deadline has come.
+    pub(super) fn try_again_later(&self) -> bool {
+        let mut pauses = (0..u32::MAX).map_while(|count| self.answer(&Lookup::Pause(count)));
+        pauses.all(|answer| matches!(answer, Answer::Paused { has_time_left: true }))
     }
 
     pub(super) fn cached(&self, query: &Query) -> Option<Fact<QueryResult>> {
@@ -96,7 +97,7 @@ impl<'a> LookupRecorder<'a> {
     }
 
     pub(super) fn live(&self, query: &Query) -> Option<Fact<QueryResult>> {
-        match self.answer(Lookup::Related(query.clone()))? {
+        match self.answer(&Lookup::Related(query.clone()))? {
             Answer::Related(fact) => Some(fact),
             _ => None,
         }
@@ -108,34 +109,30 @@ impl<'a> LookupRecorder<'a> {
         let Some(tracker) = trackers.first() else {
             return Fact::Absent;
         };
-        let object = self.object(Lookup::Parent(tracker.parent.clone(), parent.key.clone()));
+        let object = self.object(&Lookup::Parent(tracker.parent.clone(), parent.key.clone()));
         object.map(|object| Parent::read(parent.key.clone(), &object, &trackers, &[]))
     }
 
-    fn object(&self, lookup: Lookup) -> Fact<Arc<Value>> {
+    fn object(&self, lookup: &Lookup) -> Fact<Arc<Value>> {
         match self.answer(lookup) {
             Some(Answer::Object(fact)) => fact,
             _ => unread(),
         }
     }
 
-    fn answer(&self, lookup: Lookup) -> Option<Answer> {
-        let answer = self.fetched.get(&lookup).cloned().or_else(|| self.view.answer(&lookup));
-        if answer.is_none() {
-            self.missing.borrow_mut().insert(lookup);
-        }
-        answer
+    fn answer(&self, lookup: &Lookup) -> Option<Answer> {
+        self.lookups.get_or(lookup, || self.view.answer(lookup))
     }
 }
 
-impl policy::Facts for LookupRecorder<'_> {
+impl policy::Facts for ReviewFacts<'_> {
     fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
-        self.object(Lookup::Namespace(name.to_owned()))
+        self.object(&Lookup::Namespace(name.to_owned()))
     }
 
     fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params> {
         match self
-            .answer(Lookup::Params { source: source.clone(), namespace: namespace.to_owned() })
+            .answer(&Lookup::Params { source: source.clone(), namespace: namespace.to_owned() })
         {
             Some(Answer::Params(fact)) => fact,
             _ => unread(),
@@ -153,14 +150,14 @@ impl policy::Facts for LookupRecorder<'_> {
     }
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema> {
-        match self.answer(Lookup::Schema(kind.clone())) {
+        match self.answer(&Lookup::Schema(kind.clone())) {
             Some(Answer::Schema(fact)) => fact,
             _ => unread(),
         }
     }
 
     fn authorize(&self, check: &AccessCheck) -> AccessDecision {
-        match self.answer(Lookup::Access(Box::new(check.clone()))) {
+        match self.answer(&Lookup::Access(Box::new((self.user.clone(), check.clone())))) {
             Some(Answer::Access(decision)) => decision,
             _ => AccessDecision::default(),
         }

@@ -7,20 +7,21 @@ use std::{
 
 use serde_json::Value;
 
-use super::facts::LookupRecorder;
+use super::facts::ReviewFacts;
 use crate::{
     api::{
         Fact, ObjectKey, object,
         review::{Operation, Request},
         tracker::Severity,
     },
-    labels::ALLOW_DELETE_ANNOTATION,
+    labels::{self, ALLOW_DELETE_ANNOTATION},
     policy::{Effect, Verdict},
-    tracking::{Parent, Query, QueryResult, Related, Source},
+    tracking::{Parent, Query, QueryResult, Related, Source, Tracker},
 };
 
 /// Parents that a message names, and that are read live before a denial.
 const MAX_NAMED: usize = 5;
+const DENY: Effect = Effect::Deny { code: 403, reason: "Forbidden" };
 
 /// What a request takes away.
 struct Loss<'a> {
@@ -38,60 +39,94 @@ struct Objection {
     parents: BTreeSet<ObjectKey>,
 }
 
-pub(super) fn check(request: &Request, facts: &LookupRecorder<'_>, verdict: &mut Verdict) {
+/// How one parent needs what is lost, under one reference.
+struct Need {
+    tracker: Arc<str>,
+    denies: bool,
+    /// `None` if it cannot be told whether the parent needs it.
+    keys: Option<Vec<String>>,
+}
+
+impl Need {
+    fn is_denial(&self) -> bool {
+        self.denies && self.keys.is_some()
+    }
+}
+
+pub(super) fn check(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Verdict) {
     let Some(loss) = Loss::of(request, facts) else {
         return;
     };
+    let (old, may_deny) = (&request.old_object, may_deny(request));
+    let mut guards: Vec<_> = facts.trackers.iter().collect();
+    guards.retain(|tracker| may_deny && loss.is_guarded_by(tracker, old));
+    // Under one lock, or the index could fill in between.
+    let (mut parents, mut unsure) = {
+        let index = facts.view.index().read();
+        let unlisted = guards.iter().find(|tracker| !index.knows_all_parents(tracker));
+        (index.parents_of(&loss.key, old), unlisted.map(|tracker| tracker.name.clone()))
+    };
+    parents.sort_by_cached_key(|parent| (!loss.may_name(&parent.key), parent.key.clone()));
+    let mut objections = BTreeMap::<Arc<str>, Objection>::new();
+    let mut confirmations = 0;
+    for parent in parents {
+        let mut needs = loss.needs(&parent, facts, &|query| facts.cached(query));
+        let confirms = may_deny && confirmations < MAX_NAMED && needs.iter().any(Need::is_denial);
+        if confirms {
+            match facts.parent_now(&parent) {
+                Fact::Found(now) => needs = loss.needs(&now, facts, &|query| facts.live(query)),
+                Fact::Absent => needs.clear(),
+                Fact::Failed(_) => {}
+            }
+            confirmations += usize::from(needs.iter().any(Need::is_denial));
+        }
+        for Need { tracker, denies, keys } in needs {
+            if let Some(keys) = keys {
+                let objection = objections.entry(tracker).or_default();
+                objection.denies |= confirms && denies;
+                objection.keys.extend(keys);
+                objection.parents.insert(parent.key.clone());
+            } else if may_deny && denies {
+                unsure = Some(tracker);
+            }
+        }
+    }
+    let advice = format!(
+        "to allow this, annotate the {} with {ALLOW_DELETE_ANNOTATION}=true",
+        loss.key.kind
+    );
+    for (tracker, objection) in &objections {
+        let message = format!("Tracker '{tracker}': {}", loss.describe(objection));
+        if objection.denies {
+            verdict.add(tracker, DENY, format!("{message}; {advice}"));
+        } else {
+            verdict.add(tracker, Effect::Warn, message);
+        }
+    }
+    if let Some(tracker) = unsure
+        && verdict.is_allowed()
+        && !facts.try_again_later()
+    {
+        let doubt = format!("cannot tell yet whether a parent needs {}", loss.key);
+        verdict.add(
+            &tracker,
+            DENY,
+            format!("Tracker '{tracker}': {doubt}; try again or, {advice}"),
+        );
+    }
+}
+
+fn may_deny(request: &Request) -> bool {
     // Only the items of a deleted collection have no name. That is how a namespace is emptied, and
     // one denial would fail the whole.
     let is_collection = request.operation == Operation::Delete && request.name.is_empty();
     let is_allowed =
         |object: &Value| object["metadata"]["annotations"][ALLOW_DELETE_ANNOTATION] == "true";
-    let may_deny =
-        !(is_collection || is_allowed(&request.object) || is_allowed(&request.old_object));
-    let mut parents = facts.view.index().read().parents_of(&loss.key, &request.old_object);
-    parents.sort_by_cached_key(|parent| (!loss.may_name(&parent.key), parent.key.clone()));
-    let mut objections = BTreeMap::<Arc<str>, Objection>::new();
-    let mut confirmations = 0;
-    for parent in parents {
-        let mut needs = loss.needs(&parent, &|query| facts.cached(query));
-        let mut is_confirmed = false;
-        if may_deny
-            && confirmations < MAX_NAMED
-            && needs.iter().any(|(_, severity, _)| *severity == Severity::Deny)
-        {
-            match facts.parent_now(&parent) {
-                Fact::Found(now) => {
-                    (needs, is_confirmed) = (loss.needs(&now, &|query| facts.live(query)), true);
-                }
-                Fact::Absent => needs.clear(),
-                Fact::Failed(_) => {}
-            }
-            confirmations += usize::from(!needs.is_empty());
-        }
-        for (tracker, severity, keys) in needs {
-            let objection = objections.entry(tracker).or_default();
-            objection.denies |= is_confirmed && severity == Severity::Deny;
-            objection.keys.extend(keys);
-            objection.parents.insert(parent.key.clone());
-        }
-    }
-    for (tracker, objection) in objections {
-        let message = format!("Tracker '{tracker}': {}", loss.describe(&objection));
-        if objection.denies {
-            let message = format!(
-                "{message}; to allow this, annotate the {} with {ALLOW_DELETE_ANNOTATION}=true",
-                loss.key.kind
-            );
-            verdict.add(&tracker, Effect::Deny { code: 403, reason: "Forbidden" }, message);
-        } else {
-            verdict.add(&tracker, Effect::Warn, message);
-        }
-    }
+    !(is_collection || is_allowed(&request.object) || is_allowed(&request.old_object))
 }
 
 impl<'a> Loss<'a> {
-    fn of(request: &'a Request, facts: &LookupRecorder<'_>) -> Option<Self> {
+    fn of(request: &'a Request, facts: &ReviewFacts<'_>) -> Option<Self> {
         let old = &request.old_object;
         let keys_of = |object: &'a Value| {
             ["data", "binaryData"]
@@ -115,38 +150,46 @@ impl<'a> Loss<'a> {
         })
     }
 
-    /// For each reference under which `parent` needs it: the Tracker, how much, and which keys.
-    fn needs(&self, parent: &Parent, source: Source<'_>) -> Vec<(Arc<str>, Severity, Vec<String>)> {
-        let resolutions = parent.resolve(&|query| match query {
+    /// Whether the object's own labels say that a parent under `tracker` may hold it.
+    fn is_guarded_by(&self, tracker: &Tracker, object: &Value) -> bool {
+        let has = |label: &str| object["metadata"]["labels"][label] == "true";
+        has(labels::GUARDED_LABEL)
+            && has(&labels::tracker_label(&tracker.name))
+            && tracker.references.iter().any(|reference| {
+                self.key.is_of(&reference.kind) && reference.when_deleted() == Severity::Deny
+            })
+    }
+
+    fn needs(&self, parent: &Parent, facts: &ReviewFacts<'_>, source: Source<'_>) -> Vec<Need> {
+        let resolutions = facts.resolve(parent, &|query| match query {
             Query::Object(_, key) if *key == self.key => {
                 Some(Fact::Found(QueryResult::Object(self.before.clone())))
             }
             other => source(other),
         });
-        // A parent that is on its way out must not hold anything up.
-        let limit = if parent.is_terminating { Severity::Warn } else { Severity::Deny };
+        let is_lost =
+            |key: &&String| self.keys.as_ref().is_some_and(|lost| lost.contains(key.as_str()));
         let mut needs = Vec::new();
         for resolution in &resolutions {
-            for (reference, resolved) in resolution
-                .each()
-                .filter(|(reference, _)| reference.when_deleted() > Severity::Allow)
-            {
-                let in_use = resolved
-                    .candidates
-                    .iter()
-                    .filter(|candidate| candidate.key == self.key && candidate.chosen().is_some());
+            for (index, reference) in resolution.tracker.references.iter().enumerate() {
+                let severity = reference.when_deleted();
+                if severity == Severity::Allow || !self.key.is_of(&reference.kind) {
+                    continue;
+                }
+                // A parent that is on its way out must not hold anything up.
+                let denies = severity == Severity::Deny && !parent.is_terminating;
+                let need = |keys| Need { tracker: resolution.tracker.name.clone(), denies, keys };
+                let resolved = resolution.references.get(index);
+                let candidates = resolved.into_iter().flat_map(|resolved| &resolved.candidates);
+                let in_use = candidates.filter(|one| one.key == self.key && one.chosen().is_some());
                 for required in in_use.filter_map(|candidate| candidate.required_keys.as_ref()) {
-                    let is_lost = |key: &&String| {
-                        self.keys.as_ref().is_some_and(|lost| lost.contains(key.as_str()))
-                    };
                     let lost: Vec<_> = required.iter().filter(is_lost).cloned().collect();
                     if self.keys.is_none() || !lost.is_empty() {
-                        needs.push((
-                            resolution.tracker.name.clone(),
-                            reference.when_deleted().min(limit),
-                            lost,
-                        ));
+                        needs.push(need(Some(lost)));
                     }
+                }
+                if !resolved.map_or(resolution.is_enumerated, |resolved| resolved.is_settled) {
+                    needs.push(need(None));
                 }
             }
         }

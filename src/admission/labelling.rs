@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::facts::LookupRecorder;
+use super::facts::ReviewFacts;
 use crate::{
     api::review::Request,
     tracking::{ManagedMetadata, ObjectId, Parent, PlanMode, Tracker},
@@ -18,18 +18,19 @@ pub(super) fn label(
     trackers: &[Arc<Tracker>],
     request: &Request,
     object: &Value,
-    facts: &LookupRecorder<'_>,
+    facts: &ReviewFacts<'_>,
 ) -> Option<Value> {
     let key = request.key_of(object);
     let (mut incoming, mut wanted) = (ManagedMetadata::default(), ManagedMetadata::default());
     if request.kind.type_ref().holds_data() {
         let desired = facts.view.index().read().desired(&key, object);
-        (incoming, wanted) = desired.plan_for_admission(
+        let change = desired.plan_for_admission(
             facts.view.key(),
             ObjectId::of(&key),
             object,
             &request.old_object,
         );
+        (incoming, wanted) = (change.current, change.desired);
     }
     if !trackers.is_empty() {
         let parent = Parent::read(key, object, trackers, &[]);
@@ -45,9 +46,9 @@ pub(super) fn label(
     Some(labelled)
 }
 
-fn plan_parent(parent: &Parent, old: &Value, facts: &LookupRecorder<'_>) -> ManagedMetadata {
+fn plan_parent(parent: &Parent, old: &Value, facts: &ReviewFacts<'_>) -> ManagedMetadata {
     let (key, stored) = (facts.view.key(), parent.inherited_marks(old));
-    let resolutions = parent.resolve(&|query| facts.cached(query));
+    let resolutions = facts.resolve(parent, &|query| facts.cached(query));
     let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
     // Most updates change no reference, and need no read.
     if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated) {
@@ -55,8 +56,12 @@ fn plan_parent(parent: &Parent, old: &Value, facts: &LookupRecorder<'_>) -> Mana
     }
     // A revision from a stale cache would wake the parent for a change that came before it.
     parent
-        .plan(key, &stored, &parent.resolve(&|query| facts.fresh(query)), PlanMode::Record, |_| {
-            true
-        })
+        .plan(
+            key,
+            &stored,
+            &facts.resolve(parent, &|query| facts.fresh(query)),
+            PlanMode::Record,
+            |_| true,
+        )
         .marks
 }

@@ -24,7 +24,7 @@ pub(crate) use builtin::CLEANERS;
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Decision, Phase, ReviewInput};
 pub(crate) use definitions::{Definition, Definitions, Source};
-pub(crate) use facts::{Answer, Answers, ClusterCache, Lookup};
+pub(crate) use facts::{Answer, ClusterCache, Lookup, Lookups};
 use groups::WebhookGroup;
 pub(crate) use offline::{Admitted, Offline, OfflineCluster};
 pub(crate) use route::Route;

@@ -10,15 +10,16 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Answers, Catalog, ClusterCache, Decision, Kinds, Lookup, Phase, ReviewInput,
-    facts::LookupRecorder,
+    Answer, Catalog, ClusterCache, Decision, Kinds, Lookup, Lookups, Phase, ReviewInput,
+    facts::ReviewFacts,
 };
 use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request},
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe, Verdict},
     tracking::{
-        Index, Key, ManagedMetadata, Parent, Query, QueryResult, Related, WatchSpec, WatchStatus,
+        self, Index, Key, ManagedMetadata, Parent, Query, QueryResult, Related, WatchSpec,
+        WatchStatus, Work,
     },
 };
 
@@ -120,11 +121,13 @@ impl Offline {
             .map(|key| key.namespace.as_str())
             .filter(|name| !name.is_empty())
             .collect();
-        for name in
-            namespaces.into_iter().filter(|_| watch_specs.contains(&WatchSpec::namespaces()))
-        {
-            index
-                .put_related(&WatchSpec::namespaces(), Related::read(&key, &world.namespace(name)));
+        if watch_specs.contains(&WatchSpec::namespaces()) {
+            for name in namespaces {
+                index.put_related(
+                    &WatchSpec::namespaces(),
+                    Related::read(&key, &world.namespace(name)),
+                );
+            }
         }
         for (kind, trackers) in &catalog.tracked {
             for (object_key, object) in
@@ -133,12 +136,18 @@ impl Offline {
                 index.put_parent(Parent::read(object_key.clone(), object, trackers, &[]));
             }
         }
-        Self { catalog, key, world, index: RwLock::new(index) }
+        index.set_listed(catalog.definitions.trackers.clone());
+        let (work, index) = (index.take_changes().work, RwLock::new(index));
+        for work in work {
+            if let Work::Parent(id) = work {
+                tracking::refresh(&index, id);
+            }
+        }
+        Self { catalog, key, world, index }
     }
 
     pub(crate) fn decide(&self, input: ReviewInput<'_>) -> Decision {
-        let decision = self.catalog.decide(input, self, &Answers::new());
-        decision.unwrap_or_else(|_| unreachable!("`answer` leaves no look-up open"))
+        self.catalog.decide(input, self, &Lookups::default())
     }
 
     /// Mutates, then validates the result, as the API server does.
@@ -173,10 +182,9 @@ impl Offline {
         params: Option<&Arc<Value>>,
         now: Timestamp,
     ) -> Result<Value, String> {
-        probe.eval(
-            &Context::new(request, &LookupRecorder::new(self, &[], &Answers::new()), now),
-            params,
-        )
+        let (lookups, user) = (&Lookups::default(), &request.user_info);
+        let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
+        probe.eval(&Context::new(request, &facts, now), params)
     }
 }
 
@@ -224,6 +232,7 @@ impl ClusterCache for Offline {
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
             }
+            Lookup::Pause(_) => Answer::Paused { has_time_left: false },
             Lookup::Access(_) => Answer::Access(world.access()),
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::facts::LookupRecorder;
+use super::facts::ReviewFacts;
 use crate::{
     api::{
         Fact,
@@ -21,7 +21,7 @@ const MAX_RIVALS: usize = 16;
 pub(super) fn check(
     trackers: &[Arc<Tracker>],
     request: &Request,
-    facts: &LookupRecorder<'_>,
+    facts: &ReviewFacts<'_>,
     verdict: &mut Verdict,
 ) {
     let read = |object| Parent::read(request.key_of(object), object, trackers, &[]);
@@ -39,14 +39,17 @@ pub(super) fn check(
             && resolution.problems.iter().all(|problem| problem.severity == Severity::Allow)
             && resolution.outputs().all(|(_, output)| rivals(&parent, output, facts).is_empty())
     };
-    if parent.resolve(&|query| facts.cached(query)).iter().all(is_sound) {
+    if facts.resolve(&parent, &|query| facts.cached(query)).iter().all(is_sound) {
         return;
     }
     // The cache may not have caught up with what was just created.
     let live: Source<'_> = &|query| facts.live(query);
     let found = problems(&parent, live, facts);
     let may_deny = found.iter().any(|(_, problem)| problem.severity == Severity::Deny);
-    let known = old.filter(|_| may_deny).map(|old| problems(&old, live, facts)).unwrap_or_default();
+    let known = match old {
+        Some(old) if may_deny => problems(&old, live, facts),
+        _ => Vec::new(),
+    };
     for (tracker, problem) in found {
         let is_new = !known.iter().any(|(of, known)| *of == tracker && known.is_same(&problem));
         let effect = match (problem.severity, problem.reason) {
@@ -64,10 +67,10 @@ pub(super) fn check(
 fn problems(
     parent: &Parent,
     source: Source<'_>,
-    facts: &LookupRecorder<'_>,
+    facts: &ReviewFacts<'_>,
 ) -> Vec<(Arc<str>, ReferenceProblem)> {
     let mut all = Vec::new();
-    for resolution in parent.resolve(source) {
+    for resolution in facts.resolve(parent, source) {
         let claims = resolution.outputs().filter_map(|(reference, output)| {
             // One read at a time: the first rival nearly always is the owner.
             let rivals = rivals(parent, output, facts).into_iter();
@@ -84,26 +87,18 @@ fn problems(
     all
 }
 
-fn rivals(
-    parent: &Parent,
-    output: &CandidateResult,
-    facts: &LookupRecorder<'_>,
-) -> Vec<Arc<Parent>> {
+fn rivals(parent: &Parent, output: &CandidateResult, facts: &ReviewFacts<'_>) -> Vec<Arc<Parent>> {
     facts.view.index().read().rivals(output.id, parent)
 }
 
 /// One that is on its way out has given the Output up. `None` if it has not been read.
-fn still_claims(
-    rival: &Parent,
-    output: &CandidateResult,
-    facts: &LookupRecorder<'_>,
-) -> Option<bool> {
+fn still_claims(rival: &Parent, output: &CandidateResult, facts: &ReviewFacts<'_>) -> Option<bool> {
     let rival = match facts.parent_now(rival) {
         Fact::Found(rival) => rival,
         Fact::Absent => return Some(false),
         Fact::Failed(_) => return None,
     };
-    let resolutions = rival.resolve(&|query| facts.fresh(query));
+    let resolutions = facts.resolve(&rival, &|query| facts.fresh(query));
     Some(
         !rival.is_terminating
             && resolutions
@@ -118,13 +113,13 @@ pub(super) fn related(
     tracker: &Arc<Tracker>,
     request: &Request,
     object: &Value,
-    facts: &LookupRecorder<'_>,
+    facts: &ReviewFacts<'_>,
 ) -> Result<Value, String> {
     if request.kind.type_ref() != tracker.parent {
         return Err(format!("the Tracker {:?} is for {}", tracker.name, tracker.parent));
     }
     let parent = Parent::read(request.key_of(object), object, std::slice::from_ref(tracker), &[]);
-    match parent.resolve(&|query| facts.live(query)).first() {
+    match facts.resolve(&parent, &|query| facts.live(query)).first() {
         Some(resolution) if !resolution.is_settled() => {
             let cause =
                 resolution.problems.iter().find(|problem| problem.reason == Reason::Unreadable);

@@ -128,9 +128,8 @@ fn prepare_secret(secret: &mut Value) -> Result<(), FieldError> {
             let text =
                 text.ok_or_else(|| at.key(&key).error("must be a string; put it in quotes"))?;
             let bytes = match field {
-                "data" => object::LENIENT_BASE64
-                    .decode(text.replace(['\r', '\n'], ""))
-                    .map_err(|_| at.key(&key).error("is not base64"))?,
+                "data" => object::decode_base64(text)
+                    .ok_or_else(|| at.key(&key).error("is not base64"))?,
                 _ => text.as_bytes().to_vec(),
             };
             data.insert(key, STANDARD.encode(bytes).into());

@@ -5,8 +5,8 @@
 
 pub(crate) mod crd;
 mod duration;
-mod fact;
 pub(crate) mod hook;
+mod lookup;
 pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod policy;
@@ -17,7 +17,7 @@ mod status;
 pub(crate) mod tracker;
 
 pub(crate) use duration::parse_duration;
-pub(crate) use fact::Fact;
+pub(crate) use lookup::{Fact, LookupRecorder};
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;
 pub(crate) use status::{Census, Condition, Problem, Status, time_text};

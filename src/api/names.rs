@@ -1,5 +1,7 @@
 //! Kubernetes' rules for names, label keys and label values.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 pub(crate) const DNS_LABEL_RULE: &str =
     "at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit";
 pub(crate) const DNS_SUBDOMAIN_RULE: &str = "at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit";
@@ -72,13 +74,8 @@ pub(crate) fn is_cel_identifier(text: &str) -> bool {
 
 /// A name as part of a URL. Some kinds allow `?` and `#` in names, and kube does not escape them.
 pub(crate) fn path_segment(name: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'-' | b'.' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    name.bytes().map(escape).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(name, ESCAPED).to_string()
 }
 
 fn is_dns_part(text: &str) -> bool {

@@ -13,11 +13,10 @@ use super::names;
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Go ignores stray bits in the last character.
-pub(crate) const LENIENT_BASE64: base64::engine::GeneralPurpose =
-    base64::engine::GeneralPurpose::new(
-        &base64::alphabet::STANDARD,
-        base64::engine::general_purpose::PAD.with_decode_allow_trailing_bits(true),
-    );
+const LENIENT_BASE64: base64::engine::GeneralPurpose = base64::engine::GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    base64::engine::general_purpose::PAD.with_decode_allow_trailing_bits(true),
+);
 
 /// The label in which the API server repeats a Namespace's name.
 pub(crate) const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -250,6 +249,17 @@ pub(crate) fn map_mut<'a>(
         *child = Value::Object(Map::new());
     }
     child.as_object_mut()
+}
+
+/// JSON with sorted keys, whether or not an embedding program enables `preserve_order` in `serde_json`.
+pub(crate) fn canonical_json(mut value: Value) -> String {
+    value.sort_all_objects();
+    value.to_string()
+}
+
+/// Decodes as Go does, which ignores line breaks.
+pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    LENIENT_BASE64.decode(text.replace(['\r', '\n'], "")).ok()
 }
 
 /// Removes every map entry that is `null`, which the API server reads as absent.

@@ -134,11 +134,12 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+// The numbers go into stored revisions.
 pub(crate) enum Reach {
     #[default]
-    OwnNamespace,
-    Granted,
-    Anywhere,
+    OwnNamespace = 0,
+    Granted = 1,
+    Anywhere = 2,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]

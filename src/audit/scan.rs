@@ -1,17 +1,19 @@
 //! Validating what a cluster already holds, one page at a time.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::{
-    admission::{Answers, Catalog, Decision, Definitions, Phase, ReviewInput, Submission},
+    admission::{Catalog, Decision, Definitions, Lookups, Phase, ReviewInput, Submission},
     api::{
         ObjectKey, TypeRef,
         review::{Request, UserInfo},
     },
-    cluster::{Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex},
+    cluster::{
+        Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex, until_answered,
+    },
     definitions::{self, Merged, Readiness},
     policy::Verdict,
 };
@@ -178,13 +180,7 @@ impl Audit {
 }
 
 async fn decide(facts: &LiveCluster, input: ReviewInput<'_>) -> Decision {
-    let (deadline, mut fetched) = (Instant::now() + TIME_FOR_READS, Answers::new());
-    loop {
-        match facts.catalog.decide(input, facts, &fetched) {
-            Ok(decision) => return decision,
-            Err(lookups) => {
-                fetched.extend(facts.fetch_all(lookups, &input.request.user_info, deadline).await);
-            }
-        }
-    }
+    let deadline = Instant::now() + TIME_FOR_READS;
+    let attempt = |lookups| ready((facts.catalog.decide(input, facts, &lookups), lookups));
+    until_answered(Lookups::default(), attempt, |lookup| facts.fetch(lookup, deadline)).await.0
 }

@@ -53,6 +53,11 @@ impl Allowance {
         Self(Cell::new(cost))
     }
 
+    /// For work that is known to be too much before it starts.
+    pub(crate) fn exhaust(&self) {
+        self.0.set(0);
+    }
+
     pub(crate) fn has_run_out(&self) -> bool {
         self.0.get() == 0
     }

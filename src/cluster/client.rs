@@ -16,6 +16,7 @@ use kube::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
+use tokio::sync::watch;
 
 use super::{Error, Filter, Name, Resource, apply_body, error::with_causes};
 use crate::api::{FIELD_MANAGER, names::path_segment, object};
@@ -26,7 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(35);
 const COMMAND_RETRIES: u32 = 10;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Just under the most that kube allows.
-const WATCH_SECONDS: u32 = 290;
+pub(super) const WATCH_SECONDS: u32 = 290;
 const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// Where credentials come from. There is no variant for an ambient kubeconfig, on purpose: a
@@ -52,6 +53,8 @@ pub(crate) struct Client {
     transport: kube::Client,
     /// How often a busy API server is asked again, and an expired list taken up again.
     pub(super) retries: u32,
+    /// Tells every watch to list again.
+    pub(super) restarts: watch::Sender<()>,
 }
 
 impl Client {
@@ -72,12 +75,16 @@ impl Client {
             kube::Client::try_from(config).map_err(|error| with_causes(&error))
         });
         let transport = client.map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))?;
-        Ok(Self { transport, retries: 0 })
+        Ok(Self { transport, retries: 0, restarts: watch::Sender::default() })
     }
 
     /// For a command, which has no loop that would try again later.
     pub(crate) async fn patient(connection: &Connection) -> Result<Self, Error> {
         Ok(Self { retries: COMMAND_RETRIES, ..Self::new(connection).await? })
+    }
+
+    pub(super) fn restart_watches(&self) {
+        self.restarts.send_replace(());
     }
 
     /// The namespace that the credentials name.

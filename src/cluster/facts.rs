@@ -1,22 +1,21 @@
 //! Deciding with a cluster behind: from the watches where they can tell, else by a live read.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream};
 use parking_lot::RwLock;
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Error, Filter, Installation, Name, Reflector, Resource, access, schemas::Schemas};
 use crate::{
-    admission::{Answer, Answers, Catalog, ClusterCache, Lookup},
-    api::{Fact, review::UserInfo},
+    admission::{Answer, Catalog, ClusterCache, Lookup},
+    api::Fact,
     cel::AccessDecision,
     policy::{ParamSource, Params},
     tracking::{Index, Key},
 };
 
-const CONCURRENT_READS: usize = 16;
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
 
 /// Written by the loop's watches, and read by admission.
 pub(crate) type SharedIndex = Arc<RwLock<Index>>;
@@ -73,23 +72,15 @@ impl LiveCluster {
     }
 
     /// A read that is not done by `deadline` counts as failed.
-    pub(crate) async fn fetch_all(
-        &self,
-        lookups: Vec<Lookup>,
-        user: &UserInfo,
-        deadline: Instant,
-    ) -> Answers {
-        let reads = stream::iter(lookups).map(|lookup| async move {
-            let answer = self.fetch(&lookup, user, deadline).await;
-            (lookup, answer)
-        });
-        reads.buffer_unordered(CONCURRENT_READS).collect().await
-    }
-
-    async fn fetch(&self, lookup: &Lookup, user: &UserInfo, deadline: Instant) -> Answer {
-        match lookup {
+    pub(crate) async fn fetch(&self, lookup: Lookup, deadline: Instant) -> Answer {
+        match &lookup {
+            Lookup::Pause(count) => {
+                let pause = FIRST_PAUSE * 2_u32.pow((*count).min(4));
+                Answer::Paused { has_time_left: timeout_at(deadline, sleep(pause)).await.is_ok() }
+            }
             Lookup::Schema(kind) => Answer::Schema(until(deadline, self.schemas.fetch(kind)).await),
-            Lookup::Access(check) => {
+            Lookup::Access(asked) => {
+                let (user, check) = &**asked;
                 let reviewed =
                     timeout_at(deadline, access::review(&self.installation.client, user, check))
                         .await;
@@ -193,7 +184,7 @@ impl ClusterCache for LiveCluster {
             Lookup::Schema(kind) => {
                 self.schemas.cached(kind).map(|schema| Answer::Schema(Fact::Found(schema)))
             }
-            Lookup::Related(_) | Lookup::Parent(..) | Lookup::Access(_) => None,
+            Lookup::Related(_) | Lookup::Parent(..) | Lookup::Access(_) | Lookup::Pause(_) => None,
         }
     }
 }

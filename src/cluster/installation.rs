@@ -7,7 +7,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Client, Error, Resource, Single};
+use super::{Backoff, Client, Error, Resource, Single};
 use crate::{
     api::{TypeRef, object},
     tracking::Key,
@@ -17,7 +17,7 @@ pub(crate) const KEY_SECRET: &str = "lanyard-fingerprint-key";
 /// What `uninstall` knows Lanyard's certificate Secrets by.
 pub(crate) const PART_OF_LABEL: &str = "app.kubernetes.io/part-of";
 const KEY_FIELD: &str = "key";
-const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) struct Installation {
     pub(crate) client: Client,
@@ -58,6 +58,7 @@ impl Installation {
     pub(crate) async fn keep_key(&self) {
         let watched =
             Single::watch(&self.client, &Resource::secrets(), &self.namespace, KEY_SECRET);
+        let mut backoff = Backoff::up_to(LONGEST_RETRY);
         loop {
             match watched.get() {
                 Some(Value::Null) => {
@@ -71,7 +72,7 @@ impl Installation {
                                 cause = cause.to_string(),
                                 "cannot put the Secret {KEY_SECRET} back"
                             );
-                            tokio::time::sleep(RETRY_INTERVAL).await;
+                            backoff.wait().await;
                             continue;
                         }
                     }
@@ -81,6 +82,7 @@ impl Installation {
                 }
                 _ => {}
             }
+            backoff.reset();
             watched.changed().await;
         }
     }

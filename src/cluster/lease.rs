@@ -16,8 +16,8 @@ use super::{Client, Error, Resource, Single};
 use crate::api::object;
 
 pub(crate) const LEASE: &str = "lanyard";
-/// A follower takes over after this long, which leaves time to do so within 20 s of a crash.
-pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(12);
+/// What this release asks followers to wait, which leaves time to take over within 20 s of a crash.
+const LEASE_DURATION: Duration = Duration::from_secs(12);
 /// A leader gives up after this long, well before another can take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(8);
 pub(crate) const RENEW_INTERVAL: Duration = Duration::from_secs(2);
@@ -44,6 +44,15 @@ pub(crate) struct Election {
     role: watch::Sender<Role>,
     /// As last seen; `null` if there is none.
     lease: Value,
+    /// The highest resource version that it has had.
+    newest_version: u64,
+    /// Set when the Lease turns out older than it was.
+    is_rewound: bool,
+}
+
+/// How long the holder asks the others to wait. Another release may ask for another time.
+pub(crate) fn lease_duration(lease: &Value) -> Duration {
+    lease["spec"]["leaseDurationSeconds"].as_u64().map_or(LEASE_DURATION, Duration::from_secs)
 }
 
 impl Resource {
@@ -60,7 +69,18 @@ impl Election {
         let started = jiff::Timestamp::now().as_nanosecond();
         let identity = format!("{host}_{}_{started:x}", std::process::id());
         let (client, namespace) = (client.clone(), namespace.to_owned());
-        (Self { client, namespace, identity, role, lease: Value::Null }, receiver)
+        (
+            Self {
+                client,
+                namespace,
+                identity,
+                role,
+                lease: Value::Null,
+                newest_version: 0,
+                is_rewound: false,
+            },
+            receiver,
+        )
     }
 
     /// Runs until `leaving`, and then hands the Lease over.
@@ -71,9 +91,12 @@ impl Election {
                 let since = self.acquire(&watched).await;
                 self.role.send_replace(Role::Leading(since));
                 tracing::info!("leading");
+                self.is_rewound = false;
                 self.hold(since).await;
                 self.role.send_replace(Role::Following);
-                tracing::warn!("cannot renew the Lease; no longer writing");
+                if !self.is_rewound {
+                    tracing::warn!("cannot renew the Lease; no longer writing");
+                }
             }
         };
         leaving.run_until_cancelled(terms).await;
@@ -108,7 +131,8 @@ impl Election {
                 std::mem::replace(role, Role::Following) != Role::Following
             });
             let is_vacant = self.holder().is_empty();
-            let expiry = if is_vacant { sent } else { unchanged_since + LEASE_DURATION };
+            let expiry =
+                if is_vacant { sent } else { unchanged_since + lease_duration(&self.lease) };
             must_read = tokio::select! {
                 () = sleep_until(expiry.max(sent + RENEW_INTERVAL / 2)) => true,
                 () = watched.changed() => watched.get().is_none_or(|lease| {
@@ -131,7 +155,7 @@ impl Election {
         }
         if !(self.holder().is_empty()
             || self.is_own()
-            || unchanged_since.elapsed() >= LEASE_DURATION)
+            || unchanged_since.elapsed() >= lease_duration(&self.lease))
         {
             return Ok(false);
         }
@@ -148,7 +172,7 @@ impl Election {
         Ok(true)
     }
 
-    /// Returns when the Lease is lost, or may soon be.
+    /// Returns when the Lease is lost, or may soon be, or what the term has written is.
     async fn hold(&mut self, mut renewed: Instant) {
         loop {
             let renewal = async {
@@ -169,7 +193,7 @@ impl Election {
                 }
             };
             match timeout_at(renewed + RENEW_DEADLINE, renewal).await {
-                Ok(Some(sent)) => renewed = sent,
+                Ok(Some(sent)) if !self.is_rewound => renewed = sent,
                 _ => return,
             }
         }
@@ -185,13 +209,27 @@ impl Election {
 
     /// Returns whether it has changed.
     fn replace(&mut self, lease: Value) -> bool {
+        self.newest_version = self.newest_version.max(version(&lease).unwrap_or_default());
         let before = std::mem::replace(&mut self.lease, lease);
         object::resource_version(&before) != object::resource_version(&self.lease)
     }
 
+    /// Takes the API server's own answer, which is never older than an earlier one unless etcd has
+    /// been restored from a snapshot. Watches cannot tell that: they wait for the lost versions.
+    fn replace_with_current(&mut self, lease: Value) -> bool {
+        if version(&lease).is_some_and(|version| version < self.newest_version) {
+            tracing::warn!(
+                "the cluster's resource version has gone back; listing everything again"
+            );
+            (self.newest_version, self.is_rewound) = (0, true);
+            self.client.restart_watches();
+        }
+        self.replace(lease)
+    }
+
     async fn read(&mut self) -> Result<bool, Error> {
         let lease = self.client.get(&Resource::leases(), &self.namespace, LEASE).await?;
-        Ok(self.replace(lease.unwrap_or_default()))
+        Ok(self.replace_with_current(lease.unwrap_or_default()))
     }
 
     /// Fails with a conflict if the Lease has changed since it was last seen.
@@ -199,13 +237,18 @@ impl Election {
         let (leases, version) = (Resource::leases(), &self.lease["metadata"]["resourceVersion"]);
         let lease = leases
             .object(json!({"metadata": {"name": LEASE, "resourceVersion": version}, "spec": spec}));
-        self.lease = if self.lease.is_null() {
+        let written = if self.lease.is_null() {
             self.client.create(&leases, &self.namespace, &lease).await?
         } else {
             self.client.merge(&leases, &self.namespace, LEASE, &lease).await?
         };
+        self.replace_with_current(written);
         Ok(())
     }
+}
+
+fn version(lease: &Value) -> Option<u64> {
+    object::resource_version(lease).parse().ok()
 }
 
 fn now() -> String {

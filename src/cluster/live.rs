@@ -1,23 +1,15 @@
 //! Live reads of related objects, digested at once.
 
-use std::{
-    cell::RefCell,
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{future::ready, sync::Arc};
 
-use futures::{StreamExt, stream};
-
-use super::{Error, Filter, Installation, Resource};
+use super::{Error, Filter, Installation, Resource, until_answered};
 use crate::{
-    api::{Fact, ObjectKey, TypeRef},
-    tracking::{Parent, Query, QueryResult, Related, Resolution, WatchSpec},
+    api::{Fact, LookupRecorder, ObjectKey, TypeRef},
+    tracking::{Query, QueryResult, Related, Source, WatchSpec},
 };
-
-const CONCURRENT_READS: usize = 4;
 
 /// What has been read so far.
-pub(crate) type Reads = HashMap<Query, Fact<QueryResult>>;
+pub(crate) type Reads = LookupRecorder<Query, Fact<QueryResult>>;
 
 impl Filter {
     pub(crate) fn of(watch_spec: &WatchSpec) -> Self {
@@ -40,6 +32,13 @@ impl Installation {
         let found = self.client.discover(kind).await?.map(Arc::new);
         self.resources.lock().extend(found.clone().map(|resource| (kind.clone(), resource)));
         Ok(found)
+    }
+
+    /// Has the next live read discover the kind again, unless it is built in.
+    pub(crate) fn forget_resource(&self, kind: &TypeRef) {
+        if !kind.group().is_empty() {
+            self.resources.lock().remove(kind);
+        }
     }
 
     pub(crate) async fn read_object(
@@ -95,31 +94,16 @@ impl Installation {
         }
     }
 
-    /// Resolves with what `known` can tell, then with `reads`, and reads the rest into those.
-    pub(crate) async fn resolve(
+    /// Runs `attempt` with a source of live reads. It adds to `reads`, and repeats none of those.
+    pub(crate) async fn with_live_reads<T>(
         &self,
-        parent: &Parent,
-        known: impl Fn(&Query) -> Option<Fact<QueryResult>>,
         reads: &mut Reads,
-    ) -> Vec<Resolution> {
-        loop {
-            let missing = {
-                let missing = RefCell::new(HashSet::new());
-                let resolutions = parent.resolve(&|query| {
-                    let fact = known(query).or_else(|| reads.get(query).cloned());
-                    missing.borrow_mut().extend(fact.is_none().then(|| query.clone()));
-                    fact
-                });
-                if missing.borrow().is_empty() {
-                    return resolutions;
-                }
-                missing.into_inner()
-            };
-            let fetches = stream::iter(missing).map(|query| async move {
-                let fact = self.read(&query).await.into();
-                (query, fact)
-            });
-            reads.extend(fetches.buffer_unordered(CONCURRENT_READS).collect::<Vec<_>>().await);
-        }
+        attempt: impl Fn(Source<'_>) -> T,
+    ) -> T {
+        let attempt = |reads: Reads| ready((attempt(&|query| reads.get(query)), reads));
+        let read = |query| async move { self.read(&query).await.into() };
+        let result;
+        (result, *reads) = until_answered(std::mem::take(reads), attempt, read).await;
+        result
     }
 }

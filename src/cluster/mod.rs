@@ -2,10 +2,12 @@
 
 mod access;
 mod apply_body;
+mod backoff;
 mod client;
 mod discovery;
 mod error;
 mod facts;
+mod fetch;
 mod installation;
 mod inventory;
 mod lease;
@@ -17,12 +19,14 @@ mod resource;
 mod schemas;
 mod watch;
 
+pub(crate) use backoff::Backoff;
 pub(crate) use client::{Client, Connection};
 pub(crate) use error::{Error, retry_after, with_causes};
 pub(crate) use facts::{LiveCluster, SharedIndex};
+pub(crate) use fetch::until_answered;
 pub(crate) use installation::{Installation, KEY_SECRET, PART_OF_LABEL};
 pub(crate) use inventory::{Inventory, RECORD};
-pub(crate) use lease::{Election, LEASE, LEASE_DURATION, RENEW_INTERVAL, Role};
+pub(crate) use lease::{Election, LEASE, RENEW_INTERVAL, Role, lease_duration};
 pub(crate) use live::Reads;
 pub(crate) use reflector::{Reflector, Single};
 pub(crate) use registration::{Endpoint, Exemptions, Registration};

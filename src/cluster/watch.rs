@@ -8,16 +8,15 @@ use std::{collections::HashSet, fmt, pin::pin, sync::Arc, time::Duration};
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Client, Error, Filter, Resource,
-    client::{decode, decode_object},
+    Backoff, Client, Error, Filter, Resource,
+    client::{WATCH_SECONDS, decode, decode_object},
 };
 use crate::api::{ObjectKey, TypeRef, object};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// Also how long a newly installed CRD can go unnoticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// For so long, a first list that fails in passing is still being waited for. Readiness and the
@@ -77,6 +76,7 @@ struct Header<Metadata> {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Health {
+    /// It is being listed, for the first time or because events were missed.
     #[default]
     Starting,
     /// Every object has been reported, and changes follow.
@@ -119,7 +119,8 @@ impl Watch {
         let known = known.into_iter().map(|name| name.pack()).collect();
         let reporter =
             Reporter { kind, known, health: Health::Starting, receiver: Box::new(receiver) };
-        let follower = Follower { client, filter, reporter, pause: FIRST_PAUSE };
+        let follower =
+            Follower { client, filter, reporter, backoff: Backoff::up_to(LONGEST_PAUSE) };
         Self(AbortOnDropHandle::new(tokio::spawn(follower.run())))
     }
 
@@ -134,7 +135,7 @@ struct Follower {
     client: Client,
     filter: Filter,
     reporter: Reporter,
-    pause: Duration,
+    backoff: Backoff,
 }
 
 /// How one watch request ended.
@@ -145,10 +146,16 @@ enum End {
 
 impl Follower {
     async fn run(mut self) {
-        let started = Instant::now();
+        let (started, mut restarts) = (Instant::now(), self.client.restarts.subscribe());
         loop {
             match self.list().await {
-                Ok(Some((resource, version))) => self.follow(&resource, version).await,
+                Ok(Some((resource, version))) => {
+                    tokio::select! {
+                        () = self.follow(&resource, version) => {}
+                        _ = restarts.changed() => {}
+                    }
+                    self.reporter.health(Health::Starting);
+                }
                 Ok(None) => {
                     self.reporter.keep_only(&HashSet::new());
                     self.reporter.health(Health::NotInstalled);
@@ -162,7 +169,7 @@ impl Follower {
                 }
                 Err(error) => self.reporter.health(Health::Failed(error.to_string())),
             }
-            self.back_off().await;
+            self.backoff.wait().await;
         }
     }
 
@@ -194,17 +201,26 @@ impl Follower {
 
     /// Returns when the watch cannot go on from where it is.
     async fn follow(&mut self, resource: &Resource, mut version: String) {
+        let mut was_cut_short = false;
         loop {
             let started = Instant::now();
-            match self.read_events(resource, &mut version).await {
+            let watched = async {
+                // A CRD that is replaced ends its watches, and may come back with another scope.
+                if was_cut_short && self.discover().await?.as_ref() != Some(resource) {
+                    return Ok(End::Relist);
+                }
+                self.read_events(resource, &mut version).await
+            };
+            match watched.await {
                 Ok(End::Resume) => {}
                 Ok(End::Relist) | Err(Error::Refused { code: 404 | 410, .. }) => return,
                 Err(error) => self.reporter.health(Health::Failed(error.to_string())),
             }
+            was_cut_short = started.elapsed().as_secs() < WATCH_SECONDS.into();
             if started.elapsed() > LONGEST_PAUSE {
-                self.pause = FIRST_PAUSE;
+                self.backoff.reset();
             } else {
-                self.back_off().await;
+                self.backoff.wait().await;
             }
         }
     }
@@ -247,11 +263,6 @@ impl Follower {
                 Err(_) => return Ok(End::Relist),
             }
         }
-    }
-
-    async fn back_off(&mut self) {
-        sleep(self.pause).await;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }
 }
 
@@ -299,6 +310,7 @@ impl Reporter {
         match (&self.health, &health) {
             (_, Health::Failed(cause)) => tracing::warn!(%kind, cause, "cannot watch; retrying"),
             (_, Health::NotInstalled) => tracing::info!(%kind, "not installed; waiting for it"),
+            (_, Health::Starting) => tracing::debug!(%kind, "listing again"),
             (Health::Starting, _) => tracing::debug!(%kind, "watching"),
             _ => tracing::info!(%kind, "watching"),
         }

@@ -7,23 +7,11 @@ use super::{Location, error::ReadError};
 /// Decodes a file as kubectl does: UTF-8 unless a byte-order mark says UTF-16, with U+FFFD for
 /// whatever is malformed, and with a newline at the end, which a last block scalar takes in.
 pub(super) fn from_bytes(bytes: &[u8]) -> String {
-    let mut text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
+    let mut text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
     if !text.ends_with('\n') {
         text.push('\n');
     }
     text
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
-        .chain(odd_byte.iter().map(|_| char::REPLACEMENT_CHARACTER))
-        .collect()
 }
 
 /// A [`Location`] without its file.

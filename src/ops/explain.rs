@@ -24,7 +24,7 @@ pub(crate) type AsParent = (Arc<Tracker>, Option<Resolution>);
 impl Explainer {
     pub(crate) async fn new(client: Client, from_files: &Definitions) -> Result<Self, Error> {
         let trackers = definitions::read_once(&client, from_files).await?.definitions.trackers;
-        Ok(Self { installation: Installation::visitor(client)?, trackers, reads: Reads::new() })
+        Ok(Self { installation: Installation::visitor(client)?, trackers, reads: Reads::default() })
     }
 
     /// The kinds that the Trackers know, as parents or as related.
@@ -74,7 +74,8 @@ impl Explainer {
     pub(crate) async fn as_parent(&mut self, object: &Value) -> Vec<AsParent> {
         let trackers = self.trackers_of(&TypeRef::of(object));
         let parent = Parent::read(ObjectKey::of(object), object, &trackers, &[]);
-        let mut resolutions = self.installation.resolve(&parent, |_| None, &mut self.reads).await;
+        let mut resolutions =
+            self.installation.with_live_reads(&mut self.reads, |live| parent.resolve(live)).await;
         let with_resolution = |tracker: Arc<Tracker>| {
             let resolution = resolutions
                 .extract_if(.., |resolution| resolution.tracker.name == tracker.name)
@@ -111,8 +112,10 @@ impl Explainer {
             };
             self.installation.client.list(&resource, &Filter::default(), each).await?;
             for parent in suspects {
-                let resolutions =
-                    self.installation.resolve(&parent, |_| None, &mut self.reads).await;
+                let resolutions = self
+                    .installation
+                    .with_live_reads(&mut self.reads, |live| parent.resolve(live))
+                    .await;
                 let using = resolutions.into_iter().filter(|resolution| {
                     resolution.candidates().any(|candidate| candidate.key == *key)
                 });

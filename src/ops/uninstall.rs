@@ -10,8 +10,8 @@ use crate::{
     admission::Definitions,
     api::{ObjectKey, crd, object},
     cluster::{
-        Client, Error, Filter, Inventory, KEY_SECRET, LEASE, LEASE_DURATION, PART_OF_LABEL, RECORD,
-        RENEW_INTERVAL, Registration, Resource,
+        Client, Error, Filter, Inventory, KEY_SECRET, LEASE, PART_OF_LABEL, RECORD, RENEW_INTERVAL,
+        Registration, Resource, lease_duration,
     },
     definitions,
     tracking::{Side, Traces, WatchSpec},
@@ -72,7 +72,9 @@ impl Uninstall<'_> {
             let stored =
                 self.client.get(&resource, "", Registration::NAME).await?.unwrap_or_default();
             let exempt = Registration::own_namespaces(&stored);
-            if let Some(other) = exempt.first().filter(|_| !exempt.contains(&self.namespace)) {
+            if let Some(other) = exempt.first()
+                && !exempt.contains(&self.namespace)
+            {
                 let cause = format!(
                     "Lanyard is installed in {other}, not in {}: give -n {other}",
                     self.namespace
@@ -98,7 +100,11 @@ impl Uninstall<'_> {
             }
             // Another replica takes a vacant Lease at once, and one that is held when it expires.
             if seen.1.elapsed()
-                > if is_vacant { RENEW_INTERVAL / 2 } else { LEASE_DURATION + RENEW_INTERVAL }
+                > if is_vacant {
+                    RENEW_INTERVAL / 2
+                } else {
+                    lease_duration(&seen.0) + RENEW_INTERVAL
+                }
             {
                 return Ok(());
             }

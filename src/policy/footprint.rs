@@ -167,7 +167,11 @@ fn rule_in_cel(rule: &Rule, with_versions: bool) -> String {
     let namespaced = "(has(request.namespace) && (request.resource.group != '' || request.resource.resource != 'namespaces'))";
     let terms = [
         one_of("request.resource.group", &rule.api_groups),
-        one_of("request.requestResource.version", &rule.api_versions).filter(|_| with_versions),
+        if with_versions {
+            one_of("request.requestResource.version", &rule.api_versions)
+        } else {
+            None
+        },
         Some(format!("({})", resources.collect::<Vec<_>>().join(" || "))),
         (!rule.operations.contains(&RuleOperation::All))
             .then(|| format!("request.operation in {}", json!(rule.operations))),

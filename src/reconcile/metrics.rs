@@ -47,8 +47,8 @@ impl Metrics {
         metrics
     }
 
-    pub(super) fn count_event(&self, kind: &str) {
-        self.events.get_or_create(&[("kind", kind.to_owned())]).inc();
+    pub(super) fn watch_events(&self, kind: &str) -> Counter {
+        self.events.get_or_create(&[("kind", kind.to_owned())]).clone()
     }
 
     pub(super) fn count_reconcile(&self, role: &str, result: &str) {

@@ -6,10 +6,12 @@ use std::{
     time::Duration,
 };
 
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::{
     sync::Notify,
+    task::yield_now,
     time::{Instant, timeout_at},
 };
 
@@ -24,10 +26,12 @@ pub(super) fn next_delay(last: Duration) -> Duration {
 
 /// When a key should run again even if nothing changes.
 #[derive(Clone, Copy)]
-pub(super) enum Retry {
+pub(super) enum Requeue {
     Never,
     /// After its backoff.
     Soon,
+    /// The same, but not before then.
+    SoonAfter(Instant),
     At(Instant),
 }
 
@@ -70,8 +74,25 @@ impl<K: Copy + Ord + Hash> Queue<K> {
         self.changed.notify_one();
     }
 
-    /// For one consumer. Every key that it returns must be given back to [`Self::finish`].
-    pub(super) async fn next(&self) -> K {
+    /// Hands the keys to `work` as they become due, up to `limit` at once. It says when to come back.
+    pub(super) fn run<'a, Work>(
+        &'a self,
+        limit: Option<usize>,
+        work: impl Fn(K) -> Work + Send + 'a,
+    ) -> BoxFuture<'a, ()>
+    where
+        K: Send + Sync,
+        Work: Future<Output = Requeue> + Send + 'a,
+    {
+        // Resolving may be costly and need no I/O, and other tasks must not wait for all of it.
+        let keys = stream::repeat(()).then(|()| yield_now().then(|()| self.next())).boxed();
+        keys.for_each_concurrent(limit, move |key| {
+            work(key).map(move |next| self.finish(key, next))
+        })
+        .boxed()
+    }
+
+    async fn next(&self) -> K {
         loop {
             match self.change(|state| state.take(Instant::now())) {
                 Ok(key) => return key,
@@ -81,35 +102,35 @@ impl<K: Copy + Ord + Hash> Queue<K> {
         }
     }
 
-    /// Returns when the key's timer ends, if it has one.
-    pub(super) fn finish(&self, key: K, retry: Retry) -> Option<Instant> {
-        let due = self.change(|state| {
-            state.finish(key, retry);
-            state.backoffs.get(&key).map(|(_, due)| *due)
-        });
-        self.changed.notify_one();
-        due
+    /// When a key that is running would come back, if it ended with `requeue`.
+    pub(super) fn due_after(&self, key: K, requeue: Requeue) -> Option<Instant> {
+        self.state.lock().backoff_after(key, requeue).map(|(_, due)| due)
     }
 
-    /// Takes back the keys of a consumer that was dropped before it finished them.
-    pub(super) fn resume(&self) {
-        self.change(|state| {
-            for (key, stage) in state.stages.iter_mut().filter(|(_, stage)| **stage != Stage::Ready)
-            {
-                *stage = Stage::Ready;
-                state.ready.push_back(*key);
-            }
-        });
+    fn finish(&self, key: K, requeue: Requeue) {
+        self.change(|state| state.finish(key, requeue));
+        self.changed.notify_one();
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State<K>) -> T) -> T {
         let mut state = self.state.lock();
-        let depth = |state: &State<K>| i64::try_from(state.stages.len()).unwrap_or(i64::MAX);
-        let before = depth(&state);
+        let before = state.depth();
         let result = change(&mut state);
         // Queues may share a gauge.
-        self.depth.inc_by(depth(&state) - before);
+        self.depth.inc_by(state.depth() - before);
         result
+    }
+}
+
+impl<K> Drop for Queue<K> {
+    fn drop(&mut self) {
+        self.depth.dec_by(self.state.get_mut().depth());
+    }
+}
+
+impl<K> State<K> {
+    fn depth(&self) -> i64 {
+        self.stages.len().try_into().unwrap_or(i64::MAX)
     }
 }
 
@@ -140,7 +161,7 @@ impl<K: Copy + Ord + Hash> State<K> {
         Ok(key)
     }
 
-    fn finish(&mut self, key: K, retry: Retry) {
+    fn finish(&mut self, key: K, requeue: Requeue) {
         if self.stages.remove(&key) == Some(Stage::RunAgain) {
             self.add(key);
         }
@@ -149,27 +170,37 @@ impl<K: Copy + Ord + Hash> State<K> {
             self.stages.shrink_to(USUAL_DEPTH);
             self.ready.shrink_to(USUAL_DEPTH);
         }
-        let backoff = self.backoffs.remove(&key);
-        let was_waiting = backoff.is_some_and(|(_, due)| self.timers.remove(&(due, key)));
-        let (delay, due) = match (retry, backoff) {
-            (Retry::Never, _) => return,
-            (Retry::At(due), _) => (Duration::ZERO, due),
+        let next = self.backoff_after(key, requeue);
+        if let Some((_, due)) = self.backoffs.remove(&key) {
+            self.timers.remove(&(due, key));
+        }
+        self.backoffs.extend(next.map(|next| (key, next)));
+        self.timers.extend(next.map(|(_, due)| (due, key)));
+    }
+
+    fn backoff_after(&self, key: K, requeue: Requeue) -> Option<(Duration, Instant)> {
+        match (requeue, self.backoffs.get(&key).copied()) {
+            (Requeue::Never, _) => None,
+            (Requeue::At(due), _) => Some((Duration::ZERO, due)),
+            (Requeue::SoonAfter(earliest), _) => self
+                .backoff_after(key, Requeue::Soon)
+                .map(|(delay, due)| (delay, due.max(earliest))),
             // Only a timer's own run lengthens the delay, or a burst of events would max it out.
-            (Retry::Soon, Some((delay, due))) if was_waiting && !delay.is_zero() => (delay, due),
-            (Retry::Soon, _) => {
-                let delay = next_delay(backoff.map_or(Duration::ZERO, |(delay, _)| delay));
-                (delay, Instant::now() + delay)
+            (Requeue::Soon, Some((delay, due)))
+                if !delay.is_zero() && self.timers.contains(&(due, key)) =>
+            {
+                Some((delay, due))
             }
-        };
-        self.backoffs.insert(key, (delay, due));
-        self.timers.insert((due, key));
+            (Requeue::Soon, last) => {
+                let delay = next_delay(last.map_or(Duration::ZERO, |(delay, _)| delay));
+                Some((delay, Instant::now() + delay))
+            }
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
-
     use super::*;
 
     async fn wait_for_next(queue: &Queue<u8>) -> (u8, Duration) {
@@ -185,10 +216,10 @@ mod tests {
         queue.add([1, 1]);
         assert_eq!(queue.next().await, 2);
         assert_eq!(queue.next().now_or_never(), None);
-        queue.finish(1, Retry::Never);
+        queue.finish(1, Requeue::Never);
         assert_eq!(queue.next().await, 1);
-        queue.finish(1, Retry::Never);
-        queue.finish(2, Retry::Never);
+        queue.finish(1, Requeue::Never);
+        queue.finish(2, Requeue::Never);
         assert_eq!((queue.next().now_or_never(), queue.depth.get()), (None, 0));
     }
 
@@ -198,16 +229,16 @@ mod tests {
         queue.add([1]);
         queue.next().await;
         for doublings in 0..12 {
-            queue.finish(1, Retry::Soon);
+            queue.finish(1, Requeue::Soon);
             assert_eq!(
                 wait_for_next(&queue).await,
                 (1, (FIRST_DELAY * (1 << doublings)).min(LONGEST_DELAY))
             );
         }
-        queue.finish(1, Retry::Never);
+        queue.finish(1, Requeue::Never);
         queue.add([1]);
         queue.next().await;
-        queue.finish(1, Retry::Soon);
+        queue.finish(1, Requeue::Soon);
         assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
     }
 
@@ -216,13 +247,24 @@ mod tests {
         let (queue, hour) = (Queue::new(Gauge::default()), Duration::from_hours(1));
         queue.add([1]);
         queue.next().await;
-        queue.finish(1, Retry::At(Instant::now() + hour));
+        queue.finish(1, Requeue::At(Instant::now() + hour));
         assert_eq!(wait_for_next(&queue).await, (1, hour));
-        queue.finish(1, Retry::At(Instant::now() + hour));
+        queue.finish(1, Requeue::At(Instant::now() + hour));
         queue.add([1]);
         queue.next().await;
-        queue.finish(1, Retry::Soon);
+        queue.finish(1, Requeue::Soon);
         assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rate_limit_lengthens_a_wait_and_never_shortens_it() {
+        let queue = Queue::new(Gauge::default());
+        queue.add([1]);
+        queue.next().await;
+        for (asked, waited) in [(1000, 1000), (0, 400), (100, 800)] {
+            queue.finish(1, Requeue::SoonAfter(Instant::now() + Duration::from_millis(asked)));
+            assert_eq!(wait_for_next(&queue).await, (1, Duration::from_millis(waited)));
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -231,7 +273,7 @@ mod tests {
         for _ in 0..20 {
             queue.add([1]);
             assert_eq!(wait_for_next(&queue).await, (1, Duration::ZERO));
-            queue.finish(1, Retry::Soon);
+            queue.finish(1, Requeue::Soon);
         }
         assert_eq!(wait_for_next(&queue).await, (1, FIRST_DELAY));
     }

@@ -31,6 +31,9 @@ use crate::{
 /// How long shutdown waits to hand the Lease over.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The longest wait before something that failed is tried again.
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
 /// What every mode serves.
 #[derive(Clone)]
 struct Frontend {

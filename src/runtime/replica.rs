@@ -1,23 +1,23 @@
 //! One replica in a cluster: its connection, its part in the election, and its supervisor.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::watch;
 
 use super::{
-    Frontend,
+    Frontend, LONGEST_RETRY,
     gauges::Gauges,
     shared_certificate::{Published, SharedCertificate},
     supervisor::Supervisor,
 };
 use crate::{
     admission::Definitions,
-    cluster::{Client, Election, Endpoint, Error, Exemptions, Installation, Inventory, Role},
+    cluster::{
+        Backoff, Client, Election, Endpoint, Error, Exemptions, Installation, Inventory, Role,
+    },
     reconcile::{Embedded, Metrics, Pacing},
     webhook::tls::Rotation,
 };
-
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct Replica {
     pub(super) client: Client,
@@ -92,7 +92,7 @@ impl Replica {
         &self,
         is_worth_waiting: fn(&Error) -> bool,
     ) -> Result<(Arc<Installation>, Inventory), Error> {
-        let mut reported = None;
+        let (mut reported, mut backoff) = (None, Backoff::up_to(LONGEST_RETRY));
         loop {
             let opened = async {
                 let installation = Installation::open(self.client.clone(), &self.namespace).await?;
@@ -105,7 +105,7 @@ impl Replica {
                     if reported.replace(cause.clone()).as_ref() != Some(&cause) {
                         tracing::warn!(cause = cause.to_string(), "waiting for the API server");
                     }
-                    sleep(RETRY_INTERVAL).await;
+                    backoff.wait().await;
                 }
                 outcome => return outcome,
             }

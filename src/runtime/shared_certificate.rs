@@ -1,7 +1,5 @@
 //! `--cert-secret`: every replica serves the certificate in one Secret, and the leader renews it.
 
-use std::time::Duration;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use tokio::{
@@ -9,13 +7,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+use super::LONGEST_RETRY;
 use crate::{
     api::object,
-    cluster::{Client, PART_OF_LABEL, Resource, Role, Single},
+    cluster::{Backoff, Client, PART_OF_LABEL, Resource, Role, Single},
     webhook::tls::{AUTHORITY, CERTIFICATE, Data, KEY, Rotation, Tls},
 };
-
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The CAs that the webhook configurations hold, and since when.
 pub(super) type Published = Option<(Vec<u8>, Instant)>;
@@ -34,6 +31,7 @@ impl SharedCertificate<'_> {
     pub(super) async fn keep(mut self) {
         let watched = Single::watch(self.client, &Resource::secrets(), self.namespace, &self.name);
         let (mut served, mut reported) = (Data::new(), None);
+        let mut backoff = Backoff::up_to(LONGEST_RETRY);
         loop {
             let stepped = match watched.get() {
                 Some(secret) => self.step(&secret, &mut served).await,
@@ -47,13 +45,15 @@ impl SharedCertificate<'_> {
                     "cannot keep the certificate; retrying"
                 );
             }
-            let pause =
-                if failure.is_some() { RETRY_INTERVAL } else { self.rotation.overlap() / 4 };
+            if failure.is_none() {
+                backoff.reset();
+            }
             reported = failure;
             tokio::select! {
                 () = watched.changed() => {}
                 Ok(()) = self.role.changed() => {}
-                () = sleep(pause) => {}
+                () = backoff.wait(), if reported.is_some() => {}
+                () = sleep(self.rotation.overlap() / 4) => {}
             }
         }
     }

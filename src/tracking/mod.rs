@@ -23,15 +23,17 @@ mod spec;
 pub(crate) use self::{
     extract::{parent::Parent, related::Related},
     format::{digest::Key, owner},
-    index::{Index, ProblemSummary, Side, WatchStatus, Work},
+    index::{Changes, Index, Side, WatchStatus, Work},
     plan::{
         managed_fields,
         metadata::ManagedMetadata,
-        parent::{Plan, PlanMode},
+        parent::PlanMode,
         related::DesiredMetadata,
         removal::Traces,
+        sync::{ParentPatch, ParentSync, RelatedPatch},
     },
     resolve::{
+        indexed::{refresh, resolve_live},
         query::{Query, QueryResult, Source, WatchSpec},
         resolution::{
             CandidateResult, CandidateState, Reason, ReferenceProblem, Resolution, Resolved,

@@ -482,11 +482,16 @@ fn the_index_leads_from_a_secret_to_its_own_parents_until_the_last_goes() {
     let (watch_spec, db) = (WatchSpec::tracked(&kind), ObjectKey::new("", "Secret", "shop", "db"));
     let (mut index, id) = (Index::default(), ObjectId::of(&db));
     index.set_watch_status(&watch_spec, &WatchStatus::Synced { namespaced: true });
-    let [orders, _] = [("orders", "db"), ("other", "elsewhere")].map(|(name, secret)| {
+    let [orders, other] = [("orders", "db"), ("other", "elsewhere")].map(|(name, secret)| {
         let object = database(name, &json!([secret]));
         index.put_parent(Parent::read(ObjectKey::of(&object), &object, &trackers, &[]));
         ObjectId::of(&ObjectKey::of(&object))
     });
+    let linking = parking_lot::RwLock::new(index);
+    for id in [orders, other] {
+        super::refresh(&linking, id);
+    }
+    let mut index = linking.into_inner();
     index.take_changes();
     index.put_related(&watch_spec, Related::read(&key(), &secret("db", &json!({}))));
     assert_eq!(index.take_changes().work, [Work::Parent(orders), Work::Related(id)]);

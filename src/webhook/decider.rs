@@ -14,13 +14,13 @@ use tokio::{
 
 use super::body::Refused;
 use crate::{
-    admission::{Answers, Catalog, Decision, Lookup, Offline, Phase, ReviewInput, Route},
+    admission::{Catalog, Decision, Lookups, Offline, Phase, ReviewInput, Route},
     api::{
         self,
         review::{self, Request},
     },
     cel::Allowance,
-    cluster::LiveCluster,
+    cluster::{LiveCluster, until_answered},
 };
 
 /// Each is about a millisecond's work.
@@ -39,19 +39,15 @@ pub(crate) enum Decider {
 pub(super) struct Threads(Arc<Semaphore>);
 
 /// One call of the webhook.
+#[derive(Clone)]
 pub(super) struct Question {
     pub(super) decider: Arc<Decider>,
     pub(super) phase: Phase,
     pub(super) route: Option<Route>,
     pub(super) body: Bytes,
+    pub(super) now: jiff::Timestamp,
     /// Until when it may wait for facts, or for a thread.
     pub(super) deadline: Instant,
-}
-
-struct Progress {
-    question: Question,
-    now: jiff::Timestamp,
-    fetched: Answers,
 }
 
 impl Decider {
@@ -89,45 +85,41 @@ pub(super) fn panicked() -> Refused {
     (StatusCode::INTERNAL_SERVER_ERROR, "Lanyard panicked, which is a bug".to_owned())
 }
 
+/// The request comes back without its objects.
+type Decided = Result<(Request, Decision), Refused>;
+
 impl Question {
-    /// The request comes back without its objects.
-    pub(super) async fn decide(self, threads: &Threads) -> Result<(Request, Decision), Refused> {
-        let (deadline, mut is_heavy) = (self.deadline, self.body.len() > LIGHT_BYTES);
-        let mut progress =
-            Progress { question: self, now: jiff::Timestamp::now(), fetched: Answers::new() };
-        loop {
-            let step;
-            (step, progress) = if is_heavy {
-                Box::pin(threads.run(deadline, move || (progress.attempt(None), progress))).await?
-            } else {
-                (progress.attempt(Some(&Allowance::new(LIGHT_COST))), progress)
-            };
-            match (step?, &*progress.question.decider) {
-                (Some((request, Ok(decision))), _) => return Ok((request, decision)),
-                (Some((Request { user_info, .. }, Err(lookups))), Decider::Cluster(facts)) => {
-                    // Boxed, or every review would carry room for it.
-                    progress
-                        .fetched
-                        .extend(Box::pin(facts.fetch_all(lookups, &user_info, deadline)).await);
-                }
-                _ => is_heavy = true,
+    pub(super) async fn decide(&self, threads: &Threads) -> Decided {
+        let fetch = |lookup| async move {
+            match &*self.decider {
+                Decider::Cluster(cluster) => cluster.fetch(lookup, self.deadline).await,
+                Decider::Standalone(_) => unreachable!("it leaves no look-up open"),
             }
-        }
+        };
+        until_answered(Lookups::default(), |lookups| self.attempt(lookups, threads), fetch).await.0
     }
-}
 
-type Attempt = Result<Decision, Vec<Lookup>>;
+    async fn attempt(&self, mut lookups: Lookups, threads: &Threads) -> (Decided, Lookups) {
+        if self.body.len() <= LIGHT_BYTES {
+            let allowance = Allowance::new(LIGHT_COST);
+            let decided = self.decide_with(&lookups, Some(&allowance));
+            if !allowance.has_run_out() {
+                return (decided, lookups);
+            }
+            lookups.take_missing();
+        }
+        let question = self.clone();
+        let work = move || (question.decide_with(&lookups, None), lookups);
+        let done = Box::pin(threads.run(self.deadline, work)).await;
+        done.unwrap_or_else(|refused| (Err(refused), Lookups::default()))
+    }
 
-impl Progress {
-    /// `None` if it takes more than the allowance.
+    /// Decides, unless the allowance runs out.
     ///
     /// Each attempt reads the body anew. Its objects may take eighty times the memory, and so are
     /// never held while a review waits.
-    fn attempt(
-        &self,
-        allowance: Option<&Allowance>,
-    ) -> Result<Option<(Request, Attempt)>, Refused> {
-        let Question { decider, phase, route, body, .. } = &self.question;
+    fn decide_with(&self, lookups: &Lookups, allowance: Option<&Allowance>) -> Decided {
+        let Self { decider, phase, route, body, now, .. } = self;
         let request = if decider.catalog().needs_managed_fields(*phase, body) {
             review::read(body)
         } else {
@@ -135,19 +127,17 @@ impl Progress {
         };
         let request = request.map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
         // Checking a policy means compiling it.
-        if allowance.is_some() && request.kind.group == api::GROUP {
-            return Ok(None);
+        if let Some(allowance) = allowance
+            && request.kind.group == api::GROUP
+        {
+            allowance.exhaust();
+            return Ok((request, Decision::default()));
         }
-        let input = ReviewInput {
-            phase: *phase,
-            route: route.as_ref(),
-            request: &request,
-            now: self.now,
-            allowance,
-        };
-        let attempt = match &**decider {
-            Decider::Standalone(offline) => Ok(offline.decide(input)),
-            Decider::Cluster(facts) => facts.catalog.decide(input, &**facts, &self.fetched),
+        let (phase, route, now) = (*phase, route.as_ref(), *now);
+        let input = ReviewInput { phase, route, request: &request, now, allowance };
+        let decision = match &**decider {
+            Decider::Standalone(offline) => offline.decide(input),
+            Decider::Cluster(cluster) => cluster.catalog.decide(input, &**cluster, lookups),
         };
         let request = Request {
             object: Value::Null,
@@ -155,6 +145,6 @@ impl Progress {
             options: Value::Null,
             ..request
         };
-        Ok((!allowance.is_some_and(Allowance::has_run_out)).then_some((request, attempt)))
+        Ok((request, decision))
     }
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use axum::Router;
+use hyper::service::{Service, service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{
@@ -24,7 +25,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::tls::Tls;
+use super::{
+    connections::{Activity, OpenConnections},
+    tls::Tls,
+};
 
 /// Under HTTP/1.1 each review in flight has its own, and API servers keep some idle.
 const MAX_CONNECTIONS: usize = 2048;
@@ -72,30 +76,33 @@ impl Listener {
         tls: Option<Arc<Tls>>,
         stop: CancellationToken,
     ) {
-        let connections = GracefulShutdown::new();
-        let mut was_full = false;
+        let (drain, mut open) = (GracefulShutdown::new(), OpenConnections::default());
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
-                Ok(_) if connections.count() >= self.max_connections => {
-                    if !std::mem::replace(&mut was_full, true) {
-                        tracing::warn!(address = %self.address, limit = self.max_connections, "too many connections; closing further ones");
+                Ok((stream, peer)) => {
+                    if let Some(activity) = open.admit(self.max_connections, self.address) {
+                        let closed = activity.closed.clone();
+                        let connection = Connection {
+                            peer,
+                            router: router.clone(),
+                            drain: drain.watcher(),
+                            activity,
+                        };
+                        tokio::spawn(
+                            closed.run_until_cancelled_owned(connection.open(stream, tls.clone())),
+                        );
                     }
                 }
-                Ok((stream, peer)) => {
-                    was_full &= connections.count() > self.max_connections / 2;
-                    let connection =
-                        Connection { peer, router: router.clone(), drain: connections.watcher() };
-                    tokio::spawn(connection.open(stream, tls.clone()));
-                }
-                // Usually out of file descriptors, which only time can mend.
+                // Usually out of file descriptors.
                 Err(cause) => {
-                    tracing::warn!(%cause, "cannot accept a connection");
-                    sleep(ACCEPT_ERROR_PAUSE).await;
+                    let made_room = open.close_longest_idle();
+                    open.warn_once(self.address, &cause);
+                    sleep(if made_room { Duration::ZERO } else { ACCEPT_ERROR_PAUSE }).await;
                 }
             }
         }
         drop(self.socket);
-        if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
+        if timeout(DRAIN_TIMEOUT, drain.shutdown()).await.is_err() {
             tracing::warn!(address = %self.address, "closing connections that did not finish in time");
         }
     }
@@ -105,6 +112,7 @@ struct Connection {
     peer: SocketAddr,
     router: Router,
     drain: Watcher,
+    activity: Arc<Activity>,
 }
 
 impl Connection {
@@ -134,8 +142,12 @@ impl Connection {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         http: auto::Builder<TokioExecutor>,
     ) {
-        let connection =
-            http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.router));
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(move |request| {
+            let (busy, response) = (self.activity.begin_request(), router.call(request));
+            async move { (response.await, busy).0 }
+        });
+        let connection = http.serve_connection(TokioIo::new(stream), service);
         if let Err(cause) = self.drain.watch(connection).await {
             tracing::debug!(peer = %self.peer, %cause, "connection ended with an error");
         }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod body;
+mod connections;
 mod decider;
 mod listener;
 mod metrics;

@@ -134,6 +134,7 @@ impl Reviews {
             deadline: started + time_for_reads(uri.query()),
             route: uri.path().split('/').nth(2).and_then(|name| name.parse().ok()),
             body: received.bytes(),
+            now: jiff::Timestamp::now(),
         };
         let (request, decision) = question.decide(&self.threads).await?;
         let result =

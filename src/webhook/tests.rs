@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
 
-use super::{Decider, Listener, Reviews, tls::Tls};
+use super::{Decider, Listener, Reviews, connections::OpenConnections, tls::Tls};
 use crate::{
     admission::{Catalog, Offline, OfflineCluster, Phase},
     tracking::Key,
@@ -70,7 +70,7 @@ async fn too_many_reviews_or_bytes_are_refused_until_the_slow_ones_time_out() {
 }
 
 #[tokio::test]
-async fn a_connection_past_the_limit_is_closed_at_once_and_a_silent_one_in_time() {
+async fn past_the_limit_the_longest_idle_connection_is_closed_and_a_silent_one_in_time() {
     let (folder, tls) =
         (tempfile::tempdir().unwrap(), Tls::new(None, Vec::new(), &mut Registry::default()));
     super::tls::Files::generate_if_absent(folder.path(), &[]).unwrap();
@@ -86,9 +86,22 @@ async fn a_connection_past_the_limit_is_closed_at_once_and_a_silent_one_in_time(
         tokio_util::sync::CancellationToken::new(),
     ));
     let connect = async || TcpStream::connect(address).await.unwrap();
-    let [first, _second, third] = [connect().await, connect().await, connect().await];
-    assert_eq!(third.peek(&mut [0]).await.unwrap(), 0);
-    assert_eq!(first.try_read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
-    tokio::time::pause();
+    let [first, second, third] = [connect().await, connect().await, connect().await];
     assert_eq!(first.peek(&mut [0]).await.unwrap(), 0);
+    for open in [&second, &third] {
+        assert_eq!(open.try_read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    }
+    tokio::time::pause();
+    assert_eq!(second.peek(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_busy_connection_never_makes_room() {
+    let (mut open, address) = (OpenConnections::default(), "127.0.0.1:0".parse().unwrap());
+    let [first, second] = [(); 2].map(|()| open.admit(2, address).unwrap());
+    let _busy = first.begin_request();
+    let third = open.admit(2, address).unwrap();
+    let _also_busy = third.begin_request();
+    assert!(open.admit(2, address).is_none());
+    assert_eq!([first, second, third].map(|it| it.closed.is_cancelled()), [false, true, false]);
 }

@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::cluster::Cluster;
 use crate::{
-    admission::{Answer, Answers, Catalog, ClusterCache, Lookup, Phase, ReviewInput, Submission},
+    admission::{Answer, Catalog, ClusterCache, Lookup, Lookups, Phase, ReviewInput, Submission},
     api::{Fact, ObjectKey, TypeRef, review::UserInfo},
     tracking::{
-        Index, Key, ObjectId, Parent, PlanMode, Query, QueryResult, Related, WatchSpec,
-        WatchStatus, Work,
+        self, Index, Key, ObjectId, Parent, ParentPatch, ParentSync, Query, QueryResult, Related,
+        RelatedPatch, WatchSpec, WatchStatus, Work,
     },
 };
 
@@ -30,11 +30,12 @@ pub(super) struct Replica {
     /// What waits for its backoff.
     timers: BTreeSet<Work>,
     leads: bool,
+    pub(super) is_pacing: bool,
 }
 
 struct Watch {
     /// `None` for the parents.
-    watch_spec: Option<WatchSpec>,
+    spec: Option<WatchSpec>,
     /// How far it has come in the history; `None` until it has listed.
     position: Option<usize>,
     known: BTreeSet<ObjectKey>,
@@ -42,7 +43,7 @@ struct Watch {
 
 impl Watch {
     fn new(watch_spec: Option<WatchSpec>) -> Self {
-        Self { watch_spec, position: None, known: BTreeSet::new() }
+        Self { spec: watch_spec, position: None, known: BTreeSet::new() }
     }
 }
 
@@ -74,6 +75,7 @@ impl Replica {
             queue: BTreeSet::new(),
             timers: BTreeSet::new(),
             leads: false,
+            is_pacing: false,
         };
         replica.load(catalog);
         replica
@@ -91,12 +93,12 @@ impl Replica {
         self.watches[0].position = None;
         for watch in self
             .watches
-            .extract_if(1.., |watch| !watch_specs.contains(watch.watch_spec.as_ref().unwrap()))
+            .extract_if(1.., |watch| !watch_specs.contains(watch.spec.as_ref().unwrap()))
         {
-            index.drop_watch(&watch.watch_spec.unwrap());
+            index.drop_watch(&watch.spec.unwrap());
         }
         let mut running: HashSet<_> =
-            self.watches.iter().filter_map(|watch| watch.watch_spec.clone()).collect();
+            self.watches.iter().filter_map(|watch| watch.spec.clone()).collect();
         for watch_spec in
             watch_specs.into_iter().filter(|watch_spec| running.insert(watch_spec.clone()))
         {
@@ -129,7 +131,7 @@ impl Replica {
             self.receive(number, key, &cluster.get(key));
         }
         self.watches[number].position = Some(cluster.history.len());
-        match &self.watches[number].watch_spec {
+        match &self.watches[number].spec {
             Some(watch_spec) => {
                 self.index
                     .get_mut()
@@ -142,19 +144,19 @@ impl Replica {
 
     fn receive(&mut self, number: usize, key: &ObjectKey, object: &Value) {
         let (watch, index) = (&mut self.watches[number], self.index.get_mut());
-        let is_member = match &watch.watch_spec {
+        let is_member = match &watch.spec {
             None => key.kind == "Database",
             Some(watch_spec) => key.kind == "Secret" && watch_spec.selector.matches(object),
         };
         if is_member && !object.is_null() {
             watch.known.insert(key.clone());
             let (trackers, former) = (&self.catalog.definitions.trackers, TRACKERS.map(Arc::from));
-            match &watch.watch_spec {
+            match &watch.spec {
                 None => index.put_parent(Parent::read(key.clone(), object, trackers, &former)),
                 Some(watch_spec) => index.put_related(watch_spec, Related::read(&self.key, object)),
             }
         } else if watch.known.remove(key) {
-            match &watch.watch_spec {
+            match &watch.spec {
                 None => index.remove_parent(ObjectId::of(key)),
                 Some(watch_spec) => index.remove_related(watch_spec, key),
             }
@@ -173,61 +175,43 @@ impl Replica {
         };
         self.queue.remove(&work);
         let is_done = match work {
-            Work::Parent(id) => self.reconcile_parent(id, cluster),
-            Work::Related(id) => self.reconcile_related(id, cluster),
+            Work::Parent(id) => self.sync_parent(id, number, cluster),
+            Work::Related(id) => self.sync_related(id, cluster),
         };
         self.timers.remove(&work);
         self.timers.extend((!is_done).then_some(work));
         true
     }
 
-    fn reconcile_parent(&mut self, id: ObjectId, cluster: &mut Cluster) -> bool {
-        let Some((parent, resolutions)) = self.index.get_mut().refresh(id).filter(|_| self.leads)
-        else {
+    /// One wake-up in four is held back for a while, as by the breaker or the budget.
+    fn sync_parent(&self, id: ObjectId, number: usize, cluster: &mut Cluster) -> bool {
+        if !self.leads {
+            tracking::refresh(&self.index, id);
             return true;
-        };
-        let (index, marks) = (self.index.read(), parent.marks.unpack());
-        let plan = |resolutions: &[_], mode| {
-            parent.plan(&self.key, &marks, resolutions, mode, |name| index.is_held(name))
-        };
-        let mut planned = plan(&resolutions, PlanMode::Wake);
-        if planned.needs_confirming(&resolutions) {
-            let fresh = |query: &Query| {
-                matches!(query, Query::Selection(..))
-                    .then(|| index.get(query))
-                    .flatten()
-                    .or_else(|| Some(self.read(query, cluster)))
-            };
-            planned = plan(
-                &parent.resolve(&fresh),
-                if planned.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake },
-            );
         }
-        let mut patch = marks.patch_to(&planned.marks).unwrap_or_default();
-        for (tracker, stamp) in &planned.wakes {
-            json_patch::merge(&mut patch, &tracker.stamp().unwrap().patch(stamp));
-        }
-        cluster.patch(&parent.key, &parent.resource_version, &patch)
+        let Some(sync) = ParentSync::begin(&self.index, &self.key, id) else { return true };
+        let is_held = self.is_pacing && number >= 48 && !sync.owed().is_empty();
+        let planned = sync.finish(is_held, &|query| Some(self.read(query, cluster)));
+        let ParentPatch { parent, patch, .. } = planned.unwrap();
+        cluster.patch(&parent.key, &parent.resource_version, &patch) && !is_held
     }
 
-    fn reconcile_related(&mut self, id: ObjectId, cluster: &mut Cluster) -> bool {
+    fn sync_related(&mut self, id: ObjectId, cluster: &mut Cluster) -> bool {
         let index = self.index.get_mut();
-        let (related, is_watched) = match (index.tracked(id), index.named(id), index.selected(id)) {
-            (Some(related), ..) | (None, None, Some(related)) => (Some(related.clone()), true),
-            (None, Some(key), _) => {
-                let read = cluster
-                    .objects
-                    .get(key)
-                    .map(|object| Arc::new(Related::read(&self.key, object)));
-                index.put_probed(id, &read.clone().map_or(Fact::Absent, Fact::Found));
-                (read, false)
+        let unwatched = index.named(id).map(|key| cluster.objects.get(key));
+        let is_watched = unwatched.is_none();
+        if let Some(object) = unwatched {
+            let read = object.map(|object| Arc::new(Related::read(&self.key, object)));
+            index.put_probed(id, &read.map_or(Fact::Absent, Fact::Found));
+        }
+        match RelatedPatch::plan(index, &self.key, id) {
+            Some(RelatedPatch { related, patch, is_provisional }) if self.leads => {
+                cluster.patch(&related.key, &related.resource_version, &patch)
+                    && is_watched
+                    && !is_provisional
             }
-            (None, None, None) => return true,
-        };
-        let Some(related) = related.filter(|_| self.leads) else { return is_watched };
-        let (now, wanted, is_waiting) = index.plan_related(&self.key, &related);
-        let patch = now.patch_to(&wanted).unwrap_or_default();
-        cluster.patch(&related.key, &related.resource_version, &patch) && is_watched && !is_waiting
+            _ => is_watched,
+        }
     }
 
     fn read(&self, query: &Query, cluster: &Cluster) -> Fact<QueryResult> {
@@ -263,19 +247,19 @@ impl Replica {
             now: jiff::Timestamp::UNIX_EPOCH,
             allowance: None,
         };
-        let mut fetched = Answers::new();
+        let mut lookups = Lookups::default();
         loop {
-            match self.catalog.decide(input, self, &fetched) {
-                Ok(decision) => {
-                    json_patch::patch(&mut object, &decision.patch).unwrap();
-                    return object;
-                }
-                Err(lookups) => fetched.extend(lookups.into_iter().map(|lookup| {
-                    let Lookup::Related(query) = &lookup else { panic!("{lookup:?}") };
-                    let answer = Answer::Related(self.read(query, cluster));
-                    (lookup, answer)
-                })),
+            let decision = self.catalog.decide(input, self, &lookups);
+            let missing = lookups.take_missing();
+            if missing.is_empty() {
+                json_patch::patch(&mut object, &decision.patch).unwrap();
+                return object;
             }
+            lookups.extend(missing.into_iter().map(|lookup| {
+                let Lookup::Related(query) = &lookup else { panic!("{lookup:?}") };
+                let answer = Answer::Related(self.read(query, cluster));
+                (lookup, answer)
+            }));
         }
     }
 }

@@ -265,6 +265,7 @@ impl Simulation {
             22..60 => _ = replica.watch(number, &self.cluster),
             _ => {
                 replica.set_leading(which == self.leader);
+                replica.is_pacing = true;
                 replica.work(number, &mut self.cluster);
             }
         }
@@ -278,6 +279,7 @@ impl Simulation {
             for (which, replica) in self.replicas.iter_mut().enumerate() {
                 replica.load(&SETUPS[self.setup].2);
                 replica.set_leading(which == self.leader);
+                replica.is_pacing = false;
                 replica.fire_timers();
                 for watch in 0..3 {
                     while replica.watch(watch, &self.cluster) {}

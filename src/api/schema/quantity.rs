@@ -25,7 +25,10 @@ pub(crate) fn canonical(value: &Value) -> Option<String> {
     };
     let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(&text));
     let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-    let suffix = Suffix::parse(suffix).filter(|_| !text.is_empty())?;
+    if text.is_empty() {
+        return None;
+    }
+    let suffix = Suffix::parse(suffix)?;
     let sign = if text.starts_with('-') { "-" } else { "" };
     Some(match rewrite(whole.trim_start_matches('0'), fraction, suffix) {
         Some(zero) if zero == "0" => zero,

@@ -138,5 +138,5 @@ impl<'c> Compiler<'c> {
 }
 
 fn as_json(element: &Element) -> Option<Json> {
-    element.value.as_json().filter(|_| !element.optional).cloned()
+    if element.optional { None } else { element.value.as_json().cloned() }
 }

@@ -112,7 +112,7 @@ pub(super) fn named_type(name: &str, extensions: Extensions) -> Option<Type> {
     ];
     let mut types = ORDERED_TYPES.into_iter().chain(others);
     let found = types.find(|ty| ty.runtime_name() == name);
-    found.or_else(|| mutation::named_type(name).filter(|_| extensions.mutation))
+    if extensions.mutation { found.or_else(|| mutation::named_type(name)) } else { found }
 }
 
 type Body = for<'i, 'a> fn(&mut Invocation<'i, 'a>) -> Result<Value<'a>>;

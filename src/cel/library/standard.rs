@@ -108,7 +108,7 @@ fn to_uint<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
         Value::Double(number) => double_to_uint(number).ok_or_else(overflow)?,
         _ => {
             let text = call.str(0)?;
-            let number = text.parse().ok().filter(|_| !text.starts_with('+'));
+            let number = if text.starts_with('+') { None } else { text.parse().ok() };
             number.ok_or_else(|| unreadable(&Type::Uint))?
         }
     }))

@@ -3,8 +3,9 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::net::Ipv6Addr;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::string_format::go_quote;
 use super::{Invocation, Overload, SCAN, function, method};
@@ -193,21 +194,28 @@ fn is_plain(byte: u8, others: &[u8]) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) || others.contains(&byte)
 }
 
+const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'$')
+    .remove(b'&')
+    .remove(b'+')
+    .remove(b',')
+    .remove(b'/')
+    .remove(b':')
+    .remove(b';')
+    .remove(b'=')
+    .remove(b'@');
+
 /// A path that is well escaped stays as it was written; any other is escaped afresh.
 fn escape_path(path: &str) -> Result<String, String> {
     let bytes = unescape_bytes(path)?;
     if path.bytes().all(|byte| is_plain(byte, b"$&+,/:;=@!'()*[]%")) {
         return Ok(path.to_owned());
     }
-    let mut escaped = String::new();
-    for byte in bytes {
-        if is_plain(byte, b"$&+,/:;=@") {
-            escaped.push(byte.into());
-        } else {
-            let _ = write!(escaped, "%{byte:02X}");
-        }
-    }
-    Ok(escaped)
+    Ok(percent_encode(&bytes, ESCAPED_IN_PATH).to_string())
 }
 
 fn unescape(text: &str) -> Result<String, String> {
@@ -218,9 +226,8 @@ fn unescape_bytes(mut text: &str) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::with_capacity(text.len());
     while let Some((before, after)) = text.split_once('%') {
         let (digits, rest) = after.split_at(after.ceil_char_boundary(2));
-        let byte = u8::from_str_radix(digits, 16)
-            .ok()
-            .filter(|_| digits.len() == 2 && !digits.starts_with('+'));
+        let is_pair = digits.len() == 2 && !digits.starts_with('+');
+        let byte = if is_pair { u8::from_str_radix(digits, 16).ok() } else { None };
         bytes.extend(before.as_bytes());
         bytes.push(
             byte.ok_or_else(|| format!("invalid URL escape {}", go_quote(&format!("%{digits}"))))?,

@@ -53,9 +53,11 @@ impl Timestamp {
         let (year, month_and_day) = date.split_once('-')?;
         let [month, day] = two_digit_fields(month_and_day, '-')?;
         // Go lets the hour have a single digit.
-        let [hour, minute, second] =
-            two_digit_fields(&format!("{time:0>8}"), ':').filter(|_| time.len() >= 7)?;
-        let year = digits(year).filter(|_| year.len() == 4)?;
+        if time.len() < 7 || year.len() != 4 {
+            return None;
+        }
+        let [hour, minute, second] = two_digit_fields(&format!("{time:0>8}"), ':')?;
+        let year = digits(year)?;
         let local = DateTime::new(year, month, day, hour, minute, second, subsecond).ok()?;
         let offset = parse_offset(zone)?;
         let utc = local.duration_since(EPOCH) - SignedDuration::from_secs(offset.into());

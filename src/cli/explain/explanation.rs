@@ -62,7 +62,7 @@ struct User {
 
 #[derive(Serialize)]
 struct Fate {
-    state: &'static str,
+    outcome: &'static str,
     why: String,
 }
 
@@ -188,7 +188,7 @@ impl ReferenceView {
 
 impl Fate {
     fn of(reference: &Reference, candidate: &CandidateResult) -> Self {
-        let (state, why) = match &candidate.state {
+        let (outcome, why) = match &candidate.state {
             CandidateState::Chosen(related) if !reference.is_input() => {
                 ("chosen", owner_of(&related.view()))
             }
@@ -219,16 +219,16 @@ impl Fate {
             CandidateState::Failed(cause) => ("unreadable", cause.clone()),
             CandidateState::Unread => ("unreadable", "not read".to_owned()),
         };
-        Self { state, why }
+        Self { outcome, why }
     }
 
     fn label(&self, palette: Palette) -> String {
-        let style = match self.state {
+        let style = match self.outcome {
             "chosen" => GOOD,
             "absent" | "shadowed" => DOUBTFUL,
             _ => BAD,
         };
-        palette.paint(style, format_args!("{:<10}", self.state))
+        palette.paint(style, format_args!("{:<10}", self.outcome))
     }
 }
 

@@ -54,7 +54,9 @@ impl Writer for Json {
             result["file"] = json!(location.file);
             result["line"] = location.line.into();
         }
-        if let Some(object) = entry.mutated.as_ref().filter(|_| self.print_mutated) {
+        if let Some(object) = &entry.mutated
+            && self.print_mutated
+        {
             result["object"] = object.clone();
         }
         self.results.push(&result)

@@ -1,8 +1,14 @@
 //! JUnit XML: one test case per object, which fails if the object is denied, and one per error.
 
 use std::{
-    fmt::{Display, Write as _},
-    io::{self, Write},
+    fmt::Display,
+    io::{self, BufWriter, Stdout, Write},
+};
+
+use quick_xml::{
+    escape::partial_escape,
+    events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event, attributes::Attribute},
+    name::QName,
 };
 
 use super::{Entry, Summary, Writer, effect_name};
@@ -11,105 +17,121 @@ use crate::{cli::terminal::plain, policy::Effect};
 /// A suite starts with its counts, so its cases wait in memory. Past this many, another one starts.
 const CASES_PER_SUITE: usize = 5000;
 
-#[derive(Default)]
 pub(super) struct Junit {
+    xml: quick_xml::Writer<BufWriter<Stdout>>,
     has_started: bool,
-    cases: String,
+    suite: Suite,
+}
+
+#[derive(Default)]
+struct Suite {
+    cases: Vec<Event<'static>>,
     tests: usize,
     failures: usize,
     errors: usize,
 }
 
+impl Default for Junit {
+    fn default() -> Self {
+        let xml = quick_xml::Writer::new_with_indent(BufWriter::new(io::stdout()), ' ', 2);
+        Self { xml, has_started: false, suite: Suite::default() }
+    }
+}
+
 impl Junit {
     fn write_suite(&mut self, is_last: bool) -> io::Result<()> {
-        let Self { has_started, cases, tests, failures, errors } = std::mem::take(self);
-        self.has_started = true;
-        let (mut output, counts) = (
-            io::stdout().lock(),
-            format!(r#" tests="{tests}" failures="{failures}" errors="{errors}""#),
-        );
-        if !has_started {
-            writeln!(output, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-            writeln!(
-                output,
-                r#"<testsuites name="lanyard"{}>"#,
-                if is_last { counts.as_str() } else { "" }
-            )?;
+        let Suite { cases, tests, failures, errors } = std::mem::take(&mut self.suite);
+        let attributes: [(_, &dyn Display); 4] =
+            [("name", &"lanyard"), ("tests", &tests), ("failures", &failures), ("errors", &errors)];
+        if !std::mem::replace(&mut self.has_started, true) {
+            self.xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+            let known = if is_last { &attributes } else { &attributes[..1] };
+            self.xml.write_event(Event::Start(tag("testsuites", known)))?;
         }
-        writeln!(output, "  <testsuite name=\"lanyard\"{counts}>\n{cases}  </testsuite>")
+        element(tag("testsuite", &attributes), cases)
+            .try_for_each(|event| self.xml.write_event(event))
     }
+}
 
-    fn add_case(&mut self, entry: &Entry) -> std::fmt::Result {
-        let (cases, name) = (&mut self.cases, escape(&entry.key));
-        match &entry.location {
-            Some(at) => writeln!(
-                cases,
-                r#"    <testcase name="{name}" classname="{0}" file="{0}" line="{1}">"#,
-                escape(&at.file),
-                at.line
+impl Writer for Junit {
+    fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        if self.suite.tests == CASES_PER_SUITE {
+            self.write_suite(false)?;
+        }
+        let case = match &entry.location {
+            Some(at) => tag(
+                "testcase",
+                &[
+                    ("name", &entry.key),
+                    ("classname", &at.file),
+                    ("file", &at.file),
+                    ("line", &at.line),
+                ],
             ),
-            None => writeln!(
-                cases,
-                r#"    <testcase name="{name}" classname="{}">"#,
-                escape(&entry.kind)
-            ),
-        }?;
+            None => tag("testcase", &[("name", &entry.key), ("classname", &entry.kind)]),
+        };
         let lines = |denials: bool| {
             let findings = entry
                 .verdict
                 .findings
                 .iter()
                 .filter(|finding| matches!(finding.effect, Effect::Deny { .. }) == denials);
-            findings
-                .map(|finding| {
-                    format!("{}: {}", effect_name(finding.effect), escape(&finding.message))
-                })
-                .collect::<Vec<_>>()
-                .join("\n")
+            let lines = findings.map(|finding| {
+                format!("{}: {}", effect_name(finding.effect), escaped(&finding.message))
+            });
+            let text = lines.collect::<Vec<_>>().join("\n");
+            (!text.is_empty()).then(|| Event::Text(BytesText::from_escaped(text)))
         };
+        let mut content = Vec::new();
         if let Some(refusal) = entry.verdict.refusal() {
-            self.failures += 1;
-            writeln!(
-                cases,
-                r#"      <failure type="{}" message="{}">{}</failure>"#,
-                refusal.reason,
-                escape(&refusal.message),
-                lines(true)
-            )?;
+            self.suite.failures += 1;
+            content.extend(element(
+                tag("failure", &[("type", &refusal.reason), ("message", &refusal.message)]),
+                lines(true),
+            ));
         }
-        let others = lines(false);
-        if !others.is_empty() {
-            writeln!(cases, "      <system-out>{others}</system-out>")?;
+        if let Some(others) = lines(false) {
+            content.extend(element(tag("system-out", &[]), [others]));
         }
-        self.tests += 1;
-        writeln!(cases, "    </testcase>")
-    }
-}
-
-impl Writer for Junit {
-    fn add(&mut self, entry: &Entry) -> io::Result<()> {
-        if self.tests == CASES_PER_SUITE {
-            self.write_suite(false)?;
-        }
-        self.add_case(entry).map_err(io::Error::other)
+        self.suite.tests += 1;
+        self.suite.cases.extend(element(case, content));
+        Ok(())
     }
 
     fn finish(&mut self, _: &Summary, errors: &[String]) -> io::Result<()> {
-        for error in errors.iter().map(escape) {
-            writeln!(
-                self.cases,
-                "    <testcase name=\"{error}\" classname=\"lanyard\">\n      <error message=\"{error}\"/>\n    </testcase>"
-            ).map_err(io::Error::other)?;
+        for error in errors {
+            let case = tag("testcase", &[("name", error), ("classname", &"lanyard")]);
+            self.suite
+                .cases
+                .extend(element(case, [Event::Empty(tag("error", &[("message", error)]))]));
         }
-        self.tests += errors.len();
-        self.errors = errors.len();
+        self.suite.tests += errors.len();
+        self.suite.errors = errors.len();
         self.write_suite(true)?;
-        writeln!(io::stdout(), "</testsuites>")
+        self.xml.write_event(Event::End(BytesEnd::new("testsuites")))?;
+        writeln!(self.xml.get_mut())?;
+        self.xml.get_mut().flush()
     }
 }
 
-/// XML has no way to write control characters or these two, not even escaped.
-fn escape(text: impl Display) -> String {
+fn tag(name: &'static str, attributes: &[(&str, &dyn Display)]) -> BytesStart<'static> {
+    let mut tag = BytesStart::new(name);
+    for (key, value) in attributes {
+        tag.push_attribute(Attribute { key: QName(key), value: escaped(value).into() });
+    }
+    tag
+}
+
+fn element(
+    start: BytesStart<'static>,
+    content: impl IntoIterator<Item = Event<'static>>,
+) -> impl Iterator<Item = Event<'static>> {
+    let end = Event::End(start.to_end().into_owned());
+    [Event::Start(start)].into_iter().chain(content).chain([end])
+}
+
+/// Leaves apostrophes as they are, and replaces what XML cannot hold: control characters, and these two.
+fn escaped(text: impl Display) -> String {
     let text = plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    partial_escape(text).replace('"', "&quot;")
 }

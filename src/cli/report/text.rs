@@ -53,7 +53,9 @@ impl Writer for Text {
                 plain(&finding.message)
             )?;
         }
-        if let Some(object) = entry.mutated.as_ref().filter(|_| self.print_mutated) {
+        if let Some(object) = &entry.mutated
+            && self.print_mutated
+        {
             write!(
                 io::stdout(),
                 "---\n{}",

@@ -71,7 +71,9 @@ impl Expectation {
                 format!("+ verdict: {ruling:?}"),
             ]);
         }
-        if let Some(expected) = self.code.filter(|_| self.code != code) {
+        if let Some(expected) = self.code
+            && self.code != code
+        {
             lines.push(format!("- code: {expected}"));
             lines.extend(code.map(|code| format!("+ code: {code}")));
         }

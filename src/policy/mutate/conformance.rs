@@ -1,10 +1,9 @@
 //! Checking a value against a schema. Faults name paths and types, never values.
 
-use base64::Engine;
 use serde_json::Value;
 
 use crate::api::{
-    object::LENIENT_BASE64,
+    object::decode_base64,
     schema::{ListType, Schema, Shape, quantity},
 };
 
@@ -53,9 +52,9 @@ impl Walker<'_> {
                 Value::String(_) | Value::Number(_) | Value::Bool(_),
             ) => {
                 // A custom resource's formats are left to its validation.
-                match unmet_format(shape, value).filter(|_| self.schema.is_built_in) {
-                    Some(format) => format,
-                    None => return,
+                match unmet_format(shape, value) {
+                    Some(format) if self.schema.is_built_in => format,
+                    _ => return,
                 }
             }
             (Shape::List(item, list_type), Value::Array(items)) => {
@@ -103,7 +102,7 @@ fn unmet_format(shape: &Shape, value: &Value) -> Option<&'static str> {
     let text = value.as_str().unwrap_or_default();
     let is_int32 = value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
     let (is_met, format) = match shape {
-        Shape::Bytes => (LENIENT_BASE64.decode(text.replace(['\r', '\n'], "")).is_ok(), "base64"),
+        Shape::Bytes => (decode_base64(text).is_some(), "base64"),
         Shape::Time => (text.parse::<jiff::Timestamp>().is_ok(), "a time"),
         Shape::Int32 => (is_int32, "a 32-bit integer"),
         Shape::Int64 => (value.is_i64(), "an integer"),

@@ -5,7 +5,7 @@ use crate::{
     api::{self, Census, ObjectKey, Problem, time_text},
     cluster::Name,
     definitions::{Report, with_rule_to_add},
-    reconcile::Notice,
+    reconcile::ActiveProblem,
 };
 
 const MAX_PROBLEMS: usize = 20;
@@ -16,7 +16,7 @@ impl Supervisor<'_> {
         let Some(tracker) = &report.tracker else {
             return (report.resource.kind.kind == api::tracker::KIND).then(Census::default);
         };
-        let (failing, first) = self.reconciler.problems(&tracker.name, MAX_PROBLEMS);
+        let (failing, first) = self.controller.problems(&tracker.name, MAX_PROBLEMS);
         let problems: Vec<_> = first.into_iter().map(problem).collect();
         Some(Census {
             parents: Some(self.index.read().tally(&tracker.name).map_or(0, |tally| tally.parents)),
@@ -26,12 +26,12 @@ impl Supervisor<'_> {
     }
 }
 
-fn problem((parent, notice): (ObjectKey, Notice)) -> Problem {
+fn problem((parent, problem): (ObjectKey, ActiveProblem)) -> Problem {
     Problem {
         parent: Name::new(&parent.namespace, &parent.name).to_string(),
-        reason: notice.reason,
-        message: with_rule_to_add(notice.message, "get, list, watch"),
-        last_attempt_time: Some(time_text(notice.last_attempt)),
-        next_attempt_time: notice.next_attempt.map(time_text),
+        reason: problem.reason,
+        message: with_rule_to_add(problem.message, "get, list, watch"),
+        last_attempt_time: Some(time_text(problem.last_attempt)),
+        next_attempt_time: problem.next_attempt.map(time_text),
     }
 }

@@ -13,20 +13,19 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::replica::ReplicaContext;
+use super::{LONGEST_RETRY, replica::ReplicaContext};
 use crate::{
     admission::{Catalog, Definitions},
     api,
     cluster::{
-        Error, Health, Installation, Inventory, LiveCluster, Registration, Role, SharedIndex,
+        Backoff, Error, Health, Installation, Inventory, LiveCluster, Registration, Role,
+        SharedIndex,
     },
     definitions::{ClusterSource, Merged, Report},
-    reconcile::{Loop, Watches},
+    reconcile::{Controller, Watches},
     webhook::Decider,
 };
 
-/// How soon a pass follows one that left something undone.
-const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// Counts change with every parent, so their status writes are merged over this long.
 const TALLY_DELAY: Duration = Duration::from_secs(1);
 
@@ -36,7 +35,7 @@ pub(super) struct Supervisor<'a> {
     changed: Arc<Notify>,
     stored: ClusterSource,
     index: SharedIndex,
-    reconciler: Arc<Loop>,
+    controller: Arc<Controller>,
     watches: Watches,
     /// `None` until the first definitions are known.
     facts: Option<Arc<LiveCluster>>,
@@ -57,20 +56,25 @@ impl<'a> Supervisor<'a> {
         let (replica, changed, index) =
             (&context.replica, Arc::<Notify>::default(), SharedIndex::default());
         let (embedded, metrics) = (replica.embedded.clone(), context.metrics.clone());
-        let reconciler =
-            Loop::new(installation.clone(), index.clone(), replica.pacing, embedded, metrics);
+        let controller = Arc::new(Controller::new(
+            installation.clone(),
+            index.clone(),
+            replica.pacing,
+            embedded,
+            metrics,
+        ));
         let register = |endpoint| {
             Registration::new(endpoint, replica.exemptions.clone(), &replica.client, &changed)
         };
         Self {
             context,
             stored: ClusterSource::watch(&replica.client, &changed),
-            watches: Watches::new(reconciler.clone(), changed.clone()),
+            watches: controller.watches(changed.clone()),
             registration: replica.endpoint.clone().map(register),
             installation,
             changed,
             index,
-            reconciler,
+            controller,
             facts: None,
             inventory,
             prepared: watch::Sender::default(),
@@ -80,15 +84,19 @@ impl<'a> Supervisor<'a> {
 
     pub(super) async fn run(mut self, mut from_files: watch::Receiver<Definitions>) {
         // The queue stays empty until a pass knows every Tracker, and starts the watches.
-        let (reconciler, mut role) = (self.reconciler.clone(), self.context.role.clone());
-        let working = work(&reconciler, role.clone(), self.prepared.subscribe());
+        let (controller, mut role) = (self.controller.clone(), self.context.role.clone());
+        let leading = lead_each_term(&controller, role.clone(), self.prepared.subscribe());
         let mut certificate = self.context.frontend.tls.bundle.subscribe();
         let supervising = async {
+            let mut backoff = Backoff::up_to(LONGEST_RETRY);
             loop {
                 let definitions = from_files.borrow_and_update().clone();
                 let is_unfinished = self.pass(&definitions).await;
+                if !is_unfinished {
+                    backoff.reset();
+                }
                 let tallied = async {
-                    reconciler.tallied.notified().await;
+                    controller.status_changed.notified().await;
                     sleep(TALLY_DELAY).await;
                 };
                 tokio::select! {
@@ -97,11 +105,11 @@ impl<'a> Supervisor<'a> {
                     Ok(()) = role.changed() => {}
                     Ok(()) = certificate.changed() => {}
                     () = tallied => {}
-                    () = sleep(RETRY_INTERVAL), if is_unfinished => {}
+                    () = backoff.wait(), if is_unfinished => {}
                 }
             }
         };
-        tokio::join!(working, supervising);
+        tokio::join!(controller.run(), leading, supervising);
     }
 
     fn role(&self) -> Role {
@@ -141,7 +149,8 @@ impl<'a> Supervisor<'a> {
         let must_register = self.registration.as_ref().is_some_and(Registration::is_own);
         self.update_readiness(self.obstacle().or_else(|| match &registered {
             None => Some(readiness::FIRST_SYNC.to_owned()),
-            Some(result) => result.clone().err().filter(|_| must_register),
+            Some(Err(cause)) if must_register => Some(cause.clone()),
+            Some(_) => None,
         }));
         if let Some(registered) = registered {
             failures.extend(self.publish(reports, &registered).await);
@@ -230,30 +239,28 @@ impl<'a> Supervisor<'a> {
                 .chain(definitions)
                 .map(|(kind, health)| (kind.to_owned(), health.is_complete().into())),
         );
-        let trackers = catalog.definitions.trackers.iter().filter(|_| self.role().leads());
-        gauges.failing.set(trackers.map(|tracker| {
-            let (count, _) = self.reconciler.problems(&tracker.name, 0);
+        let trackers = if self.role().leads() { &*catalog.definitions.trackers } else { &[] };
+        gauges.failing.set(trackers.iter().map(|tracker| {
+            let (count, _) = self.controller.problems(&tracker.name, 0);
             (tracker.name.to_string(), count.try_into().unwrap_or(i64::MAX))
         }));
     }
 }
 
 /// The loop writes from when a term is prepared until the moment that it ends.
-async fn work(
-    reconciler: &Loop,
+async fn lead_each_term(
+    controller: &Controller,
     mut role: watch::Receiver<Role>,
     mut prepared: watch::Receiver<Role>,
 ) {
-    loop {
-        let now = role.clone();
-        let term = tokio::select! {
-            () = reconciler.follow() => return,
-            Ok(term) = prepared.wait_for(|term| term.leads() && *term == *now.borrow()) => *term,
-        };
+    let now = role.clone();
+    while let Ok(term) =
+        prepared.wait_for(|term| term.leads() && *term == *now.borrow()).await.map(|term| *term)
+    {
         tokio::select! {
             biased;
             _ = role.wait_for(|role| *role != term) => {}
-            () = reconciler.lead() => {}
+            () = controller.lead() => {}
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use super::Supervisor;
 use crate::{
-    api::hook::Attachment,
+    api::TypeRef,
     cluster::Health,
     definitions::{Readiness, Report, with_rule_to_add},
-    tracking::{Action, WatchSpec},
+    tracking::{Action, Tracker},
 };
 
 pub(super) const FIRST_SYNC: &str = "waiting for the first sync";
@@ -52,51 +52,49 @@ impl Supervisor<'_> {
             return Some(report);
         }
         if let Some(tracker) = &report.tracker {
-            let (parent, mut health) =
-                (&tracker.parent, self.watches.of_parents(&tracker.parent).health);
-            let mut verbs = "get, list, watch, patch";
-            // A related kind that is not installed just has no objects.
-            let mut watch_specs =
-                tracker.watch_specs().into_iter().filter(|_| health == Health::Synced);
-            if let Some(watch_spec) =
-                watch_specs.find(|watch_spec| !self.watches.of_related(watch_spec).is_complete())
-            {
-                health = self.watches.of_related(&watch_spec);
-                verbs = match watch_spec {
-                    _ if watch_spec.is_owned() => "get, list, watch, create, patch, delete",
-                    _ if watch_spec.kind.holds_data() => verbs,
-                    _ => "get, list, watch",
-                };
-            }
-            let mut owned = tracker.attachments().iter().map(Attachment::type_ref);
-            let awaited = owned.find(|kind| {
-                self.watches.of_related(&WatchSpec::owned(kind)) == Health::NotInstalled
-            });
-            let awaited = awaited
-                .filter(|_| health == Health::Synced)
-                .inspect(|_| health = Health::NotInstalled);
-            let parent = awaited.as_ref().unwrap_or(parent);
-            let lacks_reconciler = matches!(tracker.action, Some(Action::Embedded { .. }))
-                && !self.reconciler.embedded.contains_key(&*tracker.name);
-            report.readiness = match health {
-                Health::Starting => return None,
-                Health::Synced if lacks_reconciler => Readiness::not_ready(
-                    "NoReconciler",
-                    "the running program has no reconciler of this name",
-                ),
-                Health::Synced => Readiness::Ready,
-                Health::NotInstalled => Readiness::not_ready(
-                    "KindNotInstalled",
-                    format!("waiting for the cluster to serve {parent}"),
-                ),
-                Health::Failed(cause) => {
-                    Readiness::not_ready("WatchFailed", with_rule_to_add(cause, verbs))
-                }
-            };
+            report.readiness = self.readiness_of(tracker)?;
         }
         if let (Readiness::Ready, Err(failure)) = (&report.readiness, registered) {
             report.readiness = Readiness::not_ready("RegistrationFailed", failure);
         }
         Some(report)
+    }
+
+    /// `None` while one of its watches is starting.
+    fn readiness_of(&self, tracker: &Tracker) -> Option<Readiness> {
+        const PATCHING: &str = "get, list, watch, patch";
+        let watch = |kind: &TypeRef, health, verbs| match health {
+            Health::Starting => None,
+            Health::Synced => Some(Readiness::Ready),
+            Health::NotInstalled => Some(Readiness::not_ready(
+                "KindNotInstalled",
+                format!("waiting for the cluster to serve {kind}"),
+            )),
+            Health::Failed(cause) => {
+                Some(Readiness::not_ready("WatchFailed", with_rule_to_add(cause, verbs)))
+            }
+        };
+        let health = self.watches.of_parents(&tracker.parent).health;
+        if health != Health::Synced {
+            return watch(&tracker.parent, health, PATCHING);
+        }
+        for spec in tracker.watch_specs() {
+            let health = self.watches.of_related(&spec);
+            // A related kind that is not installed just has no objects.
+            if spec.is_owned() && health != Health::Synced {
+                return watch(&spec.kind, health, "get, list, watch, create, patch, delete");
+            } else if !health.is_complete() {
+                let verbs = if spec.kind.holds_data() { PATCHING } else { "get, list, watch" };
+                return watch(&spec.kind, health, verbs);
+            }
+        }
+        let is_embedded = matches!(tracker.action, Some(Action::Embedded { .. }));
+        if is_embedded && !self.context.replica.embedded.contains_key(&*tracker.name) {
+            return Some(Readiness::not_ready(
+                "NoReconciler",
+                "the running program has no reconciler of this name",
+            ));
+        }
+        Some(Readiness::Ready)
     }
 }

@@ -22,9 +22,9 @@ impl Supervisor<'_> {
         for tracker in trackers {
             self.inventory.add(tracker);
             wanted.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
-            wanted.watch_specs.extend(tracker.watch_specs());
+            wanted.related.extend(tracker.watch_specs());
         }
-        wanted.watch_specs.extend(self.index.read().selector_watches().cloned());
+        wanted.related.extend(self.index.read().selector_watches().cloned());
         let has_left = |name: &str, side, kind: &TypeRef| {
             let marks_it = |tracker: &Tracker| match side {
                 Side::Parent => tracker.parent == *kind,
@@ -49,7 +49,7 @@ impl Supervisor<'_> {
             .collect();
         for (name, side, kind) in &leftovers {
             if *side == Side::Related {
-                wanted.watch_specs.insert(WatchSpec::tracked(kind));
+                wanted.related.insert(WatchSpec::tracked(kind));
             } else {
                 let watched = wanted
                     .parents

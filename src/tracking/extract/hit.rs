@@ -50,9 +50,9 @@ impl<'a> Hit<'a> {
 
     fn from_object(value: &'a Value, kind: &TypeRef, key_field: &str) -> Result<Self, String> {
         // A volume has both: `name` is then the volume's own.
-        let name = match string_field(value, "secretName")?.filter(|_| kind.is_secret()) {
-            Some(name) => name,
-            None => string_field(value, "name")?.ok_or("has neither `name` nor `secretName`")?,
+        let name = match string_field(value, "secretName")? {
+            Some(name) if kind.is_secret() => name,
+            _ => string_field(value, "name")?.ok_or("has neither `name` nor `secretName`")?,
         };
         let mut keys = Vec::from_iter(string_field(value, key_field)?);
         for item in object::items(&value["items"]) {

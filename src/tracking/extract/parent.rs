@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Condition, ObjectKey, object},
+    cel::Allowance,
     labels::{self, FINALIZER_PREFIX},
     tracking::{
         Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker,
@@ -83,7 +84,11 @@ impl Parent {
         Self {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
             is_controlled: object::is_controlled(object),
-            finalizers: object::finalizers(object).filter(|_| is_held).map(str::to_owned).collect(),
+            finalizers: if is_held {
+                object::finalizers(object).map(str::to_owned).collect()
+            } else {
+                Box::default()
+            },
             conditions: stored.filter_map(|stored| Condition::deserialize(stored).ok()).collect(),
             essence: (matches.iter().any(|matched| matched.tracker.calls()))
                 .then(|| essence(object, &conditions)),
@@ -100,7 +105,17 @@ impl Parent {
 
     /// One resolution for each of [`Self::trackers`].
     pub(crate) fn resolve(&self, source: Source<'_>) -> Vec<Resolution> {
-        self.matches.iter().map(|matched| resolve::resolve(&self.key, matched, source)).collect()
+        self.resolve_within(source, None)
+    }
+
+    /// The same, but of no use if the allowance runs out.
+    pub(crate) fn resolve_within(
+        &self,
+        source: Source<'_>,
+        allowance: Option<&Allowance>,
+    ) -> Vec<Resolution> {
+        let resolve = |matched| resolve::resolve(&self.key, matched, source, allowance);
+        self.matches.iter().map(resolve).collect()
     }
 
     pub(crate) fn trackers(&self) -> impl Iterator<Item = &Arc<Tracker>> {
@@ -134,6 +149,20 @@ impl Parent {
                 stamp.restarts && self.uid == before.uid && has(before) && !has(self)
             })
         })
+    }
+
+    /// How many wake-ups lie between `before` and this version: new revisions on the same basis.
+    pub(crate) fn wake_ups_since(&self, before: &Self) -> usize {
+        if self.marks == before.marks {
+            return 0;
+        }
+        let marks = [before, self].map(|parent| parent.marks.unpack());
+        let was_woken = |tracker: &&Arc<Tracker>| {
+            let parts =
+                marks.each_ref().map(|marks| marks.revision(&tracker.name)?.rsplit_once('.'));
+            matches!(parts, [Some(old), Some(new)] if old.0 == new.0 && old.1 != new.1)
+        };
+        self.trackers().filter(was_woken).count()
     }
 
     /// Whether both are sure to resolve alike, and have the same revisions' bases.
@@ -173,12 +202,12 @@ fn essence(object: &Value, conditions: &[&str]) -> Digest {
         }
     }
     related::drop_own_writes(&mut rest);
-    Digest::unkeyed(&rest.to_string())
+    Digest::unkeyed(&object::canonical_json(rest))
 }
 
 impl TrackerMatch {
     fn read(tracker: &Arc<Tracker>, key: &ObjectKey, object: &Value) -> Option<Self> {
-        let inputs = Inputs { object, related: &Value::Null };
+        let inputs = Inputs { object, related: &Value::Null, allowance: None };
         let is_selected = tracker.selector.matches(object)
             && (!tracker.parent.is_namespace() || tracker.namespace_selector.matches(object));
         let accepted = if is_selected { inputs.holds(tracker.when.as_ref()) } else { Ok(false) };

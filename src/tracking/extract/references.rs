@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json_path::{JsonPath, NormalizedPath, PathElement};
 
 use crate::{
-    cel::{self, Activation, Budget, Env, Program},
+    cel::{self, Activation, Allowance, Budget, Env, Program},
     manifest::FieldPath,
     tracking::{
         Reference,
@@ -59,13 +59,16 @@ pub(in crate::tracking) struct Candidate {
 pub(in crate::tracking) struct Inputs<'a> {
     pub(in crate::tracking) object: &'a Value,
     pub(in crate::tracking) related: &'a Value,
+    pub(in crate::tracking) allowance: Option<&'a Allowance>,
 }
 
 impl Inputs<'_> {
     pub(in crate::tracking) fn eval(self, program: &Program) -> Result<Value, String> {
         let inputs = [self.object, self.related].map(cel::Value::from_json);
-        let value = program
-            .eval(&Activation::new(&Env::new(), &inputs), &mut Budget::new(EXPRESSION_BUDGET));
+        let value = program.eval(
+            &Activation::new(&Env::new(), &inputs).within(self.allowance),
+            &mut Budget::new(EXPRESSION_BUDGET),
+        );
         value.and_then(|value| value.to_json()).map_err(|error| error.redacted().to_owned())
     }
 
@@ -110,7 +113,7 @@ pub(in crate::tracking) fn collect_regardless(
     object: &Value,
 ) -> Extraction {
     let mut collector = Collector::new(reference, namespace);
-    collector.collect(Inputs { object, related: &Value::Null });
+    collector.collect(Inputs { object, related: &Value::Null, allowance: None });
     collector.extraction
 }
 

@@ -1,6 +1,5 @@
 //! A related object as Lanyard remembers it. Reading one is the last that it sees of any values.
 
-use base64::Engine;
 use serde_json::{Value, json};
 
 use crate::{
@@ -40,7 +39,7 @@ impl Related {
                 steady["metadata"]["annotations"],
                 steady["spec"]
             ]);
-            (Content::of_other(digest_key, id, &essence), object.clone())
+            (Content::of_other(digest_key, id, essence), object.clone())
         };
         object::drop_last_applied(&mut view);
         drop_copies_of_values(object, &mut view);
@@ -86,10 +85,8 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
     }
     let mut values = Vec::new();
     for (_, encoded) in object::entries(&secret["data"]) {
-        let decoded = object::LENIENT_BASE64
-            .decode(encoded)
-            .ok()
-            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let decoded =
+            object::decode_base64(encoded).and_then(|bytes| String::from_utf8(bytes).ok());
         values.extend(
             decoded.map(|text| text.trim().to_owned()).into_iter().chain([encoded.to_owned()]),
         );

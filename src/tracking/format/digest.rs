@@ -98,10 +98,14 @@ impl Content {
     }
 
     /// For a kind that has no keys.
-    pub(in crate::tracking) fn of_other(key: &Key, id: ObjectId, essence: &Value) -> Self {
+    pub(in crate::tracking) fn of_other(key: &Key, id: ObjectId, essence: Value) -> Self {
         Self {
             values: Vec::new(),
-            whole: key.hasher("essence").field(id.0).field(essence.to_string()).finish(),
+            whole: key
+                .hasher("essence")
+                .field(id.0)
+                .field(object::canonical_json(essence))
+                .finish(),
         }
     }
 

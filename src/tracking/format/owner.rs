@@ -73,7 +73,7 @@ fn marks(owner: &Parent, tracker: &str, mut record: Value) -> ManagedMetadata {
         record[field] = value.as_str().into();
     }
     (record["uid"], record["tracker"]) = (owner.uid.as_str().into(), tracker.into());
-    marks.annotations.insert(OWNER_ANNOTATION.to_owned(), record.to_string());
+    marks.annotations.insert(OWNER_ANNOTATION.to_owned(), object::canonical_json(record));
     marks
 }
 

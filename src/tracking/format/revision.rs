@@ -110,7 +110,7 @@ fn describe_programs(reference: &Reference, object: &Value) -> Vec<String> {
             fields => object::at(&steady, fields.split('.').skip(1)).clone(),
         };
         let values: Value = paths.map(read).collect();
-        json!([index, program.source(), values, options, tiers]).to_string()
+        object::canonical_json(json!([index, program.source(), values, options, tiers]))
     });
     programs.collect()
 }
@@ -157,7 +157,7 @@ pub(in crate::tracking) fn revision(
 fn used_content(key: &Key, reference: &Reference, candidate: &CandidateResult) -> Option<Digest> {
     let (content, hasher) =
         (&candidate.chosen()?.content, key.hasher("winner").field(candidate.id.0));
-    let Some(keys) = candidate.used_keys.as_ref().filter(|_| reference.kind.holds_data()) else {
+    let (Some(keys), true) = (&candidate.used_keys, reference.kind.holds_data()) else {
         return Some(hasher.field(content.whole()).finish());
     };
     Some(keys.iter().filter_map(|key| content.value(key)).fold(hasher, Hasher::field).finish())

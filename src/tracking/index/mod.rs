@@ -18,7 +18,9 @@ use self::{
     tally::{ParentState, Tallies},
 };
 pub(crate) use self::{store::WatchStatus, tally::ProblemSummary};
-use super::{Customized, ManagedMetadata, ObjectId, Parent, Related, Resolution, WatchSpec};
+use super::{
+    Customized, ManagedMetadata, ObjectId, Parent, Related, Resolution, Tracker, WatchSpec,
+};
 use crate::api::{Fact, ObjectKey};
 
 /// An object that the loop should look at.
@@ -39,8 +41,6 @@ pub(crate) enum Side {
 #[derive(Default)]
 pub(crate) struct Changes {
     pub(crate) work: Vec<Work>,
-    /// Troubles that are new, each with its Tracker and parent.
-    pub(crate) problems: Vec<(Arc<str>, ObjectKey, ProblemSummary)>,
     pub(crate) tallies_changed: bool,
     /// Whether a watch got its first parent, or lost its last.
     pub(crate) watches_changed: bool,
@@ -54,7 +54,12 @@ pub(crate) struct Index {
     tallies: Tallies,
     /// The Trackers whose parents are not all known, so that their labels must stay where they are.
     held: BTreeSet<Arc<str>>,
-    arrivals: u64,
+    /// The Trackers whose parents have all been put in, as those Trackers read now.
+    listed: Vec<Arc<Tracker>>,
+    /// For each Tracker, how many parents have changed since they were last linked.
+    unlinked: HashMap<Arc<str>, usize>,
+    /// Counts the changes to parents.
+    clock: u64,
     changes: Changes,
 }
 
@@ -62,9 +67,18 @@ struct Entry {
     parent: Arc<Parent>,
     /// Its place in the order in which parents were first seen.
     arrival: u64,
+    /// When it last changed; `None` once it has been linked since.
+    changed_at: Option<u64>,
     links: Box<[Link]>,
     states: Box<[ParentState]>,
     customized: Vec<Arc<Customized>>,
+}
+
+/// A parent as it was taken out to be resolved.
+pub(super) struct Snapshot {
+    pub(super) parent: Arc<Parent>,
+    pub(super) customized: Vec<Arc<Customized>>,
+    clock: u64,
 }
 
 impl Index {
@@ -93,23 +107,24 @@ impl Index {
             self.remove_parent(id);
         }
         let parent = Arc::new(parent);
-        self.arrivals += 1;
+        self.set_linked(id, true);
         let new = || Entry {
             parent: parent.clone(),
-            arrival: self.arrivals,
+            arrival: self.clock,
+            changed_at: None,
             links: Box::default(),
             states: Box::default(),
             customized: Vec::new(),
         };
         self.parents.entry(id).or_insert_with(new).parent = parent.clone();
-        self.refresh(id);
-        self.changes.work.push(Work::Parent(id));
+        self.set_linked(id, false);
     }
 
     pub(crate) fn remove_parent(&mut self, id: ObjectId) {
-        if let Some(Entry { parent, links, states, .. }) = self.parents.remove(&id) {
+        self.set_linked(id, true);
+        if let Some(Entry { links, states, .. }) = self.parents.remove(&id) {
             self.relink(id, &links, &[]);
-            self.restate(&parent.key, &states, &[]);
+            self.restate(&states, &[]);
             self.changes.work.push(Work::Parent(id));
         }
     }
@@ -118,39 +133,71 @@ impl Index {
         if let Some(entry) = self.parents.get_mut(&id) {
             entry.customized.retain(|known| known.base.name != customized.base.name);
             entry.customized.push(customized);
-            self.refresh(id);
+            self.set_linked(id, false);
         }
     }
 
-    /// Resolves the parent from what is known now, and links it accordingly.
-    pub(crate) fn refresh(&mut self, id: ObjectId) -> Option<(Arc<Parent>, Vec<Resolution>)> {
-        let parent = self.parent(id)?.clone();
-        let resolutions = parent.resolve(&|query| self.store.get(query));
-        let customized = &mut self.parents.get_mut(&id)?.customized;
-        customized.retain(|known| {
-            resolutions.iter().any(|base| base.applies && base.tracker == known.base)
-        });
-        let extra: Vec<_> = customized
-            .iter()
-            .flat_map(|known| known.parent.resolve(&|query| self.store.get(query)))
-            .collect();
-        let all = || resolutions.iter().chain(&extra);
+    pub(super) fn snapshot(&self, id: ObjectId) -> Option<Snapshot> {
+        let Entry { parent, customized, .. } = self.parents.get(&id)?;
+        Some(Snapshot { parent: parent.clone(), customized: customized.clone(), clock: self.clock })
+    }
+
+    /// Stores what a parent resolved to, unless it has changed since its snapshot.
+    pub(super) fn link(
+        &mut self,
+        snapshot: &Snapshot,
+        resolutions: &[Resolution],
+        custom: &[Resolution],
+    ) {
+        let (parent, id) = (&snapshot.parent, snapshot.parent.id);
+        let Some(entry) = self.parents.get_mut(&id) else { return };
+        if entry.changed_at > Some(snapshot.clock) {
+            return;
+        }
+        entry.customized.retain(|known| known.applies_under(resolutions));
+        let all = || resolutions.iter().chain(custom);
         let links: Vec<_> =
-            all().flat_map(|resolution| links::links_of(&parent, resolution)).collect();
-        let old_links = std::mem::take(&mut self.parents.get_mut(&id)?.links);
-        self.relink(id, &old_links, &links);
-        for (reference, resolved) in all().flat_map(Resolution::each) {
-            for candidate in resolved.named().filter(|_| reference.kind.holds_data()) {
-                self.store.look_for(candidate.id, &candidate.key);
-            }
+            all().flat_map(|resolution| links::links_of(parent, resolution)).collect();
+        if *entry.links != *links {
+            let old_links = std::mem::replace(&mut entry.links, links.as_slice().into());
+            self.relink(id, &old_links, &links);
+            // An event that came before these links were there did not queue the parent.
+            self.changes.work.push(Work::Parent(id));
+        }
+        let of_data =
+            all().flat_map(Resolution::each).filter(|(reference, _)| reference.kind.holds_data());
+        for candidate in of_data.flat_map(|(_, resolved)| resolved.named()) {
+            self.store.look_for(candidate.id, &candidate.key);
         }
         let applying = resolutions.iter().filter(|resolution| resolution.applies);
-        let states: Vec<_> = applying.map(|resolution| self.state(&parent, resolution)).collect();
-        let entry = self.parents.get_mut(&id)?;
-        entry.links = links.as_slice().into();
-        let old_states = std::mem::replace(&mut entry.states, states.as_slice().into());
-        self.restate(&parent.key, &old_states, &states);
-        Some((parent, resolutions))
+        let states: Vec<_> = applying.map(|resolution| self.state(parent, resolution)).collect();
+        if let Some(entry) = self.parents.get_mut(&id) {
+            let old_states = std::mem::replace(&mut entry.states, states.as_slice().into());
+            self.restate(&old_states, &states);
+        }
+        self.set_linked(id, true);
+    }
+
+    /// Keeps `unlinked` in step, and queues a parent that is no longer linked.
+    fn set_linked(&mut self, id: ObjectId, is_linked: bool) {
+        let Some(entry) = self.parents.get_mut(&id) else { return };
+        let was_linked = entry.changed_at.take().is_none();
+        if !is_linked {
+            self.clock += 1;
+            entry.changed_at = Some(self.clock);
+            self.changes.work.push(Work::Parent(id));
+        }
+        for tracker in entry.parent.trackers() {
+            let count = self.unlinked.entry(tracker.name.clone()).or_default();
+            *count = *count + usize::from(was_linked) - usize::from(is_linked);
+            if *count == 0 {
+                self.unlinked.remove(&tracker.name);
+            }
+        }
+    }
+
+    pub(crate) fn set_listed(&mut self, trackers: Vec<Arc<Tracker>>) {
+        self.listed = trackers;
     }
 
     pub(crate) fn put_related(&mut self, watch_spec: &WatchSpec, related: Related) {
@@ -303,12 +350,12 @@ impl Index {
         match target {
             _ if !reference.kind.holds_data() => {}
             Target::Object(id) => work.push(Work::Related(*id)),
+            Target::Selection(..) if !interest_changed => {}
             Target::Selection(watch_spec, namespace) => {
                 let members = self
                     .store
                     .watch_specs
                     .get(&**watch_spec)
-                    .filter(|_| interest_changed)
                     .map(|members| members.within(namespace));
                 work.extend(members.into_iter().flatten().map(|member| Work::Related(member.id)));
             }
@@ -335,23 +382,15 @@ impl Index {
         ParentState {
             tracker: tracker.name.clone(),
             is_enumerated: resolution.is_enumerated && !awaits_rules,
+            may_hold_unknown: !parent.is_terminating && resolution.may_hold_unknown(),
             problem,
         }
     }
 
-    fn restate(&mut self, parent: &ObjectKey, old: &[ParentState], new: &[ParentState]) {
-        if old == new {
-            return;
+    fn restate(&mut self, old: &[ParentState], new: &[ParentState]) {
+        if old != new {
+            self.tallies.replace(old, new);
+            self.changes.tallies_changed = true;
         }
-        self.tallies.replace(old, new);
-        self.changes.tallies_changed = true;
-        let is_news = |state: &&ParentState| {
-            !old.iter().any(|old| old.tracker == state.tracker && old.problem == state.problem)
-        };
-        let problems = new
-            .iter()
-            .filter(is_news)
-            .filter_map(|new| Some((new.tracker.clone(), parent.clone(), new.problem.clone()?)));
-        self.changes.problems.extend(problems);
     }
 }

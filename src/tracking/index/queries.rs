@@ -16,8 +16,8 @@ use crate::{
     api::{Fact, ObjectKey, TypeRef},
     labels,
     tracking::{
-        Customized, DesiredMetadata, Key, ManagedMetadata, ObjectId, Parent, Query, QueryResult,
-        Related, WatchSpec,
+        Customized, DesiredMetadata, ManagedMetadata, ObjectId, Parent, Query, QueryResult,
+        Related, Tracker, WatchSpec,
         owner::{self, Creator},
     },
 };
@@ -36,17 +36,32 @@ impl Index {
         self.parents.values().map(|entry| &*entry.parent).filter(|parent| parent.key.is_of(kind))
     }
 
-    /// A Secret or ConfigMap that the watch on the tracked label has.
-    pub(crate) fn tracked(&self, id: ObjectId) -> Option<&Arc<Related>> {
-        self.store.tracked.get(&id)
+    /// The latest that a watch or a read has shown of a Secret or ConfigMap.
+    pub(crate) fn related(&self, id: ObjectId) -> Option<Arc<Related>> {
+        if self.named(id).is_some() {
+            let Some(Fact::Found(read)) = &self.store.probes.get(&id)?.result else { return None };
+            return Some(read.clone());
+        }
+        let selected =
+            || self.store.watch_specs.values().find_map(|members| members.objects.get(&id));
+        self.store.tracked.get(&id).or_else(selected).cloned()
     }
 
-    /// An object that some selector's watch has.
-    pub(crate) fn selected(&self, id: ObjectId) -> Option<&Arc<Related>> {
-        self.store.watch_specs.values().find_map(|members| members.objects.get(&id))
+    /// Whether every parent of the Tracker has been listed, and linked to all that it may hold.
+    pub(crate) fn knows_all_parents(&self, tracker: &Arc<Tracker>) -> bool {
+        self.listed.contains(tracker)
+            && !self.unlinked.contains_key(&tracker.name)
+            && self.tally(&tracker.name).is_none_or(|tally| tally.may_hold_unknown == 0)
     }
 
-    /// The key of a Secret or ConfigMap that some parent names. `None` until the labelled ones have
+    /// Whether some parent of the Tracker may want an object that it is not linked to yet.
+    pub(crate) fn has_unknown_candidates(&self, tracker: &str) -> bool {
+        self.unlinked.contains_key(tracker)
+            || self.tally(tracker).is_some_and(|tally| tally.unenumerated > 0)
+    }
+
+    /// The key of a Secret or ConfigMap that some parent names and the watch lacks.
+    /// `None` until the labelled ones have
     /// been listed, or each of those would cost a read.
     pub(crate) fn named(&self, id: ObjectId) -> Option<&ObjectKey> {
         let key = &self.store.probes.get(&id)?.key;
@@ -157,38 +172,6 @@ impl Index {
             .collect()
     }
 
-    /// The marks that a Secret or ConfigMap has, those that it should have, and whether some stay
-    /// only because a parent's candidates are not all known yet.
-    pub(crate) fn plan_related(
-        &self,
-        key: &Key,
-        related: &Related,
-    ) -> (ManagedMetadata, ManagedMetadata, bool) {
-        let is_undecided =
-            |name: &str| self.tally(name).is_some_and(|tally| tally.unenumerated > 0);
-        let desired = self.desired(&related.key, &related.view());
-        let plan = |keep: &dyn Fn(&str) -> bool| {
-            let (now, mut wanted) = desired.plan_for_sync(key, related, keep);
-            if let Some(entry) = self.parents.get(&related.id) {
-                let labelling = entry
-                    .parent
-                    .trackers()
-                    .filter(|tracker| tracker.labels_parents())
-                    .map(|tracker| &*tracker.name);
-                wanted.merge(now.by_role().0);
-                wanted.merge(tracker_labels(&now, labelling));
-            }
-            (now, wanted)
-        };
-        let (now, decided) = plan(&|name| self.is_held(name));
-        if now == decided || !now.trackers().any(is_undecided) {
-            return (now, decided, false);
-        }
-        let (_, cautious) = plan(&|name| self.is_held(name) || is_undecided(name));
-        let is_waiting = cautious != decided;
-        (now, cautious, is_waiting)
-    }
-
     /// What a parent that is a ConfigMap has as a related object, which its own plan must leave.
     pub(crate) fn marks_as_related(&self, parent: &Parent) -> ManagedMetadata {
         let stored = parent.key.is_of(&TypeRef::config_map()).then(|| parent.marks.unpack());
@@ -199,8 +182,8 @@ impl Index {
         };
         let view = self.store.tracked.get(&parent.id).map(|related| related.view());
         let desired = self.desired(&parent.key, &view.unwrap_or_default());
-        let mut marks = stored.by_role().1;
-        marks.merge(tracker_labels(&stored, desired.trackers.iter().map(AsRef::as_ref)));
+        let mut marks = stored.by_role().as_related;
+        marks.merge(stored.tracker_labels(desired.trackers.iter().map(AsRef::as_ref)));
         marks
     }
 
@@ -243,17 +226,4 @@ impl Index {
             .map(|(entry, tracker)| (entry.parent.clone(), tracker.clone()))
             .collect()
     }
-}
-
-/// Those of the `trackers`' labels that `marks` has.
-fn tracker_labels<'a>(
-    marks: &ManagedMetadata,
-    trackers: impl Iterator<Item = &'a str>,
-) -> ManagedMetadata {
-    let mut found = ManagedMetadata::default();
-    trackers
-        .map(labels::tracker_label)
-        .filter(|label| marks.labels.contains_key(label))
-        .for_each(|label| found.flag(label));
-    found
 }

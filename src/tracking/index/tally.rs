@@ -33,6 +33,8 @@ pub(crate) struct Tally {
     pub(crate) parents: usize,
     /// Parents whose candidates are not all known.
     pub(super) unenumerated: usize,
+    /// Of those, the ones that may hold an object under `whenDeleted: Deny`.
+    pub(super) may_hold_unknown: usize,
 }
 
 /// How one parent stands with one Tracker that applies to it.
@@ -40,6 +42,7 @@ pub(crate) struct Tally {
 pub(super) struct ParentState {
     pub(super) tracker: Arc<str>,
     pub(super) is_enumerated: bool,
+    pub(super) may_hold_unknown: bool,
     pub(super) problem: Option<ProblemSummary>,
 }
 
@@ -52,11 +55,13 @@ impl Tallies {
             let tally = self.0.entry(state.tracker.clone()).or_default();
             tally.parents += 1;
             tally.unenumerated += usize::from(!state.is_enumerated);
+            tally.may_hold_unknown += usize::from(state.may_hold_unknown);
         }
         for state in old {
             let Some(tally) = self.0.get_mut(&state.tracker) else { continue };
             tally.parents -= 1;
             tally.unenumerated -= usize::from(!state.is_enumerated);
+            tally.may_hold_unknown -= usize::from(state.may_hold_unknown);
             if tally.parents == 0 {
                 self.0.remove(&state.tracker);
             }

@@ -27,6 +27,11 @@ pub(crate) struct ManagedMetadata {
     pub(in crate::tracking) stamps: BTreeMap<Vec<String>, String>,
 }
 
+pub(in crate::tracking) struct ByRole {
+    pub(in crate::tracking) as_parent: ManagedMetadata,
+    pub(in crate::tracking) as_related: ManagedMetadata,
+}
+
 /// Marks as text, in a fifth of the memory: a map takes half a kilobyte however little it holds.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct PackedMetadata(Box<str>);
@@ -146,7 +151,7 @@ impl ManagedMetadata {
 
     /// Those that an object has as a parent, and those that it has as a related object: a ConfigMap
     /// can be both. The Trackers' labels belong to either, and are left out.
-    pub(in crate::tracking) fn by_role(&self) -> (Self, Self) {
+    pub(in crate::tracking) fn by_role(&self) -> ByRole {
         let split = |entries: &Entries| -> (Entries, Entries) {
             let entries =
                 entries.clone().into_iter().filter(|(key, _)| !key.starts_with(TRACKER_PREFIX));
@@ -155,10 +160,29 @@ impl ManagedMetadata {
             })
         };
         let (labels, annotations) = (split(&self.labels), split(&self.annotations));
-        (
-            Self { labels: labels.0, annotations: annotations.0, stamps: self.stamps.clone() },
-            Self { labels: labels.1, annotations: annotations.1, stamps: BTreeMap::new() },
-        )
+        ByRole {
+            as_parent: Self {
+                labels: labels.0,
+                annotations: annotations.0,
+                stamps: self.stamps.clone(),
+            },
+            as_related: Self {
+                labels: labels.1,
+                annotations: annotations.1,
+                stamps: BTreeMap::new(),
+            },
+        }
+    }
+
+    /// Those of the `trackers`' labels that are among these.
+    pub(in crate::tracking) fn tracker_labels<'a>(
+        &self,
+        trackers: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let mut found = Self::default();
+        let labels = trackers.map(labels::tracker_label);
+        labels.filter(|label| self.labels.contains_key(label)).for_each(|label| found.flag(label));
+        found
     }
 
     /// Whether an added label is still Lanyard's depends on the old object too.

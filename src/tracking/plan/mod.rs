@@ -6,3 +6,4 @@ pub(super) mod metadata;
 pub(super) mod parent;
 pub(super) mod related;
 pub(super) mod removal;
+pub(super) mod sync;

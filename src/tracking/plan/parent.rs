@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    labels,
+    api::ObjectKey,
+    labels::{self, ObjectId},
     tracking::{
         CandidateState, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp, Tracker,
         extract::parent::{TrackerMatch, stamp_paths},
@@ -35,6 +36,11 @@ pub(crate) struct Revision {
     pub(crate) text: String,
     /// Whether a related object has changed since the revision that the parent carries.
     pub(crate) tells_of_change: bool,
+}
+
+struct Recorded<'a> {
+    text: &'a str,
+    basis: String,
 }
 
 impl Parent {
@@ -93,10 +99,7 @@ impl Parent {
             }
             if resolution.is_followed {
                 plan.add_labels(resolution);
-                // A revision covers the parent's name, which `generateName` leaves for later.
-                if !self.key.name.is_empty() {
-                    self.plan_revision(&mut plan, key, stored, (matched, resolution), mode);
-                }
+                self.plan_revision(&mut plan, key, stored, (matched, resolution), mode);
             }
         }
         plan
@@ -106,11 +109,42 @@ impl Parent {
     pub(crate) fn revision(&self, key: &Key, resolution: &Resolution) -> Option<Revision> {
         let name = &resolution.tracker.name;
         let matched = self.matches.iter().find(|matched| matched.tracker.name == *name)?;
-        let basis = revision::basis(key, self.id, name, matched.refs_digest);
-        let text = revision::revision(key, self.id, &basis, resolution)?;
         let marks = self.marks.unpack();
-        let stored = marks.revision(name).filter(|stored| stored.starts_with(&basis));
-        Some(Revision { tells_of_change: stored.is_some_and(|stored| *stored != text), text })
+        self.revision_against(key, matched, resolution, self.recorded(key, matched, &marks))
+    }
+
+    /// The stored revision, if it was recorded for what the parent asks for now.
+    ///
+    /// Under `generateName`, admission has to record one before there is a name.
+    fn recorded<'a>(
+        &self,
+        key: &Key,
+        matched: &TrackerMatch,
+        stored: &'a ManagedMetadata,
+    ) -> Option<Recorded<'a>> {
+        let name = &matched.tracker.name;
+        let text = stored.revision(name)?;
+        let under = |id| {
+            let basis = revision::basis(key, id, name, matched.refs_digest);
+            text.starts_with(&basis).then_some(Recorded { text, basis })
+        };
+        let ObjectKey { group, kind, namespace, .. } = &self.key;
+        under(self.id).or_else(|| under(ObjectId::new(group, kind, namespace, "")))
+    }
+
+    fn revision_against(
+        &self,
+        key: &Key,
+        matched: &TrackerMatch,
+        resolution: &Resolution,
+        recorded: Option<Recorded<'_>>,
+    ) -> Option<Revision> {
+        let on = |basis: &str| revision::revision(key, self.id, basis, resolution);
+        let text = on(&revision::basis(key, self.id, &matched.tracker.name, matched.refs_digest))?;
+        let tells_of_change = recorded.is_some_and(|stored| {
+            stored.text != text && on(&stored.basis).is_some_and(|now| stored.text != now)
+        });
+        Some(Revision { text, tells_of_change })
     }
 
     fn plan_revision(
@@ -127,19 +161,19 @@ impl Parent {
         }
         let annotation = labels::revision_annotation(name);
         plan.carry_annotation(stored, &annotation);
-        let basis = revision::basis(key, self.id, name, matched.refs_digest);
-        let comparable =
-            stored.annotations.get(&annotation).filter(|stored| stored.starts_with(&basis));
-        plan.needs_revision |= comparable.is_none();
+        let recorded = self.recorded(key, matched, stored);
+        plan.needs_revision |= recorded.is_none();
         // A call stores its own revision, once it has succeeded.
-        if comparable.is_some() && (mode == PlanMode::Record || stamp.is_none()) {
+        if recorded.is_some() && (mode == PlanMode::Record || stamp.is_none()) {
             return;
         }
-        let Some(revision) = revision::revision(key, self.id, &basis, resolution) else {
+        let Some(Revision { text: revision, tells_of_change }) =
+            self.revision_against(key, matched, resolution, recorded)
+        else {
             return;
         };
         if let Some(stamp) = stamp
-            && comparable.is_some_and(|stored| *stored != revision)
+            && tells_of_change
         {
             if resolution.problems.iter().any(|problem| problem.holds_restart) {
                 return;
@@ -153,6 +187,10 @@ impl Parent {
 }
 
 impl Plan {
+    pub(super) fn woken(&self) -> Vec<Arc<str>> {
+        self.wakes.iter().map(|(tracker, _)| tracker.name.clone()).collect()
+    }
+
     /// Whether to plan again from live reads. A stored revision may come from a read that is newer
     /// than the watch, and an object that was absent at the last look may have come since, unlabelled.
     pub(crate) fn needs_confirming(&self, resolutions: &[Resolution]) -> bool {

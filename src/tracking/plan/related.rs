@@ -24,6 +24,11 @@ pub(crate) struct DesiredMetadata {
     pub(crate) owner: Option<(Arc<Parent>, Arc<str>)>,
 }
 
+pub(crate) struct MetadataChange {
+    pub(crate) current: ManagedMetadata,
+    pub(crate) desired: ManagedMetadata,
+}
+
 impl DesiredMetadata {
     /// The marks that `object` arrives with, and those that it should have. `old` is `null` on create.
     ///
@@ -34,7 +39,7 @@ impl DesiredMetadata {
         id: ObjectId,
         object: &Value,
         old: &Value,
-    ) -> (ManagedMetadata, ManagedMetadata) {
+    ) -> MetadataChange {
         let (mut incoming, mut stored) = (ManagedMetadata::of(object), ManagedMetadata::of(old));
         // A client that gives an added label another value has made it its own, and it stays so
         // whatever record comes with it. One that only a copied record names is a copy of a mark.
@@ -60,7 +65,7 @@ impl DesiredMetadata {
             wanted.labels.remove(labels::ID_LABEL);
             wanted.annotations.remove(labels::FINGERPRINT_ANNOTATION);
         }
-        (incoming, wanted)
+        MetadataChange { current: incoming, desired: wanted }
     }
 
     /// The marks that `related` has, and those that it should have. Everything stays while it has
@@ -70,7 +75,7 @@ impl DesiredMetadata {
         key: &Key,
         related: &Related,
         keep: impl Fn(&str) -> bool,
-    ) -> (ManagedMetadata, ManagedMetadata) {
+    ) -> MetadataChange {
         let view = related.view();
         let stored = ManagedMetadata::of(&view);
         let is_users = |key: &str| {
@@ -78,7 +83,7 @@ impl DesiredMetadata {
         };
         let wanted =
             self.plan(related.id, &stored, keep, is_users, || related.content.fingerprint(key));
-        (stored, wanted)
+        MetadataChange { current: stored, desired: wanted }
     }
 
     /// The content is digested only if some Tracker is left.
@@ -96,7 +101,7 @@ impl DesiredMetadata {
             return ManagedMetadata::default();
         }
         let mut marks =
-            if kept.is_empty() { ManagedMetadata::default() } else { stored.by_role().1 };
+            if kept.is_empty() { ManagedMetadata::default() } else { stored.by_role().as_related };
         for tracker in self.trackers.iter().map(AsRef::as_ref).chain(kept) {
             marks.flag(labels::tracker_label(tracker));
         }
@@ -106,8 +111,8 @@ impl DesiredMetadata {
         if self.is_guarded {
             marks.flag(labels::GUARDED_LABEL.to_owned());
         }
-        if let Some((owner, tracker)) =
-            self.owner.as_ref().filter(|_| !marks.annotations.contains_key(OWNER_ANNOTATION))
+        if let Some((owner, tracker)) = &self.owner
+            && !marks.annotations.contains_key(OWNER_ANNOTATION)
         {
             marks.merge(owner::of_output(owner, tracker));
         }

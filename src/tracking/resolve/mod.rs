@@ -1,5 +1,6 @@
 //! Following a parent's references, one after the other.
 
+pub(super) mod indexed;
 pub(super) mod query;
 pub(super) mod resolution;
 pub(super) mod scope;
@@ -13,6 +14,7 @@ use crate::{
         Fact, ObjectKey, TypeRef,
         tracker::{Reach, Severity},
     },
+    cel::Allowance,
     tracking::{
         CandidateResult, CandidateState, ObjectId, Query, QueryResult, Reason, Reference,
         ReferenceProblem, Related, Resolution, Source, WatchSpec,
@@ -28,6 +30,7 @@ pub(in crate::tracking) fn resolve(
     parent: &ObjectKey,
     matched: &TrackerMatch,
     source: Source<'_>,
+    allowance: Option<&Allowance>,
 ) -> Resolution {
     let resolution = Resolution {
         tracker: matched.tracker.clone(),
@@ -39,7 +42,7 @@ pub(in crate::tracking) fn resolve(
         problems: Vec::new(),
         premises: Vec::new(),
     };
-    let mut resolver = Resolver { parent, matched, source, resolution, index: None };
+    let mut resolver = Resolver { parent, matched, source, allowance, resolution, index: None };
     match resolver.is_in_selected_namespace() {
         Some(true) => resolver.follow_all(),
         Some(false) if matched.has_finalizer => {
@@ -56,6 +59,7 @@ struct Resolver<'a> {
     parent: &'a ObjectKey,
     matched: &'a TrackerMatch,
     source: Source<'a>,
+    allowance: Option<&'a Allowance>,
     resolution: Resolution,
     /// Of the reference at hand.
     index: Option<usize>,
@@ -118,7 +122,7 @@ impl Resolver<'_> {
         Some(references::collect(
             reference,
             &self.parent.namespace,
-            Inputs { object: &self.matched.object, related: &related },
+            Inputs { object: &self.matched.object, related: &related, allowance: self.allowance },
         ))
     }
 
@@ -144,8 +148,10 @@ impl Resolver<'_> {
         resolved.is_settled &= !resolved.candidates.iter().any(|result| {
             matches!(result.state, CandidateState::Unread | CandidateState::Failed(_))
         });
-        for result in resolved.candidates.iter().filter(|_| reference.is_input()) {
-            self.check_required_keys(reference, result);
+        if reference.is_input() && reference.kind.holds_data() {
+            for result in &resolved.candidates {
+                self.check_required_keys(reference, result);
+            }
         }
         Some(resolved)
     }
@@ -283,7 +289,7 @@ impl Resolver<'_> {
     }
 
     fn check_required_keys(&mut self, reference: &Reference, result: &CandidateResult) {
-        let Some(related) = result.chosen().filter(|_| reference.kind.holds_data()) else {
+        let Some(related) = result.chosen() else {
             return;
         };
         for key in

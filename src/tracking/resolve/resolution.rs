@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     api::{ObjectKey, tracker::Severity},
-    tracking::{ObjectId, Query, Reference, Related, Tracker},
+    tracking::{ObjectId, Parent, Query, Reference, Related, Tracker},
 };
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
@@ -73,6 +73,7 @@ pub(crate) struct ReferenceProblem {
     pub(in crate::tracking) text: String,
 }
 
+/// A status shows the first in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reason {
     Forbidden,
@@ -80,6 +81,22 @@ pub(crate) enum Reason {
     Malformed,
     Unreadable,
     Missing,
+}
+
+impl Reason {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Forbidden, Self::Claimed, Self::Malformed, Self::Unreadable, Self::Missing];
+
+    /// As statuses, conditions and Events spell it.
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Forbidden => "Forbidden",
+            Self::Claimed => "Claimed",
+            Self::Malformed => "Malformed",
+            Self::Unreadable => "Unreadable",
+            Self::Missing => "Missing",
+        }
+    }
 }
 
 impl ReferenceProblem {
@@ -147,6 +164,25 @@ impl Resolution {
 
     pub(crate) fn candidates(&self) -> impl Iterator<Item = &CandidateResult> {
         self.references.iter().flat_map(|resolved| &resolved.candidates)
+    }
+
+    /// Whether the Tracker's hook or reconciler is to be called. For a parent that is being deleted,
+    /// that is only while Lanyard's finalizer holds it.
+    pub(crate) fn wants_call(&self, parent: &Parent) -> bool {
+        let tracker = &self.tracker;
+        let is_held = || tracker.finalizes() && parent.has_finalizer(&tracker.name);
+        self.applies && tracker.calls() && (!parent.is_terminating || is_held())
+    }
+
+    /// Whether a reference with `whenDeleted: Deny` may have candidates that are not known yet.
+    pub(in crate::tracking) fn may_hold_unknown(&self) -> bool {
+        let is_open =
+            |index| self.references.get(index).is_none_or(|one: &Resolved| !one.is_settled);
+        let mut references = self.tracker.references.iter().enumerate();
+        !self.is_enumerated
+            && references.any(|(index, reference)| {
+                reference.when_deleted() == Severity::Deny && is_open(index)
+            })
     }
 
     /// Whether all that it needs to know has been read.

@@ -11,12 +11,13 @@ use crate::api::{
     tracker::Reach,
 };
 
+/// The numbers go into stored revisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::tracking) enum Access {
-    Allowed,
+    Allowed = 0,
     /// Allowed if a ReferenceGrant in the candidate's namespace says so.
-    IfGranted,
-    Refused,
+    IfGranted = 1,
+    Refused = 2,
 }
 
 /// `is_fixed` says that the Tracker alone chose the candidate, and the parent's author had no say.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 
@@ -10,7 +9,7 @@ use crate::{
     api::{
         TypeRef,
         hook::{self, Allowance, Attachment},
-        names, parse_duration,
+        names, object, parse_duration,
         tracker::{OnChange, SetKey},
     },
     labels,
@@ -159,7 +158,7 @@ impl Endpoint {
             at.key("url").error("must be an http or https URL, with no user or password")
         })?;
         let authorities = spec.ca_bundle.as_deref().map(|bundle| {
-            let pem = STANDARD.decode(bundle.replace(['\r', '\n'], "")).unwrap_or_default();
+            let pem = object::decode_base64(bundle).unwrap_or_default();
             let found = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok();
             found
                 .filter(|found| !found.is_empty())

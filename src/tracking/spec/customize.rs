@@ -11,7 +11,7 @@ use crate::{
         hook::Allowance,
         tracker::{ParentSpec, Reference, Severity, TrackerSpec},
     },
-    tracking::{Digest, Parent, Tracker, spec::reference::Custom},
+    tracking::{Digest, Parent, Resolution, Tracker, spec::reference::Custom},
 };
 
 /// One entry of `relatedResources`. Go hooks write what is unset as `null` or empty.
@@ -37,6 +37,11 @@ pub(crate) struct Customized {
 }
 
 impl Customized {
+    /// Whether the Tracker whose hook asked for it still applies to the parent.
+    pub(in crate::tracking) fn applies_under(&self, resolutions: &[Resolution]) -> bool {
+        resolutions.iter().any(|base| base.applies && base.tracker == self.base)
+    }
+
     /// Each rule comes with the entry of `allow` for its kind.
     pub(crate) fn new(
         base: &Arc<Tracker>,

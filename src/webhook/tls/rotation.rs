@@ -20,7 +20,6 @@ use super::{
 const AUTHORITY_LIFETIMES: u32 = 10;
 const SIGNER: [&str; 2] = ["signer.crt", "signer.key"];
 const NEXT: [&str; 2] = ["next.crt", "next.key"];
-const PEM_END: &str = "-----END CERTIFICATE-----\n";
 
 /// The Secret's data. Its keys are a stored format.
 pub(crate) type Data = BTreeMap<String, String>;
@@ -74,15 +73,14 @@ impl Rotation {
             Some(leaf) => leaf,
             None => issue(&signer, vec![self.host.clone()], now, self.lifetime)?,
         };
-        let mut bundle: Vec<_> = stored
-            .get(AUTHORITY)
-            .into_iter()
-            .flat_map(|pem| pem.split_inclusive(PEM_END))
-            .collect();
+        let blocks = stored.get(AUTHORITY).and_then(|text| pem::parse_many(text).ok());
+        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        let mut bundle: Vec<_> =
+            blocks.iter().flatten().map(|block| pem::encode_config(block, config)).collect();
         bundle.retain(|pem| age(pem, now).is_some_and(|age| age < 1.0));
         for authority in [&signer].into_iter().chain(&next) {
-            if !bundle.contains(&authority.certificate.as_str()) {
-                bundle.push(&authority.certificate);
+            if !bundle.contains(&authority.certificate) {
+                bundle.push(authority.certificate.clone());
             }
         }
         let mut data = Data::from([(AUTHORITY.to_owned(), bundle.concat())]);
@@ -161,7 +159,7 @@ mod tests {
                 "day {}",
                 (now - START) / DAY
             );
-            assert!(next[AUTHORITY].matches(PEM_END).count() <= 3);
+            assert!(next[AUTHORITY].matches("BEGIN").count() <= 3);
             is_trusted = next[AUTHORITY] == data[AUTHORITY];
             assert!(is_trusted || now >= START + 150 * DAY, "a new leaf needs no new bundle");
             signers += usize::from(next[SIGNER[0]] != data[SIGNER[0]]);

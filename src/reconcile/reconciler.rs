@@ -6,13 +6,15 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::object;
+use crate::{
+    api::{ObjectKey, object},
+    cluster,
+};
 
 /// Acts on one parent.
 ///
 /// The loop calls it on first sight of a parent, when the parent or a related object changes, and
-/// to finalize. Calls for one parent never overlap. The stamping actions and the HTTP hook are
-/// reconcilers too.
+/// to finalize. Calls for one parent never overlap. The HTTP hook is a reconciler too.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Secret;
@@ -69,8 +71,6 @@ pub struct Request {
     pub(super) attachments: Vec<Value>,
     pub(super) is_finalizing: bool,
     pub(super) inputs_changed: bool,
-    /// For a stamping action, which gets nothing else.
-    pub(super) stamp: String,
 }
 
 impl Request {
@@ -203,6 +203,37 @@ impl Failure {
 
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::new(crate::cluster::with_causes(&error))
+        Self::new(cluster::with_causes(&error))
+    }
+}
+
+/// Why an attempt did not get through.
+pub(super) enum SyncError {
+    /// An object has changed or gone since it was read, which is routine.
+    Outdated,
+    Failed(Failure),
+}
+
+impl From<Failure> for SyncError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl SyncError {
+    /// For `map_err` on a call that was to `verb` the object.
+    pub(super) fn of<'a>(
+        verb: &'a str,
+        object: &'a ObjectKey,
+    ) -> impl Fn(cluster::Error) -> Self + 'a {
+        move |error| match error {
+            _ if error.is_outdated() => Self::Outdated,
+            cluster::Error::Refused { code: 429, retry_after, .. } => {
+                Failure::throttled(retry_after).into()
+            }
+            _ => {
+                Failure::because("RequestFailed", format!("cannot {verb} {object}: {error}")).into()
+            }
+        }
     }
 }

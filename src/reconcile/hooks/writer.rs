@@ -6,7 +6,10 @@ use crate::{
     api::object,
     cluster::Error,
     labels,
-    reconcile::{Loop, failures::Halt, kinds::Kind},
+    reconcile::{
+        cache::{Cache, ParentKind},
+        reconciler::SyncError,
+    },
     tracking::{Digest, Parent, Tracker},
 };
 
@@ -18,8 +21,8 @@ enum Write {
 }
 
 pub(super) struct Writer<'a> {
-    shared: &'a Loop,
-    kind: &'a Kind,
+    cache: &'a Cache,
+    kind: &'a ParentKind,
     /// As it was read for the call.
     parent: &'a Parent,
     tracker: &'a Tracker,
@@ -30,13 +33,13 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(super) fn new(
-        shared: &'a Loop,
-        kind: &'a Kind,
+        cache: &'a Cache,
+        kind: &'a ParentKind,
         parent: &'a Parent,
         tracker: &'a Tracker,
         object: Value,
     ) -> Self {
-        Self { shared, kind, parent, tracker, latest: object, is_overtaken: false }
+        Self { cache, kind, parent, tracker, latest: object, is_overtaken: false }
     }
 
     pub(super) fn shown(&self) -> Value {
@@ -47,10 +50,14 @@ impl<'a> Writer<'a> {
 
     /// That of the parent with these writes, unless it has also changed in a way that the call missed.
     pub(super) fn essence(&self) -> Option<Digest> {
-        if self.is_overtaken { self.parent.essence } else { self.kind.parent(&self.latest).essence }
+        if self.is_overtaken {
+            self.parent.essence
+        } else {
+            self.kind.trackers.parent(&self.latest).essence
+        }
     }
 
-    pub(super) async fn add_finalizer(&mut self) -> Result<(), Halt> {
+    pub(super) async fn add_finalizer(&mut self) -> Result<(), SyncError> {
         let own = labels::finalizer(&self.tracker.name);
         self.write(|latest| {
             let mut all: Vec<_> = object::finalizers(latest).collect();
@@ -61,11 +68,11 @@ impl<'a> Writer<'a> {
         })
         .await?;
         // It may have begun to terminate, and then nothing would clean up after the call.
-        if self.is_overtaken { Err(Halt::Outdated) } else { Ok(()) }
+        if self.is_overtaken { Err(SyncError::Outdated) } else { Ok(()) }
     }
 
     /// Lanyard's own conditions stay as they are stored.
-    pub(super) async fn set_status(&mut self, status: Option<Value>) -> Result<(), Halt> {
+    pub(super) async fn set_status(&mut self, status: Option<Value>) -> Result<(), SyncError> {
         let Some(mut status) = status else {
             return Ok(());
         };
@@ -96,7 +103,7 @@ impl<'a> Writer<'a> {
         patch: &Value,
         revision: &str,
         releases: bool,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), SyncError> {
         let (name, mut patch) = (&self.tracker.name, patch.clone());
         patch["metadata"]["annotations"][labels::revision_annotation(name)] = revision.into();
         let own = labels::finalizer(name);
@@ -112,26 +119,26 @@ impl<'a> Writer<'a> {
     }
 
     /// A busy parent would never get its status if each conflict took a new call.
-    async fn write(&mut self, plan: impl Fn(&Value) -> Write) -> Result<(), Halt> {
+    async fn write(&mut self, plan: impl Fn(&Value) -> Write) -> Result<(), SyncError> {
         let key = &self.parent.key;
         for _ in 0..TRIES {
             match self.send(plan(&self.latest)).await {
                 Err(error) if error.code() == Some(409) => {}
-                other => return other.map_err(Halt::of("write to", key)),
+                other => return other.map_err(SyncError::of("write to", key)),
             }
             let expected = self.essence();
-            self.latest = self.shared.read_parent(key).await?.1;
+            self.latest = self.cache.read_parent(key).await?.1;
             self.is_overtaken |= self.essence() != expected;
             if object::uid(&self.latest) != self.parent.uid {
                 break;
             }
         }
-        Err(Halt::Outdated)
+        Err(SyncError::Outdated)
     }
 
     async fn send(&mut self, write: Write) -> Result<(), Error> {
         let (client, resource, key) =
-            (&self.shared.installation.client, &self.kind.resource, &self.parent.key);
+            (&self.cache.installation.client, &self.kind.resource, &self.parent.key);
         self.latest = match write {
             Write::Status(status) if status == self.latest["status"] => return Ok(()),
             Write::Status(status) => client.replace_status(resource, &self.latest, &status).await?,

@@ -5,46 +5,44 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
+use super::invoke::Invocation;
 use crate::{
     api::{TypeRef, hook::Allowance, object, tracker::Reach},
-    reconcile::{Failure, Loop, failures::Halt, kinds::Kind},
-    tracking::{
-        CandidateResult, Customized, Parent, Reason, Reference, Related, Resolution, Rule, Tracker,
-    },
+    reconcile::{Failure, reconciler::SyncError},
+    tracking::{CandidateResult, Customized, Parent, Reason, Reference, Related, Resolution, Rule},
 };
 
 pub(super) const CONCURRENT_READS: usize = 4;
 /// Each distinct selector costs a watch.
 const MAX_SELECTORS: usize = 512;
 
-impl Loop {
+impl Invocation<'_> {
     /// What the `customize` hook asks for, resolved, with its revision. The hook is called again only
     /// when the parent has changed.
     pub(super) async fn customize(
         &self,
-        kind: &Kind,
         parent: &Parent,
-        tracker: &Arc<Tracker>,
         object: &Value,
         is_finalizing: bool,
-    ) -> Result<Option<(Resolution, String)>, Halt> {
-        let Some(hook) = kind.hooks.get(&tracker.name).filter(|_| tracker.customizes()) else {
+    ) -> Result<Option<(Resolution, String)>, SyncError> {
+        let tracker = self.tracker;
+        let (Some(hook), true) = (&self.hook, tracker.customizes()) else {
             return Ok(None);
         };
-        let known = self.index.read().customized(parent.id, &tracker.name).cloned();
+        let known = self.cache.index().customized(parent.id, &tracker.name).cloned();
         let known = known.filter(|known| known.base == *tracker && known.essence == parent.essence);
         let customized = if let Some(known) = known {
             known
         } else {
             let mut rules = Vec::new();
             for rule in hook.customize(object).await? {
-                match self.allowance(tracker, parent, &rule).await {
+                match self.allowance(parent, &rule).await {
                     Err(refusal) if is_finalizing && refusal.reason == "Forbidden" => {}
                     allowance => rules.push((rule, allowance?)),
                 }
             }
             let customized = Customized::new(tracker, parent, &rules).and_then(|customized| {
-                let fits = self.index.read().selector_watches_with(&customized) <= MAX_SELECTORS;
+                let fits = self.cache.index().selector_watches_with(&customized) <= MAX_SELECTORS;
                 fits.then_some(customized).ok_or_else(|| {
                     format!("at most {MAX_SELECTORS} different selectors can be watched")
                 })
@@ -58,11 +56,11 @@ impl Loop {
                     );
                 }
             };
-            self.update_index(|index| index.customize(parent.id, customized.clone()));
+            self.cache.update(|index| index.customize(parent.id, customized.clone()));
             customized
         };
         let resolution =
-            self.resolve_live(&customized.parent).await?.pop().ok_or(Halt::Outdated)?;
+            self.cache.resolve_live(&customized.parent).await?.pop().ok_or(SyncError::Outdated)?;
         if let Some(problem) =
             resolution.blind_spots().find(|problem| problem.reason == Reason::Unreadable)
         {
@@ -72,27 +70,22 @@ impl Loop {
             )
             .into());
         }
-        let revision = customized.parent.revision(&self.installation.key, &resolution);
-        Ok(Some((resolution, revision.ok_or(Halt::Outdated)?.text)))
+        let revision = customized.parent.revision(&self.cache.installation.key, &resolution);
+        Ok(Some((resolution, revision.ok_or(SyncError::Outdated)?.text)))
     }
 
-    async fn allowance(
-        &self,
-        tracker: &Tracker,
-        parent: &Parent,
-        rule: &Rule,
-    ) -> Result<Allowance, Failure> {
+    async fn allowance(&self, parent: &Parent, rule: &Rule) -> Result<Allowance, Failure> {
         let own_namespace = (!parent.key.namespace.is_empty()).then(|| Allowance {
             api_version: "v1".to_owned(),
             kind: "Namespace".to_owned(),
             reach: Reach::OwnNamespace,
             send_data: false,
         });
-        let listed = tracker.hook().into_iter().flat_map(|hook| hook.allowances().to_vec());
+        let listed = self.tracker.hook().into_iter().flat_map(|hook| hook.allowances().to_vec());
         for allowance in
             listed.chain(own_namespace).filter(|entry| entry.api_version == rule.api_version)
         {
-            let resource = self.installation.resource(&allowance.type_ref()).await?;
+            let resource = self.cache.installation.resource(&allowance.type_ref()).await?;
             if resource.is_some_and(|resource| resource.plural == rule.resource) {
                 return Ok(allowance);
             }
@@ -109,7 +102,7 @@ impl Loop {
         declared: &Resolution,
         custom: Option<&Resolution>,
         is_finalizing: bool,
-    ) -> Result<BTreeMap<String, Vec<Value>>, Halt> {
+    ) -> Result<BTreeMap<String, Vec<Value>>, SyncError> {
         let mut related = BTreeMap::<_, Vec<_>>::new();
         for (resolution, is_custom) in [(declared, false)].into_iter().chain(custom.zip(Some(true)))
         {
@@ -119,7 +112,7 @@ impl Loop {
             {
                 let source = if is_custom { "customize: " } else { "" };
                 let cause = format!("{source}{}", problem.message());
-                return Err(Failure::because(&format!("{:?}", problem.reason), cause).into());
+                return Err(Failure::because(problem.reason.as_str(), cause).into());
             }
             for (reference, resolved) in resolution.each() {
                 let chosen = resolved.candidates.iter().filter_map(CandidateResult::chosen);
@@ -135,15 +128,19 @@ impl Loop {
     }
 
     /// Values are not kept, so they take a read of their own.
-    async fn read_whole(&self, reference: &Reference, related: &Related) -> Result<Value, Halt> {
+    async fn read_whole(
+        &self,
+        reference: &Reference,
+        related: &Related,
+    ) -> Result<Value, SyncError> {
         let kind: &TypeRef = &reference.kind;
         let mut view = related.view();
         if kind.holds_data() && (reference.spec.send_data || !kind.is_secret()) {
-            let read = self.installation.read_object(kind, &related.key).await;
-            view = read.map_err(Halt::of("read", &related.key))?.ok_or(Halt::Outdated)?;
+            let read = self.cache.installation.read_object(kind, &related.key).await;
+            view = read.map_err(SyncError::of("read", &related.key))?.ok_or(SyncError::Outdated)?;
             // Otherwise the call would be about other content than its revision.
             if object::resource_version(&view) != related.resource_version {
-                return Err(Halt::Outdated);
+                return Err(SyncError::Outdated);
             }
             object::drop_last_applied(&mut view);
             object::drop_metadata(&mut view, &["managedFields"]);

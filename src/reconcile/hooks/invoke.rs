@@ -3,67 +3,82 @@
 use std::{any::Any, sync::Arc, time::Duration};
 
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Call, Memory, Signature, owned, writer::Writer};
+use super::{
+    http::HttpHook,
+    state::{Done, HookInputs, HookState, Revisions},
+    writer::Writer,
+};
 use crate::{
     api::{ObjectKey, TypeRef, names, object},
     policy::scrub,
     reconcile::{
-        Failure, Loop, Outcome, Request, contract::AnyReconciler, failures::Halt, kinds::Kind,
-        pacing::LONGEST_PERIOD,
+        Embedded, Failure, Outcome, Request,
+        cache::Cache,
+        keys::{HookKey, TrackedParent, WakeKey},
+        pacing::{Delays, LONGEST_PERIOD},
+        reconciler::{AnyReconciler, SyncError},
     },
-    tracking::{Action, ManagedMetadata, Tracker},
+    tracking::{Action, ManagedMetadata, Parent, Resolution, Tracker},
 };
 
 /// `resyncAfterSeconds: 0.001` must not become a busy loop.
 const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
 
-pub(super) struct Done {
-    pub(super) requeue_after: Option<Duration>,
-    /// Whether it changed an attachment, or the parent.
-    pub(super) rewrote: bool,
-    pub(super) is_unfinished: bool,
+pub(super) struct Invocation<'a> {
+    pub(super) cache: &'a Cache,
+    pub(super) delays: &'a Delays,
+    pub(super) embedded: &'a Embedded,
+    pub(super) key: HookKey,
+    pub(super) tracker: &'a Arc<Tracker>,
+    pub(super) hook: Option<Arc<HttpHook>>,
 }
 
-impl Loop {
-    /// `None` if the watches were behind, and there is no reason to call after all. `seen` becomes
-    /// the signature of what was read.
-    pub(super) async fn attempt(
+/// The resolution that `key` stands for, if the parent is to be called for under it.
+pub(super) fn find(key: HookKey, parent: &Parent, all: Vec<Resolution>) -> Option<Resolution> {
+    all.into_iter()
+        .find(|one| HookKey::new(parent.id, &one.tracker.name) == key && one.wants_call(parent))
+}
+
+impl Invocation<'_> {
+    /// Makes the call, and notes in `state` what it was about: the `cached` inputs, until it has read
+    /// better. `None` if the watches were behind, and there is no reason to call after all.
+    pub(super) async fn run(
         &self,
-        call: Call,
         key: &ObjectKey,
-        memory: &Memory,
-        seen: &mut Signature,
-    ) -> Result<Option<Done>, Halt> {
-        let (kind, object) = self.read_parent(key).await?;
-        let parent = kind.parent(&object);
+        cached: HookInputs,
+        state: &mut HookState,
+    ) -> Result<Option<Done>, SyncError> {
+        let (tracker, before) = (self.tracker, state.seen.replace(cached));
+        let (kind, object) = self.cache.read_parent(key).await?;
+        let parent = kind.trackers.parent(&object);
+        let resolution = find(self.key, &parent, self.cache.resolve_live(&parent).await?);
         let resolution =
-            call.find(&parent, self.resolve_live(&parent).await?).ok_or(Halt::Outdated)?;
-        let tracker = resolution.tracker.clone();
+            resolution.filter(|live| live.tracker == *tracker).ok_or(SyncError::Outdated)?;
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
-        let custom = self.customize(&kind, &parent, &tracker, &object, is_finalizing).await?;
-        let versions = self.owned.lock().of(call, &tracker);
-        let (attachments, versions) = self.read_attachments(&parent, &tracker, versions).await?;
-        let revision =
-            parent.revision(&self.installation.key, &resolution).ok_or(Halt::Outdated)?;
-        *seen = Signature {
+        let (custom, custom_revision) =
+            self.customize(&parent, &object, is_finalizing).await?.unzip();
+        let (attachments, versions) = self.read_attachments(&parent).await?;
+        let revision = parent
+            .revision(&self.cache.installation.key, &resolution)
+            .ok_or(SyncError::Outdated)?;
+        let revisions = Revisions { declared: revision.text.clone(), custom: custom_revision };
+        let mut inputs = HookInputs {
             essence: parent.essence,
             is_leaving: resolution.is_leaving,
-            revisions: (
-                revision.text.clone(),
-                custom.as_ref().map(|(_, revision)| revision.clone()),
-            ),
-            attachments: owned::digest(&versions),
+            revisions,
+            attachments: versions.digest(),
         };
-        if memory.seen.as_ref() == Some(seen) && memory.due.is_none_or(|due| due > Instant::now()) {
+        state.seen = Some(inputs.clone());
+        if before == state.seen && !state.is_due() {
+            self.delays.settle(WakeKey::Hook(self.key), &[]);
             return Ok(None);
         }
-        let custom = custom.as_ref().map(|(resolution, _)| resolution);
-        let related = self.read_related(&resolution, custom, is_finalizing).await?;
+        let related = self.read_related(&resolution, custom.as_ref(), is_finalizing).await?;
 
-        let mut writer = Writer::new(self, &kind, &parent, &tracker, object);
+        let mut writer = Writer::new(self.cache, &kind, &parent, tracker, object);
         if tracker.finalizes() && !is_finalizing {
             writer.add_finalizer().await?;
         }
@@ -73,47 +88,52 @@ impl Loop {
             attachments,
             is_finalizing,
             inputs_changed: revision.tells_of_change,
-            ..Request::default()
         });
-        let answer = self.ask(&kind, &tracker, &request).await;
+        let (wake, revisions) = (WakeKey::Hook(self.key), Some(inputs.revisions.clone()));
+        let is_owed = state.owes_wake_up(&inputs.revisions, revision.tells_of_change);
+        let is_repeat = std::mem::replace(&mut state.sent, revisions.clone()) == revisions;
+        if is_owed && is_repeat {
+            self.delays.repeat(wake);
+        }
+        let woken = (is_owed && !is_repeat).then(|| TrackedParent::new(&tracker.name, key));
+        self.delays.settle(wake, woken.as_slice());
+        let answer = self.ask(&request).await;
         let mut outcome = answer.map_err(|failure| scrubbed(failure.into(), request.objects()))?;
+        state.delivered = revisions;
         let is_unfinished = is_finalizing && outcome.is_unfinished;
         let is_released = is_finalizing && !is_unfinished;
         let written = async {
             check(&mut outcome)?;
             let rewrote = self
-                .apply_attachments(&parent, &tracker, &request, &outcome.attachments, is_released)
+                .apply_attachments(&parent, &request, &outcome.attachments, is_released)
                 .await?;
             // A last status that is refused must not keep the parent for ever.
             writer
                 .set_status(outcome.status.take())
                 .await
-                .or_else(|halt| is_released.then_some(()).ok_or(halt))?;
+                .or_else(|error| is_released.then_some(()).ok_or(error))?;
             writer.finish(&outcome.patch, &revision.text, is_released).await?;
             Ok(rewrote || writer.essence() != parent.essence)
         }
         .await;
-        seen.essence = writer.essence();
+        inputs.essence = writer.essence();
+        state.seen = Some(inputs);
         let rewrote = written
-            .map_err(|halt| scrubbed(halt, request.objects().chain(&outcome.attachments)))?;
+            .map_err(|error| scrubbed(error, request.objects().chain(&outcome.attachments)))?;
         let requeue_after =
             outcome.requeue_after.map(|delay| delay.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD));
         Ok(Some(Done { requeue_after, rewrote, is_unfinished }))
     }
 
-    /// In a task of its own, so that a panic ends nothing else.
-    async fn ask(
-        &self,
-        kind: &Kind,
-        tracker: &Tracker,
-        request: &Arc<Request>,
-    ) -> Result<Outcome, Failure> {
+    /// Asks in a task of its own, so that a panic ends nothing else.
+    async fn ask(&self, request: &Arc<Request>) -> Result<Outcome, Failure> {
+        let tracker = self.tracker;
         let (reconciler, limit): (Option<Arc<dyn AnyReconciler>>, _) = match tracker.action {
             Some(Action::Embedded { timeout, .. }) => {
                 (self.embedded.get(&*tracker.name).cloned(), timeout)
             }
             // A hook keeps to the timeouts of its endpoints.
-            _ => (kind.hooks.get(&tracker.name).cloned().map(|hook| hook as _), LONGEST_PERIOD),
+            _ => (self.hook.clone().map(|hook| hook as _), LONGEST_PERIOD),
         };
         let reconciler = reconciler
             .ok_or_else(|| Failure::new("this program has no reconciler for the Tracker"))?;
@@ -162,10 +182,10 @@ fn check(outcome: &mut Outcome) -> Result<(), Failure> {
 }
 
 /// Controllers and the API server both quote what they were given.
-fn scrubbed<'a>(mut halt: Halt, objects: impl Iterator<Item = &'a Value>) -> Halt {
-    if let Halt::Failed(Failure { message: Some(message), .. }) = &mut halt {
+fn scrubbed<'a>(mut error: SyncError, objects: impl Iterator<Item = &'a Value>) -> SyncError {
+    if let SyncError::Failed(Failure { message: Some(message), .. }) = &mut error {
         let secrets: Vec<_> = objects.filter(|object| TypeRef::of(object).is_secret()).collect();
         *message = scrub(message, &secrets);
     }
-    halt
+    error
 }

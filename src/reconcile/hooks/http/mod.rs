@@ -1,20 +1,20 @@
 //! `onChange.hook`: a reconciler that asks an HTTP controller, in Metacontroller's wire format.
 
-mod http;
+mod client;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use self::http::Caller;
-use super::{Failure, Outcome, Reconciler, Request};
+use self::client::Caller;
 use crate::{
     api::{
         TypeRef,
         hook::{Allowance, Attachment, Dialect, PayloadVersion},
         object,
     },
+    reconcile::{Failure, Outcome, Reconciler, Request},
     tracking::{Hook, Rule, Tracker},
 };
 
@@ -99,7 +99,10 @@ impl HttpHook {
 impl Reconciler for HttpHook {
     async fn reconcile(&self, request: &Request) -> Result<Outcome, Failure> {
         let (tracker, (parent_field, owned_field)) = (&self.tracker, self.fields);
-        let caller = self.finalize.as_ref().filter(|_| request.is_finalizing).unwrap_or(&self.sync);
+        let caller = match &self.finalize {
+            Some(finalize) if request.is_finalizing => finalize,
+            _ => &self.sync,
+        };
         let owned = tracker.attachments().iter().map(Attachment::type_ref);
         let allowed =
             tracker.hook().into_iter().flat_map(Hook::allowances).map(Allowance::type_ref);

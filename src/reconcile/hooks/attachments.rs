@@ -7,11 +7,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::PatchParams;
 use serde_json::{Value, json};
 
-use super::{owned::Versions, view::CONCURRENT_READS};
+use super::{invoke::Invocation, view::CONCURRENT_READS};
 use crate::{
     api::{FIELD_MANAGER, ObjectKey, TypeRef, hook::UpdateStrategy, names, object},
     cluster::Resource,
-    reconcile::{Failure, Loop, Request, failures::Halt},
+    reconcile::{Failure, Request, cache::Versions, reconciler::SyncError},
     tracking::{
         ManagedMetadata, Parent, Tracker,
         owner::{self, Creator},
@@ -43,37 +43,43 @@ fn field_manager(tracker: &Tracker) -> String {
     format!("{FIELD_MANAGER}-{}", tracker.name)
 }
 
-impl Loop {
+impl Invocation<'_> {
     /// Those that are the parent's, and the versions of all that were read.
     pub(super) async fn read_attachments(
         &self,
         parent: &Parent,
-        tracker: &Tracker,
-        known: Versions,
-    ) -> Result<(Vec<Value>, Versions), Halt> {
-        let mut reads = Vec::new();
-        for declared in tracker.attachments() {
-            let keys = known.keys().filter(|key| key.is_of(&declared.type_ref()));
+    ) -> Result<(Vec<Value>, Versions), SyncError> {
+        let (known, mut reads) = (self.cache.attachments().of(self.key, self.tracker), Vec::new());
+        for declared in self.tracker.attachments() {
+            let keys = known.0.keys().filter(|key| key.is_of(&declared.type_ref()));
             reads.extend(keys.map(|key| self.read_attachment(declared.type_ref(), key)));
         }
         let found: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
         let mut found: Vec<_> = found.into_iter().flatten().collect();
         let version = |object| (ObjectKey::of(object), object::resource_version(object).to_owned());
-        let versions = found.iter().map(version).collect();
-        found.retain(|object| is_of(object, parent, tracker));
+        let versions = Versions(found.iter().map(version).collect());
+        found.retain(|object| is_of(object, parent, self.tracker));
         for object in &mut found {
-            keep_own_values(object, &field_manager(tracker));
+            keep_own_values(object, &field_manager(self.tracker));
             object::drop_last_applied(object);
             object::drop_metadata(object, &["managedFields"]);
         }
         Ok((found, versions))
     }
 
-    async fn read_attachment(&self, kind: TypeRef, key: &ObjectKey) -> Result<Option<Value>, Halt> {
-        let found =
-            self.installation.read_object(&kind, key).await.map_err(Halt::of("read", key))?;
+    async fn read_attachment(
+        &self,
+        kind: TypeRef,
+        key: &ObjectKey,
+    ) -> Result<Option<Value>, SyncError> {
+        let found = self
+            .cache
+            .installation
+            .read_object(&kind, key)
+            .await
+            .map_err(SyncError::of("read", key))?;
         if found.is_none() {
-            self.owned.lock().remove(key);
+            self.cache.attachments().remove(key);
         }
         Ok(found)
     }
@@ -82,19 +88,16 @@ impl Loop {
     pub(super) async fn apply_attachments(
         &self,
         parent: &Parent,
-        tracker: &Tracker,
         request: &Request,
         answer: &[Value],
         is_released: bool,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, SyncError> {
         let (mut wanted, mut keys) = (Vec::new(), BTreeSet::new());
         for (index, object) in answer.iter().enumerate() {
             let invalid =
                 |cause| Failure::because("InvalidAnswer", format!("owned object {index}: {cause}"));
-            let one = self
-                .prepare(parent, tracker, &request.parent, object.clone())
-                .await
-                .map_err(invalid)?;
+            let one =
+                self.prepare(parent, &request.parent, object.clone()).await.map_err(invalid)?;
             if !keys.insert(one.key.clone()) {
                 return Err(invalid(format!("{} is given twice", one.key)).into());
             }
@@ -111,29 +114,33 @@ impl Loop {
         if is_deleted_with("foregroundDeletion") || parent.is_terminating && is_released {
             wanted.clear();
         }
-        let (mut changed, mut first_halt) = (false, None);
+        let (mut changed, mut first_error) = (false, None);
         for one in wanted {
-            match self.apply_one(one, parent, tracker).await {
+            match self.apply_one(one, parent).await {
                 Ok(wrote) => changed |= wrote,
-                Err(halt) => first_halt = first_halt.or(Some(halt)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        if let Some(halt) = first_halt {
-            return Err(halt);
+        if let Some(error) = first_error {
+            return Err(error);
         }
         for sent in request.attachments.iter().filter(|sent| !object::is_terminating(sent)) {
             let key = ObjectKey::of(sent);
             let resource = self
+                .cache
                 .installation
                 .resource(&TypeRef::of(sent))
                 .await
-                .map_err(Halt::of("delete", &key))?;
-            if let Some(resource) = resource.filter(|_| !keys.contains(&key)) {
-                self.installation
+                .map_err(SyncError::of("delete", &key))?;
+            if let Some(resource) = resource
+                && !keys.contains(&key)
+            {
+                self.cache
+                    .installation
                     .client
                     .delete(&resource, sent)
                     .await
-                    .map_err(Halt::of("delete", &key))?;
+                    .map_err(SyncError::of("delete", &key))?;
                 tracing::info!(
                     parent = parent.key.to_string(),
                     object = key.to_string(),
@@ -148,16 +155,16 @@ impl Loop {
     async fn prepare(
         &self,
         parent: &Parent,
-        tracker: &Tracker,
         owner: &Value,
         mut object: Value,
     ) -> Result<Wanted, String> {
         let kind = TypeRef::of(&object);
-        let declared = tracker.attachments().iter().find(|declared| declared.type_ref() == kind);
+        let declared =
+            self.tracker.attachments().iter().find(|declared| declared.type_ref() == kind);
         let declared =
             declared.ok_or_else(|| format!("{kind} is not among the Tracker's `attachments`"))?;
         let resource =
-            self.installation.resource(&kind).await.map_err(|cause| cause.to_string())?;
+            self.cache.installation.resource(&kind).await.map_err(|cause| cause.to_string())?;
         let resource = resource.ok_or_else(|| format!("{kind} is not installed"))?;
         if !kind.allows_name(object::name(&object)) {
             return Err(format!("metadata.name is not a valid name for a {}", kind.kind));
@@ -172,7 +179,7 @@ impl Loop {
         }
         object["metadata"]["namespace"] = json!(resource.namespaced.then_some(namespace));
         clean(&mut object);
-        owner::attach(&mut object, parent, &tracker.name);
+        owner::attach(&mut object, parent, &self.tracker.name);
         let others = object::items(&object["metadata"]["ownerReferences"]).iter();
         let others = others.filter(|other| other["uid"] != *parent.uid).cloned();
         let controller = json!({
@@ -188,25 +195,20 @@ impl Loop {
         })
     }
 
-    async fn apply_one(
-        &self,
-        wanted: Wanted,
-        parent: &Parent,
-        tracker: &Tracker,
-    ) -> Result<bool, Halt> {
+    async fn apply_one(&self, wanted: Wanted, parent: &Parent) -> Result<bool, SyncError> {
         let Wanted { key, resource, strategy, mut object } = wanted;
         let (client, params) =
-            (&self.installation.client, PatchParams::apply(&field_manager(tracker)));
+            (&self.cache.installation.client, PatchParams::apply(&field_manager(self.tracker)));
         let stored = client
             .get(&resource, &key.namespace, &key.name)
             .await
-            .map_err(Halt::of("read", &key))?;
+            .map_err(SyncError::of("read", &key))?;
         object["metadata"]["resourceVersion"] =
             stored.as_ref().map_or(NO_VERSION, object::resource_version).into();
         if let Some(stored) = &stored {
-            if !is_of(stored, parent, tracker) && parent.is_terminating {
+            if !is_of(stored, parent, self.tracker) && parent.is_terminating {
                 return Ok(false);
-            } else if !is_of(stored, parent, tracker) {
+            } else if !is_of(stored, parent, self.tracker) {
                 let cause =
                     format!("{key} already exists, and Lanyard did not create it for this parent");
                 return Err(Failure::because("Conflict", cause).into());
@@ -219,9 +221,9 @@ impl Loop {
                 Ok(result) if is_same(&result, stored) => return Ok(false),
                 Ok(_) => {}
                 Err(error) if strategy == UpdateStrategy::Recreate && error.code() == Some(422) => {
-                    self.check_successor(&resource, &object, &key, tracker).await?;
+                    self.check_successor(&resource, &object, &key).await?;
                 }
-                Err(error) => return Err(Halt::of("apply", &key)(error)),
+                Err(error) => return Err(SyncError::of("apply", &key)(error)),
             }
             if strategy == UpdateStrategy::Recreate {
                 // Its deletion causes the call that creates it again.
@@ -229,7 +231,7 @@ impl Loop {
                     .delete(&resource, stored)
                     .await
                     .map(|()| true)
-                    .map_err(Halt::of("delete", &key));
+                    .map_err(SyncError::of("delete", &key));
             }
         }
         let applied = match client.apply(&resource, &object, params).await {
@@ -241,10 +243,10 @@ impl Loop {
                 )
                 .into());
             }
-            other => other.map_err(Halt::of("apply", &key))?,
+            other => other.map_err(SyncError::of("apply", &key))?,
         };
         // The watch may be behind when the next call is made.
-        self.owned.lock().put(&applied);
+        self.cache.attachments().put(&applied);
         tracing::info!(
             parent = parent.key.to_string(),
             object = key.to_string(),
@@ -260,13 +262,17 @@ impl Loop {
         resource: &Resource,
         object: &Value,
         key: &ObjectKey,
-        tracker: &Tracker,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), SyncError> {
         let mut object = object.clone();
         object::drop_metadata(&mut object, &["resourceVersion"]);
-        match self.installation.client.try_create(resource, &object, &field_manager(tracker)).await
+        match self
+            .cache
+            .installation
+            .client
+            .try_create(resource, &object, &field_manager(self.tracker))
+            .await
         {
-            Err(error) if error.code() != Some(409) => Err(Halt::of("apply", key)(error)),
+            Err(error) if error.code() != Some(409) => Err(SyncError::of("apply", key)(error)),
             _ => Ok(()),
         }
     }

@@ -1,0 +1,80 @@
+//! Looking something up from code that does no I/O.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    hash::Hash,
+};
+
+/// What is known of one object. A failed read is never taken for absence.
+///
+/// "Not yet read" is `None` in an `Option<Fact<_>>`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Fact<T> {
+    Found(T),
+    Absent,
+    Failed(String),
+}
+
+impl<T> Fact<T> {
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Fact<U> {
+        match self {
+            Self::Found(found) => Fact::Found(convert(found)),
+            Self::Absent => Fact::Absent,
+            Self::Failed(cause) => Fact::Failed(cause),
+        }
+    }
+}
+
+impl<T, E: ToString> From<Result<Option<T>, E>> for Fact<T> {
+    fn from(read: Result<Option<T>, E>) -> Self {
+        match read {
+            Ok(Some(found)) => Self::Found(found),
+            Ok(None) => Self::Absent,
+            Err(cause) => Self::Failed(cause.to_string()),
+        }
+    }
+}
+
+/// Holds the answers that have been fetched, and notes the look-ups that still lack one.
+///
+/// A pure function runs on past a missing answer, to find all the others. Its result is then thrown
+/// away, and it runs again when they have been fetched.
+pub(crate) struct LookupRecorder<Lookup, Answer> {
+    answers: HashMap<Lookup, Answer>,
+    missing: RefCell<HashSet<Lookup>>,
+}
+
+impl<Lookup, Answer> Default for LookupRecorder<Lookup, Answer> {
+    fn default() -> Self {
+        Self { answers: HashMap::new(), missing: RefCell::default() }
+    }
+}
+
+impl<Lookup: Clone + Eq + Hash, Answer: Clone> LookupRecorder<Lookup, Answer> {
+    /// The fetched answer. Without one, the look-up is noted.
+    pub(crate) fn get(&self, lookup: &Lookup) -> Option<Answer> {
+        self.get_or(lookup, || None)
+    }
+
+    /// The same, but a look-up that `cache` can answer is not noted.
+    pub(crate) fn get_or(
+        &self,
+        lookup: &Lookup,
+        cache: impl FnOnce() -> Option<Answer>,
+    ) -> Option<Answer> {
+        let answer = self.answers.get(lookup).cloned().or_else(cache);
+        if answer.is_none() {
+            self.missing.borrow_mut().insert(lookup.clone());
+        }
+        answer
+    }
+
+    pub(crate) fn take_missing(&mut self) -> HashSet<Lookup> {
+        self.missing.take()
+    }
+
+    pub(crate) fn extend(&mut self, answers: impl IntoIterator<Item = (Lookup, Answer)>) {
+        self.answers.extend(answers);
+    }
+}

@@ -1,0 +1,68 @@
+//! Which attachments each hook has. Only their names and versions are kept.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use crate::{
+    api::{ObjectKey, TypeRef, object},
+    reconcile::keys::HookKey,
+    tracking::{Digest, Tracker, owner::Creator},
+};
+
+/// The resource version of each attachment.
+#[derive(Clone, Default)]
+pub(in crate::reconcile) struct Versions(pub(in crate::reconcile) BTreeMap<ObjectKey, String>);
+
+#[derive(Default)]
+pub(in crate::reconcile) struct Attachments {
+    by_hook: HashMap<HookKey, Versions>,
+    hooks: HashMap<ObjectKey, HookKey>,
+}
+
+impl Attachments {
+    /// Returns the hooks that this concerns.
+    pub(in crate::reconcile) fn put(&mut self, object: &Value) -> Vec<HookKey> {
+        let key = ObjectKey::of(object);
+        let mut hooks = Vec::from_iter(self.remove(&key));
+        if let Some(creator) = Creator::of(object) {
+            let hook = HookKey::new(creator.parent(), &creator.tracker);
+            let version = object::resource_version(object).to_owned();
+            self.by_hook.entry(hook).or_default().0.insert(key.clone(), version);
+            self.hooks.insert(key, hook);
+            hooks.push(hook);
+        }
+        hooks
+    }
+
+    pub(in crate::reconcile) fn remove(&mut self, key: &ObjectKey) -> Option<HookKey> {
+        let hook = self.hooks.remove(key)?;
+        let versions = self.by_hook.get_mut(&hook)?;
+        versions.0.remove(key);
+        if versions.0.is_empty() {
+            self.by_hook.remove(&hook);
+        }
+        Some(hook)
+    }
+
+    pub(super) fn forget_kind(&mut self, kind: &TypeRef) {
+        for key in self.hooks.keys().filter(|key| key.is_of(kind)).cloned().collect::<Vec<_>>() {
+            self.remove(&key);
+        }
+    }
+
+    /// Those of the kinds that `tracker` declares.
+    pub(in crate::reconcile) fn of(&self, hook: HookKey, tracker: &Tracker) -> Versions {
+        let mut versions = self.by_hook.get(&hook).cloned().unwrap_or_default();
+        versions.0.retain(|key, _| {
+            tracker.attachments().iter().any(|owned| key.is_of(&owned.type_ref()))
+        });
+        versions
+    }
+}
+
+impl Versions {
+    pub(in crate::reconcile) fn digest(&self) -> Digest {
+        Digest::unkeyed(&format!("{:?}", self.0))
+    }
+}

@@ -1,0 +1,136 @@
+//! What the watches have shown: the index, the kinds of parents, and attachments' versions.
+
+mod attachments;
+mod watches;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
+use serde_json::Value;
+use tokio::sync::Notify;
+
+pub(super) use self::attachments::Versions;
+pub(crate) use self::watches::{Wanted, Watches};
+use self::{attachments::Attachments, watches::KindTrackers};
+use super::{
+    Failure,
+    keys::{HookKey, TrackedParent},
+    reconciler::SyncError,
+};
+use crate::{
+    api::{ObjectKey, object},
+    cluster::{Installation, Reads, Resource, SharedIndex},
+    tracking::{self, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source},
+};
+
+pub(super) struct Cache {
+    pub(super) installation: Arc<Installation>,
+    index: SharedIndex,
+    kinds: Mutex<Vec<Arc<ParentKind>>>,
+    attachments: Mutex<Attachments>,
+    events: Mutex<Vec<CacheEvent>>,
+    changed: Notify,
+}
+
+pub(super) struct ParentKind {
+    pub(super) resource: Arc<Resource>,
+    pub(super) trackers: KindTrackers,
+}
+
+/// What a watch saw that leaves no trace in the index.
+pub(super) enum CacheEvent {
+    AttachmentChanged(HookKey),
+    /// Another writer took these Trackers' stamps off one parent's pod template.
+    Reverted(Vec<TrackedParent>),
+    /// Some leader woke a parent.
+    Woken,
+}
+
+impl Cache {
+    pub(super) fn new(installation: Arc<Installation>, index: SharedIndex) -> Self {
+        let (kinds, attachments, events, changed) = Default::default();
+        Self { installation, index, kinds, attachments, events, changed }
+    }
+
+    pub(super) fn index(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read()
+    }
+
+    pub(super) fn attachments(&self) -> MutexGuard<'_, Attachments> {
+        self.attachments.lock()
+    }
+
+    pub(super) fn update(&self, change: impl FnOnce(&mut Index)) {
+        change(&mut self.index.write());
+        self.changed.notify_one();
+    }
+
+    /// Waits for what has happened since the last call. For one consumer.
+    pub(super) async fn changes(&self) -> (Changes, Vec<CacheEvent>) {
+        self.changed.notified().await;
+        (self.index.write().take_changes(), std::mem::take(&mut self.events.lock()))
+    }
+
+    /// Resolves the parent from the index, and links it.
+    pub(super) fn refresh(&self, id: ObjectId) -> Option<(Arc<Parent>, Vec<Resolution>)> {
+        tracking::refresh(&self.index, id).inspect(|_| self.changed.notify_one())
+    }
+
+    /// The same, and plans its metadata.
+    pub(super) fn begin_sync(&self, id: ObjectId) -> Option<ParentSync<'_>> {
+        ParentSync::begin(&self.index, &self.installation.key, id)
+            .inspect(|_| self.changed.notify_one())
+    }
+
+    pub(super) async fn resolve_live(&self, parent: &Parent) -> Result<Vec<Resolution>, Failure> {
+        self.with_live_reads(|live| tracking::resolve_live(&self.index, parent, live)).await
+    }
+
+    /// Runs `attempt` on fresh reads. Its error is the cause of one that failed.
+    pub(super) async fn with_live_reads<T>(
+        &self,
+        attempt: impl Fn(Source<'_>) -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        let result = self.installation.with_live_reads(&mut Reads::default(), attempt).await;
+        result.map_err(|cause| Failure::because("Unreadable", cause))
+    }
+
+    pub(super) fn kind_of(&self, parent: &ObjectKey) -> Option<Arc<ParentKind>> {
+        self.kinds.lock().iter().find(|kind| parent.is_of(&kind.resource.kind)).cloned()
+    }
+
+    /// Reads the parent from the API server, since none is kept whole.
+    pub(super) async fn read_parent(
+        &self,
+        key: &ObjectKey,
+    ) -> Result<(Arc<ParentKind>, Value), SyncError> {
+        let kind = self.kind_of(key).ok_or(SyncError::Outdated)?;
+        let read = self.installation.client.get(&kind.resource, &key.namespace, &key.name).await;
+        let mut parent = read.map_err(SyncError::of("read", key))?.ok_or(SyncError::Outdated)?;
+        object::drop_metadata(&mut parent, &["managedFields"]);
+        Ok((kind, parent))
+    }
+
+    fn put_kind(&self, kind: ParentKind) {
+        let mut kinds = self.kinds.lock();
+        kinds.retain(|known| !known.resource.kind.is_same_kind(&kind.resource.kind));
+        kinds.push(Arc::new(kind));
+    }
+
+    fn put_parent(&self, parent: Parent) {
+        let before = self.index().parent(parent.id).cloned();
+        if let Some(before) = before {
+            let lost = parent.lost_restarts(&before);
+            let lost: Vec<_> =
+                lost.map(|tracker| TrackedParent::new(&tracker.name, &parent.key)).collect();
+            self.announce((!lost.is_empty()).then_some(CacheEvent::Reverted(lost)));
+            self.announce((0..parent.wake_ups_since(&before)).map(|_| CacheEvent::Woken));
+        }
+        self.update(|index| index.put_parent(parent));
+    }
+
+    fn announce(&self, events: impl IntoIterator<Item = CacheEvent>) {
+        self.events.lock().extend(events);
+        self.changed.notify_one();
+    }
+}

@@ -1,0 +1,240 @@
+//! One watch for each kind of parent, and one for each watch of related objects.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::{Cache, CacheEvent, ParentKind};
+use crate::{
+    api::{ObjectKey, TypeRef},
+    cluster::{Event, Filter, Health, Name, Resource, Watch},
+    reconcile::Metrics,
+    tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
+};
+
+/// What must be watched.
+#[derive(Default)]
+pub(crate) struct Wanted {
+    pub(crate) parents: BTreeMap<TypeRef, KindTrackers>,
+    pub(crate) related: HashSet<WatchSpec>,
+    /// Trackers that exist but are not in force. Their marks are left alone.
+    pub(crate) unusable: BTreeSet<Arc<str>>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct KindTrackers {
+    pub(crate) current: Vec<Arc<Tracker>>,
+    /// Those that have left the kind, and may still have marks on it.
+    pub(crate) former: Vec<Arc<str>>,
+}
+
+impl KindTrackers {
+    pub(in crate::reconcile) fn parent(&self, object: &Value) -> Parent {
+        Parent::read(ObjectKey::of(object), object, &self.current, &self.former)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct WatchState {
+    pub(crate) resource: Option<Arc<Resource>>,
+    pub(crate) health: Health,
+}
+
+struct Running {
+    state: Arc<Mutex<WatchState>>,
+    watch: Watch,
+}
+
+pub(crate) struct Watches {
+    cache: Arc<Cache>,
+    metrics: Metrics,
+    parents: BTreeMap<TypeRef, (KindTrackers, Running)>,
+    related: HashMap<WatchSpec, Running>,
+    /// Told when a watch finds its kind, or its health changes.
+    changed: Arc<Notify>,
+}
+
+impl Watches {
+    pub(in crate::reconcile) fn new(
+        cache: Arc<Cache>,
+        metrics: Metrics,
+        changed: Arc<Notify>,
+    ) -> Self {
+        Self { cache, metrics, parents: BTreeMap::new(), related: HashMap::new(), changed }
+    }
+
+    pub(crate) fn of_parents(&self, kind: &TypeRef) -> WatchState {
+        let running = self.parents.iter().find(|(watched, _)| watched.is_same_kind(kind));
+        running.map(|(_, (_, running))| running.state.lock().clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn of_related(&self, spec: &WatchSpec) -> Health {
+        self.related
+            .get(spec)
+            .map(|running| running.state.lock().health.clone())
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn health(&self) -> impl Iterator<Item = (&TypeRef, Health)> {
+        let parents = self.parents.iter().map(|(kind, (_, running))| (kind, running));
+        let all = parents.chain(self.related.iter().map(|(spec, running)| (&spec.kind, running)));
+        all.map(|(kind, running)| (kind, running.state.lock().health.clone()))
+    }
+
+    /// Watches exactly what is `wanted`. Parents are not kept, so a kind whose Trackers changed is
+    /// listed again; until that is done, their marks are left alone.
+    pub(crate) async fn follow(&mut self, wanted: &Wanted) {
+        let outdated: Vec<_> = self
+            .parents
+            .extract_if(.., |kind, (trackers, _)| wanted.parents.get(kind) != Some(trackers))
+            .collect();
+        let (mut listed, mut held) = (Vec::new(), wanted.unusable.clone());
+        for (kind, KindTrackers { current, .. }) in &wanted.parents {
+            if self.of_parents(kind).health.is_complete() {
+                listed.extend(current.iter().cloned());
+            } else {
+                held.extend(current.iter().map(|tracker| tracker.name.clone()));
+            }
+        }
+        self.cache.update(|index| {
+            index.set_listed(listed);
+            index.hold(held);
+        });
+
+        for (kind, (_, running)) in outdated {
+            running.watch.stop().await;
+            if !wanted.parents.keys().any(|other| other.is_same_kind(&kind)) {
+                self.forget(&kind);
+            }
+        }
+        for (spec, running) in
+            self.related.extract_if(|spec, _| !wanted.related.contains(spec)).collect::<Vec<_>>()
+        {
+            running.watch.stop().await;
+            self.cache.update(|index| index.drop_watch(&spec));
+            if spec.is_owned() {
+                self.cache.attachments().forget_kind(&spec.kind);
+            }
+        }
+        for spec in &wanted.related {
+            if !self.related.contains_key(spec) {
+                self.related.insert(spec.clone(), self.watch_related(spec.clone()));
+            }
+        }
+        for (kind, trackers) in &wanted.parents {
+            if !self.parents.contains_key(kind) {
+                self.parents.insert(
+                    kind.clone(),
+                    (trackers.clone(), self.watch_parents(kind.clone(), trackers.clone())),
+                );
+            }
+        }
+    }
+
+    fn forget(&self, kind: &TypeRef) {
+        self.cache.update(|index| {
+            for id in index.parents_of_kind(kind).map(|parent| parent.id).collect::<Vec<_>>() {
+                index.remove_parent(id);
+            }
+        });
+    }
+
+    fn watch_parents(&self, kind: TypeRef, trackers: KindTrackers) -> Running {
+        let name_of = |parent: &Parent| Name::new(&parent.key.namespace, &parent.key.name);
+        let known = self.cache.index().parents_of_kind(&kind).map(name_of).collect();
+        let filter = Filter { any_version: trackers.current.is_empty(), ..Filter::default() };
+        let events = self.metrics.watch_events(&kind.kind);
+        self.spawn(kind.clone(), filter, known, events, move |cache, event, _| match event {
+            Event::Applied(object) => cache.put_parent(trackers.parent(object)),
+            Event::Gone(name) => {
+                cache.update(|index| index.remove_parent(ObjectId::of(&name.in_kind(&kind))));
+            }
+            Event::Discovered(resource) => {
+                cache.put_kind(ParentKind {
+                    resource: resource.clone(),
+                    trackers: trackers.clone(),
+                });
+            }
+            Event::Health(_) => {}
+        })
+    }
+
+    fn watch_related(&self, spec: WatchSpec) -> Running {
+        self.cache.update(|index| index.set_watch_status(&spec, &WatchStatus::Unread));
+        let (kind, filter, is_owned) = (spec.kind.clone(), Filter::of(&spec), spec.is_owned());
+        let events =
+            if is_owned { Counter::default() } else { self.metrics.watch_events(&kind.kind) };
+        self.spawn(kind, filter, HashSet::new(), events, move |cache, event, state| match event {
+            Event::Applied(object) if is_owned => {
+                let hooks = cache.attachments().put(object);
+                cache.announce(hooks.into_iter().map(CacheEvent::AttachmentChanged));
+            }
+            Event::Gone(name) if is_owned => {
+                let hook = cache.attachments().remove(&name.in_kind(&spec.kind));
+                cache.announce(hook.map(CacheEvent::AttachmentChanged));
+            }
+            Event::Applied(object) => {
+                let related = Related::read(&cache.installation.key, object);
+                cache.update(|index| index.put_related(&spec, related));
+            }
+            Event::Gone(name) => {
+                cache.update(|index| index.remove_related(&spec, &name.in_kind(&spec.kind)));
+            }
+            Event::Health(health) => {
+                let namespaced =
+                    state.resource.as_ref().is_some_and(|resource| resource.namespaced);
+                let status = match health {
+                    // During a relist, the index answers with what it has.
+                    Health::Starting => return,
+                    Health::Synced => WatchStatus::Synced { namespaced },
+                    Health::NotInstalled => WatchStatus::NotInstalled,
+                    Health::Failed(cause) => WatchStatus::Failed(cause.clone()),
+                };
+                cache.update(|index| index.set_watch_status(&spec, &status));
+            }
+            Event::Discovered(_) => {}
+        })
+    }
+
+    fn spawn(
+        &self,
+        kind: TypeRef,
+        filter: Filter,
+        known: HashSet<Name>,
+        events: Counter,
+        receive: impl Fn(&Cache, &Event, &WatchState) + Send + 'static,
+    ) -> Running {
+        let (state, mut own) = (Arc::<Mutex<WatchState>>::default(), WatchState::default());
+        let (cache, changed, published) = (self.cache.clone(), self.changed.clone(), state.clone());
+        let watch = Watch::spawn(
+            cache.installation.client.clone(),
+            kind.clone(),
+            filter,
+            known,
+            move |event| {
+                // Live reads address the kind as its watch last found it.
+                if matches!(event, Event::Discovered(_) | Event::Health(Health::NotInstalled)) {
+                    cache.installation.forget_resource(&kind);
+                }
+                receive(&cache, &event, &own);
+                match event {
+                    Event::Discovered(resource) => own.resource = Some(resource),
+                    Event::Health(health) => own.health = health,
+                    Event::Applied(_) | Event::Gone(_) => {
+                        events.inc();
+                        return;
+                    }
+                }
+                published.lock().clone_from(&own);
+                changed.notify_one();
+            },
+        );
+        Running { state, watch }
+    }
+}

@@ -1,0 +1,157 @@
+//! Owns the state that every replica has, and keeps the index linked.
+
+use std::{
+    future::ready,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::{
+    ActiveProblem, Embedded, Metrics, Pacing, Watches,
+    cache::{Cache, CacheEvent},
+    pacing::{LONGEST_PERIOD, Pacer},
+    queue::{Queue, Requeue},
+    term::Term,
+};
+use crate::{
+    api::{ObjectKey, TypeRef},
+    cluster::{Error, Installation, SharedIndex},
+    tracking::{Index, ObjectId, Work},
+};
+
+const CONCURRENT_READS: usize = 8;
+
+pub(crate) struct Controller {
+    cache: Arc<Cache>,
+    embedded: Embedded,
+    metrics: Metrics,
+    pacer: Arc<Mutex<Pacer>>,
+    /// Parents to resolve again. They never wait behind an API call.
+    parents: Queue<ObjectId>,
+    /// Secrets and ConfigMaps, of which those without the label must be read.
+    related: Queue<ObjectId>,
+    term: Mutex<Weak<Term>>,
+    /// Told when a Tracker's counts or problems change, or the watches that parents select from.
+    pub(crate) status_changed: Arc<Notify>,
+}
+
+impl Controller {
+    pub(crate) fn new(
+        installation: Arc<Installation>,
+        index: SharedIndex,
+        pacing: Pacing,
+        embedded: Embedded,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            cache: Arc::new(Cache::new(installation, index)),
+            embedded,
+            pacer: Arc::new(Mutex::new(Pacer::new(pacing))),
+            parents: Queue::new(metrics.queue_depth.clone()),
+            related: Queue::new(metrics.queue_depth.clone()),
+            metrics,
+            term: Mutex::default(),
+            status_changed: Arc::default(),
+        }
+    }
+
+    /// The watches that fill its cache. `changed` is told when one finds its kind, or its health changes.
+    pub(crate) fn watches(&self, changed: Arc<Notify>) -> Watches {
+        Watches::new(self.cache.clone(), self.metrics.clone(), changed)
+    }
+
+    /// How many of the Tracker's parents have a problem, and the first `limit` of them.
+    pub(crate) fn problems(
+        &self,
+        tracker: &Arc<str>,
+        limit: usize,
+    ) -> (usize, Vec<(ObjectKey, ActiveProblem)>) {
+        self.term().map(|term| term.status.of_tracker(tracker, limit)).unwrap_or_default()
+    }
+
+    /// Keeps the index current until dropped. It writes nothing to the cluster.
+    pub(crate) async fn run(&self) {
+        tokio::join!(
+            self.distribute(),
+            self.parents.run(Some(1), |id| ready(self.resolve_parent(id))),
+            self.related.run(Some(CONCURRENT_READS), |id| self.read_related(id)),
+        );
+    }
+
+    /// Writes to the cluster until dropped, which ends the term.
+    pub(crate) async fn lead(&self) {
+        let Self { cache, embedded, metrics, pacer, status_changed, .. } = self;
+        let term = Arc::new(Term::new(cache, embedded, metrics, pacer, status_changed));
+        *self.term.lock() = Arc::downgrade(&term);
+        cache.update(Index::queue_everything);
+        term.run().await;
+    }
+
+    fn term(&self) -> Option<Arc<Term>> {
+        self.term.lock().upgrade()
+    }
+
+    async fn distribute(&self) {
+        loop {
+            let (changes, events) = self.cache.changes().await;
+            if changes.tallies_changed || changes.watches_changed {
+                self.status_changed.notify_one();
+            }
+            for event in events {
+                match (self.term(), event) {
+                    (Some(term), event) => term.on_event(event),
+                    // So that the budget is not full again when this replica takes over.
+                    (None, CacheEvent::Woken) => self.pacer.lock().spend(Instant::now()),
+                    (None, _) => {}
+                }
+            }
+            for work in changes.work {
+                match work {
+                    Work::Parent(id) => self.parents.add([id]),
+                    Work::Related(id) => self.related.add([id]),
+                }
+            }
+        }
+    }
+
+    fn resolve_parent(&self, id: ObjectId) -> Requeue {
+        self.cache.refresh(id);
+        if let Some(term) = self.term() {
+            term.sync(Work::Parent(id));
+        }
+        Requeue::Never
+    }
+
+    /// Reads one that the watch lacks, again and again: nothing else shows that it came, changed or went.
+    async fn read_related(&self, id: ObjectId) -> Requeue {
+        let (unwatched, mut requeue) = (self.cache.index().named(id).cloned(), Requeue::Never);
+        if let Some(key) = unwatched {
+            let read =
+                self.cache.installation.read_related(&TypeRef::new("v1", &key.kind), &key).await;
+            requeue = match &read {
+                Err(Error::Refused { retry_after: Some(wait), .. }) => {
+                    Requeue::SoonAfter(Instant::now() + LONGEST_PERIOD.min(*wait))
+                }
+                _ => Requeue::Soon,
+            };
+            if let Err(cause) = &read {
+                self.metrics.count_reconcile("related", "error");
+                tracing::warn!(
+                    object = key.to_string(),
+                    cause = cause.to_string(),
+                    "cannot read; retrying"
+                );
+            }
+            self.cache.update(|index| index.put_probed(id, &read.into()));
+        }
+        if let Some(term) = self.term() {
+            term.sync(Work::Related(id));
+            if let Some(next) = self.related.due_after(id, requeue) {
+                term.status.report_look_up(id, next);
+            }
+        }
+        requeue
+    }
+}

@@ -1,0 +1,12 @@
+//! Calls HTTP hooks and embedded reconcilers, and writes what they answer.
+
+mod attachments;
+mod http;
+mod invoke;
+mod limit;
+mod schedule;
+mod state;
+mod view;
+mod writer;
+
+pub(super) use schedule::Scheduler;

@@ -1,0 +1,133 @@
+//! When an owed wake-up may go ahead: after the merge window, the parent's breaker and the budget.
+//!
+//! Nothing is ever dropped. A parent that is held keeps its old revision, so it is stamped later,
+//! for whatever its inputs are by then.
+
+mod delays;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    str::FromStr,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+pub(super) use self::delays::Delays;
+use super::keys::WakeKey;
+use crate::api::parse_duration;
+
+/// The reasons that a status gives for the breaker and for the budget.
+pub(super) const FLAPPING: &str = "Flapping";
+pub(super) const THROTTLED: &str = "Throttled";
+
+/// A day, which also keeps every sum of times far from overflow.
+pub(super) const LONGEST_PERIOD: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pacing {
+    pub(crate) merge_window: Duration,
+    /// For all parents together.
+    pub(crate) budget: Rate,
+    /// For each parent.
+    pub(crate) breaker: Rate,
+}
+
+impl Pacing {
+    /// The defaults, as they are written on the command line.
+    pub(crate) const MERGE_WINDOW: &str = "1s";
+    pub(crate) const BUDGET: &str = "300/1m";
+    pub(crate) const BREAKER: &str = "10/10m";
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        match (parse_period(Self::MERGE_WINDOW), Self::BUDGET.parse(), Self::BREAKER.parse()) {
+            (Ok(merge_window), Ok(budget), Ok(breaker)) => Self { merge_window, budget, breaker },
+            _ => unreachable!("`serve` parses the same constants on every start"),
+        }
+    }
+}
+
+/// So many wake-ups in a period, written as `10/5m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Rate {
+    count: u32,
+    period: Duration,
+}
+
+impl FromStr for Rate {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (count, period) = text.split_once('/').unwrap_or_default();
+        let count = count
+            .parse()
+            .ok()
+            .filter(|count| *count > 0)
+            .ok_or("expected a count and a period, such as 10/5m")?;
+        Ok(Self { count, period: parse_period(period)? })
+    }
+}
+
+pub(crate) fn parse_period(text: &str) -> Result<Duration, &'static str> {
+    let period = if text == "0" { Some(Duration::ZERO) } else { parse_duration(text) };
+    let period = period.filter(|period| *period <= LONGEST_PERIOD);
+    period.ok_or("expected a time of up to 24h, such as 500ms, 10s or 5m")
+}
+
+/// The counts behind the breaker and the budget. They outlast a term.
+pub(super) struct Pacer {
+    pacing: Pacing,
+    /// When the budget will be full again, if nothing more is taken from it.
+    refilled_at: Option<Instant>,
+    /// The latest of each, as many as the breaker allows.
+    wake_ups: HashMap<WakeKey, VecDeque<Instant>>,
+    /// The size of `wake_ups` at which the next sweep is due.
+    sweep_at: usize,
+}
+
+impl Pacer {
+    pub(super) fn new(pacing: Pacing) -> Self {
+        Self { pacing, refilled_at: None, wake_ups: HashMap::new(), sweep_at: 0 }
+    }
+
+    /// Takes one turn from the budget, which never goes below empty.
+    pub(super) fn spend(&mut self, now: Instant) {
+        self.refilled_at = Some(now + self.refill_time(1, now).min(self.pacing.budget.period));
+    }
+
+    /// When the budget will have this many turns.
+    fn has_turns_at(&self, turns: usize, now: Instant) -> Instant {
+        now + self.refill_time(turns, now).saturating_sub(self.pacing.budget.period)
+    }
+
+    /// How long the budget would take to be full again, after this many more turns.
+    fn refill_time(&self, turns: usize, now: Instant) -> Duration {
+        let Rate { count, period } = self.pacing.budget;
+        let spent = self.refilled_at.map_or(Duration::ZERO, |at| at.saturating_duration_since(now));
+        spent + period / count * turns.try_into().unwrap_or(u32::MAX)
+    }
+
+    /// `None` unless the breaker is open.
+    fn breaker_closes(&self, key: WakeKey, now: Instant) -> Option<Instant> {
+        let (Rate { count, period }, latest) = (self.pacing.breaker, self.wake_ups.get(&key)?);
+        let closes = *latest.front()? + period;
+        (latest.len() >= count as usize && closes > now).then_some(closes)
+    }
+
+    fn count_wake_up(&mut self, key: WakeKey, now: Instant) {
+        let (Rate { count, period }, latest) =
+            (self.pacing.breaker, self.wake_ups.entry(key).or_default());
+        latest.push_back(now);
+        latest.drain(..latest.len().saturating_sub(count as usize));
+        if self.wake_ups.len() >= self.sweep_at {
+            self.wake_ups
+                .retain(|_, latest| latest.back().is_some_and(|last| *last + period > now));
+            self.sweep_at = 2 * self.wake_ups.len() + 1;
+        }
+    }
+}

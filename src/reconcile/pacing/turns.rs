@@ -1,0 +1,127 @@
+//! The wake-ups that are owed, and their turns in the budget.
+//!
+//! A turn is spent when it is used, so none can be saved up. The namespaces that wait take turns.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::Bound::{Excluded, Unbounded},
+};
+
+use tokio::time::Instant;
+
+use super::Pacer;
+use crate::reconcile::keys::WakeKey;
+
+/// Why a wake-up waits, and until when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Delay {
+    Merging(Instant),
+    Flapping(Instant),
+    /// The time is an estimate: [`Turns::next`] tells when it has come.
+    Throttled(Instant),
+}
+
+#[derive(Default)]
+pub(super) struct Turns {
+    owed: HashMap<WakeKey, Owed>,
+    /// Those that wait for the budget: by namespace, and there by ticket.
+    lines: BTreeMap<String, BTreeMap<u64, WakeKey>>,
+    last_ticket: u64,
+    last_served: String,
+    /// Those that have a turn and have yet to use it.
+    granted: HashSet<WakeKey>,
+}
+
+struct Owed {
+    since: Instant,
+    namespace: String,
+    /// Its place in line, which it keeps if a turn comes to nothing.
+    ticket: u64,
+    /// The estimate of its turn, while it is in line.
+    in_line_until: Option<Instant>,
+}
+
+impl Turns {
+    /// Notes that a wake-up is owed. `None` means that it has a turn.
+    pub(super) fn request(
+        &mut self,
+        pacer: &Pacer,
+        key: WakeKey,
+        namespace: &str,
+        now: Instant,
+    ) -> Option<Delay> {
+        self.last_ticket += 1;
+        let ticket = self.last_ticket;
+        let new =
+            || Owed { since: now, namespace: namespace.to_owned(), ticket, in_line_until: None };
+        let owed = self.owed.entry(key).or_insert_with(new);
+        let merged = owed.since + pacer.pacing.merge_window;
+        if let Some(closes) = pacer.breaker_closes(key, now) {
+            return Some(Delay::Flapping(closes));
+        } else if merged > now {
+            return Some(Delay::Merging(merged));
+        } else if let Some(estimate) = owed.in_line_until {
+            return Some(Delay::Throttled(estimate));
+        }
+        let is_free =
+            self.lines.is_empty() && pacer.has_turns_at(self.granted.len() + 1, now) <= now;
+        if self.granted.contains(&key) || is_free {
+            self.granted.insert(key);
+            return None;
+        }
+        let line = self.lines.entry(namespace.to_owned()).or_default();
+        line.insert(owed.ticket, key);
+        let ahead = line.len() * self.lines.len();
+        let estimate = pacer.has_turns_at(self.granted.len() + ahead, now);
+        owed.in_line_until = Some(estimate);
+        Some(Delay::Throttled(estimate))
+    }
+
+    /// Gives a turn to the first in the next namespace's line, or else says when to ask again.
+    pub(super) fn next(&mut self, pacer: &Pacer, now: Instant) -> Result<WakeKey, Option<Instant>> {
+        let later = self.lines.range::<str, _>((Excluded(&*self.last_served), Unbounded));
+        let (namespace, line) = later.chain(&self.lines).next().ok_or(None)?;
+        let at = pacer.has_turns_at(self.granted.len() + 1, now);
+        if at > now {
+            return Err(Some(at));
+        }
+        let key = *line.values().next().ok_or(None)?;
+        self.last_served.clone_from(namespace);
+        self.leave_line(key);
+        self.granted.insert(key);
+        Ok(key)
+    }
+
+    /// Returns whether it had a turn.
+    pub(super) fn give_back(&mut self, key: WakeKey) -> bool {
+        self.granted.remove(&key)
+    }
+
+    /// Spends the key's turn. A call that was due anyway has none, even if it brings a change along.
+    pub(super) fn use_turn(&mut self, pacer: &mut Pacer, key: WakeKey, now: Instant) {
+        if self.give_back(key) {
+            pacer.spend(now);
+        }
+    }
+
+    pub(super) fn settle(&mut self, pacer: &mut Pacer, key: WakeKey, is_woken: bool, now: Instant) {
+        if is_woken {
+            self.use_turn(pacer, key, now);
+            pacer.count_wake_up(key, now);
+        }
+        self.give_back(key);
+        self.leave_line(key);
+        self.owed.remove(&key);
+    }
+
+    pub(super) fn leave_line(&mut self, key: WakeKey) -> Option<()> {
+        let owed = self.owed.get_mut(&key)?;
+        owed.in_line_until.take()?;
+        let line = self.lines.get_mut(&owed.namespace)?;
+        line.remove(&owed.ticket);
+        if line.is_empty() {
+            self.lines.remove(&owed.namespace);
+        }
+        Some(())
+    }
+}

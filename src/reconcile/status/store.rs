@@ -1,0 +1,118 @@
+//! Keeps the current problems. Statuses, conditions and Events are all read from here.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use crate::{
+    api::ObjectKey,
+    reconcile::keys::{HookKey, SyncKey, TrackedParent, WakeKey},
+    tracking::ObjectId,
+};
+
+/// Who found a problem, and will clear it. A status shows the reason of the first in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(in crate::reconcile) enum ProblemSource {
+    References(ObjectId),
+    Hook(HookKey),
+    Sync(SyncKey),
+    Revert(ObjectId),
+    Delay(WakeKey),
+}
+
+pub(super) type Problems = Vec<(TrackedParent, ActiveProblem)>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ActiveProblem {
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    pub(crate) last_attempt: Timestamp,
+    pub(crate) next_attempt: Option<Timestamp>,
+}
+
+impl ActiveProblem {
+    pub(in crate::reconcile) fn new(
+        reason: &str,
+        message: &str,
+        next_attempt: Option<Timestamp>,
+    ) -> Self {
+        let (reason, message) = (reason.to_owned(), message.to_owned());
+        Self { reason, message, last_attempt: Timestamp::now(), next_attempt }
+    }
+
+    pub(super) fn says_the_same(&self, other: &Self) -> bool {
+        (&self.reason, &self.message) == (&other.reason, &other.message)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ProblemStore {
+    problems: BTreeMap<TrackedParent, BTreeMap<ProblemSource, ActiveProblem>>,
+    parents: HashMap<ProblemSource, Vec<TrackedParent>>,
+}
+
+impl ProblemStore {
+    /// Replaces the problems from `source`, and returns the old ones.
+    pub(super) fn replace(&mut self, source: ProblemSource, new: &Problems) -> Problems {
+        let mut old = Vec::new();
+        for parent in self.parents.remove(&source).unwrap_or_default() {
+            let Some(problems) = self.problems.get_mut(&parent) else { continue };
+            let problem = problems.remove(&source);
+            if problems.is_empty() {
+                self.problems.remove(&parent);
+            }
+            old.extend(problem.map(|problem| (parent, problem)));
+        }
+        for (parent, problem) in new {
+            self.problems.entry(parent.clone()).or_default().insert(source, problem.clone());
+            self.parents.entry(source).or_default().push(parent.clone());
+        }
+        old
+    }
+
+    pub(super) fn from(
+        &self,
+        source: ProblemSource,
+    ) -> impl Iterator<Item = (&TrackedParent, &ActiveProblem)> {
+        let parents = self.parents.get(&source).into_iter().flatten();
+        parents.filter_map(move |parent| Some((parent, self.problems.get(parent)?.get(&source)?)))
+    }
+
+    pub(super) fn at(&self, parent: &TrackedParent) -> Option<ActiveProblem> {
+        summary(self.problems.get(parent)?.values())
+    }
+
+    /// How many of the Tracker's parents have a problem, and the first `limit` of them.
+    pub(super) fn of_tracker(
+        &self,
+        tracker: &Arc<str>,
+        limit: usize,
+    ) -> (usize, Vec<(ObjectKey, ActiveProblem)>) {
+        let from =
+            self.problems.range(TrackedParent::new(tracker, &ObjectKey::new("", "", "", ""))..);
+        let own = from.take_while(|(parent, _)| parent.tracker == *tracker);
+        let first = own.clone().take(limit);
+        let first =
+            first.filter_map(|(parent, all)| Some((parent.key.clone(), summary(all.values())?)));
+        (own.count(), first.collect())
+    }
+}
+
+/// The gravest reason, with every message, so that no cause hides another.
+pub(super) fn summary<'a>(
+    problems: impl Iterator<Item = &'a ActiveProblem>,
+) -> Option<ActiveProblem> {
+    problems.cloned().reduce(|mut all, next| {
+        if next.message.starts_with(&all.message) {
+            all.message = next.message;
+        } else {
+            all.message = format!("{}; {}", all.message, next.message);
+        }
+        all.last_attempt = all.last_attempt.max(next.last_attempt);
+        all.next_attempt = all.next_attempt.into_iter().chain(next.next_attempt).min();
+        all
+    })
+}

@@ -1,0 +1,144 @@
+//! Reads, plans and patches one object.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    cache::Cache,
+    hooks::Scheduler,
+    keys::{SyncKey, TrackedParent, WakeKey},
+    pacing::Delays,
+    queue::Requeue,
+    reconciler::SyncError,
+    retry::Retries,
+    status::{ProblemSource, Reporter, conditions},
+};
+use crate::{
+    api::{ObjectKey, TypeRef},
+    cluster::Resource,
+    tracking::{ObjectId, ParentPatch, RelatedPatch, Work},
+};
+
+pub(super) struct Syncer<'a> {
+    pub(super) cache: &'a Cache,
+    pub(super) status: &'a Reporter,
+    pub(super) retries: &'a Retries,
+    pub(super) delays: &'a Delays,
+    pub(super) hooks: &'a Scheduler,
+}
+
+impl Syncer<'_> {
+    pub(super) async fn sync(&self, key: SyncKey) -> Requeue {
+        let source = ProblemSource::Sync(key);
+        let requeue = if let Some(until) = self.retries.throttled_until(source) {
+            Requeue::At(until)
+        } else {
+            let result = match key {
+                SyncKey::Metadata(Work::Parent(id)) => self.sync_parent(id).await,
+                SyncKey::Metadata(Work::Related(id)) => self.sync_related(id).await,
+                SyncKey::Conditions(id) => {
+                    let written =
+                        conditions::write(self.cache, self.status, id, |parent, tracker| {
+                            self.hooks.has_attempted(parent, tracker)
+                        });
+                    written.await.map(|()| Requeue::Never)
+                }
+            };
+            self.retries.conclude(source, result, || self.blame(key))
+        };
+        if let SyncKey::Metadata(Work::Parent(id)) = key {
+            self.delays.give_back(WakeKey::Stamp(id));
+            self.status.report_references(id);
+            self.hooks.add_all_of(id);
+            self.status.queue_conditions(id);
+        }
+        requeue
+    }
+
+    /// The key's object, and where its failure shows: for a Secret, at the first of its parents.
+    fn blame(&self, key: SyncKey) -> (String, Vec<TrackedParent>) {
+        let index = self.cache.index();
+        let (object, parent) = match key {
+            SyncKey::Metadata(Work::Parent(id)) | SyncKey::Conditions(id) => {
+                (index.parent(id).map(|parent| parent.key.to_string()), index.parent(id).cloned())
+            }
+            SyncKey::Metadata(Work::Related(id)) => {
+                let related = index.related(id);
+                // The cause may tell of the object, which is no business of another namespace's.
+                let first = related.as_ref().and_then(|related| {
+                    let mut parents = index.parents_of(&related.key, &related.view()).into_iter();
+                    parents.find(|parent| {
+                        ["", &related.key.namespace].contains(&&*parent.key.namespace)
+                    })
+                });
+                (related.map(|related| related.key.to_string()), first)
+            }
+        };
+        let tracked = parent.iter().flat_map(|parent| {
+            parent.trackers().map(|tracker| TrackedParent::new(&tracker.name, &parent.key))
+        });
+        (object.unwrap_or_default(), tracked.collect())
+    }
+
+    /// An object that is still unread brings the parent back when it arrives.
+    async fn sync_parent(&self, id: ObjectId) -> Result<Requeue, SyncError> {
+        let wake = WakeKey::Stamp(id);
+        let Some(sync) = self.cache.begin_sync(id) else {
+            self.delays.settle(wake, &[]);
+            self.status.clear(ProblemSource::Revert(id));
+            return Ok(Requeue::Never);
+        };
+        let tracked = |trackers: &[Arc<str>]| -> Vec<_> {
+            trackers.iter().map(|tracker| TrackedParent::new(tracker, &sync.parent.key)).collect()
+        };
+        let held = self.delays.hold(wake, &tracked(&sync.owed()));
+        let ParentPatch { parent, patch, woken, dropped_conditions } =
+            self.cache.with_live_reads(|live| sync.finish(held.is_some(), live)).await?;
+        if conditions::remove(self.cache, &parent, &dropped_conditions).await? {
+            return Err(SyncError::Outdated);
+        }
+        let kind = self.cache.kind_of(&parent.key).ok_or(SyncError::Outdated)?;
+        self.patch(&kind.resource, &parent.key, &parent.resource_version, patch).await?;
+        let woken = tracked(&woken);
+        for parent in &woken {
+            self.status.report_stamp(parent);
+        }
+        if held.is_none() {
+            self.delays.settle(wake, &woken);
+        }
+        Ok(held.unwrap_or(Requeue::Never))
+    }
+
+    async fn sync_related(&self, id: ObjectId) -> Result<Requeue, SyncError> {
+        let planned = RelatedPatch::plan(&self.cache.index(), &self.cache.installation.key, id);
+        let Some(RelatedPatch { related, patch, is_provisional }) = planned else {
+            return Ok(Requeue::Never);
+        };
+        if let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) {
+            self.patch(&resource, &related.key, &related.resource_version, patch).await?;
+        }
+        Ok(if is_provisional { Requeue::Soon } else { Requeue::Never })
+    }
+
+    /// Fails with a conflict if the object has changed since `version`.
+    async fn patch(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        version: &str,
+        mut patch: Value,
+    ) -> Result<(), SyncError> {
+        if patch.is_null() {
+            return Ok(());
+        }
+        patch["metadata"]["resourceVersion"] = version.into();
+        let client = &self.cache.installation.client;
+        client
+            .merge(resource, &key.namespace, &key.name, &patch)
+            .await
+            .map_err(SyncError::of("patch", key))?;
+        tracing::debug!(object = key.to_string(), "patched");
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! The loop's decisions about one object, from the index to a patch.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+
+use crate::tracking::{
+    Index, Key, ObjectId, Parent, PlanMode, Related, Resolution, Source,
+    plan::{parent::Plan, related::MetadataChange},
+    refresh, resolve_live,
+};
+
+/// A parent, planned from the index alone.
+pub(crate) struct ParentSync<'a> {
+    index: &'a RwLock<Index>,
+    key: &'a Key,
+    pub(crate) parent: Arc<Parent>,
+    resolutions: Vec<Resolution>,
+    cached: Plan,
+}
+
+/// What to write to a parent.
+pub(crate) struct ParentPatch {
+    /// The version that the patch is for.
+    pub(crate) parent: Arc<Parent>,
+    /// A JSON merge patch, or `null`. Stamps and revisions go together, so that a crash can neither
+    /// lose nor repeat a wake-up.
+    pub(crate) patch: Value,
+    /// The Trackers that it stamps for.
+    pub(crate) woken: Vec<Arc<str>>,
+    /// The conditions to take out of the status first, since the patch removes their record.
+    pub(crate) dropped_conditions: Vec<String>,
+}
+
+impl<'a> ParentSync<'a> {
+    /// `None` if the parent is gone.
+    pub(crate) fn begin(index: &'a RwLock<Index>, key: &'a Key, id: ObjectId) -> Option<Self> {
+        let (parent, resolutions) = refresh(index, id)?;
+        let mut sync = Self { index, key, parent, resolutions, cached: Plan::default() };
+        sync.cached = sync.plan(&sync.resolutions, PlanMode::Wake);
+        Some(sync)
+    }
+
+    /// The Trackers that seem to owe the parent a stamp.
+    pub(crate) fn owed(&self) -> Vec<Arc<str>> {
+        self.cached.woken()
+    }
+
+    /// Plans the patch, with reads from `live` where the index is not proof enough. A wake-up that
+    /// is held does not hold the labels up.
+    ///
+    /// # Errors
+    ///
+    /// The cause, if such a read failed.
+    pub(crate) fn finish(&self, is_held: bool, live: Source<'_>) -> Result<ParentPatch, String> {
+        let recorded = is_held.then(|| self.plan(&self.resolutions, PlanMode::Record));
+        let plan = recorded.as_ref().unwrap_or(&self.cached);
+        if !plan.needs_confirming(&self.resolutions) {
+            return Ok(self.patch(self.parent.clone(), plan));
+        }
+        let mode = if plan.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake };
+        let confirmed = self.plan(&resolve_live(self.index, &self.parent, live)?, mode);
+        // A busy parent has moved on during the reads, and would never be patched in time.
+        let latest = self.index.read().parent(self.parent.id).cloned();
+        let alike =
+            latest.filter(|now| now.has_same_refs(&self.parent) && now.marks == self.parent.marks);
+        Ok(self.patch(alike.unwrap_or_else(|| self.parent.clone()), &confirmed))
+    }
+
+    fn plan(&self, resolutions: &[Resolution], mode: PlanMode) -> Plan {
+        let (parent, is_held) = (&self.parent, |tracker: &str| self.index.read().is_held(tracker));
+        let mut plan = parent.plan(self.key, &parent.marks.unpack(), resolutions, mode, is_held);
+        plan.marks.merge(self.index.read().marks_as_related(parent));
+        plan
+    }
+
+    fn patch(&self, parent: Arc<Parent>, plan: &Plan) -> ParentPatch {
+        let marks = parent.marks.unpack();
+        let mut patch = marks.patch_to(&plan.marks).unwrap_or_default();
+        if let Some(kept) =
+            parent.without_orphaned_finalizers(|name| self.index.read().is_held(name))
+        {
+            patch["metadata"]["finalizers"] = json!(kept);
+        }
+        for (tracker, value) in &plan.wakes {
+            if let Some(stamp) = tracker.stamp() {
+                json_patch::merge(&mut patch, &stamp.patch(value));
+            }
+        }
+        let is_dropped = |name: &&str| !plan.marks.conditions().any(|kept| kept == *name);
+        let dropped_conditions = marks.conditions().filter(is_dropped).map(str::to_owned).collect();
+        ParentPatch { parent, patch, woken: plan.woken(), dropped_conditions }
+    }
+}
+
+/// What to write to a Secret or ConfigMap.
+pub(crate) struct RelatedPatch {
+    pub(crate) related: Arc<Related>,
+    /// A JSON merge patch, or `null`.
+    pub(crate) patch: Value,
+    /// Whether some marks stay only because a parent's candidates are not all known yet.
+    pub(crate) is_provisional: bool,
+}
+
+impl RelatedPatch {
+    /// `None` unless a watch or a read has shown the object.
+    pub(crate) fn plan(index: &Index, key: &Key, id: ObjectId) -> Option<Self> {
+        let related = index.related(id)?;
+        let is_undecided = |name: &str| index.has_unknown_candidates(name);
+        let desired = index.desired(&related.key, &related.view());
+        let plan = |keep: &dyn Fn(&str) -> bool| {
+            let mut change = desired.plan_for_sync(key, &related, keep);
+            // A ConfigMap can be a parent too.
+            if let Some(parent) = index.parent(id) {
+                let labelling = parent.trackers().filter(|tracker| tracker.labels_parents());
+                let labels = change.current.tracker_labels(labelling.map(|tracker| &*tracker.name));
+                change.desired.merge(change.current.by_role().as_parent);
+                change.desired.merge(labels);
+            }
+            change
+        };
+        let MetadataChange { current, desired: decided } = plan(&|name| index.is_held(name));
+        let cautious = (current != decided && current.trackers().any(is_undecided))
+            .then(|| plan(&|name| index.is_held(name) || is_undecided(name)).desired);
+        let desired = cautious.as_ref().unwrap_or(&decided);
+        let patch = current.patch_to(desired).unwrap_or_default();
+        Some(Self { related, patch, is_provisional: *desired != decided })
+    }
+}
