@@ -32,7 +32,7 @@ bin=$("$(dirname "$0")/tools.sh" </dev/null)
 umask 077
 mkdir -p "$dir"
 CDPATH='' cd "$dir"
-rm -rf etcd-data etcd-client:0 etcd-peer:0 audit.log # an earlier run's
+rm -rf etcd-data etcd-snapshot etcd-client:0 etcd-peer:0 audit.log # an earlier run's
 # A proxy would take calls to webhooks off loopback.
 unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
 
@@ -159,13 +159,16 @@ case $(uname -m) in aarch64 | arm64) export ETCD_UNSUPPORTED_ARCH=arm64 ;; esac
 
 # Unix sockets in DIR cannot collide with another instance's. etcd wants their
 # names to look like host:port. The short timeouts hasten its one election.
-start etcd "$bin/etcd" --data-dir etcd-data --unsafe-no-fsync --enable-grpc-gateway=false \
-  --heartbeat-interval 20 --election-timeout 100 \
-  --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0 \
-  --listen-peer-urls unix://etcd-peer:0 --initial-advertise-peer-urls unix://etcd-peer:0 \
-  --initial-cluster default=unix://etcd-peer:0 >etcd.log 2>&1
-# The API server backs off if its first dial fails.
-await etcd test -S etcd-client:0
+start_etcd() {
+  start etcd "$bin/etcd" --data-dir etcd-data --unsafe-no-fsync --enable-grpc-gateway=false \
+    --heartbeat-interval 20 --election-timeout 100 \
+    --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0 \
+    --listen-peer-urls unix://etcd-peer:0 --initial-advertise-peer-urls unix://etcd-peer:0 \
+    --initial-cluster default=unix://etcd-peer:0 >etcd.log 2>&1
+  # The API server backs off if its first dial fails.
+  await etcd test -S etcd-client:0
+}
+start_etcd
 
 # Only binding a port proves that it is free. Nothing connects to the port until
 # this server's own log says that it holds it.
@@ -209,19 +212,35 @@ if $controllers; then
     --secure-port 0 --leader-elect=false "${manager_flags[@]}" >kube-controller-manager.log 2>&1
 fi
 
-restart_apiserver() {
+# Takes a snapshot, or goes back to the one that it took.
+snapshot_or_restore() {
+  kill "$etcd"
+  wait "$etcd" 2>/dev/null || true
+  rm -f etcd-client:0 etcd-peer:0
+  if [[ -d etcd-snapshot ]]; then
+    rm -r etcd-data
+    mv etcd-snapshot etcd-data
+  else
+    cp -R etcd-data etcd-snapshot
+  fi
+  start_etcd
+}
+restart_apiserver() { # COMMAND_IN_BETWEEN
   kill -KILL "$apiserver"
   wait "$apiserver" 2>/dev/null || true
+  apiserver=''
+  "$1"
   start apiserver "$bin/kube-apiserver" "${flags[@]}" --secure-port "$port" >>kube-apiserver.log 2>&1
 }
-must_restart=false
-trap 'must_restart=true' USR1
+in_between=''
+trap 'in_between=true' USR1
+trap 'in_between=snapshot_or_restore' USR2
 
 echo ready
 while supervise; do
-  if $must_restart; then
-    must_restart=false
-    restart_apiserver
+  if [[ -n $in_between ]]; then
+    step=$in_between in_between=''
+    restart_apiserver "$step"
   fi
   sleep 0.2
 done

@@ -169,9 +169,11 @@ fn copied_labels_are_recomputed_and_a_generated_name_is_completed() {
         &json!({"metadata": {"name": null, "generateName": "clone-"}}),
     );
     let clone = shop.cluster.create(&with(unnamed, &marks_of(&parent))).ok();
-    assert_eq!((labels(&clone), annotation(&clone, REVISION)), (parent_labels(&["other"]), None));
-    wait_until("the loop to record a revision", || {
-        annotation(&shop.cluster.get(&clone), REVISION).is_some()
+    assert_eq!(labels(&clone), parent_labels(&["other"]));
+    let unnamed = annotation(&clone, REVISION);
+    assert_ne!(unnamed, annotation(&shop.cluster.get(&parent), REVISION));
+    wait_until("the loop to record a revision under its name", || {
+        annotation(&shop.cluster.get(&clone), REVISION) != unnamed
     });
     assert_eq!(shop.stamp(&clone), None);
 }

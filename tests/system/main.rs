@@ -7,6 +7,7 @@
 )]
 
 mod audit;
+mod budget;
 mod certificates;
 mod check;
 mod confidentiality;
@@ -40,6 +41,7 @@ mod shipped;
 mod shipped_trackers;
 mod standalone;
 mod status;
+mod stress;
 mod support;
 mod uninstall;
 mod waking;

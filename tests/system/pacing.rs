@@ -219,9 +219,11 @@ fn a_burst_of_changes_is_one_wake_up_for_each_parent_at_the_budgets_rate() {
             && event["objectRef"]["resource"] == "databases"
             && event["responseStatus"]["code"] == 200
     };
-    assert_eq!(
-        shop.cluster.requests_by("lanyard").iter().filter(is_stamp).count(),
-        parents.len() + 1,
-        "and the sentinel"
-    );
+    let stamps: Vec<_> =
+        shop.cluster.requests_by("lanyard").into_iter().filter(|event| is_stamp(&event)).collect();
+    assert_eq!(stamps.len(), parents.len() + 1, "and the sentinel");
+    let [first, last] = [0, 59].map(|index| {
+        stamps[index]["stageTimestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+    });
+    assert!(last.duration_since(first).as_secs_f64() > 19.0, "from {first} to {last}");
 }

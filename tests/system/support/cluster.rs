@@ -90,6 +90,15 @@ impl Cluster {
 
     /// Kills the API server, and returns when another is ready in its place.
     pub(crate) fn restart_api_server(&self) {
+        self.restart_on("USR1");
+    }
+
+    /// The same, and in between takes a snapshot of etcd, or goes back to the one that it took.
+    pub(crate) fn snapshot_or_restore(&self) {
+        self.restart_on("USR2");
+    }
+
+    fn restart_on(&self, signal: &str) {
         let starts = || {
             fs::read_to_string(self.path("kube-apiserver.log"))
                 .unwrap()
@@ -97,7 +106,7 @@ impl Cluster {
                 .count()
         };
         let before = starts();
-        super::signal(self.script.id(), "USR1");
+        super::signal(self.script.id(), signal);
         wait_until("the API server", || {
             starts() > before && self.send("GET", "/readyz", &[], &Value::Null).is_ok()
         });
