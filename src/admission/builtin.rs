@@ -42,7 +42,7 @@ impl BuiltinChecks<'_> {
         {
             *object = Cow::Owned(labelled);
         }
-        if let Some(entries) = managed_fields::without_marks(object) {
+        if let Some(entries) = managed_fields::without_claims(object) {
             object.to_mut()["metadata"]["managedFields"] = entries;
         }
     }

@@ -10,10 +10,10 @@ use crate::{
     tracking::{ManagedMetadata, ObjectId, Parent, PlanMode, Tracker},
 };
 
-/// `object` with the marks that it should have; `None` if it has them already.
+/// `object` with the metadata that it should have; `None` if it has that already.
 ///
-/// Marks that arrive with the object count for nothing, since tools copy them. And only the loop
-/// takes a Tracker's marks off, since this replica's view may lag.
+/// Managed metadata that comes with it counts for nothing, since tools copy it. And only the loop
+/// takes a Tracker's metadata off, since this replica's view may lag.
 pub(super) fn label(
     trackers: &[Arc<Tracker>],
     request: &Request,
@@ -38,7 +38,7 @@ pub(super) fn label(
         if request.old_object.is_null() {
             parent.adopt_stamps(object, &mut wanted, &|query| facts.live(query));
         }
-        incoming.merge(parent.marks.unpack().without_added_labels());
+        incoming.merge(parent.managed.unpack().without_added_labels());
     }
     let patch = incoming.patch_to(&wanted.fitted(&incoming, object))?;
     let mut labelled = object.clone();
@@ -47,12 +47,12 @@ pub(super) fn label(
 }
 
 fn plan_parent(parent: &Parent, old: &Value, facts: &ReviewFacts<'_>) -> ManagedMetadata {
-    let (key, stored) = (facts.view.key(), parent.inherited_marks(old));
+    let (key, stored) = (facts.view.key(), parent.inherited_metadata(old));
     let resolutions = facts.resolve(parent, &|query| facts.cached(query));
     let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
     // Most updates change no reference, and need no read.
     if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated) {
-        return plan.marks;
+        return plan.managed;
     }
     // A revision from a stale cache would wake the parent for a change that came before it.
     parent
@@ -63,5 +63,5 @@ fn plan_parent(parent: &Parent, old: &Value, facts: &ReviewFacts<'_>) -> Managed
             PlanMode::Record,
             |_| true,
         )
-        .marks
+        .managed
 }

@@ -1,6 +1,6 @@
 //! The kinds that each Tracker has marked, kept in a ConfigMap.
 //!
-//! Without it, the marks of a Tracker that was changed or deleted while Lanyard was down could only
+//! Without it, the metadata of a Tracker that was changed or deleted while Lanyard was down could only
 //! be found by listing every kind in the cluster.
 
 use std::collections::{BTreeMap, BTreeSet};

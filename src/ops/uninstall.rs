@@ -1,4 +1,4 @@
-//! Removing Lanyard from a cluster: the registration, then its marks, then its own objects.
+//! Removing Lanyard from a cluster: the registration, then its metadata, then its own objects.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -59,7 +59,7 @@ impl Uninstall<'_> {
                 }
             }
         }
-        // The record must stay while it leads to marks.
+        // The record must stay while it leads to managed metadata.
         if is_clean {
             self.delete_own_objects().await?;
         }

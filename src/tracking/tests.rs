@@ -81,13 +81,16 @@ impl Model {
     /// Returns whether it stamped.
     fn reconcile(&mut self) -> bool {
         let parent = self.parent();
-        let plan =
-            parent.plan(&self.key, &parent.marks.unpack(), &self.resolve(), PlanMode::Wake, |_| {
-                false
-            });
+        let plan = parent.plan(
+            &self.key,
+            &parent.managed.unpack(),
+            &self.resolve(),
+            PlanMode::Wake,
+            |_| false,
+        );
         json_patch::merge(
             &mut self.object,
-            &parent.marks.unpack().patch_to(&plan.marks).unwrap_or(json!({})),
+            &parent.managed.unpack().patch_to(&plan.managed).unwrap_or(json!({})),
         );
         for (tracker, stamp) in &plan.wakes {
             json_patch::merge(&mut self.object, &tracker.stamp().unwrap().patch(stamp));
@@ -303,12 +306,15 @@ fn admission_restores_a_stamp_and_leaves_an_owed_wake_up_to_the_loop() {
         let parent = model.parent();
         let plan = parent.plan(
             &key(),
-            &parent.inherited_marks(&old_object),
+            &parent.inherited_metadata(&old_object),
             &model.resolve(),
             PlanMode::Record,
             |_| true,
         );
-        json_patch::merge(&mut model.object, &parent.marks.unpack().patch_to(&plan.marks).unwrap());
+        json_patch::merge(
+            &mut model.object,
+            &parent.managed.unpack().patch_to(&plan.managed).unwrap(),
+        );
         assert_eq!(model.annotation(STAMP), *expected, "{old} {incoming}");
         assert_eq!(model.annotation(REVISION), stored["metadata"]["annotations"][REVISION]);
     }

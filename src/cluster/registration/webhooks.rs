@@ -90,7 +90,7 @@ impl Builder<'_> {
         webhook
     }
 
-    /// Sees the loop's own patches, only to take its marks out of `managedFields`.
+    /// Sees the loop's own patches, only to take its metadata out of `managedFields`.
     fn for_own_writes(&self, footprint: &Footprint) -> Value {
         let mut webhook = self.webhook(&Route::Tracking, false, footprint, false);
         webhook["name"] = format!("own-writes.{GROUP}").into();

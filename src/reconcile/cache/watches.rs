@@ -23,14 +23,14 @@ use crate::{
 pub(crate) struct Wanted {
     pub(crate) parents: BTreeMap<TypeRef, KindTrackers>,
     pub(crate) related: HashSet<WatchSpec>,
-    /// Trackers that exist but are not in force. Their marks are left alone.
+    /// Trackers that exist but are not in force. Their metadata is left alone.
     pub(crate) unusable: BTreeSet<Arc<str>>,
 }
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct KindTrackers {
     pub(crate) current: Vec<Arc<Tracker>>,
-    /// Those that have left the kind, and may still have marks on it.
+    /// Those that have left the kind, and may still have metadata on it.
     pub(crate) former: Vec<Arc<str>>,
 }
 
@@ -88,7 +88,7 @@ impl Watches {
     }
 
     /// Watches exactly what is `wanted`. Parents are not kept, so a kind whose Trackers changed is
-    /// listed again; until that is done, their marks are left alone.
+    /// listed again; until that is done, their metadata is left alone.
     pub(crate) async fn follow(&mut self, wanted: &Wanted) {
         let outdated: Vec<_> = self
             .parents

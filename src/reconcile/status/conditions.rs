@@ -49,7 +49,7 @@ pub(in crate::reconcile) async fn write(
     }
     // A condition waits for its record, by which it is found and removed. Only the failure to write
     // that record cannot wait.
-    let records = parent.marks.unpack();
+    let records = parent.managed.unpack();
     let wanted: Vec<_> = (verdicts.iter().filter_map(|(name, all)| condition(&parent, name, all)))
         .filter(|new| {
             records.conditions().any(|name| *name == *new.name) || &*new.reason == "RequestFailed"

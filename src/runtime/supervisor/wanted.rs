@@ -1,4 +1,4 @@
-//! What to watch: all that the Trackers need, and what departed ones have left marks on.
+//! What to watch: all that the Trackers need, and what departed ones have left metadata on.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -26,19 +26,19 @@ impl Supervisor<'_> {
         }
         wanted.related.extend(self.index.read().selector_watches().cloned());
         let has_left = |name: &str, side, kind: &TypeRef| {
-            let marks_it = |tracker: &Tracker| match side {
+            let labels_it = |tracker: &Tracker| match side {
                 Side::Parent => tracker.parent == *kind,
                 Side::Related => tracker.labelled_kinds().any(|labelled| labelled == *kind),
             };
             !wanted.unusable.contains(name)
-                && !trackers.iter().any(|tracker| *tracker.name == *name && marks_it(tracker))
+                && !trackers.iter().any(|tracker| *tracker.name == *name && labels_it(tracker))
         };
         let is_clean = |name: &str, side, kind: &TypeRef| {
             let health = match side {
                 Side::Parent => self.watches.of_parents(kind).health,
                 Side::Related => self.watches.of_related(&WatchSpec::tracked(kind)),
             };
-            health.is_complete() && !self.index.read().has_marks_of(name, side, kind)
+            health.is_complete() && !self.index.read().has_metadata_of(name, side, kind)
         };
         self.inventory
             .retain(|name, side, kind| !(has_left(name, side, kind) && is_clean(name, side, kind)));

@@ -41,7 +41,7 @@ pub(crate) struct Parent {
     /// Sums up all that a call should follow. `None` unless one of its Trackers calls.
     pub(crate) essence: Option<Digest>,
     /// What it carries now, with whatever stands where its Trackers put stamps.
-    pub(crate) marks: PackedMetadata,
+    pub(crate) managed: PackedMetadata,
     /// One for each Tracker whose `selector` and `when` accept it.
     pub(in crate::tracking) matches: Box<[TrackerMatch]>,
 }
@@ -53,7 +53,7 @@ pub(in crate::tracking) struct TrackerMatch {
     /// For each reference; `None` where that depends on related objects.
     pub(in crate::tracking) extraction: Vec<Option<Extraction>>,
     pub(in crate::tracking) object: Value,
-    /// Sums up the waking references' asks. No other object has any influence on it.
+    /// Sums up what the waking references name. No other object has any influence on it.
     pub(in crate::tracking) refs_digest: Digest,
     /// Why the Tracker cannot deal with this parent at all.
     pub(in crate::tracking) fault: Option<String>,
@@ -98,7 +98,7 @@ impl Parent {
             uid: metadata("uid"),
             created: metadata("creationTimestamp").into(),
             is_terminating: object::is_terminating(object),
-            marks: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
+            managed: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
             matches,
         }
     }
@@ -145,7 +145,7 @@ impl Parent {
     pub(crate) fn lost_restarts(&self, before: &Self) -> impl Iterator<Item = &Arc<Tracker>> {
         self.trackers().filter(|tracker| {
             tracker.stamp().is_some_and(|stamp| {
-                let has = |parent: &Self| parent.marks.unpack().stamps.contains_key(&stamp.path);
+                let has = |parent: &Self| parent.managed.unpack().stamps.contains_key(&stamp.path);
                 stamp.restarts && self.uid == before.uid && has(before) && !has(self)
             })
         })
@@ -153,13 +153,13 @@ impl Parent {
 
     /// How many wake-ups lie between `before` and this version: new revisions on the same basis.
     pub(crate) fn wake_ups_since(&self, before: &Self) -> usize {
-        if self.marks == before.marks {
+        if self.managed == before.managed {
             return 0;
         }
-        let marks = [before, self].map(|parent| parent.marks.unpack());
+        let managed = [before, self].map(|parent| parent.managed.unpack());
         let was_woken = |tracker: &&Arc<Tracker>| {
             let parts =
-                marks.each_ref().map(|marks| marks.revision(&tracker.name)?.rsplit_once('.'));
+                managed.each_ref().map(|managed| managed.revision(&tracker.name)?.rsplit_once('.'));
             matches!(parts, [Some(old), Some(new)] if old.0 == new.0 && old.1 != new.1)
         };
         self.trackers().filter(was_woken).count()
@@ -185,7 +185,7 @@ pub(in crate::tracking) fn stamp_paths(
     sound.filter_map(|matched| Some(matched.tracker.stamp()?.path.as_slice()))
 }
 
-/// Lanyard's own writes leave it as it is: marks, finalizers and `conditions`.
+/// Lanyard's own writes leave it as it is: managed metadata, finalizers and `conditions`.
 fn essence(object: &Value, conditions: &[&str]) -> Digest {
     let mut rest = object.clone();
     object::drop_metadata(&mut rest, &["resourceVersion", "generation", "managedFields"]);

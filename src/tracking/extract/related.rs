@@ -130,9 +130,9 @@ pub(in crate::tracking) fn drop_own_writes(value: &mut Value) {
     };
     map.retain(|key, value| {
         drop_own_writes(value);
-        let was_made_for_marks =
+        let was_made_for_metadata =
             matches!(key.as_str(), "labels" | "annotations" | "metadata") && *value == json!({});
-        !(was_made_for_marks
+        !(was_made_for_metadata
             || ManagedMetadata::is_reserved(key)
             || ROLLOUT_COUNTERS.contains(&key.as_str())
             || value.as_str().is_some_and(revision::is_stamp))

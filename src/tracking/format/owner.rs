@@ -1,4 +1,4 @@
-//! The marks that say whose an Output or an attachment is.
+//! The metadata that says whose an Output or an attachment is.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -43,12 +43,12 @@ impl Creator {
 /// Marks `object` as created for `parent`.
 pub(crate) fn attach(object: &mut Value, parent: &Parent, tracker: &str) {
     let role = json!({"role": ATTACHMENT, "object": own_name(object)});
-    let patch = ManagedMetadata::default().patch_to(&marks(parent, tracker, role));
+    let patch = ManagedMetadata::default().patch_to(&metadata(parent, tracker, role));
     json_patch::merge(object, &patch.unwrap_or_else(|| json!({})));
 }
 
 pub(in crate::tracking) fn of_output(owner: &Parent, tracker: &str) -> ManagedMetadata {
-    marks(owner, tracker, json!({"role": "Output"}))
+    metadata(owner, tracker, json!({"role": "Output"}))
 }
 
 /// The id in an object's owner label.
@@ -60,21 +60,21 @@ fn own_name(object: &Value) -> String {
     format!("{}/{}", object::namespace(object), object::name(object))
 }
 
-fn marks(owner: &Parent, tracker: &str, mut record: Value) -> ManagedMetadata {
-    let (key, id, mut marks) = (&owner.key, owner.id.to_string(), ManagedMetadata::default());
-    marks.labels.insert(OWNER_ID_LABEL.to_owned(), id);
+fn metadata(owner: &Parent, tracker: &str, mut record: Value) -> ManagedMetadata {
+    let (key, id, mut managed) = (&owner.key, owner.id.to_string(), ManagedMetadata::default());
+    managed.labels.insert(OWNER_ID_LABEL.to_owned(), id);
     for (field, value) in [
         ("group", &key.group),
         ("kind", &key.kind),
         ("namespace", &key.namespace),
         ("name", &key.name),
     ] {
-        marks.labels.insert(format!("{OWNER_PREFIX}{field}"), label_value(value));
+        managed.labels.insert(format!("{OWNER_PREFIX}{field}"), label_value(value));
         record[field] = value.as_str().into();
     }
     (record["uid"], record["tracker"]) = (owner.uid.as_str().into(), tracker.into());
-    marks.annotations.insert(OWNER_ANNOTATION.to_owned(), object::canonical_json(record));
-    marks
+    managed.annotations.insert(OWNER_ANNOTATION.to_owned(), object::canonical_json(record));
+    managed
 }
 
 /// The text itself if a label can hold it; else as much of its start as fits before a digest.

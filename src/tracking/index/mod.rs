@@ -31,7 +31,7 @@ pub(crate) enum Work {
     Related(ObjectId),
 }
 
-/// In which capacity an object has marks.
+/// In which capacity an object has managed metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
     Parent,
@@ -250,7 +250,7 @@ impl Index {
         if watch_spec.is_tracked() {
             self.store.tracked.retain(|_, related| !related.key.is_of(&watch_spec.kind));
         }
-        // Whatever it selected may have marks to lose, and its members may lag behind those.
+        // Whatever it selected may have labels to lose, and its members may lag behind those.
         let in_reach =
             self.store.tracked.values().filter(|related| watch_spec.reaches(&related.key));
         self.changes.work.extend(in_reach.map(|related| Work::Related(related.id)));
@@ -287,9 +287,9 @@ impl Index {
             return;
         }
         let affected =
-            |marks: &ManagedMetadata| marks.trackers().any(|name| released.contains(name));
+            |managed: &ManagedMetadata| managed.trackers().any(|name| released.contains(name));
         let parents = self.parents.values().filter(|entry| {
-            affected(&entry.parent.marks.unpack())
+            affected(&entry.parent.managed.unpack())
                 || released.iter().any(|name| entry.parent.has_finalizer(name))
         });
         let related = self
@@ -338,7 +338,7 @@ impl Index {
         }
     }
 
-    /// Queues what a new or lost link may change: the marks of its objects, and who owns an Output.
+    /// Queues what a new or lost link may change: the metadata of its objects, and who owns an Output.
     fn follow_up(&mut self, (target, interest): &Link, interest_changed: bool) {
         let Some(reference) = interest.reference() else {
             return;

@@ -110,13 +110,13 @@ impl Index {
         self.held.contains(tracker)
     }
 
-    /// Whether any object of `kind` still has marks of `tracker`.
-    pub(crate) fn has_marks_of(&self, tracker: &str, side: Side, kind: &TypeRef) -> bool {
-        let has = |marks: &ManagedMetadata| marks.trackers().any(|name| name == tracker);
+    /// Whether any object of `kind` still has metadata of `tracker`.
+    pub(crate) fn has_metadata_of(&self, tracker: &str, side: Side, kind: &TypeRef) -> bool {
+        let has = |managed: &ManagedMetadata| managed.trackers().any(|name| name == tracker);
         match side {
             Side::Parent => self
                 .parents_of_kind(kind)
-                .any(|parent| has(&parent.marks.unpack()) || parent.has_finalizer(tracker)),
+                .any(|parent| has(&parent.managed.unpack()) || parent.has_finalizer(tracker)),
             Side::Related => self.store.tracked.values().any(|related| {
                 related.key.is_of(kind) && has(&ManagedMetadata::of(&related.view()))
             }),
@@ -173,8 +173,8 @@ impl Index {
     }
 
     /// What a parent that is a ConfigMap has as a related object, which its own plan must leave.
-    pub(crate) fn marks_as_related(&self, parent: &Parent) -> ManagedMetadata {
-        let stored = parent.key.is_of(&TypeRef::config_map()).then(|| parent.marks.unpack());
+    pub(crate) fn metadata_as_related(&self, parent: &Parent) -> ManagedMetadata {
+        let stored = parent.key.is_of(&TypeRef::config_map()).then(|| parent.managed.unpack());
         let Some(stored) =
             stored.filter(|stored| stored.labels.contains_key(labels::TRACKED_LABEL))
         else {
@@ -182,9 +182,9 @@ impl Index {
         };
         let view = self.store.tracked.get(&parent.id).map(|related| related.view());
         let desired = self.desired(&parent.key, &view.unwrap_or_default());
-        let mut marks = stored.by_role().as_related;
-        marks.merge(stored.tracker_labels(desired.trackers.iter().map(AsRef::as_ref)));
-        marks
+        let mut managed = stored.by_role().as_related;
+        managed.merge(stored.tracker_labels(desired.trackers.iter().map(AsRef::as_ref)));
+        managed
     }
 
     fn interests(&self, key: &ObjectKey, object: &Value) -> Vec<&(Interest, Vec<ObjectId>)> {

@@ -14,16 +14,16 @@ use crate::{
 };
 
 impl Parent {
-    /// Adds to `marks` the restart stamps that they lack and the newest orphaned revision has.
+    /// Adds to `managed` the restart stamps that it lacks and the newest orphaned revision has.
     pub(crate) fn adopt_stamps(
         &self,
         object: &Value,
-        marks: &mut ManagedMetadata,
+        managed: &mut ManagedMetadata,
         source: Source<'_>,
     ) {
         let stamps = self.trackers().filter_map(|tracker| tracker.stamp());
         let lacking: Vec<_> = stamps
-            .filter(|stamp| stamp.restarts && !marks.stamps.contains_key(&stamp.path))
+            .filter(|stamp| stamp.restarts && !managed.stamps.contains_key(&stamp.path))
             .collect();
         if lacking.is_empty() || self.is_controlled || self.key.name.is_empty() {
             return;
@@ -32,7 +32,7 @@ impl Parent {
         for stamp in lacking {
             let value = object::text(object::at(&former, &stamp.path));
             if revision::is_stamp_of(self.id, value) {
-                marks.stamps.insert(stamp.path.clone(), value.to_owned());
+                managed.stamps.insert(stamp.path.clone(), value.to_owned());
             }
         }
     }

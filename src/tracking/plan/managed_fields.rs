@@ -1,4 +1,4 @@
-//! Keeping Lanyard's marks out of `managedFields`.
+//! Keeping Lanyard's metadata out of `managedFields`.
 //!
 //! The API server makes the loop the manager of whatever it patches. A server-side apply of an older
 //! export would then conflict on a revision, fingerprint or stamp, before admission could discard it.
@@ -10,14 +10,14 @@ use crate::{
     tracking::{ManagedMetadata, format::revision},
 };
 
-/// The object's `managedFields` without Lanyard's claims to its marks; `None` if it has no such.
-pub(crate) fn without_marks(object: &Value) -> Option<Value> {
+/// The object's `managedFields` without Lanyard's claims to its metadata; `None` if it has no such.
+pub(crate) fn without_claims(object: &Value) -> Option<Value> {
     let before = object::items(&object["metadata"]["managedFields"]);
     let mut entries = before.to_vec();
     entries.retain_mut(|entry| {
         let is_own = entry["manager"] == FIELD_MANAGER && entry["operation"] == "Update";
         match entry.get_mut("fieldsV1") {
-            Some(Value::Object(fields)) if is_own => drop_marks(fields, object),
+            Some(Value::Object(fields)) if is_own => drop_claims(fields, object),
             _ => true,
         }
     });
@@ -26,15 +26,15 @@ pub(crate) fn without_marks(object: &Value) -> Option<Value> {
 }
 
 /// Returns whether the set of `fields`, which describes `value`, still claims anything.
-fn drop_marks(fields: &mut Map<String, Value>, value: &Value) -> bool {
+fn drop_claims(fields: &mut Map<String, Value>, value: &Value) -> bool {
     let count = fields.len();
     fields.retain(|field, below| {
         let (Some(key), Value::Object(below)) = (field.strip_prefix("f:"), below) else {
             return true;
         };
-        let is_mark = ManagedMetadata::is_reserved(key)
+        let is_managed = ManagedMetadata::is_reserved(key)
             || value[key].as_str().is_some_and(revision::is_stamp);
-        !is_mark && drop_marks(below, &value[key])
+        !is_managed && drop_claims(below, &value[key])
     });
     // `.` claims only that the map exists, as it must for a mark to stand in it.
     fields.len() == count || fields.keys().any(|field| field != ".")

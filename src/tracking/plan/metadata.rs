@@ -32,7 +32,7 @@ pub(in crate::tracking) struct ByRole {
     pub(in crate::tracking) as_related: ManagedMetadata,
 }
 
-/// Marks as text, in a fifth of the memory: a map takes half a kilobyte however little it holds.
+/// Managed metadata as text, in a fifth of the memory: a map takes half a kilobyte however little it holds.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct PackedMetadata(Box<str>);
 
@@ -81,17 +81,17 @@ impl ManagedMetadata {
         trackers: impl Iterator<Item = &'a Arc<str>>,
         stamps: impl Iterator<Item = &'a [String]>,
     ) -> Self {
-        let mut marks = Self::of(object);
+        let mut managed = Self::of(object);
         for annotation in trackers.flat_map(|tracker| {
             [labels::revision_annotation(tracker), labels::condition_annotation(tracker)]
         }) {
             let value = object["metadata"]["annotations"][&annotation].as_str();
-            marks.annotations.extend(value.map(|value| (annotation, value.to_owned())));
+            managed.annotations.extend(value.map(|value| (annotation, value.to_owned())));
         }
-        marks.stamps.extend(stamps.filter_map(|path| {
+        managed.stamps.extend(stamps.filter_map(|path| {
             Some((path.to_vec(), object::at(object, path).as_str()?.to_owned()))
         }));
-        marks
+        managed
     }
 
     pub(in crate::tracking) fn pack(&self) -> PackedMetadata {
@@ -197,14 +197,14 @@ impl ManagedMetadata {
         self.stamps.extend(other.stamps);
     }
 
-    /// These marks with no more annotations than `now` has, if `object` has no room for them.
+    /// This metadata with no more annotations than `now` has, if `object` has no room for them.
     /// Labelling must not be the reason that a write is refused.
     pub(crate) fn fitted(mut self, now: &Self, object: &Value) -> Self {
         const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-        let size = |marks: &Self| {
+        let size = |managed: &Self| {
             let stamps =
-                marks.stamps.iter().filter_map(|(path, value)| Some((path.last()?, value)));
-            marks
+                managed.stamps.iter().filter_map(|(path, value)| Some((path.last()?, value)));
+            managed
                 .annotations
                 .iter()
                 .chain(stamps)
@@ -241,7 +241,7 @@ impl ManagedMetadata {
         }
     }
 
-    /// The JSON merge patch from these marks to `wanted`, unless they are equal.
+    /// The JSON merge patch from this metadata to `wanted`, unless they are equal.
     pub(crate) fn patch_to(&self, wanted: &Self) -> Option<Value> {
         let mut patch = Value::Null;
         for (field, now, wanted) in [

@@ -1,4 +1,4 @@
-//! The marks of a parent: its labels, its revisions, and when it is stamped.
+//! The managed metadata of a parent: its labels, its revisions, and when it is stamped.
 
 use std::sync::Arc;
 
@@ -25,8 +25,8 @@ pub(crate) enum PlanMode {
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
-    pub(crate) marks: ManagedMetadata,
-    /// The Trackers whose revision these marks advance, each with the stamp that must go with them.
+    pub(crate) managed: ManagedMetadata,
+    /// The Trackers whose revision this plan advances, each with the stamp that must go with it.
     pub(crate) wakes: Vec<(Arc<Tracker>, String)>,
     /// Whether some Tracker has no revision stored for the current basis.
     pub(crate) needs_revision: bool,
@@ -44,33 +44,33 @@ struct Recorded<'a> {
 }
 
 impl Parent {
-    /// The marks that an incoming parent starts from: those of `old`, which is `null` on create.
+    /// The metadata that an incoming parent starts from: that of `old`, which is `null` on create.
     ///
     /// The stamped key is not Lanyard's alone (`flux reconcile` writes it too), so a client's own
     /// value stands. Only a stamp that a re-applied manifest would drop or roll back is put back,
     /// and not against an operator that owns the pod template: it would never stop trying.
-    pub(crate) fn inherited_marks(&self, old: &Value) -> ManagedMetadata {
+    pub(crate) fn inherited_metadata(&self, old: &Value) -> ManagedMetadata {
         let names = self.trackers().map(|tracker| &tracker.name);
-        let mut marks = ManagedMetadata::of_parent(old, names, stamp_paths(&self.matches));
-        let own = self.marks.unpack();
+        let mut managed = ManagedMetadata::of_parent(old, names, stamp_paths(&self.matches));
+        let own = self.managed.unpack();
         let sound = self.matches.iter().filter(|matched| matched.fault.is_none());
         for Stamp { path, restarts } in sound.filter_map(|matched| matched.tracker.stamp()) {
             let incoming = own.stamps.get(path);
-            let latest = incoming.or(marks.stamps.get(path));
+            let latest = incoming.or(managed.stamps.get(path));
             if old.is_null()
                 || *restarts && self.is_controlled
                 || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value))
             {
-                marks.stamps.remove(path);
-                marks.stamps.extend(incoming.map(|value| (path.clone(), value.clone())));
+                managed.stamps.remove(path);
+                managed.stamps.extend(incoming.map(|value| (path.clone(), value.clone())));
             }
         }
-        marks
+        managed
     }
 
-    /// The marks that this parent should have, given those that are `stored` and its `resolutions`.
+    /// The metadata that this parent should have, given what is `stored` and its `resolutions`.
     ///
-    /// The marks of any other Tracker stay if `keep` accepts its name. So does whatever rests on a
+    /// The metadata of any other Tracker stays if `keep` accepts its name. So does whatever rests on a
     /// fact that is not known.
     pub(crate) fn plan(
         &self,
@@ -81,7 +81,7 @@ impl Parent {
         keep: impl Fn(&str) -> bool,
     ) -> Plan {
         let mut plan = Plan::default();
-        plan.marks.stamps.clone_from(&stored.stamps);
+        plan.managed.stamps.clone_from(&stored.stamps);
         let is_used = |name: &str| self.trackers().any(|tracker| *tracker.name == *name);
         let unused = stored.trackers().filter(|name| !is_used(name) && keep(name));
         let unknown =
@@ -95,7 +95,7 @@ impl Parent {
         {
             if let Some(name) = matched.tracker.status_condition() {
                 let record = labels::condition_annotation(&matched.tracker.name);
-                plan.marks.annotations.insert(record, name.to_owned());
+                plan.managed.annotations.insert(record, name.to_owned());
             }
             if resolution.is_followed {
                 plan.add_labels(resolution);
@@ -109,8 +109,8 @@ impl Parent {
     pub(crate) fn revision(&self, key: &Key, resolution: &Resolution) -> Option<Revision> {
         let name = &resolution.tracker.name;
         let matched = self.matches.iter().find(|matched| matched.tracker.name == *name)?;
-        let marks = self.marks.unpack();
-        self.revision_against(key, matched, resolution, self.recorded(key, matched, &marks))
+        let managed = self.managed.unpack();
+        self.revision_against(key, matched, resolution, self.recorded(key, matched, &managed))
     }
 
     /// The stored revision, if it was recorded for what the parent asks for now.
@@ -182,7 +182,7 @@ impl Parent {
             let next = revision::next_stamp(key, self.id, previous, &revision);
             plan.wakes.push((matched.tracker.clone(), next));
         }
-        plan.marks.annotations.insert(annotation, revision);
+        plan.managed.annotations.insert(annotation, revision);
     }
 }
 
@@ -204,15 +204,15 @@ impl Plan {
         if !resolution.tracker.labels_parents() {
             return;
         }
-        self.marks.flag(labels::tracker_label(&resolution.tracker.name));
+        self.managed.flag(labels::tracker_label(&resolution.tracker.name));
         for candidate in resolution.references.iter().flat_map(Resolved::named) {
-            self.marks.flag(labels::reference_label(candidate.id));
+            self.managed.flag(labels::reference_label(candidate.id));
         }
     }
 
     fn carry_annotation(&mut self, stored: &ManagedMetadata, annotation: &str) {
         if let Some(value) = stored.annotations.get(annotation) {
-            self.marks.annotations.insert(annotation.to_owned(), value.clone());
+            self.managed.annotations.insert(annotation.to_owned(), value.clone());
         }
     }
 
@@ -227,7 +227,7 @@ impl Plan {
             self.carry_annotation(stored, &labels::condition_annotation(tracker));
             let own = labels::tracker_label(tracker);
             if stored.labels.contains_key(&own) {
-                self.marks.flag(own);
+                self.managed.flag(own);
                 has_label = true;
             }
         }
@@ -236,6 +236,6 @@ impl Plan {
             .labels
             .keys()
             .filter(|key| has_label && key.starts_with(labels::REFERENCE_PREFIX));
-        references.for_each(|label| self.marks.flag(label.clone()));
+        references.for_each(|label| self.managed.flag(label.clone()));
     }
 }

@@ -1,4 +1,4 @@
-//! The marks of a Secret or ConfigMap that parents refer to.
+//! The managed metadata of a Secret or ConfigMap that parents refer to.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -30,9 +30,9 @@ pub(crate) struct MetadataChange {
 }
 
 impl DesiredMetadata {
-    /// The marks that `object` arrives with, and those that it should have. `old` is `null` on create.
+    /// The metadata that `object` arrives with, and what it should have. `old` is `null` on create.
     ///
-    /// Whatever `old` has stays: this replica's view may lag, so only the loop takes marks off.
+    /// Whatever `old` has stays: this replica's view may lag, so only the loop takes metadata off.
     pub(crate) fn plan_for_admission(
         &self,
         key: &Key,
@@ -68,7 +68,7 @@ impl DesiredMetadata {
         MetadataChange { current: incoming, desired: wanted }
     }
 
-    /// The marks that `related` has, and those that it should have. Everything stays while it has
+    /// The metadata that `related` has, and what it should have. Everything stays while it has
     /// the label of a Tracker that `keep` accepts, since nothing says which mark is whose.
     pub(in crate::tracking) fn plan_for_sync(
         &self,
@@ -100,34 +100,36 @@ impl DesiredMetadata {
         if kept.is_empty() && self.trackers.is_empty() {
             return ManagedMetadata::default();
         }
-        let mut marks =
+        let mut managed =
             if kept.is_empty() { ManagedMetadata::default() } else { stored.by_role().as_related };
         for tracker in self.trackers.iter().map(AsRef::as_ref).chain(kept) {
-            marks.flag(labels::tracker_label(tracker));
+            managed.flag(labels::tracker_label(tracker));
         }
-        marks.flag(labels::TRACKED_LABEL.to_owned());
-        marks.labels.insert(labels::ID_LABEL.to_owned(), id.to_string());
-        marks.annotations.insert(labels::FINGERPRINT_ANNOTATION.to_owned(), fingerprint());
+        managed.flag(labels::TRACKED_LABEL.to_owned());
+        managed.labels.insert(labels::ID_LABEL.to_owned(), id.to_string());
+        managed.annotations.insert(labels::FINGERPRINT_ANNOTATION.to_owned(), fingerprint());
         if self.is_guarded {
-            marks.flag(labels::GUARDED_LABEL.to_owned());
+            managed.flag(labels::GUARDED_LABEL.to_owned());
         }
         if let Some((owner, tracker)) = &self.owner
-            && !marks.annotations.contains_key(OWNER_ANNOTATION)
+            && !managed.annotations.contains_key(OWNER_ANNOTATION)
         {
-            marks.merge(owner::of_output(owner, tracker));
+            managed.merge(owner::of_output(owner, tracker));
         }
-        marks.labels.extend(self.add_labels.clone().into_iter().filter(|(key, _)| !is_users(key)));
-        let added: Vec<_> = marks
+        managed
+            .labels
+            .extend(self.add_labels.clone().into_iter().filter(|(key, _)| !is_users(key)));
+        let added: Vec<_> = managed
             .labels
             .keys()
             .map(String::as_str)
             .filter(|key| !ManagedMetadata::is_reserved(key))
             .collect();
         if added.is_empty() {
-            marks.annotations.remove(ADDED_LABELS_ANNOTATION);
+            managed.annotations.remove(ADDED_LABELS_ANNOTATION);
         } else {
-            marks.annotations.insert(ADDED_LABELS_ANNOTATION.to_owned(), added.join(","));
+            managed.annotations.insert(ADDED_LABELS_ANNOTATION.to_owned(), added.join(","));
         }
-        marks
+        managed
     }
 }

@@ -24,14 +24,15 @@ impl Traces {
         let annotations = object::entries(&object["metadata"]["annotations"]);
         let trackers: Vec<Arc<str>> =
             annotations.filter_map(|(key, _)| Some(annotating_tracker(key)?.into())).collect();
-        let marks = ManagedMetadata::of_parent(object, trackers.iter(), std::iter::empty());
-        let mut patch = marks.patch_to(&ManagedMetadata::default()).unwrap_or_default();
+        let managed = ManagedMetadata::of_parent(object, trackers.iter(), std::iter::empty());
+        let mut patch = managed.patch_to(&ManagedMetadata::default()).unwrap_or_default();
         let (own, others): (Vec<_>, Vec<_>) =
             object::finalizers(object).partition(|name| name.starts_with(FINALIZER_PREFIX));
         if !own.is_empty() {
             patch["metadata"]["finalizers"] = json!(others);
         }
-        let is_own = |condition: &&Value| marks.conditions().any(|name| condition["type"] == name);
+        let is_own =
+            |condition: &&Value| managed.conditions().any(|name| condition["type"] == name);
         let (own, others): (Vec<_>, Vec<_>) =
             object::items(&object["status"]["conditions"]).iter().partition(is_own);
         let status = (!own.is_empty()).then(|| {

@@ -63,21 +63,21 @@ impl<'a> ParentSync<'a> {
         let confirmed = self.plan(&resolve_live(self.index, &self.parent, live)?, mode);
         // A busy parent has moved on during the reads, and would never be patched in time.
         let latest = self.index.read().parent(self.parent.id).cloned();
-        let alike =
-            latest.filter(|now| now.has_same_refs(&self.parent) && now.marks == self.parent.marks);
+        let alike = latest
+            .filter(|now| now.has_same_refs(&self.parent) && now.managed == self.parent.managed);
         Ok(self.patch(alike.unwrap_or_else(|| self.parent.clone()), &confirmed))
     }
 
     fn plan(&self, resolutions: &[Resolution], mode: PlanMode) -> Plan {
         let (parent, is_held) = (&self.parent, |tracker: &str| self.index.read().is_held(tracker));
-        let mut plan = parent.plan(self.key, &parent.marks.unpack(), resolutions, mode, is_held);
-        plan.marks.merge(self.index.read().marks_as_related(parent));
+        let mut plan = parent.plan(self.key, &parent.managed.unpack(), resolutions, mode, is_held);
+        plan.managed.merge(self.index.read().metadata_as_related(parent));
         plan
     }
 
     fn patch(&self, parent: Arc<Parent>, plan: &Plan) -> ParentPatch {
-        let marks = parent.marks.unpack();
-        let mut patch = marks.patch_to(&plan.marks).unwrap_or_default();
+        let managed = parent.managed.unpack();
+        let mut patch = managed.patch_to(&plan.managed).unwrap_or_default();
         if let Some(kept) =
             parent.without_orphaned_finalizers(|name| self.index.read().is_held(name))
         {
@@ -88,8 +88,9 @@ impl<'a> ParentSync<'a> {
                 json_patch::merge(&mut patch, &stamp.patch(value));
             }
         }
-        let is_dropped = |name: &&str| !plan.marks.conditions().any(|kept| kept == *name);
-        let dropped_conditions = marks.conditions().filter(is_dropped).map(str::to_owned).collect();
+        let is_dropped = |name: &&str| !plan.managed.conditions().any(|kept| kept == *name);
+        let dropped_conditions =
+            managed.conditions().filter(is_dropped).map(str::to_owned).collect();
         ParentPatch { parent, patch, woken: plan.woken(), dropped_conditions }
     }
 }
@@ -99,7 +100,7 @@ pub(crate) struct RelatedPatch {
     pub(crate) related: Arc<Related>,
     /// A JSON merge patch, or `null`.
     pub(crate) patch: Value,
-    /// Whether some marks stay only because a parent's candidates are not all known yet.
+    /// Whether some metadata stays only because a parent's candidates are not all known yet.
     pub(crate) is_provisional: bool,
 }
 
