@@ -72,7 +72,7 @@ pub(crate) fn corpus(relative: &str) -> Option<PathBuf> {
     if root.is_dir() {
         return Some(root.join(relative));
     }
-    skip(&format!("no corpus at {}", root.display()));
+    report_skip(&format!("no corpus at {}", root.display()));
     None
 }
 
