@@ -16,7 +16,7 @@ mod selector;
 mod status;
 pub(crate) mod tracker;
 
-pub(crate) use duration::parse_duration;
+pub(crate) use duration::{LONGEST_PERIOD, parse_duration, parse_period};
 pub(crate) use lookup::{Fact, LookupRecorder};
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;

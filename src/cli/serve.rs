@@ -12,9 +12,9 @@ use super::{
     terminal,
 };
 use crate::{
-    api::{names, parse_duration},
+    api::{names, parse_duration, parse_period},
     cluster::Exemptions,
-    reconcile::{Pacing, Rate, parse_period},
+    reconcile::{Pacing, Rate},
     runtime::{Builder, PublicUrl, Service},
 };
 
@@ -79,6 +79,9 @@ pub(super) struct Arguments {
     /// How long a wake-up waits for further changes to merge with; 0 turns merging off
     #[arg(long, value_name = "TIME", default_value = Pacing::MERGE_WINDOW, value_parser = parse_period)]
     merge_window: Duration,
+    /// How long a workload's inputs must stay as they are before it restarts; 0 turns this off
+    #[arg(long, value_name = "TIME", default_value = Pacing::QUIET_PERIOD, value_parser = parse_period)]
+    quiet_period: Duration,
     /// The most wake-ups in a period, for all parents together
     #[arg(long, value_name = "COUNT/TIME", default_value = Pacing::BUDGET)]
     wake_budget: Rate,
@@ -143,6 +146,7 @@ impl Arguments {
             world: world.transpose()?,
             pacing: Pacing {
                 merge_window: self.merge_window,
+                quiet_period: self.quiet_period,
                 budget: self.wake_budget,
                 breaker: self.breaker,
             },

@@ -11,12 +11,12 @@ use tokio::{sync::Notify, time::Instant};
 use super::{
     ActiveProblem, Embedded, Metrics, Pacing, Watches,
     cache::{Cache, CacheEvent},
-    pacing::{LONGEST_PERIOD, Pacer},
+    pacing::Pacer,
     queue::{Queue, Requeue},
     term::Term,
 };
 use crate::{
-    api::{ObjectKey, TypeRef},
+    api::{LONGEST_PERIOD, ObjectKey, TypeRef},
     cluster::{Error, Installation, SharedIndex},
     tracking::{Index, ObjectId, Work},
 };

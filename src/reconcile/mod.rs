@@ -27,7 +27,7 @@ pub(crate) use self::{
     cache::{Wanted, Watches},
     controller::Controller,
     metrics::Metrics,
-    pacing::{Pacing, Rate, parse_period},
+    pacing::{Pacing, Rate},
     reconciler::Embedded,
     status::ActiveProblem,
 };

@@ -8,13 +8,12 @@ use tokio::time::Instant;
 use super::{
     ActiveProblem, Failure, Metrics,
     keys::{SyncKey, TrackedParent},
-    pacing::LONGEST_PERIOD,
     queue::{Requeue, next_delay},
     reconciler::SyncError,
     status::{ProblemSource, Reporter, wall_time},
 };
 use crate::{
-    api::{names, time_text},
+    api::{LONGEST_PERIOD, names, time_text},
     tracking::Work,
 };
 

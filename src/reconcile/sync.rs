@@ -92,7 +92,7 @@ impl Syncer<'_> {
         let tracked = |trackers: &[Arc<str>]| -> Vec<_> {
             trackers.iter().map(|tracker| TrackedParent::new(tracker, &sync.parent.key)).collect()
         };
-        let held = self.delays.hold(wake, &tracked(&sync.owed()));
+        let held = self.delays.hold(wake, &tracked(&sync.owed()), None);
         let ParentPatch { parent, patch, woken, dropped_conditions } =
             self.cache.with_live_reads(|live| sync.finish(held.is_some(), live)).await?;
         if conditions::remove(self.cache, &parent, &dropped_conditions).await? {

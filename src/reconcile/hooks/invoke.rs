@@ -12,13 +12,13 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    api::{ObjectKey, TypeRef, names, object},
+    api::{LONGEST_PERIOD, ObjectKey, TypeRef, names, object},
     policy::scrub,
     reconcile::{
         Embedded, Failure, Outcome, Request,
         cache::Cache,
         keys::{HookKey, TrackedParent, WakeKey},
-        pacing::{Delays, LONGEST_PERIOD},
+        pacing::Delays,
         reconciler::{AnyReconciler, SyncError},
     },
     tracking::{Action, ManagedMetadata, Parent, Resolution, Tracker},

@@ -122,7 +122,7 @@ impl Scheduler {
         let trigger = state.trigger(&inputs, is_owed, parent.is_terminating);
         match trigger {
             Trigger::Nothing => {
-                let held = self.delays.hold(wake, &[]);
+                let held = self.delays.hold(wake, &[], None);
                 return state.or_timer(held.unwrap_or_else(|| {
                     self.delays.settle(wake, &[]);
                     Requeue::Never
@@ -139,7 +139,7 @@ impl Scheduler {
         }
         let _permit = permits.acquire().await;
         if let Trigger::WakeUp = trigger
-            && let Some(requeue) = self.delays.hold(wake, std::slice::from_ref(&owner))
+            && let Some(requeue) = self.delays.hold(wake, std::slice::from_ref(&owner), None)
         {
             return state.or_timer(requeue);
         }

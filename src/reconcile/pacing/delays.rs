@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    FLAPPING, Pacer, THROTTLED,
+    FLAPPING, Pacer, Restart, THROTTLED,
     turns::{Delay, Turns},
 };
 use crate::{
@@ -58,14 +58,20 @@ impl Delays {
         &self,
         key: WakeKey,
         owed: &[TrackedParent],
+        restart: Option<Restart>,
     ) -> Option<Requeue> {
         let now = Instant::now();
         let Some(parent) = owed.first() else {
             let Delay::Flapping(until) = *self.shown.lock().get(&key)? else { return None };
             return (until > now).then_some(Requeue::At(until));
         };
-        let delay =
-            self.turns.lock().request(&self.pacer.lock(), key, &parent.key.namespace, now)?;
+        let delay = self.turns.lock().request(
+            &self.pacer.lock(),
+            key,
+            &parent.key.namespace,
+            restart,
+            now,
+        )?;
         self.changed.notify_one();
         self.show(key, Some(delay), owed);
         Some(match delay {

@@ -1,4 +1,5 @@
 //! When an owed wake-up may go ahead: after the merge window, the parent's breaker and the budget.
+//! A restart also waits for its inputs to be quiet.
 //!
 //! Nothing is ever dropped. A parent that is held keeps its old revision, so it is stamped later,
 //! for whatever its inputs are by then.
@@ -18,18 +19,26 @@ use tokio::time::Instant;
 
 pub(super) use self::delays::Delays;
 use super::keys::WakeKey;
-use crate::api::parse_duration;
+use crate::{api::parse_period, tracking::Digest};
 
 /// The reasons that a status gives for the breaker and for the budget.
 pub(super) const FLAPPING: &str = "Flapping";
 pub(super) const THROTTLED: &str = "Throttled";
 
-/// A day, which also keeps every sum of times far from overflow.
-pub(super) const LONGEST_PERIOD: Duration = Duration::from_hours(24);
+/// What the wait of a restart depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Restart {
+    /// Differs after each change of an input.
+    pub(super) inputs: Digest,
+    /// The workload's own merge window.
+    pub(super) delay: Duration,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pacing {
     pub(crate) merge_window: Duration,
+    /// For restarts, from the last change.
+    pub(crate) quiet_period: Duration,
     /// For all parents together.
     pub(crate) budget: Rate,
     /// For each parent.
@@ -39,14 +48,18 @@ pub(crate) struct Pacing {
 impl Pacing {
     /// The defaults, as they are written on the command line.
     pub(crate) const MERGE_WINDOW: &str = "1s";
+    pub(crate) const QUIET_PERIOD: &str = "5s";
     pub(crate) const BUDGET: &str = "300/1m";
     pub(crate) const BREAKER: &str = "10/10m";
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        match (parse_period(Self::MERGE_WINDOW), Self::BUDGET.parse(), Self::BREAKER.parse()) {
-            (Ok(merge_window), Ok(budget), Ok(breaker)) => Self { merge_window, budget, breaker },
+        let periods = [Self::MERGE_WINDOW, Self::QUIET_PERIOD].map(parse_period);
+        match (periods, [Self::BUDGET, Self::BREAKER].map(str::parse)) {
+            ([Ok(merge_window), Ok(quiet_period)], [Ok(budget), Ok(breaker)]) => {
+                Self { merge_window, quiet_period, budget, breaker }
+            }
             _ => unreachable!("`serve` parses the same constants on every start"),
         }
     }
@@ -71,12 +84,6 @@ impl FromStr for Rate {
             .ok_or("expected a count and a period, such as 10/5m")?;
         Ok(Self { count, period: parse_period(period)? })
     }
-}
-
-pub(crate) fn parse_period(text: &str) -> Result<Duration, &'static str> {
-    let period = if text == "0" { Some(Duration::ZERO) } else { parse_duration(text) };
-    let period = period.filter(|period| *period <= LONGEST_PERIOD);
-    period.ok_or("expected a time of up to 24h, such as 500ms, 10s or 5m")
 }
 
 /// The counts behind the breaker and the budget. They outlast a term.

@@ -22,6 +22,7 @@ impl Clocked {
             merge_window: parse_period(merge_window).unwrap(),
             budget,
             breaker,
+            ..Pacing::default()
         });
         Self { pacer, turns: Turns::default(), start: Instant::now() }
     }
@@ -33,7 +34,7 @@ impl Clocked {
     /// Wakes the parent, unless it must wait.
     fn wake(&mut self, number: u64, now: u64) -> Option<Delay> {
         let (now, namespace) = (self.at(now), if number < 1000 { "busy" } else { "quiet" });
-        let delay = self.turns.request(&self.pacer, key(number), namespace, now);
+        let delay = self.turns.request(&self.pacer, key(number), namespace, None, now);
         if delay.is_none() {
             self.turns.settle(&mut self.pacer, key(number), true, now);
         }
@@ -58,6 +59,26 @@ fn the_merge_window_runs_from_the_first_change() {
     let mut pacing = Clocked::new("5s", "100/1s", "100/1s");
     let [first, second] = [5, 11].map(|until| Some(Delay::Merging(pacing.at(until))));
     assert_eq!([0, 4, 5, 6].map(|now| pacing.wake(0, now)), [first, first, None, second]);
+}
+
+#[test]
+fn a_restart_waits_for_quiet_and_for_its_own_delay_but_not_for_ever() {
+    // Each change is a time and the inputs from then on. The result is when the restart is due.
+    let due = |delay, changes: &[(u64, u64)]| {
+        let mut pacing = Clocked::new("1s", "100/1s", "100/1s");
+        let delays = changes.iter().map(|(now, inputs)| {
+            let inputs = Digest::unkeyed(&inputs.to_string());
+            let restart = Some(Restart { inputs, delay: Duration::from_secs(delay) });
+            let now = pacing.at(*now);
+            pacing.turns.request(&pacing.pacer, key(0), "shop", restart, now)
+        });
+        let Some(Some(Delay::Merging(until))) = delays.last() else { panic!("it is not held") };
+        (until - pacing.start).as_secs()
+    };
+    assert_eq!(due(0, &[(0, 1), (2, 2), (4, 3), (6, 3)]), 9);
+    assert_eq!(due(60, &[(0, 1), (2, 2)]), 60);
+    assert_eq!(due(0, &(0..30).map(|now| (now, now)).collect::<Vec<_>>()), 30);
+    assert_eq!(due(0, &[(0, 1), (600, 2)]), 605, "one that was held for long");
 }
 
 #[test]

@@ -9,8 +9,11 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::Pacer;
-use crate::reconcile::keys::WakeKey;
+use super::{Pacer, Pacing, Restart};
+use crate::{reconcile::keys::WakeKey, tracking::Digest};
+
+/// Inputs that never rest hold a restart back for this many quiet periods.
+const MAX_QUIET_PERIODS: u32 = 6;
 
 /// Why a wake-up waits, and until when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +42,33 @@ struct Owed {
     ticket: u64,
     /// The estimate of its turn, while it is in line.
     in_line_until: Option<Instant>,
+    burst: Option<Burst>,
+}
+
+/// Changes to a workload's inputs that come too close together to restart in between.
+#[derive(Clone, Copy)]
+struct Burst {
+    inputs: Digest,
+    start: Instant,
+    end: Instant,
+}
+
+impl Owed {
+    /// Until when it waits for further changes.
+    fn merges_until(&mut self, pacing: &Pacing, restart: Option<Restart>, now: Instant) -> Instant {
+        let merged = self.since + pacing.merge_window;
+        let Some(Restart { inputs, delay }) = restart else { return merged };
+        let burst = match self.burst {
+            Some(burst) if burst.inputs == inputs => burst,
+            before => {
+                let start = before.filter(|burst| burst.end > now).map_or(now, |burst| burst.start);
+                let latest = start + pacing.quiet_period * MAX_QUIET_PERIODS;
+                Burst { inputs, start, end: latest.min(now + pacing.quiet_period) }
+            }
+        };
+        self.burst = Some(burst);
+        merged.max(self.since + delay).max(burst.end)
+    }
 }
 
 impl Turns {
@@ -48,14 +78,20 @@ impl Turns {
         pacer: &Pacer,
         key: WakeKey,
         namespace: &str,
+        restart: Option<Restart>,
         now: Instant,
     ) -> Option<Delay> {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        let new =
-            || Owed { since: now, namespace: namespace.to_owned(), ticket, in_line_until: None };
+        let new = || Owed {
+            since: now,
+            namespace: namespace.to_owned(),
+            ticket,
+            in_line_until: None,
+            burst: None,
+        };
         let owed = self.owed.entry(key).or_insert_with(new);
-        let merged = owed.since + pacer.pacing.merge_window;
+        let merged = owed.merges_until(&pacer.pacing, restart, now);
         if let Some(closes) = pacer.breaker_closes(key, now) {
             return Some(Delay::Flapping(closes));
         } else if merged > now {

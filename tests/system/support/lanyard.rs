@@ -37,8 +37,8 @@ impl Lanyard {
     pub(crate) fn binary() -> Command {
         let program = std::env::var("LANYARD_BIN");
         let mut command = Command::new(program.as_deref().unwrap_or(env!("CARGO_BIN_EXE_lanyard")));
-        // Tests that run in a pod must not reach that pod's cluster.
-        command.env_remove("KUBERNETES_SERVICE_HOST");
+        // A test must reach neither the developer's cluster, nor that of a pod that it runs in.
+        command.env_remove("KUBERNETES_SERVICE_HOST").env("KUBECONFIG", "/nonexistent/kubeconfig");
         command
     }
 
@@ -123,7 +123,9 @@ impl Lanyard {
         }
         command.args(["--listen", &listen, "--admin-listen", &admin]);
         // Unless a test says otherwise, a wake-up follows its change at once, and the log is full.
-        for [flag, value] in [["--merge-window", "0"], ["--log-level", "trace"]] {
+        for [flag, value] in
+            [["--merge-window", "0"], ["--quiet-period", "0"], ["--log-level", "trace"]]
+        {
             if !self.arguments.iter().any(|argument| argument.starts_with(flag)) {
                 command.args([flag, value]);
             }
