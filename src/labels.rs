@@ -32,6 +32,8 @@ pub(crate) const OWNER_ID_LABEL: &str = "lanyard.dev/owner-id";
 pub(crate) const CONDITION_PREFIX: &str = "condition.lanyard.dev/";
 pub(crate) const FINALIZER_PREFIX: &str = "finalizer.lanyard.dev/";
 pub(crate) const ADDED_LABELS_ANNOTATION: &str = "lanyard.dev/added-labels";
+pub(crate) const INPUTS_PREFIX: &str = "inputs.lanyard.dev/";
+pub(crate) const ROLLOUT_PREFIX: &str = "rollout.lanyard.dev/";
 pub(crate) const OWNER_PREFIX: &str = "lanyard.dev/owner-";
 pub(crate) const RESTART_PREFIX: &str = "restart.lanyard.dev/";
 pub(crate) const TRACKER_PREFIX: &str = "tracker.lanyard.dev/";
@@ -58,6 +60,14 @@ pub fn revision_annotation(tracker: &str) -> String {
 
 pub(crate) fn condition_annotation(tracker: &str) -> String {
     format!("{CONDITION_PREFIX}{tracker}")
+}
+
+pub(crate) fn inputs_annotation(tracker: &str) -> String {
+    format!("{INPUTS_PREFIX}{tracker}")
+}
+
+pub(crate) fn rollout_annotation(tracker: &str) -> String {
+    format!("{ROLLOUT_PREFIX}{tracker}")
 }
 
 pub(crate) fn finalizer(tracker: &str) -> String {

@@ -34,9 +34,14 @@ trackers:
   flux-sources: false
   gateway: false
   ingress: false
+  reloader: false
   sap-btp: false
   service-monitors: false
   workloads: false
+
+# Makes the Trackers of `workloads` and `reloader` restart one workload at a time, and stop at one that fails.
+# `true`, or the options, as in: {maxConcurrent: 2, timeout: 10m}
+stagedRestarts: null
 
 # Where those Trackers' operators keep their own Secrets.
 operatorNamespaces:

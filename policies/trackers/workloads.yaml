@@ -3,6 +3,9 @@
 #
 # A restart is drastic, so each workload opts in, with a label on itself and not on its template:
 #   kubectl label deployment web lanyard.dev/restart=true
+#
+# A Secret or ConfigMap opts out with an annotation:
+#   kubectl annotate configmap trust-bundle lanyard.dev/restart=false
 apiVersion: lanyard.dev/v1alpha1
 kind: Tracker
 metadata:
@@ -22,6 +25,7 @@ spec:
     - name: consumedSecrets
       whenMissing: Allow
       whenDeleted: Allow
+      restartWhen: &notExempt input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'
       paths:
         - $.spec.template.spec['containers','initContainers'][*].env[*].valueFrom.secretKeyRef
         - $.spec.template.spec['containers','initContainers'][*].envFrom[*].secretRef
@@ -29,6 +33,7 @@ spec:
         - $.spec.template.spec.volumes[*].projected.sources[*].secret
     - name: configMaps
       kind: ConfigMap
+      restartWhen: *notExempt
       podSpec: $.spec.template.spec
   onChange:
     restart: {}
@@ -50,6 +55,7 @@ spec:
     - name: consumedSecrets
       whenMissing: Allow
       whenDeleted: Allow
+      restartWhen: &notExempt input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'
       paths:
         - $.spec.template.spec['containers','initContainers'][*].env[*].valueFrom.secretKeyRef
         - $.spec.template.spec['containers','initContainers'][*].envFrom[*].secretRef
@@ -57,6 +63,7 @@ spec:
         - $.spec.template.spec.volumes[*].projected.sources[*].secret
     - name: configMaps
       kind: ConfigMap
+      restartWhen: *notExempt
       podSpec: $.spec.template.spec
   onChange:
     restart: {}
@@ -78,6 +85,7 @@ spec:
     - name: consumedSecrets
       whenMissing: Allow
       whenDeleted: Allow
+      restartWhen: &notExempt input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'
       paths:
         - $.spec.template.spec['containers','initContainers'][*].env[*].valueFrom.secretKeyRef
         - $.spec.template.spec['containers','initContainers'][*].envFrom[*].secretRef
@@ -85,6 +93,7 @@ spec:
         - $.spec.template.spec.volumes[*].projected.sources[*].secret
     - name: configMaps
       kind: ConfigMap
+      restartWhen: *notExempt
       podSpec: $.spec.template.spec
   onChange:
     restart: {}

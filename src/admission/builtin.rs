@@ -89,16 +89,25 @@ impl BuiltinChecks<'_> {
 /// One that is invalid already can still be relabelled, finalized and deleted.
 fn check_definition(request: &Request, verdict: &mut Verdict) {
     let Request { object, old_object, .. } = request;
-    if object.is_object()
-        && object["spec"] != old_object["spec"]
-        && let Err(error) = Definition::read(object)
-    {
-        let message = format!("{} is invalid: {error}", ObjectKey::of(object));
-        // Not the object's name: sources are labels of a metric, and a caller could invent any number.
-        verdict.add(
-            &Route::Definitions.to_string(),
-            Effect::Deny { code: 422, reason: "Invalid" },
-            message,
-        );
+    if !object.is_object() || object["spec"] == old_object["spec"] {
+        return;
+    }
+    // Not the object's name: sources are labels of a metric, and a caller could invent any number.
+    let (source, key) = (Route::Definitions.to_string(), ObjectKey::of(object));
+    match Definition::read(object) {
+        Err(error) => {
+            let effect = Effect::Deny { code: 422, reason: "Invalid" };
+            verdict.add(&source, effect, format!("{key} is invalid: {error}"));
+        }
+        Ok(Some(Definition::Tracker(tracker))) => {
+            if let Some(cause) = tracker.futility() {
+                verdict.add(
+                    &source,
+                    Effect::Warn,
+                    format!("{key}: spec.onChange.restart: {cause}"),
+                );
+            }
+        }
+        Ok(_) => {}
     }
 }

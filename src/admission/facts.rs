@@ -88,9 +88,9 @@ impl ReviewFacts<'_> {
         self.view.index().read().get(query)
     }
 
-    /// For a revision. A selection comes from its watch, as it does in the loop, which lists nothing.
+    /// For a revision. Selections and names come from the index, as in the loop, which lists nothing.
     pub(super) fn fresh(&self, query: &Query) -> Option<Fact<QueryResult>> {
-        matches!(query, Query::Selection(..))
+        matches!(query, Query::Selection(..) | Query::Names(_))
             .then(|| self.cached(query))
             .flatten()
             .or_else(|| self.live(query))

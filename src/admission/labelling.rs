@@ -34,7 +34,7 @@ pub(super) fn label(
     }
     if !trackers.is_empty() {
         let parent = Parent::read(key, object, trackers, &[]);
-        wanted.merge(plan_parent(&parent, &request.old_object, facts));
+        wanted.merge(plan_parent(&parent, object, &request.old_object, facts));
         if request.old_object.is_null() {
             parent.adopt_stamps(object, &mut wanted, &|query| facts.live(query));
         }
@@ -46,22 +46,23 @@ pub(super) fn label(
     Some(labelled)
 }
 
-fn plan_parent(parent: &Parent, old: &Value, facts: &ReviewFacts<'_>) -> ManagedMetadata {
+fn plan_parent(
+    parent: &Parent,
+    object: &Value,
+    old: &Value,
+    facts: &ReviewFacts<'_>,
+) -> ManagedMetadata {
     let (key, stored) = (facts.view.key(), parent.inherited_metadata(old));
-    let resolutions = facts.resolve(parent, &|query| facts.cached(query));
-    let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
-    // Most updates change no reference, and need no read.
-    if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated) {
-        return plan.managed;
+    let released = parent.released(object, old);
+    if released.is_empty() {
+        let resolutions = facts.resolve(parent, &|query| facts.cached(query));
+        let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
+        // Most updates change no reference, and need no read.
+        if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated) {
+            return plan.managed;
+        }
     }
     // A revision from a stale cache would wake the parent for a change that came before it.
-    parent
-        .plan(
-            key,
-            &stored,
-            &facts.resolve(parent, &|query| facts.fresh(query)),
-            PlanMode::Record,
-            |_| true,
-        )
-        .managed
+    let resolutions = facts.resolve(parent, &|query| facts.fresh(query));
+    parent.plan(key, &stored, &resolutions, PlanMode::Release(&released), |_| true).managed
 }

@@ -136,6 +136,15 @@ impl ObjectKey {
         self.kind == kind.kind && self.group == kind.group()
     }
 
+    /// Its name for a message about `viewer`, which learns no name from another namespace.
+    pub(crate) fn as_seen_by(&self, viewer: &Self) -> String {
+        if self.namespace.is_empty() || ["", &self.namespace].contains(&&*viewer.namespace) {
+            self.to_string()
+        } else {
+            format!("a {} in another namespace", self.kind)
+        }
+    }
+
     pub(crate) fn of(object: &Value) -> Self {
         let kind = TypeRef::of(object);
         Self::new(kind.group(), &kind.kind, namespace(object), name(object))

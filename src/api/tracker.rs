@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     LabelSelector,
     hook::{Embedded, Hook},
+    policy::NamedExpression,
 };
 
 pub(crate) const KIND: &str = "Tracker";
@@ -20,6 +21,9 @@ pub(crate) const MAX_TIERS: usize = 16;
 pub(crate) struct TrackerSpec {
     /// The objects that have the references.
     pub(crate) parent: ParentSpec,
+    /// CEL over `object`, which the other expressions read as `variables.<name>`.
+    #[serde(default)]
+    pub(crate) variables: Vec<NamedExpression>,
     /// What a parent refers to. Each can read the results of those before it. Only a hook or a
     /// reconciler can do without any.
     #[serde(default)]
@@ -64,7 +68,8 @@ pub(crate) struct Reference {
     pub(crate) paths: Option<Vec<String>>,
     /// The JSONPath of a pod spec: every place in it that names a Secret, or a ConfigMap.
     pub(crate) pod_spec: Option<String>,
-    /// CEL that returns a list of hits.
+    /// CEL that returns a list of hits. `{'namePattern': RE2}` stands for every Secret or ConfigMap
+    /// with such a name.
     pub(crate) expression: Option<String>,
     /// Candidates in order. The first that exists wins.
     #[schemars(length(min = 1, max = MAX_TIERS))]
@@ -81,6 +86,8 @@ pub(crate) struct Reference {
     pub(crate) key_field: Option<String>,
     /// CEL: whether this reference applies to a parent.
     pub(crate) when: Option<String>,
+    /// CEL that returns the names to leave out. Not for `firstOf` and `selector`.
+    pub(crate) exclude: Option<String>,
     /// Keys that must be present.
     #[serde(default)]
     pub(crate) required_keys: Vec<String>,
@@ -89,6 +96,8 @@ pub(crate) struct Reference {
     pub(crate) role: Role,
     /// Whether a change wakes the parent. The default is true.
     pub(crate) wake: Option<bool>,
+    /// CEL over `input`, one related object: whether its changes restart the parent.
+    pub(crate) restart_when: Option<String>,
     /// Whether a parent's author may name objects outside its namespace.
     #[serde(default)]
     pub(crate) reach: Reach,
@@ -181,4 +190,22 @@ pub(crate) struct SetKey {
 pub(crate) struct Restart {
     /// Where the pod template is. The default is `$.spec.template`.
     pub(crate) template_path: Option<String>,
+    /// CEL for a time such as `5m`, or an empty string: how long a restart waits after the first change.
+    pub(crate) delay_expression: Option<String>,
+    /// Restarts a few workloads at a time, and stops at one that does not finish its rollout.
+    pub(crate) staged: Option<Staged>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Staged {
+    /// How many of the workloads that wait on one changed input roll at once. The default is 1.
+    #[schemars(range(min = 1))]
+    pub(crate) max_concurrent: Option<i32>,
+    /// How long a rollout may take before the other workloads are halted. The default is `5m`.
+    pub(crate) timeout: Option<String>,
+    /// How long a workload must stay ready to have finished. The default is `5s`.
+    pub(crate) min_ready: Option<String>,
+    /// CEL: whether the parent's rollout has finished. A Deployment, StatefulSet or DaemonSet needs none.
+    pub(crate) ready_when: Option<String>,
 }

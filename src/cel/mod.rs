@@ -30,6 +30,7 @@ mod value;
 pub(crate) use budget::{Allowance, Budget};
 pub(crate) use env::Env;
 pub(crate) use error::{CompileError, EvalError};
+pub(crate) use library::Pattern;
 pub(crate) use library::authorizer::{
     AccessCheck, AccessDecision, AccessTarget, Authorizer, ResourceAttributes, ServiceAccount,
 };

@@ -19,6 +19,8 @@ pub(crate) struct Program {
     pub(super) paths: BTreeSet<String>,
     /// How deeply evaluating it can recurse, through its variables too.
     pub(super) depth: usize,
+    /// That of its environment.
+    pub(super) variable_count: usize,
 }
 
 impl Program {
@@ -69,9 +71,18 @@ pub(crate) struct Activation<'a> {
 impl<'a> Activation<'a> {
     /// `inputs` are in the order in which `env` declares them.
     pub(crate) fn new(env: &Env, inputs: &'a [Value<'a>]) -> Self {
+        Self::with_slots(env.variable_count(), inputs)
+    }
+
+    /// The same for one program, whose environment is no longer at hand.
+    pub(crate) fn of(program: &Program, inputs: &'a [Value<'a>]) -> Self {
+        Self::with_slots(program.variable_count, inputs)
+    }
+
+    fn with_slots(variable_count: usize, inputs: &'a [Value<'a>]) -> Self {
         Self {
             inputs,
-            variables: (0..env.variable_count()).map(|_| OnceCell::new()).collect(),
+            variables: (0..variable_count).map(|_| OnceCell::new()).collect(),
             now: None,
             allowance: None,
         }

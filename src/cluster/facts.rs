@@ -141,7 +141,7 @@ fn param_filter(source: &ParamSource, namespace: &str) -> Filter {
         namespace: namespace.to_owned(),
         name: source.name.clone(),
         labels,
-        any_version: false,
+        ..Filter::default()
     }
 }
 

@@ -105,7 +105,12 @@ impl Pages<'_> {
             continue_token: self.continue_token.clone(),
             ..ListParams::default()
         };
-        let request = self.resource.collection(&self.filter.namespace).list(&params)?;
+        let collection = self.resource.collection(&self.filter.namespace);
+        let request = if self.filter.metadata_only {
+            collection.list_metadata(&params)?
+        } else {
+            collection.list(&params)?
+        };
         let body = self.client.send(request).await?;
         let List { metadata, items } = decode(&body)?;
         self.continue_token = metadata.continue_.filter(|token| !token.is_empty());

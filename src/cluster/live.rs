@@ -4,8 +4,8 @@ use std::{future::ready, sync::Arc};
 
 use super::{Error, Filter, Installation, Resource, until_answered};
 use crate::{
-    api::{Fact, LookupRecorder, ObjectKey, TypeRef},
-    tracking::{Query, QueryResult, Related, Source, WatchSpec},
+    api::{Fact, LookupRecorder, ObjectKey, TypeRef, object},
+    tracking::{NamePattern, Query, QueryResult, Related, Source, WatchSpec},
 };
 
 /// What has been read so far.
@@ -16,9 +16,9 @@ impl Filter {
         let labels = (!watch_spec.selector.is_empty()).then(|| watch_spec.selector.to_string());
         Self {
             namespace: watch_spec.namespace.clone(),
-            name: None,
             labels,
             any_version: watch_spec.takes_any_version(),
+            ..Self::default()
         }
     }
 }
@@ -91,7 +91,35 @@ impl Installation {
                 self.client.list(&resource, &filter, each).await?;
                 Ok(Some(QueryResult::Selection(members)))
             }
+            Query::Names(pattern) => {
+                Ok(self.sweep(std::slice::from_ref(pattern)).await?.pop().map(QueryResult::Names))
+            }
         }
+    }
+
+    /// The sorted names that each pattern matches. All must be of one kind and namespace.
+    pub(crate) async fn sweep(
+        &self,
+        patterns: &[Arc<NamePattern>],
+    ) -> Result<Vec<Vec<String>>, Error> {
+        let mut found: Vec<_> = patterns.iter().map(|one| (one.matcher(), Vec::new())).collect();
+        if let Some(first) = patterns.first()
+            && let Some(resource) = Resource::holding_data(&first.kind)
+        {
+            let filter = Filter {
+                namespace: first.namespace.clone(),
+                metadata_only: true,
+                ..Filter::default()
+            };
+            let each = |object: Result<serde_json::Value, _>| {
+                let Ok(name) = object.as_ref().map(object::name) else { return };
+                for (_, names) in found.iter_mut().filter(|(is_match, _)| is_match(name)) {
+                    names.push(name.to_owned());
+                }
+            };
+            self.client.list(&resource, &filter, each).await?;
+        }
+        Ok(found.into_iter().map(|(_, names)| names).collect())
     }
 
     /// Runs `attempt` with a source of live reads. It adds to `reads`, and repeats none of those.

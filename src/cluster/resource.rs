@@ -83,6 +83,8 @@ pub(crate) struct Filter {
     pub(crate) labels: Option<String>,
     /// For a watch that reads only metadata: another version will do if that one is not served.
     pub(crate) any_version: bool,
+    /// For a list whose objects need nothing else.
+    pub(crate) metadata_only: bool,
 }
 
 impl Filter {

@@ -3,6 +3,7 @@
 use std::{
     future::ready,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -22,6 +23,9 @@ use crate::{
 };
 
 const CONCURRENT_READS: usize = 8;
+const CONCURRENT_SWEEPS: usize = 2;
+/// By then every replica knows a new pattern, and labels its matches at admission.
+const SHORTEST_SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Controller {
     cache: Arc<Cache>,
@@ -32,6 +36,8 @@ pub(crate) struct Controller {
     parents: Queue<ObjectId>,
     /// Secrets and ConfigMaps, of which those without the label must be read.
     related: Queue<ObjectId>,
+    /// The namespaces whose Secrets or ConfigMaps must be listed for patterns.
+    sweeps: Queue<ObjectId>,
     term: Mutex<Weak<Term>>,
     /// Told when a Tracker's counts or problems change, or the watches that parents select from.
     pub(crate) status_changed: Arc<Notify>,
@@ -51,6 +57,7 @@ impl Controller {
             pacer: Arc::new(Mutex::new(Pacer::new(pacing))),
             parents: Queue::new(metrics.queue_depth.clone()),
             related: Queue::new(metrics.queue_depth.clone()),
+            sweeps: Queue::new(metrics.queue_depth.clone()),
             metrics,
             term: Mutex::default(),
             status_changed: Arc::default(),
@@ -77,6 +84,7 @@ impl Controller {
             self.distribute(),
             self.parents.run(Some(1), |id| ready(self.resolve_parent(id))),
             self.related.run(Some(CONCURRENT_READS), |id| self.read_related(id)),
+            self.sweeps.run(Some(CONCURRENT_SWEEPS), |id| self.sweep(id)),
         );
     }
 
@@ -107,6 +115,7 @@ impl Controller {
                     (None, _) => {}
                 }
             }
+            self.sweeps.add(changes.sweeps);
             for work in changes.work {
                 match work {
                     Work::Parent(id) => self.parents.add([id]),
@@ -122,6 +131,25 @@ impl Controller {
             term.sync(Work::Parent(id));
         }
         Requeue::Never
+    }
+
+    /// Lists the names for patterns, again and again: a match that admission missed has no label.
+    async fn sweep(&self, id: ObjectId) -> Requeue {
+        let patterns = self.cache.index().patterns_to_sweep(id);
+        let Some(first) = patterns.first() else { return Requeue::Never };
+        let found = match self.cache.installation.sweep(&patterns).await {
+            Ok(found) => found.into_iter().map(Ok).collect(),
+            Err(cause) => {
+                let (kind, namespace, cause) =
+                    (&first.kind.kind, &first.namespace, cause.to_string());
+                tracing::warn!(kind, namespace, cause, "cannot list names; retrying");
+                vec![Err(cause); patterns.len()]
+            }
+        };
+        self.cache.update(|index| {
+            patterns.iter().zip(found).for_each(|(pattern, names)| index.put_swept(pattern, names));
+        });
+        Requeue::SoonAfter(Instant::now() + SHORTEST_SWEEP_INTERVAL)
     }
 
     /// Reads one that the watch lacks, again and again: nothing else shows that it came, changed or went.

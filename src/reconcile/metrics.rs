@@ -41,7 +41,7 @@ impl Metrics {
         );
         registry.register(
             "delayed_wakeups",
-            "Wake-ups that the breaker or the budget is holding",
+            "Wake-ups that the breaker, the budget or staging is holding",
             metrics.delayed.clone(),
         );
         metrics

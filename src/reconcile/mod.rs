@@ -18,6 +18,7 @@ mod pacing;
 mod queue;
 mod reconciler;
 mod retry;
+mod staging;
 mod status;
 mod sync;
 mod term;

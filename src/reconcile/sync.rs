@@ -8,16 +8,17 @@ use super::{
     cache::Cache,
     hooks::Scheduler,
     keys::{SyncKey, TrackedParent, WakeKey},
-    pacing::Delays,
+    pacing::{Delays, Restart},
     queue::Requeue,
     reconciler::SyncError,
     retry::Retries,
+    staging::Stager,
     status::{ProblemSource, Reporter, conditions},
 };
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::Resource,
-    tracking::{ObjectId, ParentPatch, RelatedPatch, Work},
+    tracking::{ObjectId, ParentPatch, ParentSync, RelatedPatch, Rollout, Wake, Work},
 };
 
 pub(super) struct Syncer<'a> {
@@ -25,6 +26,7 @@ pub(super) struct Syncer<'a> {
     pub(super) status: &'a Reporter,
     pub(super) retries: &'a Retries,
     pub(super) delays: &'a Delays,
+    pub(super) stager: &'a Stager,
     pub(super) hooks: &'a Scheduler,
 }
 
@@ -86,28 +88,54 @@ impl Syncer<'_> {
         let wake = WakeKey::Stamp(id);
         let Some(sync) = self.cache.begin_sync(id) else {
             self.delays.settle(wake, &[]);
+            self.stager.forget(id);
             self.status.clear(ProblemSource::Revert(id));
             return Ok(Requeue::Never);
         };
-        let tracked = |trackers: &[Arc<str>]| -> Vec<_> {
-            trackers.iter().map(|tracker| TrackedParent::new(tracker, &sync.parent.key)).collect()
+        if self.stager.is_ahead_of(&sync.parent) {
+            return Ok(Requeue::Never);
+        }
+        let tracked = |wakes: &[Wake]| -> Vec<_> {
+            wakes
+                .iter()
+                .map(|one| TrackedParent::new(&one.tracker.name, &sync.parent.key))
+                .collect()
         };
-        let held = self.delays.hold(wake, &tracked(&sync.owed()), None);
-        let ParentPatch { parent, patch, woken, dropped_conditions } =
-            self.cache.with_live_reads(|live| sync.finish(held.is_some(), live)).await?;
-        if conditions::remove(self.cache, &parent, &dropped_conditions).await? {
+        let delay = self.delays.hold(wake, &tracked(sync.owed()), Restart::of(&sync));
+        let clearance = self.stager.decide(&sync, delay.is_some());
+        let is_held = delay.is_some() || clearance.is_held;
+        let written = self.write_parent(&sync, is_held, &clearance.rollouts).await;
+        self.stager.conclude(&sync.parent, &clearance, written.as_ref().ok());
+        let wakes = written?.woken;
+        let woken = tracked(&wakes);
+        for (parent, wake) in woken.iter().zip(&wakes) {
+            self.status.report_stamp(parent, &wake.changes);
+        }
+        if !is_held {
+            self.delays.settle(wake, &woken);
+        }
+        Ok(match (delay, clearance.due) {
+            (Some(Requeue::At(one)), Some(other)) => Requeue::At(one.min(other)),
+            (_, Some(due)) => Requeue::At(due),
+            (delay, None) => delay.unwrap_or(Requeue::Never),
+        })
+    }
+
+    async fn write_parent(
+        &self,
+        sync: &ParentSync<'_>,
+        is_held: bool,
+        rollouts: &[(Arc<str>, Rollout)],
+    ) -> Result<ParentPatch, SyncError> {
+        let mut planned =
+            self.cache.with_live_reads(|live| sync.finish(is_held, rollouts, live)).await?;
+        let (patch, parent) = (planned.patch.take(), &planned.parent);
+        if conditions::remove(self.cache, parent, &planned.dropped_conditions).await? {
             return Err(SyncError::Outdated);
         }
         let kind = self.cache.kind_of(&parent.key).ok_or(SyncError::Outdated)?;
         self.patch(&kind.resource, &parent.key, &parent.resource_version, patch).await?;
-        let woken = tracked(&woken);
-        for parent in &woken {
-            self.status.report_stamp(parent);
-        }
-        if held.is_none() {
-            self.delays.settle(wake, &woken);
-        }
-        Ok(held.unwrap_or(Requeue::Never))
+        Ok(planned)
     }
 
     async fn sync_related(&self, id: ObjectId) -> Result<Requeue, SyncError> {

@@ -16,6 +16,7 @@ use super::{
     pacing::{Delays, Pacer},
     queue::Queue,
     retry::Retries,
+    staging::Stager,
     status::Reporter,
     sync::Syncer,
 };
@@ -29,6 +30,7 @@ pub(super) struct Term {
     pub(super) status: Arc<Reporter>,
     retries: Arc<Retries>,
     delays: Arc<Delays>,
+    stager: Stager,
     hooks: Scheduler,
 }
 
@@ -45,12 +47,13 @@ impl Term {
         let retries = Arc::new(Retries::new(&status, metrics));
         let delays = Arc::new(Delays::new(pacer, &status, metrics));
         let hooks = Scheduler::new(cache, &status, &retries, &delays, embedded, metrics);
-        Self { cache: cache.clone(), writes, status, retries, delays, hooks }
+        let stager = Stager::new(cache, &status, &writes, metrics);
+        Self { cache: cache.clone(), writes, status, retries, delays, stager, hooks }
     }
 
     pub(super) async fn run(&self) {
-        let Self { cache, writes, status, retries, delays, hooks } = self;
-        let syncer = Syncer { cache, status, retries, delays, hooks };
+        let Self { cache, writes, status, retries, delays, stager, hooks } = self;
+        let syncer = Syncer { cache, status, retries, delays, stager, hooks };
         let hand_out_turns = async {
             loop {
                 match delays.next_turn().await {

@@ -21,20 +21,29 @@ mod resolve;
 mod spec;
 
 pub(crate) use self::{
-    extract::{parent::Parent, related::Related},
-    format::{digest::Key, owner},
+    extract::{
+        parent::Parent,
+        related::Related,
+        workload::{Health, Workload},
+    },
+    format::{
+        digest::Key,
+        inputs::{Change, Tag},
+        owner,
+        rollout::{Rollout, Trial},
+    },
     index::{Changes, Index, Side, WatchStatus, Work},
     plan::{
         managed_fields,
         metadata::ManagedMetadata,
-        parent::PlanMode,
+        parent::{Hold, PlanMode, Wake},
         related::DesiredMetadata,
         removal::Traces,
         sync::{ParentPatch, ParentSync, RelatedPatch},
     },
     resolve::{
         indexed::{refresh, resolve_live},
-        query::{Query, QueryResult, Source, WatchSpec},
+        query::{NamePattern, Query, QueryResult, Source, WatchSpec},
         resolution::{
             CandidateResult, CandidateState, Reason, ReferenceProblem, Resolution, Resolved,
         },
@@ -43,6 +52,7 @@ pub(crate) use self::{
         action::{Action, Endpoint, Hook, Stamp},
         customize::{Customized, Rule},
         reference::Reference,
+        restart::Staged,
         tracker::Tracker,
     },
 };

@@ -92,8 +92,8 @@ impl Model {
             &mut self.object,
             &parent.managed.unpack().patch_to(&plan.managed).unwrap_or(json!({})),
         );
-        for (tracker, stamp) in &plan.wakes {
-            json_patch::merge(&mut self.object, &tracker.stamp().unwrap().patch(stamp));
+        for wake in &plan.wakes {
+            json_patch::merge(&mut self.object, &wake.tracker.stamp().unwrap().patch(&wake.stamp));
         }
         !plan.wakes.is_empty()
     }

@@ -36,6 +36,7 @@ mod policy_tools;
 mod references;
 mod registration;
 mod replicas;
+mod restarts;
 mod scope;
 mod shipped;
 mod shipped_trackers;

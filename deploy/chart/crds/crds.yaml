@@ -186,6 +186,33 @@ spec:
                       Writes a new value to an annotation of its pod template, unless an input is
                       missing.
                     properties:
+                      delayExpression:
+                        description: "CEL for a time such as `5m`, or an empty string: how long a restart waits after the first change."
+                        type: string
+                      staged:
+                        description: >-
+                          Restarts a few workloads at a time, and stops at one that does not finish its
+                          rollout.
+                        properties:
+                          maxConcurrent:
+                            description: >-
+                              How many of the workloads that wait on one changed input roll at once. The
+                              default is 1.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          minReady:
+                            description: How long a workload must stay ready to have finished. The default is `5s`.
+                            type: string
+                          readyWhen:
+                            description: "CEL: whether the parent's rollout has finished. A Deployment, StatefulSet or DaemonSet needs none."
+                            type: string
+                          timeout:
+                            description: >-
+                              How long a rollout may take before the other workloads are halted. The default
+                              is `5m`.
+                            type: string
+                        type: object
                       templatePath:
                         description: Where the pod template is. The default is `$.spec.template`.
                         type: string
@@ -304,8 +331,11 @@ spec:
                     apiVersion:
                       description: Of the related objects. The default is `v1`.
                       type: string
+                    exclude:
+                      description: CEL that returns the names to leave out. Not for `firstOf` and `selector`.
+                      type: string
                     expression:
-                      description: CEL that returns a list of hits.
+                      description: "CEL that returns a list of hits. `{'namePattern': RE2}` stands for every Secret or ConfigMap with such a name."
                       type: string
                     firstOf:
                       description: Candidates in order. The first that exists wins.
@@ -365,6 +395,9 @@ spec:
                       items:
                         type: string
                       type: array
+                    restartWhen:
+                      description: "CEL over `input`, one related object: whether its changes restart the parent."
+                      type: string
                     role:
                       description: An `Output` is written by the parent's operator, and gets owner labels.
                       enum:
@@ -457,6 +490,19 @@ spec:
                   The type of a condition to keep in each parent's `status.conditions`. For kinds
                   that you own.
                 type: string
+              variables:
+                description: CEL over `object`, which the other expressions read as `variables.<name>`.
+                items:
+                  properties:
+                    expression:
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                type: array
             required:
             - parent
             type: object

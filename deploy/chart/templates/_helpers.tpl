@@ -21,7 +21,7 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- merge (dict) (.Values.ports | default dict) (dict "webhook" 8443 "admin" 8080) | toYaml }}
 {{- end }}
 
-{{/* The Trackers of one file as a JSON list, given a list of the root and the file's name. */}}
+{{/* The documents of one Tracker file as a JSON list, given a list of the root and the file's name. */}}
 {{- define "lanyard.trackerFile" -}}
 {{- $namespaces := (first .).Values.operatorNamespaces }}
 {{- $text := (first .).Files.Get (printf "policies/trackers/%s.yaml" (last .)) | required (printf "the chart lacks the Tracker file %s" (last .)) }}
@@ -44,7 +44,7 @@ Lanyard's record names the latter. Without a cluster `lookup` finds nothing, and
 {{- $trackers := list }}
 {{- range $name, $state := .Values.trackers }}
   {{- range include "lanyard.trackerFile" (list $ $name) | fromJsonArray }}
-    {{- if or $state (hasKey $record .metadata.name) }}
+    {{- if and (eq .kind "Tracker") (or $state (hasKey $record .metadata.name)) }}
       {{- $trackers = append $trackers . }}
     {{- end }}
   {{- end }}

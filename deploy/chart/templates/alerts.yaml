@@ -43,6 +43,10 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "One review in a hundred takes over half a second."}
+        - alert: LanyardRestartsHalted
+          expr: max(lanyard_delayed_wakeups{ {{- $own }}, reason="Halted"}) > 0
+          labels: {severity: warning}
+          annotations: {summary: "A workload did not finish its rollout after a change, so others keep their old pods."}
         - alert: LanyardParentsFailing
           expr: max by (tracker) (lanyard_failing_parents{ {{- $own }}}) > 0
           for: 30m

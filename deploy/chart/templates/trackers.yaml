@@ -1,6 +1,12 @@
 {{- range $name, $state := .Values.trackers }}
 {{- if eq (toString $state) "true" }}
 {{- range include "lanyard.trackerFile" (list $ $name) | fromJsonArray }}
+{{- $restart := dig "onChange" "restart" nil .spec }}
+{{- if and (kindIs "map" $restart) (kindIs "map" $.Values.stagedRestarts) }}
+  {{- $_ := set $restart "staged" $.Values.stagedRestarts }}
+{{- else if and (kindIs "map" $restart) $.Values.stagedRestarts }}
+  {{- $_ := set $restart "staged" dict }}
+{{- end }}
 ---
 apiVersion: {{ .apiVersion }}
 kind: {{ .kind }}

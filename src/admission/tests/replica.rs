@@ -191,7 +191,7 @@ impl Replica {
         }
         let Some(sync) = ParentSync::begin(&self.index, &self.key, id) else { return true };
         let is_held = self.is_pacing && number >= 48 && !sync.owed().is_empty();
-        let planned = sync.finish(is_held, &|query| Some(self.read(query, cluster)));
+        let planned = sync.finish(is_held, &[], &|query| Some(self.read(query, cluster)));
         let ParentPatch { parent, patch, .. } = planned.unwrap();
         cluster.patch(&parent.key, &parent.resource_version, &patch) && !is_held
     }
@@ -231,6 +231,7 @@ impl Replica {
                     members.map(|(_, object)| related(object)).collect(),
                 ))
             }
+            Query::Names(_) => Fact::Failed("the simulation has no patterns".to_owned()),
             Query::Scope(_) => Fact::Found(QueryResult::Scope { namespaced: true }),
         }
     }

@@ -47,6 +47,7 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<(Program, Type)> {
             root,
             paths: compiler.paths.into_iter().collect(),
             depth: compiler.deepest,
+            variable_count: env.variable_count(),
         };
         Ok((program, compiler.inference.finish(&ty)))
     })

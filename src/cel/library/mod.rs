@@ -27,7 +27,7 @@ use std::sync::LazyLock;
 
 use self::invocation::Invocation;
 pub(super) use self::invocation::{abandon, invoke};
-pub(super) use self::re2::Pattern;
+pub(crate) use self::re2::Pattern;
 use super::budget::scan_cost;
 use super::error::Result;
 use super::types::{Signature, Type};

@@ -22,7 +22,7 @@ const CACHE_BYTES: usize = 64 << 20;
 
 /// A compiled regular expression.
 #[derive(Clone)]
-pub(in crate::cel) struct Pattern(Arc<Regex>);
+pub(crate) struct Pattern(Arc<Regex>);
 
 #[derive(Default)]
 struct Cache {
@@ -35,6 +35,11 @@ static CACHE: LazyLock<RwLock<Cache>> = LazyLock::new(RwLock::default);
 impl Pattern {
     pub(in crate::cel) fn new(source: &str) -> Result<Self> {
         Self::build(&translate(source)?, LARGE_BYTES).map_err(|error| refused(&error, source))
+    }
+
+    /// Refuses one that would take more memory than any real pattern does.
+    pub(crate) fn small(source: &str) -> Result<Self> {
+        Self::build(&translate(source)?, SMALL_BYTES).map_err(|error| refused(&error, source))
     }
 
     /// Compiles a pattern that is known only at run time, unless that was done before.

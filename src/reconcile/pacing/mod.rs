@@ -19,7 +19,10 @@ use tokio::time::Instant;
 
 pub(super) use self::delays::Delays;
 use super::keys::WakeKey;
-use crate::{api::parse_period, tracking::Digest};
+use crate::{
+    api::parse_period,
+    tracking::{Digest, ParentSync},
+};
 
 /// The reasons that a status gives for the breaker and for the budget.
 pub(super) const FLAPPING: &str = "Flapping";
@@ -32,6 +35,17 @@ pub(super) struct Restart {
     pub(super) inputs: Digest,
     /// The workload's own merge window.
     pub(super) delay: Duration,
+}
+
+impl Restart {
+    /// `None` unless the parent is owed one.
+    pub(super) fn of(sync: &ParentSync<'_>) -> Option<Self> {
+        let is_owed = |name: &str| sync.owed().iter().any(|wake| *wake.tracker.name == *name);
+        let restarting = sync.parent.workloads().filter(|(tracker, _)| is_owed(&tracker.name));
+        let delay = restarting.map(|(_, workload)| workload.delay()).max()?;
+        let stamps: String = sync.owed().iter().map(|wake| &*wake.stamp).collect();
+        Some(Self { inputs: Digest::unkeyed(&stamps), delay })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

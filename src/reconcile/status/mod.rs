@@ -4,7 +4,7 @@ pub(super) mod conditions;
 mod events;
 mod store;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -23,13 +23,36 @@ use super::{
 };
 use crate::{
     api::ObjectKey,
-    tracking::{ObjectId, Reason},
+    tracking::{Change, ObjectId, Reason},
 };
 
 /// A time of the loop's clock, for people.
 pub(super) fn wall_time(at: Instant) -> Timestamp {
     let wait = at.saturating_duration_since(Instant::now());
     Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// Such as `Secret shop/db has changed`. `viewer` is the parent that is told.
+pub(super) fn describe_changes(changes: &[Change], viewer: &ObjectKey) -> String {
+    const MAX_NAMED: usize = 5;
+    const UNKNOWN: &str = "a related object";
+    let name = |change: &Change| match &change.object {
+        Some(object) => object.as_seen_by(viewer),
+        None => UNKNOWN.to_owned(),
+    };
+    let names = Vec::from_iter(changes.iter().map(name).collect::<BTreeSet<_>>());
+    match names.as_slice() {
+        [] => format!("{UNKNOWN} has changed"),
+        [only] => format!("{only} has changed"),
+        all if all.len() > MAX_NAMED => {
+            format!(
+                "{} and {} more have changed",
+                all[..MAX_NAMED].join(", "),
+                all.len() - MAX_NAMED
+            )
+        }
+        [first @ .., last] => format!("{} and {last} have changed", first.join(", ")),
+    }
 }
 
 pub(super) struct Reporter {
@@ -84,7 +107,7 @@ impl Reporter {
         for (parent, _) in old.iter().chain(&news) {
             self.queue_conditions(ObjectId::of(&parent.key));
         }
-        if !matches!(source, ProblemSource::Delay(_)) {
+        if !matches!(source, ProblemSource::Restart(_) | ProblemSource::Delay(_)) {
             for (parent, _) in &old {
                 self.report_recovery(parent);
             }
@@ -120,19 +143,12 @@ impl Reporter {
         }
     }
 
-    pub(super) fn report_stamp(&self, parent: &TrackedParent) {
-        tracing::info!(
-            parent = parent.key.to_string(),
-            tracker = &*parent.tracker,
-            "woke a parent"
-        );
+    pub(super) fn report_stamp(&self, parent: &TrackedParent, changes: &[Change]) {
+        let cause = describe_changes(changes, &parent.key);
+        let tracker = &*parent.tracker;
+        tracing::info!(parent = parent.key.to_string(), tracker, cause, "woke a parent");
         self.clear(ProblemSource::Revert(ObjectId::of(&parent.key)));
-        self.events.record(
-            parent,
-            EventType::Normal,
-            "InputsChanged",
-            "a related object has changed",
-        );
+        self.events.record(parent, EventType::Normal, "InputsChanged", &cause);
     }
 
     /// Reports what the index finds wrong with the parent's references.

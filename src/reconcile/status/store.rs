@@ -20,6 +20,7 @@ pub(in crate::reconcile) enum ProblemSource {
     Hook(HookKey),
     Sync(SyncKey),
     Revert(ObjectId),
+    Restart(ObjectId),
     Delay(WakeKey),
 }
 

@@ -88,6 +88,9 @@ impl Supervisor<'_> {
                 return watch(&spec.kind, health, verbs);
             }
         }
+        if let Some(cause) = tracker.futility() {
+            return Some(Readiness::not_ready("CannotRestart", cause));
+        }
         let is_embedded = matches!(tracker.action, Some(Action::Embedded { .. }));
         if is_embedded && !self.context.replica.embedded.contains_key(&*tracker.name) {
             return Some(Readiness::not_ready(

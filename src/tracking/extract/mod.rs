@@ -5,3 +5,4 @@ pub(super) mod parent;
 pub(super) mod pod_spec;
 pub(super) mod references;
 pub(super) mod related;
+pub(super) mod workload;

@@ -10,7 +10,7 @@ use crate::{
     cel::Allowance,
     labels::{self, FINALIZER_PREFIX},
     tracking::{
-        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker,
+        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker, Workload,
         extract::{
             references::{self, Extraction, Inputs},
             related,
@@ -57,6 +57,8 @@ pub(in crate::tracking) struct TrackerMatch {
     pub(in crate::tracking) refs_digest: Digest,
     /// Why the Tracker cannot deal with this parent at all.
     pub(in crate::tracking) fault: Option<String>,
+    /// `None` unless the Tracker restarts.
+    pub(in crate::tracking) workload: Option<Box<Workload>>,
     /// False for a parent that the Tracker holds on to only by its finalizer.
     pub(in crate::tracking) is_selected: bool,
     pub(in crate::tracking) has_finalizer: bool,
@@ -122,6 +124,12 @@ impl Parent {
         self.matches.iter().map(|matched| &matched.tracker)
     }
 
+    /// What it is under each Tracker that restarts it.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = (&Arc<Tracker>, &Workload)> {
+        (self.matches.iter())
+            .filter_map(|matched| Some((&matched.tracker, matched.workload.as_deref()?)))
+    }
+
     pub(crate) fn has_finalizer(&self, tracker: &str) -> bool {
         self.finalizers.iter().any(|name| name.strip_prefix(FINALIZER_PREFIX) == Some(tracker))
     }
@@ -146,18 +154,23 @@ impl Parent {
         self.trackers().filter(|tracker| {
             tracker.stamp().is_some_and(|stamp| {
                 let has = |parent: &Self| parent.managed.unpack().stamps.contains_key(&stamp.path);
-                stamp.restarts && self.uid == before.uid && has(before) && !has(self)
+                stamp.restarts() && self.uid == before.uid && has(before) && !has(self)
             })
         })
     }
 
-    /// How many wake-ups lie between `before` and this version: new revisions on the same basis.
+    /// How many wake-ups lie between `before` and this version: new stamps, and for calls
+    /// new revisions on the same basis.
     pub(crate) fn wake_ups_since(&self, before: &Self) -> usize {
         if self.managed == before.managed {
             return 0;
         }
         let managed = [before, self].map(|parent| parent.managed.unpack());
         let was_woken = |tracker: &&Arc<Tracker>| {
+            if let Some(stamp) = tracker.stamp() {
+                let [old, new] = managed.each_ref().map(|managed| managed.stamps.get(&stamp.path));
+                return old != new && new.is_some_and(|new| revision::is_stamp_of(self.id, new));
+            }
             let parts =
                 managed.each_ref().map(|managed| managed.revision(&tracker.name)?.rsplit_once('.'));
             matches!(parts, [Some(old), Some(new)] if old.0 == new.0 && old.1 != new.1)
@@ -172,6 +185,7 @@ impl Parent {
                 && one.extraction == two.extraction
                 && one.refs_digest == two.refs_digest
                 && one.fault == two.fault
+                && one.delay_fault() == two.delay_fault()
         };
         self.matches.len() == other.matches.len()
             && self.matches.iter().zip(&other.matches).all(is_same)
@@ -206,6 +220,10 @@ fn essence(object: &Value, conditions: &[&str]) -> Digest {
 }
 
 impl TrackerMatch {
+    pub(in crate::tracking) fn delay_fault(&self) -> Option<&String> {
+        self.workload.as_ref()?.delay.as_ref().err()
+    }
+
     fn read(tracker: &Arc<Tracker>, key: &ObjectKey, object: &Value) -> Option<Self> {
         let inputs = Inputs { object, related: &Value::Null, allowance: None };
         let is_selected = tracker.selector.matches(object)
@@ -238,6 +256,7 @@ impl TrackerMatch {
             object: kept,
             refs_digest,
             fault,
+            workload: Workload::read(tracker, inputs).map(Box::new),
             is_selected,
             has_finalizer,
         })

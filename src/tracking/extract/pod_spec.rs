@@ -1,10 +1,14 @@
 //! The places in a pod spec that name a Secret or a ConfigMap.
 
-use std::sync::LazyLock;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
-use serde_json_path::JsonPath;
+use serde_json::Value;
+use serde_json_path::{JsonPath, NormalizedPath, PathElement};
 
-use crate::api::TypeRef;
+use crate::api::{TypeRef, object};
 
 const CONTAINERS: &str = "$['containers','initContainers','ephemeralContainers'][*]";
 
@@ -35,4 +39,46 @@ pub(in crate::tracking) fn paths(kind: &TypeRef) -> &'static [JsonPath] {
 
 fn parse(paths: &[&str]) -> Vec<JsonPath> {
     paths.iter().filter_map(|path| JsonPath::parse(path).ok()).collect()
+}
+
+/// Tells which volumes the containers in one object mount. The kubelet sets up no other.
+pub(super) struct Mounts<'a> {
+    root: &'a Value,
+    /// By the address of each pod spec that was asked about.
+    mounted: HashMap<*const Value, HashSet<&'a str>>,
+}
+
+impl<'a> Mounts<'a> {
+    pub(super) fn within(root: &'a Value) -> Self {
+        Self { root, mounted: HashMap::new() }
+    }
+
+    /// Whether `location` is in a pod spec's volume that no container mounts.
+    pub(super) fn is_unmounted(&mut self, location: &NormalizedPath<'_>) -> bool {
+        let (mut holder, mut steps) = (self.root, location.iter().peekable());
+        while let Some(step) = steps.next() {
+            holder = match (step, steps.peek()) {
+                (PathElement::Name("volumes"), Some(PathElement::Index(index)))
+                    if holder["containers"].is_array() =>
+                {
+                    let mounted = self.mounted.entry(holder).or_insert_with(|| mounted_in(holder));
+                    return !mounted.contains(object::text(&holder["volumes"][index]["name"]));
+                }
+                (PathElement::Name(name), _) => &holder[name],
+                (PathElement::Index(index), _) => &holder[index],
+            };
+        }
+        false
+    }
+}
+
+fn mounted_in(pod_spec: &Value) -> HashSet<&str> {
+    let lists = ["containers", "initContainers", "ephemeralContainers"];
+    let containers = lists.iter().flat_map(|list| object::items(&pod_spec[list]));
+    let mounts = containers.flat_map(|container| {
+        ["volumeMounts", "volumeDevices"]
+            .into_iter()
+            .flat_map(|list| object::items(&container[list]))
+    });
+    mounts.map(|mount| object::text(&mount["name"])).collect()
 }

@@ -1,22 +1,28 @@
 //! What one reference finds in a parent, before anything is looked up.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 use serde_json_path::{JsonPath, NormalizedPath, PathElement};
 
 use crate::{
-    cel::{self, Activation, Allowance, Budget, Env, Program},
+    cel::{self, Activation, Allowance, Budget, Pattern, Program},
     manifest::FieldPath,
     tracking::{
         Reference,
-        extract::{hit::Hit, pod_spec},
+        extract::{
+            hit::Hit,
+            pod_spec::{self, Mounts},
+        },
         spec::reference::{Naming, Text, Tier},
     },
 };
 
 /// Bounds the labels on one parent, and the reads that one review can cause.
-const MAX_REFS: usize = 256;
+pub(in crate::tracking) const MAX_REFS: usize = 256;
+/// Bounds the compiling that each read of a parent takes.
+const MAX_PATTERNS: usize = 32;
+const MAX_PATTERN_LENGTH: usize = 512;
 /// Bounds the problems of one parent, each of which is compared with the others.
 const MAX_KEYS: usize = 1024;
 /// One line is enough to act on, and the API server drops warnings past a few kilobytes.
@@ -43,6 +49,25 @@ pub(in crate::tracking) struct ExtractedRef {
     pub(in crate::tracking) used_keys: Option<Vec<String>>,
     /// The keys that must be there, sorted; `None` if every mention is optional.
     pub(in crate::tracking) required_keys: Option<Vec<String>>,
+    /// The same without the mentions in volumes that no container mounts.
+    pub(in crate::tracking) keys_to_start: Option<Vec<String>>,
+    /// For a `namePattern`, whose one candidate has no name.
+    pub(in crate::tracking) matching: Option<Box<Matching>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::tracking) struct Matching {
+    pub(in crate::tracking) pattern: String,
+    pub(in crate::tracking) excluded: BTreeSet<String>,
+}
+
+/// How much a parent depends on an object that it mentions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    Optional,
+    /// It must exist, but pods start without it.
+    Unmounted,
+    Required,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +91,7 @@ impl Inputs<'_> {
     pub(in crate::tracking) fn eval(self, program: &Program) -> Result<Value, String> {
         let inputs = [self.object, self.related].map(cel::Value::from_json);
         let value = program.eval(
-            &Activation::new(&Env::new(), &inputs).within(self.allowance),
+            &Activation::of(program, &inputs).within(self.allowance),
             &mut Budget::new(EXPRESSION_BUDGET),
         );
         value.and_then(|value| value.to_json()).map_err(|error| error.redacted().to_owned())
@@ -82,11 +107,20 @@ impl Inputs<'_> {
     fn text(self, text: &Text) -> Result<String, String> {
         match text {
             Text::Literal(literal) => Ok(literal.clone()),
-            Text::Computed(program) => match self.eval(program)? {
-                Value::String(text) => Ok(text),
-                _ => Err("the result is not a string".to_owned()),
-            },
+            Text::Computed(program) => self.string(program),
         }
+    }
+
+    pub(super) fn string(self, program: &Program) -> Result<String, String> {
+        match self.eval(program)? {
+            Value::String(text) => Ok(text),
+            _ => Err("the result is not a string".to_owned()),
+        }
+    }
+
+    fn names(self, program: &Program) -> Result<BTreeSet<String>, String> {
+        serde_json::from_value(self.eval(program)?)
+            .map_err(|_| "the result is not a list of names".to_owned())
     }
 }
 
@@ -127,7 +161,9 @@ struct Collector<'a> {
     default_namespace: &'a str,
     extraction: Extraction,
     positions: HashMap<Vec<Candidate>, usize>,
+    excluded: BTreeSet<String>,
     keys_named: usize,
+    patterns_named: usize,
 }
 
 impl<'a> Collector<'a> {
@@ -139,12 +175,19 @@ impl<'a> Collector<'a> {
             default_namespace,
             extraction: Extraction::default(),
             positions: HashMap::new(),
+            excluded: BTreeSet::new(),
             keys_named: 0,
+            patterns_named: 0,
         }
     }
 
     fn collect(&mut self, inputs: Inputs<'_>) {
         self.extraction.applies = true;
+        match self.reference.exclude.as_ref().map(|program| inputs.names(program)) {
+            Some(Ok(names)) => self.excluded = names,
+            Some(Err(cause)) => self.fault(&self.own_place("exclude"), &cause),
+            None => {}
+        }
         match &self.reference.source {
             Naming::Paths(paths) => self.query(paths, inputs.object, &FieldPath::default()),
             Naming::PodSpec(path) => {
@@ -159,7 +202,10 @@ impl<'a> Collector<'a> {
                 match inputs.eval(program) {
                     Ok(Value::Array(hits)) => {
                         for hit in &hits {
-                            self.follow(hit, &place, is_fixed);
+                            match hit["namePattern"].as_str() {
+                                Some(pattern) => self.add_pattern(pattern, &place, is_fixed),
+                                None => self.follow(hit, &place, is_fixed, Need::Required),
+                            }
                         }
                     }
                     Ok(_) => self.fault(&place, "the result is not a list"),
@@ -174,7 +220,7 @@ impl<'a> Collector<'a> {
                     .collect::<Result<Vec<_>, _>>()
                 {
                     Ok(candidates) if candidates.is_empty() => {}
-                    Ok(candidates) => self.add(&place, candidates, &[], false),
+                    Ok(candidates) => self.add(&place, candidates, &[], Need::Required),
                     // Skipping the tier could let a less specific one win.
                     Err(cause) => self.fault(&place, &cause),
                 }
@@ -183,29 +229,63 @@ impl<'a> Collector<'a> {
                 &self.own_place("selector"),
                 vec![self.candidate(None, "", true)],
                 &[],
-                false,
+                Need::Required,
             ),
         }
     }
 
     fn query(&mut self, paths: &[JsonPath], value: &Value, at: &FieldPath) {
+        let mut mounts = Mounts::within(value);
         for found in paths.iter().flat_map(|path| path.query_located(value)) {
-            self.follow(found.node(), &extend(at, found.location()).to_string(), false);
+            let need = if mounts.is_unmounted(found.location()) {
+                Need::Unmounted
+            } else {
+                Need::Required
+            };
+            self.follow(found.node(), &extend(at, found.location()).to_string(), false, need);
         }
     }
 
-    fn follow(&mut self, value: &Value, place: &str, is_fixed: bool) {
+    fn follow(&mut self, value: &Value, place: &str, is_fixed: bool, need: Need) {
         let key_field = self.reference.spec.key_field.as_deref().unwrap_or("key");
         match Hit::read(value, &self.reference.kind, key_field) {
-            Ok(Some(hit)) => self.add(
+            Ok(Some(hit)) if !self.excluded.contains(hit.name) => self.add(
                 place,
                 vec![self.candidate(hit.namespace, hit.name, is_fixed)],
                 &hit.keys,
-                hit.optional,
+                if hit.optional { Need::Optional } else { need },
             ),
-            Ok(None) => {}
+            Ok(_) => {}
             Err(cause) => self.fault(place, &cause),
         }
+    }
+
+    fn add_pattern(&mut self, pattern: &str, place: &str, is_fixed: bool) {
+        self.patterns_named += 1;
+        let fault = if !self.reference.kind.holds_data() || !self.reference.is_input() {
+            Some("`namePattern` is only for Secrets and ConfigMaps that are inputs".to_owned())
+        } else if self.patterns_named > MAX_PATTERNS || pattern.len() > MAX_PATTERN_LENGTH {
+            Some(format!(
+                "only {MAX_PATTERNS} patterns of up to {MAX_PATTERN_LENGTH} characters are followed"
+            ))
+        } else {
+            let number = self.patterns_named;
+            Pattern::small(pattern)
+                .err()
+                .map(|error| format!("pattern {number}: {}", error.redacted()))
+        };
+        if let Some(cause) = fault {
+            return self.fault(place, &cause);
+        }
+        let matching = Matching { pattern: pattern.to_owned(), excluded: self.excluded.clone() };
+        self.extraction.refs.push(ExtractedRef {
+            place: place.to_owned(),
+            candidates: vec![self.candidate(None, "", is_fixed)],
+            used_keys: None,
+            required_keys: None,
+            keys_to_start: None,
+            matching: Some(Box::new(matching)),
+        });
     }
 
     fn tier(&self, tier: &Tier, inputs: Inputs<'_>) -> Result<Option<Candidate>, String> {
@@ -223,13 +303,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn add(
-        &mut self,
-        place: &str,
-        candidates: Vec<Candidate>,
-        mut keys: &[&str],
-        is_optional: bool,
-    ) {
+    fn add(&mut self, place: &str, candidates: Vec<Candidate>, mut keys: &[&str], need: Need) {
         self.keys_named += keys.len();
         if self.keys_named > MAX_KEYS && !keys.is_empty() {
             self.fault(
@@ -254,6 +328,8 @@ impl<'a> Collector<'a> {
                     candidates,
                     used_keys: Some(Vec::new()),
                     required_keys: None,
+                    keys_to_start: None,
+                    matching: None,
                 });
                 refs.len() - 1
             }
@@ -263,12 +339,13 @@ impl<'a> Collector<'a> {
             Some(matched) if !keys.is_empty() => insert_sorted(matched, keys.iter().copied()),
             whole => *whole = None,
         }
-        if !is_optional {
-            let always = self.reference.spec.required_keys.iter().map(String::as_str);
-            insert_sorted(
-                extracted.required_keys.get_or_insert_default(),
-                keys.iter().copied().chain(always),
-            );
+        let always = self.reference.spec.required_keys.iter().map(String::as_str);
+        let required = keys.iter().copied().chain(always);
+        if need != Need::Optional {
+            insert_sorted(extracted.required_keys.get_or_insert_default(), required.clone());
+        }
+        if need == Need::Required && self.reference.may_stop_pods() {
+            insert_sorted(extracted.keys_to_start.get_or_insert_default(), required);
         }
     }
 

@@ -71,7 +71,7 @@ impl Related {
 /// kubectl is not alone in keeping a Secret's values in an annotation: kapp keeps the manifest, and
 /// OpenShift a token.
 fn drop_copies_of_values(secret: &Value, view: &mut Value) {
-    /// A shorter value is likely to be in an annotation by chance, as `true` or a user name is.
+    /// A shorter value is likely to be in an annotation by chance, as a user name is.
     const SHORTEST: usize = 8;
     /// Past this many bytes of searching, annotations are dropped unseen.
     const MOST_WORK: usize = 16 << 20;
@@ -102,7 +102,9 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
                 text.contains(value)
             }
         };
+        // A switch such as `lanyard.dev/restart` must not depend on the Secret's own switches.
         ManagedMetadata::is_reserved(key)
+            || matches!(text, "true" | "false")
             || !(work > MOST_WORK || object::is_manifest_copy(text) || values.iter().any(is_copy))
     });
 }

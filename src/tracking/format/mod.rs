@@ -1,5 +1,7 @@
 //! The formats that are stored in clusters. `admission/tests/formats.yaml` pins them.
 
 pub(super) mod digest;
+pub(super) mod inputs;
 pub(crate) mod owner;
 pub(super) mod revision;
+pub(super) mod rollout;

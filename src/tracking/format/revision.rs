@@ -62,6 +62,10 @@ pub(in crate::tracking) fn refs_digest(
         };
         items.extend(refs.into_iter().map(|extracted| format!("{role}{extracted}")));
     }
+    if has_dependents {
+        let variables = tracker.spec.variables.iter();
+        items.extend(variables.map(|one| json!([one.name, one.expression]).to_string()));
+    }
     Digest::unkeyed(&json!(items).to_string())
 }
 
@@ -84,7 +88,10 @@ fn describe_ref(reference: &Reference, parent: &ObjectKey, extracted: &Extracted
         });
         json!([candidate.namespace, candidate.name, access])
     });
-    let selector = reference.selection().map(|watch_spec| watch_spec.selector.to_string());
+    let selector = match &extracted.matching {
+        Some(matching) => json!([matching.pattern, matching.excluded]),
+        None => json!(reference.selection().map(|watch_spec| watch_spec.selector.to_string())),
+    };
     json!([
         reference.kind.api_version,
         reference.kind.kind,
@@ -137,24 +144,34 @@ pub(in crate::tracking) fn revision(
     if !resolution.knows_its_inputs() {
         return None;
     }
-    // A selector may match these too, and whoever answers a wake-up by writing them would never stop.
-    let own: BTreeSet<_> =
-        resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect();
-    let mut winners = BTreeSet::new();
-    for (reference, resolved) in resolution.each().filter(|(reference, _)| reference.wakes()) {
-        winners.extend(
-            resolved
-                .candidates
-                .iter()
-                .filter(|candidate| !own.contains(&candidate.id))
-                .filter_map(|candidate| used_content(key, reference, candidate)),
-        );
-    }
+    let winners: BTreeSet<_> = waking_candidates(parent, resolution)
+        .filter_map(|(reference, candidate)| used_content(key, reference, candidate))
+        .collect();
     let digest = winners.iter().fold(key.hasher("revision").field(basis), Hasher::field);
     Some(format!("{basis}{}", digest.finish()))
 }
 
-fn used_content(key: &Key, reference: &Reference, candidate: &CandidateResult) -> Option<Digest> {
+/// Those that count towards a revision if they are chosen.
+pub(super) fn waking_candidates(
+    parent: ObjectId,
+    resolution: &Resolution,
+) -> impl Iterator<Item = (&Reference, &CandidateResult)> {
+    // A selector may match these too, and whoever answers a wake-up by writing them would never stop.
+    let own: BTreeSet<_> =
+        resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect();
+    let waking = resolution.each().filter(|(reference, _)| reference.wakes());
+    waking
+        .flat_map(|(reference, resolved)| {
+            resolved.candidates.iter().map(move |one| (reference, one))
+        })
+        .filter(move |(_, candidate)| !own.contains(&candidate.id))
+}
+
+pub(super) fn used_content(
+    key: &Key,
+    reference: &Reference,
+    candidate: &CandidateResult,
+) -> Option<Digest> {
     let (content, hasher) =
         (&candidate.chosen()?.content, key.hasher("winner").field(candidate.id.0));
     let (Some(keys), true) = (&candidate.used_keys, reference.kind.holds_data()) else {

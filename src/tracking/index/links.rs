@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     api::tracker::Severity,
-    tracking::{ObjectId, Parent, Query, Reference, Resolution, Tracker, WatchSpec},
+    tracking::{NamePattern, ObjectId, Parent, Query, Reference, Resolution, Tracker, WatchSpec},
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -15,13 +15,14 @@ pub(super) enum Target {
     Object(ObjectId),
     /// In one namespace, or in all if that is empty.
     Selection(Arc<WatchSpec>, String),
+    Names(Arc<NamePattern>),
 }
 
 /// Why parents depend on a target.
 #[derive(Clone)]
 pub(super) struct Interest {
     pub(super) tracker: Arc<Tracker>,
-    /// `None` for a premise: a Namespace or a grant.
+    /// `None` for a premise: a Namespace, a grant or a pattern.
     reference: Option<usize>,
     pub(super) guards: bool,
 }
@@ -60,6 +61,7 @@ pub(super) fn links_of(parent: &Parent, resolution: &Resolution) -> Vec<Link> {
         Query::Selection(watch_spec, namespace) => {
             Some(Target::Selection(watch_spec.clone(), namespace.clone()))
         }
+        Query::Names(pattern) => Some(Target::Names(pattern.clone())),
         Query::Scope(_) => None,
     });
     let mut links: Vec<_> = premises.map(|target| (target, interest(None, false))).collect();

@@ -3,6 +3,7 @@
 //! Changes to the index pile up their consequences in [`Changes`], for the loop to take.
 
 mod links;
+mod patterns;
 mod queries;
 mod store;
 mod tally;
@@ -41,6 +42,8 @@ pub(crate) enum Side {
 #[derive(Default)]
 pub(crate) struct Changes {
     pub(crate) work: Vec<Work>,
+    /// The namespaces in which a new pattern needs the names of a kind.
+    pub(crate) sweeps: Vec<ObjectId>,
     pub(crate) tallies_changed: bool,
     /// Whether a watch got its first parent, or lost its last.
     pub(crate) watches_changed: bool,
@@ -204,6 +207,7 @@ impl Index {
         let (id, related) = (related.id, Arc::new(related));
         self.announce(watch_spec, &related.key, id);
         if watch_spec.is_tracked() {
+            self.put_name(&related.key);
             self.store.probes.remove(&id);
             self.store.tracked.insert(id, related);
         } else {
@@ -340,6 +344,9 @@ impl Index {
 
     /// Queues what a new or lost link may change: the metadata of its objects, and who owns an Output.
     fn follow_up(&mut self, (target, interest): &Link, interest_changed: bool) {
+        if let (Target::Names(pattern), true) = (target, interest_changed) {
+            self.follow_pattern(pattern);
+        }
         let Some(reference) = interest.reference() else {
             return;
         };
@@ -350,6 +357,7 @@ impl Index {
         match target {
             _ if !reference.kind.holds_data() => {}
             Target::Object(id) => work.push(Work::Related(*id)),
+            Target::Names(_) => {}
             Target::Selection(..) if !interest_changed => {}
             Target::Selection(watch_spec, namespace) => {
                 let members = self

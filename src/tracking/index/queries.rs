@@ -199,6 +199,7 @@ impl Index {
                 .map(|namespace| Target::Selection(Arc::new(watch_spec.clone()), namespace))
         });
         selections
+            .chain(self.store.patterns.matching(key).into_iter().map(Target::Names))
             .chain([Target::Object(ObjectId::of(key))])
             .flat_map(|target| self.dependents.of(&target))
             .collect()

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use super::patterns::Patterns;
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
     tracking::{ObjectId, Query, QueryResult, Related, WatchSpec},
@@ -30,6 +31,7 @@ pub(super) struct Store {
     /// read counts for no longer than that.
     pub(super) probes: HashMap<ObjectId, Box<Probe>>,
     pub(super) watch_specs: HashMap<WatchSpec, Members>,
+    pub(super) patterns: Patterns,
     /// With no cluster, what is not here does not exist.
     pub(super) is_exhaustive: bool,
 }
@@ -113,6 +115,17 @@ impl Store {
                 let members = self.watch_specs.get(&**watch_spec)?;
                 members.answer(|_| Some(QueryResult::Selection(members.within(namespace))))
             }
+            Query::Names(pattern) if self.is_exhaustive => {
+                let is_match = pattern.matcher();
+                let keys = self.tracked.values().map(|related| &related.key).filter(|key| {
+                    key.is_of(&pattern.kind)
+                        && key.namespace == pattern.namespace
+                        && is_match(&key.name)
+                });
+                let names: BTreeSet<_> = keys.map(|key| key.name.clone()).collect();
+                Some(Fact::Found(QueryResult::Names(names.into_iter().collect())))
+            }
+            Query::Names(pattern) => self.patterns.get(pattern),
         }
     }
 

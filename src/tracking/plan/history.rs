@@ -23,7 +23,7 @@ impl Parent {
     ) {
         let stamps = self.trackers().filter_map(|tracker| tracker.stamp());
         let lacking: Vec<_> = stamps
-            .filter(|stamp| stamp.restarts && !managed.stamps.contains_key(&stamp.path))
+            .filter(|stamp| stamp.restarts() && !managed.stamps.contains_key(&stamp.path))
             .collect();
         if lacking.is_empty() || self.is_controlled || self.key.name.is_empty() {
             return;

@@ -11,11 +11,15 @@ use crate::{
     api::object,
     labels::{
         self, ADDED_LABELS_ANNOTATION, CONDITION_PREFIX, FINGERPRINT_ANNOTATION, GUARDED_LABEL,
-        ID_LABEL, OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX,
-        REVISION_PREFIX, TRACKED_LABEL, TRACKER_PREFIX,
+        ID_LABEL, INPUTS_PREFIX, OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX,
+        REVISION_PREFIX, ROLLOUT_PREFIX, TRACKED_LABEL, TRACKER_PREFIX,
     },
     tracking::format::owner::Creator,
 };
+
+/// The annotations that a Tracker keeps on a parent, each followed by the Tracker's name.
+const PARENT_PREFIXES: [&str; 4] =
+    [REVISION_PREFIX, INPUTS_PREFIX, ROLLOUT_PREFIX, CONDITION_PREFIX];
 
 pub(in crate::tracking) type Entries = BTreeMap<String, String>;
 
@@ -82,9 +86,7 @@ impl ManagedMetadata {
         stamps: impl Iterator<Item = &'a [String]>,
     ) -> Self {
         let mut managed = Self::of(object);
-        for annotation in trackers.flat_map(|tracker| {
-            [labels::revision_annotation(tracker), labels::condition_annotation(tracker)]
-        }) {
+        for annotation in trackers.flat_map(|tracker| parent_annotations(tracker)) {
             let value = object["metadata"]["annotations"][&annotation].as_str();
             managed.annotations.extend(value.map(|value| (annotation, value.to_owned())));
         }
@@ -117,15 +119,10 @@ impl ManagedMetadata {
             ADDED_LABELS_ANNOTATION,
             OWNER_ANNOTATION,
         ];
-        const PREFIXES: [&str; 6] = [
-            CONDITION_PREFIX,
-            TRACKER_PREFIX,
-            REFERENCE_PREFIX,
-            REVISION_PREFIX,
-            RESTART_PREFIX,
-            OWNER_PREFIX,
-        ];
-        KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        const PREFIXES: [&str; 4] =
+            [TRACKER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX, OWNER_PREFIX];
+        KEYS.contains(&key)
+            || PREFIXES.iter().chain(&PARENT_PREFIXES).any(|prefix| key.starts_with(prefix))
     }
 
     /// The Trackers whose label or revision is among these. One may come twice.
@@ -222,13 +219,16 @@ impl ManagedMetadata {
         self
     }
 
-    /// Gives `object` the fingerprint and revisions of `original`.
+    /// Gives `object` the keyed digests of `original`.
     pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
         let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
             return;
         };
-        let is_digest =
-            |key: &str| key == FINGERPRINT_ANNOTATION || key.starts_with(REVISION_PREFIX);
+        let is_digest = |key: &str| {
+            key == FINGERPRINT_ANNOTATION
+                || key.starts_with(REVISION_PREFIX)
+                || key.starts_with(INPUTS_PREFIX)
+        };
         let before = &original["metadata"]["annotations"];
         annotations.retain(|key, _| !is_digest(key));
         annotations.extend(
@@ -261,7 +261,11 @@ impl ManagedMetadata {
 
 /// The Tracker whose annotation on a parent this is.
 pub(in crate::tracking) fn annotating_tracker(key: &str) -> Option<&str> {
-    key.strip_prefix(REVISION_PREFIX).or_else(|| key.strip_prefix(CONDITION_PREFIX))
+    PARENT_PREFIXES.iter().find_map(|prefix| key.strip_prefix(prefix))
+}
+
+pub(super) fn parent_annotations(tracker: &str) -> [String; 4] {
+    PARENT_PREFIXES.map(|prefix| format!("{prefix}{tracker}"))
 }
 
 /// The entries that are new, and `null` for those that go.

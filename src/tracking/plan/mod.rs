@@ -6,4 +6,5 @@ pub(super) mod metadata;
 pub(super) mod parent;
 pub(super) mod related;
 pub(super) mod removal;
+mod restart;
 pub(super) mod sync;

@@ -8,17 +8,21 @@ use crate::{
     api::ObjectKey,
     labels::{self, ObjectId},
     tracking::{
-        CandidateState, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp, Tracker,
+        CandidateState, Change, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp, Tracker,
         extract::parent::{TrackerMatch, stamp_paths},
         format::revision,
+        plan::metadata::parent_annotations,
     },
 };
 
 /// What to do about a revision that is stored for the current basis.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum PlanMode {
+#[derive(Clone, Copy)]
+pub(crate) enum PlanMode<'a> {
     /// Leave it, as admission does: replacing it would swallow a wake-up that is still owed.
     Record,
+    /// The same, but the write replaces the pods of these Trackers' templates. A restart that one of
+    /// them owes goes along with it.
+    Release(&'a [Arc<str>]),
     /// Compare it and stamp the parent if it is outdated, as the loop does.
     Wake,
 }
@@ -26,10 +30,37 @@ pub(crate) enum PlanMode {
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub(crate) managed: ManagedMetadata,
-    /// The Trackers whose revision this plan advances, each with the stamp that must go with it.
-    pub(crate) wakes: Vec<(Arc<Tracker>, String)>,
+    /// One for each Tracker whose revision this plan advances because of a change.
+    pub(crate) wakes: Vec<Wake>,
+    pub(crate) holds: Vec<Hold>,
     /// Whether some Tracker has no revision stored for the current basis.
     pub(crate) needs_revision: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Wake {
+    pub(crate) tracker: Arc<Tracker>,
+    /// It must be written together with the revision.
+    pub(crate) stamp: String,
+    /// Only a restart knows them.
+    pub(crate) changes: Vec<Change>,
+}
+
+/// A restart that is owed, and would do harm or fail.
+#[derive(Debug)]
+pub(crate) struct Hold {
+    pub(crate) tracker: Arc<str>,
+    pub(crate) message: String,
+}
+
+/// One Tracker's part in a plan.
+#[derive(Clone, Copy)]
+pub(super) struct Planning<'a> {
+    pub(super) key: &'a Key,
+    pub(super) stored: &'a ManagedMetadata,
+    pub(super) matched: &'a TrackerMatch,
+    pub(super) resolution: &'a Resolution,
+    pub(super) mode: PlanMode<'a>,
 }
 
 pub(crate) struct Revision {
@@ -38,7 +69,7 @@ pub(crate) struct Revision {
     pub(crate) tells_of_change: bool,
 }
 
-struct Recorded<'a> {
+pub(super) struct Recorded<'a> {
     text: &'a str,
     basis: String,
 }
@@ -54,11 +85,11 @@ impl Parent {
         let mut managed = ManagedMetadata::of_parent(old, names, stamp_paths(&self.matches));
         let own = self.managed.unpack();
         let sound = self.matches.iter().filter(|matched| matched.fault.is_none());
-        for Stamp { path, restarts } in sound.filter_map(|matched| matched.tracker.stamp()) {
+        for Stamp { path, restart } in sound.filter_map(|matched| matched.tracker.stamp()) {
             let incoming = own.stamps.get(path);
             let latest = incoming.or(managed.stamps.get(path));
             if old.is_null()
-                || *restarts && self.is_controlled
+                || restart.is_some() && self.is_controlled
                 || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value))
             {
                 managed.stamps.remove(path);
@@ -77,7 +108,7 @@ impl Parent {
         key: &Key,
         stored: &ManagedMetadata,
         resolutions: &[Resolution],
-        mode: PlanMode,
+        mode: PlanMode<'_>,
         keep: impl Fn(&str) -> bool,
     ) -> Plan {
         let mut plan = Plan::default();
@@ -99,7 +130,12 @@ impl Parent {
             }
             if resolution.is_followed {
                 plan.add_labels(resolution);
-                self.plan_revision(&mut plan, key, stored, (matched, resolution), mode);
+                let planning = Planning { key, stored, matched, resolution, mode };
+                if matched.workload.is_some() {
+                    self.plan_restart(&mut plan, planning, resolutions);
+                } else if matched.tracker.action.is_some() {
+                    self.plan_revision(&mut plan, planning);
+                }
             }
         }
         plan
@@ -116,7 +152,7 @@ impl Parent {
     /// The stored revision, if it was recorded for what the parent asks for now.
     ///
     /// Under `generateName`, admission has to record one before there is a name.
-    fn recorded<'a>(
+    pub(super) fn recorded<'a>(
         &self,
         key: &Key,
         matched: &TrackerMatch,
@@ -132,7 +168,7 @@ impl Parent {
         under(self.id).or_else(|| under(ObjectId::new(group, kind, namespace, "")))
     }
 
-    fn revision_against(
+    pub(super) fn revision_against(
         &self,
         key: &Key,
         matched: &TrackerMatch,
@@ -147,24 +183,15 @@ impl Parent {
         Some(Revision { text, tells_of_change })
     }
 
-    fn plan_revision(
-        &self,
-        plan: &mut Plan,
-        key: &Key,
-        stored: &ManagedMetadata,
-        (matched, resolution): (&TrackerMatch, &Resolution),
-        mode: PlanMode,
-    ) {
+    fn plan_revision(&self, plan: &mut Plan, planning: Planning<'_>) {
+        let Planning { key, stored, matched, resolution, mode } = planning;
         let (name, stamp) = (&matched.tracker.name, matched.tracker.stamp());
-        if matched.tracker.action.is_none() {
-            return;
-        }
         let annotation = labels::revision_annotation(name);
         plan.carry_annotation(stored, &annotation);
         let recorded = self.recorded(key, matched, stored);
         plan.needs_revision |= recorded.is_none();
         // A call stores its own revision, once it has succeeded.
-        if recorded.is_some() && (mode == PlanMode::Record || stamp.is_none()) {
+        if recorded.is_some() && (!matches!(mode, PlanMode::Wake) || stamp.is_none()) {
             return;
         }
         let Some(Revision { text: revision, tells_of_change }) =
@@ -175,22 +202,25 @@ impl Parent {
         if let Some(stamp) = stamp
             && tells_of_change
         {
-            if resolution.problems.iter().any(|problem| problem.holds_restart) {
-                return;
-            }
-            let previous = stored.stamps.get(&stamp.path).map(String::as_str);
-            let next = revision::next_stamp(key, self.id, previous, &revision);
-            plan.wakes.push((matched.tracker.clone(), next));
+            plan.wakes.push(self.wake(planning, stamp, &revision, Vec::new()));
         }
         plan.managed.annotations.insert(annotation, revision);
+    }
+
+    pub(super) fn wake(
+        &self,
+        Planning { key, stored, matched, .. }: Planning<'_>,
+        stamp: &Stamp,
+        revision: &str,
+        changes: Vec<Change>,
+    ) -> Wake {
+        let previous = stored.stamps.get(&stamp.path).map(String::as_str);
+        let stamp = revision::next_stamp(key, self.id, previous, revision);
+        Wake { tracker: matched.tracker.clone(), stamp, changes }
     }
 }
 
 impl Plan {
-    pub(super) fn woken(&self) -> Vec<Arc<str>> {
-        self.wakes.iter().map(|(tracker, _)| tracker.name.clone()).collect()
-    }
-
     /// Whether to plan again from live reads. A stored revision may come from a read that is newer
     /// than the watch, and an object that was absent at the last look may have come since, unlabelled.
     pub(crate) fn needs_confirming(&self, resolutions: &[Resolution]) -> bool {
@@ -210,7 +240,7 @@ impl Plan {
         }
     }
 
-    fn carry_annotation(&mut self, stored: &ManagedMetadata, annotation: &str) {
+    pub(super) fn carry_annotation(&mut self, stored: &ManagedMetadata, annotation: &str) {
         if let Some(value) = stored.annotations.get(annotation) {
             self.managed.annotations.insert(annotation.to_owned(), value.clone());
         }
@@ -223,8 +253,9 @@ impl Plan {
     ) {
         let mut has_label = false;
         for tracker in trackers {
-            self.carry_annotation(stored, &labels::revision_annotation(tracker));
-            self.carry_annotation(stored, &labels::condition_annotation(tracker));
+            for annotation in parent_annotations(tracker) {
+                self.carry_annotation(stored, &annotation);
+            }
             let own = labels::tracker_label(tracker);
             if stored.labels.contains_key(&own) {
                 self.managed.flag(own);

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use crate::tracking::{
-    Index, Key, ObjectId, Parent, PlanMode, Related, Resolution, Source,
-    plan::{parent::Plan, related::MetadataChange},
-    refresh, resolve_live,
+use crate::{
+    labels,
+    tracking::{
+        Hold, Index, Key, ObjectId, Parent, PlanMode, Related, Resolution, Rollout, Source, Wake,
+        plan::{parent::Plan, related::MetadataChange},
+        refresh, resolve_live,
+    },
 };
 
 /// A parent, planned from the index alone.
@@ -27,8 +30,8 @@ pub(crate) struct ParentPatch {
     /// A JSON merge patch, or `null`. Stamps and revisions go together, so that a crash can neither
     /// lose nor repeat a wake-up.
     pub(crate) patch: Value,
-    /// The Trackers that it stamps for.
-    pub(crate) woken: Vec<Arc<str>>,
+    /// The stamps in it.
+    pub(crate) woken: Vec<Wake>,
     /// The conditions to take out of the status first, since the patch removes their record.
     pub(crate) dropped_conditions: Vec<String>,
 }
@@ -42,22 +45,33 @@ impl<'a> ParentSync<'a> {
         Some(sync)
     }
 
-    /// The Trackers that seem to owe the parent a stamp.
-    pub(crate) fn owed(&self) -> Vec<Arc<str>> {
-        self.cached.woken()
+    /// The stamps that the parent seems to be owed.
+    pub(crate) fn owed(&self) -> &[Wake] {
+        &self.cached.wakes
+    }
+
+    pub(crate) fn holds(&self) -> &[Hold] {
+        &self.cached.holds
     }
 
     /// Plans the patch, with reads from `live` where the index is not proof enough. A wake-up that
     /// is held does not hold the labels up.
     ///
+    /// Each of the `rollouts` is stored if its Tracker stamps. An empty one takes the stored one off.
+    ///
     /// # Errors
     ///
     /// The cause, if such a read failed.
-    pub(crate) fn finish(&self, is_held: bool, live: Source<'_>) -> Result<ParentPatch, String> {
+    pub(crate) fn finish(
+        &self,
+        is_held: bool,
+        rollouts: &[(Arc<str>, Rollout)],
+        live: Source<'_>,
+    ) -> Result<ParentPatch, String> {
         let recorded = is_held.then(|| self.plan(&self.resolutions, PlanMode::Record));
         let plan = recorded.as_ref().unwrap_or(&self.cached);
         if !plan.needs_confirming(&self.resolutions) {
-            return Ok(self.patch(self.parent.clone(), plan));
+            return Ok(self.patch(self.parent.clone(), plan, rollouts));
         }
         let mode = if plan.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake };
         let confirmed = self.plan(&resolve_live(self.index, &self.parent, live)?, mode);
@@ -65,17 +79,22 @@ impl<'a> ParentSync<'a> {
         let latest = self.index.read().parent(self.parent.id).cloned();
         let alike = latest
             .filter(|now| now.has_same_refs(&self.parent) && now.managed == self.parent.managed);
-        Ok(self.patch(alike.unwrap_or_else(|| self.parent.clone()), &confirmed))
+        Ok(self.patch(alike.unwrap_or_else(|| self.parent.clone()), &confirmed, rollouts))
     }
 
-    fn plan(&self, resolutions: &[Resolution], mode: PlanMode) -> Plan {
+    fn plan(&self, resolutions: &[Resolution], mode: PlanMode<'_>) -> Plan {
         let (parent, is_held) = (&self.parent, |tracker: &str| self.index.read().is_held(tracker));
         let mut plan = parent.plan(self.key, &parent.managed.unpack(), resolutions, mode, is_held);
         plan.managed.merge(self.index.read().metadata_as_related(parent));
         plan
     }
 
-    fn patch(&self, parent: Arc<Parent>, plan: &Plan) -> ParentPatch {
+    fn patch(
+        &self,
+        parent: Arc<Parent>,
+        plan: &Plan,
+        rollouts: &[(Arc<str>, Rollout)],
+    ) -> ParentPatch {
         let managed = parent.managed.unpack();
         let mut patch = managed.patch_to(&plan.managed).unwrap_or_default();
         if let Some(kept) =
@@ -83,15 +102,21 @@ impl<'a> ParentSync<'a> {
         {
             patch["metadata"]["finalizers"] = json!(kept);
         }
-        for (tracker, value) in &plan.wakes {
-            if let Some(stamp) = tracker.stamp() {
-                json_patch::merge(&mut patch, &stamp.patch(value));
+        for wake in &plan.wakes {
+            if let Some(stamp) = wake.tracker.stamp() {
+                json_patch::merge(&mut patch, &stamp.patch(&wake.stamp));
+            }
+        }
+        for (tracker, rollout) in rollouts {
+            let text = (!rollout.0.is_empty()).then(|| rollout.to_string());
+            if text.is_none() || plan.wakes.iter().any(|wake| wake.tracker.name == *tracker) {
+                patch["metadata"]["annotations"][labels::rollout_annotation(tracker)] = json!(text);
             }
         }
         let is_dropped = |name: &&str| !plan.managed.conditions().any(|kept| kept == *name);
         let dropped_conditions =
             managed.conditions().filter(is_dropped).map(str::to_owned).collect();
-        ParentPatch { parent, patch, woken: plan.woken(), dropped_conditions }
+        ParentPatch { parent, patch, woken: plan.wakes.clone(), dropped_conditions }
     }
 }
 

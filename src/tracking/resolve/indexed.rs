@@ -28,7 +28,7 @@ pub(crate) fn refresh(
 
 /// Resolves the parent by reading each named object from `live`.
 ///
-/// Selectors are answered from their watches, so that no event causes a list.
+/// Selectors and patterns are answered from the index, so that no event causes a list.
 ///
 /// # Errors
 ///

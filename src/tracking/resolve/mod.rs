@@ -14,13 +14,13 @@ use crate::{
         Fact, ObjectKey, TypeRef,
         tracker::{Reach, Severity},
     },
-    cel::Allowance,
+    cel::{Allowance, Program},
     tracking::{
-        CandidateResult, CandidateState, ObjectId, Query, QueryResult, Reason, Reference,
-        ReferenceProblem, Related, Resolution, Source, WatchSpec,
+        CandidateResult, CandidateState, NamePattern, ObjectId, Query, QueryResult, Reason,
+        Reference, ReferenceProblem, Related, Resolution, Source, WatchSpec,
         extract::{
             parent::TrackerMatch,
-            references::{self, Candidate, ExtractedRef, Extraction, Inputs},
+            references::{self, Candidate, ExtractedRef, Extraction, Inputs, MAX_REFS, Matching},
         },
         resolve::{resolution::Resolved, scope::Access},
     },
@@ -90,6 +90,10 @@ impl Resolver<'_> {
             return self.report(Reason::Malformed, Severity::Warn, None, fault.clone());
         }
         self.resolution.is_followed = true;
+        if let Some(cause) = matched.delay_fault() {
+            let text = format!("`delayExpression`: {cause}; restarts are not delayed");
+            self.report(Reason::Malformed, Severity::Warn, None, text);
+        }
         for (index, (reference, extraction)) in
             matched.tracker.references.iter().zip(&matched.extraction).enumerate()
         {
@@ -139,7 +143,10 @@ impl Resolver<'_> {
                 self.select(reference, watch_spec, extracted, namespaced, &mut resolved)?;
                 continue;
             }
-            let results = self.try_in_order(reference, extracted, namespaced);
+            let results = match &extracted.matching {
+                Some(matching) => self.try_matching(reference, extracted, matching, &resolved),
+                None => self.try_in_order(reference, extracted, namespaced),
+            };
             // What is known of the others stands, so that all grants are asked for at once.
             self.resolution.is_enumerated &= results.is_some();
             resolved.is_settled &= results.is_some();
@@ -153,7 +160,64 @@ impl Resolver<'_> {
                 self.check_required_keys(reference, result);
             }
         }
+        if let Some(condition) = &reference.restart_when {
+            for result in &mut resolved.candidates {
+                result.is_exempt = self.is_exempt(reference, condition, result);
+            }
+        }
         Some(resolved)
+    }
+
+    /// An object that the condition fails on is not exempt: a needless restart is the lesser harm.
+    fn is_exempt(
+        &mut self,
+        reference: &Reference,
+        condition: &Program,
+        result: &CandidateResult,
+    ) -> bool {
+        let Some(related) = result.chosen() else { return false };
+        let inputs =
+            Inputs { object: &related.view(), related: &Value::Null, allowance: self.allowance };
+        let holds = inputs.holds(Some(condition));
+        if let Err(cause) = &holds {
+            let text = format!("`restartWhen` of the reference `{}`: {cause}", reference.spec.name);
+            self.report(Reason::Malformed, Severity::Warn, None, text);
+        }
+        holds == Ok(false)
+    }
+
+    /// Each matching name is an optional candidate. `None` while the names are not known.
+    fn try_matching(
+        &mut self,
+        reference: &Reference,
+        extracted: &ExtractedRef,
+        matching: &Matching,
+        earlier: &Resolved,
+    ) -> Option<Vec<CandidateResult>> {
+        let (kind, place) = (&reference.kind, extracted.candidates.first()?);
+        let key_of = |name| ObjectKey::new("", &kind.kind, &place.namespace, name);
+        if place.namespace.is_empty() || !self.may_reach(reference, place, &key_of(""))? {
+            let text = "a pattern needs one namespace that is in the parent's reach".to_owned();
+            self.report(Reason::Forbidden, reference.spec.when_forbidden, Some(extracted), text);
+            return Some(Vec::new());
+        }
+        let (namespace, source) = (place.namespace.clone(), matching.pattern.clone());
+        let pattern = Arc::new(NamePattern { kind: kind.clone(), namespace, source });
+        let Fact::Found(QueryResult::Names(mut names)) = self.premise(Query::Names(pattern))?
+        else {
+            return Some(Vec::new());
+        };
+        names.retain(|name| !matching.excluded.contains(name));
+        let room = MAX_REFS.saturating_sub(earlier.candidates.len());
+        if names.len() > room {
+            let text = format!("only the first {MAX_REFS} objects of a reference are tracked");
+            self.report(Reason::Malformed, Severity::Warn, Some(extracted), text);
+        }
+        let results = names.iter().take(room).map(|name| {
+            let state = self.look_up(kind, &key_of(name));
+            candidate_result(extracted, key_of(name), state)
+        });
+        Some(results.collect())
     }
 
     /// Only absence moves on to the next tier. `None` while a grant is not known.
@@ -214,7 +278,7 @@ impl Resolver<'_> {
                     all.join(", ")
                 ),
             };
-            self.report(Reason::Missing, reference.when_missing(), None, text);
+            self.report_missing(reference.when_missing(), extracted.keys_to_start.is_some(), text);
         }
         Some(results)
     }
@@ -275,10 +339,9 @@ impl Resolver<'_> {
         if let (true, Some(severity)) = (members.is_empty(), reference.spec.when_missing) {
             let within =
                 if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
-            self.report(
-                Reason::Missing,
+            self.report_missing(
                 severity,
-                None,
+                reference.may_stop_pods(),
                 format!("no {}{within} matches {}", watch_spec.kind.kind, watch_spec.selector),
             );
         }
@@ -295,10 +358,9 @@ impl Resolver<'_> {
         for key in
             result.required_keys.iter().flatten().filter(|key| related.content.value(key).is_none())
         {
-            self.report(
-                Reason::Missing,
+            self.report_missing(
                 reference.when_missing(),
-                None,
+                result.keys_to_start.iter().flatten().any(|needed| needed == key),
                 format!("{} has no key {key:?}", result.key),
             );
         }
@@ -349,6 +411,7 @@ impl Resolver<'_> {
                 let kind = match query {
                     Query::Scope(kind) | Query::Object(kind, _) => kind,
                     Query::Selection(watch_spec, _) => &watch_spec.kind,
+                    Query::Names(pattern) => &pattern.kind,
                 };
                 self.report(
                     Reason::Unreadable,
@@ -369,19 +432,23 @@ impl Resolver<'_> {
         text: String,
     ) {
         let place = extracted.map(|extracted| extracted.place.clone());
-        let tracker = &self.matched.tracker;
-        let is_needed = |reference: &Reference| {
-            reference.wakes() && (severity > Severity::Allow || reference.has_hits())
-        };
-        let holds_restart = reason == Reason::Missing
-            && tracker.stamp().is_some_and(|stamp| stamp.restarts)
-            && self.index.is_some_and(|index| is_needed(&tracker.references[index]));
         self.resolution.problems.push(ReferenceProblem {
             reference: self.index,
             reason,
             severity,
-            holds_restart,
+            holds_restart: false,
             place,
+            text,
+        });
+    }
+
+    fn report_missing(&mut self, severity: Severity, stops_pods: bool, text: String) {
+        self.resolution.problems.push(ReferenceProblem {
+            reference: self.index,
+            reason: Reason::Missing,
+            severity,
+            holds_restart: stops_pods && self.matched.workload.is_some(),
+            place: None,
             text,
         });
     }
@@ -402,6 +469,8 @@ fn candidate_result(
         state,
         used_keys: extracted.used_keys.clone(),
         required_keys: extracted.required_keys.clone(),
+        keys_to_start: extracted.keys_to_start.clone(),
+        is_exempt: false,
     }
 }
 

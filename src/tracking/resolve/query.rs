@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     api::{Fact, LabelSelector, ObjectKey, TypeRef},
+    cel::Pattern,
     labels,
     tracking::Related,
 };
@@ -59,6 +60,22 @@ impl WatchSpec {
     }
 }
 
+/// The Secrets or ConfigMaps of one namespace whose names match a regular expression.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NamePattern {
+    pub(crate) kind: TypeRef,
+    pub(crate) namespace: String,
+    pub(in crate::tracking) source: String,
+}
+
+impl NamePattern {
+    pub(crate) fn matcher(&self) -> impl Fn(&str) -> bool + Send + Sync + use<> {
+        // It was compiled once before, when its parent was read.
+        let pattern = Pattern::small(&self.source).ok();
+        move |name| pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Query {
     /// Whether the kind is namespaced.
@@ -66,14 +83,19 @@ pub(crate) enum Query {
     Object(TypeRef, ObjectKey),
     /// A watch's objects in one namespace, or in all if that is empty.
     Selection(Arc<WatchSpec>, String),
+    Names(Arc<NamePattern>),
 }
 
 /// `Absent` in its place means that the object does not exist, or the kind is not installed.
 #[derive(Clone)]
 pub(crate) enum QueryResult {
-    Scope { namespaced: bool },
+    Scope {
+        namespaced: bool,
+    },
     Object(Arc<Related>),
     Selection(Vec<Arc<Related>>),
+    /// Sorted. Some may be of objects that have gone since.
+    Names(Vec<String>),
 }
 
 /// `None` for what has not been read yet.

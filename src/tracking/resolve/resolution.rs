@@ -23,7 +23,7 @@ pub(crate) struct Resolution {
     /// One for each reference; none if the Tracker does not apply, or that is not known yet.
     pub(crate) references: Vec<Resolved>,
     pub(crate) problems: Vec<ReferenceProblem>,
-    /// The Namespace and grants that it rests on.
+    /// The Namespace, grants and patterns that it rests on.
     pub(in crate::tracking) premises: Vec<Query>,
 }
 
@@ -47,6 +47,10 @@ pub(crate) struct CandidateResult {
     pub(crate) used_keys: Option<Vec<String>>,
     /// `None` if the object is optional.
     pub(crate) required_keys: Option<Vec<String>>,
+    /// `None` if pods start without the object.
+    pub(in crate::tracking) keys_to_start: Option<Vec<String>>,
+    /// Whether `restartWhen` is false for it.
+    pub(crate) is_exempt: bool,
 }
 
 pub(crate) enum CandidateState {

@@ -12,9 +12,10 @@ use crate::{
         names, object, parse_duration,
         tracker::{OnChange, SetKey},
     },
+    cel::Env,
     labels,
     manifest::{FieldError, FieldPath},
-    tracking::spec::tracker::check_user_key,
+    tracking::spec::{restart::Restart, tracker::check_user_key},
 };
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,7 +38,8 @@ pub(crate) enum Action {
 pub(crate) struct Stamp {
     /// The fields that lead to the stamp; the last is its key.
     pub(in crate::tracking) path: Vec<String>,
-    pub(in crate::tracking) restarts: bool,
+    /// For a stamp on a pod template.
+    pub(in crate::tracking) restart: Option<Box<Restart>>,
 }
 
 #[derive(Debug)]
@@ -59,21 +61,26 @@ pub(crate) struct Endpoint {
 impl Action {
     pub(in crate::tracking) fn compile(
         tracker: &str,
+        parent: &TypeRef,
         spec: &OnChange,
+        env: &Env,
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
         let in_metadata = |action: &str, field: &str, SetKey { key }: &SetKey| {
             check_user_key(key).map_err(|cause| at.key(action).key("key").error(cause))?;
             let path = ["metadata", field, key].map(str::to_owned).into();
-            Ok(Self::Stamp(Stamp { path, restarts: false }))
+            Ok(Self::Stamp(Stamp { path, restart: None }))
         };
         let OnChange { set_annotation, set_label, restart, hook, reconciler } = spec;
         match (set_annotation, set_label, restart, hook, reconciler) {
             (Some(key), None, None, None, None) => in_metadata("setAnnotation", "annotations", key),
             (None, Some(key), None, None, None) => in_metadata("setLabel", "labels", key),
             (None, None, Some(restart), None, None) => {
+                let at = at.key("restart");
                 let template = restart.template_path.as_deref().unwrap_or("$.spec.template");
-                Stamp::in_template(tracker, template, &at.key("restart")).map(Self::Stamp)
+                let path = Stamp::path_in_template(tracker, template, &at)?;
+                let restart = Some(Box::new(Restart::compile(restart, parent, env, &at)?));
+                Ok(Self::Stamp(Stamp { path, restart }))
             }
             (None, None, None, Some(hook), None) => {
                 Hook::compile(hook, &at.key("hook")).map(|hook| Self::Hook(Box::new(hook)))
@@ -90,15 +97,22 @@ impl Action {
 }
 
 impl Stamp {
-    fn in_template(tracker: &str, template: &str, at: &FieldPath) -> Result<Self, FieldError> {
+    fn path_in_template(
+        tracker: &str,
+        template: &str,
+        at: &FieldPath,
+    ) -> Result<Vec<String>, FieldError> {
         let fields = template.trim_start_matches("$.").split('.');
         if !fields.clone().all(names::is_data_key) {
             let cause = "must be plain fields, such as `$.spec.jobTemplate.spec.template`";
             return Err(at.key("templatePath").error(cause));
         }
         let key = format!("{}{tracker}", labels::RESTART_PREFIX);
-        let path = fields.chain(["metadata", "annotations", &key]).map(str::to_owned).collect();
-        Ok(Self { path, restarts: true })
+        Ok(fields.chain(["metadata", "annotations", &key]).map(str::to_owned).collect())
+    }
+
+    pub(in crate::tracking) fn restarts(&self) -> bool {
+        self.restart.is_some()
     }
 
     /// The object that has the stamp in its metadata: the parent itself, or its pod template.

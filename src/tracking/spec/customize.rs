@@ -59,6 +59,7 @@ impl Customized {
                 when: None,
                 ..base.spec.parent.clone()
             },
+            variables: Vec::new(),
             references: references.collect::<Result<_, _>>()?,
             ..base.spec.clone()
         };

@@ -3,4 +3,5 @@
 pub(super) mod action;
 pub(super) mod customize;
 pub(super) mod reference;
+pub(super) mod restart;
 pub(super) mod tracker;

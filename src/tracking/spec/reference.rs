@@ -7,6 +7,7 @@ use serde_json_path::JsonPath;
 use crate::{
     api::{
         LabelSelector, TypeRef, names,
+        policy::NamedExpression,
         tracker::{self, MAX_TIERS, Role, Severity},
     },
     cel::{Env, Program, Type},
@@ -19,6 +20,9 @@ pub(crate) struct Reference {
     pub(crate) kind: TypeRef,
     pub(in crate::tracking) source: Naming,
     pub(in crate::tracking) when: Option<Program>,
+    pub(in crate::tracking) exclude: Option<Program>,
+    /// It sees one related object, and not the parent.
+    pub(in crate::tracking) restart_when: Option<Program>,
     pub(crate) spec: tracker::Reference,
     /// For one that a `customize` hook asked for, whose answer the parent's author has a say in.
     pub(in crate::tracking) custom: Option<Custom>,
@@ -65,6 +69,7 @@ impl Reference {
     pub(in crate::tracking) fn compile(
         spec: &tracker::Reference,
         earlier: &[Self],
+        parent_env: &Env,
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
         if !names::is_cel_identifier(&spec.name) {
@@ -82,13 +87,17 @@ impl Reference {
         kind.validate().map_err(|(field, cause)| at.key(field).error(cause))?;
         check_namespace(spec.namespace.as_deref(), at)?;
         check_options(spec, &kind, at)?;
-        let env = environment(earlier);
-        let when =
-            spec.when.as_deref().map(|source| program(&env, source, &Type::Bool, &at.key("when")));
+        let (env, mut input_env) = (with_related(parent_env, earlier), Env::new());
+        input_env.declare("input", Type::Dyn);
+        let optional = |env, source: &Option<String>, expected, field| {
+            optional_program(env, source.as_deref(), &expected, &at.key(field))
+        };
         Ok(Self {
             source: Naming::compile(spec, &kind, &env, at)?,
             kind,
-            when: when.transpose()?,
+            when: optional(&env, &spec.when, Type::Bool, "when")?,
+            exclude: optional(&env, &spec.exclude, Type::list(Type::Dyn), "exclude")?,
+            restart_when: optional(&input_env, &spec.restart_when, Type::Bool, "restartWhen")?,
             spec: spec.clone(),
             custom: None,
         })
@@ -115,9 +124,11 @@ impl Reference {
         }
     }
 
-    /// A hit can say that it is optional. A chain or a selector has only `whenMissing: Allow` for that.
-    pub(in crate::tracking) fn has_hits(&self) -> bool {
-        !matches!(self.source, Naming::FirstOf(_) | Naming::Selector(_))
+    /// Whether new pods may need its objects in order to start. A hit can say that it is optional; a
+    /// chain or a selector has only `whenMissing: Allow` for that.
+    pub(in crate::tracking) fn may_stop_pods(&self) -> bool {
+        let has_hits = !matches!(self.source, Naming::FirstOf(_) | Naming::Selector(_));
+        self.wakes() && (has_hits || self.when_missing() > Severity::Allow)
     }
 
     pub(crate) fn selection(&self) -> Option<&Arc<WatchSpec>> {
@@ -134,7 +145,8 @@ impl Reference {
             Naming::FirstOf(tiers) => (None, &tiers[..]),
             _ => (None, &[][..]),
         };
-        self.when.iter().chain(expression).chain(tiers.iter().flat_map(Tier::programs))
+        let naming = expression.into_iter().chain(tiers.iter().flat_map(Tier::programs));
+        self.when.iter().chain(naming).chain(&self.exclude)
     }
 
     /// Whether what it asks for depends on what earlier references found.
@@ -163,6 +175,9 @@ fn check_options(
         return Err(at
             .key("role")
             .error("an Output must be named: a selector cannot tell whose an object is"));
+    }
+    if spec.exclude.is_some() && (spec.first_of.is_some() || spec.selector.is_some()) {
+        return Err(at.key("exclude").error("is only for `paths`, `podSpec` and `expression`"));
     }
     if let Some(index) = spec.required_keys.iter().position(|key| !names::is_data_key(key)) {
         return Err(at.key("requiredKeys").index(index).error("is not a valid key"));
@@ -268,17 +283,42 @@ impl Tier {
     }
 }
 
-/// `object`, then `related` with a field for each of the `earlier` references.
-pub(in crate::tracking) fn environment(earlier: &[Reference]) -> Env {
-    let fields =
-        earlier.iter().map(|reference| (reference.spec.name.as_str(), Type::list(Type::Dyn)));
+/// `object` and the Tracker's variables.
+pub(super) fn parent_environment(
+    variables: &[NamedExpression],
+    at: &FieldPath,
+) -> Result<Env, FieldError> {
     let mut env = Env::new();
     env.declare("object", Type::Dyn);
+    for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
+        let at = at.index(index);
+        if !names::is_cel_identifier(name) {
+            return Err(at.key("name").error("must be a CEL identifier"));
+        }
+        env.define_variable(name, expression).map_err(|error| at.key("expression").error(error))?;
+    }
+    Ok(env)
+}
+
+/// Adds `related`, with a field for each of the `earlier` references.
+fn with_related(parent_env: &Env, earlier: &[Reference]) -> Env {
+    let fields =
+        earlier.iter().map(|reference| (reference.spec.name.as_str(), Type::list(Type::Dyn)));
+    let mut env = parent_env.clone();
     env.declare("related", Type::object("lanyard.Related", fields));
     env
 }
 
-pub(in crate::tracking) fn program(
+pub(super) fn optional_program(
+    env: &Env,
+    source: Option<&str>,
+    expected: &Type,
+    at: &FieldPath,
+) -> Result<Option<Program>, FieldError> {
+    source.map(|source| program(env, source, expected, at)).transpose()
+}
+
+fn program(
     env: &Env,
     source: &str,
     expected: &Type,

@@ -13,7 +13,10 @@ use crate::{
     },
     cel::{Program, Type},
     manifest::{FieldError, FieldPath},
-    tracking::{Action, Hook, ManagedMetadata, Reference, Stamp, WatchSpec, spec::reference},
+    tracking::{
+        Action, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
+        spec::{reference, restart::Restart},
+    },
 };
 
 #[derive(Debug)]
@@ -63,16 +66,11 @@ impl Tracker {
                 Err(at.error(format!("Lanyard sets {key:?} itself, so it cannot select")))
             })
         };
-        let when = spec.parent.when.as_deref().map(|source| {
-            reference::program(
-                &reference::environment(&[]).without("related"),
-                source,
-                &Type::Bool,
-                &at_parent.key("when"),
-            )
-        });
-        let action =
-            spec.on_change.as_ref().map(|spec| Action::compile(name, spec, &at.key("onChange")));
+        let env = reference::parent_environment(&spec.variables, &at.key("variables"))?;
+        let when = spec.parent.when.as_deref();
+        let when = reference::optional_program(&env, when, &Type::Bool, &at_parent.key("when"))?;
+        let action = (spec.on_change.as_ref())
+            .map(|spec| Action::compile(name, &parent, spec, &env, &at.key("onChange")));
         let action = action.transpose()?;
         let fewest = usize::from(matches!(action, None | Some(Action::Stamp(_))));
         if !(fewest..=MAX_REFERENCES).contains(&spec.references.len()) {
@@ -84,7 +82,11 @@ impl Tracker {
         for (index, reference) in spec.references.iter().enumerate() {
             let at = at.key("references").index(index);
             selector(at.key("selector"), &reference.selector)?;
-            references.push(Reference::compile(reference, &references, &at)?);
+            let restarts = matches!(&action, Some(Action::Stamp(stamp)) if stamp.restarts());
+            if reference.restart_when.is_some() && !restarts {
+                return Err(at.key("restartWhen").error("is only for `onChange.restart`"));
+            }
+            references.push(Reference::compile(reference, &references, &env, &at)?);
         }
         if spec.status_condition.as_deref().is_some_and(|name| !names::is_qualified_name(name)) {
             let cause = format!("must be {}", names::QUALIFIED_NAME_RULE);
@@ -98,7 +100,7 @@ impl Tracker {
                 at_parent.key("namespaceSelector"),
                 &spec.parent.namespace_selector,
             )?,
-            when: when.transpose()?,
+            when,
             references,
             action,
             spec,
@@ -118,6 +120,21 @@ impl Tracker {
 
     pub(crate) fn stamp(&self) -> Option<&Stamp> {
         if let Some(Action::Stamp(stamp)) = &self.action { Some(stamp) } else { None }
+    }
+
+    pub(in crate::tracking) fn restart(&self) -> Option<&Restart> {
+        self.stamp()?.restart.as_deref()
+    }
+
+    pub(crate) fn staged(&self) -> Option<&Staged> {
+        self.restart()?.staged.as_ref()
+    }
+
+    /// Why its action can never succeed. It still labels, checks and guards.
+    pub(crate) fn futility(&self) -> Option<&'static str> {
+        let is_job = self.parent.is_same_kind(&TypeRef::new("batch/v1", "Job"));
+        (is_job && self.restart().is_some())
+            .then_some("a Job's pod template is immutable, so Lanyard cannot restart a Job")
     }
 
     pub(crate) fn hook(&self) -> Option<&Hook> {

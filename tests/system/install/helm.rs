@@ -19,7 +19,7 @@ pub(super) fn helm(arguments: &[&str], input: &str) -> Ran {
 }
 
 #[track_caller]
-pub(super) fn helm_on(cluster: &Cluster, arguments: &[&str], input: &str) {
+pub(crate) fn helm_on(cluster: &Cluster, arguments: &[&str], input: &str) {
     helm(&[&["--kubeconfig", &cluster.path("kubeconfig")], arguments].concat(), input).ok();
 }
 

@@ -2,7 +2,7 @@
 
 mod cert_manager;
 mod chart;
-mod helm;
+pub(crate) mod helm;
 mod injection;
 mod leftovers;
 mod lifecycle;

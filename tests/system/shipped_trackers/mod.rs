@@ -74,7 +74,7 @@ fn documents(file: &Path) -> Vec<Value> {
 fn trackers() -> Vec<Value> {
     let files = fs::read_dir(project_path(FOLDER)).unwrap().map(|file| file.unwrap().path());
     let files = files.filter(|file| file.extension().is_some_and(|it| it == "yaml"));
-    files.flat_map(|file| documents(&file)).collect()
+    files.flat_map(|file| documents(&file)).filter(|it| it["kind"] == "Tracker").collect()
 }
 
 /// A Secret or ConfigMap. Its values are valid for both.
@@ -219,7 +219,10 @@ impl Scene {
         act();
         for ((tracker, parent), before) in parents.iter().zip(&before) {
             let revision = format!("/metadata/annotations/revision.lanyard.dev~1{tracker}");
-            let expected = BTreeSet::from([signal.to_owned(), revision]);
+            let inputs =
+                signal.contains("restart.").then(|| revision.replace("revision.", "inputs."));
+            let expected: BTreeSet<_> =
+                [signal.to_owned(), revision].into_iter().chain(inputs).collect();
             eventually_eq(|| changes(before, &self.get(parent), ""), &expected);
         }
     }
@@ -242,6 +245,9 @@ fn each_tracker_labels_both_sides_and_sends_only_its_signal() {
     let Some(crds) = corpus("crds") else { return };
     let samples: Vec<Sample> = serde_saphyr::from_str(include_str!("samples.yaml")).unwrap();
     let covered = samples.iter().map(|sample| sample.tracker.as_str()).chain([INSTANCES, BINDINGS]);
+    // `restarts::reloader` has a table for these.
+    let covered =
+        covered.chain(["reloader-deployments", "reloader-stateful-sets", "reloader-daemon-sets"]);
     assert_eq!(
         covered.collect::<BTreeSet<_>>(),
         trackers().iter().map(|tracker| text(&tracker["metadata"]["name"])).collect()

@@ -3,6 +3,7 @@
 mod lifecycle;
 mod network;
 mod real_cert_manager;
+mod staging;
 mod workload;
 
 use std::path::Path;

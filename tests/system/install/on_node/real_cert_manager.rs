@@ -1,6 +1,6 @@
 //! The chart's default beside cert-manager's own programs, from the folder `LANYARD_PEERS`.
 
-use std::{env, process::Command};
+use std::process::Command;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -15,25 +15,15 @@ use crate::{
     },
     support::{
         Cluster, assert_contains, eventually_eq,
-        node::{Isolation, Node, is_true, provided},
+        node::{Node, PEERS, is_true, provided},
         object_path,
         objects::{annotation, in_namespace, labels, namespace, readiness, secret, with},
-        report_skip, wait_for, wait_until,
+        wait_for, wait_until,
     },
 };
 
-const PEERS: &str = "LANYARD_PEERS";
-
-/// Without the programs the test is left out, in CI too.
 fn beside_cert_manager(test: impl FnOnce(&Node)) {
-    let Some(peers) = env::var_os(PEERS) else {
-        return report_skip(&format!("{PEERS} names no folder with cert-manager's programs"));
-    };
-    let prepare = |isolation: &mut Isolation| {
-        isolation.provide(PEERS, peers);
-        Ok(())
-    };
-    Node::run_with(prepare, |node| {
+    Node::run_beside("cert-manager-controller", |node| {
         start_cert_manager(node);
         test(node);
     });

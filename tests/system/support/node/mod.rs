@@ -14,11 +14,13 @@ pub(crate) use isolation::{Isolation, provided};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Cluster, project_path, run, wait_until};
+use super::{Cluster, project_path, report_skip, run, wait_until};
 
 /// It has `sh` and nothing else, and sleeps by default.
 pub(crate) const BUSYBOX: &str = "image.invalid/busybox:1";
 pub(crate) const NODE_ADDRESSES: [&str; 2] = ["10.244.0.1", "fd00:10:244::1"];
+
+pub(crate) const PEERS: &str = "LANYARD_PEERS";
 
 /// Private to the isolated run, like everything else that the node writes.
 const HOME: &str = "/run/node";
@@ -46,6 +48,20 @@ impl Node {
         } else {
             isolation::rerun_this_test(prepare);
         }
+    }
+
+    /// For a test beside a real `program` from the folder `LANYARD_PEERS`. Without it the test is
+    /// left out, in CI too.
+    pub(crate) fn run_beside(program: &str, test: impl FnOnce(&Self)) {
+        let Some(peers) = env::var_os(PEERS).filter(|it| Path::new(it).join(program).exists())
+        else {
+            return report_skip(&format!("{PEERS} names no folder with {program}"));
+        };
+        let prepare = |isolation: &mut Isolation| {
+            isolation.provide(PEERS, peers);
+            Ok(())
+        };
+        Self::run_with(prepare, test);
     }
 
     fn start() -> Self {

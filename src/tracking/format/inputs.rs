@@ -1,0 +1,187 @@
+//! The record of a workload's inputs. A revision tells that something has changed; this tells what.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use crate::{
+    api::ObjectKey,
+    tracking::{
+        CandidateResult, Digest, Key, ObjectId, Reference, Related, Resolution,
+        format::{
+            digest::{FORMAT_VERSION, Hasher},
+            revision,
+        },
+    },
+};
+
+/// Keeps a record under 27 kB. A workload with more inputs has none.
+const MAX_RECORDED: usize = 1024;
+
+/// The first 48 bits of a keyed digest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Tag(u64);
+
+impl Tag {
+    fn of(digest: Digest) -> Self {
+        Self(digest.as_ref()[..6].iter().fold(0, |tag, byte| tag << 8 | u64::from(*byte)))
+    }
+
+    /// Stands for these keys of an object, or for all of it.
+    fn of_input(key: &Key, id: ObjectId, used_keys: Option<&[String]>) -> Self {
+        let hasher = key.hasher("input").field(id.0);
+        Self::of(used_keys.into_iter().flatten().fold(hasher, Hasher::field).finish())
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        u64::from_str_radix(text, 16).ok().map(Self)
+    }
+}
+
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:012x}", self.0)
+    }
+}
+
+/// Where references disagree about an input, the last of these holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    /// It is not recorded.
+    Absent,
+    /// Its content is not recorded, so that a change to it causes no write.
+    Exempt,
+    Present(Tag),
+    /// Nothing of it is there, and no pod starts without it.
+    Awaited,
+}
+
+/// An input that is not as it was recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    /// The same for all parents of the object.
+    pub(crate) tag: Tag,
+    /// `None` if it is no longer a candidate, or may not have changed after all.
+    pub(crate) object: Option<ObjectKey>,
+}
+
+/// The inputs as they were when the workload's revision was stored.
+#[derive(PartialEq, Eq)]
+pub(in crate::tracking) struct InputRecord(BTreeMap<Tag, State>);
+
+impl InputRecord {
+    /// `None` unless it was written together with `revision`, and under this key.
+    pub(in crate::tracking) fn parse(key: &Key, revision: &str, text: &str) -> Option<Self> {
+        let mut parts = text.split(',');
+        if parts.next()? != header(revision) || revision.split('.').nth(1)? != key.id() {
+            return None;
+        }
+        let entries = parts.map(|entry| {
+            let (tag, state) = entry.split_once('=')?;
+            let state = match state {
+                "exempt" => State::Exempt,
+                "awaited" => State::Awaited,
+                content => State::Present(Tag::parse(content)?),
+            };
+            Some((Tag::parse(tag)?, state))
+        });
+        entries.collect::<Option<_>>().map(Self)
+    }
+
+    /// `None` if it is too long to store.
+    pub(in crate::tracking) fn text(&self, revision: &str) -> Option<String> {
+        let entries = self.0.iter().map(|(tag, state)| match state {
+            State::Present(content) => format!("{tag}={content}"),
+            State::Awaited => format!("{tag}=awaited"),
+            State::Exempt | State::Absent => format!("{tag}=exempt"),
+        });
+        (self.0.len() <= MAX_RECORDED)
+            .then(|| [header(revision)].into_iter().chain(entries).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// A release that knows no records advances the revision alone, and this then no longer fits.
+fn header(revision: &str) -> String {
+    format!("{FORMAT_VERSION}.{:.8}", revision.rsplit('.').next().unwrap_or_default())
+}
+
+/// The inputs as they are now.
+pub(in crate::tracking) struct CurrentInputs<'a> {
+    key: &'a Key,
+    inputs: BTreeMap<Tag, (State, &'a CandidateResult)>,
+}
+
+impl<'a> CurrentInputs<'a> {
+    /// `resolution` must know its inputs.
+    pub(in crate::tracking) fn of(
+        key: &'a Key,
+        parent: ObjectId,
+        resolution: &'a Resolution,
+    ) -> Self {
+        let mut inputs = BTreeMap::new();
+        for (reference, candidate) in revision::waking_candidates(parent, resolution) {
+            let state = match revision::used_content(key, reference, candidate) {
+                _ if is_awaited(reference, candidate) => State::Awaited,
+                None => State::Absent,
+                Some(_) if candidate.is_exempt => State::Exempt,
+                Some(content) => State::Present(Tag::of(content)),
+            };
+            let tag = Tag::of_input(key, candidate.id, candidate.used_keys.as_deref());
+            let (known, _) = inputs.entry(tag).or_insert((state, candidate));
+            *known = state.max(*known);
+        }
+        Self { key, inputs }
+    }
+
+    pub(in crate::tracking) fn record(&self) -> InputRecord {
+        let states = self.inputs.iter().map(|(tag, (state, _))| (*tag, *state));
+        InputRecord(states.filter(|(_, state)| *state != State::Absent).collect())
+    }
+
+    /// What running pods may have read otherwise than it is now.
+    ///
+    /// Unless the basis is the same, an input that only one side has came or went with an edit.
+    pub(in crate::tracking) fn changes_since(
+        &self,
+        before: &InputRecord,
+        is_same_basis: bool,
+        has_started: bool,
+    ) -> Vec<Change> {
+        let has_changed = |tag, now: State| match (before.0.get(tag), now) {
+            (Some(State::Exempt), _) | (_, State::Exempt) => false,
+            (Some(State::Present(_)), _) => before.0.get(tag) != Some(&now),
+            (_, State::Absent | State::Awaited) => false,
+            // Pods that could not start read it when they do. Once one runs, it may have changed since.
+            (Some(State::Awaited), _) => has_started,
+            _ => is_same_basis,
+        };
+        let differing = self.inputs.iter().filter(|(tag, (now, _))| has_changed(*tag, *now));
+        let mut changes: Vec<_> = differing.map(|(_, (_, input))| self.change(input)).collect();
+        if is_same_basis {
+            let gone = (before.0.iter()).filter(|(tag, state)| {
+                matches!(state, State::Present(_)) && !self.inputs.contains_key(tag)
+            });
+            changes.extend(gone.map(|(tag, _)| Change { tag: *tag, object: None }));
+        }
+        changes
+    }
+
+    /// For a new revision without a record: all that may have changed. `None` if all are exempt.
+    pub(in crate::tracking) fn suspects(&self) -> Option<Vec<Change>> {
+        let suspects = self.inputs.values().filter(|(state, _)| *state != State::Exempt);
+        let changes: Vec<_> =
+            suspects.map(|(_, input)| Change { object: None, ..self.change(input) }).collect();
+        (self.inputs.is_empty() || !changes.is_empty()).then_some(changes)
+    }
+
+    fn change(&self, input: &CandidateResult) -> Change {
+        Change { tag: Tag::of_input(self.key, input.id, None), object: Some(input.key.clone()) }
+    }
+}
+
+fn is_awaited(reference: &Reference, candidate: &CandidateResult) -> bool {
+    let has_content = |related: &Arc<Related>| {
+        let has_any =
+            |keys: &Vec<String>| keys.iter().any(|key| related.content.value(key).is_some());
+        !reference.kind.holds_data() || candidate.used_keys.as_ref().is_none_or(has_any)
+    };
+    candidate.keys_to_start.is_some() && !candidate.chosen().is_some_and(has_content)
+}
