@@ -48,7 +48,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: Arguments) -> Outcome {
     let Arguments { policies, kubeconfig, namespace, output, requester } = arguments;
     let connection =
-        Connection::choose(kubeconfig).ok_or("there is no cluster to audit: give --kubeconfig")?;
+        Connection::asked_for(kubeconfig, None).ok_or("there is no cluster to audit: give --kubeconfig")?;
     let from_files =
         if policies.is_empty() { Definitions::default() } else { inputs::definitions(policies)? };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {

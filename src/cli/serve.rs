@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet, net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration,
 };
 
-use clap::Parser;
+use clap::{Parser, builder::NonEmptyStringValueParser};
 
 use super::{
     Error, Outcome, UNUSABLE, inputs,
@@ -53,9 +53,12 @@ pub(super) struct Arguments {
     /// A common name that the client certificate may have [default: any]
     #[arg(long = "client-name", value_name = "NAME", requires = "client_ca")]
     client_names: Vec<String>,
-    /// The cluster to work on. Without it: the pod's own cluster, or none
+    /// The cluster to work on. Without it or --context: the pod's own cluster, or none
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The context to use, from --kubeconfig or else from where kubectl looks
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    context: Option<String>,
     /// Lanyard's own namespace, which holds its key and is exempt from the webhooks
     /// [default: lanyard-system; in a pod, the pod's]
     #[arg(long, value_name = "NS", value_parser = inputs::parse_namespace)]
@@ -131,6 +134,7 @@ impl Arguments {
             admin_listen: self.admin_listen,
             cert_dir: Some(self.cert_dir),
             kubeconfig: self.kubeconfig,
+            context: self.context,
             namespace: self.namespace,
             register_url: self.register_url.map(|public| public.url),
             register_service: self.register_service,

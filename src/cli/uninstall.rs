@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
-use clap::Args;
+use clap::{Args, builder::NonEmptyStringValueParser};
 
 use super::{Outcome, inputs, terminal};
 use crate::{
@@ -21,9 +21,12 @@ Exit codes: 0 all is removed, 1 some object could not be cleaned, 2 it could not
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
-    /// The cluster. Without it: the pod's own cluster
+    /// The cluster. Without it or --context: the pod's own cluster
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The context to use, from --kubeconfig or else from where kubectl looks
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    context: Option<String>,
     /// Lanyard's own namespace
     #[arg(short, long, value_name = "NS", default_value = DEFAULT_NAMESPACE, value_parser = inputs::parse_namespace)]
     namespace: String,
@@ -36,9 +39,9 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    let Arguments { kubeconfig, namespace, dry_run, crds } = arguments;
-    let connection =
-        Connection::choose(kubeconfig).ok_or("there is no cluster to ask: give --kubeconfig")?;
+    let Arguments { kubeconfig, context, namespace, dry_run, crds } = arguments;
+    let connection = Connection::asked_for(kubeconfig, context)
+        .ok_or("there is no cluster to ask: give --kubeconfig or --context")?;
     let note = if dry_run { " (dry run)" } else { "" };
     let mut report = |removal| {
         let line = match removal {

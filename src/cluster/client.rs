@@ -3,22 +3,17 @@
 //! kube provides the transport and authentication. Replies are decoded here, because kube logs a
 //! whole body that it fails to decode, and that body may be a Secret.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::time::Duration;
 
 use futures::AsyncBufRead;
-use hyper_util::client::proxy::matcher::Matcher;
-use kube::{
-    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+use kube::api::{
+    DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use tokio::sync::watch;
 
-use super::{Error, Filter, Name, Resource, apply_body, error::with_causes};
+use super::{Connection, Error, Filter, Name, Resource, apply_body};
 use crate::api::{FIELD_MANAGER, names::path_segment, object};
 
 /// Longer than the API server waits for a webhook, so that its answer says which one hung.
@@ -28,25 +23,6 @@ const COMMAND_RETRIES: u32 = 10;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// Just under the most that kube allows.
 pub(super) const WATCH_SECONDS: u32 = 290;
-const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
-
-/// Where credentials come from. There is no variant for an ambient kubeconfig, on purpose: a
-/// webhook must not register itself with whichever cluster a shell happens to point at.
-#[derive(Clone, Debug)]
-pub(crate) enum Connection {
-    Kubeconfig(PathBuf),
-    ServiceAccount,
-}
-
-impl Connection {
-    pub(crate) fn choose(kubeconfig: Option<PathBuf>) -> Option<Self> {
-        let in_pod = || {
-            std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
-                && Path::new(SERVICE_ACCOUNT_TOKEN).exists()
-        };
-        kubeconfig.map(Self::Kubeconfig).or_else(|| in_pod().then_some(Self::ServiceAccount))
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -60,21 +36,7 @@ pub(crate) struct Client {
 impl Client {
     /// Reads the credentials; it makes no request yet.
     pub(crate) async fn new(connection: &Connection) -> Result<Self, Error> {
-        let (config, origin) = match connection {
-            Connection::Kubeconfig(path) => {
-                (read_kubeconfig(path).await, path.display().to_string())
-            }
-            Connection::ServiceAccount => (
-                kube::Config::incluster().map_err(|error| with_causes(&error)),
-                "the service account".to_owned(),
-            ),
-        };
-        let client = config.and_then(|mut config| {
-            // Callers have deadlines and backoffs of their own.
-            config.default_retry = false;
-            kube::Client::try_from(config).map_err(|error| with_causes(&error))
-        });
-        let transport = client.map_err(|cause| Error::Unusable(format!("{origin}: {cause}")))?;
+        let transport = connection.open().await?;
         Ok(Self { transport, retries: 0, restarts: watch::Sender::default() })
     }
 
@@ -264,40 +226,6 @@ impl Client {
         }
         String::from_utf8(body.into())
             .map_err(|_| Error::Unusable("the API server's reply is not UTF-8".to_owned()))
-    }
-}
-
-async fn read_kubeconfig(path: &Path) -> Result<kube::Config, String> {
-    let explain = |error: KubeconfigError| match error {
-        // The parser's message shows the lines around the fault, and those may hold a token.
-        KubeconfigError::Parse(_) => "not a valid kubeconfig".to_owned(),
-        KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
-        other => with_causes(&other),
-    };
-    let kubeconfig = Kubeconfig::read_from(path).map_err(explain)?;
-    let options = KubeConfigOptions::default();
-    let mut config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(explain)?;
-    config.proxy_url =
-        config.proxy_url.map(|proxy| proxy_for(&config.cluster_url, proxy)).transpose()?.flatten();
-    Ok(config)
-}
-
-/// Adds two of kubectl's rules to kube's: a name in `NO_PROXY` covers its subdomains, and a proxy
-/// without a scheme speaks HTTP.
-fn proxy_for(server: &http::Uri, proxy: http::Uri) -> Result<Option<http::Uri>, String> {
-    let no_proxy = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
-    let matcher = Matcher::builder().all("proxy").no(no_proxy.unwrap_or_default()).build();
-    if matcher.intercept(server).is_none() {
-        return Ok(None);
-    }
-    match proxy.scheme_str() {
-        Some("http" | "https" | "socks5" | "socks5h") => Ok(Some(proxy)),
-        None => Ok(format!("http://{proxy}").parse().ok()),
-        // kube's own error quotes the URL, which may hold a password.
-        Some(other) => {
-            Err(format!("the proxy's scheme must be http, https or socks5, not {other}"))
-        }
     }
 }
 

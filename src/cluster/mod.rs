@@ -4,6 +4,7 @@ mod access;
 mod apply_body;
 mod backoff;
 mod client;
+mod connection;
 mod discovery;
 mod error;
 mod facts;
@@ -20,7 +21,8 @@ mod schemas;
 mod watch;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use client::{Client, Connection};
+pub(crate) use client::Client;
+pub(crate) use connection::Connection;
 pub(crate) use error::{Error, retry_after, with_causes};
 pub(crate) use facts::{LiveCluster, SharedIndex};
 pub(crate) use fetch::until_answered;

@@ -41,6 +41,7 @@ pub struct Builder {
     pub(crate) admin_listen: Option<SocketAddr>,
     pub(crate) cert_dir: Option<PathBuf>,
     pub(crate) kubeconfig: Option<PathBuf>,
+    pub(crate) context: Option<String>,
     pub(crate) namespace: Option<String>,
     pub(crate) register_url: Option<String>,
     pub(crate) register_service: Option<Service>,

@@ -88,7 +88,7 @@ impl FromStr for Service {
 impl Settings {
     pub(super) async fn new(options: Builder) -> Result<Self, Error> {
         let usage = |text: &str| Err(Error::Usage(text.to_owned()));
-        let connection = Connection::choose(options.kubeconfig);
+        let connection = Connection::asked_for(options.kubeconfig, options.context);
         let in_pod = matches!(connection, Some(Connection::ServiceAccount));
         let any: IpAddr =
             if in_pod { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::LOCALHOST.into() };
@@ -136,7 +136,7 @@ impl Settings {
                 || options.namespace.is_some() =>
             {
                 return usage(
-                    "--register-url, --register-service and --namespace need a cluster: give --kubeconfig",
+                    "--register-url, --register-service and --namespace need a cluster: give --kubeconfig or --context",
                 );
             }
             None if !options.embedded.is_empty() => {

@@ -54,7 +54,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         .filter(|(_, name)| !name.is_empty())
         .ok_or("name the object as KIND/NAME")?;
     let connection =
-        Connection::choose(kubeconfig).ok_or("there is no cluster to ask: give --kubeconfig")?;
+        Connection::asked_for(kubeconfig, None).ok_or("there is no cluster to ask: give --kubeconfig")?;
     let from_files =
         if policies.is_empty() { Definitions::default() } else { inputs::definitions(policies)? };
     let explanation =
