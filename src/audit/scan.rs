@@ -1,25 +1,23 @@
 //! Validating what a cluster already holds, one page at a time.
 
-use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
-
-use jiff::Timestamp;
-use tokio::time::Instant;
-
-use crate::{
-    admission::{Catalog, Decision, Definitions, Lookups, Phase, ReviewInput, Submission},
-    api::{
-        ObjectKey, TypeRef,
-        review::{Request, UserInfo},
-    },
-    cluster::{
-        Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex, until_answered,
-    },
-    definitions::{self, Merged, Readiness},
-    policy::Verdict,
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
 };
 
-/// For the look-ups of one object.
-const TIME_FOR_READS: Duration = Duration::from_secs(30);
+use jiff::Timestamp;
+
+use super::judge::{self, Judge};
+use crate::{
+    admission::{Catalog, Definitions, Phase, ReviewInput, Submission},
+    api::{
+        ObjectKey,
+        review::{Request, UserInfo},
+    },
+    cluster::{Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex},
+    definitions::{self, Readiness},
+    policy::Verdict,
+};
 
 pub(crate) enum Step<'a> {
     /// A page of this resource is being fetched.
@@ -27,112 +25,159 @@ pub(crate) enum Step<'a> {
     Checked(&'a Request, Verdict),
     /// The audit goes on without something.
     Unreadable(String),
+    /// The same, where the user lacks a right. That is to be expected within one namespace.
+    Forbidden(String),
 }
 
 pub(crate) struct Audit {
     client: Client,
-    /// Keeps the watches on params and Namespaces running from one resource to the next.
-    facts: LiveCluster,
-    invalid: Vec<String>,
+    /// Empty for all objects.
+    namespace: String,
+    definitions: Definitions,
+    judge: Judge,
+    /// The definitions that it has to do without.
+    lacking: Vec<Step<'static>>,
 }
 
 impl Audit {
-    pub(crate) async fn prepare(client: Client, from_files: &Definitions) -> Result<Self, Error> {
-        let Merged { definitions, reports, .. } =
-            definitions::read_once(&client, from_files).await?;
-        let invalid = reports.iter().filter_map(|report| match &report.readiness {
+    pub(crate) async fn prepare(
+        client: Client,
+        from_files: &Definitions,
+        namespace: Option<String>,
+    ) -> Result<Self, Error> {
+        let merged = definitions::read_once(&client, from_files).await?;
+        let invalid = merged.reports.iter().filter_map(|report| match &report.readiness {
             Readiness::NotReady { reason: "Invalid", message } => {
-                Some(format!("{}: {message}", ObjectKey::of(&report.object)))
+                Some(Step::Unreadable(format!("{}: {message}", ObjectKey::of(&report.object))))
             }
             _ => None,
         });
-        let facts = LiveCluster::new(
-            Arc::new(Installation::visitor(client.clone())?),
-            SharedIndex::default(),
-        );
-        Ok(Self {
-            client,
-            facts: facts.with_catalog(Catalog::new(definitions)),
-            invalid: invalid.collect(),
-        })
+        let forbidden =
+            merged.forbidden.iter().map(|kind| Step::Forbidden(format!("may not list {kind}")));
+        let mut lacking: Vec<_> = invalid.chain(forbidden).collect();
+        let may_lack_trackers = merged.may_lack_trackers();
+        let Definitions { trackers, mut bindings } = merged.definitions;
+        bindings.retain(|binding| {
+            let is_unknown = |name: &&str| trackers.iter().all(|tracker| *tracker.name != **name);
+            let unknown = binding.tracker().filter(is_unknown).filter(|_| may_lack_trackers);
+            lacking.extend(unknown.map(|name| {
+                Step::Forbidden(format!(
+                    "{} judged nothing: it needs Tracker '{name}'",
+                    binding.title()
+                ))
+            }));
+            unknown.is_none()
+        });
+        let definitions = Definitions { trackers, bindings };
+        let installation = Arc::new(Installation::visitor(client.clone())?);
+        let mut facts = LiveCluster::new(installation, SharedIndex::default());
+        // Watches on params and Namespaces pay off across namespaces, and take rights in all of them.
+        if namespace.is_none() {
+            facts = facts.with_catalog(Catalog::new(definitions.clone()));
+        }
+        let namespace = namespace.unwrap_or_default();
+        Ok(Self { client, namespace, definitions, judge: Judge::new(facts), lacking })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.facts.catalog.definitions.is_empty() && self.invalid.is_empty()
+        self.definitions.is_empty() && self.lacking.is_empty()
+    }
+
+    pub(crate) fn has_definitions(&self) -> bool {
+        !self.definitions.is_empty()
     }
 
     /// Judges each object as if `user` were creating it as it stands. Nothing is mutated first, since
     /// that would hide what is wrong with what is stored.
     pub(crate) async fn run<E>(
-        &self,
-        namespace: Option<&str>,
+        mut self,
         user: &UserInfo,
         now: Timestamp,
         mut take: impl FnMut(Step<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        if let Some(name) = namespace
-            && self.lacks_namespace(name).await
-        {
-            return take(Step::Unreadable(format!("the namespace {name:?} does not exist")));
+        let namespace = &self.namespace;
+        if !namespace.is_empty() && self.client.lacks_namespace(namespace).await {
+            return take(Step::Unreadable(format!("the namespace {namespace:?} does not exist")));
         }
-        let mut unreadable = self.invalid.clone();
+        self.lacking.drain(..).try_for_each(&mut take)?;
+        let mut unreadable = Vec::new();
         let plan = self.plan(&mut unreadable).await;
         unreadable.into_iter().try_for_each(|cause| take(Step::Unreadable(cause)))?;
-        let filter =
-            Filter { namespace: namespace.unwrap_or_default().to_owned(), ..Filter::default() };
-        for (resource, definitions) in
-            plan.into_iter().filter(|(resource, _)| resource.namespaced || namespace.is_none())
-        {
-            let facts = self.facts.with_catalog(Catalog::new(definitions));
-            let mut pages = self.client.pages(&resource, &filter);
-            loop {
-                take(Step::Reading(&resource))?;
-                let page = match pages.next().await {
-                    Ok(Some(page)) => page,
-                    Ok(None) => break,
-                    Err(cause) => {
-                        take(Step::Unreadable(format!("cannot list {}: {cause}", resource.kind)))?;
-                        break;
-                    }
-                };
-                for object in page {
-                    match object.map(|object| {
-                        Submission::create(object, user).into_request(&resource.plural)
-                    }) {
-                        Ok(request) => {
-                            let input = ReviewInput {
-                                phase: Phase::Validate,
-                                route: None,
-                                request: &request,
-                                now,
-                                allowance: None,
-                            };
-                            take(Step::Checked(&request, decide(&facts, input).await.verdict))?;
-                        }
-                        Err(name) => take(Step::Unreadable(format!(
-                            "{} {name} is nested too deeply",
-                            resource.kind.kind
-                        )))?,
-                    }
-                }
+        for (resource, definitions) in plan {
+            if resource.namespaced || namespace.is_empty() {
+                self.scan(&resource, &Catalog::new(definitions), user, now, &mut take).await?;
             }
         }
         Ok(())
     }
 
-    /// False if it cannot be told: a user who may list in a namespace need not be allowed to get it.
-    async fn lacks_namespace(&self, name: &str) -> bool {
-        let Ok(Some(namespaces)) = self.client.discover(&TypeRef::new("v1", "Namespace")).await
-        else {
-            return false;
+    async fn scan<E>(
+        &self,
+        resource: &Resource,
+        catalog: &Catalog,
+        user: &UserInfo,
+        now: Timestamp,
+        take: &mut impl FnMut(Step<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let kind = &resource.kind;
+        let gap = |is_forbidden, text| {
+            if is_forbidden { Step::Forbidden(text) } else { Step::Unreadable(text) }
         };
-        matches!(self.client.get(&namespaces, "", name).await, Ok(None))
+        let filter = Filter { namespace: self.namespace.clone(), ..Filter::default() };
+        let mut pages = self.client.pages(resource, &filter);
+        // For each policy and sort of failure: how many objects it missed, and the first cause.
+        let mut missed = BTreeMap::new();
+        loop {
+            take(Step::Reading(resource))?;
+            let page = match pages.next().await {
+                Ok(Some(page)) => page,
+                Ok(None) => break,
+                Err(cause) => {
+                    take(gap(cause.is_forbidden(), format!("cannot list {kind}: {cause}")))?;
+                    break;
+                }
+            };
+            for object in page {
+                let request = match object {
+                    Ok(object) => &Submission::create(object, user).into_request(&resource.plural),
+                    Err(name) => {
+                        take(Step::Unreadable(format!(
+                            "{} {name} is nested too deeply",
+                            kind.kind
+                        )))?;
+                        continue;
+                    }
+                };
+                let input = ReviewInput {
+                    phase: Phase::Validate,
+                    route: None,
+                    request,
+                    now,
+                    allowance: None,
+                };
+                let judgement = self.judge.judge(catalog, input).await;
+                for (binding, cause) in judgement.left_out {
+                    let sort = (binding.title(), judge::is_forbidden(&cause));
+                    missed.entry(sort).or_insert((0_usize, cause)).0 += 1;
+                }
+                if let Some(verdict) = judgement.verdict {
+                    take(Step::Checked(request, verdict))?;
+                }
+            }
+        }
+        missed.into_iter().try_for_each(|((policy, is_forbidden), (count, cause))| {
+            let plural = &resource.plural;
+            take(gap(
+                is_forbidden,
+                format!("{policy} did not judge {count} of the {plural}: {cause}"),
+            ))
+        })
     }
 
     /// What to list, and what to judge it by. A policy sees a resource in one version only: the
     /// most preferred of those that it names.
     async fn plan(&self, unreadable: &mut Vec<String>) -> Vec<(Resource, Definitions)> {
-        let Definitions { trackers, bindings } = &self.facts.catalog.definitions;
+        let Definitions { trackers, bindings } = &self.definitions;
         let validating: Vec<_> = bindings
             .iter()
             .filter(|binding| binding.validates())
@@ -177,10 +222,4 @@ impl Audit {
         }
         plan
     }
-}
-
-async fn decide(facts: &LiveCluster, input: ReviewInput<'_>) -> Decision {
-    let deadline = Instant::now() + TIME_FOR_READS;
-    let attempt = |lookups| ready((facts.catalog.decide(input, facts, &lookups), lookups));
-    until_answered(Lookups::default(), attempt, |lookup| facts.fetch(lookup, deadline)).await.0
 }

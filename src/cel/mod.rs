@@ -33,6 +33,7 @@ pub(crate) use error::{CompileError, EvalError};
 pub(crate) use library::authorizer::{
     AccessCheck, AccessDecision, AccessTarget, Authorizer, ResourceAttributes, ServiceAccount,
 };
+pub(crate) use library::secrets::expiry;
 pub(crate) use program::{Activation, Program};
 pub(crate) use types::Type;
 pub(crate) use value::Value;

@@ -9,21 +9,18 @@ use clap::Args;
 
 use super::{
     Outcome,
+    cluster::ClusterChoice,
     inputs::{self, Requester},
     report::{Entry, Format, Report},
     terminal,
 };
-use crate::{
-    admission::Definitions,
-    audit::{Audit, Step},
-    cluster::{Client, Connection},
-};
+use crate::audit::{Audit, Step};
 
 const EXAMPLES: &str = "Examples:
-  lanyard audit --kubeconfig ~/.kube/config -p policies
-  lanyard audit --kubeconfig ~/.kube/config -n shop -o junit > audit.xml
+  lanyard audit -p policies
+  lanyard audit --context staging -n shop -o junit > audit.xml
 
-It changes nothing in the cluster.
+It changes nothing in the cluster. With -n, what you have no right to read is a warning.
 Exit codes: 0 nothing would be denied, 1 something would, 2 something cannot be read.";
 
 #[derive(Args)]
@@ -32,9 +29,8 @@ pub(super) struct Arguments {
     /// A file or folder of policies and Trackers, besides those that the cluster holds for Lanyard
     #[arg(short, long = "policies", value_name = "PATH")]
     policies: Vec<PathBuf>,
-    /// The cluster to audit. Without it: the pod's own cluster
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterChoice,
     /// Only the objects in this namespace [default: all objects]
     #[arg(short, long, value_name = "NS", value_parser = inputs::parse_namespace)]
     namespace: Option<String>,
@@ -46,13 +42,11 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    let Arguments { policies, kubeconfig, namespace, output, requester } = arguments;
-    let connection =
-        Connection::asked_for(kubeconfig, None).ok_or("there is no cluster to audit: give --kubeconfig")?;
-    let from_files =
-        if policies.is_empty() { Definitions::default() } else { inputs::definitions(policies)? };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let audit = Audit::prepare(Client::patient(&connection).await?, &from_files).await?;
+    let Arguments { policies, cluster, namespace, output, requester } = arguments;
+    let from_files = inputs::added_definitions(policies)?;
+    let is_namespaced = namespace.is_some();
+    cluster.visit(async |client| {
+        let audit = Audit::prepare(client, &from_files, namespace).await?;
         if audit.is_empty() {
             return Err(
                 "the cluster has no valid AdmissionPolicy or Tracker: give policies with -p".into(),
@@ -70,16 +64,21 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
                 Step::Checked(request, verdict) => {
                     report.add(&Entry::new(request, None, verdict, None))?;
                 }
-                Step::Unreadable(cause) => report.add_error(cause),
+                Step::Forbidden(cause) if is_namespaced => report.add_unread(&cause),
+                Step::Forbidden(cause) | Step::Unreadable(cause) => report.add_error(cause),
             }
             Ok::<_, std::io::Error>(())
         };
-        audit.run(namespace.as_deref(), &requester.user(), requester.now(), take).await?;
+        let has_definitions = audit.has_definitions();
+        audit.run(&requester.user(), requester.now(), take).await?;
         progress.clear();
         if report.objects() == 0 && !report.has_errors() {
-            terminal::print_warning(
-                "no object was checked: none is of a kind that a validation or Tracker covers",
-            );
+            let why = match (has_definitions, report.has_unread()) {
+                (false, _) => "give policies with -p",
+                (true, true) => "none could be read and judged",
+                (true, false) => "none is of a kind that a validation or Tracker covers",
+            };
+            terminal::print_warning(&format!("no object was checked: {why}"));
         }
         Ok(report.finish()?)
     })

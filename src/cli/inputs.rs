@@ -88,6 +88,11 @@ pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
     Ok(definitions)
 }
 
+/// For a command that also has the cluster's definitions, and so needs no files.
+pub(super) fn added_definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
+    if paths.is_empty() { Ok(Definitions::default()) } else { definitions(paths) }
+}
+
 /// `-` is standard input.
 pub(super) fn read(path: &Path) -> Result<Vec<Document>, Error> {
     if path != "-" {

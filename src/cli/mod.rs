@@ -2,12 +2,15 @@
 
 mod audit;
 mod check;
+mod cluster;
+mod coverage;
 mod crds;
 mod eval;
 mod explain;
 mod inputs;
 mod logging;
 mod report;
+mod secrets;
 mod serve;
 mod terminal;
 mod test;
@@ -15,10 +18,11 @@ mod uninstall;
 
 use std::{
     io::{self, Write},
+    path::Path,
     process::ExitCode,
 };
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 /// The exit code for wrong usage and unreadable input. clap uses it too.
@@ -53,6 +57,8 @@ enum Command {
     Audit(audit::Arguments),
     /// Show what a parent refers to, or who refers to a Secret
     Explain(explain::Arguments),
+    /// List Secrets with who uses them, and when they expire
+    Secrets(secrets::Arguments),
     /// Run the tests of policies
     Test(test::Arguments),
     /// Evaluate one CEL expression
@@ -70,7 +76,8 @@ enum Command {
 /// Runs the `lanyard` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let parsed = Cli::from_arg_matches(&grammar().get_matches());
+    let command = parsed.unwrap_or_else(|error| error.exit()).command;
     if !matches!(command, Command::Serve(_)) {
         logging::start_plain();
     }
@@ -79,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Audit(arguments) => audit::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
+        Command::Secrets(arguments) => secrets::run(arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Eval(arguments) => eval::run(&arguments),
         Command::Crds => crds::run(),
@@ -92,6 +100,25 @@ pub fn main() -> ExitCode {
         }
         ExitCode::from(UNUSABLE)
     })
+}
+
+/// Run as kubectl's plugin, it calls itself `kubectl lanyard` in usage and examples.
+fn grammar() -> clap::Command {
+    let root = Cli::command();
+    let program = std::env::args_os().next().unwrap_or_default();
+    if !Path::new(&program).ends_with("kubectl-lanyard") {
+        return root;
+    }
+    let calls: Vec<_> =
+        root.get_subcommands().map(|command| format!("lanyard {}", command.get_name())).collect();
+    let reword = |command: clap::Command| {
+        let Some(examples) = command.get_after_help().map(ToString::to_string) else {
+            return command;
+        };
+        let prefix = |text: String, call: &String| text.replace(call, &format!("kubectl {call}"));
+        command.after_help(calls.iter().fold(examples, prefix))
+    };
+    reword(root).mut_subcommands(reword).bin_name("kubectl lanyard")
 }
 
 fn print_completions(shell: Shell) -> Outcome {

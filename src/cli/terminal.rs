@@ -41,7 +41,7 @@ pub(super) fn print_error(error: impl Display) {
 }
 
 pub(super) fn print_warning(warning: &str) {
-    eprintln!("{} {warning}", Palette::of(&std::io::stderr()).paint(DOUBTFUL, "warning:"));
+    eprintln!("{} {}", Palette::of(&std::io::stderr()).paint(DOUBTFUL, "warning:"), plain(warning));
 }
 
 /// `1 object`, `2 objects`.

@@ -1,4 +1,4 @@
-//! Which kinds the API server serves.
+//! Which kinds and namespaces the API server serves.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 
@@ -48,6 +48,11 @@ impl Client {
             .into_iter()
             .chain(versions.map(|version| version.group_version))
             .collect())
+    }
+
+    /// False if it cannot be told: a user who may list in a namespace need not be allowed to get it.
+    pub(crate) async fn lacks_namespace(&self, name: &str) -> bool {
+        matches!(self.get(&Resource::namespaces(), "", name).await, Ok(None))
     }
 
     /// The kinds in one `group/version` that can be listed.

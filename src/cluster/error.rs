@@ -40,6 +40,11 @@ impl Error {
         matches!(self.code(), Some(404 | 409))
     }
 
+    /// The user is known, but lacks the right.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),

@@ -21,18 +21,21 @@ fn kinds() -> [TypeRef; 2] {
     [api::tracker::KIND, api::policy::KIND].map(|kind| TypeRef::new(api::API_VERSION, kind))
 }
 
-/// For a command that looks once and leaves.
+/// For a command that looks once and leaves. It goes on without a kind that it may not list.
 pub(crate) async fn read_once(client: &Client, from_files: &Definitions) -> Result<Merged, Error> {
-    let mut objects = Vec::new();
+    let (mut objects, mut forbidden) = (Vec::new(), Vec::new());
     for kind in kinds() {
         if let Some(resource) = client.discover(&kind).await?.map(Arc::new) {
             let each = |object: Result<_, _>| {
                 objects.extend(object.map(|object| (resource.clone(), Arc::new(object))));
             };
-            client.list(&resource, &Filter::default(), each).await?;
+            match client.list(&resource, &Filter::default(), each).await {
+                Err(error) if error.is_forbidden() => forbidden.push(kind),
+                listed => _ = listed?,
+            }
         }
     }
-    Ok(Merger::default().merge(objects, from_files))
+    Ok(Merged { forbidden, ..Merger::default().merge(objects, from_files) })
 }
 
 pub(crate) struct ClusterSource {
@@ -61,6 +64,8 @@ pub(crate) struct Merged {
     /// Trackers that exist but are not in force. An invalid Tracker is not a deleted one.
     pub(crate) unusable: BTreeSet<Arc<str>>,
     pub(crate) reports: Vec<Report>,
+    /// The kinds of definition that a command may not list.
+    pub(crate) forbidden: Vec<TypeRef>,
 }
 
 impl ClusterSource {
@@ -142,6 +147,11 @@ impl Compiled {
 }
 
 impl Merged {
+    /// Whether the cluster may have Trackers that are not among these.
+    pub(crate) fn may_lack_trackers(&self) -> bool {
+        self.forbidden.iter().any(|kind| kind.kind == api::tracker::KIND)
+    }
+
     /// Returns what to tell the object, and the Tracker if this put one into force.
     fn add(
         &mut self,

@@ -1,140 +1,127 @@
 //! What a parent refers to, and who refers to an object, by live reads.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
+use super::usage::{Survey, Usage, Wanted, built_in};
 use crate::{
-    admission::Definitions,
     api::{ObjectKey, TypeRef},
-    cluster::{Client, Error, Filter, Installation, Reads, Resource},
-    definitions,
-    tracking::{Parent, Resolution, Tracker},
+    cluster::{Error, Resource},
+    tracking::{Parent, Reason, Resolution, Tracker},
 };
 
-pub(crate) struct Explainer {
-    installation: Installation,
-    trackers: Vec<Arc<Tracker>>,
-    reads: Reads,
+/// All that was found out about one object.
+pub(crate) struct Inquiry {
+    pub(crate) key: ObjectKey,
+    /// `None` if the user may not read it.
+    pub(crate) exists: Option<bool>,
+    pub(crate) as_parent: Vec<AsParent>,
+    /// What it names, if it is of a built-in kind and no Tracker selects it.
+    pub(crate) names: BTreeSet<ObjectKey>,
+    pub(crate) usage: Usage,
 }
 
 /// One of the Trackers of an object's kind. Without a resolution, it does not select the object.
-pub(crate) type AsParent = (Arc<Tracker>, Option<Resolution>);
+type AsParent = (Arc<Tracker>, Option<Resolution>);
 
-impl Explainer {
-    pub(crate) async fn new(client: Client, from_files: &Definitions) -> Result<Self, Error> {
-        let trackers = definitions::read_once(&client, from_files).await?.definitions.trackers;
-        Ok(Self { installation: Installation::visitor(client)?, trackers, reads: Reads::default() })
-    }
-
+impl Survey {
     /// The kinds that the Trackers know, as parents or as related.
-    pub(crate) fn kinds(&self) -> Vec<&TypeRef> {
-        let parents = self.trackers.iter().map(|tracker| &tracker.parent);
-        let related = self
-            .trackers
-            .iter()
-            .flat_map(|tracker| &tracker.references)
-            .map(|reference| &reference.kind);
-        let mut kinds: Vec<&TypeRef> = Vec::new();
+    pub(crate) fn kinds(&self) -> Vec<TypeRef> {
+        let parents = self.trackers.iter().map(|tracker| tracker.parent.clone());
+        let references = self.trackers.iter().flat_map(|tracker| &tracker.references);
+        let related = references.map(|reference| reference.kind.clone());
+        let mut kinds: Vec<TypeRef> = Vec::new();
         for kind in parents.chain(related) {
-            if !kinds.iter().any(|known| known.is_same_kind(kind)) {
+            if !kinds.iter().any(|known| known.is_same_kind(&kind)) {
                 kinds.push(kind);
             }
         }
         kinds
     }
 
-    /// Those of the known kinds that `word` names, as kubectl would take it.
-    pub(crate) async fn find_kinds(&self, word: &str) -> Result<Vec<Arc<Resource>>, Error> {
-        let word = word.to_lowercase();
+    /// Those of the known kinds that `word` names, as kubectl would take it. Secret and ConfigMap
+    /// need no Tracker, and if the cluster's Trackers cannot be read, any kind may be theirs.
+    pub(crate) async fn find_kinds(&self, word: &str) -> Result<Vec<Resource>, Error> {
+        let (client, word) = (&self.installation.client, word.to_lowercase());
         let (name, group) =
             word.split_once('.').map_or((word.as_str(), None), |(name, group)| (name, Some(group)));
+        let is_in_group = |kind: &TypeRef| group.is_none_or(|group| group == kind.group());
+        let is_named = |resource: &Resource| {
+            name == resource.plural
+                || name == resource.kind.kind.to_lowercase()
+                || resource.short_names.iter().any(|short| short == name)
+        };
         let mut found = Vec::new();
-        for kind in
-            self.kinds().into_iter().filter(|kind| group.is_none_or(|group| group == kind.group()))
-        {
-            let resource = self.installation.client.discover(kind).await?.map(Arc::new);
-            found.extend(resource.filter(|resource| {
-                name == resource.plural
-                    || name == kind.kind.to_lowercase()
-                    || resource.short_names.iter().any(|short| short == name)
-            }));
+        for kind in self.kinds().into_iter().filter(is_in_group) {
+            found.extend(client.discover(&kind).await?.filter(is_named));
+        }
+        if found.is_empty() {
+            found.extend(
+                client
+                    .listable("v1")
+                    .await?
+                    .into_iter()
+                    .filter(|one| one.kind.holds_data() && is_in_group(&one.kind) && is_named(one)),
+            );
+        }
+        if found.is_empty() && self.may_lack_trackers {
+            for version in client.api_versions().await? {
+                // An aggregated API that is down must not hide the others.
+                let served = client.listable(&version).await.unwrap_or_default().into_iter();
+                found.extend(served.filter(|one| is_in_group(&one.kind) && is_named(one)));
+            }
+            found.dedup_by(|later, first| later.kind.is_same_kind(&first.kind));
         }
         Ok(found)
     }
 
-    pub(crate) async fn read(
-        &self,
-        kind: &TypeRef,
-        key: &ObjectKey,
-    ) -> Result<Option<Value>, Error> {
-        self.installation.read_object(kind, key).await
-    }
-
-    pub(crate) async fn as_parent(&mut self, object: &Value) -> Vec<AsParent> {
-        let trackers = self.trackers_of(&TypeRef::of(object));
-        let parent = Parent::read(ObjectKey::of(object), object, &trackers, &[]);
-        let mut resolutions =
-            self.installation.with_live_reads(&mut self.reads, |live| parent.resolve(live)).await;
-        let with_resolution = |tracker: Arc<Tracker>| {
-            let resolution = resolutions
-                .extract_if(.., |resolution| resolution.tracker.name == tracker.name)
-                .next();
-            (tracker, resolution.filter(|resolution| resolution.applies))
-        };
-        trackers.into_iter().map(with_resolution).collect()
-    }
-
-    /// Every parent that has the object among its candidates. Labels are not relied on, so the
-    /// answer holds while Lanyard is down, and for parents that it does not label.
-    pub(crate) async fn users(
+    pub(crate) async fn inquire(
         &mut self,
-        key: &ObjectKey,
-    ) -> Result<Vec<(ObjectKey, Resolution)>, Error> {
-        let may_use = |tracker: &&Arc<Tracker>| {
-            tracker.references.iter().any(|reference| key.is_of(&reference.kind))
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Inquiry, Error> {
+        let (kind, home) = (&resource.kind, if resource.namespaced { namespace } else { "" });
+        let key = ObjectKey::new(kind.group(), &kind.kind, home, name);
+        let read = match self.installation.read_object(kind, &key).await {
+            Err(error) if !error.is_forbidden() => return Err(error),
+            read => read,
         };
-        let mut kinds: Vec<_> =
-            self.trackers.iter().filter(may_use).map(|tracker| tracker.parent.clone()).collect();
-        kinds.sort();
-        kinds.dedup();
-        let mut users = Vec::new();
-        for kind in kinds {
-            let Some(resource) = self.installation.resource(&kind).await? else { continue };
-            let (trackers, mut suspects) = (self.trackers_of(&kind), Vec::new());
-            let each = |object: Result<Value, _>| {
-                let parent = object
-                    .ok()
-                    .map(|object| Parent::read(ObjectKey::of(&object), &object, &trackers, &[]));
-                suspects.extend(parent.filter(|parent| {
-                    parent.resolve(&|_| None).iter().any(|blind| may_have(blind, key))
-                }));
-            };
-            self.installation.client.list(&resource, &Filter::default(), each).await?;
-            for parent in suspects {
-                let resolutions = self
-                    .installation
-                    .with_live_reads(&mut self.reads, |live| parent.resolve(live))
-                    .await;
-                let using = resolutions.into_iter().filter(|resolution| {
-                    resolution.candidates().any(|candidate| candidate.key == *key)
-                });
-                users.extend(using.map(|resolution| (parent.key.clone(), resolution)));
+        let usage = self.users(Wanted { kind, namespace, only: Some(&key) }).await?;
+        let exists = read.as_ref().ok().map(Option::is_some);
+        let mut inquiry =
+            Inquiry { key, exists, as_parent: Vec::new(), names: BTreeSet::new(), usage };
+        match read {
+            Ok(Some(object)) => self.follow(&object, &mut inquiry).await,
+            Ok(None) => {}
+            // With nothing read at all, there is no answer to give.
+            Err(error) if inquiry.usage.coverage.searched.is_empty() => return Err(error),
+            Err(_) => {
+                inquiry.usage.coverage.unread.insert(format!("may not get {}", inquiry.key));
             }
         }
-        Ok(users)
+        Ok(inquiry)
     }
 
-    fn trackers_of(&self, kind: &TypeRef) -> Vec<Arc<Tracker>> {
-        self.trackers.iter().filter(|tracker| tracker.parent == *kind).cloned().collect()
+    /// Adds what the object itself refers to.
+    async fn follow(&mut self, object: &Value, inquiry: &mut Inquiry) {
+        inquiry.usage.add_account_of(object);
+        let trackers = self.trackers_of(&TypeRef::of(object));
+        let parent = Parent::read(inquiry.key.clone(), object, &trackers, &[]);
+        let mut resolutions = self.resolve(&parent).await;
+        resolutions.retain(|resolution| resolution.applies);
+        if let Some(blind) = built_in::resolve(object).filter(|_| resolutions.is_empty()) {
+            inquiry.names.extend(blind.candidates().map(|candidate| candidate.key.clone()));
+        }
+        for tracker in trackers {
+            let own = resolutions.extract_if(.., |one| one.tracker.name == tracker.name).next();
+            let problems = own.iter().flat_map(|resolution| &resolution.problems);
+            let unread = problems.filter(|problem| problem.reason == Reason::Unreadable);
+            let gaps =
+                unread.map(|problem| format!("Tracker '{}': {}", tracker.name, problem.message()));
+            inquiry.usage.coverage.unread.extend(gaps);
+            inquiry.as_parent.push((tracker, own));
+        }
     }
-}
-
-/// Whether a parent that was resolved without any read might turn out to have `key` as a candidate.
-fn may_have(blind: &Resolution, key: &ObjectKey) -> bool {
-    !blind.is_enumerated
-        || blind.candidates().any(|candidate| candidate.key == *key)
-        || blind.each().any(|(reference, resolved)| {
-            key.is_of(&reference.kind) && resolved.selected_in.is_some()
-        })
 }

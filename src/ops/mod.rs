@@ -1,7 +1,11 @@
-//! The cluster work of `explain` and `uninstall`.
+//! The cluster work of `explain`, `secrets` and `uninstall`.
 
 mod explain;
+mod secrets;
 mod uninstall;
+mod usage;
 
-pub(crate) use explain::{AsParent, Explainer};
+pub(crate) use explain::Inquiry;
+pub(crate) use secrets::{Listing, SecretSummary};
 pub(crate) use uninstall::{Removal, Uninstall};
+pub(crate) use usage::{Coverage, Survey};

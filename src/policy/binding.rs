@@ -117,7 +117,12 @@ impl Binding {
         self.policy.on_failure == FailurePolicy::Fail
     }
 
-    pub(super) fn title(&self) -> String {
+    /// The Tracker whose related objects its policy reads.
+    pub(crate) fn tracker(&self) -> Option<&str> {
+        self.policy.tracker.as_deref()
+    }
+
+    pub(crate) fn title(&self) -> String {
         match self.policy.dialect {
             Dialect::Lanyard => self.policy_title(),
             _ => format!("{} with binding '{}'", self.policy_title(), self.name),

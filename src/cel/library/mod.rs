@@ -12,7 +12,7 @@ mod optional;
 mod quantity;
 mod re2;
 mod regex;
-mod secrets;
+pub(super) mod secrets;
 mod semver;
 mod sets;
 mod standard;

@@ -1,15 +1,21 @@
 //! The answer of `explain`. It has names, keys and outcomes, and no place for a value.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
     api::{ObjectKey, object, tracker::Role},
-    cli::terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
+    cli::{
+        coverage,
+        terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
+    },
     labels,
-    ops::AsParent,
+    ops::{Coverage, Inquiry},
     tracking::{
         CandidateResult, CandidateState, Reference, ReferenceProblem, Resolution, Resolved,
     },
@@ -18,11 +24,18 @@ use crate::{
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Explanation {
-    object: ObjectKey,
-    exists: bool,
+    pub(super) object: ObjectKey,
+    /// `None` if the user may not read it.
+    pub(super) exists: Option<bool>,
     /// The Trackers of its kind.
     trackers: Vec<TrackerView>,
+    /// What it names although no Tracker selects it.
+    names: BTreeSet<ObjectKey>,
     used_by: Vec<User>,
+    /// Those that name it although no Tracker says so.
+    also_used_by: BTreeSet<ObjectKey>,
+    #[serde(flatten)]
+    pub(super) coverage: Coverage,
 }
 
 #[derive(Serialize)]
@@ -67,12 +80,7 @@ struct Fate {
 }
 
 impl Explanation {
-    pub(super) fn new(
-        key: &ObjectKey,
-        exists: bool,
-        as_parent: &[AsParent],
-        users: &[(ObjectKey, Resolution)],
-    ) -> Self {
+    pub(super) fn new(Inquiry { key, exists, as_parent, names, mut usage }: Inquiry) -> Self {
         let trackers = as_parent.iter().map(|(tracker, resolution)| TrackerView {
             name: tracker.name.to_string(),
             applies: resolution.is_some(),
@@ -88,10 +96,12 @@ impl Explanation {
                 .collect(),
         });
         let mut used_by = Vec::new();
-        for (parent, resolution) in users {
+        let mut also_used_by = usage.named_by.remove(&key).unwrap_or_default();
+        for (parent, resolution) in &usage.tracked {
+            also_used_by.remove(parent);
             for (reference, resolved) in resolution.each() {
                 used_by.extend(
-                    resolved.candidates.iter().filter(|candidate| candidate.key == *key).map(
+                    resolved.candidates.iter().filter(|candidate| candidate.key == key).map(
                         |candidate| User {
                             parent: parent.clone(),
                             tracker: resolution.tracker.name.to_string(),
@@ -103,16 +113,33 @@ impl Explanation {
                 );
             }
         }
-        Self { object: key.clone(), exists, trackers: trackers.collect(), used_by }
+        let (trackers, coverage) = (trackers.collect(), usage.coverage);
+        Self { object: key, exists, trackers, names, used_by, also_used_by, coverage }
+    }
+
+    pub(super) fn has_users(&self) -> bool {
+        !self.used_by.is_empty() || !self.also_used_by.is_empty()
     }
 
     pub(super) fn write_text(&self, palette: Palette, output: &mut impl Write) -> io::Result<()> {
-        writeln!(
-            output,
-            "{}{}",
-            plain(&self.object),
-            if self.exists { "" } else { " does not exist" }
-        )?;
+        let note = if self.exists == Some(false) { " does not exist" } else { "" };
+        writeln!(output, "{}{note}", plain(&self.object))?;
+        self.write_trackers(palette, output)?;
+        write_list("Names, without a Tracker", &self.names, output)?;
+        self.write_users(palette, output)?;
+        write_list("Used, without a Tracker, by", &self.also_used_by, output)?;
+        let mut notes = Vec::new();
+        let is_only_a_parent = self.coverage.searched.is_empty()
+            && !(self.trackers.is_empty() && self.coverage.unread.is_empty());
+        if !self.has_users() && !is_only_a_parent {
+            notes.push("Nothing that was searched refers to it".to_owned());
+            notes.extend(coverage::searched(&self.coverage));
+        }
+        notes.extend(coverage::unread(&self.coverage));
+        notes.iter().try_for_each(|line| writeln!(output, "  {line}"))
+    }
+
+    fn write_trackers(&self, palette: Palette, output: &mut impl Write) -> io::Result<()> {
         for tracker in &self.trackers {
             writeln!(
                 output,
@@ -141,14 +168,13 @@ impl Explanation {
                 writeln!(output, "    {} {}", palette.paint(BAD, "problem:"), plain(problem))?;
             }
         }
-        if self.used_by.is_empty() {
-            return if self.trackers.is_empty() {
-                writeln!(output, "  Nothing refers to it")
-            } else {
-                Ok(())
-            };
+        Ok(())
+    }
+
+    fn write_users(&self, palette: Palette, output: &mut impl Write) -> io::Result<()> {
+        if !self.used_by.is_empty() {
+            writeln!(output, "  Used by")?;
         }
-        writeln!(output, "  Used by")?;
         for User { parent, tracker, reference, fate, .. } in &self.used_by {
             writeln!(
                 output,
@@ -230,6 +256,13 @@ impl Fate {
         };
         palette.paint(style, format_args!("{:<10}", self.outcome))
     }
+}
+
+fn write_list(title: &str, keys: &BTreeSet<ObjectKey>, output: &mut impl Write) -> io::Result<()> {
+    if !keys.is_empty() {
+        writeln!(output, "  {title}")?;
+    }
+    keys.iter().try_for_each(|key| writeln!(output, "    {}", plain(key)))
 }
 
 fn owner_of(output: &Value) -> String {

@@ -1,10 +1,10 @@
-//! `{"results": [...], "errors": [...], "summary": {...}}`, with one result a line.
+//! `{"results": [...], "errors": [...], "unread": [...], "summary": {...}}`, with one result a line.
 
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{Entry, Summary, Writer, effect_name};
+use super::{Entry, Gaps, Summary, Writer, effect_name};
 use crate::policy::{Effect, Finding};
 
 /// A JSON array inside a document that is written piece by piece.
@@ -62,10 +62,11 @@ impl Writer for Json {
         self.results.push(&result)
     }
 
-    fn finish(&mut self, summary: &Summary, errors: &[String]) -> io::Result<()> {
+    fn finish(&mut self, summary: &Summary, gaps: &Gaps) -> io::Result<()> {
         self.results.close(&format!(
-            r#"],"errors":{},"summary":{}}}"#,
-            json!(errors),
+            r#"],"errors":{},"unread":{},"summary":{}}}"#,
+            json!(gaps.errors),
+            json!(gaps.unread),
             json!(summary)
         ))
     }

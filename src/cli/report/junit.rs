@@ -1,4 +1,4 @@
-//! JUnit XML: one test case per object, which fails if the object is denied, and one per error.
+//! JUnit XML: one test case per object, which fails if the object is denied, and one per gap.
 
 use std::{
     fmt::Display,
@@ -11,7 +11,7 @@ use quick_xml::{
     name::QName,
 };
 
-use super::{Entry, Summary, Writer, effect_name};
+use super::{Entry, Gaps, Summary, Writer, effect_name};
 use crate::{cli::terminal::plain, policy::Effect};
 
 /// A suite starts with its counts, so its cases wait in memory. Past this many, another one starts.
@@ -98,14 +98,15 @@ impl Writer for Junit {
         Ok(())
     }
 
-    fn finish(&mut self, _: &Summary, errors: &[String]) -> io::Result<()> {
-        for error in errors {
-            let case = tag("testcase", &[("name", error), ("classname", &"lanyard")]);
-            self.suite
-                .cases
-                .extend(element(case, [Event::Empty(tag("error", &[("message", error)]))]));
+    fn finish(&mut self, _: &Summary, Gaps { errors, unread }: &Gaps) -> io::Result<()> {
+        for (outcome, causes) in [("error", errors), ("skipped", unread)] {
+            for cause in causes {
+                let case = tag("testcase", &[("name", cause), ("classname", &"lanyard")]);
+                let outcome = Event::Empty(tag(outcome, &[("message", cause)]));
+                self.suite.cases.extend(element(case, [outcome]));
+            }
+            self.suite.tests += causes.len();
         }
-        self.suite.tests += errors.len();
         self.suite.errors = errors.len();
         self.write_suite(true)?;
         self.xml.write_event(Event::End(BytesEnd::new("testsuites")))?;

@@ -69,15 +69,23 @@ struct Summary {
     errors: usize,
 }
 
+/// What the report does not cover.
+#[derive(Default)]
+struct Gaps {
+    errors: Vec<String>,
+    /// What the user has no right to read. It does not change the exit code.
+    unread: Vec<String>,
+}
+
 trait Writer {
     fn add(&mut self, entry: &Entry) -> io::Result<()>;
-    fn finish(&mut self, summary: &Summary, errors: &[String]) -> io::Result<()>;
+    fn finish(&mut self, summary: &Summary, gaps: &Gaps) -> io::Result<()>;
 }
 
 pub(super) struct Report {
     writer: Box<dyn Writer>,
     summary: Summary,
-    errors: Vec<String>,
+    gaps: Gaps,
 }
 
 impl Report {
@@ -89,7 +97,7 @@ impl Report {
             Format::Junit => Box::new(junit::Junit::default()),
             Format::Sarif => Box::new(sarif::Sarif::new()),
         };
-        Ok(Self { writer, summary: Summary::default(), errors: Vec::new() })
+        Ok(Self { writer, summary: Summary::default(), gaps: Gaps::default() })
     }
 
     pub(super) fn objects(&self) -> usize {
@@ -98,6 +106,10 @@ impl Report {
 
     pub(super) fn has_errors(&self) -> bool {
         self.summary.errors > 0
+    }
+
+    pub(super) fn has_unread(&self) -> bool {
+        !self.gaps.unread.is_empty()
     }
 
     pub(super) fn add(&mut self, entry: &Entry) -> io::Result<()> {
@@ -110,12 +122,17 @@ impl Report {
 
     pub(super) fn add_error(&mut self, error: impl Display) {
         self.summary.errors += 1;
-        self.errors.push(terminal::plain(&error));
+        self.gaps.errors.push(terminal::plain(&error));
         terminal::print_error(error);
     }
 
+    pub(super) fn add_unread(&mut self, cause: &str) {
+        self.gaps.unread.push(terminal::plain(cause));
+        terminal::print_warning(cause);
+    }
+
     pub(super) fn finish(mut self) -> io::Result<ExitCode> {
-        self.writer.finish(&self.summary, &self.errors)?;
+        self.writer.finish(&self.summary, &self.gaps)?;
         Ok(match self.summary {
             Summary { errors: 1.., .. } => ExitCode::from(UNUSABLE),
             Summary { denied: 1.., .. } => ExitCode::FAILURE,

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Display, io};
 
 use serde_json::{Value, json};
 
-use super::{Entry, Summary, Writer, json::Items};
+use super::{Entry, Gaps, Summary, Writer, json::Items};
 use crate::{api::names, policy::Effect};
 
 const OPENING: &str = r#"{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{"results":["#;
@@ -42,11 +42,14 @@ impl Writer for Sarif {
         Ok(())
     }
 
-    fn finish(&mut self, _: &Summary, errors: &[String]) -> io::Result<()> {
+    fn finish(&mut self, _: &Summary, Gaps { errors, unread }: &Gaps) -> io::Result<()> {
         let rules: Value = self.rules.iter().map(|id| json!({"id": id})).collect();
         let tool = json!({"driver": {"name": "lanyard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
-        let notifications: Value =
-            errors.iter().map(|text| json!({"level": "error", "message": message(text)})).collect();
+        let notes =
+            [("error", errors), ("warning", unread)].into_iter().flat_map(|(level, texts)| {
+                texts.iter().map(move |text| json!({"level": level, "message": message(text)}))
+            });
+        let notifications: Value = notes.collect();
         let invocation = json!({"executionSuccessful": errors.is_empty(), "toolExecutionNotifications": notifications});
         self.results.close(&format!(r#"],"tool":{tool},"invocations":[{invocation}]}}]}}"#))
     }

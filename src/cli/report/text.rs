@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use super::{Entry, Summary, Writer, effect_name};
+use super::{Entry, Gaps, Summary, Writer, effect_name};
 use crate::{
     cli::terminal::{BAD, DOUBTFUL, Palette, count, plain},
     policy::Effect,
@@ -65,7 +65,7 @@ impl Writer for Text {
         Ok(())
     }
 
-    fn finish(&mut self, summary: &Summary, _: &[String]) -> io::Result<()> {
+    fn finish(&mut self, summary: &Summary, gaps: &Gaps) -> io::Result<()> {
         let mut line = format!(
             "{}: {} denied, {} with warnings",
             count(summary.objects, "object"),
@@ -77,6 +77,9 @@ impl Writer for Text {
         }
         if summary.errors > 0 {
             let _ = write!(line, "; {}", count(summary.errors, "error"));
+        }
+        if !gaps.unread.is_empty() {
+            line.push_str("; incomplete, for lack of rights");
         }
         writeln!(self.output, "{line}")
     }

@@ -120,7 +120,8 @@ impl<'a> Supervisor<'a> {
     async fn pass(&mut self, from_files: &Definitions) -> bool {
         let role = self.role();
         self.context.gauges.leader.set(role.leads().into());
-        let Some(Merged { definitions, unusable, reports }) = self.stored.merge_with(from_files)
+        let Some(Merged { definitions, unusable, reports, .. }) =
+            self.stored.merge_with(from_files)
         else {
             self.update_readiness(Some(self.undefined()));
             return false;

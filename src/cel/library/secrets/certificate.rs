@@ -72,10 +72,18 @@ pub(super) fn with_certificates<T>(
     call: &mut Invocation<'_, '_>,
     then: impl FnOnce(&[X509Certificate<'_>], &mut Meter) -> Result<T>,
 ) -> Result<T> {
-    let blocks = pem::blocks(input(call, 0)?)?;
+    parse(input(call, 0)?, call.meter, then)
+}
+
+fn parse<T>(
+    text: &[u8],
+    meter: &mut Meter,
+    then: impl FnOnce(&[X509Certificate<'_>], &mut Meter) -> Result<T>,
+) -> Result<T> {
+    let blocks = pem::blocks(text)?;
     let mut certificates = Vec::new();
     for block in blocks.iter().filter(|block| block.label == "CERTIFICATE") {
-        call.meter.charge(PARSE_COST)?;
+        meter.charge(PARSE_COST)?;
         let Ok(([], certificate)) = X509Certificate::from_der(&block.der) else {
             let number = certificates.len() + 1;
             return Err(EvalError::new(format!("certificate {number} is malformed")));
@@ -85,7 +93,13 @@ pub(super) fn with_certificates<T>(
     if certificates.is_empty() {
         return Err(EvalError::new("no certificate found"));
     }
-    then(&certificates, call.meter)
+    then(&certificates, meter)
+}
+
+/// The earliest `notAfter`, in Unix seconds.
+pub(super) fn expiry(text: &[u8], meter: &mut Meter) -> Option<i64> {
+    let end = |certificate: &X509Certificate<'_>| certificate.validity().not_after.timestamp();
+    parse(text, meter, |all, _| Ok(all.iter().map(end).min())).ok()?
 }
 
 fn certificates<'a>(call: &mut Invocation<'_, 'a>) -> Result<Vec<Value<'a>>> {

@@ -23,12 +23,23 @@ pub(super) fn overloads() -> Vec<Overload> {
 }
 
 fn jwt<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
-    let parts: Vec<_> = input(call, 0)?.trim_ascii().splitn(4, |byte| *byte == b'.').collect();
+    parse(input(call, 0)?, call.meter)
+}
+
+/// The claim `exp`, in Unix seconds.
+pub(super) fn expiry(text: &[u8], meter: &mut Meter) -> Option<i64> {
+    let Ok(Value::Map(token)) = parse(text, meter) else { return None };
+    let Value::Timestamp(time) = token.get(&"expiresAt".into())? else { return None };
+    Some(time.seconds())
+}
+
+fn parse<'a>(text: &[u8], meter: &mut Meter) -> Result<Value<'a>> {
+    let parts: Vec<_> = text.trim_ascii().splitn(4, |byte| *byte == b'.').collect();
     let [header, claims, signature] = parts[..] else {
         return Err(invalid("it does not have three parts"));
     };
-    let header = object(header, "the header", call.meter)?;
-    let claims = object(claims, "the payload", call.meter)?;
+    let header = object(header, "the header", meter)?;
+    let claims = object(claims, "the payload", meter)?;
     if URL_SAFE.decode(signature).is_err() {
         return Err(invalid("the signature is not base64url"));
     }
@@ -42,7 +53,7 @@ fn jwt<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
         }
     }
     fields.extend([("header", Value::Map(header)), ("claims", Value::Map(claims))]);
-    record(fields, call.meter)
+    record(fields, meter)
 }
 
 fn object(part: &[u8], name: &str, meter: &mut Meter) -> Result<Map<'static>> {

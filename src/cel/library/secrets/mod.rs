@@ -12,7 +12,7 @@ mod pem;
 mod private_key;
 
 use super::{Body, Cost, Invocation, Overload, function};
-use crate::cel::budget::{Meter, scan_cost};
+use crate::cel::budget::{Budget, Meter, scan_cost};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::types::Type;
 use crate::cel::value::{Timestamp, Value};
@@ -39,6 +39,16 @@ pub(super) fn overloads() -> Vec<Overload> {
         jwt::overloads(),
     ];
     libraries.into_iter().flatten().collect()
+}
+
+/// What `text` holds, `certificate` or `token`, and when that expires. Of a chain or bundle it is
+/// the certificate that expires first.
+pub(crate) fn expiry(text: &[u8]) -> Option<(&'static str, jiff::Timestamp)> {
+    let meter = &mut Meter::new(&Budget::new(u64::MAX));
+    let (what, seconds) = (certificate::expiry(text, meter).map(|end| ("certificate", end)))
+        .or_else(|| jwt::expiry(text, meter).map(|end| ("token", end)))?;
+    // A certificate without an end has the last second of 9999, a day beyond jiff's range.
+    Some((what, jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX)))
 }
 
 /// The overloads of a function that parses bytes or a string.

@@ -1,0 +1,105 @@
+//! Judging one object, by those policies whose look-ups can be answered.
+
+use std::{cell::RefCell, collections::HashMap, future::ready, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    admission::{Answer, Catalog, Definitions, Lookup, Lookups, ReviewInput},
+    api::Fact,
+    cluster::{LiveCluster, until_answered},
+    policy::{Binding, Verdict},
+};
+
+/// For the look-ups of one object.
+const TIME_FOR_READS: Duration = Duration::from_secs(30);
+
+pub(super) struct Judge {
+    facts: LiveCluster,
+    /// Namespaces and params that no watch had, so that each is asked for once.
+    fetched: RefCell<HashMap<Lookup, Answer>>,
+}
+
+pub(super) struct Judgement {
+    /// `None` if nothing could judge the object.
+    pub(super) verdict: Option<Verdict>,
+    /// The policies that had no say, each with the look-up's failure.
+    pub(super) left_out: Vec<(Arc<Binding>, String)>,
+}
+
+impl Judge {
+    pub(super) fn new(facts: LiveCluster) -> Self {
+        Self { facts, fetched: RefCell::default() }
+    }
+
+    /// A policy that lacks a fact is left out. Its `failurePolicy` would deny or pass the object
+    /// for a failure that is the auditor's, and that the webhook would not have.
+    pub(super) async fn judge(&self, catalog: &Catalog, input: ReviewInput<'_>) -> Judgement {
+        let (verdict, failure) = self.decide(catalog, input).await;
+        if failure.is_none() {
+            return Judgement { verdict: Some(verdict), left_out: Vec::new() };
+        }
+        let Definitions { trackers, bindings } = &catalog.definitions;
+        let only = |bindings| Definitions { trackers: trackers.clone(), bindings };
+        let (mut able, mut left_out) = (Vec::new(), Vec::new());
+        for binding in bindings {
+            let mut alone = Catalog::new(only(vec![binding.clone()]));
+            // The Trackers' own checks warn of what they cannot read.
+            alone.tracked.clear();
+            match self.decide(&alone, input).await.1 {
+                Some(cause) => left_out.push((binding.clone(), cause)),
+                None => able.push(binding.clone()),
+            }
+        }
+        let rest = only(able);
+        let verdict = match (left_out.is_empty(), rest.is_empty()) {
+            (true, _) => Some(verdict),
+            (false, true) => None,
+            (false, false) => Some(self.decide(&Catalog::new(rest), input).await.0),
+        };
+        Judgement { verdict, left_out }
+    }
+
+    /// Also returns the cause, if a look-up failed.
+    async fn decide(&self, catalog: &Catalog, input: ReviewInput<'_>) -> (Verdict, Option<String>) {
+        let (deadline, failure) = (Instant::now() + TIME_FOR_READS, RefCell::new(None));
+        let attempt = |lookups| ready((catalog.decide(input, &self.facts, &lookups), lookups));
+        let fetch = |lookup| async {
+            let answer = self.fetch(lookup, deadline).await;
+            if let Some(cause) = failure_of(&answer) {
+                failure.replace(Some(cause.to_owned()));
+            }
+            answer
+        };
+        let (decision, _) = until_answered(Lookups::default(), attempt, fetch).await;
+        (decision.verdict, failure.into_inner())
+    }
+
+    async fn fetch(&self, lookup: Lookup, deadline: Instant) -> Answer {
+        if let Some(known) = self.fetched.borrow().get(&lookup) {
+            return known.clone();
+        }
+        let answer = self.facts.fetch(lookup.clone(), deadline).await;
+        let is_shared = matches!(lookup, Lookup::Namespace(_) | Lookup::Params { .. });
+        if is_shared && failure_of(&answer).is_none_or(is_forbidden) {
+            self.fetched.borrow_mut().insert(lookup, answer.clone());
+        }
+        answer
+    }
+}
+
+fn failure_of(answer: &Answer) -> Option<&str> {
+    match answer {
+        Answer::Object(Fact::Failed(cause))
+        | Answer::Params(Fact::Failed(cause))
+        | Answer::Related(Fact::Failed(cause)) => Some(cause),
+        // An authorizer's own error is part of its answer, and policies can test for it.
+        Answer::Access(decision) => decision.error.as_deref().filter(|cause| is_forbidden(cause)),
+        _ => None,
+    }
+}
+
+/// A failed look-up keeps only the API server's message, which has these words in every 403.
+pub(super) fn is_forbidden(cause: &str) -> bool {
+    cause.contains(" is forbidden: ")
+}

@@ -1,0 +1,38 @@
+//! The Trackers for Kubernetes' own kinds, which select every object.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use crate::{
+    admission::Definition,
+    api::{ObjectKey, TypeRef},
+    manifest,
+    tracking::{Parent, Resolution, Tracker},
+};
+
+pub(super) static TRACKERS: LazyLock<Vec<Arc<Tracker>>> = LazyLock::new(|| {
+    let documents = manifest::parse("<built in>", include_bytes!("built_in.yaml"));
+    let tracker = |document: &manifest::Document| match Definition::read(&document.value) {
+        Ok(Some(Definition::Tracker(tracker))) => Some(tracker),
+        _ => None,
+    };
+    documents.iter().flatten().filter_map(tracker).collect()
+});
+
+/// What the object names. Nothing is looked up, so every candidate is unread.
+pub(in crate::ops) fn resolve(object: &Value) -> Option<Resolution> {
+    let kind = TypeRef::of(object);
+    let tracker = TRACKERS.iter().find(|tracker| tracker.parent == kind)?;
+    let parent = Parent::read(ObjectKey::of(object), object, std::slice::from_ref(tracker), &[]);
+    parent.resolve(&|_| None).pop()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_document_is_a_valid_tracker() {
+        let written = include_str!("built_in.yaml").matches("kind: Tracker").count();
+        assert_eq!(super::TRACKERS.len(), written);
+    }
+}

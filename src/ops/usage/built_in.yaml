@@ -1,0 +1,89 @@
+# Where Kubernetes' own kinds name Secrets and ConfigMaps. Only `explain` and `secrets` use these Trackers.
+# A kind stands before those that it controls, so that the search can leave out what only repeats its controller.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: deployments}
+spec:
+  parent: {apiVersion: apps/v1, kind: Deployment}
+  references:
+    - {name: secrets, podSpec: $.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: stateful-sets}
+spec:
+  parent: {apiVersion: apps/v1, kind: StatefulSet}
+  references:
+    - {name: secrets, podSpec: $.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: daemon-sets}
+spec:
+  parent: {apiVersion: apps/v1, kind: DaemonSet}
+  references:
+    - {name: secrets, podSpec: $.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: replica-sets}
+spec:
+  parent: {apiVersion: apps/v1, kind: ReplicaSet}
+  references:
+    - {name: secrets, podSpec: $.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: replication-controllers}
+spec:
+  parent: {apiVersion: v1, kind: ReplicationController}
+  references:
+    - {name: secrets, podSpec: $.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: cron-jobs}
+spec:
+  parent: {apiVersion: batch/v1, kind: CronJob}
+  references:
+    - {name: secrets, podSpec: $.spec.jobTemplate.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.jobTemplate.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: jobs}
+spec:
+  parent: {apiVersion: batch/v1, kind: Job}
+  references:
+    - {name: secrets, podSpec: $.spec.template.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec.template.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: pods}
+spec:
+  parent: {apiVersion: v1, kind: Pod}
+  references:
+    - {name: secrets, podSpec: $.spec}
+    - {name: configMaps, kind: ConfigMap, podSpec: $.spec}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: service-accounts}
+spec:
+  parent: {apiVersion: v1, kind: ServiceAccount}
+  references:
+    - {name: secrets, paths: ["$['secrets','imagePullSecrets'][*].name"]}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: ingresses}
+spec:
+  parent: {apiVersion: networking.k8s.io/v1, kind: Ingress}
+  references:
+    - {name: certificates, paths: ["$.spec.tls[*].secretName"]}

@@ -1,0 +1,218 @@
+//! Who uses an object: the parents of the user's Trackers, and objects of Kubernetes' own kinds
+//! whether or not a Tracker selects them.
+//!
+//! Labels are not relied on, so the answer holds while Lanyard is down.
+
+pub(super) mod built_in;
+mod findings;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::findings::Searched;
+pub(crate) use self::findings::{Coverage, Usage};
+use crate::{
+    admission::Definitions,
+    api::{ObjectKey, TypeRef},
+    cluster::{Client, Error, Filter, Installation, Reads, Resource},
+    definitions,
+    tracking::{Parent, Reason, Resolution, Tracker},
+};
+
+/// The objects whose users are sought.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted<'a> {
+    pub(crate) kind: &'a TypeRef,
+    /// Where the user works, or empty for everywhere.
+    pub(crate) namespace: &'a str,
+    /// `None` for all in that namespace.
+    pub(crate) only: Option<&'a ObjectKey>,
+}
+
+/// A cluster and its Trackers, as far as the user may read them.
+pub(crate) struct Survey {
+    pub(super) installation: Installation,
+    pub(super) trackers: Vec<Arc<Tracker>>,
+    pub(super) may_lack_trackers: bool,
+    /// Trackers that exist but are not in force.
+    unusable: Vec<Arc<str>>,
+    reads: Reads,
+}
+
+impl Survey {
+    pub(crate) async fn new(client: Client, from_files: &Definitions) -> Result<Self, Error> {
+        let merged = definitions::read_once(&client, from_files).await?;
+        Ok(Self {
+            installation: Installation::visitor(client)?,
+            may_lack_trackers: merged.may_lack_trackers(),
+            trackers: merged.definitions.trackers,
+            unusable: merged.unusable.into_iter().collect(),
+            reads: Reads::default(),
+        })
+    }
+
+    /// It goes on without what the user may not read. Any other failure to list is an error.
+    pub(crate) async fn users(&mut self, wanted: Wanted<'_>) -> Result<Usage, Error> {
+        let mut usage = Usage::default();
+        let unread = &mut usage.coverage.unread;
+        if self.may_lack_trackers {
+            unread.insert("may not list the cluster's Trackers".to_owned());
+        }
+        unread.extend(self.unusable.iter().map(|name| format!("Tracker '{name}' is not valid")));
+        let mut kinds: Vec<_> = wanted.parent_kinds(&self.trackers).collect();
+        kinds.sort();
+        kinds.dedup();
+        let tracked = kinds.clone();
+        let built_in: Vec<_> = wanted.parent_kinds(&built_in::TRACKERS).collect();
+        kinds.retain(|kind| !built_in.contains(kind));
+        for kind in built_in.into_iter().chain(kinds) {
+            let Some(resource) = self.installation.resource(&kind).await? else { continue };
+            // Only under a Tracker can a parent name something in another namespace.
+            let mut places = vec![if tracked.contains(&kind) { "" } else { wanted.namespace }];
+            places.extend(resource.namespaced.then_some(wanted.namespace));
+            places.dedup();
+            let mut gap = None;
+            for place in places {
+                match self.search(&resource, place, wanted, &mut usage).await {
+                    Err(error) if error.is_forbidden() => gap = Some(may_not_list(&kind, place)),
+                    Err(error) => return Err(error),
+                    Ok(()) => break,
+                }
+            }
+            usage.coverage.unread.extend(gap);
+        }
+        Ok(usage)
+    }
+
+    async fn search(
+        &mut self,
+        resource: &Resource,
+        namespace: &str,
+        wanted: Wanted<'_>,
+        usage: &mut Usage,
+    ) -> Result<(), Error> {
+        let (client, kind) = (self.installation.client.clone(), &resource.kind);
+        let mut trackers = self.trackers_of(kind);
+        trackers.retain(|tracker| wanted.concerns(tracker));
+        let filter = Filter { namespace: namespace.to_owned(), ..Filter::default() };
+        let mut pages = client.pages(resource, &filter);
+        while let Some(page) = pages.next().await? {
+            for object in page {
+                match object {
+                    Ok(object) => self.examine(&object, &trackers, wanted, usage).await,
+                    Err(name) => _ = usage.coverage.unread.insert(too_deep(kind, name)),
+                }
+            }
+        }
+        usage.coverage.searched.push(Searched {
+            group: kind.group().to_owned(),
+            kind: kind.kind.clone(),
+            namespace: filter.namespace.clone(),
+        });
+        Ok(())
+    }
+
+    async fn examine(
+        &mut self,
+        object: &Value,
+        trackers: &[Arc<Tracker>],
+        wanted: Wanted<'_>,
+        usage: &mut Usage,
+    ) {
+        let parent = Parent::read(ObjectKey::of(object), object, trackers, &[]);
+        if let Some(resolution) = built_in::resolve(object) {
+            usage.add(object, wanted.among(&resolution));
+            usage.coverage.unread.extend(wanted.blind_spots(&parent.key, &resolution));
+        }
+        let mut resolutions = parent.resolve(&|_| None);
+        if resolutions.iter().any(|blind| wanted.needs_reads(blind)) {
+            resolutions = self.resolve(&parent).await;
+        }
+        for resolution in resolutions {
+            usage.coverage.unread.extend(wanted.blind_spots(&parent.key, &resolution));
+            if wanted.among(&resolution).next().is_some() {
+                usage.tracked.push((parent.key.clone(), resolution));
+            }
+        }
+    }
+
+    pub(super) async fn resolve(&mut self, parent: &Parent) -> Vec<Resolution> {
+        self.installation.with_live_reads(&mut self.reads, |live| parent.resolve(live)).await
+    }
+
+    pub(super) fn trackers_of(&self, kind: &TypeRef) -> Vec<Arc<Tracker>> {
+        self.trackers.iter().filter(|tracker| tracker.parent == *kind).cloned().collect()
+    }
+}
+
+impl Wanted<'_> {
+    fn concerns(self, tracker: &Tracker) -> bool {
+        tracker.references.iter().any(|reference| reference.kind.is_same_kind(self.kind))
+    }
+
+    fn parent_kinds(self, trackers: &[Arc<Tracker>]) -> impl Iterator<Item = TypeRef> {
+        let concerned = trackers.iter().filter(move |tracker| self.concerns(tracker));
+        concerned.map(|tracker| tracker.parent.clone())
+    }
+
+    pub(super) fn includes(self, key: &ObjectKey) -> bool {
+        let is_here = || self.namespace.is_empty() || key.namespace == self.namespace;
+        self.only.map_or_else(|| key.is_of(self.kind) && is_here(), |only| only == key)
+    }
+
+    fn among(self, resolution: &Resolution) -> impl Iterator<Item = &ObjectKey> {
+        resolution
+            .candidates()
+            .map(|candidate| &candidate.key)
+            .filter(move |key| self.includes(key))
+    }
+
+    /// Whether reads would add to a resolution that was made without any. For a single object they
+    /// also tell how it fares as a candidate.
+    fn needs_reads(self, blind: &Resolution) -> bool {
+        self.may_hide_in(blind) || self.only.is_some() && self.among(blind).next().is_some()
+    }
+
+    /// Whether the parent may have wanted candidates besides those that are known.
+    fn may_hide_in(self, resolution: &Resolution) -> bool {
+        !resolution.is_enumerated
+            || resolution.each().any(|(reference, resolved)| {
+                let selects =
+                    reference.kind.is_same_kind(self.kind) && resolved.selected_in.is_some();
+                selects && !resolved.is_settled
+            })
+    }
+
+    /// Why a wanted candidate may have been missed. Malformed parents count only in this namespace.
+    fn blind_spots(self, parent: &ObjectKey, resolution: &Resolution) -> Vec<String> {
+        let is_near =
+            self.namespace.is_empty() || ["", self.namespace].contains(&&*parent.namespace);
+        let references = &resolution.tracker.references;
+        let spots = resolution.problems.iter().filter_map(|problem| {
+            let reference = problem.reference.and_then(|index| references.get(index));
+            let is_relevant = reference.is_none_or(|one| one.kind.is_same_kind(self.kind));
+            match problem.reason {
+                Reason::Unreadable if self.may_hide_in(resolution) => {
+                    Some(format!("Tracker '{}': {}", resolution.tracker.name, problem.message()))
+                }
+                Reason::Malformed if is_near && is_relevant => {
+                    Some(format!("{parent}: {}", problem.message()))
+                }
+                _ => None,
+            }
+        });
+        spots.collect()
+    }
+}
+
+pub(super) fn may_not_list(kind: &TypeRef, namespace: &str) -> String {
+    match namespace {
+        "" => format!("may not list {kind} in the whole cluster"),
+        _ => format!("may not list {kind} in the namespace {namespace}"),
+    }
+}
+
+pub(super) fn too_deep(kind: &TypeRef, name: impl std::fmt::Display) -> String {
+    format!("{} {name} is nested too deeply", kind.kind)
+}
