@@ -34,6 +34,7 @@ pub(crate) use library::Pattern;
 pub(crate) use library::authorizer::{
     AccessCheck, AccessDecision, AccessTarget, Authorizer, ResourceAttributes, ServiceAccount,
 };
+pub(crate) use library::secrets::expiry;
 pub(crate) use program::{Activation, Program};
 pub(crate) use types::Type;
 pub(crate) use value::Value;
