@@ -23,6 +23,9 @@ policies:
 # Makes a policy stricter, as in: {tls-expiry: {validationActions: [Deny], failurePolicy: Fail}}
 policyOverrides: {}
 
+# Has every policy on Pods also judge the Pod that a workload would make.
+expandPodTemplates: false
+
 # The files of policies/trackers/. Each brings the permissions that it needs. After `false`, Helm keeps those until an
 # upgrade finds the labels gone. Where the chart is rendered without a cluster, as by Argo CD, go through `cleanup`.
 trackers:

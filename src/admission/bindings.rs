@@ -45,6 +45,10 @@ impl BindingIndex {
         index
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Binding>> {
+        self.all.iter().map(|(binding, _)| binding)
+    }
+
     /// Until the registration has caught up, a binding that has moved from one fail-closed group to
     /// another is called for only under the first. So it runs in both, until the next reload.
     pub(super) fn succeed(&mut self, before: &Self) {
@@ -53,7 +57,10 @@ impl BindingIndex {
             closed.filter_map(|group| Some((group, *self.group_positions.get(&group.route)?)));
         let former: HashMap<_, _> = groups
             .flat_map(|(group, position)| {
-                group.bindings.iter().map(move |binding| (&binding.name, position))
+                group
+                    .bindings
+                    .iter()
+                    .map(move |binding| ((&binding.name, binding.is_expansion), position))
             })
             .collect();
         for (position, (binding, own)) in self.all.iter().enumerate() {
@@ -61,7 +68,10 @@ impl BindingIndex {
                 own.is_some_and(|own| self.groups[own].route.fails_closed() && own != **group)
             };
             self.moved.extend(
-                former.get(&binding.name).filter(has_moved).map(|group| (position, *group)),
+                former
+                    .get(&(&binding.name, binding.is_expansion))
+                    .filter(has_moved)
+                    .map(|group| (position, *group)),
             );
         }
     }

@@ -2,13 +2,15 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
+use serde_json::Value;
+
 use super::{
     ClusterCache, Decision, Definitions, Lookups, Phase, ReviewInput, WebhookGroup,
-    bindings::BindingIndex, builtin::BuiltinChecks, facts::ReviewFacts,
+    bindings::BindingIndex, builtin::BuiltinChecks, expand, facts::ReviewFacts,
 };
 use crate::{
     api::{TypeRef, review::Request},
-    policy::{self, Context},
+    policy::{self, Binding, Context, Verdict},
     tracking::Tracker,
 };
 
@@ -27,13 +29,34 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn new(definitions: Definitions) -> Self {
+        let Definitions { bindings, expands_pod_templates, .. } = &definitions;
+        let expansions = bindings.iter().filter_map(|it| it.expansion(*expands_pod_templates));
+        let validating: Vec<_> = bindings.iter().cloned().chain(expansions.map(Arc::new)).collect();
+        Self::validating_by(definitions, &validating)
+    }
+
+    /// A copy that validates by only some of its [`validations`](Self::validations) and Trackers.
+    pub(crate) fn narrowed(
+        &self,
+        validating: &[Arc<Binding>],
+        trackers: Vec<Arc<Tracker>>,
+    ) -> Self {
+        Self::validating_by(Definitions { trackers, ..self.definitions.clone() }, validating)
+    }
+
+    fn validating_by(definitions: Definitions, validating: &[Arc<Binding>]) -> Self {
         let mut tracked = BTreeMap::<_, Vec<_>>::new();
         for tracker in &definitions.trackers {
             tracked.entry(tracker.parent.clone()).or_default().push(tracker.clone());
         }
-        let [mutating, validating] = [Phase::Mutate, Phase::Validate]
-            .map(|phase| BindingIndex::new(&definitions.bindings, phase));
+        let mutating = BindingIndex::new(&definitions.bindings, Phase::Mutate);
+        let validating = BindingIndex::new(validating, Phase::Validate);
         Self { definitions, tracked, mutating, validating }
+    }
+
+    /// The bindings that validate, and then their expansions.
+    pub(crate) fn validations(&self) -> impl Iterator<Item = &Arc<Binding>> {
+        self.validating.all()
     }
 
     /// Only validations can safely run twice.
@@ -70,7 +93,9 @@ impl Catalog {
         let ReviewInput { phase, route, request, now, allowance } = input;
         let (trackers, user) = (&self.definitions.trackers, &request.user_info);
         let facts = &ReviewFacts { view, trackers, lookups, user, allowance };
-        let context = Context::new(request, facts, now).within(allowance);
+        let context = Context::new(request, facts, now)
+            .within(allowance)
+            .excusing(&self.definitions.exceptions);
         let bindings = self.index(phase).bindings(request, route);
         let checks = BuiltinChecks { route, trackers: self.trackers_for(request), request, facts };
         let mut decision = Decision::default();
@@ -85,13 +110,45 @@ impl Catalog {
                 }
             }
             Phase::Validate => {
-                for binding in bindings {
+                for binding in bindings.iter().filter(|binding| !binding.is_expansion) {
                     binding.validate(&context, &mut decision.verdict);
                 }
+                self.validate_pod_of(request, &bindings, &context, &mut decision.verdict);
                 checks.validate(&mut decision.verdict);
             }
         }
         decision
+    }
+
+    /// Judges the Pod that a workload would make, as the mutating policies would leave it.
+    fn validate_pod_of(
+        &self,
+        request: &Request,
+        bindings: &[&Binding],
+        context: &Context<'_>,
+        verdict: &mut Verdict,
+    ) {
+        // A policy that knows workloads too need not say everything twice.
+        let has_spoken = |name: &str| verdict.findings.iter().any(|finding| finding.source == name);
+        let expansions: Vec<_> =
+            bindings.iter().filter(|it| it.is_expansion && !has_spoken(&it.policy.name)).collect();
+        if expansions.is_empty() {
+            return;
+        }
+        let Some(maker) = expand::maker_of_new_pods(request) else { return };
+        let pod_of = |workload| {
+            let mut pod = expand::pod_request(request, maker, workload);
+            let (mutations, context) =
+                (self.mutating.bindings(&pod, None), context.for_pod(&pod, &Value::Null));
+            pod.object = policy::mutate(&mutations, &context, &mut Verdict::default()).into_owned();
+            pod
+        };
+        let (pod, old) = (pod_of(&request.object), &request.old_object);
+        let previous = if old.is_null() { Value::Null } else { pod_of(old).object };
+        let context = context.for_pod(&pod, &previous);
+        for binding in expansions {
+            binding.validate(&context, verdict);
+        }
     }
 
     fn trackers_for(&self, request: &Request) -> &[Arc<Tracker>] {

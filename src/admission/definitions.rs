@@ -1,6 +1,9 @@
 //! Reading Trackers, policies and bindings from documents, and tying them together.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde::{
     Deserialize,
@@ -11,7 +14,7 @@ use serde_json::Value;
 use crate::{
     api::{self, TypeRef, names, object, policy::BindingSpec},
     manifest::{self, Document, FieldError, FieldPath},
-    policy::{Binding, Dialect, Policy},
+    policy::{Binding, Dialect, Exception, Policy},
     tracking::Tracker,
 };
 
@@ -24,14 +27,16 @@ const WEBHOOK_KINDS: [&str; 2] = ["ValidatingWebhookConfiguration", "MutatingWeb
 enum Kind {
     Tracker,
     AdmissionPolicy,
+    Exception,
     Policy(Dialect),
     Binding(Dialect),
 }
 
 /// Each kind's name, group and versions.
-const KINDS: [(Kind, &str, &str, &[&str]); 6] = [
+const KINDS: [(Kind, &str, &str, &[&str]); 7] = [
     (Kind::Tracker, api::tracker::KIND, api::GROUP, &[api::VERSION]),
     (Kind::AdmissionPolicy, api::policy::KIND, api::GROUP, &[api::VERSION]),
+    (Kind::Exception, api::exception::KIND, api::GROUP, &[api::VERSION]),
     (
         Kind::Policy(Dialect::Validating),
         "ValidatingAdmissionPolicy",
@@ -63,6 +68,7 @@ const KINDS: [(Kind, &str, &str, &[&str]); 6] = [
 pub(crate) enum Definition {
     Tracker(Arc<Tracker>),
     AdmissionPolicy(Arc<Binding>),
+    Exception(Arc<Exception>),
     Policy(Arc<Policy>),
     Binding(Dialect, Arc<BindingSpec>),
 }
@@ -85,6 +91,7 @@ impl Definition {
             Kind::AdmissionPolicy => {
                 Self::AdmissionPolicy(Binding::compile_inline(name, spec_of(object)?)?.into())
             }
+            Kind::Exception => Self::Exception(Exception::compile(name, spec_of(object)?)?.into()),
             Kind::Policy(dialect) => {
                 Self::Policy(Policy::compile(dialect, name, &spec_of(object)?)?.into())
             }
@@ -165,10 +172,13 @@ impl Source {
 pub(crate) struct Definitions {
     pub(crate) trackers: Vec<Arc<Tracker>>,
     pub(crate) bindings: Vec<Arc<Binding>>,
+    pub(crate) exceptions: Vec<Arc<Exception>>,
+    /// Whether every policy on Pods also judges workloads, whatever its own spec says.
+    pub(crate) expands_pod_templates: bool,
 }
 
 impl Definitions {
-    /// Also returns a warning for each policy that nothing binds.
+    /// Also returns a warning for each policy that nothing binds, and each exception to an unknown one.
     pub(crate) fn link(
         sources: &[&Source],
     ) -> Result<(Self, Vec<manifest::Error>), manifest::Error> {
@@ -188,6 +198,7 @@ impl Definitions {
                     linked.add_tracker(tracker).map_err(|error| source.document.error(error))?;
                 }
                 Definition::AdmissionPolicy(binding) => linked.bindings.push(binding.clone()),
+                Definition::Exception(exception) => linked.exceptions.push(exception.clone()),
                 Definition::Policy(_) => {}
                 Definition::Binding(dialect, spec) => {
                     let named = by_name.get(&(dialect.kind(), spec.policy_name.as_str()));
@@ -214,8 +225,21 @@ impl Definitions {
         let warn = |source: &&Source| {
             source.error(&[], format!("no binding names {:?}, so it does nothing", source.name()))
         };
-        let warnings = unbound.map(warn).collect();
+        let aimless = sources.iter().filter_map(|source| {
+            let Definition::Exception(exception) = &source.definition else { return None };
+            let cause =
+                format!("no file has a policy named {}", linked.unknown_policies(exception)?);
+            Some(source.error(&["spec", "policies"], cause))
+        });
+        let warnings = unbound.map(warn).chain(aimless).collect();
         Ok((linked, warnings))
+    }
+
+    /// The names in an exception that no policy in force has, if there are any.
+    pub(crate) fn unknown_policies(&self, exception: &Exception) -> Option<String> {
+        let known: HashSet<_> = self.bindings.iter().map(|binding| &binding.policy.name).collect();
+        let unknown = exception.policies.iter().filter(|name| !known.contains(name));
+        unknown.map(|name| format!("{name:?}")).reduce(|all, next| all + " or " + &next)
     }
 
     /// A parent is watched and reviewed in one version, so its Trackers must agree on which.
@@ -244,5 +268,6 @@ impl Definitions {
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.trackers.iter().map(Arc::as_ptr).eq(other.trackers.iter().map(Arc::as_ptr))
             && self.bindings.iter().map(Arc::as_ptr).eq(other.bindings.iter().map(Arc::as_ptr))
+            && self.exceptions.iter().map(Arc::as_ptr).eq(other.exceptions.iter().map(Arc::as_ptr))
     }
 }

@@ -9,6 +9,7 @@ mod builtin;
 mod catalog;
 mod decision;
 mod definitions;
+mod expand;
 mod facts;
 mod groups;
 mod guard;

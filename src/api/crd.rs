@@ -3,9 +3,9 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
-use super::{GROUP, Status, VERSION, policy, status::TrackerStatus, tracker};
+use super::{GROUP, Status, VERSION, exception, policy, status::TrackerStatus, tracker};
 
-pub(crate) fn all() -> [Value; 2] {
+pub(crate) fn all() -> [Value; 3] {
     let columns = vec![
         json!({"name": "Parent", "type": "string", "jsonPath": ".spec.parent.kind"}),
         json!({"name": "Parents", "type": "integer", "jsonPath": ".status.parents"}),
@@ -27,6 +27,15 @@ pub(crate) fn all() -> [Value; 2] {
             "admissionpolicies",
             &any_name,
             Vec::new(),
+        ),
+        definition::<exception::ExceptionSpec, Status>(
+            exception::KIND,
+            "policyexceptions",
+            &any_name,
+            vec![
+                json!({"name": "Policies", "type": "string", "jsonPath": ".spec.policies"}),
+                json!({"name": "Expires", "type": "string", "jsonPath": ".spec.expires"}),
+            ],
         ),
     ]
 }

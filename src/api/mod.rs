@@ -5,6 +5,7 @@
 
 pub(crate) mod crd;
 mod duration;
+pub(crate) mod exception;
 pub(crate) mod hook;
 mod lookup;
 pub(crate) mod names;
@@ -15,6 +16,7 @@ pub(crate) mod schema;
 mod selector;
 mod status;
 pub(crate) mod tracker;
+pub(crate) mod workload;
 
 pub(crate) use duration::{LONGEST_PERIOD, parse_duration, parse_period};
 pub(crate) use lookup::{Fact, LookupRecorder};

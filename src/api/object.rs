@@ -187,7 +187,13 @@ pub(crate) fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
 
 /// Whether it has a controlling ownerReference.
 pub(crate) fn is_controlled(object: &Value) -> bool {
-    items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["controller"] == true)
+    !controller(object).is_null()
+}
+
+/// Its controlling ownerReference, or `null`.
+pub(crate) fn controller(object: &Value) -> &Value {
+    let mut owners = items(&object["metadata"]["ownerReferences"]).iter();
+    owners.find(|owner| owner["controller"] == true).unwrap_or(&Value::Null)
 }
 
 pub(crate) fn is_terminating(object: &Value) -> bool {

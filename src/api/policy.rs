@@ -45,6 +45,16 @@ pub(crate) struct PolicySpec {
     pub(crate) param_ref: Option<ParamRef>,
     /// The Tracker whose references expressions read as `related.<reference>`.
     pub(crate) tracker: Option<String>,
+    /// Whether validations of Pods also judge the Pod that a workload would make.
+    pub(crate) expand_pod_templates: Option<bool>,
+    /// For an update whose old object failed the same validation. The default is `Deny`.
+    pub(crate) existing_violations: Option<ExistingViolations>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum ExistingViolations {
+    Deny,
+    Warn,
 }
 
 /// The spec of a ValidatingAdmissionPolicyBinding or MutatingAdmissionPolicyBinding.

@@ -89,6 +89,22 @@ impl LabelSelector {
         Self::from_requirements(self.requirements().chain(other.requirements()))
     }
 
+    /// The same test in CEL, given an expression for an optional map of labels.
+    pub(crate) fn in_cel(&self, labels: &str) -> impl Iterator<Item = String> {
+        self.requirements().map(move |Requirement { key, operator, values }| {
+            // A JSON string or list of strings is also a CEL literal.
+            let label = format!("{labels}[?{}]", Value::from(key));
+            let is_listed =
+                format!("{label}.optMap(it, it in {}).orValue(false)", Value::from(values));
+            match operator {
+                Operator::In => is_listed,
+                Operator::NotIn => format!("!{is_listed}"),
+                Operator::Exists => format!("{label}.hasValue()"),
+                Operator::DoesNotExist => format!("!{label}.hasValue()"),
+            }
+        })
+    }
+
     /// Applies the API server's rules, so that the selector is safe in a URL or a registration.
     pub(crate) fn validate(&self) -> Result<(), String> {
         for Requirement { key, operator, values } in self.requirements() {

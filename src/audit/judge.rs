@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, future::ready, sync::Arc, time::D
 use tokio::time::Instant;
 
 use crate::{
-    admission::{Answer, Catalog, Definitions, Lookup, Lookups, ReviewInput},
+    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput},
     api::Fact,
     cluster::{LiveCluster, until_answered},
     policy::{Binding, Verdict},
@@ -39,11 +39,11 @@ impl Judge {
         if failure.is_none() {
             return Judgement { verdict: Some(verdict), left_out: Vec::new() };
         }
-        let Definitions { trackers, bindings } = &catalog.definitions;
-        let only = |bindings| Definitions { trackers: trackers.clone(), bindings };
+        let trackers = &catalog.definitions.trackers;
+        let only = |bindings: &[Arc<Binding>]| catalog.narrowed(bindings, trackers.clone());
         let (mut able, mut left_out) = (Vec::new(), Vec::new());
-        for binding in bindings {
-            let mut alone = Catalog::new(only(vec![binding.clone()]));
+        for binding in catalog.validations() {
+            let mut alone = only(std::slice::from_ref(binding));
             // The Trackers' own checks warn of what they cannot read.
             alone.tracked.clear();
             match self.decide(&alone, input).await.1 {
@@ -51,11 +51,10 @@ impl Judge {
                 None => able.push(binding.clone()),
             }
         }
-        let rest = only(able);
-        let verdict = match (left_out.is_empty(), rest.is_empty()) {
+        let verdict = match (left_out.is_empty(), able.is_empty() && trackers.is_empty()) {
             (true, _) => Some(verdict),
             (false, true) => None,
-            (false, false) => Some(self.decide(&Catalog::new(rest), input).await.0),
+            (false, false) => Some(self.decide(&only(&able), input).await.0),
         };
         Judgement { verdict, left_out }
     }

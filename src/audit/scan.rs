@@ -11,7 +11,7 @@ use super::judge::{self, Judge};
 use crate::{
     admission::{Catalog, Definitions, Phase, ReviewInput, Submission},
     api::{
-        ObjectKey,
+        self, ObjectKey,
         review::{Request, UserInfo},
     },
     cluster::{Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex},
@@ -33,7 +33,7 @@ pub(crate) struct Audit {
     client: Client,
     /// Empty for all objects.
     namespace: String,
-    definitions: Definitions,
+    catalog: Catalog,
     judge: Judge,
     /// The definitions that it has to do without.
     lacking: Vec<Step<'static>>,
@@ -52,11 +52,18 @@ impl Audit {
             }
             _ => None,
         });
+        // Without the exceptions it finds too much rather than too little, and older roles lack them.
+        let (exceptions, forbidden): (Vec<_>, Vec<_>) =
+            merged.forbidden.iter().partition(|kind| kind.kind == api::exception::KIND);
+        if !exceptions.is_empty() {
+            tracing::warn!("may not list PolicyExceptions, so those in the cluster excuse nothing");
+        }
         let forbidden =
-            merged.forbidden.iter().map(|kind| Step::Forbidden(format!("may not list {kind}")));
+            forbidden.iter().map(|kind| Step::Forbidden(format!("may not list {kind}")));
         let mut lacking: Vec<_> = invalid.chain(forbidden).collect();
         let may_lack_trackers = merged.may_lack_trackers();
-        let Definitions { trackers, mut bindings } = merged.definitions;
+        let mut definitions = merged.definitions;
+        let Definitions { trackers, bindings, .. } = &mut definitions;
         bindings.retain(|binding| {
             let is_unknown = |name: &&str| trackers.iter().all(|tracker| *tracker.name != **name);
             let unknown = binding.tracker().filter(is_unknown).filter(|_| may_lack_trackers);
@@ -68,7 +75,6 @@ impl Audit {
             }));
             unknown.is_none()
         });
-        let definitions = Definitions { trackers, bindings };
         let installation = Arc::new(Installation::visitor(client.clone())?);
         let mut facts = LiveCluster::new(installation, SharedIndex::default());
         // Watches on params and Namespaces pay off across namespaces, and take rights in all of them.
@@ -76,15 +82,21 @@ impl Audit {
             facts = facts.with_catalog(Catalog::new(definitions.clone()));
         }
         let namespace = namespace.unwrap_or_default();
-        Ok(Self { client, namespace, definitions, judge: Judge::new(facts), lacking })
+        Ok(Self {
+            client,
+            namespace,
+            catalog: Catalog::new(definitions),
+            judge: Judge::new(facts),
+            lacking,
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.definitions.is_empty() && self.lacking.is_empty()
+        self.catalog.definitions.is_empty() && self.lacking.is_empty()
     }
 
     pub(crate) fn has_definitions(&self) -> bool {
-        !self.definitions.is_empty()
+        !self.catalog.definitions.is_empty()
     }
 
     /// Judges each object as if `user` were creating it as it stands. Nothing is mutated first, since
@@ -103,9 +115,9 @@ impl Audit {
         let mut unreadable = Vec::new();
         let plan = self.plan(&mut unreadable).await;
         unreadable.into_iter().try_for_each(|cause| take(Step::Unreadable(cause)))?;
-        for (resource, definitions) in plan {
+        for (resource, catalog) in plan {
             if resource.namespaced || namespace.is_empty() {
-                self.scan(&resource, &Catalog::new(definitions), user, now, &mut take).await?;
+                self.scan(&resource, &catalog, user, now, &mut take).await?;
             }
         }
         Ok(())
@@ -176,13 +188,10 @@ impl Audit {
 
     /// What to list, and what to judge it by. A policy sees a resource in one version only: the
     /// most preferred of those that it names.
-    async fn plan(&self, unreadable: &mut Vec<String>) -> Vec<(Resource, Definitions)> {
-        let Definitions { trackers, bindings } = &self.definitions;
-        let validating: Vec<_> = bindings
-            .iter()
-            .filter(|binding| binding.validates())
-            .map(|binding| (binding, binding.footprint()))
-            .collect();
+    async fn plan(&self, unreadable: &mut Vec<String>) -> Vec<(Resource, Catalog)> {
+        let trackers = &self.catalog.definitions.trackers;
+        let validating: Vec<_> =
+            self.catalog.validations().map(|binding| (binding, binding.footprint())).collect();
         let versions = self.client.api_versions().await.unwrap_or_else(|cause| {
             unreadable.push(format!("cannot discover the cluster's kinds: {cause}"));
             Vec::new()
@@ -207,16 +216,11 @@ impl Audit {
                 let due = waiting.extract_if(.., |(_, footprint)| {
                     footprint.covers_creating(group, resource.kind.version(), &resource.plural)
                 });
-                let definitions = Definitions {
-                    bindings: due.map(|(binding, _)| Arc::clone(binding)).collect(),
-                    trackers: trackers
-                        .iter()
-                        .filter(|tracker| tracker.parent == resource.kind)
-                        .cloned()
-                        .collect(),
-                };
-                if !definitions.is_empty() {
-                    plan.push((resource, definitions));
+                let due: Vec<_> = due.map(|(binding, _)| Arc::clone(binding)).collect();
+                let own = trackers.iter().filter(|tracker| tracker.parent == resource.kind);
+                let own: Vec<_> = own.cloned().collect();
+                if !due.is_empty() || !own.is_empty() {
+                    plan.push((resource, self.catalog.narrowed(&due, own)));
                 }
             }
         }

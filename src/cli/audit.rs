@@ -34,6 +34,9 @@ pub(super) struct Arguments {
     /// Only the objects in this namespace [default: all objects]
     #[arg(short, long, value_name = "NS", value_parser = inputs::parse_namespace)]
     namespace: Option<String>,
+    /// Have every policy on Pods also judge the Pod that a workload would make
+    #[arg(long)]
+    expand_pod_templates: bool,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -42,8 +45,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    let Arguments { policies, cluster, namespace, output, requester } = arguments;
-    let from_files = inputs::added_definitions(policies)?;
+    let Arguments { policies, cluster, namespace, expand_pod_templates, output, requester } =
+        arguments;
+    let mut from_files = inputs::added_definitions(policies)?;
+    from_files.expands_pod_templates = expand_pod_templates;
     let is_namespaced = namespace.is_some();
     cluster.visit(async |client| {
         let audit = Audit::prepare(client, &from_files, namespace).await?;

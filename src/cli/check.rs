@@ -40,6 +40,9 @@ pub(super) struct Arguments {
     /// A file or folder of objects that count as existing: params, Namespaces, Secrets, CRDs
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// Have every policy on Pods also judge the Pod that a workload would make
+    #[arg(long)]
+    expand_pod_templates: bool,
     /// The namespace of objects that name none
     #[arg(short, long, value_name = "NS", default_value = inputs::DEFAULT_NAMESPACE, value_parser = inputs::parse_namespace)]
     namespace: String,
@@ -55,7 +58,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
-    let definitions = inputs::definitions(arguments.policies.clone())?;
+    let mut definitions = inputs::definitions(arguments.policies.clone())?;
+    definitions.expands_pod_templates = arguments.expand_pod_templates;
     let mut report = Report::new(arguments.output, arguments.print_mutated)?;
     // One bad file should not hide what is wrong in the others.
     let mut documents = Vec::new();

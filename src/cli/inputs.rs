@@ -90,7 +90,12 @@ pub(super) fn definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
 
 /// For a command that also has the cluster's definitions, and so needs no files.
 pub(super) fn added_definitions(paths: Vec<PathBuf>) -> Result<Definitions, Error> {
-    if paths.is_empty() { Ok(Definitions::default()) } else { definitions(paths) }
+    let found = FileSource::open(paths.clone(), false)?.definitions().clone();
+    // Exceptions alone are of use too: they may be to the cluster's policies.
+    if paths.is_empty() || !found.is_empty() || !found.exceptions.is_empty() {
+        return Ok(found);
+    }
+    definitions(paths)
 }
 
 /// `-` is standard input.

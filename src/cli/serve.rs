@@ -79,6 +79,9 @@ pub(super) struct Arguments {
     /// Without a cluster: a file or folder of objects that count as existing
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// Have every policy on Pods also judge the Pod that a workload would make
+    #[arg(long)]
+    expand_pod_templates: bool,
     /// How long a wake-up waits for further changes to merge with; 0 turns merging off
     #[arg(long, value_name = "TIME", default_value = Pacing::MERGE_WINDOW, value_parser = parse_period)]
     merge_window: Duration,
@@ -143,6 +146,7 @@ impl Arguments {
                 fail_open: self.fail_open_namespaces.unwrap_or(Exemptions::default().fail_open),
             },
             has_default_policies: !self.no_default_policies,
+            expands_pod_templates: self.expand_pod_templates,
             cert_secret: self.cert_secret.zip(Some(self.cert_lifetime)),
             client_ca: self.client_ca,
             client_names: self.client_names,

@@ -33,7 +33,7 @@ pub(super) struct Arguments {
     /// Only say what would be removed
     #[arg(long)]
     dry_run: bool,
-    /// Also delete the two CRDs, and with them every Tracker and AdmissionPolicy
+    /// Also delete the CRDs, and with them every Tracker, AdmissionPolicy and PolicyException
     #[arg(long)]
     crds: bool,
 }

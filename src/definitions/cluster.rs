@@ -1,24 +1,27 @@
-//! The Trackers and AdmissionPolicies that are stored in the cluster.
+//! The Trackers, AdmissionPolicies and PolicyExceptions that are stored in the cluster.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::status::{Readiness, Report};
 use crate::{
     admission::{Definition, Definitions},
-    api::{self, TypeRef, object},
+    api::{self, TypeRef, object, time_text},
     cluster::{Client, Error, Filter, Health, Reflector, Resource},
     policy::Dialect,
     tracking::Tracker,
 };
 
-fn kinds() -> [TypeRef; 2] {
-    [api::tracker::KIND, api::policy::KIND].map(|kind| TypeRef::new(api::API_VERSION, kind))
+const KINDS: [&str; 3] = [api::tracker::KIND, api::policy::KIND, api::exception::KIND];
+
+fn kinds() -> [TypeRef; 3] {
+    KINDS.map(|kind| TypeRef::new(api::API_VERSION, kind))
 }
 
 /// For a command that looks once and leaves. It goes on without a kind that it may not list.
@@ -39,7 +42,7 @@ pub(crate) async fn read_once(client: &Client, from_files: &Definitions) -> Resu
 }
 
 pub(crate) struct ClusterSource {
-    reflectors: [Reflector; 2],
+    reflectors: [Reflector; 3],
     merger: Merger,
 }
 
@@ -79,15 +82,24 @@ impl ClusterSource {
         Self { reflectors: kinds().map(reflector), merger: Merger::default() }
     }
 
-    pub(crate) fn health(&self) -> [Health; 2] {
-        self.reflectors.each_ref().map(Reflector::health)
+    pub(crate) fn health(&self) -> impl Iterator<Item = (&'static str, Health)> {
+        KINDS.into_iter().zip(self.reflectors.iter().map(Reflector::health))
     }
 
-    /// `None` until both kinds have been listed, or found not to be installed.
+    /// `None` until each kind has been listed, or found not to be installed.
     pub(crate) fn merge_with(&mut self, from_files: &Definitions) -> Option<Merged> {
         let mut objects = Vec::new();
-        for reflector in &self.reflectors {
-            let contents = reflector.read()?;
+        for (kind, reflector) in KINDS.into_iter().zip(&self.reflectors) {
+            let contents = match reflector.read() {
+                Some(contents) => contents,
+                // A role from before this kind existed must not keep Lanyard from starting.
+                None if kind == api::exception::KIND
+                    && matches!(reflector.health(), Health::Failed(_)) =>
+                {
+                    continue;
+                }
+                None => return None,
+            };
             let Some(resource) = &contents.resource else {
                 continue;
             };
@@ -118,6 +130,7 @@ impl Merger {
             merged.reports.push(Report { resource, object, readiness, tracker });
             self.compiled.insert(uid, compiled);
         }
+        merged.review_exceptions(Timestamp::now());
         merged
     }
 }
@@ -152,6 +165,25 @@ impl Merged {
         self.forbidden.iter().any(|kind| kind.kind == api::tracker::KIND)
     }
 
+    /// Tells each exception in force if it excuses less than it says.
+    fn review_exceptions(&mut self, now: Timestamp) {
+        let exceptions: BTreeMap<_, _> =
+            self.definitions.exceptions.iter().map(|it| (it.name.as_str(), it)).collect();
+        let reports = self.reports.iter_mut().filter(|report| {
+            report.object["kind"] == api::exception::KIND && report.readiness == Readiness::Ready
+        });
+        for report in reports {
+            let Some(exception) = exceptions.get(object::name(&report.object)) else { continue };
+            if let Some(time) = exception.expires.filter(|_| exception.has_expired(now)) {
+                let message = format!("it has excused nothing since {}", time_text(time));
+                report.readiness = Readiness::not_ready("Expired", message);
+            } else if let Some(names) = self.definitions.unknown_policies(exception) {
+                let message = format!("no policy named {names} is in force");
+                report.readiness = Readiness::not_ready("UnknownPolicy", message);
+            }
+        }
+    }
+
     /// Returns what to tell the object, and the Tracker if this put one into force.
     fn add(
         &mut self,
@@ -163,6 +195,8 @@ impl Merged {
         let is_tracker = object["kind"] == api::tracker::KIND;
         let is_shadowed = if is_tracker {
             from_files.trackers.iter().any(|tracker| *tracker.name == *name)
+        } else if object["kind"] == api::exception::KIND {
+            from_files.exceptions.iter().any(|exception| exception.name == name)
         } else {
             from_files
                 .bindings
@@ -184,6 +218,10 @@ impl Merged {
             }
             Some(Definition::AdmissionPolicy(binding)) => {
                 self.definitions.bindings.push(binding.clone());
+                Ok(None)
+            }
+            Some(Definition::Exception(exception)) => {
+                self.definitions.exceptions.push(exception.clone());
                 Ok(None)
             }
             _ => Err(None),

@@ -74,6 +74,11 @@ impl FileSource {
         Ok(library)
     }
 
+    pub(crate) fn expanding_pod_templates(mut self, for_all: bool) -> Self {
+        self.definitions.expands_pod_templates = for_all;
+        self
+    }
+
     pub(crate) fn definitions(&self) -> &Definitions {
         &self.definitions
     }
@@ -139,7 +144,8 @@ impl FileSource {
         for warning in warnings {
             tracing::warn!("{}", warning.to_string().replace(char::is_control, " "));
         }
-        self.definitions = definitions;
+        let expands_pod_templates = self.definitions.expands_pod_templates;
+        self.definitions = Definitions { expands_pod_templates, ..definitions };
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     api::{
         policy::{BindingSpec, FailurePolicy, MatchResources, PolicySpec, ValidationAction},
         review::Request,
+        workload::POD_MAKERS,
     },
     cel::{Budget, EvalError, Program},
     manifest::{FieldError, FieldPath},
@@ -24,12 +25,15 @@ const MATCH_CONDITIONS_BUDGET: u64 = 2_500_000;
 /// For the validations with their messages, for the audit annotations, and for each mutation.
 pub(super) const BUDGET: u64 = 10_000_000;
 
+#[derive(Clone)]
 pub(crate) struct Binding {
     pub(crate) name: String,
     pub(crate) policy: Arc<Policy>,
     pub(super) actions: Vec<ValidationAction>,
     resources: MatchResources,
     params: Option<ParamRef>,
+    /// Whether it is called for workloads, to judge the Pods that they would make.
+    pub(crate) is_expansion: bool,
 }
 
 impl Binding {
@@ -52,6 +56,7 @@ impl Binding {
             actions,
             resources: spec.match_resources.clone(),
             params,
+            is_expansion: false,
         })
     }
 
@@ -70,12 +75,19 @@ impl Binding {
         Self::compile(name, &binding, Arc::new(policy))
     }
 
+    /// Its twin for workloads, if it validates new Pods and its policy, or the user `for_all`, asks.
+    pub(crate) fn expansion(&self, for_all: bool) -> Option<Self> {
+        let is_wanted = (for_all || self.policy.expands_pod_templates) && self.validates();
+        (is_wanted && self.footprint().covers_creating("", "v1", "pods"))
+            .then(|| Self { is_expansion: true, ..self.clone() })
+    }
+
     pub(crate) fn validates(&self) -> bool {
         !self.policy.validations.is_empty() || !self.policy.annotations.is_empty()
     }
 
     pub(crate) fn mutates(&self) -> bool {
-        !self.policy.mutations.is_empty()
+        !self.policy.mutations.is_empty() && !self.is_expansion
     }
 
     /// Whether its mutations may run more than once.
@@ -91,11 +103,15 @@ impl Binding {
     }
 
     pub(crate) fn footprint(&self) -> Footprint {
-        Footprint::of(&self.policy.constraints, &self.resources)
+        let own = Footprint::of(&self.policy.constraints, &self.resources);
+        if self.is_expansion { own.for_workloads() } else { own }
     }
 
     /// The plurals of all that it can match; `None` if that is any resource.
     pub(crate) fn resources(&self) -> Option<BTreeSet<&str>> {
+        if self.is_expansion {
+            return Some(POD_MAKERS.iter().map(|maker| maker.plural).collect());
+        }
         let patterns =
             self.policy.constraints.resource_rules.iter().flat_map(|rule| &rule.resources);
         let plurals: BTreeSet<_> =
@@ -141,8 +157,9 @@ impl Binding {
         mut evaluate: impl FnMut(Surroundings),
     ) -> Result<(), Misconfigured> {
         let matches = |resources, versions| matching::matches(resources, versions, context, object);
-        let applies = matches(&self.policy.constraints, Versions::OfObject)
-            .map_err(Misconfigured::Policy)?
+        let applies = !self.stands_aside(context.request)
+            && matches(&self.policy.constraints, Versions::OfObject)
+                .map_err(Misconfigured::Policy)?
             && !is_exempt(context.request)
             && matches(&self.resources, Versions::Any).map_err(Misconfigured::Binding)?;
         if !applies {
@@ -173,6 +190,18 @@ impl Binding {
         Ok(())
     }
 
+    /// Whether its object selectors take this very object. An update also matches by its other one.
+    pub(super) fn selects(&self, object: &Value) -> bool {
+        [&self.policy.constraints, &self.resources]
+            .iter()
+            .all(|it| it.object_selector.matches(object))
+    }
+
+    /// Refusing such an update would block the garbage collector, and operators that finalize.
+    fn stands_aside(&self, request: &Request) -> bool {
+        self.policy.dialect == Dialect::Lanyard && request.only_releases()
+    }
+
     /// One false condition skips the policy, even if others fail.
     pub(super) fn conditions_hold(
         &self,
@@ -182,8 +211,10 @@ impl Binding {
         if self.policy.conditions.is_empty() {
             return Ok(true);
         }
-        let inputs = context
-            .inputs(self.policy.reads_request, Subject { namespace: &Value::Null, ..subject });
+        // The API server withholds the Namespace from conditions.
+        let is_native = self.policy.dialect != Dialect::Lanyard;
+        let namespace = if is_native { &Value::Null } else { subject.namespace };
+        let inputs = context.inputs(self.policy.reads_request, Subject { namespace, ..subject });
         let activation = context.activation(&self.policy.env, &inputs);
         let mut budget = Budget::new(MATCH_CONDITIONS_BUDGET);
         let (mut any_false, mut errors) = (false, Vec::new());

@@ -5,8 +5,8 @@ use crate::{
     api::{
         TypeRef,
         policy::{
-            self, FailurePolicy, MatchResources, NamedExpression, PatchType, PolicySpec, Reason,
-            ReinvocationPolicy,
+            self, ExistingViolations, FailurePolicy, MatchResources, NamedExpression, PatchType,
+            PolicySpec, Reason, ReinvocationPolicy,
         },
     },
     cel::{Env, Program, Type},
@@ -31,6 +31,7 @@ impl Dialect {
     }
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub(crate) struct Policy {
     pub(crate) dialect: Dialect,
     pub(crate) name: String,
@@ -45,6 +46,8 @@ pub(crate) struct Policy {
     pub(super) annotations: Vec<Annotation>,
     pub(super) mutations: Vec<Mutation>,
     pub(super) reinvokes: bool,
+    pub(super) expands_pod_templates: bool,
+    pub(super) existing_violations: ExistingViolations,
     // Building these two inputs costs more than most expressions do.
     pub(super) reads_request: bool,
     pub(super) reads_namespace: bool,
@@ -82,18 +85,15 @@ impl Policy {
         if spec.tracker.is_none() {
             env = env.without(environment::RELATED);
         }
-        let conditions =
-            each(&spec.match_conditions, &at.key("matchConditions"), |condition, at| {
-                program(
-                    &env.without("variables"),
-                    &condition.expression,
-                    &[Type::Bool],
-                    &at.key("expression"),
-                )
-            })?;
         each(&spec.variables, &at.key("variables"), |NamedExpression { name, expression }, at| {
             env.define_variable(name, expression).map_err(|error| at.key("expression").error(error))
         })?;
+        let for_conditions =
+            if dialect == Dialect::Lanyard { &env } else { &env.without("variables") };
+        let conditions =
+            each(&spec.match_conditions, &at.key("matchConditions"), |condition, at| {
+                program(for_conditions, &condition.expression, &[Type::Bool], &at.key("expression"))
+            })?;
         let validations = each(&spec.validations, &at.key("validations"), |spec, at| {
             Validation::compile(&env, spec, at)
         })?;
@@ -124,6 +124,8 @@ impl Policy {
             annotations,
             mutations,
             reinvokes: spec.reinvocation_policy == Some(ReinvocationPolicy::IfNeeded),
+            expands_pod_templates: spec.expand_pod_templates == Some(true),
+            existing_violations: spec.existing_violations.unwrap_or(ExistingViolations::Deny),
             reads_request: false,
             reads_namespace: false,
         };

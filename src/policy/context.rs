@@ -5,7 +5,7 @@ use std::{cell::OnceCell, sync::Arc};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{ParamSource, Params, scrub};
+use super::{Exception, ParamSource, Params, scrub};
 use crate::{
     api::{Fact, TypeRef, review::Request, schema::Schema},
     cel::{
@@ -33,6 +33,11 @@ pub(crate) trait Facts {
 pub(crate) struct Context<'a> {
     pub(super) request: &'a Request,
     pub(super) facts: &'a dyn Facts,
+    /// The object as it was before, which may have had the same violations. `null` if there is none.
+    pub(super) previous: &'a Value,
+    /// For a Pod that is derived from a workload, the request for that.
+    workload: Option<&'a Request>,
+    exceptions: &'a [Arc<Exception>],
     now: Timestamp,
     allowance: Option<&'a Allowance>,
     request_as_json: OnceCell<Value>,
@@ -74,6 +79,9 @@ impl<'a> Context<'a> {
         Self {
             request,
             facts,
+            previous: if request.object.is_null() { &Value::Null } else { &request.old_object },
+            workload: None,
+            exceptions: &[],
             now,
             allowance: None,
             request_as_json: OnceCell::new(),
@@ -83,6 +91,23 @@ impl<'a> Context<'a> {
 
     pub(crate) fn within(self, allowance: Option<&'a Allowance>) -> Self {
         Self { allowance, ..self }
+    }
+
+    pub(crate) fn excusing(self, exceptions: &'a [Arc<Exception>]) -> Self {
+        Self { exceptions, ..self }
+    }
+
+    /// For the `pod` that this request's workload would make. `previous` is the one that it made before.
+    pub(crate) fn for_pod<'b>(&'b self, pod: &'b Request, previous: &'b Value) -> Context<'b> {
+        let context = Context::new(pod, self.facts, self.now).within(self.allowance);
+        Context { previous, workload: Some(self.request), ..context.excusing(self.exceptions) }
+    }
+
+    pub(super) fn exception_to(&self, policy: &str) -> Option<&'a Exception> {
+        let requests = || [self.request].into_iter().chain(self.workload);
+        let mut exceptions = self.exceptions.iter().map(AsRef::as_ref);
+        exceptions
+            .find(|it: &&Exception| requests().any(|request| it.covers(policy, request, self.now)))
     }
 
     /// The object's Namespace; `None` if it is cluster-scoped.

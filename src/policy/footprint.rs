@@ -12,6 +12,7 @@ use crate::api::{
     LabelSelector,
     policy::{MatchResources, Rule, RuleOperation, Scope},
     review::Operation,
+    workload::POD_MAKERS,
 };
 
 #[derive(Clone, Default)]
@@ -43,6 +44,30 @@ impl Footprint {
         }
     }
 
+    /// From Pods to the workloads that make them. An update counts only if it changes the template.
+    pub(super) fn for_workloads(self) -> Self {
+        let template =
+            |object| format!("{object}.spec.?jobTemplate.?spec.orValue({object}.spec).?template");
+        let rules = POD_MAKERS.iter().map(|maker| Rule {
+            api_groups: vec![maker.group.to_owned()],
+            api_versions: vec!["v1".to_owned()],
+            resources: vec![maker.plural.to_owned()],
+            operations: vec![RuleOperation::Create, RuleOperation::Update],
+            ..Rule::default()
+        });
+        let is_new =
+            format!("(oldObject == null || {} != {})", template("object"), template("oldObject"));
+        let labels = template("object") + ".?metadata.?labels";
+        let terms: Vec<_> =
+            [is_new].into_iter().chain(self.object_selector.in_cel(&labels)).collect();
+        Self {
+            rules: rules.collect(),
+            namespace_selector: self.namespace_selector,
+            object_selector: LabelSelector::default(),
+            condition: Some(terms.join(" && ")),
+        }
+    }
+
     /// Drops the requests that have no object to mutate.
     pub(crate) fn without_deletes(mut self) -> Self {
         use RuleOperation::{Connect, Create, Update};
@@ -64,10 +89,15 @@ impl Footprint {
     /// Whether it covers creating objects of this resource.
     pub(crate) fn covers_creating(&self, group: &str, version: &str, plural: &str) -> bool {
         self.rules.iter().any(|rule| {
-let names_it = |pattern: &String| matches!(split_resource(pattern), (main, "" | ANY) if main == ANY || main == plural);
-rule.resources.iter().any(names_it) && lists(&rule.api_groups, group) && lists(&rule.api_versions, version)
-&& rule.operations.iter().any(|operation| operation.covers(Operation::Create))
-})
+            let names_it = |pattern: &String| {
+                let (main, sub) = split_resource(pattern);
+                [ANY, plural].contains(&main) && ["", ANY].contains(&sub)
+            };
+            rule.resources.iter().any(names_it)
+                && lists(&rule.api_groups, group)
+                && lists(&rule.api_versions, version)
+                && rule.operations.iter().any(|operation| operation.covers(Operation::Create))
+        })
     }
 
     /// Whether the two would need one resource in different versions. A webhook gets only one.

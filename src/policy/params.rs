@@ -37,6 +37,7 @@ pub(crate) struct Params {
     pub(crate) objects: Vec<Arc<Value>>,
 }
 
+#[derive(Clone)]
 pub(super) struct ParamRef {
     pub(super) source: Arc<ParamSource>,
     not_found: NotFoundAction,

@@ -77,6 +77,8 @@ fn check_dialect(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Result<
         ("validationActions", spec.validation_actions.is_some(), Lanyard),
         ("paramRef", spec.param_ref.is_some(), Lanyard),
         ("tracker", spec.tracker.is_some(), Lanyard),
+        ("expandPodTemplates", spec.expand_pod_templates.is_some(), Lanyard),
+        ("existingViolations", spec.existing_violations.is_some(), Lanyard),
         ("validations", !spec.validations.is_empty(), Validating),
         ("auditAnnotations", !spec.audit_annotations.is_empty(), Validating),
         ("mutations", !spec.mutations.is_empty(), Mutating),

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
-    Binding, Context, Effect, Verdict,
+    Binding, Context, Effect, Exception, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     context::Subject,
     environment::PARAMS,
     verdict::Misconfigured,
 };
 use crate::{
-    api::policy::{Reason, ValidationAction},
+    api::policy::{ExistingViolations, Reason, ValidationAction},
     cel::{Budget, EvalError, Program},
 };
 
@@ -24,6 +24,8 @@ struct Failure {
     index: usize,
     message: String,
     reason: Reason,
+    /// Whether it is to pass with a warning, because the old object had it too.
+    is_tolerated: bool,
 }
 
 #[derive(Default)]
@@ -37,14 +39,17 @@ impl Binding {
     pub(crate) fn validate(&self, context: &Context<'_>, verdict: &mut Verdict) {
         let evaluated = self.for_each_subject(context, &context.request.object, |surroundings| {
             let subject = Subject::new(&context.request.object, &surroundings);
-            let findings =
-                Run { binding: self, context, subject }.findings().unwrap_or_else(|error| {
-                    Findings {
-                        failures: Vec::from_iter(self.error_as_failure(0, error)),
-                        ..Findings::default()
-                    }
-                });
-            self.report(findings, verdict);
+            let findings = match (Run { binding: self, context, subject }).findings() {
+                Ok(mut findings) => {
+                    self.tolerate_existing(context, subject, &mut findings.failures);
+                    findings
+                }
+                Err(error) => Findings {
+                    failures: Vec::from_iter(self.error_as_failure(0, error)),
+                    ..Findings::default()
+                },
+            };
+            self.report(context, findings, verdict);
         });
         // Under `Fail`, these deny whatever the validation actions are.
         let message = match evaluated {
@@ -59,22 +64,67 @@ impl Binding {
             }
             _ => return,
         };
-        verdict.deny(&self.policy.name, Reason::Invalid.refusal(message));
+        if !self.excuse(context, &message, verdict) {
+            verdict.deny(&self.policy.name, Reason::Invalid.refusal(message));
+        }
     }
 
     fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
-        self.fails_on_error().then_some(Failure { index, message, reason: Reason::Invalid })
+        let failure = Failure { index, message, reason: Reason::Invalid, is_tolerated: false };
+        self.fails_on_error().then_some(failure)
     }
 
-    fn report(&self, findings: Findings<'_>, verdict: &mut Verdict) {
+    /// The old object is judged as if it were written again unchanged. So a rule about a change is
+    /// never one that it failed.
+    fn tolerate_existing(
+        &self,
+        context: &Context<'_>,
+        subject: Subject<'_>,
+        failures: &mut [Failure],
+    ) {
+        let object = context.previous;
+        if self.policy.existing_violations == ExistingViolations::Deny
+            || failures.is_empty()
+            || object.is_null()
+            || !self.selects(object)
+        {
+            return;
+        }
+        let before = Run { binding: self, context, subject: Subject { object, ..subject } };
+        let before = before.findings().unwrap_or_default().failures;
+        for failure in failures {
+            failure.is_tolerated = before.iter().any(|old| old.index == failure.index);
+        }
+    }
+
+    /// Reports the finding as excused, if it is.
+    fn excuse(&self, context: &Context<'_>, finding: &str, verdict: &mut Verdict) -> bool {
+        let Some(Exception { name, reason, .. }) = context.exception_to(&self.policy.name) else {
+            return false;
+        };
+        let message = format!("{finding} (excused by PolicyException '{name}': {reason})");
+        verdict.add(&self.policy.name, Effect::Excused, message);
+        true
+    }
+
+    fn report(&self, context: &Context<'_>, findings: Findings<'_>, verdict: &mut Verdict) {
         let source = &self.policy.name;
         let denial = |reason: Reason, cause: &str| {
             reason.refusal(format!("{} denied request: {cause}", self.title()))
         };
-        for Failure { index, message, reason } in findings.failures {
+        for Failure { index, mut message, reason, is_tolerated } in findings.failures {
+            if self.is_expansion {
+                message.push_str(" (in the pod template)");
+            }
             let notice = || format!("Validation failed for {}: {message}", self.title());
+            if self.excuse(context, &notice(), verdict) {
+                continue;
+            }
             for action in &self.actions {
                 match action {
+                    ValidationAction::Deny if is_tolerated => {
+                        verdict.add(source, Effect::Warn, notice() + " (an existing violation)");
+                    }
                     ValidationAction::Deny => verdict.deny(source, denial(reason, &message)),
                     ValidationAction::Warn => verdict.add(source, Effect::Warn, notice()),
                     ValidationAction::Audit => {
@@ -88,7 +138,9 @@ impl Binding {
             }
         }
         for error in findings.annotation_errors {
-            verdict.deny(source, denial(Reason::Invalid, &error));
+            if !self.excuse(context, &error, verdict) {
+                verdict.deny(source, denial(Reason::Invalid, &error));
+            }
         }
         for (key, value) in findings.annotations {
             let values =
@@ -165,7 +217,7 @@ impl<'a> Run<'a> {
             let validation = &policy.validations[index];
             let computed = messages.iter().find(|(of, _)| *of == index);
             let message = computed.map_or(&validation.message, |(_, message)| message).clone();
-            Some(Failure { index, message, reason: validation.reason })
+            Some(Failure { index, message, reason: validation.reason, is_tolerated: false })
         });
         Ok(failures.collect())
     }

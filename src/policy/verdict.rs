@@ -31,6 +31,20 @@ pub(crate) enum Effect {
     Warn,
     /// Only the audit log hears of it.
     Audit,
+    /// A PolicyException covers it, and it has no effect.
+    Excused,
+}
+
+impl Effect {
+    /// As metrics and the log spell it.
+    pub(crate) fn action(self) -> &'static str {
+        match self {
+            Self::Deny { .. } => "deny",
+            Self::Warn => "warn",
+            Self::Audit => "audit",
+            Self::Excused => "excused",
+        }
+    }
 }
 
 impl Verdict {
@@ -51,6 +65,10 @@ impl Verdict {
     pub(crate) fn warnings(&self) -> impl Iterator<Item = &str> {
         let warnings = self.findings.iter().filter(|finding| finding.effect == Effect::Warn);
         warnings.map(|finding| finding.message.as_str())
+    }
+
+    pub(crate) fn has(&self, effect: Effect) -> bool {
+        self.findings.iter().any(|finding| finding.effect == effect)
     }
 
     pub(crate) fn add(&mut self, source: &str, effect: Effect, message: String) {

@@ -47,6 +47,7 @@ pub struct Builder {
     pub(crate) register_service: Option<Service>,
     pub(crate) exemptions: Exemptions,
     pub(crate) has_default_policies: bool,
+    pub(crate) expands_pod_templates: bool,
     /// Its name, and the lifetime of a leaf.
     pub(crate) cert_secret: Option<(String, Duration)>,
     pub(crate) client_ca: Option<PathBuf>,

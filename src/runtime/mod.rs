@@ -117,6 +117,6 @@ async fn run_standalone(
 }
 
 fn log_catalog(catalog: &Catalog) {
-    let Definitions { trackers, bindings } = &catalog.definitions;
+    let Definitions { trackers, bindings, .. } = &catalog.definitions;
     tracing::info!(trackers = trackers.len(), policies = bindings.len(), "definitions in force");
 }

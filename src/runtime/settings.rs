@@ -97,7 +97,8 @@ impl Settings {
         }
         let url = options.register_url.as_deref().map(str::parse::<PublicUrl>).transpose();
         let url = url.map_err(|cause| Error::Usage(format!("the URL to register: {cause}")))?;
-        let files = FileSource::open(options.policies, options.has_default_policies)?;
+        let files = FileSource::open(options.policies, options.has_default_policies)?
+            .expanding_pod_templates(options.expands_pod_templates);
         let cert_dir = options
             .cert_secret
             .is_none()

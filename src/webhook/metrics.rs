@@ -13,7 +13,7 @@ use prometheus_client::{
 
 use crate::{
     admission::Phase,
-    policy::{Effect, Finding, Verdict},
+    policy::{Finding, Verdict},
 };
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -52,7 +52,7 @@ impl Metrics {
             duration.clone(),
         );
         let findings = Family::default();
-        let help = "Denials, warnings and audit entries, by policy or Tracker";
+        let help = "Denials, warnings, audit entries and excused findings, by policy or Tracker";
         registry.register("policy_results", help, findings.clone());
         let phases = [Phase::Mutate, Phase::Validate].map(|phase| ("phase", phase.name()));
         let results = [Reviewed::Allowed, Reviewed::Denied, Reviewed::Error]
@@ -67,13 +67,11 @@ impl Metrics {
 
     pub(super) fn count_findings(&self, verdict: &Verdict) {
         for Finding { source, effect, .. } in &verdict.findings {
-            let result = match effect {
-                Effect::Deny { .. } => "deny",
-                Effect::Warn => "warn",
-                Effect::Audit => "audit",
-            };
             self.findings
-                .get_or_create(&[("policy", source.clone()), ("result", result.to_owned())])
+                .get_or_create(&[
+                    ("policy", source.clone()),
+                    ("result", effect.action().to_owned()),
+                ])
                 .inc();
         }
     }

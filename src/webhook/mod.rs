@@ -4,6 +4,7 @@ mod admin;
 mod body;
 mod connections;
 mod decider;
+mod findings;
 mod listener;
 mod metrics;
 mod review;

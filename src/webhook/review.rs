@@ -25,6 +25,7 @@ use tokio::{sync::Semaphore, time::Instant};
 use super::{
     body::{self, Received, Refused},
     decider::{Decider, Question, Threads, panicked},
+    findings::FindingsLog,
     metrics::{Metrics, Reviewed},
 };
 use crate::{
@@ -41,6 +42,7 @@ const MAX_TIMEOUT_SECONDS: u32 = 30;
 pub(crate) struct Reviews {
     decider: ArcSwapOption<Decider>,
     metrics: Metrics,
+    findings: FindingsLog,
     is_leaving: AtomicBool,
     in_flight: Semaphore,
     room: Semaphore,
@@ -53,6 +55,7 @@ impl Reviews {
         Arc::new(Self {
             decider: ArcSwapOption::empty(),
             metrics: Metrics::register(registry),
+            findings: FindingsLog::new(),
             is_leaving: false.into(),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             room: body::room(),
@@ -140,6 +143,7 @@ impl Reviews {
         let result =
             if decision.verdict.is_allowed() { Reviewed::Allowed } else { Reviewed::Denied };
         self.metrics.count_findings(&decision.verdict);
+        self.findings.write(&request, &decision.verdict);
         tracing::debug!(
             uid = request.uid,
             phase = phase.name(),

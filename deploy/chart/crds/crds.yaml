@@ -637,6 +637,17 @@ spec:
                   - valueExpression
                   type: object
                 type: array
+              existingViolations:
+                description: >-
+                  For an update whose old object failed the same validation. The default is
+                  `Deny`.
+                enum:
+                - Deny
+                - Warn
+                type: string
+              expandPodTemplates:
+                description: Whether validations of Pods also judge the Pod that a workload would make.
+                type: boolean
               failurePolicy:
                 description: >-
                   Whether an error counts as a failed validation (`Fail`, the default) or is
@@ -978,6 +989,164 @@ spec:
                 type: array
             required:
             - matchConstraints
+            type: object
+          status:
+            description: What Lanyard made of this object.
+            properties:
+              conditions:
+                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policyexceptions.lanyard.dev
+spec:
+  group: lanyard.dev
+  names:
+    categories:
+    - lanyard
+    kind: PolicyException
+    plural: policyexceptions
+    singular: policyexception
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policies
+      name: Policies
+      type: string
+    - jsonPath: .spec.expires
+      name: Expires
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Excuses some objects from some policies.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                type: string
+            type: object
+          spec:
+            description: Excuses some objects from some policies.
+            properties:
+              expires:
+                description: When it stops excusing them, such as `2030-01-01T00:00:00Z`.
+                format: date-time
+                type: string
+              match:
+                description: The objects. They must meet all that is given, and at least one field must be.
+                minProperties: 1
+                properties:
+                  kinds:
+                    description: One of these, such as `Deployment`. A workload's pods are excused with it.
+                    items:
+                      type: string
+                    type: array
+                  names:
+                    description: One of these. A final `*` stands for any text.
+                    items:
+                      type: string
+                    type: array
+                  namespaces:
+                    description: One of these. A final `*` stands for any text.
+                    items:
+                      type: string
+                    type: array
+                  selector:
+                    description: The labels that the object must have.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                type: object
+              policies:
+                description: The names of the policies, of any kind.
+                items:
+                  type: string
+                minItems: 1
+                type: array
+              reason:
+                description: Why they are excused. Reports show it.
+                minLength: 1
+                type: string
+            required:
+            - policies
+            - match
+            - reason
             type: object
           status:
             description: What Lanyard made of this object.

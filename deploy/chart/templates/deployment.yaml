@@ -63,6 +63,9 @@ spec:
             {{- if ne (int $ports.admin) 8080 }}
             - --admin-listen=:{{ $ports.admin }}
             {{- end }}
+            {{- if .Values.expandPodTemplates }}
+            - --expand-pod-templates
+            {{- end }}
             {{- with .Values.exemptNamespaces }}
             - --exempt-namespaces={{ join "," . }}
             {{- end }}

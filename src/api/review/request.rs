@@ -1,9 +1,9 @@
 //! What the API server asks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::api::{ObjectKey, TypeRef, object};
 
@@ -85,9 +85,36 @@ impl Request {
         )
     }
 
+    /// Whether it is an update that takes finalizers or ownerReferences off, and does nothing else.
+    pub(crate) fn only_releases(&self) -> bool {
+        const LISTS: [&str; 2] = ["finalizers", "ownerReferences"];
+        const BOOKKEEPING: [&str; 3] = ["managedFields", "resourceVersion", "generation"];
+        let (new, old) = (&self.object, &self.old_object);
+        let lists = LISTS.map(|list| [new, old].map(|it| object::items(&it["metadata"][list])));
+        self.operation == Operation::Update
+            && lists.iter().any(|[new, old]| new.len() < old.len())
+            && lists.iter().all(|[new, old]| is_subset(new, old))
+            && are_equal_except(
+                &new["metadata"],
+                &old["metadata"],
+                &[&LISTS[..], &BOOKKEEPING].concat(),
+            )
+            && are_equal_except(new, old, &["metadata"])
+    }
+
     pub(crate) fn is_about_secret(&self) -> bool {
         self.kind.group.is_empty() && self.kind.kind == "Secret"
     }
+}
+
+fn is_subset(part: &[Value], whole: &[Value]) -> bool {
+    let whole: HashSet<_> = whole.iter().collect();
+    part.iter().all(|item| whole.contains(item))
+}
+
+fn are_equal_except(one: &Value, other: &Value, fields: &[&str]) -> bool {
+    let mut keys = [one, other].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+    keys.all(|key| fields.contains(&key.as_str()) || one[key] == other[key])
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -227,7 +227,11 @@ impl Fate {
                     "chosen",
                     format!(
                         "uses {part}; a change {}",
-                        if reference.wakes() { "counts" } else { "wakes nobody" }
+                        if reference.wakes() && !candidate.is_exempt {
+                            "counts"
+                        } else {
+                            "wakes nobody"
+                        }
                     ),
                 )
             }

@@ -64,6 +64,8 @@ struct Summary {
     objects: usize,
     denied: usize,
     warned: usize,
+    audited: usize,
+    excused: usize,
     mutated: usize,
     /// Inputs that could not be read.
     errors: usize,
@@ -116,6 +118,8 @@ impl Report {
         self.summary.objects += 1;
         self.summary.denied += usize::from(!entry.verdict.is_allowed());
         self.summary.warned += usize::from(entry.verdict.warnings().next().is_some());
+        self.summary.audited += usize::from(entry.verdict.has(Effect::Audit));
+        self.summary.excused += usize::from(entry.verdict.has(Effect::Excused));
         self.summary.mutated += usize::from(entry.mutated.is_some());
         self.writer.add(entry)
     }
@@ -146,5 +150,6 @@ fn effect_name(effect: Effect) -> &'static str {
         Effect::Deny { .. } => "denied",
         Effect::Warn => "warning",
         Effect::Audit => "audit",
+        Effect::Excused => "excused",
     }
 }

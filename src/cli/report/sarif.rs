@@ -33,10 +33,14 @@ impl Writer for Sarif {
             let level = match finding.effect {
                 Effect::Deny { .. } => "error",
                 Effect::Warn => "warning",
-                Effect::Audit => "note",
+                Effect::Audit | Effect::Excused => "note",
             };
             let text = format!("{}: {}", entry.key, finding.message);
-            self.results.push(&json!({"ruleId": finding.source, "level": level, "message": message(text), "locations": [location]}))?;
+            let mut result = json!({"ruleId": finding.source, "level": level, "message": message(text), "locations": [location]});
+            if finding.effect == Effect::Excused {
+                result["suppressions"] = json!([{"kind": "external"}]);
+            }
+            self.results.push(&result)?;
             self.rules.insert(finding.source.clone());
         }
         Ok(())

@@ -72,8 +72,13 @@ impl Writer for Text {
             summary.denied,
             summary.warned
         );
-        if summary.mutated > 0 {
-            let _ = write!(line, ", {} mutated", summary.mutated);
+        let others = [
+            (summary.audited, "with audit findings"),
+            (summary.excused, "excused"),
+            (summary.mutated, "mutated"),
+        ];
+        for (number, what) in others.iter().filter(|(number, _)| *number > 0) {
+            let _ = write!(line, ", {number} {what}");
         }
         if summary.errors > 0 {
             let _ = write!(line, "; {}", count(summary.errors, "error"));

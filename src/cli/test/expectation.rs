@@ -38,6 +38,7 @@ impl Ruling {
             Effect::Deny { .. } => Self::Deny,
             Effect::Warn => Self::Warn,
             Effect::Audit => Self::Audit,
+            Effect::Excused => Self::Allow,
         });
         rulings.max().unwrap_or(Self::Allow)
     }

@@ -99,6 +99,9 @@ impl Run<'_, '_> {
     fn matching<'c>(&mut self, bindings: &[&'c Binding]) -> Vec<Invocation<'c>> {
         let mut invocations = Vec::new();
         for binding in bindings {
+            if self.context.exception_to(&binding.policy.name).is_some() {
+                continue;
+            }
             let matched = binding.for_each_subject(self.context, &self.object, |surroundings| {
                 invocations.push(Invocation { binding, surroundings });
             });

@@ -8,6 +8,7 @@ mod wanted;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
@@ -16,7 +17,6 @@ use tokio::{
 use super::{LONGEST_RETRY, replica::ReplicaContext};
 use crate::{
     admission::{Catalog, Definitions},
-    api,
     cluster::{
         Backoff, Error, Health, Installation, Inventory, LiveCluster, Registration, Role,
         SharedIndex,
@@ -91,7 +91,9 @@ impl<'a> Supervisor<'a> {
             let mut backoff = Backoff::up_to(LONGEST_RETRY);
             loop {
                 let definitions = from_files.borrow_and_update().clone();
+                let start = Timestamp::now();
                 let is_unfinished = self.pass(&definitions).await;
+                let next_expiry = self.time_to_expiry_after(start);
                 if !is_unfinished {
                     backoff.reset();
                 }
@@ -105,11 +107,19 @@ impl<'a> Supervisor<'a> {
                     Ok(()) = role.changed() => {}
                     Ok(()) = certificate.changed() => {}
                     () = tallied => {}
+                    () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
                     () = backoff.wait(), if is_unfinished => {}
                 }
             }
         };
         tokio::join!(controller.run(), leading, supervising);
+    }
+
+    /// How long until the next exception expires, which its status must show.
+    fn time_to_expiry_after(&self, start: Timestamp) -> Option<Duration> {
+        let exceptions = &self.facts.as_ref()?.catalog.definitions.exceptions;
+        let next = exceptions.iter().filter_map(|it| it.expires).filter(|at| *at > start).min()?;
+        Some(Timestamp::now().duration_until(next).try_into().unwrap_or_default())
     }
 
     fn role(&self) -> Role {
@@ -232,12 +242,10 @@ impl<'a> Supervisor<'a> {
 
     fn update_gauges(&self, catalog: &Catalog) {
         let gauges = &self.context.gauges;
-        let definitions =
-            [api::tracker::KIND, api::policy::KIND].into_iter().zip(self.stored.health());
         let watches = self.watches.health().map(|(kind, health)| (kind.kind.as_str(), health));
         gauges.watches.set(
             watches
-                .chain(definitions)
+                .chain(self.stored.health().map(|(kind, health)| (kind as &str, health)))
                 .map(|(kind, health)| (kind.to_owned(), health.is_complete().into())),
         );
         let trackers = if self.role().leads() { &*catalog.definitions.trackers } else { &[] };

@@ -13,7 +13,7 @@ pub(super) const FIRST_SYNC: &str = "waiting for the first sync";
 impl Supervisor<'_> {
     /// Why the definitions are not known.
     pub(super) fn undefined(&self) -> String {
-        let cause = self.stored.health().into_iter().find_map(|health| match health {
+        let cause = self.stored.health().find_map(|(_, health)| match health {
             Health::Failed(cause) => Some(format!("{FIRST_SYNC}: {cause}")),
             _ => None,
         });

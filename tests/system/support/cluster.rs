@@ -161,6 +161,7 @@ impl Cluster {
             .ok();
         self.wait_until_served("/apis/lanyard.dev/v1alpha1", "trackers");
         self.wait_until_served("/apis/lanyard.dev/v1alpha1", "admissionpolicies");
+        self.wait_until_served("/apis/lanyard.dev/v1alpha1", "policyexceptions");
     }
 
     pub(crate) fn install_crd(&self, crd: &Value) {

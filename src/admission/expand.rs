@@ -1,0 +1,130 @@
+//! Derives a Pod request from a workload's template.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::api::{
+    object,
+    review::{GroupVersionKind, GroupVersionResource, Operation, Request},
+    workload::PodMaker,
+};
+
+/// What stands for the random part of a name.
+const SUFFIX: &str = "xxxxx";
+
+/// The workload's kind, if this request gives it a template that nothing else has judged.
+pub(super) fn maker_of_new_pods(request: &Request) -> Option<&'static PodMaker> {
+    let maker = PodMaker::find(&request.kind.group, &request.kind.kind)?;
+    let template = maker.template(&request.object);
+    let is_new = request.sub_resource.is_empty()
+        && template["spec"].is_object()
+        && template != maker.template(&request.old_object)
+        && !maker.is_copy(&request.object);
+    is_new.then_some(maker)
+}
+
+/// The creation of the Pod that `workload` would make, by the same user.
+pub(super) fn pod_request(request: &Request, maker: &PodMaker, workload: &Value) -> Request {
+    let object = pod(maker, workload, &request.namespace);
+    let (group, version) = (String::new(), "v1".to_owned());
+    let kind =
+        GroupVersionKind { group: group.clone(), version: version.clone(), kind: "Pod".into() };
+    let resource = GroupVersionResource { group, version, resource: "pods".into() };
+    Request {
+        uid: request.uid.clone(),
+        request_kind: Some(kind.clone()),
+        kind,
+        request_resource: Some(resource.clone()),
+        resource,
+        sub_resource: String::new(),
+        request_sub_resource: String::new(),
+        name: object::name(&object).to_owned(),
+        namespace: request.namespace.clone(),
+        operation: Operation::Create,
+        user_info: request.user_info.clone(),
+        object,
+        old_object: Value::Null,
+        dry_run: request.dry_run,
+        options: json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions"}),
+    }
+}
+
+fn pod(maker: &PodMaker, workload: &Value, namespace: &str) -> Value {
+    let (template, name) = (maker.template(workload), object::name(workload));
+    let owner = maker.through.map_or_else(|| name.to_owned(), |_| format!("{name}-{SUFFIX}"));
+    let is_stateful = maker.kind == "StatefulSet";
+    let name = format!("{owner}-{}", if is_stateful { "0" } else { SUFFIX });
+    let mut pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "generateName": format!("{owner}-"),
+            "namespace": namespace,
+            "labels": template["metadata"]["labels"],
+            "annotations": template["metadata"]["annotations"],
+            "finalizers": template["metadata"]["finalizers"],
+            "ownerReferences": [{
+                "apiVersion": workload["apiVersion"],
+                "kind": maker.through.unwrap_or(maker.kind),
+                "name": owner,
+                "uid": object::uid(workload),
+                "controller": true,
+                "blockOwnerDeletion": true,
+            }],
+        },
+        "spec": template["spec"],
+    });
+    object::drop_nulls(&mut pod["metadata"]);
+    if let Some(spec) = pod["spec"].as_object_mut() {
+        if is_stateful {
+            add_claims(spec, object::items(&workload["spec"]["volumeClaimTemplates"]), &name);
+        }
+        add_defaults(spec);
+    }
+    pod
+}
+
+type Fields = serde_json::Map<String, Value>;
+
+/// A claim template takes the place of a volume of its name.
+fn add_claims(spec: &mut Fields, claims: &[Value], pod: &str) {
+    if claims.is_empty() {
+        return;
+    }
+    let names: BTreeSet<_> = claims.iter().map(object::name).collect();
+    let claimed = names.iter().map(|name| {
+        json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{pod}")}})
+    });
+    let own = spec.get("volumes").map_or(&[][..], object::items).iter();
+    let own = own.filter(|volume| !names.contains(object::text(&volume["name"]))).cloned();
+    let volumes = claimed.chain(own).collect();
+    spec.insert("volumes".to_owned(), volumes);
+}
+
+/// What the API server gives a Pod, and not a template.
+fn add_defaults(spec: &mut Fields) {
+    spec.entry("enableServiceLinks").or_insert(true.into());
+    let account = spec.entry("serviceAccountName").or_insert("default".into()).clone();
+    spec.insert("serviceAccount".to_owned(), account);
+    let is_on_host = spec.get("hostNetwork") == Some(&Value::Bool(true));
+    for list in ["containers", "initContainers"] {
+        for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(Value::Object(resources)) = container.get_mut("resources")
+                && let Some(Value::Object(limits)) = resources.get("limits").cloned()
+                && let Some(requests) = object::map_mut(resources, "requests")
+            {
+                for (resource, limit) in limits {
+                    requests.entry(resource).or_insert(limit);
+                }
+            }
+            if let (true, Some(Value::Array(ports))) = (is_on_host, container.get_mut("ports")) {
+                for port in ports.iter_mut().filter_map(Value::as_object_mut) {
+                    let number = port.get("containerPort").cloned().unwrap_or_default();
+                    port.entry("hostPort").or_insert(number);
+                }
+            }
+        }
+    }
+}

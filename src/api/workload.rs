@@ -1,0 +1,55 @@
+//! The built-in kinds that make Pods from a template.
+
+use serde_json::Value;
+
+use super::object;
+
+pub(crate) struct PodMaker {
+    pub(crate) group: &'static str,
+    pub(crate) kind: &'static str,
+    pub(crate) plural: &'static str,
+    /// The kind that it makes them through, whose own template is only a copy.
+    pub(crate) through: Option<&'static str>,
+}
+
+/// All are in version `v1`.
+pub(crate) const POD_MAKERS: [PodMaker; 7] = [
+    PodMaker {
+        group: "apps",
+        kind: "Deployment",
+        plural: "deployments",
+        through: Some("ReplicaSet"),
+    },
+    PodMaker { group: "apps", kind: "StatefulSet", plural: "statefulsets", through: None },
+    PodMaker { group: "apps", kind: "DaemonSet", plural: "daemonsets", through: None },
+    PodMaker { group: "apps", kind: "ReplicaSet", plural: "replicasets", through: None },
+    PodMaker {
+        group: "",
+        kind: "ReplicationController",
+        plural: "replicationcontrollers",
+        through: None,
+    },
+    PodMaker { group: "batch", kind: "Job", plural: "jobs", through: None },
+    PodMaker { group: "batch", kind: "CronJob", plural: "cronjobs", through: Some("Job") },
+];
+
+impl PodMaker {
+    pub(crate) fn find(group: &str, kind: &str) -> Option<&'static Self> {
+        POD_MAKERS.iter().find(|maker| maker.group == group && maker.kind == kind)
+    }
+
+    pub(crate) fn template<'a>(&self, workload: &'a Value) -> &'a Value {
+        let spec = &workload["spec"];
+        if self.kind == "CronJob" {
+            &spec["jobTemplate"]["spec"]["template"]
+        } else {
+            &spec["template"]
+        }
+    }
+
+    /// Whether a Deployment or a CronJob made this workload.
+    pub(crate) fn is_copy(&self, workload: &Value) -> bool {
+        let owner = &object::controller(workload)["kind"];
+        POD_MAKERS.iter().any(|maker| maker.through == Some(self.kind) && *owner == maker.kind)
+    }
+}
