@@ -10,8 +10,10 @@ use crate::{
         TypeRef, object,
         review::{GroupVersionKind, GroupVersionResource, Operation, Request, UserInfo},
         schema::{self, Schema, built_in},
+        type_checking::Served,
     },
     manifest::{FieldError, FieldPath},
+    policy::Discovery,
 };
 
 /// What is known of kinds with no cluster to ask: the built-in ones, and the CRDs that were given.
@@ -26,6 +28,16 @@ struct Custom {
     schema: Schema,
 }
 
+impl Discovery for Kinds {
+    fn served(&self, group: &str) -> Served {
+        self.served(group)
+    }
+
+    fn schema(&self, kind: &TypeRef) -> Option<Schema> {
+        self.schema(kind)
+    }
+}
+
 impl Kinds {
     /// Takes note of `object` if it is a CRD.
     pub(crate) fn learn(&mut self, object: &Value) {
@@ -38,6 +50,19 @@ impl Kinds {
         );
         let custom = |schema| Arc::new(Custom { plural: plural.to_owned(), namespaced, schema });
         self.custom.extend(schema::from_crd(object).map(|(kind, schema)| (kind, custom(schema))));
+    }
+
+    /// Of a custom group, it knows only the CRDs that were given.
+    pub(super) fn served(&self, group: &str) -> Served {
+        let built_in = built_in::kinds().iter().map(|kind| (&kind.name, &kind.plural));
+        let is_complete =
+            !group.contains(['.', '*']) || built_in.clone().any(|(kind, _)| kind.group() == group);
+        let all = built_in.chain(self.custom.iter().map(|(kind, custom)| (kind, &custom.plural)));
+        let own = all.filter(|(kind, _)| ["*", kind.group()].contains(&group));
+        Served {
+            resources: own.map(|(kind, plural)| (kind.clone(), plural.clone())).collect(),
+            is_complete,
+        }
     }
 
     pub(super) fn schema(&self, kind: &TypeRef) -> Option<Schema> {

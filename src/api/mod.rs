@@ -16,6 +16,7 @@ pub(crate) mod schema;
 mod selector;
 mod status;
 pub(crate) mod tracker;
+pub(crate) mod type_checking;
 pub(crate) mod workload;
 
 pub(crate) use duration::{LONGEST_PERIOD, parse_duration, parse_period};

@@ -35,6 +35,6 @@ pub(crate) use library::authorizer::{
     AccessCheck, AccessDecision, AccessTarget, Authorizer, ResourceAttributes, ServiceAccount,
 };
 pub(crate) use library::secrets::expiry;
-pub(crate) use program::{Activation, Program};
+pub(crate) use program::{Activation, Program, fields};
 pub(crate) use types::Type;
 pub(crate) use value::Value;

@@ -1,5 +1,7 @@
 //! A compiled expression, and what it is evaluated against.
 
+pub(crate) mod fields;
+
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt;

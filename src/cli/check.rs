@@ -1,6 +1,6 @@
 //! `lanyard check`
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use clap::Args;
 
@@ -8,6 +8,7 @@ use super::{
     Error, Outcome,
     inputs::{self, Requester},
     report::{Entry, Format, Report},
+    terminal,
 };
 use crate::{
     admission::{Admitted, Definitions, OfflineCluster, Submission},
@@ -88,6 +89,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         }
         return Ok(report.finish()?);
     }
+    warn_of_mistakes(&definitions, &world);
     add_context(&mut world, requests.iter().map(|(_, request)| request), &definitions);
 
     let (offline, now) = (inputs::offline(definitions, world)?, arguments.requester.now());
@@ -99,6 +101,17 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         report.add(&Entry::new(&request, Some(location), verdict, mutated))?;
     }
     Ok(report.finish()?)
+}
+
+fn warn_of_mistakes(definitions: &Definitions, world: &OfflineCluster) {
+    let mut seen = HashSet::new();
+    let policies = definitions.bindings.iter().map(|binding| &binding.policy);
+    for policy in policies.filter(|policy| seen.insert(Arc::as_ptr(policy))) {
+        for warning in policy.type_check(&world.kinds) {
+            let title = format!("{} '{}'", policy.dialect.kind(), policy.name);
+            terminal::print_warning(&terminal::plain(format!("{title}: {warning}")));
+        }
+    }
 }
 
 fn request_for(

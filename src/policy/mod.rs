@@ -16,6 +16,7 @@ mod params;
 mod probe;
 mod scrub;
 mod shape;
+mod type_check;
 mod validate;
 mod verdict;
 
@@ -28,4 +29,5 @@ pub(crate) use mutate::mutate;
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use probe::Probe;
 pub(crate) use scrub::{SecretValues, redact, scrub};
+pub(crate) use type_check::Discovery;
 pub(crate) use verdict::{Effect, Finding, Verdict};

@@ -1,5 +1,7 @@
 //! The whole of tracking on a model cluster: Databases in the namespace `shop`, and their Secrets.
 
+mod restarts;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};

@@ -1,5 +1,7 @@
 //! Policies in the API server's write path.
 
+mod rollout;
+
 use serde_json::{Value, json};
 
 use crate::support::{

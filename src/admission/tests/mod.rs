@@ -4,6 +4,7 @@ mod cluster;
 mod formats;
 mod properties;
 mod replica;
+mod rollout;
 mod simulation;
 
 use serde_json::{Value, json};
@@ -24,6 +25,7 @@ fn catalog(documents: &[Value]) -> Catalog {
         match Definition::read(document).unwrap().unwrap() {
             Definition::Tracker(tracker) => definitions.add_tracker(&tracker).unwrap(),
             Definition::AdmissionPolicy(binding) => definitions.bindings.push(binding),
+            Definition::Exception(exception) => definitions.exceptions.push(exception),
             _ => panic!("only Lanyard's own kinds"),
         }
     }

@@ -30,6 +30,10 @@ static SHAPES: LazyLock<Arc<Shapes>> =
 static ZEROS: LazyLock<BTreeMap<String, BTreeSet<String>>> =
     LazyLock::new(|| serde_json::from_str(include_str!("zeros.json")).unwrap_or_default());
 
+pub(crate) fn kinds() -> &'static [Kind] {
+    &KINDS
+}
+
 /// In any version.
 pub(crate) fn kind(wanted: &TypeRef) -> Option<&'static Kind> {
     KINDS.iter().find(|kind| kind.name.is_same_kind(wanted))
