@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::compile;
 use super::error::CompileError;
 use super::library::Extensions;
+use super::plan::Node;
 use super::program::Program;
 use super::types::Type;
 
@@ -66,6 +67,14 @@ impl Env {
         env
     }
 
+    /// A copy with Kyverno's functions and its looser types.
+    pub(crate) fn with_kyverno_dialect(&self) -> Self {
+        let mut env = self.clone();
+        env.extensions.kyverno = true;
+        env.lenient_literals = true;
+        env
+    }
+
     /// Defines `variables.<name>`. It can read the inputs and the variables defined before it.
     pub(crate) fn define_variable(&mut self, name: &str, source: &str) -> Result<(), CompileError> {
         let (program, ty) = compile::compile(self, source)?;
@@ -83,6 +92,18 @@ impl Env {
         let (program, ty) = compile::compile(self, source)?;
         if expected.is_empty() || expected.contains(&ty) {
             return Ok(program);
+        }
+        // Kyverno's `orValue` gives `dyn`, so the value's type shows only when it is evaluated.
+        if self.extensions.kyverno {
+            match (expected, &ty) {
+                // `&&` fails on anything but a bool.
+                ([Type::Bool], Type::Dyn) => {
+                    return Ok(Program { root: Node::And(vec![program.root]), ..program });
+                }
+                (_, Type::Dyn) => return Ok(program),
+                ([Type::List(_)], Type::List(item)) if **item == Type::Dyn => return Ok(program),
+                _ => {}
+            }
         }
         let names: Vec<_> = expected.iter().map(Type::to_string).collect();
         Err(CompileError::new(match names.as_slice() {
@@ -107,6 +128,11 @@ impl Env {
 
     /// The position and the type of an input.
     pub(super) fn input(&self, name: &str) -> Option<(usize, &Type)> {
+        let name = match name {
+            "request.object" if self.extensions.kyverno => "object",
+            "request.oldObject" if self.extensions.kyverno => "oldObject",
+            _ => name,
+        };
         let position = self.inputs.iter().rposition(|(input, _)| input == name)?;
         self.shows(name).then(|| (position, &self.inputs[position].1))
     }

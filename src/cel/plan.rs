@@ -32,6 +32,8 @@ pub(super) enum Node {
     Map(Box<MapLiteral>),
     Loop(Box<Loop>),
     OptionalMap(Box<OptionalMap>),
+    /// `cel.bind`: a value, and the body in which it is the innermost variable.
+    Bind(Box<[Node; 2]>),
 }
 
 /// A literal. Unlike a value, it can be shared between threads.

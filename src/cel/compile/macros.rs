@@ -146,7 +146,7 @@ impl<'c> Compiler<'c> {
         Ok((Node::OptionalMap(Box::new(node)), ty))
     }
 
-    fn bind(&mut self, variable: &'c IdedExpr, ty: Type) -> Result<()> {
+    pub(super) fn bind(&mut self, variable: &'c IdedExpr, ty: Type) -> Result<()> {
         self.locals.push((self.variable_name(variable)?, ty));
         Ok(())
     }

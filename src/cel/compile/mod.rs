@@ -2,6 +2,7 @@
 
 mod calls;
 mod inference;
+mod kyverno;
 mod literals;
 mod macros;
 mod operators;
@@ -72,6 +73,12 @@ impl<'c> Compiler<'c> {
     fn expression(&mut self, expr: &'c IdedExpr) -> Result<Typed> {
         self.depth += 1;
         self.descend(expr.id, 0)?;
+        if self.env.extensions.kyverno
+            && let Some((node, ty)) = self.kyverno_form(expr)?
+        {
+            self.depth -= 1;
+            return Ok((node, self.inference.resolve(&ty)));
+        }
         let (node, ty) = match &expr.expr {
             Expr::Literal(literal) => literals::scalar(literal),
             Expr::List(list) => self.list(list)?,

@@ -13,7 +13,7 @@ use super::error::{EvalError, Result};
 use super::library;
 use super::plan::{Call, Element, ListLiteral, MapLiteral, Node, OptionalMap, shortlex};
 use super::program::Activation;
-use super::value::Value;
+use super::value::{Opaque, Value};
 
 pub(super) use operators::add;
 
@@ -47,6 +47,19 @@ struct Local<'s, 'a> {
     outer: Scope<'s, 'a>,
 }
 
+/// Stands in for a value of `cel.bind` that failed, which is an error only where it is read.
+struct FailedBinding(EvalError);
+
+impl Opaque for FailedBinding {
+    fn type_name(&self) -> &'static str {
+        "error"
+    }
+
+    fn equals(&self, _: &dyn std::any::Any) -> bool {
+        false
+    }
+}
+
 impl<'a> Evaluator<'_, 'a> {
     /// Spares the commonest operands the general dispatch.
     #[inline]
@@ -73,6 +86,7 @@ impl<'a> Evaluator<'_, 'a> {
             Node::Map(map) => self.map(map, scope),
             Node::Loop(each) => self.run_loop(each, scope),
             Node::OptionalMap(map) => self.optional_map(map, scope),
+            Node::Bind(parts) => self.bind(parts, scope),
         }
     }
 
@@ -182,6 +196,15 @@ impl<'a> Evaluator<'_, 'a> {
         self.meter.charge(again + 2 + u64::from(!map.flatten))?;
         let result = self.value(&map.body, Some(&Local { value, outer }))?;
         if map.flatten { Ok(result) } else { Value::optional(Some(result)) }
+    }
+
+    fn bind(&mut self, [value, body]: &'a [Node; 2], outer: Scope<'_, 'a>) -> Result<Value<'a>> {
+        self.meter.visit(1)?;
+        let value = match self.value(value, outer) {
+            Err(error) if !error.cancels() => Value::opaque(FailedBinding(error)),
+            value => value?,
+        };
+        self.value(body, Some(&Local { value, outer }))
     }
 
     fn call(&mut self, call: &'a Call, scope: Scope<'_, 'a>) -> Result<Value<'a>> {

@@ -139,7 +139,11 @@ impl<'a> Evaluator<'_, 'a> {
             Root::Variable(variable) => return self.variable(variable),
             Root::Computed(node) => return self.value(node, scope),
         };
-        bound.cloned().ok_or_else(unbound)
+        let value = bound.ok_or_else(unbound)?;
+        match value.as_opaque() {
+            Some(super::FailedBinding(error)) => Err(error.clone()),
+            None => Ok(value.clone()),
+        }
     }
 
     fn variable(&mut self, variable: &'a Variable) -> Result<Value<'a>> {

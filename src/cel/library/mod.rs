@@ -6,6 +6,7 @@ pub(super) mod extended_lists;
 mod format;
 mod invocation;
 mod ip;
+pub(super) mod kyverno;
 mod lists;
 pub(super) mod mutation;
 mod optional;
@@ -50,6 +51,7 @@ pub(super) const ORDERED_TYPES: [Type; 8] = [
 pub(super) struct Extensions {
     pub(super) mutation: bool,
     pub(super) secrets: bool,
+    pub(super) kyverno: bool,
 }
 
 /// Overloads by name.
@@ -77,6 +79,7 @@ static KUBERNETES: LazyLock<Table> = LazyLock::new(|| {
 });
 static MUTATION: LazyLock<Table> = LazyLock::new(|| table([mutation::overloads()]));
 static SECRETS: LazyLock<Table> = LazyLock::new(|| table([secrets::overloads()]));
+static KYVERNO: LazyLock<Table> = LazyLock::new(|| table([kyverno::overloads()]));
 
 fn table<const N: usize>(libraries: [Vec<Overload>; N]) -> Table {
     let mut table = Table::new();
@@ -95,6 +98,7 @@ pub(super) fn overloads(
         Some(&KUBERNETES),
         extensions.mutation.then_some(&MUTATION),
         extensions.secrets.then_some(&SECRETS),
+        extensions.kyverno.then_some(&KYVERNO),
     ];
     tables.into_iter().flatten().filter_map(move |table| table.get(name)).flatten()
 }

@@ -45,7 +45,7 @@ fn find_all<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     call.collect(found.map(|found| text.slice(|text| &text[found.range()])))
 }
 
-fn search_pattern(call: &mut Invocation<'_, '_>) -> Result<Pattern> {
+pub(super) fn search_pattern(call: &mut Invocation<'_, '_>) -> Result<Pattern> {
     if let Some(literal) = call.pattern {
         return Ok(literal.clone());
     }

@@ -19,8 +19,16 @@ pub(super) fn overloads() -> Vec<Overload> {
 }
 
 pub(super) fn parse(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
-    meter.allocate(text.len())?;
-    let mut builder = Builder { meter, failure: None };
+    build(text, Builder { meter, only_doubles: false, failure: None })
+}
+
+/// The same with every number a double, as Go reads JSON.
+pub(in crate::cel::library) fn parse_with_doubles(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
+    build(text, Builder { meter, only_doubles: true, failure: None })
+}
+
+fn build(text: &[u8], mut builder: Builder<'_>) -> Result<Value<'static>> {
+    builder.meter.allocate(text.len())?;
     let mut deserializer = serde_json::Deserializer::from_slice(text);
     let parsed = builder.deserialize(&mut deserializer);
     parsed.and_then(|value| deserializer.end().map(|()| value)).map_err(|error| {
@@ -32,6 +40,7 @@ pub(super) fn parse(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
 
 struct Builder<'m> {
     meter: &'m mut Meter,
+    only_doubles: bool,
     /// The real cause, when the parser was stopped from here.
     failure: Option<EvalError>,
 }
@@ -53,7 +62,9 @@ impl<'de> DeserializeSeed<'de> for &mut Builder<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         self.metered(|meter| meter.allocate(size_of::<Value>()))?;
-        deserializer.deserialize_any(self)
+        let only_doubles = self.only_doubles;
+        let value = deserializer.deserialize_any(self)?;
+        Ok(if only_doubles { value.as_double().map_or(value, Value::Double) } else { value })
     }
 }
 

@@ -6,7 +6,7 @@
 mod certificate;
 mod docker;
 mod encoding;
-mod json;
+pub(super) mod json;
 mod jwt;
 mod pem;
 mod private_key;
@@ -24,12 +24,8 @@ const MAX_INPUT_BYTES: usize = 1 << 20;
 const PARSE_COST: u64 = 100;
 
 pub(super) fn overloads() -> Vec<Overload> {
-    let now = function("now", [], Type::Timestamp, |call| {
-        let now = call.now.ok_or_else(|| EvalError::new("now() is not available here"))?;
-        Timestamp::from_nanos(now.as_nanosecond()).map(Value::Timestamp)
-    });
     let libraries = [
-        vec![now],
+        vec![function("now", [], Type::Timestamp, now)],
         encoding::overloads(),
         json::overloads(),
         pem::overloads(),
@@ -39,6 +35,11 @@ pub(super) fn overloads() -> Vec<Overload> {
         jwt::overloads(),
     ];
     libraries.into_iter().flatten().collect()
+}
+
+pub(super) fn now<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
+    let now = call.now.ok_or_else(|| EvalError::new("now() is not available here"))?;
+    Timestamp::from_nanos(now.as_nanosecond()).map(Value::Timestamp)
 }
 
 /// What `text` holds, `certificate` or `token`, and when that expires. Of a chain or bundle it is
@@ -52,7 +53,7 @@ pub(crate) fn expiry(text: &[u8]) -> Option<(&'static str, jiff::Timestamp)> {
 }
 
 /// The overloads of a function that parses bytes or a string.
-fn parser(name: &'static str, result: &Type, body: Body) -> Vec<Overload> {
+pub(super) fn parser(name: &'static str, result: &Type, body: Body) -> Vec<Overload> {
     let cost = Cost::Priced(|arguments| PARSE_COST + scan_bytes(arguments));
     let overload = |input| function(name, [input], result.clone(), body).cost(cost);
     vec![overload(Type::Bytes), overload(Type::String)]
@@ -64,7 +65,7 @@ fn scan_bytes(arguments: &[Value<'_>]) -> u64 {
 }
 
 /// An argument that is small enough to parse.
-fn input<'i>(call: &Invocation<'i, '_>, index: usize) -> Result<&'i [u8]> {
+pub(super) fn input<'i>(call: &Invocation<'i, '_>, index: usize) -> Result<&'i [u8]> {
     let bytes = call.bytes(index)?;
     if bytes.len() > MAX_INPUT_BYTES {
         return Err(EvalError::new("input is larger than 1 MiB"));
