@@ -63,10 +63,14 @@ pub fn library(input: &[u8]) {
             "jwt(object)",
             "base64.decode(object)",
             "pem(object)",
+            "image(object).repository()",
+            "json.marshal(yaml.parse(object))",
+            "regex.replace('ab é', '(a)(x)?', object)",
             "isOrderedChain(object) ? certificates(object).size() : 0",
             "isKeyPair(object, object) || privateKey(object).size > 0",
         ];
-        sources.map(|source| ENV.compile(source, &[]).expect(source)).into()
+        let env = ENV.with_kyverno_dialect();
+        sources.map(|source| env.compile(source, &[]).expect(source)).into()
     });
     let pem = |label| {
         format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", STANDARD.encode(input))

@@ -23,6 +23,8 @@ mod cluster;
 
 mod admission;
 
+mod import;
+
 mod policy;
 mod tracking;
 

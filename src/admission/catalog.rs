@@ -54,9 +54,9 @@ impl Catalog {
         Self { definitions, tracked, mutating, validating }
     }
 
-    /// The bindings that validate, and then their expansions.
+    /// What an audit judges by: the bindings that validate, and then their expansions.
     pub(crate) fn validations(&self) -> impl Iterator<Item = &Arc<Binding>> {
-        self.validating.all()
+        self.validating.all().filter(|binding| binding.policy.is_audited)
     }
 
     /// Only validations can safely run twice.

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::{
     api::{self, TypeRef, names, object, policy::BindingSpec},
+    import::{Foreign, Translation},
     manifest::{self, Document, FieldError, FieldPath},
     policy::{Binding, Dialect, Exception, Policy},
     tracking::Tracker,
@@ -71,6 +72,8 @@ pub(crate) enum Definition {
     Exception(Arc<Exception>),
     Policy(Arc<Policy>),
     Binding(Dialect, Arc<BindingSpec>),
+    /// Kyverno's or Gatekeeper's. Only files have these.
+    Foreign(Foreign),
 }
 
 impl Definition {
@@ -149,13 +152,77 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn read(document: &Document) -> Result<Option<Self>, manifest::Error> {
-        let definition =
-            Definition::read(&document.value).map_err(|error| document.error(error))?;
+        if let Some(source) = Self::read_foreign(document)? {
+            return Ok(Some(source));
+        }
+        Self::new(document, Definition::read(&document.value))
+    }
+
+    /// `None` unless it is Kyverno's or Gatekeeper's.
+    pub(crate) fn read_foreign(document: &Document) -> Result<Option<Self>, manifest::Error> {
+        Self::new(document, Foreign::read(&document.value).map(|it| it.map(Definition::Foreign)))
+    }
+
+    fn new(
+        document: &Document,
+        read: Result<Option<Definition>, FieldError>,
+    ) -> Result<Option<Self>, manifest::Error> {
+        let definition = read.map_err(|error| document.error(error))?;
         // kubectl would take the last one, and so drop rules that their author believes in force.
         if let (Some(_), Some(repeated)) = (&definition, document.duplicate_keys().first()) {
             return Err(document.error(repeated.error("is given twice")));
         }
         Ok(definition.map(|definition| Self { document: Arc::new(document.clone()), definition }))
+    }
+
+    /// Translates those that are Kyverno's or Gatekeeper's, each constraint with its template.
+    pub(crate) fn import<'a>(sources: &[&'a Self]) -> Result<Imported<'a>, manifest::Error> {
+        Self::by_name(sources)?;
+        let foreign = sources.iter().filter_map(|source| match &source.definition {
+            Definition::Foreign(foreign) => Some((&*source.document, foreign)),
+            _ => None,
+        });
+        let templates = foreign.clone().filter_map(|(_, foreign)| match foreign {
+            Foreign::Template(template) => Some(&**template),
+            _ => None,
+        });
+        let mut imported = Imported::default();
+        for (document, item) in foreign.clone() {
+            imported.warnings.extend(item.warnings().iter().map(|it| document.error(it.clone())));
+            match item {
+                Foreign::Policy(policy) => imported.policies.push((document, policy.clone())),
+                Foreign::Constraint(constraint) => {
+                    let policy = constraint.translate(templates.clone());
+                    imported.policies.push((document, policy.map_err(|it| document.error(it))?));
+                }
+                Foreign::Template(template) => {
+                    let kind = template.kind.as_str();
+                    if foreign.clone().all(|(other, _)| other.value["kind"] != kind) {
+                        let cause = format!(
+                            "no file has a constraint of the kind {kind}, so it does nothing"
+                        );
+                        imported.warnings.push(document.error(FieldPath::default().error(cause)));
+                    }
+                }
+            }
+        }
+        Ok(imported)
+    }
+
+    /// By kind and name, which no two may share.
+    fn by_name<'a>(
+        sources: &[&'a Self],
+    ) -> Result<HashMap<(&'a str, &'a str), &'a Self>, manifest::Error> {
+        let mut by_name = HashMap::new();
+        for source in sources {
+            let kind = object::text(&source.document.value["kind"]);
+            if let Some(first) = by_name.insert((kind, source.name()), *source) {
+                let cause =
+                    format!("this {kind} is already defined at {}", first.document.location());
+                return Err(source.error(&["metadata", "name"], cause));
+            }
+        }
+        Ok(by_name)
     }
 
     fn name(&self) -> &str {
@@ -165,6 +232,13 @@ impl Source {
     fn error(&self, path: &[&str], cause: String) -> manifest::Error {
         self.document.error(FieldPath::of(path).error(cause))
     }
+}
+
+#[derive(Default)]
+pub(crate) struct Imported<'a> {
+    /// Each with the policy or constraint that it was translated from.
+    pub(crate) policies: Vec<(&'a Document, Translation)>,
+    pub(crate) warnings: Vec<manifest::Error>,
 }
 
 /// What is in force.
@@ -182,15 +256,8 @@ impl Definitions {
     pub(crate) fn link(
         sources: &[&Source],
     ) -> Result<(Self, Vec<manifest::Error>), manifest::Error> {
-        let mut by_name = HashMap::new();
-        for source in sources {
-            let kind = object::text(&source.document.value["kind"]);
-            if let Some(first) = by_name.insert((kind, source.name()), *source) {
-                let cause =
-                    format!("this {kind} is already defined at {}", first.document.location());
-                return Err(source.error(&["metadata", "name"], cause));
-            }
-        }
+        let (by_name, imported) = (Source::by_name(sources)?, Source::import(sources)?);
+        let mut translated = imported.policies.into_iter().map(|(_, policy)| policy.binding);
         let mut linked = Self::default();
         for source in sources {
             match &source.definition {
@@ -199,7 +266,8 @@ impl Definitions {
                 }
                 Definition::AdmissionPolicy(binding) => linked.bindings.push(binding.clone()),
                 Definition::Exception(exception) => linked.exceptions.push(exception.clone()),
-                Definition::Policy(_) => {}
+                Definition::Policy(_) | Definition::Foreign(Foreign::Template(_)) => {}
+                Definition::Foreign(_) => linked.bindings.extend(translated.next()),
                 Definition::Binding(dialect, spec) => {
                     let named = by_name.get(&(dialect.kind(), spec.policy_name.as_str()));
                     let Some(Definition::Policy(policy)) = named.map(|source| &source.definition)
@@ -231,7 +299,7 @@ impl Definitions {
                 format!("no file has a policy named {}", linked.unknown_policies(exception)?);
             Some(source.error(&["spec", "policies"], cause))
         });
-        let warnings = unbound.map(warn).chain(aimless).collect();
+        let warnings = unbound.map(warn).chain(aimless).chain(imported.warnings).collect();
         Ok((linked, warnings))
     }
 

@@ -49,6 +49,17 @@ pub(crate) struct PolicySpec {
     pub(crate) expand_pod_templates: Option<bool>,
     /// For an update whose old object failed the same validation. The default is `Deny`.
     pub(crate) existing_violations: Option<ExistingViolations>,
+    /// Whether audits judge stored objects by this policy. The default is true.
+    pub(crate) background: Option<bool>,
+    /// Whether an `ApplyConfiguration` may replace an atomic list or map. The default is false.
+    pub(crate) replace_atomic_fields: Option<bool>,
+    /// Evaluates the policy with another engine's functions and rules. `lanyard convert` sets it.
+    pub(crate) compatibility: Option<Compatibility>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum Compatibility {
+    Kyverno,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod cluster;
+mod convert;
 mod coverage;
 mod crds;
 mod eval;
@@ -61,6 +62,8 @@ enum Command {
     Secrets(secrets::Arguments),
     /// Run the tests of policies
     Test(test::Arguments),
+    /// Print Kyverno's and Gatekeeper's CEL policies as AdmissionPolicies
+    Convert(convert::Arguments),
     /// Evaluate one CEL expression
     Eval(eval::Arguments),
     /// Print the CustomResourceDefinitions of Tracker and AdmissionPolicy
@@ -88,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(arguments),
         Command::Secrets(arguments) => secrets::run(arguments),
         Command::Test(arguments) => test::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
         Command::Eval(arguments) => eval::run(&arguments),
         Command::Crds => crds::run(),
         Command::Uninstall(arguments) => uninstall::run(arguments),

@@ -35,6 +35,11 @@ impl FieldPath {
         self.0.is_empty()
     }
 
+    /// Where this field is once `from` has become `to`; `None` if it is not within `from`.
+    pub(crate) fn moved(&self, from: &Self, to: &Self) -> Option<Self> {
+        self.0.strip_prefix(from.0.as_slice()).map(|rest| Self([&to.0, rest].concat()))
+    }
+
     fn join(&self, segment: Segment) -> Self {
         Self(self.0.iter().cloned().chain([segment]).collect())
     }

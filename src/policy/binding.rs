@@ -77,6 +77,7 @@ impl Binding {
 
     /// Its twin for workloads, if it validates new Pods and its policy, or the user `for_all`, asks.
     pub(crate) fn expansion(&self, for_all: bool) -> Option<Self> {
+        let for_all = for_all && !self.policy.refuses_expansion;
         let is_wanted = (for_all || self.policy.expands_pod_templates) && self.validates();
         (is_wanted && self.footprint().covers_creating("", "v1", "pods"))
             .then(|| Self { is_expansion: true, ..self.clone() })

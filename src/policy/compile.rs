@@ -5,8 +5,8 @@ use crate::{
     api::{
         TypeRef,
         policy::{
-            self, ExistingViolations, FailurePolicy, MatchResources, NamedExpression, PatchType,
-            PolicySpec, Reason, ReinvocationPolicy,
+            self, Compatibility, ExistingViolations, FailurePolicy, MatchResources,
+            NamedExpression, PatchType, PolicySpec, Reason, ReinvocationPolicy,
         },
     },
     cel::{Env, Program, Type},
@@ -47,6 +47,11 @@ pub(crate) struct Policy {
     pub(super) mutations: Vec<Mutation>,
     pub(super) reinvokes: bool,
     pub(super) expands_pod_templates: bool,
+    /// A policy of Kyverno's that has its own rules for workloads would otherwise judge them twice.
+    pub(super) refuses_expansion: bool,
+    pub(crate) is_audited: bool,
+    pub(super) replaces_atomics: bool,
+    pub(super) follows_kyverno: bool,
     pub(super) existing_violations: ExistingViolations,
     // Building these two inputs costs more than most expressions do.
     pub(super) reads_request: bool,
@@ -79,6 +84,10 @@ impl Policy {
         let at = FieldPath::of(&["spec"]);
         shape::check(dialect, spec, &at)?;
         let mut env = environment::of(dialect);
+        let follows_kyverno = spec.compatibility == Some(Compatibility::Kyverno);
+        if follows_kyverno {
+            env = env.with_kyverno_dialect();
+        }
         if spec.param_kind.is_none() {
             env = env.without(environment::PARAMS);
         }
@@ -125,6 +134,10 @@ impl Policy {
             mutations,
             reinvokes: spec.reinvocation_policy == Some(ReinvocationPolicy::IfNeeded),
             expands_pod_templates: spec.expand_pod_templates == Some(true),
+            refuses_expansion: follows_kyverno && spec.expand_pod_templates == Some(false),
+            is_audited: spec.background != Some(false),
+            replaces_atomics: spec.replace_atomic_fields == Some(true),
+            follows_kyverno,
             existing_violations: spec.existing_violations.unwrap_or(ExistingViolations::Deny),
             reads_request: false,
             reads_namespace: false,

@@ -53,14 +53,17 @@ pub(super) fn check(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Resu
         qualified,
         true,
     )?;
-    check_names(
-        spec.variables.iter().map(|item| &item.name),
-        &at.key("variables"),
-        "name",
-        identifier,
-        // Kubernetes lets the last of a name win.
-        dialect == Dialect::Lanyard,
-    )?;
+    // Kyverno takes any name.
+    if spec.compatibility.is_none() {
+        check_names(
+            spec.variables.iter().map(|item| &item.name),
+            &at.key("variables"),
+            "name",
+            identifier,
+            // Kubernetes lets the last of a name win.
+            dialect == Dialect::Lanyard,
+        )?;
+    }
     check_names(
         spec.audit_annotations.iter().map(|item| &item.key),
         &at.key("auditAnnotations"),
@@ -79,6 +82,9 @@ fn check_dialect(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Result<
         ("tracker", spec.tracker.is_some(), Lanyard),
         ("expandPodTemplates", spec.expand_pod_templates.is_some(), Lanyard),
         ("existingViolations", spec.existing_violations.is_some(), Lanyard),
+        ("background", spec.background.is_some(), Lanyard),
+        ("replaceAtomicFields", spec.replace_atomic_fields.is_some(), Lanyard),
+        ("compatibility", spec.compatibility.is_some(), Lanyard),
         ("validations", !spec.validations.is_empty(), Validating),
         ("auditAnnotations", !spec.audit_annotations.is_empty(), Validating),
         ("mutations", !spec.mutations.is_empty(), Mutating),

@@ -196,6 +196,11 @@ impl<'a> Run<'a> {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 outcome => failed.push((index, outcome.err())),
             }
+            // With existing violations tolerated, an old failure must not hide a new one.
+            let tolerates = policy.existing_violations == ExistingViolations::Warn;
+            if policy.follows_kyverno && !failed.is_empty() && !tolerates {
+                break;
+            }
         }
         let error_at = |index: usize, error: &EvalError| {
             describe_error(self.context, self.subject, &policy.validations[index].check, error)
@@ -212,7 +217,7 @@ impl<'a> Run<'a> {
         };
         let failures = failed.into_iter().filter_map(|(index, error)| {
             if let Some(error) = error {
-                return self.binding.error_as_failure(index, error_at(index, &error));
+                return self.error_as_failure(index, error_at(index, &error));
             }
             let validation = &policy.validations[index];
             let computed = messages.iter().find(|(of, _)| *of == index);
@@ -220,6 +225,14 @@ impl<'a> Run<'a> {
             Some(Failure { index, message, reason: validation.reason, is_tolerated: false })
         });
         Ok(failures.collect())
+    }
+
+    /// In Kyverno, `failurePolicy` excuses only the errors of match conditions.
+    fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
+        if self.binding.policy.follows_kyverno {
+            return Some(Failure { index, message, reason: Reason::Invalid, is_tolerated: false });
+        }
+        self.binding.error_as_failure(index, message)
     }
 
     /// The usable results of the failed validations' message expressions; `None` if the budget
@@ -255,8 +268,9 @@ impl<'a> Run<'a> {
                 Err(error) if error.is_budget_exhausted() => return None,
                 Ok(value) if is_needed => {
                     let text = value.as_str().unwrap_or_default().trim();
-                    if !text.is_empty() && text.len() <= MAX_MESSAGE && !text.contains('\n') {
-                        messages.push((index, self.scrub(program, text)));
+                    let has_usable_lines = policy.follows_kyverno || !text.contains('\n');
+                    if !text.is_empty() && text.len() <= MAX_MESSAGE && has_usable_lines {
+                        messages.push((index, self.scrub(program, text).replace('\n', " ")));
                     }
                 }
                 _ => {}
@@ -285,6 +299,13 @@ impl<'a> Run<'a> {
         for annotation in &policy.annotations {
             match annotation.value.eval(&activation, &mut budget) {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
+                Err(error) if policy.follows_kyverno => {
+                    let cause =
+                        describe_error(self.context, self.subject, &annotation.value, &error);
+                    findings
+                        .failures
+                        .extend(self.error_as_failure(policy.validations.len(), cause));
+                }
                 Err(error) if self.binding.fails_on_error() => {
                     findings.annotation_errors.push(describe_error(
                         self.context,

@@ -7,13 +7,14 @@ use syn::{Item, UseTree, visit::Visit};
 use crate::support::project_path;
 
 /// A module imports only from the rows after its own.
-const ROWS: [&[&str]; 9] = [
+const ROWS: [&[&str]; 10] = [
     &["cli"],
     &["runtime"],
     &["audit", "ops"],
     &["definitions", "webhook", "reconcile"],
     &["cluster"],
     &["admission"],
+    &["import"],
     &["policy", "tracking"],
     &["cel", "api", "manifest"],
     &["labels"],

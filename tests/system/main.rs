@@ -24,6 +24,7 @@ mod guard;
 mod hooks;
 #[cfg(target_os = "linux")]
 mod image;
+mod import;
 mod install;
 mod kubeconfig;
 mod labels;

@@ -34,6 +34,13 @@ pub(super) fn evaluate<'a>(
     result
 }
 
+impl<'a> Activation<'a> {
+    /// The variables that were read so far keep their values.
+    pub(crate) fn replace_inputs(&mut self, inputs: &'a [Value<'a>]) {
+        self.inputs = inputs;
+    }
+}
+
 struct Evaluator<'e, 'a> {
     activation: &'e Activation<'a>,
     meter: Meter,

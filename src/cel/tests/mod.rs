@@ -4,6 +4,7 @@ mod api_server;
 mod authorizer;
 mod conformance;
 mod interface;
+mod kyverno;
 mod limits;
 mod mutation;
 mod secrets;

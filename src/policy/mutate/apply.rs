@@ -17,6 +17,7 @@ pub(super) fn apply(
     schema: &Schema,
     object: &Value,
     configuration: &Value,
+    replaces_atomics: bool,
 ) -> Result<Value, String> {
     let findings = conformance::inspect(schema, configuration);
     match findings.faults.first() {
@@ -28,7 +29,7 @@ pub(super) fn apply(
         }
         None => {}
     }
-    if !findings.atomics.is_empty() {
+    if !findings.atomics.is_empty() && !replaces_atomics {
         let paths = findings.atomics.join(", ");
         return Err(format!(
             "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {paths}"

@@ -3,6 +3,7 @@
 mod apply;
 mod conformance;
 mod json_patch;
+mod kyverno;
 mod numbers;
 
 use std::borrow::Cow;
@@ -11,7 +12,7 @@ use serde_json::Value;
 
 use self::conformance::Fault;
 use super::{
-    Binding, Context, Dialect, Verdict,
+    Binding, Context, Dialect, Policy, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     compile::Mutation,
     context::{Subject, Surroundings},
@@ -24,7 +25,7 @@ use crate::{
         review::{Operation, Refusal},
         schema::{Schema, built_in},
     },
-    cel::Budget,
+    cel::{Activation, Budget},
 };
 
 /// One binding with one of its params.
@@ -126,29 +127,44 @@ impl Run<'_, '_> {
         invocations
     }
 
-    /// Only a mutation that fails is skipped; those after it still run.
     fn invoke(&mut self, invocation: &Invocation<'_>) {
-        for mutation in &invocation.binding.policy.mutations {
-            match self.apply(invocation, mutation) {
-                Ok(Some(mutated)) => self.object = Cow::Owned(mutated),
-                Ok(None) => {}
-                Err(failure) => self.fail(invocation.binding, failure),
-            }
+        let policy = &invocation.binding.policy;
+        if policy.follows_kyverno {
+            return self.take(invocation.binding, self.apply_all(invocation));
+        }
+        // Only a mutation that fails is skipped; those after it still run.
+        for mutation in &policy.mutations {
+            let outcome = {
+                let subject = self.subject(invocation);
+                let inputs = self.context.inputs(policy.reads_request, subject);
+                self.apply(
+                    policy,
+                    mutation,
+                    subject,
+                    &self.context.activation(&policy.env, &inputs),
+                )
+            };
+            self.take(invocation.binding, outcome);
         }
     }
 
-    fn apply(
-        &self,
-        invocation: &Invocation<'_>,
-        mutation: &Mutation,
-    ) -> Result<Option<Value>, Failure> {
-        let (context, subject) = (self.context, self.subject(invocation));
-        let policy = &invocation.binding.policy;
-        let inputs = context.inputs(policy.reads_request, subject);
-        let change = mutation
-            .program
-            .eval(&context.activation(&policy.env, &inputs), &mut Budget::new(BUDGET));
+    fn take(&mut self, binding: &Binding, outcome: Result<Option<Value>, Failure>) {
+        match outcome {
+            Ok(Some(mutated)) => self.object = Cow::Owned(mutated),
+            Ok(None) => {}
+            Err(failure) => self.fail(binding, failure),
+        }
+    }
 
+    fn apply<'c>(
+        &self,
+        policy: &Policy,
+        mutation: &'c Mutation,
+        subject: Subject<'_>,
+        activation: &Activation<'c>,
+    ) -> Result<Option<Value>, Failure> {
+        let (context, object) = (self.context, subject.object);
+        let change = mutation.program.eval(activation, &mut Budget::new(BUDGET));
         let change = change.map_err(|error| match error {
             _ if error.is_budget_exhausted() => Failure::Policy(OUT_OF_BUDGET.to_owned()),
             error => Failure::Policy(describe_error(context, subject, &mutation.program, &error)),
@@ -160,7 +176,7 @@ impl Run<'_, '_> {
         let kind = context.request.kind.type_ref();
         let (mut mutated, schema) = match (mutation.patch_type, context.facts.schema(&kind)) {
             (PatchType::ApplyConfiguration, Fact::Found(schema)) => {
-                let merged = apply::apply(&schema, &self.object, &change);
+                let merged = apply::apply(&schema, object, &change, policy.replaces_atomics);
                 (
                     merged.map_err(|cause| failed(format!("error applying patch: {cause}")))?,
                     Some(schema),
@@ -175,8 +191,7 @@ impl Run<'_, '_> {
                 return Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")));
             }
             (PatchType::JSONPatch, schema) => {
-                let Some(patched) = json_patch::apply(&self.object, &change).map_err(failed)?
-                else {
+                let Some(patched) = json_patch::apply(object, &change).map_err(failed)? else {
                     return Ok(None);
                 };
                 let schema = if let Fact::Found(schema) = schema {
@@ -184,13 +199,15 @@ impl Run<'_, '_> {
                 } else {
                     built_in::schema(&kind)
                 };
-                check_decodable(schema.as_ref(), &self.object, &patched)
+                // Kyverno leaves that to the API server, which drops a webhook's unknown fields.
+                let checked_by = if policy.follows_kyverno { None } else { schema.as_ref() };
+                check_decodable(checked_by, object, &patched)
                     .map_err(|cause| Failure::Undecodable(context.scrub(subject, cause)))?;
                 (patched, schema)
             }
         };
         if let Some(schema) = schema {
-            schema.normalize_changes(&mut mutated, &self.object);
+            schema.normalize_changes(&mut mutated, object);
         }
         Ok(Some(mutated))
     }

@@ -28,7 +28,9 @@ pub(super) fn overloads() -> Vec<Overload> {
         of_text(["sha256", "hash.sha256"], &String, |call| {
             Ok(hex(digest(&SHA256, call.bytes(0)?).as_ref()).into())
         }),
-        parser("json.unmarshal", &Dyn, |call| json::parse_with_doubles(input(call, 0)?, call.meter)),
+        parser("json.unmarshal", &Dyn, |call| {
+            json::parse_with_doubles(input(call, 0)?, call.meter)
+        }),
         parser("yaml.parse", &Dyn, parse_yaml),
         vec![
             function("json.marshal", [Dyn], String, marshal),

@@ -32,7 +32,9 @@ pub(super) fn overloads() -> Vec<Overload> {
         all.extend([
             function("math.abs", [number.clone()], number.clone(), abs),
             function("math.sign", [number.clone()], number.clone(), sign),
-            function("math.sqrt", [number], Double, |call| Ok(Value::Double(double(call, 0)?.sqrt()))),
+            function("math.sqrt", [number], Double, |call| {
+                Ok(Value::Double(double(call, 0)?.sqrt()))
+            }),
         ]);
     }
     for whole in [Int, Uint] {

@@ -56,7 +56,11 @@ fn service_account<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     let (namespace, name) = account.and_then(|rest| rest.split_once(':')).unwrap_or_default();
     call.meter.allocate(namespace.len() + name.len())?;
     let fields = [("Name", name), ("Namespace", namespace)];
-    Value::map(None, fields.map(|(key, text)| (key.into(), text.to_owned().into())).into(), call.meter)
+    Value::map(
+        None,
+        fields.map(|(key, text)| (key.into(), text.to_owned().into())).into(),
+        call.meter,
+    )
 }
 
 /// A map from a field of each object in one list to a field of the object beside it in another.

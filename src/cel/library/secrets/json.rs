@@ -23,7 +23,10 @@ pub(super) fn parse(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
 }
 
 /// The same with every number a double, as Go reads JSON.
-pub(in crate::cel::library) fn parse_with_doubles(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
+pub(in crate::cel::library) fn parse_with_doubles(
+    text: &[u8],
+    meter: &mut Meter,
+) -> Result<Value<'static>> {
     build(text, Builder { meter, only_doubles: true, failure: None })
 }
 

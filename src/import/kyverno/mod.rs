@@ -1,0 +1,194 @@
+//! Kyverno's ValidatingPolicy and MutatingPolicy.
+//!
+//! Their specs are Kubernetes' own with a few more fields, so most fields keep their place, and
+//! errors with them. `compatibility: Kyverno` has the engine evaluate them as Kyverno does.
+
+mod autogen;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{
+    Foreign, Translation, check_fields, check_version, conform_texts, items_mut, on_one_line,
+    spec_of, unsupported_kind,
+};
+use crate::{
+    api::{TypeRef, object, policy::ValidationAction},
+    manifest::{FieldError, FieldPath},
+};
+
+const GROUP: &str = "policies.kyverno.io";
+const VALIDATING: &str = "ValidatingPolicy";
+const MUTATING: &str = "MutatingPolicy";
+
+/// The fields that an AdmissionPolicy has too.
+const SHARED: [&str; 5] =
+    ["matchConstraints", "matchConditions", "variables", "auditAnnotations", "failurePolicy"];
+const OF_VALIDATING: [&str; 2] = ["validations", "validationActions"];
+const OF_MUTATING: [&str; 2] = ["mutations", "reinvocationPolicy"];
+/// Lanyard has one timeout for all webhooks, so `webhookConfiguration` has no effect.
+const OWN: [&str; 5] = [
+    "autogen",
+    "evaluation",
+    "webhookConfiguration",
+    "targetMatchConstraints",
+    "targetMatchConditions",
+];
+
+/// The fields that need more than copying.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    autogen: autogen::Settings,
+    evaluation: Evaluation,
+    validation_actions: Vec<ValidationAction>,
+    target_match_constraints: serde_json::Map<String, Value>,
+    target_match_conditions: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Evaluation {
+    mode: String,
+    admission: Switch,
+    background: Switch,
+    mutate_existing: Switch,
+    use_server_side_apply: bool,
+    /// It is about the requests of Kyverno's own controller.
+    #[serde(rename = "skipBackgroundRequests")]
+    _skip_background_requests: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Switch {
+    enabled: Option<bool>,
+}
+
+impl Switch {
+    fn is_off(&self) -> bool {
+        self.enabled == Some(false)
+    }
+}
+
+/// A known kind in another group counts too, so that a typo cannot switch a policy off.
+pub(super) fn claims(kind: &TypeRef) -> bool {
+    [GROUP, "kyverno.io"].contains(&kind.group())
+        || [VALIDATING, MUTATING].contains(&kind.kind.as_str())
+}
+
+pub(super) fn read(kind: &TypeRef, policy: &Value) -> Result<Foreign, FieldError> {
+    let of_kind = match kind.kind.as_str() {
+        VALIDATING => OF_VALIDATING,
+        MUTATING => OF_MUTATING,
+        other => return Err(unsupported_kind("Kyverno", kind, advice_for(other))),
+    };
+    check_version(kind, GROUP)?;
+    let (settings, mutates): (Settings, _) = (spec_of(policy)?, kind.kind == MUTATING);
+    let copied = [&SHARED[..], &of_kind].concat();
+    check_fields(&policy["spec"], &FieldPath::of(&["spec"]), &[&copied[..], &OWN].concat())?;
+    settings.check(mutates)?;
+
+    let mut spec: Value =
+        copied.iter().map(|field| (*field, policy["spec"][field].clone())).collect();
+    settings.apply(mutates, &mut spec);
+    conform_validations(&mut spec);
+    conform_texts(&mut spec);
+    // Compiled as it was written first, so that an error's place is one in the user's text.
+    let mut translation = Translation::new(policy, &spec)?;
+    if settings.autogen.extend(mutates, &mut spec) {
+        translation = Translation::new(policy, &spec).map_err(|error| {
+            error.path.error(format!("as rewritten for pod controllers: {}", error.message))
+        })?;
+    }
+    translation.warnings = settings.autogen.warnings();
+    Ok(Foreign::Policy(translation))
+}
+
+fn advice_for(kind: &str) -> &'static str {
+    match kind {
+        "ClusterPolicy" | "Policy" => {
+            "write it in CEL, as a ValidatingPolicy, a MutatingPolicy or an AdmissionPolicy"
+        }
+        "PolicyException" => "use a PolicyException of lanyard.dev/v1alpha1",
+        "NamespacedValidatingPolicy" | "NamespacedMutatingPolicy" => {
+            "use the cluster-wide kind with a namespaceSelector"
+        }
+        _ => "Lanyard reads only its ValidatingPolicy and MutatingPolicy",
+    }
+}
+
+impl Settings {
+    fn check(&self, mutates: bool) -> Result<(), FieldError> {
+        const EXISTING: &str = "mutateExisting is not supported: Lanyard mutates only at admission";
+        let Evaluation { mode, admission, background, mutate_existing, .. } = &self.evaluation;
+        let refusals: [(bool, &[&str], &str); 5] = [
+            (
+                !["", "Kubernetes"].contains(&mode.as_str()),
+                &["spec", "evaluation", "mode"],
+                "only the mode `Kubernetes` is supported, not `JSON` or another payload",
+            ),
+            (
+                mutate_existing.enabled == Some(true),
+                &["spec", "evaluation", "mutateExisting"],
+                EXISTING,
+            ),
+            (
+                !self.target_match_constraints.is_empty(),
+                &["spec", "targetMatchConstraints"],
+                EXISTING,
+            ),
+            (
+                !self.target_match_conditions.is_empty(),
+                &["spec", "targetMatchConditions"],
+                EXISTING,
+            ),
+            (
+                admission.is_off() && (mutates || background.is_off()),
+                &["spec", "evaluation", "admission"],
+                "with this off, the policy would never run",
+            ),
+        ];
+        match refusals.into_iter().find(|(applies, ..)| *applies) {
+            Some((_, path, cause)) => Err(FieldPath::of(path).error(cause)),
+            None => Ok(()),
+        }
+    }
+
+    fn apply(&self, mutates: bool, spec: &mut Value) {
+        spec["compatibility"] = "Kyverno".into();
+        if mutates {
+            spec["replaceAtomicFields"] =
+                self.evaluation.use_server_side_apply.then_some(true).into();
+            return;
+        }
+        spec["validationActions"] = json!(self.actions());
+        spec["background"] = self.evaluation.background.is_off().then_some(false).into();
+        spec["expandPodTemplates"] =
+            self.autogen.decides_on_workloads(spec).then_some(false).into();
+    }
+
+    fn actions(&self) -> Vec<ValidationAction> {
+        use ValidationAction::{Audit, Deny, Warn};
+        if self.evaluation.admission.is_off() {
+            return vec![Audit];
+        }
+        let has = |action: &ValidationAction| self.validation_actions.contains(action);
+        // Kyverno allows a warning beside a denial, which would only repeat it.
+        let told = [Deny, Warn].into_iter().find(has);
+        let actions: Vec<_> = told.into_iter().chain(Some(Audit).filter(has)).collect();
+        if actions.is_empty() { vec![Deny] } else { actions }
+    }
+}
+
+/// Kyverno ignores `reason`. A default message is spelt out before the expression is rewritten.
+fn conform_validations(spec: &mut Value) {
+    for validation in items_mut(spec, "validations") {
+        validation.remove("reason");
+        let is_blank = |message: &Value| message.as_str().is_some_and(|it| it.trim().is_empty());
+        if validation.get("message").is_none_or(is_blank) {
+            let expression = on_one_line(validation.get("expression").map_or("", object::text));
+            validation.insert("message".into(), format!("failed expression: {expression}").into());
+        }
+    }
+}

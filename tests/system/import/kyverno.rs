@@ -1,0 +1,184 @@
+//! What Kyverno's library does not show.
+
+use serde_json::{Value, json};
+
+use super::{
+    assert_refused, check, cron_job_of, deployment_of, effects, pod, review, stream, text,
+};
+use crate::support::{
+    Lanyard, assert_contains,
+    objects::{rule, with},
+};
+
+fn policy(kind: &str, spec: &Value) -> Value {
+    let base = json!({"matchConstraints": {"resourceRules": [rule("", "pods")]}});
+    let spec = with(base, spec);
+    json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": "theirs"}, "spec": spec})
+}
+
+/// It refuses the image `nginx`, which has no tag.
+pub(super) fn validating(spec: &Value) -> Value {
+    let base = json!({
+        "variables": [{"name": "tags", "expression": "object.spec.containers.map(c, image(c.image).tag()) // all"}],
+        "validations": [{"expression": "!('latest' in variables.tags)", "message": "pin\r\n  the tag\n"}],
+    });
+    policy("ValidatingPolicy", &with(base, spec))
+}
+
+pub(super) fn mutating(spec: &Value, mutations: &[&str]) -> Value {
+    let mutation = |source: &&str| match source.starts_with("Object") {
+        true => {
+            json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": source}})
+        }
+        false => json!({"patchType": "JSONPatch", "jsonPatch": {"expression": source}}),
+    };
+    let mutations: Value = mutations.iter().map(mutation).collect();
+    policy("MutatingPolicy", &with(json!({"mutations": mutations}), spec))
+}
+
+fn workloads() -> [Value; 3] {
+    [pod(), deployment_of(&pod()), cron_job_of(&pod())]
+}
+
+#[test]
+fn pod_controllers_are_judged_once_and_under_the_policys_name() {
+    let policy = stream(&[validating(&json!({}))]).replace('\n', "\r\n") + "---\r\n---\r\n";
+    for options in [&[][..], &["--expand-pod-templates"]] {
+        for result in check(&policy, &workloads(), options) {
+            let message = "AdmissionPolicy 'theirs' denied request: pin the tag";
+            let finding = json!({"source": "theirs", "effect": "deny", "message": message, "code": 422, "reason": "Invalid"});
+            assert_eq!(result["findings"], json!([finding]));
+        }
+    }
+    let only = |controllers| json!({"autogen": {"podControllers": {"controllers": controllers}}});
+    let selecting =
+        json!({"matchConstraints": {"objectSelector": {"matchLabels": {"app": "web"}}}});
+    for (spec, plain, expanded) in [
+        (only(json!([])), ["deny", "", ""], ["deny", "", ""]),
+        (only(json!(["cronjobs"])), ["deny", "", "deny"], ["deny", "", "deny"]),
+        (selecting, ["deny", "", ""], ["deny", "deny", ""]),
+    ] {
+        let policy = [validating(&spec)];
+        assert_eq!(effects(&policy, &workloads(), &[]), plain, "{spec}");
+        assert_eq!(effects(&policy, &workloads(), &["--expand-pod-templates"]), expanded, "{spec}");
+    }
+    let ran = Lanyard::command(&["convert", "-"], &validating(&only(json!(["Job"]))).to_string());
+    assert_contains(&ran.stderr, "controllers[0]: has no effect");
+}
+
+#[test]
+fn a_deletion_is_judged_by_the_old_template() {
+    let rule = with(rule("", "pods"), &json!({"operations": ["DELETE"]}));
+    let policy = validating(&json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "oldObject.spec.containers.size() == 1"}],
+    }));
+    let two = with(pod(), &json!({"spec": {"containers": [{"name": "a"}, {"name": "b"}]}}));
+    let deletions = [pod(), two].map(|pod| review("DELETE", &Value::Null, &deployment_of(&pod)));
+    assert_eq!(effects(&[policy], &deletions, &[]), ["", "deny"]);
+}
+
+#[test]
+fn actions_conditions_and_errors_follow_kyverno() {
+    let when = |expression| json!([{"name": "Any name", "expression": expression}]);
+    let broken = "object.missing == 1";
+    for (spec, expected) in [
+        (json!({"validationActions": []}), "deny"),
+        (json!({"validationActions": ["Warn", "Deny", "Deny"]}), "deny"),
+        (json!({"validationActions": ["Audit", "Warn"]}), "warn"),
+        (json!({"evaluation": {"admission": {"enabled": false}}}), "audit"),
+        (json!({"matchConditions": when("size(variables.tags) > 1")}), ""),
+        (json!({"matchConditions": when("namespaceObject.metadata.name == 'shop'")}), "deny"),
+        (
+            json!({"validations": [{"expression": "false", "reason": "Any"}, {"expression": broken}]}),
+            "deny",
+        ),
+        (json!({"failurePolicy": "Ignore", "matchConditions": when(broken)}), ""),
+        (json!({"failurePolicy": "Ignore", "validations": [{"expression": broken}]}), "deny"),
+        (
+            json!({"validationActions": ["Audit"], "validations": [{"expression": "true"}],
+                "auditAnnotations": [{"key": "a", "valueExpression": "string(object.missing)"}]}),
+            "audit",
+        ),
+    ] {
+        assert_eq!(effects(&[validating(&spec)], &[pod()], &[]), [expected], "{spec}");
+    }
+    let lines = json!({"validations": [{"expression": "false", "messageExpression": r"'a\nb'"}]});
+    let results = check(&stream(&[validating(&lines)]), &[pod()], &[]);
+    assert!(text(&results[0]["findings"][0]["message"]).ends_with(": a b"));
+}
+
+#[test]
+fn mutations_follow_kyverno() {
+    let mutated = |spec: Value, mutations: &[&str], object: Value| {
+        check(&stream(&[mutating(&spec, mutations)]), &[object], &[]).remove(0)
+    };
+    let name = "Object{spec: Object.spec{hostname: object.spec.containers[0].name}}";
+    let job = mutated(json!({}), &[name], cron_job_of(&pod()));
+    assert_eq!(job["object"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]["hostname"], "web");
+
+    let before = json!({"variables": [{"name": "host", "expression": "object.spec.?hostname.orValue('none')"}]});
+    let steps = [
+        "Object{spec: Object.spec{hostname: variables.host + '1'}}",
+        "Object{spec: Object.spec{subdomain: variables.host + '-' + object.spec.hostname}}",
+    ];
+    assert_eq!(mutated(before, &steps, pod())["object"]["spec"]["subdomain"], "none-none1");
+
+    let failing = [name, "[JSONPatch{op: 'remove', path: '/missing'}]"];
+    let ignored = mutated(json!({"failurePolicy": "Ignore"}), &failing, pod());
+    assert_eq!([&ignored["allowed"], &ignored["mutated"]], [true, false]);
+
+    let stray = "[JSONPatch{op: 'add', path: '/spec/hostname', value: 'a'}]";
+    assert_eq!(mutated(json!({}), &[stray], deployment_of(&pod()))["allowed"], true);
+
+    let atomic = ["Object{spec: Object.spec{nodeSelector: {'a': 'b'}}}"];
+    assert_eq!(mutated(json!({}), &atomic, pod())["allowed"], false);
+    let replaced = mutated(json!({"evaluation": {"useServerSideApply": true}}), &atomic, pod());
+    assert_eq!(replaced["object"]["spec"]["nodeSelector"], json!({"a": "b"}));
+}
+
+#[test]
+fn what_cannot_be_followed_is_refused_by_name() {
+    let as_kind = |api_version, kind| {
+        with(validating(&json!({})), &json!({"apiVersion": api_version, "kind": kind}))
+    };
+    let checking = |expression| validating(&json!({"validations": [{"expression": expression}]}));
+    for (policy, error) in [
+        (
+            as_kind("kyverno.io/v1", "ClusterPolicy"),
+            "kind: Kyverno's ClusterPolicy is not supported: write it in CEL, as a ValidatingPolicy",
+        ),
+        (
+            as_kind("policies.kyverno.io/v1", "PolicyException"),
+            "use a PolicyException of lanyard.dev",
+        ),
+        (
+            as_kind("policies.kyverno.io/v1", "GeneratingPolicy"),
+            "GeneratingPolicy is not supported",
+        ),
+        (as_kind("policy.kyverno.io/v1", "ValidatingPolicy"), "apiVersion: must be v1"),
+        (
+            checking("http.Get('a') == 1"),
+            "spec.validations[0].expression: `http.Get` is not supported",
+        ),
+        (checking("object.spec.a == b"), "undeclared reference to 'b' (in container '') (at 1:18)"),
+        (validating(&json!({"evaluation": {"mode": "JSON"}})), "spec.evaluation.mode: only"),
+        (validating(&json!({"validation": []})), "spec.validation: unknown field"),
+        (validating(&json!({"matchConstraints": 1})), "spec.matchConstraints:"),
+        (validating(&json!({"validations": [1]})), "spec.validations[0]:"),
+        (
+            mutating(&json!({"evaluation": {"mutateExisting": {"enabled": true}}}), &["Object{}"]),
+            "spec.evaluation.mutateExisting: mutateExisting is not supported",
+        ),
+    ] {
+        assert_refused(&[policy], error);
+    }
+}
+
+#[test]
+fn convert_prints_nothing_if_two_would_share_a_name() {
+    let both = stream(&[validating(&json!({})), mutating(&json!({}), &["Object{}"])]);
+    let ran = Lanyard::command(&["convert", "-"], &both);
+    assert_eq!((ran.code, ran.stdout.as_str()), (Some(2), ""));
+    assert_contains(&ran.stderr, "metadata.name: <stdin>:2:1 has this name too");
+}
