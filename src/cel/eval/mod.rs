@@ -13,7 +13,7 @@ use super::error::{EvalError, Result};
 use super::library;
 use super::plan::{Call, Element, ListLiteral, MapLiteral, Node, OptionalMap, shortlex};
 use super::program::Activation;
-use super::value::Value;
+use super::value::{Opaque, Value};
 
 pub(super) use operators::add;
 
@@ -34,6 +34,13 @@ pub(super) fn evaluate<'a>(
     result
 }
 
+impl<'a> Activation<'a> {
+    /// The variables that were read so far keep their values.
+    pub(crate) fn replace_inputs(&mut self, inputs: &'a [Value<'a>]) {
+        self.inputs = inputs;
+    }
+}
+
 struct Evaluator<'e, 'a> {
     activation: &'e Activation<'a>,
     meter: Meter,
@@ -45,6 +52,19 @@ type Scope<'s, 'a> = Option<&'s Local<'s, 'a>>;
 struct Local<'s, 'a> {
     value: Value<'a>,
     outer: Scope<'s, 'a>,
+}
+
+/// Stands in for a value of `cel.bind` that failed, which is an error only where it is read.
+struct FailedBinding(EvalError);
+
+impl Opaque for FailedBinding {
+    fn type_name(&self) -> &'static str {
+        "error"
+    }
+
+    fn equals(&self, _: &dyn std::any::Any) -> bool {
+        false
+    }
 }
 
 impl<'a> Evaluator<'_, 'a> {
@@ -73,6 +93,7 @@ impl<'a> Evaluator<'_, 'a> {
             Node::Map(map) => self.map(map, scope),
             Node::Loop(each) => self.run_loop(each, scope),
             Node::OptionalMap(map) => self.optional_map(map, scope),
+            Node::Bind(parts) => self.bind(parts, scope),
         }
     }
 
@@ -182,6 +203,15 @@ impl<'a> Evaluator<'_, 'a> {
         self.meter.charge(again + 2 + u64::from(!map.flatten))?;
         let result = self.value(&map.body, Some(&Local { value, outer }))?;
         if map.flatten { Ok(result) } else { Value::optional(Some(result)) }
+    }
+
+    fn bind(&mut self, [value, body]: &'a [Node; 2], outer: Scope<'_, 'a>) -> Result<Value<'a>> {
+        self.meter.visit(1)?;
+        let value = match self.value(value, outer) {
+            Err(error) if !error.cancels() => Value::opaque(FailedBinding(error)),
+            value => value?,
+        };
+        self.value(body, Some(&Local { value, outer }))
     }
 
     fn call(&mut self, call: &'a Call, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
