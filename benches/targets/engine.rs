@@ -1,6 +1,6 @@
 //! The same 60 policies in the API server's own engine and in Lanyard, through the API server.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use serde_json::{Value, json};
 
@@ -17,22 +17,11 @@ pub(crate) fn added_latency() {
     let Some(folder) = corpus("kubescape") else {
         return;
     };
-    let files = fs::read_dir(folder.join("policies")).unwrap();
-    let policies: Vec<_> =
-        files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
-    let policies = policies
-        .join("\n---\n")
-        .replace("  validationActions:\n  - Deny", "  validationActions:\n  - Warn");
+    let policies = kubescape_policies(&folder);
     let cluster = Cluster::start();
-    for file in ["params-crd.yaml", "params.yaml"] {
-        let text = fs::read_to_string(folder.join(file)).unwrap();
-        wait_until(file, || {
-            cluster.kubectl(&["apply", "--server-side", "-f", "-"], &text).code == Some(0)
-        });
-    }
+    install_kubescape_params(&cluster, &folder);
     cluster.create(&objects::namespace("shop")).ok();
-    let pod = fs::read_to_string(project_path("benches/targets/inputs/pod.yaml")).unwrap();
-    let pod: Value = serde_saphyr::from_str(&pod).unwrap();
+    let pod = sample_pod();
     let changes = [
         json!({}),
         json!({"hostNetwork": true}),
@@ -85,9 +74,33 @@ pub(crate) fn added_latency() {
     );
 }
 
+/// All bound as Warn.
+pub(crate) fn kubescape_policies(folder: &Path) -> String {
+    let files = fs::read_dir(folder.join("policies")).unwrap();
+    let policies: Vec<_> =
+        files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    policies
+        .join("\n---\n")
+        .replace("  validationActions:\n  - Deny", "  validationActions:\n  - Warn")
+}
+
+pub(crate) fn install_kubescape_params(cluster: &Cluster, folder: &Path) {
+    for file in ["params-crd.yaml", "params.yaml"] {
+        let text = fs::read_to_string(folder.join(file)).unwrap();
+        wait_until(file, || {
+            cluster.kubectl(&["apply", "--server-side", "-f", "-"], &text).code == Some(0)
+        });
+    }
+}
+
+pub(crate) fn sample_pod() -> Value {
+    let pod = fs::read_to_string(project_path("benches/targets/inputs/pod.yaml")).unwrap();
+    serde_saphyr::from_str(&pod).unwrap()
+}
+
 /// As in a real cluster, where the API server speaks HTTP/1.1 to a webhook. The Service leads to
 /// localhost, and not to a cluster address.
-fn behind_a_service(cluster: &Cluster) -> Lanyard {
+pub(crate) fn behind_a_service(cluster: &Cluster) -> Lanyard {
     let (lanyard, kubeconfig) = (Lanyard::standalone(), cluster.service_account());
     let metadata = json!({"namespace": "lanyard-system", "name": "lanyard"});
     let spec = json!({"type": "ExternalName", "externalName": "localhost"});

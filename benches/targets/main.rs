@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
 #![expect(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
 
+mod audit;
 mod engine;
 mod measure;
 mod peers;
@@ -14,7 +15,7 @@ mod soak;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 8] = [
+const BENCHMARKS: [(&str, fn()); 9] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("engine", engine::added_latency),
@@ -22,6 +23,7 @@ const BENCHMARKS: [(&str, fn()); 8] = [
     ("pairs", tracking::many_pairs),
     ("quiet", tracking::latency_and_idleness),
     ("scaling", scaling::ten_times_the_input),
+    ("audit", audit::many_objects),
     ("soak", soak::ten_minutes),
 ];
 

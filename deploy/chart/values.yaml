@@ -26,6 +26,12 @@ policyOverrides: {}
 # Has every policy on Pods also judge the Pod that a workload would make.
 expandPodTemplates: false
 
+# The leader judges what the cluster holds, and for that may list the common built-in kinds. See docs/audit.md.
+audit:
+  enabled: true
+  # Up to 24h. A change to a policy or exception starts an audit too.
+  interval: 1h
+
 # The files of policies/trackers/. Each brings the permissions that it needs. After `false`, Helm keeps those until an
 # upgrade finds the labels gone. Where the chart is rendered without a cluster, as by Argo CD, go through `cleanup`.
 trackers:
@@ -58,7 +64,7 @@ exemptNamespaces: []
 failOpenNamespaces: [kube-system]
 
 rbac:
-  # Read and label Secrets in every namespace. Trackers need it; policies alone do not.
+  # Read and label Secrets in every namespace. Trackers need it, and so does the audit of policies on Secrets.
   secrets: true
   # For policies that use `authorizer`.
   subjectAccessReviews: false

@@ -49,6 +49,7 @@ spec:
             - serve
             - --no-default-policies
             - --register-service=lanyard:443
+            - --audit-interval=1h
             - --cert-dir=/etc/lanyard/tls
             - --shutdown-delay=5s
             - --log-level=info

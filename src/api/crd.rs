@@ -3,7 +3,11 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
-use super::{GROUP, Status, VERSION, exception, policy, status::TrackerStatus, tracker};
+use super::{
+    GROUP, Status, VERSION, exception, policy,
+    status::{PolicyStatus, TrackerStatus},
+    tracker,
+};
 
 pub(crate) fn all() -> [Value; 3] {
     let columns = vec![
@@ -22,11 +26,13 @@ pub(crate) fn all() -> [Value; 3] {
             &dns_label,
             columns,
         ),
-        definition::<policy::PolicySpec, Status>(
+        definition::<policy::PolicySpec, PolicyStatus>(
             policy::KIND,
             "admissionpolicies",
             &any_name,
-            Vec::new(),
+            vec![
+                json!({"name": "Violations", "type": "integer", "jsonPath": ".status.audit.violations"}),
+            ],
         ),
         definition::<exception::ExceptionSpec, Status>(
             exception::KIND,

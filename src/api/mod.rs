@@ -22,7 +22,9 @@ pub(crate) use duration::{LONGEST_PERIOD, parse_duration, parse_period};
 pub(crate) use lookup::{Fact, LookupRecorder};
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;
-pub(crate) use status::{Census, Condition, Problem, Status, time_text};
+pub(crate) use status::{
+    AuditStatus, Census, Condition, KindViolations, Problem, Status, Violation, time_text,
+};
 
 /// The API group of Lanyard's own kinds.
 pub(crate) const GROUP: &str = "lanyard.dev";

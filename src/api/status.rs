@@ -52,6 +52,63 @@ pub(crate) struct Problem {
     pub(crate) next_attempt_time: Option<String>,
 }
 
+/// What Lanyard made of this policy, and of the objects that the cluster holds.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct PolicyStatus {
+    #[serde(flatten)]
+    status: Status,
+    audit: Option<AuditStatus>,
+}
+
+/// What the last background audit found. Objects that it could not judge keep their earlier results.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct AuditStatus {
+    /// How many objects break the policy and are not excused. Absent if there are problems and none is known.
+    pub(crate) violations: Option<usize>,
+    /// When the audit ended.
+    #[schemars(extend("format" = "date-time"))]
+    pub(crate) last_audit_time: Option<String>,
+    /// The generation of the policy that it judged by.
+    pub(crate) observed_generation: Option<i64>,
+    /// How many of those objects each kind has.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) kinds: Vec<KindViolations>,
+    /// The first 20 of those objects, by namespace, kind and name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) objects: Vec<Violation>,
+    /// What the audit could not read or judge, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct KindViolations {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    pub(crate) violations: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Violation {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) namespace: String,
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) api_version: String,
+    /// The first thing that the policy says of the object.
+    pub(crate) message: String,
+}
+
+impl Violation {
+    pub(crate) fn is_about_same_object(&self, other: &Self) -> bool {
+        (&self.name, &self.namespace, &self.kind, &self.api_version)
+            == (&other.name, &other.namespace, &other.kind, &other.api_version)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Condition {

@@ -54,7 +54,11 @@ impl Judge {
         let verdict = match (left_out.is_empty(), able.is_empty() && trackers.is_empty()) {
             (true, _) => Some(verdict),
             (false, true) => None,
-            (false, false) => Some(self.decide(&only(&able), input).await.0),
+            (false, false) => {
+                let mut rest = only(&able);
+                rest.tracked.clone_from(&catalog.tracked);
+                Some(self.decide(&rest, input).await.0)
+            }
         };
         Judgement { verdict, left_out }
     }

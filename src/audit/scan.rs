@@ -1,13 +1,13 @@
 //! Validating what a cluster already holds, one page at a time.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::judge::{self, Judge};
+use super::{
+    judge::{self, Judge},
+    plan::Plan,
+};
 use crate::{
     admission::{Catalog, Definitions, Phase, ReviewInput, Submission},
     api::{
@@ -112,10 +112,9 @@ impl Audit {
             return take(Step::Unreadable(format!("the namespace {namespace:?} does not exist")));
         }
         self.lacking.drain(..).try_for_each(&mut take)?;
-        let mut unreadable = Vec::new();
-        let plan = self.plan(&mut unreadable).await;
-        unreadable.into_iter().try_for_each(|cause| take(Step::Unreadable(cause)))?;
-        for (resource, catalog) in plan {
+        let Plan { targets, failures } = Plan::discover(&self.client, &self.catalog).await;
+        failures.into_iter().try_for_each(|(_, cause)| take(Step::Unreadable(cause)))?;
+        for (resource, catalog) in targets {
             if resource.namespaced || namespace.is_empty() {
                 self.scan(&resource, &catalog, user, now, &mut take).await?;
             }
@@ -184,46 +183,5 @@ impl Audit {
                 format!("{policy} did not judge {count} of the {plural}: {cause}"),
             ))
         })
-    }
-
-    /// What to list, and what to judge it by. A policy sees a resource in one version only: the
-    /// most preferred of those that it names.
-    async fn plan(&self, unreadable: &mut Vec<String>) -> Vec<(Resource, Catalog)> {
-        let trackers = &self.catalog.definitions.trackers;
-        let validating: Vec<_> =
-            self.catalog.validations().map(|binding| (binding, binding.footprint())).collect();
-        let versions = self.client.api_versions().await.unwrap_or_else(|cause| {
-            unreadable.push(format!("cannot discover the cluster's kinds: {cause}"));
-            Vec::new()
-        });
-        let (mut plan, mut waiting) = (Vec::new(), HashMap::new());
-        for version in versions {
-            let group = version.split_once('/').map_or("", |(group, _)| group);
-            // An aggregated API that is down matters only if something is about it.
-            if !validating.iter().any(|(_, footprint)| footprint.touches_group(group))
-                && !trackers.iter().any(|tracker| tracker.parent.group() == group)
-            {
-                continue;
-            }
-            let resources = self.client.listable(&version).await.unwrap_or_else(|cause| {
-                unreadable.push(format!("cannot discover the kinds in {version}: {cause}"));
-                Vec::new()
-            });
-            for resource in resources {
-                let waiting = waiting
-                    .entry((group.to_owned(), resource.plural.clone()))
-                    .or_insert_with(|| Vec::from_iter(&validating));
-                let due = waiting.extract_if(.., |(_, footprint)| {
-                    footprint.covers_creating(group, resource.kind.version(), &resource.plural)
-                });
-                let due: Vec<_> = due.map(|(binding, _)| Arc::clone(binding)).collect();
-                let own = trackers.iter().filter(|tracker| tracker.parent == resource.kind);
-                let own: Vec<_> = own.cloned().collect();
-                if !due.is_empty() || !own.is_empty() {
-                    plan.push((resource, self.catalog.narrowed(&due, own)));
-                }
-            }
-        }
-        plan
     }
 }

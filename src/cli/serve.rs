@@ -82,6 +82,9 @@ pub(super) struct Arguments {
     /// Have every policy on Pods also judge the Pod that a workload would make
     #[arg(long)]
     expand_pod_templates: bool,
+    /// Judge what the cluster holds this often, and when a policy or exception changes; 0 turns this off
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = parse_period)]
+    audit_interval: Duration,
     /// How long a wake-up waits for further changes to merge with; 0 turns merging off
     #[arg(long, value_name = "TIME", default_value = Pacing::MERGE_WINDOW, value_parser = parse_period)]
     merge_window: Duration,
@@ -147,6 +150,7 @@ impl Arguments {
             },
             has_default_policies: !self.no_default_policies,
             expands_pod_templates: self.expand_pod_templates,
+            audit_interval: (!self.audit_interval.is_zero()).then_some(self.audit_interval),
             cert_secret: self.cert_secret.zip(Some(self.cert_lifetime)),
             client_ca: self.client_ca,
             client_names: self.client_names,

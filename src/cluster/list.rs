@@ -26,6 +26,7 @@ pub(crate) struct Pages<'a> {
     client: &'a Client,
     resource: &'a Resource,
     filter: &'a Filter,
+    size: u32,
     continue_token: Option<String>,
     is_done: bool,
     version: String,
@@ -54,6 +55,7 @@ impl Client {
             client: self,
             resource,
             filter,
+            size: PAGE_SIZE,
             continue_token: None,
             is_done: false,
             version: String::new(),
@@ -64,6 +66,10 @@ impl Client {
 }
 
 impl Pages<'_> {
+    pub(crate) fn of_size(self, size: u32) -> Self {
+        Self { size, ..self }
+    }
+
     /// `None` after the last page.
     pub(crate) async fn next(&mut self) -> Result<Option<Page>, Error> {
         while !self.is_done {
@@ -101,7 +107,7 @@ impl Pages<'_> {
         let params = ListParams {
             label_selector: self.filter.labels.clone(),
             field_selector: self.filter.fields(),
-            limit: Some(PAGE_SIZE),
+            limit: Some(self.size),
             continue_token: self.continue_token.clone(),
             ..ListParams::default()
         };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Census, Condition, Status, object},
+    api::{Condition, Status, object},
     cluster::{self, Client, Resource},
     tracking::Tracker,
 };
@@ -33,24 +33,29 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// Writes only a difference.
+    /// Sets the Ready condition and these `fields`, and removes those that are `null`. It keeps all
+    /// others, and writes only a difference.
     pub(crate) async fn publish(
         &self,
         client: &Client,
-        census: Option<&Census>,
+        fields: Value,
     ) -> Result<(), cluster::Error> {
-        let stored = Status::deserialize(&self.object["status"]).unwrap_or_default();
-        let (before, mut conditions): (Vec<_>, Vec<_>) =
-            stored.conditions.into_iter().partition(|condition| condition.name == READY);
-        let ready = self.condition(before.first());
-        let counted = Census::deserialize(&self.object["status"]).unwrap_or_default();
-        if before.first() == Some(&ready) && census.is_none_or(|census| *census == counted) {
+        let stored = &self.object["status"];
+        let mut conditions = Status::deserialize(stored).unwrap_or_default().conditions;
+        match conditions.iter_mut().find(|condition| condition.name == READY) {
+            Some(ready) => *ready = self.condition(Some(ready)),
+            None => conditions.push(self.condition(None)),
+        }
+        let mut status = stored.as_object().cloned().unwrap_or_default();
+        if let Value::Object(fields) = fields {
+            status.extend(fields);
+        }
+        status.insert("conditions".to_owned(), json!(conditions));
+        let mut status = Value::Object(status);
+        object::drop_nulls(&mut status);
+        if status == *stored {
             return Ok(());
         }
-        conditions.push(ready);
-        let mut status = census.map_or(json!({}), |census| json!(census));
-        status["conditions"] = json!(conditions);
-        object::drop_nulls(&mut status);
         match client.replace_status(&self.resource, &self.object, &status).await {
             // The object has moved on, and its event brings a new report.
             Err(error) if error.is_outdated() => Ok(()),

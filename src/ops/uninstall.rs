@@ -1,4 +1,4 @@
-//! Removing Lanyard from a cluster: the registration, then its metadata, then its own objects.
+//! Removing Lanyard from a cluster: the registration, then its metadata and reports, then its own objects.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -11,7 +11,7 @@ use crate::{
     api::{ObjectKey, crd, object},
     cluster::{
         Client, Error, Filter, Inventory, KEY_SECRET, LEASE, PART_OF_LABEL, RECORD, RENEW_INTERVAL,
-        Registration, Resource, lease_duration,
+        Registration, Resource, lease_duration, openreports,
     },
     definitions,
     tracking::{Side, Traces, WatchSpec},
@@ -57,6 +57,12 @@ impl Uninstall<'_> {
                     (self.report)(Removal::Failed(resource.kind.to_string(), cause));
                     is_clean = false;
                 }
+            }
+        }
+        for resource in openreports::installed(&self.client).await? {
+            if let Err(cause) = self.delete_reports(&resource).await {
+                (self.report)(Removal::Failed(resource.kind.to_string(), cause));
+                is_clean = false;
             }
         }
         // The record must stay while it leads to managed metadata.
@@ -210,6 +216,20 @@ impl Uninstall<'_> {
             }
         }
         attempt().await
+    }
+
+    async fn delete_reports(&mut self, resource: &Resource) -> Result<(), Error> {
+        let filter = Filter { metadata_only: true, ..openreports::own() };
+        let mut pages = self.client.pages(resource, &filter);
+        while let Some(page) = pages.next().await? {
+            for report in page.into_iter().flatten() {
+                if !self.is_dry_run {
+                    self.client.delete(resource, &report).await?;
+                }
+                (self.report)(Removal::Deleted(ObjectKey::of(&report)));
+            }
+        }
+        Ok(())
     }
 
     async fn delete_own_objects(&mut self) -> Result<(), Error> {

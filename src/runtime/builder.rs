@@ -48,6 +48,8 @@ pub struct Builder {
     pub(crate) exemptions: Exemptions,
     pub(crate) has_default_policies: bool,
     pub(crate) expands_pod_templates: bool,
+    /// `None` for no background audit.
+    pub(crate) audit_interval: Option<Duration>,
     /// Its name, and the lifetime of a leaf.
     pub(crate) cert_secret: Option<(String, Duration)>,
     pub(crate) client_ca: Option<PathBuf>,

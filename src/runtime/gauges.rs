@@ -12,6 +12,8 @@ pub(super) struct Gauges {
     pub(super) leader: Gauge,
     pub(super) watches: GaugeBy,
     pub(super) failing: GaugeBy,
+    pub(super) violations: GaugeBy,
+    pub(super) audit_complete: GaugeBy,
 }
 
 /// A gauge with one label, whose series go when they no longer apply.
@@ -34,6 +36,16 @@ impl Gauges {
             leader,
             watches: by("kind", "watch_healthy", "Whether all watches of a kind are current"),
             failing: by("tracker", "failing_parents", "Parents that have a problem, on the leader"),
+            violations: by(
+                "policy",
+                "policy_violations",
+                "Stored objects that break a policy, on the leader",
+            ),
+            audit_complete: by(
+                "policy",
+                "policy_audit_complete",
+                "Whether the last audit judged all of a policy's objects, on the leader",
+            ),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     admission::Definitions,
+    audit::{BackgroundAudit, Schedule},
     cluster::{
         Backoff, Client, Election, Endpoint, Error, Exemptions, Installation, Inventory, Role,
     },
@@ -28,6 +29,7 @@ pub(super) struct Replica {
     pub(super) shared_certificate: Option<(String, Rotation)>,
     pub(super) pacing: Pacing,
     pub(super) embedded: Embedded,
+    pub(super) audit: Option<Schedule>,
 }
 
 /// What outlasts a supervisor.
@@ -38,6 +40,7 @@ pub(super) struct ReplicaContext {
     pub(super) published: watch::Sender<Published>,
     pub(super) metrics: Metrics,
     pub(super) gauges: Gauges,
+    pub(super) audit: Option<BackgroundAudit>,
 }
 
 impl Replica {
@@ -55,6 +58,10 @@ impl Replica {
             (Metrics::register(&mut registry), Gauges::register(&mut registry))
         };
         let shared_certificate = self.shared_certificate.take();
+        let audit =
+            self.audit.take().map(|it| BackgroundAudit::spawn(it, role.clone())).transpose();
+        let audit =
+            audit.map_err(|cause| Error::Unusable(format!("cannot start the audit: {cause}")))?;
         let context = ReplicaContext {
             replica: self,
             frontend,
@@ -62,6 +69,7 @@ impl Replica {
             published: watch::Sender::default(),
             metrics,
             gauges,
+            audit,
         };
         let certificate = async {
             if let Some((name, rotation)) = shared_certificate {

@@ -14,6 +14,7 @@ use super::{Builder, Error, replica::Replica};
 use crate::{
     admission::OfflineCluster,
     api::names,
+    audit::Schedule,
     cluster::{Client, Connection, Endpoint},
     definitions::FileSource,
     webhook::tls::{Files, Rotation, Tls},
@@ -122,6 +123,11 @@ impl Settings {
                 let shared_certificate =
                     shared.map(|((name, lifetime), host)| (name, Rotation { host, lifetime }));
                 let (pacing, embedded) = (options.pacing, options.embedded);
+                let audit = options.audit_interval.map(|interval| {
+                    let mut exempt_namespaces = options.exemptions.exempt.clone();
+                    exempt_namespaces.insert(namespace.clone());
+                    Schedule { connection, interval, exempt_namespaces }
+                });
                 Mode::Cluster(Box::new(Replica {
                     client,
                     namespace,
@@ -130,6 +136,7 @@ impl Settings {
                     shared_certificate,
                     pacing,
                     embedded,
+                    audit,
                 }))
             }
             None if url.is_some()
@@ -139,6 +146,9 @@ impl Settings {
                 return usage(
                     "--register-url, --register-service and --namespace need a cluster: give --kubeconfig or --context",
                 );
+            }
+            None if options.audit_interval.is_some() => {
+                return usage("--audit-interval needs a cluster: give --kubeconfig or --context");
             }
             None if !options.embedded.is_empty() => {
                 return usage("a reconciler needs a cluster: give a kubeconfig");

@@ -597,6 +597,9 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.audit.violations
+      name: Violations
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -991,8 +994,72 @@ spec:
             - matchConstraints
             type: object
           status:
-            description: What Lanyard made of this object.
+            description: What Lanyard made of this policy, and of the objects that the cluster holds.
             properties:
+              audit:
+                description: >-
+                  What the last background audit found. Objects that it could not judge keep
+                  their earlier results.
+                properties:
+                  kinds:
+                    description: How many of those objects each kind has.
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        violations:
+                          minimum: 0
+                          type: integer
+                      required:
+                      - apiVersion
+                      - kind
+                      - violations
+                      type: object
+                    type: array
+                  lastAuditTime:
+                    description: When the audit ended.
+                    format: date-time
+                    type: string
+                  objects:
+                    description: The first 20 of those objects, by namespace, kind and name.
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        message:
+                          description: The first thing that the policy says of the object.
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - apiVersion
+                      - message
+                      type: object
+                    type: array
+                  observedGeneration:
+                    description: The generation of the policy that it judged by.
+                    format: int64
+                    type: integer
+                  problems:
+                    description: What the audit could not read or judge, and why.
+                    items:
+                      type: string
+                    type: array
+                  violations:
+                    description: >-
+                      How many objects break the policy and are not excused. Absent if there are
+                      problems and none is known.
+                    minimum: 0
+                    type: integer
+                type: object
               conditions:
                 description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
                 items:

@@ -21,6 +21,12 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- merge (dict) (.Values.ports | default dict) (dict "webhook" 8443 "admin" 8080) | toYaml }}
 {{- end }}
 
+{{/* The audit's interval, or nothing if it is off. It has defaults of its own for the same reason. */}}
+{{- define "lanyard.auditInterval" -}}
+{{- $audit := .Values.audit | default dict }}
+{{- if dig "enabled" true $audit }}{{ dig "interval" "1h" $audit }}{{ end }}
+{{- end }}
+
 {{/* The documents of one Tracker file as a JSON list, given a list of the root and the file's name. */}}
 {{- define "lanyard.trackerFile" -}}
 {{- $namespaces := (first .).Values.operatorNamespaces }}

@@ -66,6 +66,9 @@ spec:
             {{- if .Values.expandPodTemplates }}
             - --expand-pod-templates
             {{- end }}
+            {{- with include "lanyard.auditInterval" . }}
+            - --audit-interval={{ . }}
+            {{- end }}
             {{- with .Values.exemptNamespaces }}
             - --exempt-namespaces={{ join "," . }}
             {{- end }}

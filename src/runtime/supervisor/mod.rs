@@ -2,6 +2,7 @@
 //!
 //! It is level-triggered like the loop: whatever changed, one pass compares everything.
 
+mod audit;
 mod census;
 mod readiness;
 mod wanted;
@@ -9,6 +10,7 @@ mod wanted;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use serde_json::json;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
@@ -87,6 +89,7 @@ impl<'a> Supervisor<'a> {
         let (controller, mut role) = (self.controller.clone(), self.context.role.clone());
         let leading = lead_each_term(&controller, role.clone(), self.prepared.subscribe());
         let mut certificate = self.context.frontend.tls.bundle.subscribe();
+        let mut audited = self.context.audit.as_ref().map(|audit| audit.results.clone());
         let supervising = async {
             let mut backoff = Backoff::up_to(LONGEST_RETRY);
             loop {
@@ -106,6 +109,7 @@ impl<'a> Supervisor<'a> {
                     Ok(()) = from_files.changed() => {}
                     Ok(()) = role.changed() => {}
                     Ok(()) = certificate.changed() => {}
+                    Some(()) = async { audited.as_mut()?.changed().await.ok() } => {}
                     () = tallied => {}
                     () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
                     () = backoff.wait(), if is_unfinished => {}
@@ -149,6 +153,7 @@ impl<'a> Supervisor<'a> {
         );
         self.watches.follow(&wanted).await;
         self.update_gauges(catalog);
+        self.follow_with_audit(&catalog.definitions, &reports);
 
         let registered = match self.role() {
             Role::Leading(_) => self.register(catalog).await.transpose(),
@@ -164,7 +169,7 @@ impl<'a> Supervisor<'a> {
             Some(_) => None,
         }));
         if let Some(registered) = registered {
-            failures.extend(self.publish(reports, &registered).await);
+            failures.extend(self.publish(reports, catalog, &registered).await);
             failures.extend(registered.err());
         }
         for cause in failures.difference(&self.failures) {
@@ -227,12 +232,20 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns what failed.
-    async fn publish(&self, reports: Vec<Report>, registered: &Result<(), String>) -> Vec<String> {
+    async fn publish(
+        &self,
+        reports: Vec<Report>,
+        catalog: &Catalog,
+        registered: &Result<(), String>,
+    ) -> Vec<String> {
         let mut failures = Vec::new();
         for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
-            let census = self.census(&report);
+            let fields = match self.census(&report) {
+                Some(census) => json!(census),
+                None => json!({"audit": self.audit_status(&report, &catalog.definitions)}),
+            };
             if self.role().leads()
-                && let Err(cause) = report.publish(&self.installation.client, census.as_ref()).await
+                && let Err(cause) = report.publish(&self.installation.client, fields).await
             {
                 failures.push(format!("cannot write a status: {cause}"));
             }

@@ -150,6 +150,22 @@ fn operator_namespaces_reach_the_trackers() {
 }
 
 #[test]
+fn the_audit_is_on_unless_it_is_switched_off_and_only_then_has_its_rules() {
+    let found = |audit: Value| {
+        let rendered = render(&json!({"audit": audit}));
+        let pod = &of_kind(&rendered, "Deployment")[0]["spec"]["template"]["spec"];
+        let mut arguments = pod["containers"][0]["args"].as_array().unwrap().iter().map(text);
+        let interval = arguments.find_map(|it| it.strip_prefix("--audit-interval="));
+        let rules = of_kind(&rendered, "ClusterRole")[0]["rules"].to_string();
+        json!([interval, rules.contains("clusterreports"), rules.contains("pods")])
+    };
+    // No value at all is what `helm upgrade --reuse-values` brings from an older release.
+    assert_eq!(found(Value::Null), json!(["1h", true, true]));
+    assert_eq!(found(json!({"interval": "10m"})), json!(["10m", true, true]));
+    assert_eq!(found(json!({"enabled": false})), json!([null, false, false]));
+}
+
+#[test]
 fn a_switch_adds_its_own_rules_and_no_others() {
     let rules = |values: &Value| {
         of_kind(&render(values), "ClusterRole")[0]["rules"].as_array().unwrap().clone()

@@ -1,0 +1,4 @@
+//! Judging what a cluster holds.
+
+mod background;
+mod command;
