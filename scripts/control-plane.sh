@@ -209,7 +209,8 @@ await kube-apiserver get /api/v1/namespaces/default
 
 if $controllers; then
   start manager "$bin/kube-controller-manager" --kubeconfig kubeconfig \
-    --secure-port 0 --leader-elect=false "${manager_flags[@]}" >kube-controller-manager.log 2>&1
+    --secure-port 0 --leader-elect=false --use-service-account-credentials \
+    "${manager_flags[@]}" >kube-controller-manager.log 2>&1
 fi
 
 # Takes a snapshot, or goes back to the one that it took.

@@ -65,7 +65,7 @@ impl BuiltinChecks<'_> {
         }
         if request.kind.group == api::GROUP && matches!(self.route, None | Some(Route::Definitions))
         {
-            check_definition(request, verdict);
+            check_definition(request, facts, verdict);
         }
     }
 
@@ -87,7 +87,7 @@ impl BuiltinChecks<'_> {
 }
 
 /// One that is invalid already can still be relabelled, finalized and deleted.
-fn check_definition(request: &Request, verdict: &mut Verdict) {
+fn check_definition(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Verdict) {
     let Request { object, old_object, .. } = request;
     if !object.is_object() || object["spec"] == old_object["spec"] {
         return;
@@ -99,15 +99,18 @@ fn check_definition(request: &Request, verdict: &mut Verdict) {
             let effect = Effect::Deny { code: 422, reason: "Invalid" };
             verdict.add(&source, effect, format!("{key} is invalid: {error}"));
         }
-        Ok(Some(Definition::Tracker(tracker))) => {
-            if let Some(cause) = tracker.futility() {
-                verdict.add(
-                    &source,
-                    Effect::Warn,
-                    format!("{key}: spec.onChange.restart: {cause}"),
-                );
+        Ok(Some(definition)) => {
+            let mut warn =
+                |text: String| verdict.add(&source, Effect::Warn, format!("{key}: {text}"));
+            if let Definition::Tracker(tracker) = &definition
+                && let Some(cause) = tracker.futility()
+            {
+                warn(format!("spec.onChange.restart: {cause}"));
+            }
+            for warning in definition.mistakes(facts.view, facts.lookups).warnings {
+                warn(warning.to_string());
             }
         }
-        Ok(_) => {}
+        Ok(None) => {}
     }
 }

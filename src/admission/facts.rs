@@ -11,6 +11,7 @@ use crate::{
         Fact, LookupRecorder, ObjectKey, TypeRef,
         review::{Request, UserInfo},
         schema::Schema,
+        type_checking::Served,
     },
     cel::{AccessCheck, AccessDecision, Allowance},
     policy::{self, ParamSource, Params},
@@ -29,6 +30,8 @@ pub(crate) enum Lookup {
     /// Likewise.
     Parent(TypeRef, ObjectKey),
     Schema(TypeRef),
+    /// The resources of an API group, or of all for `*`.
+    Served(String),
     Access(Box<(UserInfo, AccessCheck)>),
     /// Time for the index to fill. The number counts this review's pauses.
     Pause(u32),
@@ -41,6 +44,7 @@ pub(crate) enum Answer {
     Params(Fact<Params>),
     Related(Fact<QueryResult>),
     Schema(Fact<Schema>),
+    Served(Served),
     Access(AccessDecision),
     Paused {
         has_time_left: bool,

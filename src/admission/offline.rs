@@ -232,6 +232,7 @@ impl ClusterCache for Offline {
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
             }
+            Lookup::Served(group) => Answer::Served(world.kinds.served(group)),
             Lookup::Pause(_) => Answer::Paused { has_time_left: false },
             Lookup::Access(_) => Answer::Access(world.access()),
         })

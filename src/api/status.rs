@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::type_checking::TypeChecking;
+
 /// What Lanyard made of this object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Status {
@@ -54,9 +56,11 @@ pub(crate) struct Problem {
 
 /// What Lanyard made of this policy, and of the objects that the cluster holds.
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct PolicyStatus {
     #[serde(flatten)]
     status: Status,
+    type_checking: Option<TypeChecking>,
     audit: Option<AuditStatus>,
 }
 

@@ -66,7 +66,7 @@ enum Command {
     Convert(convert::Arguments),
     /// Evaluate one CEL expression
     Eval(eval::Arguments),
-    /// Print the CustomResourceDefinitions of Tracker and AdmissionPolicy
+    /// Print the CustomResourceDefinitions of Tracker, AdmissionPolicy and PolicyException
     #[command(after_help = "Example:\n  lanyard crds | kubectl apply --server-side -f -")]
     Crds,
     /// Remove the webhook registrations, and what Lanyard put on other objects

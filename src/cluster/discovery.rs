@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 
 use super::{Client, Error, Resource, resource::version_path};
-use crate::api::TypeRef;
+use crate::api::{TypeRef, type_checking::Served};
 
 impl Client {
     /// `None` if the cluster does not serve this kind in this version.
@@ -48,6 +48,28 @@ impl Client {
             .into_iter()
             .chain(versions.map(|version| version.group_version))
             .collect())
+    }
+
+    /// The resources of one group, or of all for `*`. What cannot be read makes it incomplete.
+    pub(crate) async fn served(&self, group: &str) -> Served {
+        let Ok(versions) = self.api_versions().await else {
+            return Served::default();
+        };
+        let mut served = Served { resources: Vec::new(), is_complete: true };
+        for version in
+            versions.iter().filter(|it| ["*", TypeRef::new(it, "").group()].contains(&group))
+        {
+            match self.get_path::<APIResourceList>(&version_path(version)).await {
+                Ok(Some(list)) => {
+                    let whole = list.resources.into_iter().filter(|it| !it.name.contains('/'));
+                    served
+                        .resources
+                        .extend(whole.map(|it| (TypeRef::new(version, &it.kind), it.name)));
+                }
+                _ => served.is_complete = false,
+            }
+        }
+        served
     }
 
     /// False if it cannot be told: a user who may list in a namespace need not be allowed to get it.

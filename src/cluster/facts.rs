@@ -79,6 +79,10 @@ impl LiveCluster {
                 Answer::Paused { has_time_left: timeout_at(deadline, sleep(pause)).await.is_ok() }
             }
             Lookup::Schema(kind) => Answer::Schema(until(deadline, self.schemas.fetch(kind)).await),
+            Lookup::Served(group) => {
+                let served = timeout_at(deadline, self.installation.client.served(group)).await;
+                Answer::Served(served.unwrap_or_default())
+            }
             Lookup::Access(asked) => {
                 let (user, check) = &**asked;
                 let reviewed =
@@ -184,7 +188,11 @@ impl ClusterCache for LiveCluster {
             Lookup::Schema(kind) => {
                 self.schemas.cached(kind).map(|schema| Answer::Schema(Fact::Found(schema)))
             }
-            Lookup::Related(_) | Lookup::Parent(..) | Lookup::Access(_) | Lookup::Pause(_) => None,
+            Lookup::Related(_)
+            | Lookup::Parent(..)
+            | Lookup::Served(_)
+            | Lookup::Access(_)
+            | Lookup::Pause(_) => None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The cluster's OpenAPI schemas, fetched for the kinds that policies mutate.
+//! The cluster's OpenAPI schemas, fetched for the kinds that policies mutate or are checked against.
 //!
 //! They cannot be watched. A review that finds an old one uses it, and starts a refresh.
 

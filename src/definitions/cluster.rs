@@ -127,7 +127,9 @@ impl Merger {
             let uid = object::text(&object["metadata"]["uid"]).to_owned();
             let compiled = previous.remove(&uid).unwrap_or_default().updated(&object);
             let (readiness, tracker) = merged.add(&object, &compiled, from_files);
-            merged.reports.push(Report { resource, object, readiness, tracker });
+            let definition =
+                if compiled.error.is_none() { compiled.last_good.clone() } else { None };
+            merged.reports.push(Report { resource, object, readiness, definition, tracker });
             self.compiled.insert(uid, compiled);
         }
         merged.review_exceptions(Timestamp::now());

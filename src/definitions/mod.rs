@@ -3,9 +3,11 @@
 mod cluster;
 mod files;
 mod status;
+mod type_checks;
 
 pub(crate) use self::{
     cluster::{ClusterSource, Merged, read_once},
     files::{FileError, FileSource, search},
     status::{Readiness, Report, with_rule_to_add},
 };
+pub(crate) use type_checks::TypeChecks;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    admission::Definition,
     api::{Condition, Status, object},
     cluster::{self, Client, Resource},
     tracking::Tracker,
@@ -29,6 +30,9 @@ pub(crate) struct Report {
     pub(crate) resource: Arc<Resource>,
     pub(crate) object: Arc<Value>,
     pub(crate) readiness: Readiness,
+    /// What this generation compiled to, if it is valid.
+    pub(crate) definition: Option<Definition>,
+    /// The Tracker that it has in force.
     pub(crate) tracker: Option<Arc<Tracker>>,
 }
 
@@ -42,9 +46,10 @@ impl Report {
     ) -> Result<(), cluster::Error> {
         let stored = &self.object["status"];
         let mut conditions = Status::deserialize(stored).unwrap_or_default().conditions;
+        let has_mistakes = !fields["typeChecking"].is_null();
         match conditions.iter_mut().find(|condition| condition.name == READY) {
-            Some(ready) => *ready = self.condition(Some(ready)),
-            None => conditions.push(self.condition(None)),
+            Some(ready) => *ready = self.condition(Some(ready), has_mistakes),
+            None => conditions.push(self.condition(None, has_mistakes)),
         }
         let mut status = stored.as_object().cloned().unwrap_or_default();
         if let Value::Object(fields) = fields {
@@ -63,8 +68,11 @@ impl Report {
         }
     }
 
-    fn condition(&self, before: Option<&Condition>) -> Condition {
+    fn condition(&self, before: Option<&Condition>, has_mistakes: bool) -> Condition {
         let verdict = match &self.readiness {
+            Readiness::Ready if has_mistakes => {
+                (true, "InForce", "this version is in force, but see status.typeChecking")
+            }
             Readiness::Ready => (true, "InForce", "this version is in force"),
             Readiness::NotReady { reason, message } => (false, *reason, message.as_str()),
         };

@@ -640,6 +640,16 @@ spec:
                   - valueExpression
                   type: object
                 type: array
+              background:
+                description: Whether audits judge stored objects by this policy. The default is true.
+                type: boolean
+              compatibility:
+                description: >-
+                  Evaluates the policy with another engine's functions and rules. `lanyard
+                  convert` sets it.
+                enum:
+                - Kyverno
+                type: string
               existingViolations:
                 description: >-
                   For an update whose old object failed the same validation. The default is
@@ -938,6 +948,11 @@ spec:
                 - Never
                 - IfNeeded
                 type: string
+              replaceAtomicFields:
+                description: >-
+                  Whether an `ApplyConfiguration` may replace an atomic list or map. The default
+                  is false.
+                type: boolean
               tracker:
                 description: The Tracker whose references expressions read as `related.<reference>`.
                 type: string
@@ -1089,6 +1104,24 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              typeChecking:
+                description: The resources and fields that the policy names and the cluster lacks.
+                properties:
+                  expressionWarnings:
+                    description: The first 20.
+                    items:
+                      properties:
+                        fieldRef:
+                          description: Such as `spec.validations[0].expression`.
+                          type: string
+                        warning:
+                          type: string
+                      required:
+                      - fieldRef
+                      - warning
+                      type: object
+                    type: array
+                type: object
             type: object
         required:
         - spec

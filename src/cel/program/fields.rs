@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value as Json;
+
 use super::Program;
 use crate::cel::plan::{Key, Loop, LoopKind, Node, Operator, Path, Root};
 
@@ -67,7 +69,7 @@ impl<'a, S: Schemas> FieldFinder<'a, S> {
 
     fn node(&mut self, node: &Node) -> Origins<S::Place> {
         match node {
-            Node::Constant(_) => node.as_json().filter(|json| json.is_null()).map(|_| Vec::new()),
+            Node::Constant(_) => node.as_json().is_some_and(stands_for_nothing).then(Vec::new),
             Node::Path(path) => self.path(path, false),
             Node::Has(path) => self.path(path, true).and(None),
             Node::Not(operand) | Node::OneOf(operand, _) => self.only_visit([&**operand]),
@@ -83,20 +85,22 @@ impl<'a, S: Schemas> FieldFinder<'a, S> {
             }
             Node::Call(call) => self.only_visit(&call.arguments),
             Node::List(list) => in_list(self.either(list.elements.iter().map(|it| &it.value))),
-            // An empty one stands in for what is absent, as in `orValue({})`.
             Node::Map(map) => {
                 self.only_visit(map.entries.iter().flat_map(|(key, entry)| [key, &entry.value]));
                 map.entries.is_empty().then(Vec::new)
             }
             Node::Loop(looping) => self.looping(looping),
-            Node::OptionalMap(mapping) => {
-                let target = self.node(&mapping.target);
-                self.locals.push(target);
-                let body = self.node(&mapping.body);
-                self.locals.pop();
-                body
-            }
+            Node::OptionalMap(mapping) => self.binding(&mapping.target, &mapping.body),
+            Node::Bind(parts) => self.binding(&parts[0], &parts[1]),
         }
+    }
+
+    fn binding(&mut self, local: &Node, body: &Node) -> Origins<S::Place> {
+        let local = self.node(local);
+        self.locals.push(local);
+        let body = self.node(body);
+        self.locals.pop();
+        body
     }
 
     fn only_visit<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> Origins<S::Place> {
@@ -211,4 +215,13 @@ impl<'a, S: Schemas> FieldFinder<'a, S> {
 
 fn in_list<Place>(items: Origins<Place>) -> Origins<Place> {
     Some(items?.into_iter().map(|(place, lists)| (place, lists + 1)).collect())
+}
+
+/// As in `orValue([])`.
+fn stands_for_nothing(constant: &Json) -> bool {
+    match constant {
+        Json::Array(items) => items.is_empty(),
+        Json::Object(entries) => entries.is_empty(),
+        other => other.is_null(),
+    }
 }

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{LONGEST_RETRY, replica::ReplicaContext};
@@ -23,7 +23,7 @@ use crate::{
         Backoff, Error, Health, Installation, Inventory, LiveCluster, Registration, Role,
         SharedIndex,
     },
-    definitions::{ClusterSource, Merged, Report},
+    definitions::{ClusterSource, Merged, Report, TypeChecks},
     reconcile::{Controller, Watches},
     webhook::Decider,
 };
@@ -36,6 +36,7 @@ pub(super) struct Supervisor<'a> {
     installation: Arc<Installation>,
     changed: Arc<Notify>,
     stored: ClusterSource,
+    type_checks: TypeChecks,
     index: SharedIndex,
     controller: Arc<Controller>,
     watches: Watches,
@@ -71,6 +72,7 @@ impl<'a> Supervisor<'a> {
         Self {
             context,
             stored: ClusterSource::watch(&replica.client, &changed),
+            type_checks: TypeChecks::default(),
             watches: controller.watches(changed.clone()),
             registration: replica.endpoint.clone().map(register),
             installation,
@@ -112,6 +114,7 @@ impl<'a> Supervisor<'a> {
                     Some(()) = async { audited.as_mut()?.changed().await.ok() } => {}
                     () = tallied => {}
                     () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
+                    Some(()) = async { sleep_until(self.type_checks.due?).await.into() } => {}
                     () = backoff.wait(), if is_unfinished => {}
                 }
             }
@@ -169,6 +172,7 @@ impl<'a> Supervisor<'a> {
             Some(_) => None,
         }));
         if let Some(registered) = registered {
+            self.type_checks.update(if role.leads() { &reports } else { &[] }, &facts).await;
             failures.extend(self.publish(reports, catalog, &registered).await);
             failures.extend(registered.err());
         }
@@ -240,10 +244,11 @@ impl<'a> Supervisor<'a> {
     ) -> Vec<String> {
         let mut failures = Vec::new();
         for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
-            let fields = match self.census(&report) {
+            let mut fields = match self.census(&report) {
                 Some(census) => json!(census),
                 None => json!({"audit": self.audit_status(&report, &catalog.definitions)}),
             };
+            fields["typeChecking"] = json!(self.type_checks.status(&report));
             if self.role().leads()
                 && let Err(cause) = report.publish(&self.installation.client, fields).await
             {

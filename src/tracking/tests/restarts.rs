@@ -52,7 +52,10 @@ fn the_stored_format_is_stable() {
     quiet["metadata"]["annotations"] = json!({"a": "b"});
     model.store(quiet);
     assert!(!model.put("db", &json!({"a": "1"})));
-    assert_eq!(model.annotation(INPUTS), "v1.d0497f9f,98a1e97da053=09db09f26ee0,9f284a7035ad=awaited,f06b01c92d46=exempt");
+    assert_eq!(
+        model.annotation(INPUTS),
+        "v1.d0497f9f,98a1e97da053=09db09f26ee0,9f284a7035ad=awaited,f06b01c92d46=exempt"
+    );
 }
 
 #[test]

@@ -150,3 +150,51 @@ fn the_garbage_collector_gets_through(cluster: &Cluster) {
     eventually_eq(|| cluster.get(&owner)["code"].take(), &404);
     assert_eq!(cluster.get(&owned)["metadata"]["name"], "owned");
 }
+
+#[test]
+fn mistakes_show_when_the_policy_is_applied() {
+    let cluster = Cluster::launch(&["--no-controllers"]);
+    cluster.install_lanyard_crds();
+    let _lanyard = Lanyard::in_cluster(&cluster).started();
+    let about = |name, group, resource, expression| {
+        let rules = json!({"matchConstraints": {"resourceRules": [rule(group, resource)]}});
+        with(policy(name, expression), &json!({"spec": rules}))
+    };
+    let in_status = |policy: &Value| {
+        let stored = cluster.get(policy);
+        let warning = &stored["status"]["typeChecking"]["expressionWarnings"][0]["warning"];
+        (readiness(&stored), warning.as_str().unwrap_or_default().to_owned())
+    };
+    let singular = about("singular", "", "pod", "true");
+    wait_until("the webhook", || !cluster.dry_run(&singular).warnings.is_empty());
+    let misspelt = about("misspelt", "", "pods", "size(object.spec.contianers) > 0");
+    for (policy, expected) in [
+        (&singular, r#"no resource "pod" is served"#),
+        (&misspelt, "undefined field 'contianers' in Pod"),
+    ] {
+        assert_contains(&cluster.create(policy).warnings.concat(), expected);
+        wait_until("the status", || in_status(policy).1.contains(expected));
+    }
+    let mended = json!({"spec": {"validations": [{"expression": "has(object.spec.containers)"}]}});
+    assert_eq!(cluster.patch(&misspelt, &mended).warnings, [""; 0]);
+    eventually_eq(|| in_status(&misspelt), &("True InForce".to_owned(), String::new()));
+
+    // The status follows a CRD that comes after the policy.
+    let early = about("early", "example.org", "gadgets", "object.spec.colour != ''");
+    assert_contains(&cluster.create(&early).warnings.concat(), r#"no resource "gadgets""#);
+    let spec = json!({"type": "object", "properties": {"color": {"type": "string"}}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "gadgets.example.org"},
+        "spec": {
+            "group": "example.org",
+            "scope": "Namespaced",
+            "names": {"kind": "Gadget", "plural": "gadgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    cluster.create(&crd).ok();
+    eventually_eq(|| in_status(&early).1, &"undefined field 'colour' in Gadget");
+}
