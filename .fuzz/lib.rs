@@ -66,6 +66,7 @@ pub fn library(input: &[u8]) {
             "image(object).repository()",
             "json.marshal(yaml.parse(object))",
             "regex.replace('ab é', '(a)(x)?', object)",
+            "x509.decode(object).size()",
             "isOrderedChain(object) ? certificates(object).size() : 0",
             "isKeyPair(object, object) || privateKey(object).size > 0",
         ];
@@ -75,8 +76,9 @@ pub fn library(input: &[u8]) {
     let pem = |label| {
         format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", STANDARD.encode(input))
     };
-    let labels = ["CERTIFICATE", "PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"];
-    let as_pem = labels.map(|label| (pem(label), &PROGRAMS[PROGRAMS.len() - 2..]));
+    let labels =
+        ["CERTIFICATE", "CERTIFICATE REQUEST", "PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"];
+    let as_pem = labels.map(|label| (pem(label), &PROGRAMS[PROGRAMS.len() - 3..]));
     for (text, programs) in
         as_pem.into_iter().chain([(String::from_utf8_lossy(input).into(), &PROGRAMS[..])])
     {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::api::{
     object,
     review::{GroupVersionKind, GroupVersionResource, Operation, Request},
-    workload::PodMaker,
+    workload::{FROM_TEMPLATE, PodMaker},
 };
 
 /// What stands for the random part of a name.
@@ -46,7 +46,7 @@ pub(super) fn pod_request(request: &Request, maker: &PodMaker, workload: &Value)
         object,
         old_object: Value::Null,
         dry_run: request.dry_run,
-        options: json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions"}),
+        options: json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions", FROM_TEMPLATE: true}),
     }
 }
 

@@ -99,6 +99,9 @@ pub(crate) struct MatchResources {
     /// Whether requests for other versions of a resource match too (`Equivalent`, the default).
     #[serde(default)]
     pub(crate) match_policy: MatchPolicy,
+    /// Whether a rule's name also matches a `generateName` that starts with it, as in Kyverno.
+    #[serde(skip)]
+    pub(crate) matches_generated_names: bool,
 }
 
 #[derive(

@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use super::object;
 
+/// The key in `request.options` that marks a Pod as derived from a template. No client can set it.
+pub(crate) const FROM_TEMPLATE: &str = "fromTemplate";
+
 pub(crate) struct PodMaker {
     pub(crate) group: &'static str,
     pub(crate) kind: &'static str,

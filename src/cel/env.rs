@@ -126,13 +126,16 @@ impl Env {
         }
     }
 
+    /// A dotted `path` as it starts at an input: Kyverno also has the objects under `request`.
+    pub(super) fn own_name<'p>(&self, path: &'p str) -> &'p str {
+        let is_object = |rest: &&str| is_within(rest, "object") || is_within(rest, "oldObject");
+        let rest = path.strip_prefix("request.").filter(|_| self.extensions.kyverno);
+        rest.filter(is_object).unwrap_or(path)
+    }
+
     /// The position and the type of an input.
     pub(super) fn input(&self, name: &str) -> Option<(usize, &Type)> {
-        let name = match name {
-            "request.object" if self.extensions.kyverno => "object",
-            "request.oldObject" if self.extensions.kyverno => "oldObject",
-            _ => name,
-        };
+        let name = self.own_name(name);
         let position = self.inputs.iter().rposition(|(input, _)| input == name)?;
         self.shows(name).then(|| (position, &self.inputs[position].1))
     }

@@ -30,6 +30,7 @@ impl Syntax {
 /// own, whose stack is enough for the deepest expression whatever the caller's is.
 pub(super) fn parse<T: Send>(
     source: &str,
+    takes_backticks: bool,
     lower: impl FnOnce(&Syntax) -> Result<T, CompileError> + Send,
 ) -> Result<T, CompileError> {
     let size = source.chars().count();
@@ -42,17 +43,18 @@ pub(super) fn parse<T: Send>(
         thread::Builder::new()
             .name("cel-compile".to_owned())
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || lower(&parse_here(source)?))
+            .spawn_scoped(scope, || lower(&parse_here(source, takes_backticks)?))
             .map_err(|error| CompileError::new(format!("cannot start the compiler: {error}")))?
             .join()
             .unwrap_or_else(|_| Err(CompileError::new("the expression cannot be parsed")))
     })
 }
 
-fn parse_here(source: &str) -> Result<Syntax, CompileError> {
+fn parse_here(source: &str, takes_backticks: bool) -> Result<Syntax, CompileError> {
     let parsed = ::cel::Env::default()
         .parser()
         .enable_optional_syntax(true)
+        .enable_ident_escape_syntax(takes_backticks)
         .max_recursion_depth(MAX_NESTING - 1)
         .parse_with_source_info(source);
     let errors = match parsed {

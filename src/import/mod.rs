@@ -52,7 +52,7 @@ impl Foreign {
         match self {
             Self::Policy(translation) => &translation.warnings,
             Self::Template(template) => &template.warnings,
-            Self::Constraint(_) => &[],
+            Self::Constraint(constraint) => constraint.warning.as_slice(),
         }
     }
 }

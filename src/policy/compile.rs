@@ -122,7 +122,10 @@ impl Policy {
         let mut policy = Self {
             dialect,
             name: name.to_owned(),
-            constraints: spec.match_constraints.clone(),
+            constraints: MatchResources {
+                matches_generated_names: follows_kyverno,
+                ..spec.match_constraints.clone()
+            },
             on_failure: spec.failure_policy,
             param_kind: spec.param_kind.clone(),
             tracker: spec.tracker.clone(),

@@ -166,7 +166,8 @@ fn condition_terms(resources: &MatchResources) -> Vec<String> {
     if resources.resource_rules.iter().any(|rule| !rule.resource_names.is_empty()) {
         let rules: Vec<_> =
             resources.resource_rules.iter().map(|rule| rule_in_cel(rule, false)).collect();
-        terms.push(format!("({})", rules.join(" || ")));
+        let unnamed = if resources.matches_generated_names { " || !has(request.name)" } else { "" };
+        terms.push(format!("({}{unnamed})", rules.join(" || ")));
     }
     terms.extend(
         resources

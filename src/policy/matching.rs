@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Context;
 use crate::{
     api::{
+        object,
         policy::{MatchPolicy, MatchResources, Rule, Scope},
         review::{GroupVersionResource, Operation, Request},
     },
@@ -70,7 +71,16 @@ pub(super) fn matches(
     object: &Value,
 ) -> Result<bool, String> {
     let request = context.request;
-    let matches = |rule, versions| rule_matches(rule, resources.match_policy, versions, request);
+    let is_named = |name: &String| {
+        *name == request.name
+            || resources.matches_generated_names
+                && request.name.is_empty()
+                && object::text(&object["metadata"]["generateName"]).starts_with(name)
+    };
+    let matches = |rule: &Rule, versions| {
+        rule_matches(rule, resources.match_policy, versions, request)
+            && (rule.resource_names.is_empty() || rule.resource_names.iter().any(is_named))
+    };
     let included = resources.resource_rules.is_empty()
         || resources.resource_rules.iter().any(|rule| matches(rule, versions));
     if !included || resources.exclude_resource_rules.iter().any(|rule| matches(rule, Versions::Any))
@@ -125,7 +135,6 @@ fn rule_matches(rule: &Rule, policy: MatchPolicy, versions: Versions, request: &
         && (any_version || lists(&rule.api_versions, version))
         && rule.operations.iter().any(|operation| operation.covers(request.operation))
         && in_scope
-        && (rule.resource_names.is_empty() || rule.resource_names.contains(&request.name))
 }
 
 /// `pods/exec` into resource and subresource; the latter is empty for plain `pods`.

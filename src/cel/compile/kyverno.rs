@@ -59,7 +59,7 @@ impl<'c> Compiler<'c> {
     }
 
     /// The dotted name that `expr` is, unless it starts with a macro's variable.
-    fn global_name(&self, expr: &IdedExpr) -> Option<String> {
+    pub(super) fn global_name(&self, expr: &IdedExpr) -> Option<String> {
         let parts = dotted_name(expr)?;
         self.locals.iter().all(|(local, _)| *local != parts[0].1).then(|| join(&parts))
     }

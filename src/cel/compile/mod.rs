@@ -30,7 +30,7 @@ type Result<T> = std::result::Result<T, CompileError>;
 type Typed = (Node, Type);
 
 pub(super) fn compile(env: &Env, source: &str) -> Result<(Program, Type)> {
-    syntax::parse(source, |syntax| {
+    syntax::parse(source, env.extensions.kyverno, |syntax| {
         let mut compiler = Compiler {
             env,
             syntax,

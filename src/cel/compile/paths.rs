@@ -36,9 +36,8 @@ impl<'c> Compiler<'c> {
         operand: &'c IdedExpr,
         field: &str,
     ) -> Result<Typed> {
-        if self.is_variables(operand) {
-            let variable = self.variable(id, field)?;
-            return self.function(id, "optional.of", false, vec![variable.0], &[variable.1]);
+        if let Some((value, ty)) = self.declared_member(id, operand, field)? {
+            return self.function(id, "optional.of", false, vec![value], &[ty]);
         }
         let operand = self.expression(operand)?;
         self.narrow_read(&operand.0, field);
@@ -51,8 +50,7 @@ impl<'c> Compiler<'c> {
             let message = "invalid argument to has() macro";
             return Err(self.syntax.error(argument.id, message));
         };
-        if self.is_variables(&select.operand) {
-            self.variable(argument.id, &select.field)?;
+        if self.declared_member(argument.id, &select.operand, &select.field)?.is_some() {
             return Ok((Node::json(true), Type::Bool));
         }
         let (operand, ty) = self.expression(&select.operand)?;
@@ -84,7 +82,7 @@ impl<'c> Compiler<'c> {
         for used in (1..=parts.len()).rev() {
             let name = join(&parts[..used]);
             if let Some((position, ty)) = self.env.input(&name) {
-                self.paths.push(join(parts));
+                self.paths.push(self.env.own_name(&join(parts)).to_owned());
                 let node = Node::Path(Path::new(Root::Input(position)));
                 return Ok(((node, ty.clone()), used));
             }
@@ -100,6 +98,25 @@ impl<'c> Compiler<'c> {
             return Err(self.syntax.error(id, message));
         };
         Ok((self.variable(*id, name)?, 2))
+    }
+
+    /// `operand.field` if that is a name of its own, and so always there: a variable, or an input
+    /// such as Kyverno's `request.object`.
+    fn declared_member(
+        &mut self,
+        id: u64,
+        operand: &IdedExpr,
+        field: &str,
+    ) -> Result<Option<Typed>> {
+        if self.is_variables(operand) {
+            return self.variable(id, field).map(Some);
+        }
+        match self.global_name(operand) {
+            Some(root) if self.env.input(&format!("{root}.{field}")).is_some() => {
+                Ok(Some(self.name(&[(id, &root), (id, field)])?.0))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn is_variables(&self, expr: &IdedExpr) -> bool {

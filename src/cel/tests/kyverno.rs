@@ -2,6 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
+use super::secrets::{new_key, openssl};
 use super::{budget, evaluate};
 use crate::cel::{Activation, Env, Type, Value};
 
@@ -71,6 +72,8 @@ fn the_libraries_give_kyvernos_results() {
             json!([1, "c", 1]),
         ),
         ("cel.bind(b, object.b, has(object.b) ? b : 0)", json!(0)),
+        ("[has(request.object), request.?object.?a.orValue(0)]", json!([true, 1])),
+        ("json.encode({'a-b': 1}.`a-b`)", json!("1")),
         ("[request.object.a, exceptions.allowedImages]", json!([1, []])),
     ] {
         assert_eq!(run(source), Ok(expected), "{source}");
@@ -78,6 +81,46 @@ fn the_libraries_give_kyvernos_results() {
             evaluate(&Env::new(), source, &json!({"a": 1}), &mut budget()).is_err(),
             "{source}"
         );
+    }
+}
+
+#[test]
+fn x509_decode_has_gos_shapes() {
+    let decode = |pem: String, source: &str| {
+        let source = format!("cel.bind(c, x509.decode(object), {source})");
+        evaluate(&Env::new().with_kyverno_dialect(), &source, &pem.into(), &mut budget())
+    };
+    let make = |key: &str, options: &str| {
+        let shared = "req -key /dev/stdin -subj /O=shop/CN=web \
+            -addext subjectAltName=DNS:a.test,IP:10.0.0.1";
+        openssl(shared.split(' ').chain(options.split(' ')), key)
+    };
+    let key = new_key("RSA");
+    let certificate = make(
+        &key,
+        "-x509 -days 2 -set_serial 7 -addext basicConstraints=CA:TRUE,pathlen:0 \
+        -addext keyUsage=digitalSignature,keyCertSign -addext extendedKeyUsage=clientAuth \
+        -addext nameConstraints=excluded;IP:10.0.0.0/255.0.0.0 \
+        -addext authorityInfoAccess=OCSP;URI:http://o.test -addext certificatePolicies=1.2.3",
+    );
+    for (source, expected) in [
+        (
+            "[c.Issuer.CommonName, c.Issuer.Organization, c.Issuer.Country]",
+            json!(["web", ["shop"], null]),
+        ),
+        ("[c.SerialNumber, c.PublicKey.E, c.PublicKey.N.size()]", json!([7.0, 65537.0, 617])),
+        ("timestamp(c.NotAfter) - timestamp(c.NotBefore) >= duration('48h')", json!(true)),
+        ("[c.DNSNames, c.IPAddresses, c.EmailAddresses]", json!([["a.test"], ["10.0.0.1"], null])),
+        ("[c.IsCA, c.MaxPathLenZero, c.KeyUsage, c.ExtKeyUsage]", json!([true, true, 33.0, [2.0]])),
+        ("c.ExcludedIPRanges", json!([{"IP": "10.0.0.0", "Mask": "/wAAAA=="}])),
+        ("[c.OCSPServer, c.PolicyIdentifiers]", json!([["http://o.test"], [[1.0, 2.0, 3.0]]])),
+    ] {
+        assert_eq!(decode(certificate.clone(), source), Ok(expected), "{source}");
+    }
+    let asked = decode(make(&key, "-new"), "[c.Subject.CommonName, c.DNSNames]");
+    assert_eq!(asked, Ok(json!(["web", ["a.test"]])));
+    for other in [make(&new_key("ED25519"), "-x509"), key] {
+        assert!(decode(other, "c").unwrap_err().ends_with("with an RSA key"));
     }
 }
 
@@ -91,6 +134,8 @@ fn errors_name_their_cause() {
         ("yaml.parse('a: [')", "invalid YAML"),
         ("gzip.decompress(b'a')", "invalid gzip"),
         ("resource.List('v1', 'pods', '')", "`resource.List` is not supported"),
+        ("resource.get('v1', 'pods', '', 'a').spec", "`resource.get` is not supported"),
+        ("globalContext.get('a')", "`globalContext.get` is not supported"),
         ("http.Client('').Get('a')", "`http.Client` is not supported"),
         ("[1].map(http, http.Get('a'))", "undeclared reference to 'Get'"),
         ("random()", "`random` is not supported"),

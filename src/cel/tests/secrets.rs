@@ -13,7 +13,7 @@ fn run(source: &str, object: &Json) -> Result<Json, String> {
     evaluate(&Env::new().with_secret_functions(), source, object, &mut budget())
 }
 
-fn openssl<'w>(arguments: impl IntoIterator<Item = &'w str>, input: &str) -> String {
+pub(super) fn openssl<'w>(arguments: impl IntoIterator<Item = &'w str>, input: &str) -> String {
     let mut command = Command::new("openssl");
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().expect("these tests need the openssl command");
@@ -23,7 +23,7 @@ fn openssl<'w>(arguments: impl IntoIterator<Item = &'w str>, input: &str) -> Str
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn new_key(algorithm: &str) -> String {
+pub(super) fn new_key(algorithm: &str) -> String {
     openssl(format!("genpkey -algorithm {algorithm}").split(' '), "")
 }
 

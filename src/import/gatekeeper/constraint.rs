@@ -13,6 +13,7 @@ use crate::{
 pub(crate) struct Constraint {
     object: Value,
     spec: Spec,
+    pub(in crate::import) warning: Option<FieldError>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,9 +72,10 @@ impl Constraint {
             fields.entry("spec").or_insert(json!({}));
         }
         let spec: Spec = spec_of(&object)?;
-        spec.objects.check(&FieldPath::of(&["spec", "match"]))?;
+        let at = FieldPath::of(&["spec", "match"]);
+        spec.objects.check(&at)?;
         spec.check_scoped_actions()?;
-        Ok(Self { object, spec })
+        Ok(Self { object, warning: spec.objects.warning(&at), spec })
     }
 
     pub(crate) fn translate<'a>(

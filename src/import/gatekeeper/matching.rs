@@ -12,6 +12,7 @@ use crate::{
         object::{self, NAMESPACE_NAME_LABEL},
         policy::{Rule, RuleOperation, Scope},
         schema::built_in,
+        workload::FROM_TEMPLATE,
     },
     manifest::{FieldError, FieldPath},
 };
@@ -68,12 +69,20 @@ enum Source {
     Generated,
 }
 
+impl Source {
+    /// A Pod derived from a template stands for what an ExpansionTemplate generates.
+    fn condition(&self) -> Option<String> {
+        let is_generated = format!("request.?options.?{FROM_TEMPLATE}.hasValue()");
+        match self {
+            Self::All => None,
+            Self::Original => Some(format!("!{is_generated}")),
+            Self::Generated => Some(is_generated),
+        }
+    }
+}
+
 impl Match {
     pub(super) fn check(&self, at: &FieldPath) -> Result<(), FieldError> {
-        if self.source == Source::Generated {
-            let cause = "`Generated` needs an ExpansionTemplate, which is not supported";
-            return Err(at.key("source").error(cause));
-        }
         self.label_selector.validate().map_err(|cause| at.key("labelSelector").error(cause))?;
         self.namespace_selector
             .validate()
@@ -88,6 +97,11 @@ impl Match {
             Some((at, _)) => Err(at.error("may have `*` only at its start and its end")),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn warning(&self, at: &FieldPath) -> Option<FieldError> {
+        let cause = "`Generated` matches only the Pods that --expand-pod-templates derives";
+        (self.source == Source::Generated).then(|| at.key("source").error(cause))
     }
 
     /// Adds the match to the `spec` of an AdmissionPolicy.
@@ -110,6 +124,7 @@ impl Match {
             ("kinds", kind_condition(&kinds)),
             ("namespaces", namespace_condition),
             ("name", self.name_condition()),
+            ("source", self.source.condition()),
         ];
         let named = conditions.into_iter().filter_map(|(field, expression)| {
             Some(json!({"name": format!("lanyard.dev/match-{field}"), "expression": expression?}))

@@ -1,5 +1,7 @@
 //! A ConstraintTemplate: the expressions that its constraints share.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
@@ -68,8 +70,10 @@ impl Template {
         else {
             return Err(at.error(format!("Rego is not supported: add CEL for the engine {ENGINE}")));
         };
-        let (source, at) = (Value::from(code.source), at.key("code").index(index).key("source"));
+        let mut source = Value::from(code.source);
+        let at = at.key("code").index(index).key("source");
         check_source(&source, &at)?;
+        rename_superseded_variables(&mut source);
         let crd = &template["spec"]["crd"]["spec"];
         let kind = object::text(&crd["names"]["kind"]).to_owned();
         if kind.to_lowercase() != object::name(template) {
@@ -85,9 +89,30 @@ impl Template {
             at.key("matchConditions").error(cause)
         });
         let schema = crd["validation"]["openAPIV3Schema"].clone();
-        let read = Self { kind, schema, operations, source, warnings: Vec::from_iter(ignored) };
-        read.check_expressions(template, &at)?;
+        let mut read = Self { kind, schema, operations, source, warnings: Vec::from_iter(ignored) };
+        while let Err(error) = read.check_expressions(template, &at) {
+            read.drop_message_expression(error, &at)?;
+        }
         Ok(read)
+    }
+
+    /// Gatekeeper falls back on `message` if a `messageExpression` does not compile. Returns any
+    /// other error.
+    fn drop_message_expression(
+        &mut self,
+        error: FieldError,
+        source: &FieldPath,
+    ) -> Result<(), FieldError> {
+        const FIELD: &str = "messageExpression";
+        let is_at = |index| error.path == source.key("validations").index(index).key(FIELD);
+        let mut validations = items_mut(&mut self.source, "validations").enumerate();
+        let faulty = validations.find(|(index, _)| is_at(*index));
+        if faulty.and_then(|(_, validation)| validation.remove(FIELD)).is_none() {
+            return Err(error);
+        }
+        let cause = format!("has no effect, as in Gatekeeper: {}", error.message);
+        self.warnings.push(error.path.error(cause));
+        Ok(())
     }
 
     /// Whether Gatekeeper also enforces it through a ValidatingAdmissionPolicy.
@@ -165,6 +190,22 @@ fn check_source(source: &Value, at: &FieldPath) -> Result<(), FieldError> {
     match object::items(&source["variables"]).iter().position(is_given) {
         Some(index) => Err(at.key("variables").index(index).key("name").error("is reserved")),
         None => Ok(()),
+    }
+}
+
+/// In Gatekeeper a name stands for its last definition, wherever it is read. That keeps the name,
+/// at the first place where it is written.
+fn rename_superseded_variables(source: &mut Value) {
+    let variables = object::items(&source["variables"]).to_vec();
+    let mut last: HashMap<_, _> =
+        variables.iter().map(|it| (object::text(&it["name"]), &it["expression"])).collect();
+    for (index, variable) in items_mut(source, "variables").enumerate() {
+        let Some(Value::String(name)) = variable.get("name").cloned() else { continue };
+        if last.get(name.as_str()).copied() == variable.get("expression") {
+            last.remove(name.as_str());
+        } else {
+            variable.insert("name".to_owned(), format!("{name}_superseded_{index}").into());
+        }
     }
 }
 

@@ -80,14 +80,19 @@ impl Settings {
             || resources.any(is_workload)
     }
 
-    /// Extends a valid `spec` to the controllers. Returns whether there are any.
+    /// Extends a valid `spec` for Pods alone to the controllers. Returns whether there are any.
     pub(super) fn extend(&self, mutates: bool, spec: &mut Value) -> bool {
         let constraints = &mut spec["matchConstraints"];
         let operations = constraints["resourceRules"][0]["operations"].clone();
         let rules = self.rules(&operations);
-        if rules.is_empty() || !is_for_pods_alone(constraints) {
+        if rules.is_empty() {
             return false;
         }
+        let plurals = || rules.iter().flat_map(|rule| object::items(&rule["resources"]));
+        let forms = Forms {
+            has_cron_jobs: plurals().any(|plural| plural == "cronjobs"),
+            has_others: plurals().any(|plural| plural != "cronjobs"),
+        };
         if let Value::Array(own) = &mut constraints["resourceRules"] {
             own.extend(rules);
         }
@@ -105,7 +110,7 @@ impl Settings {
                 let first = item.get_mut(path[0]);
                 let field = first.and_then(|it| path[1..].iter().try_fold(it, Value::get_mut));
                 if let Some(Value::String(source)) = field {
-                    *source = by_kind(kind, source, rewrite);
+                    *source = forms.by_kind(kind, source, rewrite);
                 }
             }
         }
@@ -127,7 +132,7 @@ impl Settings {
 }
 
 /// Kyverno generates nothing for a policy that matches more than all Pods, or picks among them.
-fn is_for_pods_alone(constraints: &Value) -> bool {
+pub(super) fn is_for_pods_alone(constraints: &Value) -> bool {
     let [rule] = object::items(&constraints["resourceRules"]) else {
         return false;
     };
@@ -144,16 +149,28 @@ fn is_for_pods_alone(constraints: &Value) -> bool {
         && object::entries(&selector["matchLabels"]).next().is_none()
 }
 
-/// Each form has lines of its own, since it may end in a comment.
-fn by_kind(kind: &str, source: &str, rewrite: fn(&str, &str) -> String) -> String {
-    let [cron_job, other] = [CRON_JOB_TEMPLATE, TEMPLATE].map(|template| rewrite(source, template));
-    if other == source {
-        return other;
+/// Which places of a template the chosen controllers have.
+struct Forms {
+    has_cron_jobs: bool,
+    has_others: bool,
+}
+
+impl Forms {
+    /// Each form has lines of its own, since it may end in a comment.
+    fn by_kind(&self, kind: &str, source: &str, rewrite: fn(&str, &str) -> String) -> String {
+        let [cron_job, other] = [CRON_JOB_TEMPLATE, TEMPLATE].map(|at| rewrite(source, at));
+        if other == source {
+            return other;
+        }
+        let [pod, cron_job, other] =
+            [source, &cron_job, &other].map(|form| format!("(\n{}\n)", form.trim()));
+        let controller = match (self.has_cron_jobs, self.has_others) {
+            (true, true) => format!("{kind} == 'CronJob' ? {cron_job} : {other}"),
+            (true, false) => cron_job,
+            (false, _) => other,
+        };
+        format!("{kind} == 'Pod' ? {pod} : {controller}")
     }
-    let [pod, cron_job, other] = [source, &cron_job, &other].map(str::trim);
-    format!(
-        "{kind} == 'Pod' ? (\n{pod}\n) : {kind} == 'CronJob' ? (\n{cron_job}\n) : (\n{other}\n)"
-    )
 }
 
 /// Moves `spec` and `metadata` into the template, but for the namespace.

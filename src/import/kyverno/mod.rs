@@ -94,14 +94,16 @@ pub(super) fn read(kind: &TypeRef, policy: &Value) -> Result<Foreign, FieldError
     settings.apply(mutates, &mut spec);
     conform_validations(&mut spec);
     conform_texts(&mut spec);
+    let has_controllers = autogen::is_for_pods_alone(&spec["matchConstraints"]);
+    let idle_rules = drop_incomplete_rules(&mut spec["matchConstraints"]);
     // Compiled as it was written first, so that an error's place is one in the user's text.
     let mut translation = Translation::new(policy, &spec)?;
-    if settings.autogen.extend(mutates, &mut spec) {
+    if has_controllers && settings.autogen.extend(mutates, &mut spec) {
         translation = Translation::new(policy, &spec).map_err(|error| {
             error.path.error(format!("as rewritten for pod controllers: {}", error.message))
         })?;
     }
-    translation.warnings = settings.autogen.warnings();
+    translation.warnings = [idle_rules, settings.autogen.warnings()].concat();
     Ok(Foreign::Policy(translation))
 }
 
@@ -121,7 +123,7 @@ fn advice_for(kind: &str) -> &'static str {
 impl Settings {
     fn check(&self, mutates: bool) -> Result<(), FieldError> {
         const EXISTING: &str = "mutateExisting is not supported: Lanyard mutates only at admission";
-        let Evaluation { mode, admission, background, mutate_existing, .. } = &self.evaluation;
+        let Evaluation { mode, admission, mutate_existing, .. } = &self.evaluation;
         let refusals: [(bool, &[&str], &str); 5] = [
             (
                 !["", "Kubernetes"].contains(&mode.as_str()),
@@ -144,9 +146,9 @@ impl Settings {
                 EXISTING,
             ),
             (
-                admission.is_off() && (mutates || background.is_off()),
+                admission.is_off() && mutates,
                 &["spec", "evaluation", "admission"],
-                "with this off, the policy would never run",
+                "with this off, only mutateExisting would run the policy, and that is not supported",
             ),
         ];
         match refusals.into_iter().find(|(applies, ..)| *applies) {
@@ -179,6 +181,30 @@ impl Settings {
         let actions: Vec<_> = told.into_iter().chain(Some(Audit).filter(has)).collect();
         if actions.is_empty() { vec![Deny] } else { actions }
     }
+}
+
+/// Kyverno takes a rule that lacks one of its lists, and has it match nothing. Returns a warning
+/// for each. A policy with no other rule keeps them, and so is refused.
+fn drop_incomplete_rules(constraints: &mut Value) -> Vec<FieldError> {
+    let lack = |rule: &Value| {
+        let is_empty = |list: &Value| list.is_null() || *list == json!([]);
+        let lists = ["apiGroups", "apiVersions", "resources", "operations"];
+        lists.into_iter().find(|list| rule.is_object() && is_empty(&rule[list]))
+    };
+    let mut warnings = Vec::new();
+    for field in ["resourceRules", "excludeResourceRules"] {
+        let Some(Value::Array(rules)) = constraints.get_mut(field) else { continue };
+        if field == "resourceRules" && rules.iter().all(|rule| lack(rule).is_some()) {
+            continue;
+        }
+        let at = FieldPath::of(&["spec", "matchConstraints", field]);
+        warnings.extend(rules.iter().enumerate().filter_map(|(index, rule)| {
+            let cause = format!("has no effect, as in Kyverno, since it has no {}", lack(rule)?);
+            Some(at.index(index).error(cause))
+        }));
+        rules.retain(|rule| lack(rule).is_none());
+    }
+    warnings
 }
 
 /// Kyverno ignores `reason`. A default message is spelt out before the expression is rewritten.

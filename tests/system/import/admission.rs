@@ -5,12 +5,15 @@ use serde_json::{Value, json};
 use super::{cron_job_of, deployment_of, gatekeeper, items, kyverno, pod, stream, text};
 use crate::support::{
     Cluster, Lanyard,
-    objects::{config_map, in_namespace, namespace, with},
+    objects::{config_map, in_namespace, namespace, rule, with},
     wait_until,
 };
 
 fn policies() -> String {
     let hostname = kyverno::mutating(&json!({}), &["Object{spec: Object.spec{hostname: 'set'}}"]);
+    let named = with(rule("", "configmaps"), &json!({"resourceNames": ["made"]}));
+    let named = json!({"matchConstraints": {"resourceRules": [named]}});
+    let owner = kyverno::mutating(&named, &["Object{data: {'owner': 'set'}}"]);
     let source = json!({"validations": [{
         "expression": "variables.params.key in variables.anyObject.data",
         "messageExpression": "'needs ' + variables.params.key",
@@ -23,6 +26,7 @@ fn policies() -> String {
     stream(&[
         kyverno::validating(&json!({"evaluation": {"background": {"enabled": false}}})),
         with(hostname, &json!({"metadata": {"name": "hostname"}})),
+        with(owner, &json!({"metadata": {"name": "owner"}})),
         gatekeeper::template(&source, &json!({"properties": {"key": {"default": "owner"}}})),
         gatekeeper::constraint(&json!({"match": objects, "parameters": {}})),
     ])
@@ -47,6 +51,9 @@ fn assert_verdicts(cluster: &Cluster) {
     wait_until("the mutation", || hostname() == "set");
     assert_eq!(cluster.dry_run(&pinned).ok()["spec"]["hostname"], "set");
     cluster.dry_run(&config_map("owned", &json!({"owner": "b"}))).ok();
+    let generated =
+        with(bare.clone(), &json!({"metadata": {"name": null, "generateName": "made-"}}));
+    wait_until("the generated name to match", || cluster.dry_run(&generated).is_ok());
     for spared in ["shed", "default"] {
         cluster.dry_run(&in_namespace(spared, bare.clone())).ok();
     }

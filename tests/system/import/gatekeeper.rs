@@ -69,6 +69,39 @@ fn every_field_of_match_picks_its_objects() {
 }
 
 #[test]
+fn source_tells_derived_pods_from_real_ones() {
+    let objects = [pod(), deployment_of(&pod())];
+    for (source, plain, expanded) in [
+        ("All", ["deny", ""], ["deny", "deny"]),
+        ("Original", ["deny", ""], ["deny", ""]),
+        ("Generated", ["", ""], ["", "deny"]),
+    ] {
+        let fields = json!({"kinds": [{"apiGroups": [""], "kinds": ["Pod"]}], "source": source});
+        let files = [refusing(), constraint(&json!({"match": fields}))];
+        assert_eq!(effects(&files, &objects, &[]), plain, "{source}");
+        assert_eq!(effects(&files, &objects, &["--expand-pod-templates"]), expanded, "{source}");
+    }
+}
+
+#[test]
+fn a_repeated_variable_and_a_faulty_message_follow_gatekeeper() {
+    let variables = [("a", "'1'"), ("b", "'2'"), ("c", "variables.b"), ("a", "'3'"), ("b", "'2'")];
+    let source = json!({
+        "variables": variables.map(|(name, source)| json!({"name": name, "expression": source})),
+        "validations": [
+            {"expression": "false", "messageExpression": "variables.a + variables.c"},
+            {"expression": "false", "messageExpression": "object.kind", "message": "plain"},
+        ],
+    });
+    let files = stream(&[template(&source, &Value::Null), constraint(&Value::Null)]);
+    let findings = &check(&files, &[pod()], &[])[0]["findings"];
+    assert_contains(text(&findings[0]["message"]), ": 32");
+    assert_contains(text(&findings[1]["message"]), ": plain");
+    let warnings = Lanyard::command(&["convert", "-"], &files).stderr;
+    assert_contains(&warnings, "validations[1].messageExpression: has no effect");
+}
+
+#[test]
 fn built_in_kinds_become_rules_for_just_their_resources() {
     let kinds = json!([{"apiGroups": ["", "apps"], "kinds": ["Pod", "Deployment"]}]);
     let files = stream(&[refusing(), constraint(&json!({"match": {"kinds": kinds}}))]);
@@ -161,7 +194,6 @@ fn what_cannot_be_followed_is_refused_by_name() {
     let schema =
         json!({"required": ["a"], "properties": {"a": {"type": "array", "items": {"enum": [1]}}}});
     for (spec, error) in [
-        (json!({"match": {"source": "Generated"}}), "spec.match.source: `Generated` needs"),
         (json!({"match": {"namespaces": ["a*b"]}}), "spec.match.namespaces[0]: may have `*` only"),
         (json!({"match": {"namespace": "a"}}), "spec.match.namespace: unknown field"),
         (json!({"enforcementAction": "block"}), "spec.enforcementAction:"),

@@ -10,8 +10,13 @@ use crate::support::{
     objects::{rule, with},
 };
 
+/// Kyverno generates rules only for this version.
+fn pods() -> Value {
+    with(rule("", "pods"), &json!({"apiVersions": ["v1"]}))
+}
+
 fn policy(kind: &str, spec: &Value) -> Value {
-    let base = json!({"matchConstraints": {"resourceRules": [rule("", "pods")]}});
+    let base = json!({"matchConstraints": {"resourceRules": [pods()]}});
     let spec = with(base, spec);
     json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": "theirs"}, "spec": spec})
 }
@@ -46,7 +51,7 @@ fn pod_controllers_are_judged_once_and_under_the_policys_name() {
     for options in [&[][..], &["--expand-pod-templates"]] {
         for result in check(&policy, &workloads(), options) {
             let message = "AdmissionPolicy 'theirs' denied request: pin the tag";
-            let finding = json!({"source": "theirs", "effect": "deny", "message": message, "code": 422, "reason": "Invalid"});
+            let finding = json!({"source": "theirs", "effect": "denied", "message": message, "code": 422, "reason": "Invalid"});
             assert_eq!(result["findings"], json!([finding]));
         }
     }
@@ -62,13 +67,51 @@ fn pod_controllers_are_judged_once_and_under_the_policys_name() {
         assert_eq!(effects(&policy, &workloads(), &[]), plain, "{spec}");
         assert_eq!(effects(&policy, &workloads(), &["--expand-pod-templates"]), expanded, "{spec}");
     }
+    for chosen in ["cronjobs", "jobs"] {
+        let ran = super::run_check(&validating(&only(json!([chosen]))).to_string(), &[pod()], &[]);
+        assert_eq!(ran.stderr, "", "no form may name a field that its kinds lack");
+    }
     let ran = Lanyard::command(&["convert", "-"], &validating(&only(json!(["Job"]))).to_string());
     assert_contains(&ran.stderr, "controllers[0]: has no effect");
 }
 
 #[test]
+fn an_incomplete_rule_matches_nothing_but_switches_the_controllers_off() {
+    let idle = json!({"resources": ["pods"], "resourceNames": ["web"]});
+    for rules in [json!({"excludeResourceRules": [idle]}), json!({"resourceRules": [idle, pods()]})]
+    {
+        let policy = [validating(&json!({"matchConstraints": rules}))];
+        assert_eq!(effects(&policy, &workloads(), &[]), ["deny", "", ""]);
+        let warnings = Lanyard::command(&["convert", "-"], &stream(&policy)).stderr;
+        assert_contains(
+            &warnings,
+            "Rules[0]: has no effect, as in Kyverno, since it has no apiGroups",
+        );
+    }
+    let alone = validating(&json!({"matchConstraints": {"resourceRules": [idle]}}));
+    assert_refused(&[alone], "spec.matchConstraints.resourceRules[0]");
+}
+
+#[test]
+fn a_rules_name_matches_the_start_of_a_name_to_be_generated() {
+    let named = with(pods(), &json!({"resourceNames": ["web"]}));
+    let names = [
+        json!({"name": null, "generateName": "web-"}),
+        json!({"name": "web-1", "generateName": "web-"}),
+    ];
+    let requests =
+        names.map(|it| review("CREATE", &with(pod(), &json!({"metadata": it})), &Value::Null));
+    for (field, expected) in
+        [("resourceRules", ["deny", ""]), ("excludeResourceRules", ["", "deny"])]
+    {
+        let policy = validating(&json!({"matchConstraints": {field: [named]}}));
+        assert_eq!(effects(&[policy], &requests, &[]), expected, "{field}");
+    }
+}
+
+#[test]
 fn a_deletion_is_judged_by_the_old_template() {
-    let rule = with(rule("", "pods"), &json!({"operations": ["DELETE"]}));
+    let rule = with(pods(), &json!({"operations": ["DELETE"]}));
     let policy = validating(&json!({
         "matchConstraints": {"resourceRules": [rule]},
         "validations": [{"expression": "oldObject.spec.containers.size() == 1"}],
@@ -81,12 +124,13 @@ fn a_deletion_is_judged_by_the_old_template() {
 #[test]
 fn actions_conditions_and_errors_follow_kyverno() {
     let when = |expression| json!([{"name": "Any name", "expression": expression}]);
-    let broken = "object.missing == 1";
+    let (broken, off) = ("object.missing == 1", json!({"enabled": false}));
     for (spec, expected) in [
         (json!({"validationActions": []}), "deny"),
         (json!({"validationActions": ["Warn", "Deny", "Deny"]}), "deny"),
         (json!({"validationActions": ["Audit", "Warn"]}), "warn"),
         (json!({"evaluation": {"admission": {"enabled": false}}}), "audit"),
+        (json!({"evaluation": {"admission": off, "background": off}}), "audit"),
         (json!({"matchConditions": when("size(variables.tags) > 1")}), ""),
         (json!({"matchConditions": when("namespaceObject.metadata.name == 'shop'")}), "deny"),
         (

@@ -14,7 +14,7 @@ use crate::support::{Lanyard, assert_contains, corpus};
 const REFUSED: [(&str, &str); 3] = [
     ("block-stale-images", "`image.GetMetadata` is not supported"),
     ("check-hpa-exists", "`resource.List` is not supported"),
-    ("check-nvidia-gpu", "`image.GetMetadata` is not supported"),
+    ("check-nvidia-gpus", "`image.GetMetadata` is not supported"),
 ];
 
 fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
@@ -90,7 +90,7 @@ fn has_error(result: &Value) -> bool {
 #[test]
 fn kyvernos_library_passes_its_suites() {
     let Some(root) = corpus("kyverno") else { return };
-    let (mut cases, mut failures) = (0, Vec::new());
+    let (mut loaded, mut cases, mut failures) = (0, 0, Vec::new());
     for path in files_named("kyverno-test.yaml", &root) {
         let suite = documents(&fs::read_to_string(&path).unwrap()).remove(0);
         let files = |field: &str| {
@@ -108,6 +108,7 @@ fn kyvernos_library_passes_its_suites() {
         fs::write(&namespaces, stream(&namespaces_of(&path, &suite))).unwrap();
         let options = ["--with", namespaces.path().to_str().unwrap()];
         let results = check(&policies.join("\n---\n"), &objects, &options);
+        loaded += policies.len();
         for expected in items(&suite["results"]) {
             for name in items(&expected["resources"]).iter().map(text) {
                 let is_meant = |(_, result): &(&Value, &Value)| {
@@ -131,7 +132,7 @@ fn kyvernos_library_passes_its_suites() {
         }
     }
     assert!(cases > 0 && failures.is_empty(), "of {cases} cases:\n{}", failures.join("\n"));
-    println!("{cases} cases");
+    println!("{loaded} policies loaded, {} refused, {cases} cases", REFUSED.len());
 }
 
 /// The Namespaces that a suite's values describe.

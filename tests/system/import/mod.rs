@@ -34,13 +34,17 @@ fn check(policies: &str, objects: &[Value], options: &[&str]) -> Vec<Value> {
     direct
 }
 
-/// For each object, the effects of its findings.
+/// For each object, the actions of its findings.
 #[track_caller]
 fn effects(policies: &[Value], objects: &[Value], options: &[&str]) -> Vec<String> {
     let of = |result: &Value| {
         items(&result["findings"])
             .iter()
-            .map(|it| text(&it["effect"]))
+            .map(|it| match text(&it["effect"]) {
+                "denied" => "deny",
+                "warning" => "warn",
+                other => other,
+            })
             .collect::<Vec<_>>()
             .join(" ")
     };

@@ -5,7 +5,6 @@ use std::io::Read;
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use flate2::Compression;
 use flate2::read::{GzEncoder, MultiGzDecoder};
-use md5::{Digest, Md5};
 
 use super::of_text;
 use crate::cel::budget::scan_cost;
@@ -21,7 +20,9 @@ const MAX_UNPACKED_MIB: u64 = 8;
 pub(super) fn overloads() -> Vec<Overload> {
     use Type::{Bytes, Dyn, String};
     let all = [
-        of_text(["md5", "hash.md5"], &String, |call| Ok(hex(&Md5::digest(call.bytes(0)?)).into())),
+        of_text(["md5", "hash.md5"], &String, |call| {
+            Ok(hex(&md5::compute(call.bytes(0)?).0).into())
+        }),
         of_text(["sha1", "hash.sha1"], &String, |call| {
             Ok(hex(digest(&SHA1_FOR_LEGACY_USE_ONLY, call.bytes(0)?).as_ref()).into())
         }),
@@ -34,6 +35,7 @@ pub(super) fn overloads() -> Vec<Overload> {
         parser("yaml.parse", &Dyn, parse_yaml),
         vec![
             function("json.marshal", [Dyn], String, marshal),
+            function("json.encode", [Dyn], String, marshal),
             function("gzip.compress", [String], Bytes, compress).cost(SCAN),
             function("gzip.decompress", [Bytes], String, decompress).cost(SCAN),
         ],

@@ -6,6 +6,7 @@ mod image;
 mod math;
 mod regex;
 mod time;
+mod x509;
 
 use super::{Body, Invocation, Overload, SCAN, function};
 use crate::cel::error::{EvalError, Result};
@@ -26,6 +27,7 @@ pub(super) fn overloads() -> Vec<Overload> {
         math::overloads(),
         regex::overloads(),
         time::overloads(),
+        x509::overloads(),
     ];
     libraries.into_iter().flatten().collect()
 }
@@ -33,14 +35,13 @@ pub(super) fn overloads() -> Vec<Overload> {
 /// Why Lanyard does not have this function of Kyverno's; `None` for any other name.
 pub(in crate::cel) fn refusal(name: &str) -> Option<&'static str> {
     Some(match name.split_once('.').unwrap_or((name, "")) {
-        ("resource", "Get" | "List" | "Post" | "ToGVR") => {
+        ("resource", _) => {
             "it calls the API server; an AdmissionPolicy reads other objects as `params`"
         }
-        ("http", "Get" | "Post" | "Client") => "it makes HTTP requests",
-        ("globalContext", "Get") => "it reads a GlobalContextEntry",
-        ("image", "GetMetadata") => "it calls an image registry",
+        ("http", _) => "it makes HTTP requests",
+        ("globalContext", _) => "it reads a GlobalContextEntry",
+        ("image", "GetMetadata" | "getMetadata") => "it calls an image registry",
         ("random", "" | "random") => "a request must get the same answer each time",
-        ("x509", "decode") => "use `certificate()`",
         _ => return None,
     })
 }

@@ -8,7 +8,7 @@ mod docker;
 mod encoding;
 pub(super) mod json;
 mod jwt;
-mod pem;
+pub(super) mod pem;
 mod private_key;
 
 use super::{Body, Cost, Invocation, Overload, function};

@@ -5,10 +5,10 @@ use crate::cel::error::{EvalError, Result};
 use crate::cel::types::Type;
 use crate::cel::value::Value;
 
-pub(super) struct Block<'t> {
+pub(in crate::cel::library) struct Block<'t> {
     /// What follows `BEGIN`, such as `CERTIFICATE`.
-    pub(super) label: &'t str,
-    pub(super) der: Vec<u8>,
+    pub(in crate::cel::library) label: &'t str,
+    pub(in crate::cel::library) der: Vec<u8>,
 }
 
 pub(super) fn overloads() -> Vec<Overload> {
@@ -29,7 +29,7 @@ fn pem<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
 }
 
 /// At least one block. Text between blocks is ignored, but a broken block is an error.
-pub(super) fn blocks(text: &[u8]) -> Result<Vec<Block<'_>>> {
+pub(in crate::cel::library) fn blocks(text: &[u8]) -> Result<Vec<Block<'_>>> {
     let mut lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end);
     let mut blocks = Vec::new();
     while let Some(label) = lines.find_map(|line| boundary(line, "-----BEGIN ")) {
