@@ -28,7 +28,8 @@ spec:
     - name: faulty
       expression: >-
         variables.plain.transformList(key, text,
-          text.trim() != '' && !text.startsWith('\uFEFF') && !text.contains('}\n{'), key)
+          text.trim() != '' && !text.startsWith('\uFEFF') && !text.contains('}\n{') && !text.contains('}\r\n{'),
+          key)
   validations:
     - expression: variables.faulty == []
       message: a file named *.json is not valid JSON; check it with `jq`

@@ -14,6 +14,7 @@ mod runtime;
 
 mod audit;
 mod ops;
+mod repository;
 
 mod definitions;
 mod reconcile;

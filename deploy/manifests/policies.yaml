@@ -230,7 +230,8 @@ spec:
     name: plain
   - expression: |-
       variables.plain.transformList(key, text,
-        text.trim() != '' && !text.startsWith('\uFEFF') && !text.contains('}\n{'), key)
+        text.trim() != '' && !text.startsWith('\uFEFF') && !text.contains('}\n{') && !text.contains('}\r\n{'),
+        key)
     name: faulty
 ---
 apiVersion: lanyard.dev/v1alpha1

@@ -50,6 +50,15 @@ cases:
         a.json: "H4sIAA=="
     expect: {verdict: Allow}
 
+  - name: one object on each line, with CRLF
+    object:
+      apiVersion: v1
+      kind: Secret
+      metadata: {name: example}
+      stringData:
+        a.json: "{}\r\n{}\r\n"
+    expect: {verdict: Allow}
+
   - name: another name
     object:
       apiVersion: v1

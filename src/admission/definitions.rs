@@ -101,6 +101,19 @@ impl Definition {
             Kind::Binding(dialect) => Self::Binding(dialect, Arc::new(spec_of(object)?)),
         }))
     }
+
+    /// The Trackers in a file of Lanyard's own. A test beside each such file shows that all are valid.
+    pub(crate) fn built_in_trackers(file: &str) -> Vec<Arc<Tracker>> {
+        let tracker = |document: &Document| match Self::read(&document.value) {
+            Ok(Some(Self::Tracker(tracker))) => Some(tracker),
+            _ => None,
+        };
+        manifest::parse("<built in>", file.as_bytes())
+            .iter()
+            .flatten()
+            .filter_map(tracker)
+            .collect()
+    }
 }
 
 /// A near miss is an error, so that a typo cannot switch a policy off.

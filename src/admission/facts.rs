@@ -65,6 +65,15 @@ pub(crate) trait ClusterCache {
     fn index(&self) -> &RwLock<Index>;
 
     fn answer(&self, lookup: &Lookup) -> Option<Answer>;
+
+    fn cached(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        self.index().read().get(query)
+    }
+
+    /// See [`policy::Facts::lacks_values`].
+    fn lacks_values(&self) -> bool {
+        false
+    }
 }
 
 /// The facts of one attempt at a decision. One that has yet to be fetched reads as failed.
@@ -89,7 +98,7 @@ impl ReviewFacts<'_> {
     }
 
     pub(super) fn cached(&self, query: &Query) -> Option<Fact<QueryResult>> {
-        self.view.index().read().get(query)
+        self.view.cached(query)
     }
 
     /// For a revision. Selections and names come from the index, as in the loop, which lists nothing.
@@ -165,6 +174,10 @@ impl policy::Facts for ReviewFacts<'_> {
             Some(Answer::Access(decision)) => decision,
             _ => AccessDecision::default(),
         }
+    }
+
+    fn lacks_values(&self) -> bool {
+        self.view.lacks_values()
     }
 }
 

@@ -7,6 +7,7 @@
 mod bindings;
 mod builtin;
 mod catalog;
+mod copies;
 mod decision;
 mod definitions;
 mod expand;

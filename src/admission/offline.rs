@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    path::Path,
     sync::Arc,
 };
 
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     Answer, Catalog, ClusterCache, Decision, Kinds, Lookup, Lookups, Phase, ReviewInput,
+    copies::{Copies, Viewpoint},
     facts::ReviewFacts,
 };
 use crate::{
@@ -23,11 +25,15 @@ use crate::{
     },
 };
 
+/// Kubernetes puts this ConfigMap in every namespace.
+const ROOT_CA: &str = "kube-root-ca.crt";
+
 /// What stands in for a cluster.
 #[derive(Clone, Default)]
 pub(crate) struct OfflineCluster {
     pub(crate) kinds: Kinds,
     objects: BTreeMap<ObjectKey, Arc<Value>>,
+    copies: Copies,
     /// The answer to every `authorizer` check. Without one, each check has an error.
     pub(crate) authorized: Option<bool>,
 }
@@ -35,11 +41,27 @@ pub(crate) struct OfflineCluster {
 impl OfflineCluster {
     /// Replaces an object of the same name. It must have been prepared.
     pub(crate) fn add(&mut self, object: Value) {
-        self.objects.insert(ObjectKey::of(&object), Arc::new(object));
+        self.objects.insert(ObjectKey::of(&object), filled_in(object));
     }
 
-    pub(crate) fn has(&self, object: &Value) -> bool {
-        self.objects.contains_key(&ObjectKey::of(object))
+    /// Adds an object that other files may have too. One from [`Self::add`] comes before them all.
+    pub(crate) fn add_from(&mut self, file: &Path, object: Value) {
+        let (key, object) = (ObjectKey::of(&object), filled_in(object));
+        if self.copies.has(&key) || !self.objects.contains_key(&key) {
+            self.copies.add(key.clone(), file, &object);
+            self.objects.entry(key).or_insert(object);
+        }
+    }
+
+    /// What every cluster has, whether or not it was given.
+    fn implied(&self, kind: &TypeRef, key: &ObjectKey) -> Option<Arc<Value>> {
+        if kind.is_namespace() {
+            return Some(self.namespace(&key.name));
+        }
+        (*kind == TypeRef::config_map() && key.name == ROOT_CA && !self.objects.contains_key(key)).then(|| {
+            let metadata = json!({"namespace": key.namespace, "name": ROOT_CA});
+            Arc::new(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": ""}}))
+        })
     }
 
     /// One that was not given exists all the same, with the label that every Namespace has.
@@ -76,6 +98,16 @@ impl OfflineCluster {
         let error = self.authorized.is_none().then(|| "there is no cluster to ask".to_owned());
         AccessDecision { allowed: self.authorized == Some(true), reason: String::new(), error }
     }
+}
+
+/// With the keys that Kubernetes adds to a service account's token.
+fn filled_in(mut object: Value) -> Arc<Value> {
+    if TypeRef::of(&object).is_secret() && object["type"] == "kubernetes.io/service-account-token" {
+        for key in ["token", "ca.crt", "namespace"] {
+            object["data"][key] = "".into();
+        }
+    }
+    Arc::new(object)
 }
 
 pub(crate) struct Offline {
@@ -152,8 +184,21 @@ impl Offline {
 
     /// Mutates, then validates the result, as the API server does.
     pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
+        self.admit_from(Path::new(""), false, request, now)
+    }
+
+    /// The same for an object in `file`, which may have `null` for values that are not known.
+    pub(crate) fn admit_from(
+        &self,
+        file: &Path,
+        lacks_values: bool,
+        request: &Request,
+        now: Timestamp,
+    ) -> Admitted {
+        let view = Viewpoint { cluster: self, copies: &self.world.copies, file, lacks_values };
         let decide = |phase, request: &Request| {
-            self.decide(ReviewInput { phase, route: None, request, now, allowance: None })
+            let input = ReviewInput { phase, route: None, request, now, allowance: None };
+            self.catalog.decide(input, &view, &Lookups::default())
         };
         let Decision { verdict, patch } = decide(Phase::Mutate, request);
         if !verdict.is_allowed() {
@@ -217,11 +262,11 @@ impl ClusterCache for Offline {
             Lookup::Params { source, namespace } => {
                 Answer::Params(Fact::Found(world.params(source, namespace)))
             }
-            Lookup::Related(Query::Object(kind, key)) if kind.is_namespace() => {
-                Answer::Related(Fact::Found(QueryResult::Object(Arc::new(Related::read(
-                    &self.key,
-                    &world.namespace(&key.name),
-                )))))
+            Lookup::Related(Query::Object(kind, key))
+                if let Some(object) = world.implied(kind, key) =>
+            {
+                let related = Related::read(&self.key, &object);
+                Answer::Related(Fact::Found(QueryResult::Object(related.into())))
             }
             Lookup::Related(query) => {
                 Answer::Related(self.index.read().get(query).unwrap_or(Fact::Absent))

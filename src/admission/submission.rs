@@ -70,7 +70,7 @@ impl Kinds {
     }
 
     /// `None` for an unknown kind.
-    pub(super) fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
+    pub(crate) fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
         self.custom
             .get(kind)
             .map(|custom| custom.namespaced)

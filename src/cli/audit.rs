@@ -11,7 +11,7 @@ use super::{
     Outcome,
     cluster::ClusterChoice,
     inputs::{self, Requester},
-    report::{Entry, Format, Report},
+    report::{Entry, Report, ReportOptions},
     terminal,
 };
 use crate::audit::{Audit, Step};
@@ -37,15 +37,14 @@ pub(super) struct Arguments {
     /// Have every policy on Pods also judge the Pod that a workload would make
     #[arg(long)]
     expand_pod_templates: bool,
-    /// The format of the report
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    #[command(flatten)]
+    report: ReportOptions,
     #[command(flatten)]
     requester: Requester,
 }
 
 pub(super) fn run(arguments: Arguments) -> Outcome {
-    let Arguments { policies, cluster, namespace, expand_pod_templates, output, requester } =
+    let Arguments { policies, cluster, namespace, expand_pod_templates, report, requester } =
         arguments;
     let mut from_files = inputs::added_definitions(policies)?;
     from_files.expands_pod_templates = expand_pod_templates;
@@ -57,7 +56,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
                 "the cluster has no valid AdmissionPolicy or Tracker: give policies with -p".into(),
             );
         }
-        let (mut report, mut progress) = (Report::new(output, false)?, Progress::new());
+        let (mut report, mut progress) = (Report::new(report, false)?, Progress::new());
         let take = |step: Step<'_>| {
             progress.clear();
             match step {

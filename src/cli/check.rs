@@ -1,13 +1,18 @@
 //! `lanyard check`
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use clap::Args;
+use serde_json::Value;
 
 use super::{
     Error, Outcome,
     inputs::{self, Requester},
-    report::{Entry, Format, Report},
+    report::{Entry, Report, ReportOptions},
     terminal,
 };
 use crate::{
@@ -16,14 +21,17 @@ use crate::{
         TypeRef,
         review::{self, Request},
     },
-    definitions::search,
-    manifest::{Document, FieldPath, Location},
+    manifest::FieldPath,
     policy,
+    repository::{
+        Exclusion, Manifest, Repository,
+        made::{self, StandIn},
+    },
     tracking::Tracker,
 };
 
 const EXAMPLES: &str = "Examples:
-  lanyard check -p policies manifests/
+  lanyard check --exclude vendor --fail-on warning .
   helm template shop ./chart | lanyard check -p policies -n shop -
   lanyard check -p policies --with params.yaml -o sarif manifests/ > lanyard.sarif
 
@@ -41,15 +49,20 @@ pub(super) struct Arguments {
     /// A file or folder of objects that count as existing: params, Namespaces, Secrets, CRDs
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// Leave out the files and folders whose path ends so, as in vendor or 'apps/*/test.yaml'
+    #[arg(long = "exclude", value_name = "PATTERN")]
+    exclusions: Vec<Exclusion>,
+    /// Say what was left out, and why
+    #[arg(short, long)]
+    verbose: bool,
     /// Have every policy on Pods also judge the Pod that a workload would make
     #[arg(long)]
     expand_pod_templates: bool,
     /// The namespace of objects that name none
     #[arg(short, long, value_name = "NS", default_value = inputs::DEFAULT_NAMESPACE, value_parser = inputs::parse_namespace)]
     namespace: String,
-    /// The format of the report
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    #[command(flatten)]
+    report: ReportOptions,
     /// Print each object that mutations changed, without Secret values. With text output they go to
     /// standard output as YAML, and the report to standard error
     #[arg(long)]
@@ -61,44 +74,40 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut definitions = inputs::definitions(arguments.policies.clone())?;
     definitions.expands_pod_templates = arguments.expand_pod_templates;
-    let mut report = Report::new(arguments.output, arguments.print_mutated)?;
-    // One bad file should not hide what is wrong in the others.
-    let mut documents = Vec::new();
-    let found = search::find_deep(&arguments.files, search::is_manifest).unwrap_or_else(|error| {
-        report.add_error(error);
-        Vec::new()
-    });
-    for file in found {
-        documents.extend(inputs::read(&file).unwrap_or_else(|error| {
-            report.add_error(error);
-            Vec::new()
-        }));
-    }
+    let mut report = Report::new(arguments.report, arguments.print_mutated)?;
+    let Repository { manifests, stand_ins, left_out, errors } =
+        Repository::read(&arguments.files, &arguments.exclusions, &arguments.namespace);
+    let has_left_out = !left_out.is_empty();
+    report.add_left_out(left_out, arguments.verbose);
+    errors.into_iter().for_each(|error| report.add_error(error));
     let (mut world, secrets) =
-        inputs::world_and_secrets(&arguments.with, &documents, &arguments.namespace)?;
-    let mut requests: Vec<(Location, Request)> = Vec::new();
-    for document in documents {
-        match request_for(&document, &world, arguments) {
-            Ok(request) => requests.push((document.location(), request)),
+        inputs::world_and_secrets(&arguments.with, &manifests, &arguments.namespace)?;
+    let mut requests = Vec::new();
+    for manifest in &manifests {
+        match requests_for(manifest, &world, arguments) {
+            Ok(found) => requests.extend(found.into_iter().map(|request| (manifest, request))),
             Err(error) => report.add_error(error),
         }
     }
     if requests.is_empty() {
-        if !report.has_errors() {
-            report.add_error("there is no object to check");
+        match (report.has_errors(), has_left_out) {
+            (true, _) => {}
+            (false, true) => terminal::print_warning("no object was checked"),
+            (false, false) => report.add_error("there is no object to check"),
         }
         return Ok(report.finish()?);
     }
     warn_of_mistakes(&definitions, &world);
-    add_context(&mut world, requests.iter().map(|(_, request)| request), &definitions);
+    add_context(&mut world, &requests, stand_ins, &definitions);
 
     let (offline, now) = (inputs::offline(definitions, world)?, arguments.requester.now());
-    for (location, request) in requests {
-        let Admitted { verdict, mut mutated } = offline.admit(&request, now);
+    for (manifest, request) in requests {
+        let Admitted { verdict, mut mutated } =
+            offline.admit_from(&manifest.file(), manifest.has_hidden_values(), &request, now);
         if arguments.print_mutated && mutated.is_some() {
             policy::redact(mutated.as_mut_slice(), &request, &secrets);
         }
-        report.add(&Entry::new(&request, Some(location), verdict, mutated))?;
+        report.add(&Entry::new(&request, Some(manifest.document.location()), verdict, mutated))?;
     }
     Ok(report.finish()?)
 }
@@ -114,27 +123,33 @@ fn warn_of_mistakes(definitions: &Definitions, world: &OfflineCluster) {
     }
 }
 
-fn request_for(
-    document: &Document,
+fn requests_for(
+    manifest: &Manifest,
     world: &OfflineCluster,
     arguments: &Arguments,
-) -> Result<Request, Error> {
+) -> Result<Vec<Request>, Error> {
+    let document = &manifest.document;
     if document.value["kind"] == review::KIND {
         let request = review::read(document.value.to_string().as_bytes());
-        return Ok(request.map_err(|cause| document.error(FieldPath::default().error(cause)))?);
+        return Ok(vec![
+            request.map_err(|cause| document.error(FieldPath::default().error(cause)))?,
+        ]);
     }
-    let object = world
-        .kinds
-        .prepare(document.value.clone(), &arguments.namespace)
-        .map_err(|error| document.error(error))?;
-    Ok(world.kinds.request(Submission::create(object, &arguments.requester.user())))
+    let create =
+        |object| world.kinds.request(Submission::create(object, &arguments.requester.user()));
+    Ok(manifest
+        .objects(&world.kinds, &arguments.namespace, true)?
+        .into_iter()
+        .map(create)
+        .collect())
 }
 
-/// The manifests are one another's Namespaces, parents and related objects. They are not params: what is
-/// checked must not choose how strictly.
-fn add_context<'a>(
+/// The manifests, and what they have made, are one another's Namespaces, parents and related objects.
+/// They are not params: what is checked must not choose how strictly.
+fn add_context(
     world: &mut OfflineCluster,
-    requests: impl Iterator<Item = &'a Request>,
+    requests: &[(&Manifest, Request)],
+    mut stand_ins: Vec<StandIn>,
     definitions: &Definitions,
 ) {
     let sources: Vec<_> =
@@ -148,13 +163,24 @@ fn add_context<'a>(
     };
     let tracked: Vec<_> =
         definitions.trackers.iter().flat_map(|tracker| kinds_of(tracker)).collect();
-    for object in requests.map(|request| &request.object) {
+    let mut add = |file: &Path, object: &Value| {
         let kind = TypeRef::of(object);
         let is_tracked = tracked.iter().any(|tracked| tracked.is_same_kind(&kind));
         let is_param =
             sources.iter().any(|source| source.kind.is_same_kind(&kind) && source.selects(object));
-        if (kind.is_namespace() || is_tracked) && !is_param && !world.has(object) {
-            world.add(object.clone());
+        if (kind.is_namespace() || is_tracked) && !is_param {
+            world.add_from(file, object.clone());
+        }
+    };
+    for (manifest, Request { object, .. }) in requests {
+        add(&manifest.file(), object);
+        if !tracked.is_empty() {
+            stand_ins.extend(made::outputs(object, &manifest.file(), &definitions.trackers));
+        }
+    }
+    for stand_in in stand_ins {
+        if let Some(object) = stand_in.object() {
+            add(&stand_in.file, &object);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What the offline commands share: their options, and reading objects.
 
 use std::{
-    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -17,9 +16,13 @@ use crate::{
         TypeRef, names,
         review::{self, UserInfo},
     },
-    definitions::{FileSource, search},
+    definitions::FileSource,
     manifest::{self, Document, FieldPath},
     policy::SecretValues,
+    repository::{
+        self, Manifest, Repository,
+        made::{self, StandIn},
+    },
     tracking::Key,
 };
 
@@ -100,12 +103,8 @@ pub(super) fn added_definitions(paths: Vec<PathBuf>) -> Result<Definitions, Erro
 
 /// `-` is standard input.
 pub(super) fn read(path: &Path) -> Result<Vec<Document>, Error> {
-    if path != "-" {
-        return Ok(search::read(path)?);
-    }
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).map_err(|cause| format!("<stdin>: {cause}"))?;
-    Ok(manifest::parse("<stdin>", &bytes)?)
+    let (name, bytes) = repository::read_file(path)?;
+    Ok(manifest::parse(&name, &bytes)?)
 }
 
 /// The one object in a file, prepared unless it is an AdmissionReview.
@@ -126,7 +125,7 @@ pub(super) fn read_one(path: &Path, world: &OfflineCluster) -> Result<Value, Err
 /// The objects in `paths`, and the kinds that they and the `others` define.
 pub(super) fn world(
     paths: &[PathBuf],
-    others: &[Document],
+    others: &[Manifest],
     namespace: &str,
 ) -> Result<OfflineCluster, Error> {
     Ok(world_and_secrets(paths, others, namespace)?.0)
@@ -135,28 +134,34 @@ pub(super) fn world(
 /// Also the values of the Secrets in `paths`, which a mutation can copy from its params.
 pub(super) fn world_and_secrets(
     paths: &[PathBuf],
-    others: &[Document],
+    others: &[Manifest],
     namespace: &str,
 ) -> Result<(OfflineCluster, SecretValues), Error> {
-    let mut documents = Vec::new();
-    for file in search::find_deep(paths, search::is_manifest)? {
-        documents.extend(search::read(&file)?);
+    let Repository { manifests, mut stand_ins, errors, .. } =
+        Repository::read(paths, &[], namespace);
+    if let Some(error) = errors.into_iter().next() {
+        return Err(error.into());
     }
     let (mut world, mut secrets) = (OfflineCluster::default(), SecretValues::default());
-    for document in others.iter().chain(&documents) {
-        world.kinds.learn(&document.value);
+    for manifest in others.iter().chain(&manifests) {
+        world.kinds.learn(&manifest.document.value);
     }
+    let mut objects = Vec::new();
     // A CRD matters for its kind alone, and may be very large.
-    for document in documents.iter().filter(|document| !TypeRef::of(&document.value).is_crd()) {
-        let object = world
-            .kinds
-            .prepare(document.value.clone(), namespace)
-            .map_err(|error| document.error(error))?;
-        if TypeRef::of(&object).is_secret() {
-            secrets.add(&object);
+    for manifest in manifests.iter().filter(|it| !TypeRef::of(&it.document.value).is_crd()) {
+        for object in manifest.objects(&world.kinds, namespace, false)? {
+            if TypeRef::of(&object).is_secret() {
+                secrets.add(&object);
+            }
+            stand_ins.extend(made::outputs(&object, &manifest.file(), &[]));
+            objects.push(object);
         }
-        world.add(object);
     }
+    stand_ins
+        .iter()
+        .filter_map(StandIn::object)
+        .chain(objects)
+        .for_each(|object| world.add(object));
     Ok((world, secrets))
 }
 

@@ -20,7 +20,7 @@ const MAX_TYPE_BYTES: usize = 253 + 1 + 63;
 /// One object, and where its fields were written.
 #[derive(Clone)]
 pub(crate) struct Document {
-    /// A JSON object.
+    /// A JSON object, unless it is from [`parse_any`](super::parse_any).
     pub(crate) value: Value,
     file: Arc<str>,
     source: Node,
@@ -59,31 +59,35 @@ impl Document {
         &self.duplicate_keys
     }
 
-    fn new(file: &Arc<str>, source: &Node) -> Result<Self, ReadError> {
-        if !matches!(source.content, Content::Mapping(_)) {
-            return Err(source.position.error("expected an object, written as a mapping"));
+    pub(crate) fn expect_object(&self) -> Result<(), Error> {
+        if self.value.is_object() {
+            return Ok(());
         }
+        Err(self.error(FieldPath::default().error("expected an object, written as a mapping")))
+    }
+
+    fn new(file: &Arc<str>, source: &Node) -> Self {
         let mut duplicate_keys = Vec::new();
         find_duplicates(source, &mut Vec::new(), &mut duplicate_keys);
-        Ok(Self {
+        Self {
             value: source.to_value(),
             file: Arc::clone(file),
             source: source.clone(),
             duplicate_keys,
-        })
+        }
     }
 
     fn from_item(file: &Arc<str>, list: &Node, item: &Node) -> Result<Self, ReadError> {
         if items(item).is_some() {
             return Err(item.position.error("a List can't hold another List"));
         }
-        let mut document = Self::new(file, item)?;
+        let mut document = Self::new(file, item);
 
         // The API server leaves the type out of the items of, say, a `SecretList`.
         let kind = string(list, "kind").strip_suffix("List").unwrap_or_default();
         let inherited = [("apiVersion", string(list, "apiVersion")), ("kind", kind)];
         let untyped = inherited.iter().all(|(key, _)| string(item, key).is_empty());
-        if untyped && !kind.is_empty() {
+        if untyped && !kind.is_empty() && document.value.is_object() {
             for (key, value) in inherited {
                 if value.len() > MAX_TYPE_BYTES {
                     return Err(list.position.error(format!("the List's {key} is too long")));
@@ -113,7 +117,7 @@ pub(super) fn collect(file: &Arc<str>, roots: &[Node]) -> Result<Vec<Document>, 
     let mut documents = Vec::new();
     for root in roots.iter().filter(|root| !is_null(root)) {
         match items(root) {
-            None => documents.push(Document::new(file, root)?),
+            None => documents.push(Document::new(file, root)),
             Some(Node { content: Content::List(items), .. }) => {
                 for item in items.iter() {
                     documents.push(Document::from_item(file, root, item)?);

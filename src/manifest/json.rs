@@ -14,7 +14,9 @@ use super::{
 
 /// How many bytes at the start of `text` kubectl reads as JSON. It reads the rest as YAML.
 pub(super) fn prefix_len(text: &str) -> Result<usize, ReadError> {
-    if !text.trim_start().starts_with('{') {
+    let start = text.len() - text.trim_start().len();
+    refuse_comment(text, start)?;
+    if !text[start..].starts_with('{') {
         return Ok(0);
     }
     let mut stream = Deserializer::from_str(text).into_iter::<IgnoredAny>();
@@ -23,9 +25,16 @@ pub(super) fn prefix_len(text: &str) -> Result<usize, ReadError> {
     while let Some(value) = stream.next() {
         match value {
             Ok(_) => len = stream.byte_offset(),
-            // After two values, kubectl no longer considers YAML.
-            Err(_) if values < 2 => return Ok(len),
-            Err(error) => return Err(syntax_error(text, &error)),
+            Err(error) => {
+                let offset = offset_of(text, &error);
+                refuse_comment(text, offset)?;
+                // After two values, kubectl no longer considers YAML.
+                return if values < 2 {
+                    Ok(len)
+                } else {
+                    Err(syntax_error(&text[..offset], &error))
+                };
+            }
         }
         values += 1;
     }
@@ -68,13 +77,26 @@ fn leading_scalar(text: &str) -> Result<(Scalar, usize), &'static str> {
     }
 }
 
-fn syntax_error(text: &str, error: &serde_json::Error) -> ReadError {
-    // serde_json counts columns in bytes, and appends the place to its fixed messages.
-    let line = text.lines().nth(error.line().saturating_sub(1));
-    let characters = line.unwrap_or_default().char_indices();
-    let column = characters.take_while(|&(at, _)| at < error.column());
-    let position = Position { line: error.line(), column: column.count().max(1) };
+/// As YAML, a comment would become part of a key, and the error would be about something else.
+fn refuse_comment(text: &str, offset: usize) -> Result<(), ReadError> {
+    let (before, rest) = text.split_at(offset);
+    if rest.starts_with("//") || rest.starts_with("/*") {
+        let message = "JSON and YAML have no `//` or `/*` comments; remove the comment";
+        return Err(Position::START.after(before).error(message));
+    }
+    Ok(())
+}
+
+/// serde_json counts columns in bytes.
+fn offset_of(text: &str, error: &serde_json::Error) -> usize {
+    let earlier_lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let line_start: usize = earlier_lines.map(str::len).sum();
+    text.floor_char_boundary(line_start + error.column().saturating_sub(1))
+}
+
+fn syntax_error(before: &str, error: &serde_json::Error) -> ReadError {
+    // serde_json appends the place to its fixed messages.
     let message = error.to_string();
     let reason = message.split(" at line ").next().unwrap_or_default();
-    position.error(format!("invalid JSON: {reason}"))
+    Position::START.after(before).error(format!("invalid JSON: {reason}"))
 }

@@ -23,6 +23,7 @@ pub(crate) use decode::decode;
 pub(crate) use document::Document;
 pub(crate) use error::{Error, FieldError, Location};
 pub(crate) use path::FieldPath;
+pub(crate) use text::text_of;
 
 use error::ReadError;
 use text::Position;
@@ -35,6 +36,13 @@ const MAX_FILE_MIB: usize = 128;
 ///
 /// Empty documents are skipped, and a `List` gives way to its items.
 pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
+    let documents = parse_any(file, bytes)?;
+    documents.iter().try_for_each(Document::expect_object)?;
+    Ok(documents)
+}
+
+/// The same, but a document may also be a list or a scalar.
+pub(crate) fn parse_any(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
     let file = file.into();
     read(bytes)
         .and_then(|roots| document::collect(&file, &roots))
@@ -45,7 +53,7 @@ fn read(bytes: &[u8]) -> Result<Vec<Node>, ReadError> {
     if bytes.len() > MAX_FILE_MIB << 20 {
         return Err(Position::START.error(format!("the file is larger than {MAX_FILE_MIB} MiB")));
     }
-    let text = text::from_bytes(bytes);
+    let text = text_of(bytes);
     let mut tree = Builder::default();
     let (json, yaml) = text.split_at(json::prefix_len(&text)?);
     json::read(json, &mut tree)?;

@@ -54,6 +54,13 @@ fn scalars_follow_yaml_1_1() {
 }
 
 #[test]
+fn a_comment_needs_no_space_after_a_closed_token() {
+    let text = "a: \"é#\"# c\nb: 'x'# c\nc: {d: [1]# c\n  }# c\ne: |-# c\n  'f'#g\nh: i]#j\n";
+    let expected = json!([{"a": "é#", "b": "x", "c": {"d": [1]}, "e": "'f'#g", "h": "i]#j"}]);
+    assert_eq!(values(text), expected);
+}
+
+#[test]
 fn keys_become_strings() {
     assert_eq!(
         value("{on: 1, 0x10: 2, 1e3: 3, 1e6: 4, 1.23456789: 5, 0.00001: 6, .inf: 7}"),

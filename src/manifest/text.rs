@@ -6,7 +6,7 @@ use super::{Location, error::ReadError};
 
 /// Decodes a file as kubectl does: UTF-8 unless a byte-order mark says UTF-16, with U+FFFD for
 /// whatever is malformed, and with a newline at the end, which a last block scalar takes in.
-pub(super) fn from_bytes(bytes: &[u8]) -> String {
+pub(crate) fn text_of(bytes: &[u8]) -> String {
     let mut text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
     if !text.ends_with('\n') {
         text.push('\n');

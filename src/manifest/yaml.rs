@@ -1,8 +1,8 @@
 //! YAML text to trees.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
-use granit_parser::{ErrorKind, Event, Marker, Parser, ScanError};
+use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError};
 
 use super::{
     error::ReadError,
@@ -10,6 +10,12 @@ use super::{
     text::Position,
     tree::{self, Builder, Collection, Node},
 };
+
+const NO_BREAK_SPACE: char = '\u{a0}';
+const NO_BREAK_SPACE_FOUND: &str =
+    "invalid YAML: a no-break space (U+00A0) stands where a space belongs";
+/// Each comment without a space before it takes another scan of its document, up to this much text.
+const MAX_RESCANNED: usize = 32 << 20;
 
 /// Reads the documents in `text`, which begins at `start`.
 ///
@@ -53,23 +59,53 @@ fn check_characters(text: &str, start: Position) -> Result<(), ReadError> {
     Ok(())
 }
 
-fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<(), ReadError> {
-    let source = source.strip_prefix('\u{feff}').unwrap_or(source);
-    let options = granit_parser::options! {
+fn options() -> Options {
+    granit_parser::options! {
         bom_inside_document_as_content: true,
         disallow_directives: true,
         emit_comments: false,
-    };
+    }
+}
+
+/// kubectl takes `"x"# comment`, which YAML and the parser do not. Only a parser can tell such a `#`.
+fn separate_comments(source: &str) -> Cow<'_, str> {
+    let mut source = Cow::Borrowed(source);
+    let is_doubtful =
+        |pair: &[u8]| pair[1] == b'#' && !pair[0].is_ascii_whitespace() && pair[0] != b'#';
+    if !source.as_bytes().windows(2).any(is_doubtful) {
+        return source;
+    }
+    let mut scanned = 0;
+    while scanned < MAX_RESCANNED
+        && let Some(error) = first_error(&source)
+        && matches!(error.kind(), ErrorKind::CommentNotSeparated)
+        && let Some(offset) = error.marker().byte_offset()
+        && source.get(offset..).is_some_and(|rest| rest.starts_with('#'))
+    {
+        source.to_mut().insert(offset, ' ');
+        scanned += source.len();
+    }
+    source
+}
+
+fn first_error(source: &str) -> Option<ScanError> {
+    Parser::new_from_str_with_options(source, options()).find_map(Result::err)
+}
+
+fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<(), ReadError> {
+    let source = &*separate_comments(source.strip_prefix('\u{feff}').unwrap_or(source));
     // The parser numbers anchors from 1, and gives 0 to a node without one.
     let mut anchored = HashMap::new();
     let mut open_anchors = Vec::new();
     let mut ended = false;
 
-    for event in Parser::new_from_str_with_options(source, options) {
-        let (event, span) =
-            event.map_err(|error| position(start, error.marker()).error(describe(&error)))?;
+    for event in Parser::new_from_str_with_options(source, options()) {
+        let (event, span) = event.map_err(|error| explain(source, start, &error))?;
         let at = position(start, &span.start);
         match event {
+            Event::DocumentStart(..) if ended && source.contains("\r---") => {
+                return Err(at.error("kubectl ignores this document, since the line ends are CR alone: save the file with LF or CRLF"));
+            }
             Event::DocumentStart(..) if ended => {
                 return Err(at.error("kubectl ignores this document: put a `---` line before it"));
             }
@@ -88,6 +124,14 @@ fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<()
                 }
             }
             Event::Scalar(text, style, anchor, tag) => {
+                // As indentation, it would become part of a key, on the wrong level.
+                let after = span.end.byte_offset().and_then(|end| source.get(end..));
+                if style == ScalarStyle::Plain
+                    && text.starts_with(NO_BREAK_SPACE)
+                    && after.is_some_and(|rest| rest.starts_with(':'))
+                {
+                    return Err(at.error(NO_BREAK_SPACE_FOUND));
+                }
                 // The parser spells an omitted value `~`, which a tag would turn into a string.
                 let text = if span.is_empty() && text == "~" { "" } else { &text };
                 let scalar = scalar::resolve(text, style, tag.as_deref());
@@ -111,6 +155,24 @@ fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<()
 fn position(start: Position, marker: &Marker) -> Position {
     let first_column = if marker.line() == 1 { start.column } else { 1 };
     Position { line: start.line + marker.line() - 1, column: first_column + marker.col() }
+}
+
+/// The parser takes a no-break space for a letter, and so stumbles on its line or soon after.
+fn explain(source: &str, start: Position, error: &ScanError) -> ReadError {
+    let at = position(start, error.marker());
+    let is_a_space = |(offset, _): &(usize, &str)| {
+        let before = source[..*offset].trim_end_matches(' ');
+        before.is_empty() || before.ends_with([':', '-', '\n'])
+    };
+    let suspect = source.match_indices(NO_BREAK_SPACE).find(is_a_space);
+    // It is the cause only if a real space mends the error.
+    if let Some((offset, _)) = suspect
+        && first_error(&source.replace(NO_BREAK_SPACE, " "))
+            .is_none_or(|other| other.marker().line() > error.marker().line())
+    {
+        return start.after(&source[..offset]).error(NO_BREAK_SPACE_FOUND);
+    }
+    at.error(describe(error))
 }
 
 fn describe(error: &ScanError) -> String {

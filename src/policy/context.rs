@@ -28,6 +28,10 @@ pub(crate) trait Facts {
 
     /// For the user of the request, unless the check names a service account.
     fn authorize(&self, check: &AccessCheck) -> AccessDecision;
+
+    /// Whether the object has `null` for values that are not known. An expression that fails on it
+    /// then says nothing.
+    fn lacks_values(&self) -> bool;
 }
 
 pub(crate) struct Context<'a> {

@@ -44,6 +44,7 @@ impl Binding {
                     self.tolerate_existing(context, subject, &mut findings.failures);
                     findings
                 }
+                Err(_) if context.facts.lacks_values() => Findings::default(),
                 Err(error) => Findings {
                     failures: Vec::from_iter(self.error_as_failure(0, error)),
                     ..Findings::default()
@@ -229,6 +230,9 @@ impl<'a> Run<'a> {
 
     /// In Kyverno, `failurePolicy` excuses only the errors of match conditions.
     fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
+        if self.context.facts.lacks_values() {
+            return None;
+        }
         if self.binding.policy.follows_kyverno {
             return Some(Failure { index, message, reason: Reason::Invalid, is_tolerated: false });
         }
@@ -299,6 +303,7 @@ impl<'a> Run<'a> {
         for annotation in &policy.annotations {
             match annotation.value.eval(&activation, &mut budget) {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
+                Err(_) if self.context.facts.lacks_values() => {}
                 Err(error) if policy.follows_kyverno => {
                     let cause =
                         describe_error(self.context, self.subject, &annotation.value, &error);

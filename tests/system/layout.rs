@@ -10,7 +10,7 @@ use crate::support::project_path;
 const ROWS: [&[&str]; 10] = [
     &["cli"],
     &["runtime"],
-    &["audit", "ops"],
+    &["audit", "ops", "repository"],
     &["definitions", "webhook", "reconcile"],
     &["cluster"],
     &["admission"],

@@ -38,6 +38,7 @@ mod policy_tools;
 mod references;
 mod registration;
 mod replicas;
+mod repository;
 mod restarts;
 mod scope;
 mod secrets;

@@ -1,4 +1,4 @@
-//! `{"results": [...], "errors": [...], "unread": [...], "summary": {...}}`, with one result a line.
+//! `{"results": [...], "errors": [...], "unread": [...], "leftOut": [...], "summary": {...}}`, with one result a line.
 
 use std::io::{self, Write};
 
@@ -64,9 +64,10 @@ impl Writer for Json {
 
     fn finish(&mut self, summary: &Summary, gaps: &Gaps) -> io::Result<()> {
         self.results.close(&format!(
-            r#"],"errors":{},"unread":{},"summary":{}}}"#,
+            r#"],"errors":{},"unread":{},"leftOut":{},"summary":{}}}"#,
             json!(gaps.errors),
             json!(gaps.unread),
+            json!(gaps.left_out),
             json!(summary)
         ))
     }

@@ -11,7 +11,7 @@ use quick_xml::{
     name::QName,
 };
 
-use super::{Entry, Gaps, Summary, Writer, effect_name};
+use super::{Entry, Gaps, Summary, Threshold, Writer, effect_name};
 use crate::{cli::terminal::plain, policy::Effect};
 
 /// A suite starts with its counts, so its cases wait in memory. Past this many, another one starts.
@@ -19,6 +19,7 @@ const CASES_PER_SUITE: usize = 5000;
 
 pub(super) struct Junit {
     xml: quick_xml::Writer<BufWriter<Stdout>>,
+    fail_on: Threshold,
     has_started: bool,
     suite: Suite,
 }
@@ -31,14 +32,12 @@ struct Suite {
     errors: usize,
 }
 
-impl Default for Junit {
-    fn default() -> Self {
-        let xml = quick_xml::Writer::new_with_indent(BufWriter::new(io::stdout()), ' ', 2);
-        Self { xml, has_started: false, suite: Suite::default() }
-    }
-}
-
 impl Junit {
+    pub(super) fn new(fail_on: Threshold) -> Self {
+        let xml = quick_xml::Writer::new_with_indent(BufWriter::new(io::stdout()), ' ', 2);
+        Self { xml, fail_on, has_started: false, suite: Suite::default() }
+    }
+
     fn write_suite(&mut self, is_last: bool) -> io::Result<()> {
         let Suite { cases, tests, failures, errors } = std::mem::take(&mut self.suite);
         let attributes: [(_, &dyn Display); 4] =
@@ -89,6 +88,12 @@ impl Writer for Junit {
                 tag("failure", &[("type", &refusal.reason), ("message", &refusal.message)]),
                 lines(true),
             ));
+        } else if self.fail_on == Threshold::Warning
+            && let Some(warning) = entry.verdict.warnings().next()
+        {
+            self.suite.failures += 1;
+            content
+                .push(Event::Empty(tag("failure", &[("type", &"Warning"), ("message", &warning)])));
         }
         if let Some(others) = lines(false) {
             content.extend(element(tag("system-out", &[]), [others]));
@@ -98,7 +103,7 @@ impl Writer for Junit {
         Ok(())
     }
 
-    fn finish(&mut self, _: &Summary, Gaps { errors, unread }: &Gaps) -> io::Result<()> {
+    fn finish(&mut self, _: &Summary, Gaps { errors, unread, .. }: &Gaps) -> io::Result<()> {
         for (outcome, causes) in [("error", errors), ("skipped", unread)] {
             for cause in causes {
                 let case = tag("testcase", &[("name", cause), ("classname", &"lanyard")]);

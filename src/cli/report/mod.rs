@@ -7,7 +7,7 @@ mod text;
 
 use std::{fmt::Display, io, process::ExitCode};
 
-use clap::ValueEnum;
+use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::{UNUSABLE, terminal};
@@ -15,10 +15,27 @@ use crate::{
     api::{ObjectKey, TypeRef, object, review::Request},
     manifest::Location,
     policy::{Effect, Verdict},
+    repository::LeftOut,
 };
 
+#[derive(Args, Clone, Copy)]
+pub(super) struct ReportOptions {
+    /// The format of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// The mildest finding that gives exit code 1
+    #[arg(long, value_name = "FINDING", default_value = "denial")]
+    fail_on: Threshold,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Threshold {
+    Denial,
+    Warning,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Format {
+enum Format {
     Text,
     Json,
     Junit,
@@ -60,6 +77,7 @@ impl Entry {
 }
 
 #[derive(Default, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Summary {
     objects: usize,
     denied: usize,
@@ -69,6 +87,7 @@ struct Summary {
     mutated: usize,
     /// Inputs that could not be read.
     errors: usize,
+    left_out: usize,
 }
 
 /// What the report does not cover.
@@ -77,6 +96,8 @@ struct Gaps {
     errors: Vec<String>,
     /// What the user has no right to read. It does not change the exit code.
     unread: Vec<String>,
+    /// What is no manifest, or cannot be judged. Nor does this.
+    left_out: Vec<LeftOut>,
 }
 
 trait Writer {
@@ -86,20 +107,22 @@ trait Writer {
 
 pub(super) struct Report {
     writer: Box<dyn Writer>,
+    fail_on: Threshold,
     summary: Summary,
     gaps: Gaps,
 }
 
 impl Report {
-    pub(super) fn new(format: Format, print_mutated: bool) -> Result<Self, &'static str> {
-        let writer: Box<dyn Writer> = match format {
+    pub(super) fn new(options: ReportOptions, print_mutated: bool) -> Result<Self, &'static str> {
+        let ReportOptions { output, fail_on } = options;
+        let writer: Box<dyn Writer> = match output {
             Format::Text => Box::new(text::Text::new(print_mutated)),
             Format::Json => Box::new(json::Json::new(print_mutated)),
             _ if print_mutated => return Err("--print-mutated goes only with text or JSON output"),
-            Format::Junit => Box::new(junit::Junit::default()),
+            Format::Junit => Box::new(junit::Junit::new(fail_on)),
             Format::Sarif => Box::new(sarif::Sarif::new()),
         };
-        Ok(Self { writer, summary: Summary::default(), gaps: Gaps::default() })
+        Ok(Self { writer, fail_on, summary: Summary::default(), gaps: Gaps::default() })
     }
 
     pub(super) fn objects(&self) -> usize {
@@ -135,11 +158,22 @@ impl Report {
         terminal::print_warning(cause);
     }
 
+    pub(super) fn add_left_out(&mut self, left_out: Vec<LeftOut>, is_verbose: bool) {
+        if is_verbose {
+            for LeftOut { what, reason } in &left_out {
+                eprintln!("left out: {}: {reason}", terminal::plain(what));
+            }
+        }
+        self.summary.left_out += left_out.len();
+        self.gaps.left_out.extend(left_out);
+    }
+
     pub(super) fn finish(mut self) -> io::Result<ExitCode> {
         self.writer.finish(&self.summary, &self.gaps)?;
         Ok(match self.summary {
             Summary { errors: 1.., .. } => ExitCode::from(UNUSABLE),
             Summary { denied: 1.., .. } => ExitCode::FAILURE,
+            Summary { warned: 1.., .. } if self.fail_on == Threshold::Warning => ExitCode::FAILURE,
             _ => ExitCode::SUCCESS,
         })
     }

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, fmt::Display, io};
 use serde_json::{Value, json};
 
 use super::{Entry, Gaps, Summary, Writer, json::Items};
-use crate::{api::names, policy::Effect};
+use crate::{
+    api::{ObjectKey, names},
+    policy::Effect,
+};
 
 const OPENING: &str = r#"{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","runs":[{"results":["#;
 
@@ -22,13 +25,22 @@ impl Sarif {
 
 impl Writer for Sarif {
     fn add(&mut self, entry: &Entry) -> io::Result<()> {
-        let mut location = json!({"logicalLocations": [{"fullyQualifiedName": entry.key.to_string(), "kind": "resource"}]});
-        if let Some(at) = &entry.location {
-            location["physicalLocation"] = json!({
-                "artifactLocation": {"uri": uri(&at.file)},
-                "region": {"startLine": at.line, "startColumn": at.column},
-            });
-        }
+        let ObjectKey { group, kind, namespace, name } = &entry.key;
+        // Code scanning takes no result without a file, so an object in a cluster gets a path.
+        let (file, line, column) = match &entry.location {
+            Some(at) => (at.file.to_string(), at.line, at.column),
+            None => {
+                let parts = [group, kind, namespace, name].into_iter().filter(|it| !it.is_empty());
+                (parts.map(String::as_str).collect::<Vec<_>>().join("/"), 1, 1)
+            }
+        };
+        let location = json!({
+            "logicalLocations": [{"fullyQualifiedName": entry.key.to_string(), "kind": "resource"}],
+            "physicalLocation": {
+                "artifactLocation": {"uri": uri(&file)},
+                "region": {"startLine": line, "startColumn": column},
+            },
+        });
         for finding in &entry.verdict.findings {
             let level = match finding.effect {
                 Effect::Deny { .. } => "error",
@@ -46,7 +58,7 @@ impl Writer for Sarif {
         Ok(())
     }
 
-    fn finish(&mut self, _: &Summary, Gaps { errors, unread }: &Gaps) -> io::Result<()> {
+    fn finish(&mut self, _: &Summary, Gaps { errors, unread, .. }: &Gaps) -> io::Result<()> {
         let rules: Value = self.rules.iter().map(|id| json!({"id": id})).collect();
         let tool = json!({"driver": {"name": "lanyard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
         let notes =

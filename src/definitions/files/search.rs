@@ -32,19 +32,28 @@ fn search(
             files.push(path.clone());
             continue;
         }
-        let entries =
-            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> =
-            entries.map_err(|cause| FileError::Unreadable(path.clone(), cause))?;
-        // Hidden entries are Git's, editors' and kubelet's. A link to a folder may lead in a circle.
-        entries.retain(|entry| {
-            !file_name(entry).starts_with('.')
-                && if entry.is_dir() { descend && !entry.is_symlink() } else { wanted(entry) }
-        });
-        entries.sort();
-        files.extend(search(&entries, wanted, descend)?);
+        files.extend(search(&entries(path, wanted, descend)?, wanted, descend)?);
     }
     Ok(files)
+}
+
+/// The `wanted` files in a folder and, `with_folders`, its subfolders, by name.
+pub(crate) fn entries(
+    folder: &Path,
+    wanted: fn(&Path) -> bool,
+    with_folders: bool,
+) -> Result<Vec<PathBuf>, FileError> {
+    let entries =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> =
+        entries.map_err(|cause| FileError::Unreadable(folder.to_owned(), cause))?;
+    // Hidden entries are Git's, editors' and kubelet's. A link to a folder may lead in a circle.
+    entries.retain(|entry| {
+        !file_name(entry).starts_with('.')
+            && if entry.is_dir() { with_folders && !entry.is_symlink() } else { wanted(entry) }
+    });
+    entries.sort();
+    Ok(entries)
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<Document>, FileError> {
@@ -52,8 +61,13 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Document>, FileError> {
     Ok(manifest::parse(&path.to_string_lossy(), &bytes)?)
 }
 
+/// Whether it is YAML or JSON.
+pub(crate) fn is_data(path: &Path) -> bool {
+    stem(path).is_some()
+}
+
 /// A kustomization is not an object.
-pub(crate) fn is_manifest(path: &Path) -> bool {
+fn is_manifest(path: &Path) -> bool {
     stem(path).is_some_and(|stem| stem != "kustomization") && !is_test(path)
 }
 

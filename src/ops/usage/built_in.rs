@@ -7,18 +7,11 @@ use serde_json::Value;
 use crate::{
     admission::Definition,
     api::{ObjectKey, TypeRef},
-    manifest,
     tracking::{Parent, Resolution, Tracker},
 };
 
-pub(super) static TRACKERS: LazyLock<Vec<Arc<Tracker>>> = LazyLock::new(|| {
-    let documents = manifest::parse("<built in>", include_bytes!("built_in.yaml"));
-    let tracker = |document: &manifest::Document| match Definition::read(&document.value) {
-        Ok(Some(Definition::Tracker(tracker))) => Some(tracker),
-        _ => None,
-    };
-    documents.iter().flatten().filter_map(tracker).collect()
-});
+pub(super) static TRACKERS: LazyLock<Vec<Arc<Tracker>>> =
+    LazyLock::new(|| Definition::built_in_trackers(include_str!("built_in.yaml")));
 
 /// What the object names. Nothing is looked up, so every candidate is unread.
 pub(in crate::ops) fn resolve(object: &Value) -> Option<Resolution> {

@@ -218,7 +218,11 @@ impl Run<'_, '_> {
 
     fn fail(&mut self, binding: &Binding, failure: Failure) {
         let refusal = match failure {
-            Failure::Policy(_) if !binding.fails_on_error() => return,
+            Failure::Policy(_)
+                if !binding.fails_on_error() || self.context.facts.lacks_values() =>
+            {
+                return;
+            }
             Failure::Policy(cause) => Refusal {
                 code: 403,
                 reason: "Invalid",

@@ -28,7 +28,9 @@ impl<'a> Hit<'a> {
             Value::String(name) => {
                 Self { name, namespace: None, keys: Vec::new(), optional: false }
             }
-            Value::Object(fields) if fields.is_empty() || names_another_kind(value, kind) => {
+            Value::Object(fields)
+                if fields.values().all(is_zero) || names_another_kind(value, kind) =>
+            {
                 return Ok(None);
             }
             Value::Object(_) => Self::from_object(value, kind, key_field)?,
@@ -62,6 +64,11 @@ impl<'a> Hit<'a> {
         let namespace = string_field(value, "namespace")?.filter(|namespace| !namespace.is_empty());
         Ok(Self { name, namespace, keys, optional: value["optional"] == true })
     }
+}
+
+/// Go clients write an unset reference with the zeros of its required fields, as in `{key: ""}`.
+fn is_zero(field: &Value) -> bool {
+    field.is_null() || field == "" || field == false
 }
 
 fn names_another_kind(hit: &Value, wanted: &TypeRef) -> bool {
@@ -114,7 +121,9 @@ mod tests {
     fn unset_hits_and_other_kinds_are_skipped() {
         let others =
             [json!({"name": "db", "kind": "ConfigMap"}), json!({"name": "db", "group": "x.io"})];
-        for value in [json!(null), json!(""), json!({}), json!({"name": ""})].iter().chain(&others)
+        for value in [json!(null), json!(""), json!({}), json!({"name": ""}), json!({"key": ""})]
+            .iter()
+            .chain(&others)
         {
             assert_eq!(Hit::read(value, &secret(), "key"), Ok(None), "{value}");
         }

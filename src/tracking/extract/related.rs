@@ -25,6 +25,13 @@ pub(crate) struct Related {
 }
 
 impl Related {
+    /// No real object can have this key. One that stands in for unknown content has every key.
+    pub(crate) const ANY_KEY: &str = "*";
+
+    pub(in crate::tracking) fn has_key(&self, key: &str) -> bool {
+        [key, Self::ANY_KEY].iter().any(|key| self.content.value(key).is_some())
+    }
+
     pub(crate) fn read(digest_key: &Key, object: &Value) -> Self {
         let key = ObjectKey::of(object);
         let id = ObjectId::of(&key);

@@ -355,9 +355,7 @@ impl Resolver<'_> {
         let Some(related) = result.chosen() else {
             return;
         };
-        for key in
-            result.required_keys.iter().flatten().filter(|key| related.content.value(key).is_none())
-        {
+        for key in result.required_keys.iter().flatten().filter(|key| !related.has_key(key)) {
             self.report_missing(
                 reference.when_missing(),
                 result.keys_to_start.iter().flatten().any(|needed| needed == key),

@@ -45,7 +45,7 @@ denied: Secret default/short: AdmissionPolicy 'long' denied request: not long
 denied: Secret shop/short: AdmissionPolicy 'long' denied request: not long
 audit: HorizontalPodAutoscaler shop/web: Validation failed for AdmissionPolicy 'old': not old
 warning: Database shop/orders: Tracker 'databases': Secret shop/absent does not exist
-214 objects: 2 denied, 1 with warnings
+214 objects: 2 denied, 1 with warnings, 1 with audit findings
 ";
     assert_eq!((ran.code, ran.stdout.as_str(), ran.stderr.as_str()), (Some(1), expected, ""));
     let requests = cluster.requests_by("lanyard");
@@ -62,10 +62,9 @@ warning: Database shop/orders: Tracker 'databases': Secret shop/absent does not 
         (&json!(1), &json!("short"))
     );
     let sarif: Value = serde_json::from_str(&audit(&["-o", "sarif"]).stdout).unwrap();
-    assert_eq!(
-        sarif["runs"][0]["results"][0]["locations"][0]["logicalLocations"][0]["fullyQualifiedName"],
-        "Secret default/short"
-    );
+    let location = &sarif["runs"][0]["results"][0]["locations"][0];
+    assert_eq!(location["logicalLocations"][0]["fullyQualifiedName"], "Secret default/short");
+    assert_eq!(location["physicalLocation"]["artifactLocation"]["uri"], "Secret/default/short");
     assert_contains(&audit(&["-o", "junit"]).stdout, r#"tests="214" failures="2""#);
 
     let (empty, mistyped) = (audit(&["-n", "kube-public"]), audit(&["-n", "shpo"]));

@@ -95,10 +95,11 @@ fn the_settings_for_managed_clusters_reach_the_pod() {
         [10260, 10261]
     );
     assert_eq!(
-        container["args"].as_array().unwrap()[3..7],
+        container["args"].as_array().unwrap()[3..8],
         [
             "--listen=:10260",
             "--admin-listen=:10261",
+            "--audit-interval=1h",
             "--exempt-namespaces=a,b",
             "--fail-open-namespaces="
         ]
@@ -130,7 +131,7 @@ fn a_packaged_chart_holds_the_crds_and_the_definitions() {
     let package = folder.path().join(concat!("lanyard-", env!("CARGO_PKG_VERSION"), ".tgz"));
     let arguments = ["template", package.to_str().unwrap(), "--include-crds", "--set", "image=a"];
     let objects: Vec<Value> = serde_saphyr::from_multiple(&helm(&arguments, "").ok()).unwrap();
-    assert_eq!(of_kind(&objects, "CustomResourceDefinition").len(), 2);
+    assert_eq!(of_kind(&objects, "CustomResourceDefinition").len(), 3);
     assert_eq!(specs(objects), specs_in(&["policies"]));
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Cluster, Shop, assert_contains, collection_path, corpus, eventually_eq, object_path,
-    objects::{FINGERPRINT, Labels, annotation, labels, namespace, readiness, with},
+    objects::{FINGERPRINT, Labels, annotation, crd, labels, namespace, readiness, with},
     project_path, wait_for, wait_until,
 };
 
@@ -150,6 +150,10 @@ impl Scene {
             .map(|file| file.path().display().to_string())
             .collect();
         cluster.kubectl(&["apply", "--server-side", "-f", &files.join(",")], "").ok();
+        // The corpus lacks this one, so a CRD without a schema stands in.
+        let stand_in = crd("ExternalSecret", "Namespaced").to_string();
+        let stand_in = stand_in.replace("example.com", "external-secrets.io");
+        cluster.install_crd(&serde_json::from_str(&stand_in).unwrap());
         cluster.install_lanyard_crds();
         let mut scene = Self(Shop::on(cluster));
         // Stored before the start, they are part of the registration that the start waits for.
@@ -259,6 +263,7 @@ fn each_tracker_labels_both_sides_and_sends_only_its_signal() {
     let sample = |name| samples.iter().find(|sample| sample.tracker == name).unwrap();
     a_restart_needs_the_label_and_its_inputs(&scene, sample("deployments"));
     a_gateway_needs_a_grant(&scene);
+    what_cert_manager_issues_need_not_exist(&scene, [sample("ingresses"), sample("gateways")]);
     a_release_needs_the_default_key(&scene, sample("flux-helm-releases"));
     only_a_clusters_own_queries_must_exist(&scene, sample("cnpg-clusters"));
     scene.create(&namespace(MANAGEMENT));
@@ -290,6 +295,18 @@ fn samples_are_labelled(scene: &Scene, samples: &[Sample]) {
             }
             scene.expect_labels(object, &expected);
         }
+    }
+}
+
+fn what_cert_manager_issues_need_not_exist(scene: &Scene, samples: [&Sample; 2]) {
+    let tls = json!({"certificateRefs": [{"name": "unissued"}]});
+    let listener = json!({"name": "a", "port": 443, "protocol": "HTTPS", "tls": tls});
+    let specs = [json!({"tls": [{"secretName": "unissued"}]}), json!({"listeners": [listener]})];
+    let issuer = json!({"metadata": {"annotations": {"cert-manager.io/cluster-issuer": "ca"}}});
+    for (sample, spec) in samples.into_iter().zip(specs) {
+        let parent = with(sample.parent(), &json!({"metadata": {"name": "new"}, "spec": spec}));
+        assert_contains(&scene.0.cluster.dry_run(&parent).warnings.concat(), "does not exist");
+        assert_eq!(scene.create(&with(parent, &issuer)), [""; 0]);
     }
 }
 

@@ -254,3 +254,10 @@
     spec:
       provider:
         passworddepot: {host: example.com, database: a, auth: {secretRef: {credentials: {name: login, key: username}}}}
+- tracker: external-secrets
+  unlabelled: true
+  related: [{name: made, owned: true}]
+  parent:
+    apiVersion: external-secrets.io/v1
+    kind: ExternalSecret
+    spec: {target: {name: made}}

@@ -120,3 +120,20 @@ spec:
         - $.spec.provider.gcpsm.auth.workloadIdentityFederation.credConfig
   onChange:
     setAnnotation: {key: lanyard.dev/inputs-changed}
+---
+# The Secret that an ExternalSecret makes need not exist yet, and gets owner labels.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata:
+  name: external-secrets
+spec:
+  parent:
+    apiVersion: external-secrets.io/v1
+    kind: ExternalSecret
+  # External Secrets copies an ExternalSecret's labels to its Secret, and fetches again when they change.
+  labelParents: false
+  references:
+    - name: target
+      role: Output
+      when: "!(object.spec.?target.creationPolicy.orValue('') in ['Merge', 'None']) && !object.spec.?target.manifest.hasValue()"
+      expression: "[object.spec.?target.name.orValue('') == '' ? object.metadata.name : object.spec.target.name]"

@@ -11,12 +11,25 @@ spec:
     kind: Gateway
   # Istio copies a Gateway's labels into its pod template, and cert-manager to its Certificates.
   labelParents: false
+  variables:
+    # cert-manager issues the certificates only once the Gateway exists.
+    - name: isIssued
+      expression: >-
+        object.metadata.?annotations.orValue({}).exists(key, value,
+          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
   references:
     - name: certificates
       reach: Granted
-      paths:
-        - $.spec.listeners[*].tls.certificateRefs[*]
-        - $.spec.tls.backend.clientCertificateRef
+      when: "!variables.isIssued"
+      paths: ["$.spec.listeners[*].tls.certificateRefs[*]"]
+    - name: issuedCertificates
+      reach: Granted
+      when: variables.isIssued
+      whenMissing: Allow
+      paths: ["$.spec.listeners[*].tls.certificateRefs[*]"]
+    - name: clientCertificate
+      reach: Granted
+      paths: ["$.spec.tls.backend.clientCertificateRef"]
     # Each entry says its kind, so it counts for only one of these two.
     - name: authoritySecrets
       reach: Granted

@@ -10,6 +10,17 @@ spec:
     kind: Ingress
   # cert-manager copies an Ingress's labels to its Certificates.
   labelParents: false
+  variables:
+    # cert-manager issues the certificates only once the Ingress exists.
+    - name: isIssued
+      expression: >-
+        object.metadata.?annotations.orValue({}).exists(key, value,
+          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
   references:
     - name: certificates
+      when: "!variables.isIssued"
+      paths: ["$.spec.tls[*].secretName"]
+    - name: issuedCertificates
+      when: variables.isIssued
+      whenMissing: Allow
       paths: ["$.spec.tls[*].secretName"]

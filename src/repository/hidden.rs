@@ -1,0 +1,62 @@
+//! Values that a manifest does not show: those that SOPS has encrypted, and placeholders.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::api::{TypeRef, object};
+
+/// `${NAME}` as for envsubst and Flux, `<path:…#key>` as for Argo CD's Vault plugin, and `ref+vault://…`
+/// as for vals.
+const PLACEHOLDER: &str = r"\$\{[A-Za-z_][^}]*\}|<path:[^>]*#[^>]*>|^ref\+[a-z]+://";
+/// These may be part of a real value, and so count only where base64 belongs.
+const BARE_PLACEHOLDER: &str = r"^(<[^<>]+>|\$[A-Za-z_]\w*|\$\(\w+\)|\{\{.*\}\})$";
+
+static IN_TEXT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PLACEHOLDER).ok());
+static IN_BASE64: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(&format!("{PLACEHOLDER}|{BARE_PLACEHOLDER}")).ok());
+
+/// An entry of the object as the API server would have it.
+pub(super) struct Hidden {
+    pub(super) field: &'static str,
+    pub(super) key: String,
+}
+
+/// Blanks the hidden values of a Secret or ConfigMap, and removes what SOPS added.
+///
+/// `None` if something else is encrypted too, so that the object cannot be judged.
+pub(super) fn take(object: &mut Value) -> Option<Vec<Hidden>> {
+    let kind = TypeRef::of(object);
+    let is_encrypted = object["sops"].is_object();
+    if is_encrypted {
+        object.as_object_mut()?.remove("sops");
+    }
+    let fields: &[_] = match (kind.is_secret(), kind.holds_data()) {
+        (true, _) => &[("data", "data", Some(&IN_BASE64)), ("stringData", "data", Some(&IN_TEXT))],
+        (_, true) => &[("data", "data", None), ("binaryData", "binaryData", Some(&IN_BASE64))],
+        _ => &[],
+    };
+    let mut hidden = Vec::new();
+    for (written, field, placeholder) in fields {
+        let Some(Value::Object(entries)) = object.get_mut(written) else { continue };
+        let placeholder = placeholder.and_then(|pattern| pattern.as_ref());
+        for (key, value) in entries {
+            if is_encrypted && has_ciphertext(value)
+                || placeholder.is_some_and(|pattern| pattern.is_match(object::text(value)))
+            {
+                *value = "".into();
+                hidden.push(Hidden { field, key: key.clone() });
+            }
+        }
+    }
+    (!(is_encrypted && has_ciphertext(object))).then_some(hidden)
+}
+
+fn has_ciphertext(value: &Value) -> bool {
+    match value {
+        Value::Object(entries) => entries.values().any(has_ciphertext),
+        Value::Array(items) => items.iter().any(has_ciphertext),
+        other => object::text(other).starts_with("ENC["),
+    }
+}

@@ -1,0 +1,45 @@
+# Kinds that have a Secret made, besides those of the shipped Trackers. These only tell `check` what will exist.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: sealed-secrets}
+spec:
+  parent: {apiVersion: bitnami.com/v1alpha1, kind: SealedSecret}
+  references:
+    - {name: secret, role: Output, paths: [$.metadata.name]}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: cloudnative-pg}
+spec:
+  parent: {apiVersion: postgresql.cnpg.io/v1, kind: Cluster}
+  references:
+    - name: secrets
+      role: Output
+      expression: "['-app', '-superuser', '-ca', '-server', '-replication'].map(end, object.metadata.name + end)"
+---
+# cert-manager makes a Certificate for each of these Secrets.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: ingresses}
+spec:
+  parent:
+    apiVersion: networking.k8s.io/v1
+    kind: Ingress
+    when: >-
+      object.metadata.?annotations.orValue({}).exists(key, value,
+        key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
+  references:
+    - {name: certificates, role: Output, paths: ["$.spec.tls[*].secretName"]}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: gateways}
+spec:
+  parent:
+    apiVersion: gateway.networking.k8s.io/v1
+    kind: Gateway
+    when: >-
+      object.metadata.?annotations.orValue({}).exists(key, value,
+        key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
+  references:
+    - {name: certificates, role: Output, paths: ["$.spec.listeners[*].tls.certificateRefs[*]"]}
