@@ -68,7 +68,7 @@ fn converted_policies_apply_and_give_the_verdicts_of_their_files() {
     }
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "shop"}});
     cluster.create(&account).ok();
-    cluster.create(&pod()).ok();
+    cluster.create(&with(pod(), &json!({"metadata": {"name": "old"}}))).ok();
     cluster.create(&config_map("old", &json!({"a": "b"}))).ok();
 
     let lanyard = Lanyard::in_cluster(&cluster).with_file("theirs.yaml", policies());

@@ -102,10 +102,12 @@ fn a_rules_name_matches_the_start_of_a_name_to_be_generated() {
     let requests =
         names.map(|it| review("CREATE", &with(pod(), &json!({"metadata": it})), &Value::Null));
     for (field, expected) in
-        [("resourceRules", ["deny", ""]), ("excludeResourceRules", ["", "deny"])]
+        [("resourceRules", [true, false]), ("excludeResourceRules", [false, true])]
     {
-        let policy = validating(&json!({"matchConstraints": {field: [named]}}));
-        assert_eq!(effects(&[policy], &requests, &[]), expected, "{field}");
+        let spec = json!({"matchConstraints": {field: [named]}});
+        let policy = mutating(&spec, &["Object{spec: Object.spec{hostname: 'a'}}"]);
+        let results = check(&stream(&[policy]), &requests, &[]);
+        assert_eq!([&results[0]["mutated"], &results[1]["mutated"]], expected, "{field}");
     }
 }
 
@@ -167,6 +169,15 @@ fn mutations_follow_kyverno() {
         "Object{spec: Object.spec{subdomain: variables.host + '-' + object.spec.hostname}}",
     ];
     assert_eq!(mutated(before, &steps, pod())["object"]["spec"]["subdomain"], "none-none1");
+
+    let in_two_steps = [
+        "Object{metadata: Object.metadata{annotations: {}}}",
+        "[JSONPatch{op: 'add', path: '/metadata/annotations/a', value: 'b'}]",
+        "[JSONPatch{op: 'add', path: '/spec/nodeSelector', value: {}}]",
+    ];
+    let filled = &mutated(json!({}), &in_two_steps, pod())["object"];
+    assert_eq!(filled["metadata"]["annotations"], json!({"a": "b"}));
+    assert_eq!(filled["spec"].get("nodeSelector"), None);
 
     let failing = [name, "[JSONPatch{op: 'remove', path: '/missing'}]"];
     let ignored = mutated(json!({"failurePolicy": "Ignore"}), &failing, pod());

@@ -154,12 +154,15 @@ fn result_holds(path: &Path, expected: &Value, object: &Value, result: &Value) -
         |it: &&Value| it["kind"] == result["kind"] && it["metadata"]["name"] == result["name"];
     let actual = result.get("object").unwrap_or(object);
     // For a mutation, `fail` says that the result is not the object in the file.
-    let is_equal =
-        patched.iter().find(is_it).is_some_and(|it| as_decoded(it) == as_decoded(actual));
+    let is_equal = patched.iter().find(is_it).is_some_and(|it| decode_alike(it, actual));
     !is_flagged && is_equal != wants_failure
 }
 
-/// Without what the API server drops or respells on reading it.
-fn as_decoded(object: &Value) -> String {
-    Lanyard::command(&["eval", "object", "-f", "-"], &object.to_string()).ok()
+/// Whether they are equal but for what the API server drops, adds or respells on reading them.
+fn decode_alike(one: &Value, other: &Value) -> bool {
+    let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    fs::write(&file, other.to_string()).unwrap();
+    let old = file.path().to_str().unwrap();
+    let arguments = ["eval", "object == oldObject", "-f", "-", "--old-object", old];
+    Lanyard::command(&arguments, &one.to_string()).ok().trim() == "true"
 }

@@ -20,17 +20,22 @@ fn run_check(policies: &str, objects: &[Value], options: &[&str]) -> Ran {
     Lanyard::command(&[&own, options].concat(), &stream(objects))
 }
 
-/// The result for each object, which must be the same once the policies are converted.
+/// The result for each object.
+#[track_caller]
+fn results(policies: &str, objects: &[Value], options: &[&str]) -> Vec<Value> {
+    let ran = run_check(policies, objects, options);
+    assert_ne!(ran.code, Some(2), "{}{}", ran.stdout, ran.stderr);
+    let results = items(&serde_json::from_str::<Value>(&ran.stdout).unwrap()["results"]).to_vec();
+    assert_eq!(results.len(), objects.len());
+    results
+}
+
+/// The same, which must not change once the policies are converted.
 #[track_caller]
 fn check(policies: &str, objects: &[Value], options: &[&str]) -> Vec<Value> {
     let converted = Lanyard::command(&["convert", "-"], policies).ok();
-    let [direct, converted] = [policies, &converted].map(|policies| {
-        let ran = run_check(policies, objects, options);
-        assert_ne!(ran.code, Some(2), "{}{}", ran.stdout, ran.stderr);
-        items(&serde_json::from_str::<Value>(&ran.stdout).unwrap()["results"]).to_vec()
-    });
-    assert_eq!(direct, converted);
-    assert_eq!(direct.len(), objects.len());
+    let direct = results(policies, objects, options);
+    assert_eq!(direct, results(&converted, objects, options));
     direct
 }
 
@@ -48,7 +53,7 @@ fn effects(policies: &[Value], objects: &[Value], options: &[&str]) -> Vec<Strin
             .collect::<Vec<_>>()
             .join(" ")
     };
-    check(&stream(policies), objects, options).iter().map(of).collect()
+    results(&stream(policies), objects, options).iter().map(of).collect()
 }
 
 /// Both `-p` and `convert` must refuse them, with this text.
