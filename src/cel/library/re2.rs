@@ -14,6 +14,8 @@ use crate::cel::budget::Meter;
 use crate::cel::error::{EvalError, Result};
 
 const MAX_REPEAT: u32 = 1_000;
+/// As many as a replacement can name. A search takes memory for each, in every state.
+const MAX_CAPTURES: usize = 9;
 /// The memory that the compiled form of nearly any real pattern fits in, and that of the largest.
 const SMALL_BYTES: usize = 64 << 10;
 const LARGE_BYTES: usize = 10 << 20;
@@ -102,7 +104,7 @@ fn invalid(problem: &str, part: &str) -> EvalError {
 }
 
 fn translate(source: &str) -> Result<String> {
-    let mut translator = Translator { rest: source, output: String::new() };
+    let mut translator = Translator { rest: source, output: String::new(), groups: 0 };
     let mut open_groups = 0_usize;
     let mut previous = Token::Start;
     while !translator.rest.is_empty() {
@@ -141,6 +143,8 @@ enum Token<'s> {
 struct Translator<'s> {
     rest: &'s str,
     output: String,
+    /// How many capturing groups were opened.
+    groups: usize,
 }
 
 impl<'s> Translator<'s> {
@@ -213,7 +217,7 @@ impl<'s> Translator<'s> {
         Ok(Some(self.since(from)))
     }
 
-    /// What follows `(`. Nothing reads captures, so no group needs to be one.
+    /// What follows `(`.
     fn group(&mut self, from: &'s str) -> Result<Token<'s>> {
         if self.skip("?P<") || self.skip("?<") {
             let is_name = |name: &str| {
@@ -235,7 +239,8 @@ impl<'s> Translator<'s> {
             self.output.push_str(self.since(from));
             return Ok(token);
         }
-        self.output.push_str("(?:");
+        self.groups += 1;
+        self.output.push_str(if self.groups > MAX_CAPTURES { "(?:" } else { "(" });
         Ok(Token::Open)
     }
 

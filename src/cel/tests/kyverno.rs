@@ -61,6 +61,7 @@ fn the_libraries_give_kyvernos_results() {
         ),
         (r"regex.replace('a1b2c3', '([a-z])(\\d)', r'\2\\\1', 2)", json!(r"1\a2\bc3")),
         ("[regex.extract('a=1', '=(.)'), regex.extract('a=', '=(.*)')]", json!(["1", null])),
+        (r"regex.replace('ab', '(?:a)(?P<n>b)()()()()()()()()()()', r'\1\9')", json!("b")),
         ("regex.extractAll('a1b22', '[0-9]+')", json!(["1", "22"])),
         ("time.toCron(timestamp('2024-03-03T14:05:00Z'))", json!("5 14 3 3 0")),
         (
@@ -130,6 +131,7 @@ fn errors_name_their_cause() {
         ("cel.bind(b, object.b, b == 1)", "no such key: b"),
         ("object.b.orValue(1)", "no such key: b"),
         (r"regex.replace('a', 'a', r'\1')", "a backslash must precede"),
+        ("regex.extract('ab', '(a)(b)')", "at most one capturing group"),
         ("math.greatest(1, 'a')", "no such overload"),
         ("yaml.parse('a: [')", "invalid YAML"),
         ("gzip.decompress(b'a')", "invalid gzip"),
