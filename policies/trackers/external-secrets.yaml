@@ -121,7 +121,7 @@ spec:
   onChange:
     setAnnotation: {key: lanyard.dev/inputs-changed}
 ---
-# The Secret that an ExternalSecret makes need not exist yet, and gets owner labels.
+# The Secret that an ExternalSecret makes and owns need not exist yet, and gets owner labels.
 apiVersion: lanyard.dev/v1alpha1
 kind: Tracker
 metadata:
@@ -135,5 +135,5 @@ spec:
   references:
     - name: target
       role: Output
-      when: "!(object.spec.?target.creationPolicy.orValue('') in ['Merge', 'None']) && !object.spec.?target.manifest.hasValue()"
+      when: "object.spec.?target.creationPolicy.orValue('Owner') == 'Owner' && !object.spec.?target.manifest.hasValue()"
       expression: "[object.spec.?target.name.orValue('') == '' ? object.metadata.name : object.spec.target.name]"

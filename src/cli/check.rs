@@ -75,9 +75,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut definitions = inputs::definitions(arguments.policies.clone())?;
     definitions.expands_pod_templates = arguments.expand_pod_templates;
     let mut report = Report::new(arguments.report, arguments.print_mutated)?;
-    let Repository { manifests, stand_ins, left_out, errors } =
+    let repository =
         Repository::read(&arguments.files, &arguments.exclusions, &arguments.namespace);
-    let has_left_out = !left_out.is_empty();
+    let is_blank = repository.is_blank();
+    let Repository { manifests, stand_ins, left_out, errors } = repository;
     report.add_left_out(left_out, arguments.verbose);
     errors.into_iter().for_each(|error| report.add_error(error));
     let (mut world, secrets) =
@@ -90,10 +91,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         }
     }
     if requests.is_empty() {
-        match (report.has_errors(), has_left_out) {
+        match (report.has_errors(), is_blank) {
             (true, _) => {}
-            (false, true) => terminal::print_warning("no object was checked"),
-            (false, false) => report.add_error("there is no object to check"),
+            (false, false) => terminal::print_warning("no object was checked"),
+            (false, true) => report.add_error("there is no object to check"),
         }
         return Ok(report.finish()?);
     }
@@ -137,11 +138,7 @@ fn requests_for(
     }
     let create =
         |object| world.kinds.request(Submission::create(object, &arguments.requester.user()));
-    Ok(manifest
-        .objects(&world.kinds, &arguments.namespace, true)?
-        .into_iter()
-        .map(create)
-        .collect())
+    Ok(manifest.objects(&world.kinds, true)?.into_iter().map(create).collect())
 }
 
 /// The manifests, and what they have made, are one another's Namespaces, parents and related objects.

@@ -149,7 +149,7 @@ pub(super) fn world_and_secrets(
     let mut objects = Vec::new();
     // A CRD matters for its kind alone, and may be very large.
     for manifest in manifests.iter().filter(|it| !TypeRef::of(&it.document.value).is_crd()) {
-        for object in manifest.objects(&world.kinds, namespace, false)? {
+        for object in manifest.objects(&world.kinds, false)? {
             if TypeRef::of(&object).is_secret() {
                 secrets.add(&object);
             }

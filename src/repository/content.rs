@@ -12,6 +12,7 @@ use crate::{
 
 const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
+pub(super) const EMPTY: &str = "it is empty";
 
 pub(super) enum Content {
     Manifests(Vec<Document>),
@@ -26,23 +27,29 @@ impl Content {
         let documents = match manifest::parse_any(&name, &bytes) {
             Ok(documents) => documents,
             Err(_) if !is_named && is_another_language(path, &bytes) => {
-                return Ok(Self::Other("it is a template or another syntax, with no apiVersion"));
+                return Ok(Self::Other("it is a template, or in another syntax"));
             }
             Err(error) => return Err(error.to_string()),
         };
         if !is_named && !documents.iter().any(|it| is_meant_as_manifest(&it.value)) {
-            return Ok(Self::Other("it has no object with an apiVersion and a kind"));
+            let reason = "it has no object with an apiVersion and a kind";
+            return Ok(Self::Other(if documents.is_empty() { EMPTY } else { reason }));
         }
         documents.iter().try_for_each(Document::expect_object).map_err(|it| it.to_string())?;
         Ok(Self::Manifests(documents))
     }
 }
 
-/// Unreadable without being broken: JSON with comments, or a template of something else.
+/// Unreadable without being broken: JSON with comments, or a template.
 fn is_another_language(path: &Path, bytes: &[u8]) -> bool {
     let text = manifest::text_of(bytes).to_lowercase();
     let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-    !text.contains("apiversion") && (is_json || text.contains("{{") || text.contains("{%"))
+    let has_markup = text.contains("{{") || text.contains("{%");
+    if text.contains("apiversion") {
+        has_markup && path.iter().any(|folder| folder == "templates")
+    } else {
+        has_markup || is_json
+    }
 }
 
 /// One sign is not enough: a `Chart.yaml` has an `apiVersion`, and many a `values.yaml` has a `kind`.

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use crate::api::{TypeRef, object};
 
-/// `${NAME}` as for envsubst and Flux, `<path:…#key>` as for Argo CD's Vault plugin, and `ref+vault://…`
-/// as for vals.
-const PLACEHOLDER: &str = r"\$\{[A-Za-z_][^}]*\}|<path:[^>]*#[^>]*>|^ref\+[a-z]+://";
+/// `${NAME}` as for envsubst and Flux, `<path:…#key>` as for Argo CD's Vault plugin, `ref+vault://…`
+/// as for vals, and `op://…` as for 1Password.
+const PLACEHOLDER: &str = r"\$\{[A-Za-z_][^}]*\}|<path:[^>]*#[^>]*>|^(ref\+[a-z]+|op)://";
 /// These may be part of a real value, and so count only where base64 belongs.
 const BARE_PLACEHOLDER: &str = r"^(<[^<>]+>|\$[A-Za-z_]\w*|\$\(\w+\)|\{\{.*\}\})$";
 

@@ -95,6 +95,12 @@ impl Kustomizations {
         found.map_or_else(|| vec![None], |all| all.iter().cloned().collect())
     }
 
+    /// For objects that are left without a namespace. A deployer such as Flux gives them one, by
+    /// custom that of the nearest kustomization above them.
+    pub(super) fn namespace_around(&self, file: &Path) -> Option<String> {
+        absolute(file).ancestors().find_map(|folder| self.by_folder.get(folder)?.namespace())
+    }
+
     /// Under their plain names: kustomize adds the same suffix to them and to each reference.
     pub(super) fn generated(&self, default_namespace: &str) -> Vec<StandIn> {
         let mut stand_ins = Vec::new();
@@ -102,8 +108,12 @@ impl Kustomizations {
             let generators = GENERATORS.iter().flat_map(|(field, kind)| {
                 object::items(&content[field]).iter().map(move |generator| (kind, generator))
             });
+            let around = self.namespace_around(file);
             for (kind, generator) in generators {
-                let own = generator["namespace"].as_str().unwrap_or(default_namespace);
+                let own = generator["namespace"]
+                    .as_str()
+                    .or(around.as_deref())
+                    .unwrap_or(default_namespace);
                 stand_ins.extend(self.namespaces_of(folder).iter().map(|namespace| {
                     let namespace = namespace.as_deref().unwrap_or(own);
                     let key = ObjectKey::new("", kind, namespace, object::text(&generator["name"]));

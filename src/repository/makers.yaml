@@ -17,6 +17,18 @@ spec:
       role: Output
       expression: "['-app', '-superuser', '-ca', '-server', '-replication'].map(end, object.metadata.name + end)"
 ---
+# One that makes a Secret without owning it. The shipped Tracker has the others.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: external-secrets}
+spec:
+  parent:
+    apiVersion: external-secrets.io/v1
+    kind: ExternalSecret
+    when: object.spec.?target.creationPolicy.orValue('') == 'Orphan'
+  references:
+    - {name: target, role: Output, expression: "[object.spec.target.?name.orValue(object.metadata.name)]"}
+---
 # cert-manager makes a Certificate for each of these Secrets.
 apiVersion: lanyard.dev/v1alpha1
 kind: Tracker

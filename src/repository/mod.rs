@@ -42,6 +42,7 @@ pub(crate) struct Manifest {
     pub(crate) document: Document,
     /// Each namespace that a kustomization puts it in. `None` leaves it as written.
     namespaces: Vec<Option<String>>,
+    default_namespace: String,
     hidden: Vec<Hidden>,
 }
 
@@ -53,7 +54,7 @@ pub(crate) struct LeftOut {
 }
 
 impl Repository {
-    /// `namespace` is for the stand-ins that nothing puts in another.
+    /// `namespace` is for what nothing puts in another.
     pub(crate) fn read(paths: &[PathBuf], exclusions: &[Exclusion], namespace: &str) -> Self {
         let mut repository = Self::default();
         let files = walk::find(paths, exclusions, &mut repository);
@@ -69,8 +70,13 @@ impl Repository {
                 Ok(Content::Other(reason)) => repository.leave_out(file.display(), reason),
                 Ok(Content::Manifests(documents)) => {
                     let namespaces = kustomizations.namespaces_of(file);
+                    let around = kustomizations.namespace_around(file);
                     for document in documents {
-                        repository.add(document, &namespaces, namespace);
+                        repository.add(
+                            document,
+                            &namespaces,
+                            around.as_deref().unwrap_or(namespace),
+                        );
                     }
                 }
                 Err(error) => repository.errors.push(error),
@@ -100,7 +106,13 @@ impl Repository {
             let reason = "they are encrypted, or filled in at deploy time";
             self.leave_out(format_args!("{location}: its values"), reason);
         }
-        self.manifests.push(Manifest { document, namespaces: namespaces.to_vec(), hidden });
+        let (namespaces, default_namespace) = (namespaces.to_vec(), default.to_owned());
+        self.manifests.push(Manifest { document, namespaces, default_namespace, hidden });
+    }
+
+    /// Whether the files were empty, as when the command that should have written them has failed.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.manifests.is_empty() && self.left_out.iter().all(|it| it.reason == content::EMPTY)
     }
 
     fn leave_out(&mut self, what: impl std::fmt::Display, reason: &'static str) {
@@ -120,14 +132,13 @@ impl Manifest {
 
     /// The object as admission would see it, once for each of its namespaces.
     ///
-    /// With `guesses_scope`, an unknown kind is in `default` unless its name says that it is in none.
+    /// With `guesses_scope`, an unknown kind is in a namespace unless its name says otherwise.
     pub(crate) fn objects(
         &self,
         kinds: &Kinds,
-        default: &str,
         guesses_scope: bool,
     ) -> Result<Vec<Value>, manifest::Error> {
-        let written = &self.document.value;
+        let (written, default) = (&self.document.value, self.default_namespace.as_str());
         let kind = TypeRef::of(written);
         let is_namespaced = kinds.is_namespaced(&kind).unwrap_or_else(|| {
             !object::namespace(written).is_empty() || !content::seems_cluster_scoped(&kind)

@@ -53,7 +53,12 @@ fn reader(name: &str, wanted: &[&str]) -> String {
     let volume = json!({"name": "ca", "configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt"}]}});
     let pod = json!({"spec": {"containers": [container], "volumes": [volume]}});
     let labels = json!({"lanyard.dev/restart": "true"});
-    object("apps/v1", "Deployment", name, &json!({"metadata": {"labels": labels}, "spec": {"template": pod}}))
+    object(
+        "apps/v1",
+        "Deployment",
+        name,
+        &json!({"metadata": {"labels": labels}, "spec": {"template": pod}}),
+    )
 }
 
 #[test]
@@ -62,13 +67,17 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     let flux = object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "apps", &json!({}));
     let left_out = [
         ("chart/Chart.yaml", "apiVersion: v2\nname: shop\n".to_owned()),
-        ("chart/templates/a.yaml", "apiVersion: v1\nkind: {{ .Values.kind }}\n{{- end }}".to_owned()),
+        (
+            "chart/templates/a.yaml",
+            "apiVersion: v1\nkind: {{ .Values.kind }}\n{{- end }}".to_owned(),
+        ),
         ("chart/values.yaml", "kind: DaemonSet\nreplicas: 2\n".to_owned()),
         ("helmfile.yaml", "releases:\n{{ range .Values.all }}\n- a\n{{ end }}\n".to_owned()),
         ("kind.yaml", "apiVersion: kind.x-k8s.io/v1alpha4\nkind: Cluster\nnodes: []\n".to_owned()),
         ("package.json", r#"{"name": "shop"}"#.to_owned()),
         ("playbook.yml", "- hosts: all\n".to_owned()),
         ("policies/a.test.yaml", "policies: [a.yaml]\ncases: []\n".to_owned()),
+        ("roles/templates/a.yaml", "apiVersion: v1\n{% if a %}\nkind: A\n".to_owned()),
         ("tsconfig.json", "{\n  // strictly\n  \"strict\": true\n}".to_owned()),
         ("vendor/a.yaml", short("theirs")),
     ];
@@ -78,9 +87,9 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     let ran = run(&[]);
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
     assert_contains(&ran.stdout, "repo/db.test.yaml:2:1: warning: Secret default/db");
-    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 10 left out");
+    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 11 left out");
     let reasons = run(&["--verbose"]).stderr;
-    assert_eq!(reasons.lines().count(), 10, "{reasons}");
+    assert_eq!(reasons.lines().count(), 11, "{reasons}");
     assert_contains(&reasons, "left out: repo/vendor: --exclude names it");
     let report: Value = serde_json::from_str(&run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(report["leftOut"][0]["what"], "repo/chart/templates");
@@ -89,6 +98,7 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     assert_contains(&run(&["--fail-on=warning", "-o", "junit"]).stdout, r#"failures="1""#);
     run(&["--fail-on=warning", "--exclude", "*.test.yaml"]).ok();
     assert_contains(&check(&folder, &[], &["repo/chart"]).ok(), "0 objects");
+    assert_eq!(check(&repository(&[("a.yaml", String::new())]), &[], &["repo"]).code, Some(2));
 }
 
 #[test]
@@ -101,10 +111,22 @@ fn a_broken_manifest_stays_an_error_that_names_the_cause() {
         ("a.yaml", "apiVersion: v1\nkind: [Secret", "invalid YAML"),
         ("a.yaml", &format!("{fine}---\nreplicas: 2"), "4:1: apiVersion: must be"),
         ("a.json", r#"[{"apiVersion": "v1", "kind": "Secret"}]"#, "1:1: expected an object"),
-        ("a.yaml", "apiVersion: v1\nkind:\u{a0}Secret\nmetadata: {}", "2:6: invalid YAML: a no-break space"),
+        (
+            "a.yaml",
+            "apiVersion: v1\nkind:\u{a0}Secret\nmetadata: {}",
+            "2:6: invalid YAML: a no-break space",
+        ),
         ("a.yaml", "kind:\u{a0}Secret\napiVersion: v1", "1:6: invalid YAML: a no-break space"),
-        ("a.yaml", "apiVersion: v1\nkind: Secret\nmetadata:\n\u{a0} name: a", "4:1: invalid YAML: a no-break space"),
-        ("a.yaml", "apiVersion: v1\rkind: Secret\r---\rapiVersion: v1\rkind: Secret\r", "line ends are CR alone"),
+        (
+            "a.yaml",
+            "apiVersion: v1\nkind: Secret\nmetadata:\n\u{a0} name: a",
+            "4:1: invalid YAML: a no-break space",
+        ),
+        (
+            "a.yaml",
+            "apiVersion: v1\rkind: Secret\r---\rapiVersion: v1\rkind: Secret\r",
+            "line ends are CR alone",
+        ),
         ("a.json", "{\n  // ours\n  \"apiVersion\": \"v1\"}", "2:3: JSON and YAML have no `//`"),
         ("a.json", "/* ours */ {\"apiVersion\": \"v1\"}", "1:1: JSON and YAML have no `//`"),
     ] {
@@ -132,7 +154,10 @@ fn hidden_values_exist_and_are_not_judged_but_all_else_is() {
     let wanted = ["sops/password", "sops/other", "whole/any", "vault/user", "flux/tls.key"];
     let long = "!has(object.data.password) || size(base64.decode(object.data.password)) >= 12";
     let folder = repository(&[("a.yaml", secrets.concat()), ("b.yaml", reader("web", &wanted))])
-        .with_file("own.json", format!("{}{}", policy("long", long), policy("rootless", "!has(object.data.root)")));
+        .with_file(
+            "own.json",
+            format!("{}{}", policy("long", long), policy("rootless", "!has(object.data.root)")),
+        );
     assert_eq!(
         findings(&folder, &["workloads"], &["-p", "own.json"]),
         [
@@ -146,21 +171,31 @@ fn hidden_values_exist_and_are_not_judged_but_all_else_is() {
 #[test]
 fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
     let overlay = |name: &str, more: &str| {
-        format!("namespace: {name}\nresources: [../../base]\npatches:\n- path: more.yaml\n- path: ops.yaml\n{more}")
+        format!(
+            "namespace: {name}\nresources: [../../base]\npatches:\n- path: more.yaml\n- path: ops.yaml\n{more}"
+        )
     };
     let partial = object("apps/v1", "Deployment", "web", &json!({"spec": {"replicas": 2}}));
     let generator = "secretGenerator: [{name: db, files: [a=settings.json]}]";
     let folder = repository(&[
-        ("base/kustomization.yaml", "kind: Kustomization\nnamespace: base\nresources: [web.yaml]".to_owned()),
+        (
+            "base/kustomization.yaml",
+            "kind: Kustomization\nnamespace: base\nresources: [web.yaml]".to_owned(),
+        ),
         ("base/web.yaml", reader("web", &["db/password"])),
         ("overlays/prod/kustomization.yaml", overlay("prod", generator)),
+        ("overlays/prod/flux/worker.yaml", reader("worker", &["db/password"])),
         ("overlays/prod/more.yaml", partial.clone()),
-        ("overlays/prod/ops.yaml", "[{op: add, path: /a, value: {apiVersion: v1, kind: A}}]".to_owned()),
+        (
+            "overlays/prod/ops.yaml",
+            "[{op: add, path: /a, value: {apiVersion: v1, kind: A}}]".to_owned(),
+        ),
         ("overlays/prod/settings.json", r#"{"kind": "a", "data": 1}"#.to_owned()),
         ("overlays/staging/Kustomization", overlay("staging", "")),
         ("overlays/staging/more.yaml", partial),
     ]);
-    let rules = json!({"spec": {"matchConstraints": {"resourceRules": [rule("apps", "deployments")]}}});
+    let rules =
+        json!({"spec": {"matchConstraints": {"resourceRules": [rule("apps", "deployments")]}}});
     let two = policy("two", "size(object.spec.template.spec.containers) == 2");
     folder.write("own.json", &with(two, &rules).to_string());
     assert_eq!(
@@ -169,6 +204,7 @@ fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
             "Deployment prod/web: not two",
             "Deployment staging/web: not two",
             "Deployment staging/web: Secret staging/db does not exist",
+            "Deployment prod/worker: not two",
         ]
     );
 }
@@ -180,7 +216,12 @@ fn what_something_else_makes_exists_in_its_namespace() {
         object("cert-manager.io/v1", "Certificate", name, &fields)
     };
     let external = |name, target| {
-        object("external-secrets.io/v1beta1", "ExternalSecret", name, &json!({"spec": {"target": target}}))
+        object(
+            "external-secrets.io/v1beta1",
+            "ExternalSecret",
+            name,
+            &json!({"spec": {"target": target}}),
+        )
     };
     let issued = json!({"annotations": {"cert-manager.io/cluster-issuer": "a"}});
     let ingress = |name, metadata: &Value| {
@@ -195,6 +236,7 @@ fn what_something_else_makes_exists_in_its_namespace() {
         certificate("elsewhere", "lab".into()),
         external("own-name", Value::Null),
         external("other", json!({"name": "target"})),
+        external("orphan", json!({"creationPolicy": "Orphan"})),
         external("merged", json!({"creationPolicy": "Merge"})),
         object("bitnami.com/v1alpha1", "SealedSecret", "sealed", &json!({})),
         ingress("site", &issued),
@@ -203,10 +245,22 @@ fn what_something_else_makes_exists_in_its_namespace() {
         object("monitoring.coreos.com/v1", "ServiceMonitor", "web", &monitor),
     ];
     let token = secret("robot", &json!({"type": "kubernetes.io/service-account-token"}));
-    let wanted = ["issued", "elsewhere", "own-name", "target", "merged", "sealed", "site", "edge", "robot"];
+    let wanted = [
+        "issued",
+        "elsewhere",
+        "own-name",
+        "target",
+        "orphan",
+        "merged",
+        "sealed",
+        "site",
+        "edge",
+        "robot",
+    ];
     let wanted = wanted.map(|name| format!("{name}/token"));
     let web = reader("web", &wanted.each_ref().map(String::as_str));
-    let folder = repository(&[("a.yaml", makers.concat()), ("b.yaml", web)]).with_file("token.yaml", token);
+    let folder =
+        repository(&[("a.yaml", makers.concat()), ("b.yaml", web)]).with_file("token.yaml", token);
     let trackers = ["workloads", "ingress", "gateway", "service-monitors", "cert-manager"];
     for trackers in [&trackers[..], &trackers[..4]] {
         assert_eq!(

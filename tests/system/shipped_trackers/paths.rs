@@ -73,6 +73,7 @@ fn every_path_is_in_the_schema_and_every_key_selector_has_a_path() {
         unchecked.remove(kind);
     }
     // The corpus has no CRD for them. The samples use each of their paths.
-    let built_in = ["CronJob", "DaemonSet", "Deployment", "ExternalSecret", "Ingress", "StatefulSet"];
+    let built_in =
+        ["CronJob", "DaemonSet", "Deployment", "ExternalSecret", "Ingress", "StatefulSet"];
     assert_eq!(unchecked, built_in.into());
 }
