@@ -1,6 +1,7 @@
 //! The two projects' public libraries, judged by their own test suites.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -90,7 +91,7 @@ fn has_error(result: &Value) -> bool {
 #[test]
 fn kyvernos_library_passes_its_suites() {
     let Some(root) = corpus("kyverno") else { return };
-    let (mut loaded, mut cases, mut failures) = (0, 0, Vec::new());
+    let (mut loaded, mut cases, mut failures) = (BTreeSet::new(), 0, Vec::new());
     for path in files_named("kyverno-test.yaml", &root) {
         let suite = documents(&fs::read_to_string(&path).unwrap()).remove(0);
         let files = |field: &str| {
@@ -108,7 +109,7 @@ fn kyvernos_library_passes_its_suites() {
         fs::write(&namespaces, stream(&namespaces_of(&path, &suite))).unwrap();
         let options = ["--with", namespaces.path().to_str().unwrap()];
         let results = check(&policies.join("\n---\n"), &objects, &options);
-        loaded += policies.len();
+        loaded.extend(policies);
         for expected in items(&suite["results"]) {
             for name in items(&expected["resources"]).iter().map(text) {
                 let is_meant = |(_, result): &(&Value, &Value)| {
@@ -132,7 +133,7 @@ fn kyvernos_library_passes_its_suites() {
         }
     }
     assert!(cases > 0 && failures.is_empty(), "of {cases} cases:\n{}", failures.join("\n"));
-    println!("{loaded} policies loaded, {} refused, {cases} cases", REFUSED.len());
+    println!("{} policies loaded, {} refused, {cases} cases", loaded.len(), REFUSED.len());
 }
 
 /// The Namespaces that a suite's values describe.
