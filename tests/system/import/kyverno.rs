@@ -31,11 +31,12 @@ pub(super) fn validating(spec: &Value) -> Value {
 }
 
 pub(super) fn mutating(spec: &Value, mutations: &[&str]) -> Value {
-    let mutation = |source: &&str| match source.starts_with("Object") {
-        true => {
+    let mutation = |source: &&str| {
+        if source.starts_with("Object") {
             json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": source}})
+        } else {
+            json!({"patchType": "JSONPatch", "jsonPatch": {"expression": source}})
         }
-        false => json!({"patchType": "JSONPatch", "jsonPatch": {"expression": source}}),
     };
     let mutations: Value = mutations.iter().map(mutation).collect();
     policy("MutatingPolicy", &with(json!({"mutations": mutations}), spec))
@@ -95,12 +96,12 @@ fn an_incomplete_rule_matches_nothing_but_switches_the_controllers_off() {
 #[test]
 fn a_rules_name_matches_the_start_of_a_name_to_be_generated() {
     let named = with(pods(), &json!({"resourceNames": ["web"]}));
-    let names = [
+    let metadata = [
         json!({"name": null, "generateName": "web-"}),
         json!({"name": "web-1", "generateName": "web-"}),
     ];
     let requests =
-        names.map(|it| review("CREATE", &with(pod(), &json!({"metadata": it})), &Value::Null));
+        metadata.map(|it| review("CREATE", &with(pod(), &json!({"metadata": it})), &Value::Null));
     for (field, expected) in
         [("resourceRules", [true, false]), ("excludeResourceRules", [false, true])]
     {
