@@ -22,5 +22,8 @@ $complete || exit 1
 KUBEBUILDER_ASSETS=$("$(dirname "$0")/tools.sh")
 export KUBEBUILDER_ASSETS
 
+# Most tests wait on a control plane, whose programs spend a quarter less CPU when they collect less often.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))} GOGC=${GOGC:-400}
+
 cd "$(dirname "$0")/.."
 exec cargo test --locked "$@"

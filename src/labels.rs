@@ -13,7 +13,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::digest;
+use sha2::{Digest as _, Sha256};
 
 /// The label, always `"true"`, on every Secret and ConfigMap that some parent refers to.
 pub const TRACKED_LABEL: &str = "lanyard.dev/tracked";
@@ -33,6 +33,9 @@ pub(crate) const CONDITION_PREFIX: &str = "condition.lanyard.dev/";
 pub(crate) const FINALIZER_PREFIX: &str = "finalizer.lanyard.dev/";
 pub(crate) const ADDED_LABELS_ANNOTATION: &str = "lanyard.dev/added-labels";
 pub(crate) const INPUTS_PREFIX: &str = "inputs.lanyard.dev/";
+pub(crate) const HANDLED_PREFIX: &str = "handled.lanyard.dev/";
+/// On the Lease of a program that has the reconciler of the Tracker that it names.
+pub(crate) const RECONCILER_LABEL: &str = "lanyard.dev/reconciler";
 pub(crate) const ROLLOUT_PREFIX: &str = "rollout.lanyard.dev/";
 pub(crate) const OWNER_PREFIX: &str = "lanyard.dev/owner-";
 pub(crate) const RESTART_PREFIX: &str = "restart.lanyard.dev/";
@@ -60,6 +63,10 @@ pub fn revision_annotation(tracker: &str) -> String {
 
 pub(crate) fn condition_annotation(tracker: &str) -> String {
     format!("{CONDITION_PREFIX}{tracker}")
+}
+
+pub(crate) fn handled_annotation(tracker: &str) -> String {
+    format!("{HANDLED_PREFIX}{tracker}")
 }
 
 pub(crate) fn inputs_annotation(tracker: &str) -> String {
@@ -101,7 +108,7 @@ pub(crate) struct Digest([u8; 16]);
 impl Digest {
     /// Only for names and for what stays in memory, never for the content of a Secret.
     pub(crate) fn unkeyed(name: &str) -> Self {
-        Self::truncate(digest::digest(&digest::SHA256, name.as_bytes()).as_ref())
+        Self::truncate(&Sha256::digest(name))
     }
 
     pub(crate) fn truncate(full: &[u8]) -> Self {

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [lanyard.dev]
     resources: [admissionpolicies/status, policyexceptions/status, trackers/status]
     verbs: [patch]
+  # To see which reconcilers run in other programs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]

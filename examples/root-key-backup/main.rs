@@ -78,7 +78,10 @@ fn copy(secret: &Secret, labels: &[&str]) -> Secret {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let lanyard = Builder::from_args();
+    let mut lanyard = Builder::from_args();
+    if std::env::var_os("BESIDE_INSTALLATION").is_some() {
+        lanyard = lanyard.beside_installation();
+    }
     let monitor = Monitor(Client::try_default().await?);
     Ok(lanyard.reconciler("key-monitors", monitor).run().await?)
 }

@@ -85,7 +85,10 @@ async fn call_broker(credentials: &Secret, method: Method, id: &str) -> Result<V
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let lanyard = Builder::from_args();
+    let mut lanyard = Builder::from_args();
+    if std::env::var_os("BESIDE_INSTALLATION").is_some() {
+        lanyard = lanyard.beside_installation();
+    }
     let binder = Binder(Client::try_default().await?);
     Ok(lanyard.reconciler("service-bindings", binder).run().await?)
 }

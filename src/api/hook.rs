@@ -23,6 +23,8 @@ pub(crate) struct Hook {
     /// The kinds that the hook may own.
     #[serde(default)]
     pub(crate) attachments: Vec<Attachment>,
+    /// Calls `sync` at least this often, such as `5m`.
+    pub(crate) resync_period: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -49,6 +51,11 @@ pub(crate) struct Endpoint {
     pub(crate) timeout: Option<String>,
     /// The CAs to trust instead of the system's: PEM, in base64.
     pub(crate) ca_bundle: Option<String>,
+    /// The `Authorization` header to send.
+    pub(crate) authorization: Option<Authorization>,
+    /// The client certificate to present.
+    #[serde(rename = "clientTLS")]
+    pub(crate) client_tls: Option<ClientTls>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -60,9 +67,48 @@ pub(crate) struct Customize {
     pub(crate) timeout: Option<String>,
     /// The CAs to trust instead of the system's: PEM, in base64.
     pub(crate) ca_bundle: Option<String>,
+    /// The `Authorization` header to send.
+    pub(crate) authorization: Option<Authorization>,
+    /// The client certificate to present.
+    #[serde(rename = "clientTLS")]
+    pub(crate) client_tls: Option<ClientTls>,
     /// The kinds that it may ask for, besides the parent's own Namespace.
     #[serde(default)]
     pub(crate) allow: Vec<Allowance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Authorization {
+    /// The header's scheme. The default is `Bearer`.
+    #[serde(rename = "type")]
+    pub(crate) scheme: Option<String>,
+    pub(crate) secret_ref: SecretKeyRef,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretKeyRef {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ClientTls {
+    pub(crate) secret_ref: SecretRef,
+    /// The key of the certificate. The default is `tls.crt`.
+    pub(crate) cert_key: Option<String>,
+    /// The key of its private key. The default is `tls.key`.
+    pub(crate) private_key_key: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretRef {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -108,8 +154,8 @@ pub(crate) struct Embedded {
 
 impl Customize {
     pub(crate) fn endpoint(&self) -> Endpoint {
-        let Self { url, timeout, ca_bundle, .. } = self.clone();
-        Endpoint { url, timeout, ca_bundle }
+        let Self { url, timeout, ca_bundle, authorization, client_tls, .. } = self.clone();
+        Endpoint { url, timeout, ca_bundle, authorization, client_tls }
     }
 }
 

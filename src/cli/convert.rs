@@ -4,12 +4,19 @@ use std::{collections::HashMap, fmt::Write as _, io::Write, path::PathBuf, proce
 
 use clap::Args;
 
-use super::{Outcome, inputs};
-use crate::{admission::Source, definitions::search, manifest::FieldPath};
+use super::{Error, Outcome, inputs};
+use crate::{
+    admission::{Definition, Kinds, Source},
+    api::TypeRef,
+    definitions::search,
+    import::metacontroller::{self, Conversion},
+    manifest::{Document, FieldPath},
+};
 
 const EXAMPLES: &str = "Examples:
   lanyard convert require-labels.yaml | kubectl apply -f -
   lanyard convert template.yaml constraints/ > policies.yaml
+  lanyard convert composite-controller.yaml crd.yaml > tracker.yaml
   kubectl get validatingpolicies -o yaml | lanyard convert -
 
 Exit codes: 0 everything is converted, 2 something is not, and then nothing is printed.";
@@ -17,37 +24,36 @@ Exit codes: 0 everything is converted, 2 something is not, and then nothing is p
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
-    /// Kyverno's policies, or Gatekeeper's templates and constraints: files, folders, or - for
-    /// standard input
+    /// Kyverno's policies, Gatekeeper's templates and constraints, or Metacontroller's controllers with
+    /// their CRDs: files, folders, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
-    let mut sources = Vec::new();
-    for path in &arguments.files {
-        let files = if path == "-" {
-            vec![path.clone()]
-        } else {
-            search::find(std::slice::from_ref(path))?
-        };
-        for file in files {
-            for document in inputs::read(&file)? {
-                match Source::read_foreign(&document)? {
-                    Some(source) => sources.push(source),
-                    None => warn(&document.error(FieldPath::default().error(
-                        "skipping this, which is neither Kyverno's policy nor Gatekeeper's",
-                    ))),
-                }
-            }
+    let (mut documents, mut kinds) = (Vec::new(), Kinds::default());
+    for file in search::find(&arguments.files)? {
+        documents.extend(inputs::read(&file)?);
+    }
+    documents.iter().for_each(|document| kinds.learn(&document.value));
+    let (mut sources, mut output) = (Vec::new(), String::new());
+    for document in &documents {
+        if let Some(source) = Source::read_foreign(document)? {
+            sources.push(source);
+        } else if let Some(trackers) = trackers_for(document, &kinds)? {
+            output.push_str(&trackers);
+        } else if !TypeRef::of(&document.value).is_crd() {
+            let cause =
+                "skipping this, which is none of Kyverno's, Gatekeeper's or Metacontroller's";
+            warn(&document.error(FieldPath::default().error(cause)));
         }
     }
     let imported = Source::import(&sources.iter().collect::<Vec<_>>())?;
     imported.warnings.iter().for_each(warn);
-    if imported.policies.is_empty() {
-        return Err("there is no policy of Kyverno's and no constraint to convert".into());
+    if imported.policies.is_empty() && output.is_empty() {
+        return Err("there is no policy, constraint or controller to convert".into());
     }
-    let (mut output, mut places) = (String::new(), HashMap::new());
+    let mut places = HashMap::new();
     for (document, policy) in &imported.policies {
         if let Some(first) = places.insert(&policy.binding.name, document.location()) {
             let cause = format!("{first} has this name too, and an AdmissionPolicy needs its own");
@@ -57,6 +63,24 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     }
     std::io::stdout().write_all(output.as_bytes())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// As YAML. `None` unless it is a controller of Metacontroller's.
+fn trackers_for(document: &Document, kinds: &Kinds) -> Result<Option<String>, Error> {
+    let conversion = metacontroller::convert(&document.value, kinds);
+    let Some(Conversion { trackers, warnings }) = conversion.map_err(|it| document.error(it))?
+    else {
+        return Ok(None);
+    };
+    warnings.into_iter().for_each(|warning| warn(&document.error(warning)));
+    let mut output = String::new();
+    for tracker in trackers {
+        let invalid =
+            |cause| document.error(FieldPath::default().error(format!("as a Tracker: {cause}")));
+        Definition::read(&tracker).map_err(invalid)?;
+        write!(output, "---\n{}", serde_saphyr::to_string(&tracker)?)?;
+    }
+    Ok(Some(output))
 }
 
 fn warn(warning: &impl ToString) {

@@ -62,7 +62,7 @@ enum Command {
     Secrets(secrets::Arguments),
     /// Run the tests of policies
     Test(test::Arguments),
-    /// Print Kyverno's and Gatekeeper's CEL policies as AdmissionPolicies
+    /// Print Kyverno's and Gatekeeper's CEL policies as AdmissionPolicies, and Metacontroller's controllers as Trackers
     Convert(convert::Arguments),
     /// Evaluate one CEL expression
     Eval(eval::Arguments),

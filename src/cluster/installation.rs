@@ -24,6 +24,8 @@ pub(crate) struct Installation {
     pub(crate) namespace: String,
     pub(crate) user: String,
     pub(crate) key: Key,
+    /// The Tracker whose reconciler this program has, if it leaves all else to the cluster's installation.
+    pub(crate) guest_for: Option<String>,
     /// The key as it is stored, to put it back if it is deleted.
     material: Vec<u8>,
     /// The kinds that have been discovered for live reads.
@@ -93,6 +95,10 @@ impl Installation {
         Ok(Self::new(client, "", String::new(), &material))
     }
 
+    pub(crate) fn guest(client: Client, tracker: &str) -> Result<Self, Error> {
+        Ok(Self { guest_for: Some(tracker.to_owned()), ..Self::visitor(client)? })
+    }
+
     fn new(client: Client, namespace: &str, user: String, material: &[u8]) -> Self {
         let known = [Resource::secrets(), Resource::config_maps(), Resource::namespaces()];
         let resources =
@@ -102,6 +108,7 @@ impl Installation {
             namespace: namespace.to_owned(),
             user,
             key: Key::new(material),
+            guest_for: None,
             material: material.to_vec(),
             resources: Mutex::new(resources),
         }

@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Error, Resource, Single};
-use crate::api::object;
+use crate::{api::object, labels::RECONCILER_LABEL};
 
 pub(crate) const LEASE: &str = "lanyard";
 /// What this release asks followers to wait, which leaves time to take over within 20 s of a crash.
@@ -40,6 +40,8 @@ impl Role {
 pub(crate) struct Election {
     client: Client,
     namespace: String,
+    name: String,
+    labels: Value,
     identity: String,
     role: watch::Sender<Role>,
     /// As last seen; `null` if there is none.
@@ -62,7 +64,12 @@ impl Resource {
 }
 
 impl Election {
-    pub(crate) fn new(client: &Client, namespace: &str) -> (Self, watch::Receiver<Role>) {
+    /// For the installation, or for the reconciler of one Tracker beside it.
+    pub(crate) fn new(
+        client: &Client,
+        namespace: &str,
+        tracker: Option<&str>,
+    ) -> (Self, watch::Receiver<Role>) {
         let (role, receiver) = watch::channel(Role::Undecided);
         // A restarted container has the same host name and process id, and must not pass for the old one.
         let host = std::env::var("HOSTNAME").unwrap_or_default();
@@ -73,6 +80,8 @@ impl Election {
             Self {
                 client,
                 namespace,
+                name: tracker.map_or_else(|| LEASE.to_owned(), |name| format!("{LEASE}-{name}")),
+                labels: tracker.map(|name| (RECONCILER_LABEL, name)).into_iter().collect(),
                 identity,
                 role,
                 lease: Value::Null,
@@ -85,7 +94,7 @@ impl Election {
 
     /// Runs until `leaving`, and then hands the Lease over.
     pub(crate) async fn run(mut self, leaving: CancellationToken) {
-        let watched = Single::watch(&self.client, &Resource::leases(), &self.namespace, LEASE);
+        let watched = Single::watch(&self.client, &Resource::leases(), &self.namespace, &self.name);
         let terms = async {
             loop {
                 let since = self.acquire(&watched).await;
@@ -228,19 +237,20 @@ impl Election {
     }
 
     async fn read(&mut self) -> Result<bool, Error> {
-        let lease = self.client.get(&Resource::leases(), &self.namespace, LEASE).await?;
+        let lease = self.client.get(&Resource::leases(), &self.namespace, &self.name).await?;
         Ok(self.replace_with_current(lease.unwrap_or_default()))
     }
 
     /// Fails with a conflict if the Lease has changed since it was last seen.
     async fn write(&mut self, spec: Value) -> Result<(), Error> {
         let (leases, version) = (Resource::leases(), &self.lease["metadata"]["resourceVersion"]);
-        let lease = leases
-            .object(json!({"metadata": {"name": LEASE, "resourceVersion": version}, "spec": spec}));
+        let metadata =
+            json!({"name": self.name, "labels": self.labels, "resourceVersion": version});
+        let lease = leases.object(json!({"metadata": metadata, "spec": spec}));
         let written = if self.lease.is_null() {
             self.client.create(&leases, &self.namespace, &lease).await?
         } else {
-            self.client.merge(&leases, &self.namespace, LEASE, &lease).await?
+            self.client.merge(&leases, &self.namespace, &self.name, &lease).await?
         };
         self.replace_with_current(written);
         Ok(())

@@ -5,6 +5,7 @@
 
 mod gatekeeper;
 mod kyverno;
+pub(crate) mod metacontroller;
 
 use std::sync::Arc;
 

@@ -74,21 +74,13 @@ impl Uninstall<'_> {
 
     /// With the wrong one, a running installation would look like one that has stopped.
     async fn check_namespace(&self) -> Result<(), Error> {
-        for resource in Registration::resources() {
-            let stored =
-                self.client.get(&resource, "", Registration::NAME).await?.unwrap_or_default();
-            let exempt = Registration::own_namespaces(&stored);
-            if let Some(other) = exempt.first()
-                && !exempt.contains(&self.namespace)
-            {
-                let cause = format!(
-                    "Lanyard is installed in {other}, not in {}: give -n {other}",
-                    self.namespace
-                );
-                return Err(Error::Unusable(cause));
-            }
+        let own = self.namespace;
+        match Registration::other_namespace(&self.client, own, false).await? {
+            Some(other) => Err(Error::Unusable(format!(
+                "Lanyard is installed in {other}, not in {own}: give -n {other}"
+            ))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// A running leader would put everything back.

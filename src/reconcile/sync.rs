@@ -37,13 +37,19 @@ impl Syncer<'_> {
             Requeue::At(until)
         } else {
             let result = match key {
+                SyncKey::Metadata(_) if self.cache.installation.guest_for.is_some() => {
+                    Ok(Requeue::Never)
+                }
                 SyncKey::Metadata(Work::Parent(id)) => self.sync_parent(id).await,
                 SyncKey::Metadata(Work::Related(id)) => self.sync_related(id).await,
                 SyncKey::Conditions(id) => {
-                    let written =
-                        conditions::write(self.cache, self.status, id, |parent, tracker| {
-                            self.hooks.has_attempted(parent, tracker)
-                        });
+                    let written = conditions::write(
+                        self.cache,
+                        self.status,
+                        id,
+                        |tracker| self.hooks.is_left_to_others(tracker),
+                        |parent, tracker| self.hooks.has_attempted(parent, tracker),
+                    );
                     written.await.map(|()| Requeue::Never)
                 }
             };

@@ -14,8 +14,9 @@ use crate::{
 /// Runs the webhook and the loop inside your own program. The defaults are those of `lanyard serve`,
 /// less its default policies. [`from_args`](Self::from_args) gives it all of that command's flags.
 ///
-/// A cluster has one installation of Lanyard, so a program that embeds it takes the place of the
-/// stock binary, and serves all Trackers and policies.
+/// A cluster has one installation of Lanyard, so a program that embeds it either runs
+/// [beside that](Self::beside_installation), or takes the place of the stock binary and serves all
+/// Trackers and policies.
 ///
 /// ```no_run
 /// use lanyard::{Builder, Failure, Outcome, Reconciler, Request};
@@ -59,6 +60,7 @@ pub struct Builder {
     pub(crate) world: Option<OfflineCluster>,
     pub(crate) pacing: Pacing,
     pub(crate) embedded: Embedded,
+    pub(crate) is_guest: bool,
 }
 
 /// Why Lanyard could not start.
@@ -77,6 +79,16 @@ impl Builder {
     pub fn reconciler(mut self, tracker: &str, reconciler: impl Reconciler) -> Self {
         self.embedded.insert(tracker.to_owned(), Arc::new(reconciler));
         self
+    }
+
+    /// Only calls this program's reconcilers, and leaves the webhooks, the labels and the key to the
+    /// cluster's installation, which must have their Trackers too.
+    ///
+    /// Each Tracker comes from the [files](Self::policies), or else from the cluster. Each reconciler
+    /// takes the Lease `lanyard-<tracker>` in the [namespace](Self::namespace), which defaults to the
+    /// pod's or the kubeconfig's.
+    pub fn beside_installation(self) -> Self {
+        Self { is_guest: true, ..self }
     }
 
     /// Adds a file or folder of Trackers and policies, besides those in the cluster.

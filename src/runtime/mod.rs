@@ -3,6 +3,7 @@
 mod builder;
 mod error;
 mod gauges;
+mod guest;
 mod replica;
 mod settings;
 mod shared_certificate;
@@ -48,6 +49,9 @@ struct Frontend {
 
 /// Runs until `shutdown`, then drains.
 async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    if let Mode::Guest(guest) = &settings.mode {
+        return guest.serve(settings.files, settings.admin_listen, shutdown).await;
+    }
     let bind = |address| Listener::bind(address).map_err(|cause| Error::Listen(address, cause));
     let (listener, admin_listener) = (bind(settings.listen)?, bind(settings.admin_listen)?);
     let leaving = CancellationToken::new();
@@ -69,6 +73,7 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
     let running = pin!(async {
         match settings.mode {
             Mode::Standalone(world) => run_standalone(&world, from_files, &frontend).await,
+            Mode::Guest(_) => unreachable!("it serves no webhook"),
             Mode::Cluster(replica) => {
                 Ok(Box::pin(replica.run(frontend.clone(), from_files)).await?)
             }

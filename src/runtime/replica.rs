@@ -14,7 +14,8 @@ use crate::{
     admission::Definitions,
     audit::{BackgroundAudit, Schedule},
     cluster::{
-        Backoff, Client, Election, Endpoint, Error, Exemptions, Installation, Inventory, Role,
+        Backoff, Client, Election, Endpoint, Error, Exemptions, Installation, Inventory,
+        Registration, Role,
     },
     reconcile::{Embedded, Metrics, Pacing},
     webhook::tls::Rotation,
@@ -51,7 +52,7 @@ impl Replica {
     ) -> Result<(), Error> {
         frontend.admin.set_not_ready("waiting for the API server");
         let mut opened = self.open(Error::is_transient).await?;
-        let (election, role) = Election::new(&self.client, &self.namespace);
+        let (election, role) = Election::new(&self.client, &self.namespace, None);
         frontend.farewells.spawn(election.run(frontend.leaving.clone()));
         let (metrics, gauges) = {
             let mut registry = frontend.admin.registry.lock();
@@ -95,6 +96,19 @@ impl Replica {
         tokio::try_join!(certificate, supervising).map(drop)
     }
 
+    /// Two would take the webhooks from each other, and fight over the labels.
+    async fn refuse_second_installation(&self) -> Result<(), Error> {
+        let (own, may_write) = (&self.namespace, self.endpoint.is_some());
+        match Registration::other_namespace(&self.client, own, may_write).await {
+            Ok(Some(other)) => Err(Error::Unusable(format!(
+                "Lanyard is already installed in the namespace {other}, and a cluster can have only one \
+                 installation: give --namespace {other} to be a replica of it, or uninstall it first"
+            ))),
+            Err(cause) if !cause.is_forbidden() => Err(cause),
+            _ => Ok(()),
+        }
+    }
+
     /// At start it waits out an API server that is away, but not one that says no.
     async fn open(
         &self,
@@ -103,6 +117,7 @@ impl Replica {
         let (mut reported, mut backoff) = (None, Backoff::up_to(LONGEST_RETRY));
         loop {
             let opened = async {
+                self.refuse_second_installation().await?;
                 let installation = Installation::open(self.client.clone(), &self.namespace).await?;
                 let inventory = Inventory::load(&installation.client, &self.namespace).await?;
                 tracing::info!(user = installation.user, namespace = self.namespace, "connected");

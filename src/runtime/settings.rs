@@ -10,7 +10,7 @@ use std::{
 
 use prometheus_client::registry::Registry;
 
-use super::{Builder, Error, replica::Replica};
+use super::{Builder, Error, guest::Guest, replica::Replica};
 use crate::{
     admission::OfflineCluster,
     api::names,
@@ -42,6 +42,7 @@ pub(super) struct Settings {
 pub(super) enum Mode {
     Standalone(OfflineCluster),
     Cluster(Box<Replica>),
+    Guest(Box<Guest>),
 }
 
 /// Where the API server can reach this process from outside the cluster.
@@ -109,6 +110,23 @@ impl Settings {
             Some(_) if options.world.is_some() => {
                 return usage("--with is only for serving without a cluster");
             }
+            Some(connection) if options.is_guest => {
+                if url.is_some()
+                    || options.register_service.is_some()
+                    || options.audit_interval.is_some()
+                {
+                    return usage(
+                        "beside an installation, a program registers no webhook and audits nothing",
+                    );
+                } else if options.embedded.is_empty() {
+                    return usage("beside an installation, a program needs a reconciler");
+                }
+                let client = Client::new(&connection).await?;
+                let namespace =
+                    options.namespace.unwrap_or_else(|| client.default_namespace().to_owned());
+                let (pacing, embedded) = (options.pacing, options.embedded);
+                Mode::Guest(Box::new(Guest { client, namespace, pacing, embedded }))
+            }
             Some(connection) => {
                 let client = Client::new(&connection).await?;
                 let usual = if in_pod { client.default_namespace() } else { DEFAULT_NAMESPACE };
@@ -150,7 +168,7 @@ impl Settings {
             None if options.audit_interval.is_some() => {
                 return usage("--audit-interval needs a cluster: give --kubeconfig or --context");
             }
-            None if !options.embedded.is_empty() => {
+            None if options.is_guest || !options.embedded.is_empty() => {
                 return usage("a reconciler needs a cluster: give a kubeconfig");
             }
             None => Mode::Standalone(options.world.unwrap_or_default()),

@@ -27,6 +27,7 @@ pub(crate) use self::{
         workload::{Health, Workload},
     },
     format::{
+        call::{Inputs, tells_of_change},
         digest::Key,
         inputs::{Change, Tag},
         owner,

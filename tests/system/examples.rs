@@ -52,7 +52,8 @@ fn custom(kind: &str, namespace: &str, name: &str) -> Value {
 #[test]
 fn root_keys_are_backed_up_and_restored_and_a_restored_copy_triggers_nothing() {
     let cluster = cluster_with(&["root-key-backup/setup.yaml", "root-key-backup/monitor.yaml"], 0);
-    let lanyard = Lanyard::example(&cluster, "root-key-backup").started();
+    let _installation = Lanyard::in_cluster(&cluster).started();
+    let lanyard = Lanyard::example_beside(&cluster, "root-key-backup").started();
     let monitor = custom("KeyMonitor", "key-backups", "root-keys");
     let label = json!({"metadata": {"labels": {"example.com/root-key": "true"}}});
     let key = |name| in_namespace("kube-system", with(secret(name, "one"), &label));

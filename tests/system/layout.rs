@@ -1,10 +1,10 @@
 //! The rules of the source tree that the compiler does not check.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
 use syn::{Item, UseTree, visit::Visit};
 
-use crate::support::project_path;
+use crate::support::{project_path, run};
 
 /// A module imports only from the rows after its own.
 const ROWS: [&[&str]; 10] = [
@@ -125,4 +125,12 @@ fn imports_go_one_way_and_the_core_does_no_io() {
             );
         }
     }
+}
+
+#[test]
+fn the_labels_alone_take_few_crates() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["tree", "--frozen", "--no-default-features", "--edges=no-dev", "--prefix=none"]);
+    let tree = run(cargo.current_dir(project_path("")), "").ok();
+    assert!(tree.lines().count() < 30, "{tree}");
 }

@@ -112,9 +112,53 @@ spec:
                               - kind
                               type: object
                             type: array
+                          authorization:
+                            description: The `Authorization` header to send.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - namespace
+                                - name
+                                - key
+                                type: object
+                              type:
+                                description: The header's scheme. The default is `Bearer`.
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
                           caBundle:
                             description: "The CAs to trust instead of the system's: PEM, in base64."
                             type: string
+                          clientTLS:
+                            description: The client certificate to present.
+                            properties:
+                              certKey:
+                                description: The key of the certificate. The default is `tls.crt`.
+                                type: string
+                              privateKeyKey:
+                                description: The key of its private key. The default is `tls.key`.
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - namespace
+                                - name
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
                           timeout:
                             description: For the whole call. The default is `10s`.
                             type: string
@@ -133,9 +177,53 @@ spec:
                       finalize:
                         description: Cleans up after a parent, which gets a finalizer.
                         properties:
+                          authorization:
+                            description: The `Authorization` header to send.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - namespace
+                                - name
+                                - key
+                                type: object
+                              type:
+                                description: The header's scheme. The default is `Bearer`.
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
                           caBundle:
                             description: "The CAs to trust instead of the system's: PEM, in base64."
                             type: string
+                          clientTLS:
+                            description: The client certificate to present.
+                            properties:
+                              certKey:
+                                description: The key of the certificate. The default is `tls.crt`.
+                                type: string
+                              privateKeyKey:
+                                description: The key of its private key. The default is `tls.key`.
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - namespace
+                                - name
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
                           timeout:
                             description: For the whole call. The default is `10s`.
                             type: string
@@ -151,12 +239,59 @@ spec:
                         - v1
                         - v2
                         type: string
+                      resyncPeriod:
+                        description: Calls `sync` at least this often, such as `5m`.
+                        type: string
                       sync:
                         description: Says what should exist for a parent.
                         properties:
+                          authorization:
+                            description: The `Authorization` header to send.
+                            properties:
+                              secretRef:
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - namespace
+                                - name
+                                - key
+                                type: object
+                              type:
+                                description: The header's scheme. The default is `Bearer`.
+                                type: string
+                            required:
+                            - secretRef
+                            type: object
                           caBundle:
                             description: "The CAs to trust instead of the system's: PEM, in base64."
                             type: string
+                          clientTLS:
+                            description: The client certificate to present.
+                            properties:
+                              certKey:
+                                description: The key of the certificate. The default is `tls.crt`.
+                                type: string
+                              privateKeyKey:
+                                description: The key of its private key. The default is `tls.key`.
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - namespace
+                                - name
+                                type: object
+                            required:
+                            - secretRef
+                            type: object
                           timeout:
                             description: For the whole call. The default is `10s`.
                             type: string

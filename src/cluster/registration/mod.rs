@@ -9,7 +9,7 @@ use std::sync::Arc;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 pub(crate) use self::webhooks::Exemptions;
@@ -46,9 +46,37 @@ impl Registration {
         ]
     }
 
+    /// The namespace of the installation that the stored webhooks belong to, unless that is `own`.
+    ///
+    /// With `may_write`, it reads them by an empty patch, which needs no more rights than registering.
+    pub(crate) async fn other_namespace(
+        client: &Client,
+        own: &str,
+        may_write: bool,
+    ) -> Result<Option<String>, Error> {
+        for resource in Self::resources() {
+            let stored = match client.get(&resource, "", Self::NAME).await {
+                Err(error) if error.is_forbidden() && may_write => {
+                    match client.merge(&resource, "", Self::NAME, &json!({})).await {
+                        Err(error) if error.code() == Some(404) => continue,
+                        read => read?,
+                    }
+                }
+                read => read?.unwrap_or_default(),
+            };
+            let namespaces = Self::own_namespaces(&stored);
+            if let Some(other) = namespaces.first()
+                && !namespaces.contains(&own)
+            {
+                return Ok(Some((*other).to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
     /// The namespaces that a stored configuration may be installed in: those that all of its
     /// webhooks lead to, or leave out first.
-    pub(crate) fn own_namespaces(stored: &Value) -> Vec<&str> {
+    fn own_namespaces(stored: &Value) -> Vec<&str> {
         let of_each = object::items(&stored["webhooks"]).iter().map(|webhook| {
             let requirements =
                 object::items(&webhook["namespaceSelector"]["matchExpressions"]).iter();

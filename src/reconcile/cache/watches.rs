@@ -14,6 +14,7 @@ use super::{Cache, CacheEvent, ParentKind};
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Event, Filter, Health, Name, Resource, Watch},
+    labels,
     reconcile::Metrics,
     tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
 };
@@ -25,6 +26,13 @@ pub(crate) struct Wanted {
     pub(crate) related: HashSet<WatchSpec>,
     /// Trackers that exist but are not in force. Their metadata is left alone.
     pub(crate) unusable: BTreeSet<Arc<str>>,
+}
+
+impl Wanted {
+    pub(crate) fn add(&mut self, tracker: &Arc<Tracker>) {
+        self.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
+        self.related.extend(tracker.watch_specs());
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -167,7 +175,12 @@ impl Watches {
 
     fn watch_related(&self, spec: WatchSpec) -> Running {
         self.cache.update(|index| index.set_watch_status(&spec, &WatchStatus::Unread));
-        let (kind, filter, is_owned) = (spec.kind.clone(), Filter::of(&spec), spec.is_owned());
+        let (kind, mut filter, is_owned) = (spec.kind.clone(), Filter::of(&spec), spec.is_owned());
+        if let Some(tracker) = &self.cache.installation.guest_for
+            && spec.is_tracked()
+        {
+            filter.labels = Some(format!("{}=true", labels::tracker_label(tracker)));
+        }
         let events =
             if is_owned { Counter::default() } else { self.metrics.watch_events(&kind.kind) };
         self.spawn(kind, filter, HashSet::new(), events, move |cache, event, state| match event {

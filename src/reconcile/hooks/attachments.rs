@@ -1,6 +1,9 @@
 //! Reading, applying and deleting the objects that a hook owns.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -48,6 +51,7 @@ impl Invocation<'_> {
     pub(super) async fn read_attachments(
         &self,
         parent: &Parent,
+        owner: &Value,
     ) -> Result<(Vec<Value>, Versions), SyncError> {
         let (known, mut reads) = (self.cache.attachments().of(self.key, self.tracker), Vec::new());
         for declared in self.tracker.attachments() {
@@ -56,6 +60,9 @@ impl Invocation<'_> {
         }
         let found: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
         let mut found: Vec<_> = found.into_iter().flatten().collect();
+        for object in &mut found {
+            self.adopt_if_restored(object, parent, owner).await?;
+        }
         let version = |object| (ObjectKey::of(object), object::resource_version(object).to_owned());
         let versions = Versions(found.iter().map(version).collect());
         found.retain(|object| is_of(object, parent, self.tracker));
@@ -84,7 +91,51 @@ impl Invocation<'_> {
         Ok(found)
     }
 
-    /// Returns whether anything changed. Nothing is deleted unless all that is wanted is in place.
+    /// Takes back an attachment whose marks name this parent, and that nothing controls. A restore from
+    /// a backup leaves it so, and gives the parent another uid.
+    async fn adopt_if_restored(
+        &self,
+        object: &mut Value,
+        parent: &Parent,
+        owner: &Value,
+    ) -> Result<(), SyncError> {
+        let is_marked = Creator::of(object).is_some_and(|it| it.names(parent, &self.tracker.name));
+        if !is_marked || parent.is_terminating || object::is_controlled(object) {
+            return Ok(());
+        }
+        let (installation, key) = (&self.cache.installation, ObjectKey::of(object));
+        let resource = installation.resource(&TypeRef::of(object)).await;
+        let resource =
+            resource.map_err(SyncError::of("adopt", &key))?.ok_or(SyncError::Outdated)?;
+        let kept = ["namespace", "name", "resourceVersion", "ownerReferences"];
+        let metadata: Value =
+            kept.map(|field| (field, object["metadata"][field].clone())).into_iter().collect();
+        let mut patch = json!({"metadata": metadata});
+        self.mark(&mut patch, parent, owner);
+        let patched = installation.client.merge(&resource, &key.namespace, &key.name, &patch).await;
+        *object = patched.map_err(SyncError::of("adopt", &key))?;
+        self.cache.attachments().put(object);
+        tracing::info!(
+            parent = parent.key.to_string(),
+            object = key.to_string(),
+            "adopted an attachment"
+        );
+        Ok(())
+    }
+
+    /// Adds the owner labels and the ownerReference.
+    fn mark(&self, object: &mut Value, parent: &Parent, owner: &Value) {
+        owner::attach(object, parent, &self.tracker.name);
+        let others = object::items(&object["metadata"]["ownerReferences"]).iter();
+        let others = others.filter(|other| other["uid"] != *parent.uid).cloned();
+        let controller = json!({
+            "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+            "name": parent.key.name, "uid": parent.uid, "controller": true,
+        });
+        object["metadata"]["ownerReferences"] = others.chain([controller]).collect();
+    }
+
+    /// Returns whether anything changed. After a failed write it goes on with the others.
     pub(super) async fn apply_attachments(
         &self,
         parent: &Parent,
@@ -114,42 +165,49 @@ impl Invocation<'_> {
         if is_deleted_with("foregroundDeletion") || parent.is_terminating && is_released {
             wanted.clear();
         }
-        let (mut changed, mut first_error) = (false, None);
+        let sent = request.attachments.iter().filter(|sent| !object::is_terminating(sent));
+        let sent: BTreeMap<_, _> = sent.map(|sent| (ObjectKey::of(sent), sent)).collect();
+        let place = |key: &ObjectKey| ObjectKey { name: String::new(), ..key.clone() };
+        let (mut results, mut awaiting_successor) = (Vec::new(), BTreeSet::new());
         for one in wanted {
-            match self.apply_one(one, parent).await {
-                Ok(wrote) => changed |= wrote,
-                Err(error) => first_error = first_error.or(Some(error)),
+            let key = one.key.clone();
+            let result = self.apply_one(one, parent).await;
+            // A new one may be meant to replace any of its kind in its namespace.
+            if result.is_err() && !sent.contains_key(&key) {
+                awaiting_successor.insert(place(&key));
+            }
+            results.push(result);
+        }
+        for (key, object) in &sent {
+            if !keys.contains(key) && !awaiting_successor.contains(&place(key)) {
+                results.push(self.delete_one(key, object, parent).await);
             }
         }
-        if let Some(error) = first_error {
-            return Err(error);
-        }
-        for sent in request.attachments.iter().filter(|sent| !object::is_terminating(sent)) {
-            let key = ObjectKey::of(sent);
-            let resource = self
-                .cache
-                .installation
-                .resource(&TypeRef::of(sent))
-                .await
-                .map_err(SyncError::of("delete", &key))?;
-            if let Some(resource) = resource
-                && !keys.contains(&key)
-            {
-                self.cache
-                    .installation
-                    .client
-                    .delete(&resource, sent)
-                    .await
-                    .map_err(SyncError::of("delete", &key))?;
-                tracing::info!(
-                    parent = parent.key.to_string(),
-                    object = key.to_string(),
-                    "deleted an attachment"
-                );
-                changed = true;
-            }
-        }
-        Ok(changed)
+        results.into_iter().try_fold(false, |changed, result| Ok(result? || changed))
+    }
+
+    async fn delete_one(
+        &self,
+        key: &ObjectKey,
+        object: &Value,
+        parent: &Parent,
+    ) -> Result<bool, SyncError> {
+        let installation = &self.cache.installation;
+        let resource = installation.resource(&TypeRef::of(object)).await;
+        let Some(resource) = resource.map_err(SyncError::of("delete", key))? else {
+            return Ok(false);
+        };
+        installation
+            .client
+            .delete(&resource, object)
+            .await
+            .map_err(SyncError::of("delete", key))?;
+        tracing::info!(
+            parent = parent.key.to_string(),
+            object = key.to_string(),
+            "deleted an attachment"
+        );
+        Ok(true)
     }
 
     async fn prepare(
@@ -179,14 +237,7 @@ impl Invocation<'_> {
         }
         object["metadata"]["namespace"] = json!(resource.namespaced.then_some(namespace));
         clean(&mut object);
-        owner::attach(&mut object, parent, &self.tracker.name);
-        let others = object::items(&object["metadata"]["ownerReferences"]).iter();
-        let others = others.filter(|other| other["uid"] != *parent.uid).cloned();
-        let controller = json!({
-            "apiVersion": owner["apiVersion"], "kind": owner["kind"],
-            "name": parent.key.name, "uid": parent.uid, "controller": true,
-        });
-        object["metadata"]["ownerReferences"] = others.chain([controller]).collect();
+        self.mark(&mut object, parent, owner);
         Ok(Wanted {
             key: ObjectKey::of(&object),
             resource,
@@ -324,7 +375,11 @@ fn keep_own_values(object: &mut Value, manager: &str) {
     let own = entries
         .find(|entry| entry["manager"] == manager)
         .map(|entry| entry["fieldsV1"]["f:data"].clone());
+    // A restore may have lost the record of who set what. A hook that saw no values would make new ones.
+    let keeps_all = own.is_none() && object["type"] != "kubernetes.io/service-account-token";
     if let Some(Value::Object(data)) = object.get_mut("data") {
-        data.retain(|key, _| own.as_ref().is_some_and(|own| own.get(format!("f:{key}")).is_some()));
+        let is_own =
+            |key: &str| own.as_ref().is_some_and(|own| own.get(format!("f:{key}")).is_some());
+        data.retain(|key, _| keeps_all || is_own(key));
     }
 }

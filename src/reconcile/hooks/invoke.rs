@@ -8,11 +8,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     http::HttpHook,
-    state::{Done, HookInputs, HookState, Revisions},
+    state::{Cause, Done, HookInputs, HookState, Revisions},
     writer::Writer,
 };
 use crate::{
-    api::{LONGEST_PERIOD, ObjectKey, TypeRef, names, object},
+    api::{LONGEST_PERIOD, ObjectKey, TypeRef, hook::Dialect, names, object},
+    labels,
     policy::scrub,
     reconcile::{
         Embedded, Failure, Outcome, Request,
@@ -21,7 +22,7 @@ use crate::{
         pacing::Delays,
         reconciler::{AnyReconciler, SyncError},
     },
-    tracking::{Action, ManagedMetadata, Parent, Resolution, Tracker},
+    tracking::{Action, Inputs, ManagedMetadata, Parent, Resolution, Tracker, tells_of_change},
 };
 
 /// `resyncAfterSeconds: 0.001` must not become a busy loop.
@@ -34,6 +35,14 @@ pub(super) struct Invocation<'a> {
     pub(super) key: HookKey,
     pub(super) tracker: &'a Arc<Tracker>,
     pub(super) hook: Option<Arc<HttpHook>>,
+}
+
+/// The annotation that says which related objects the last call was about.
+struct Record {
+    annotation: String,
+    /// For this call.
+    text: String,
+    tells_of_change: bool,
 }
 
 /// The resolution that `key` stands for, if the parent is to be called for under it.
@@ -60,11 +69,9 @@ impl Invocation<'_> {
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
         let (custom, custom_revision) =
             self.customize(&parent, &object, is_finalizing).await?.unzip();
-        let (attachments, versions) = self.read_attachments(&parent).await?;
-        let revision = parent
-            .revision(&self.cache.installation.key, &resolution)
-            .ok_or(SyncError::Outdated)?;
-        let revisions = Revisions { declared: revision.text.clone(), custom: custom_revision };
+        let (attachments, versions) = self.read_attachments(&parent, &object).await?;
+        let (declared, record) = self.compare(&parent, &object, &resolution, state)?;
+        let revisions = Revisions { declared, custom: custom_revision };
         let mut inputs = HookInputs {
             essence: parent.essence,
             is_leaving: resolution.is_leaving,
@@ -76,6 +83,7 @@ impl Invocation<'_> {
             self.delays.settle(WakeKey::Hook(self.key), &[]);
             return Ok(None);
         }
+        let cause = Cause::between(before.as_ref(), &inputs);
         let related = self.read_related(&resolution, custom.as_ref(), is_finalizing).await?;
 
         let mut writer = Writer::new(self.cache, &kind, &parent, tracker, object);
@@ -87,23 +95,19 @@ impl Invocation<'_> {
             related,
             attachments,
             is_finalizing,
-            inputs_changed: revision.tells_of_change,
+            inputs_changed: record.tells_of_change,
         });
-        let (wake, revisions) = (WakeKey::Hook(self.key), Some(inputs.revisions.clone()));
-        let is_owed = state.owes_wake_up(&inputs.revisions, revision.tells_of_change);
-        let is_repeat = std::mem::replace(&mut state.sent, revisions.clone()) == revisions;
-        if is_owed && is_repeat {
-            self.delays.repeat(wake);
-        }
-        let woken = (is_owed && !is_repeat).then(|| TrackedParent::new(&tracker.name, key));
-        self.delays.settle(wake, woken.as_slice());
+        self.spend_turn(key, &inputs.revisions, record.tells_of_change, state);
         let answer = self.ask(&request).await;
         let mut outcome = answer.map_err(|failure| scrubbed(failure.into(), request.objects()))?;
-        state.delivered = revisions;
+        state.delivered = Some(inputs.revisions.clone());
         let is_unfinished = is_finalizing && outcome.is_unfinished;
         let is_released = is_finalizing && !is_unfinished;
         let written = async {
             check(&mut outcome)?;
+            if tracker.hook().is_some_and(|hook| hook.spec.dialect == Dialect::Composite) {
+                writer.observe_generation(&mut outcome.status);
+            }
             let rewrote = self
                 .apply_attachments(&parent, &request, &outcome.attachments, is_released)
                 .await?;
@@ -112,17 +116,76 @@ impl Invocation<'_> {
                 .set_status(outcome.status.take())
                 .await
                 .or_else(|error| is_released.then_some(()).ok_or(error))?;
-            writer.finish(&outcome.patch, &revision.text, is_released).await?;
-            Ok(rewrote || writer.essence() != parent.essence)
+            outcome.patch["metadata"]["annotations"][record.annotation] = record.text.into();
+            writer.finish(&outcome.patch, is_released).await?;
+            Ok(rewrote)
         }
         .await;
+        let wrote_parent = writer.essence() != parent.essence;
+        if written.is_ok() {
+            state.handled = Some(inputs.revisions.declared.revision.clone());
+        }
         inputs.essence = writer.essence();
         state.seen = Some(inputs);
-        let rewrote = written
+        let wrote_attachments = written
             .map_err(|error| scrubbed(error, request.objects().chain(&outcome.attachments)))?;
-        let requeue_after =
-            outcome.requeue_after.map(|delay| delay.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD));
-        Ok(Some(Done { requeue_after, rewrote, is_unfinished }))
+        Ok(Some(Done {
+            requeue_after: outcome
+                .requeue_after
+                .map(|it| it.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD)),
+            rewrote: wrote_attachments || wrote_parent,
+            is_unfinished,
+            owes_echo: wrote_parent && self.hook.is_some() && !is_released,
+            cause,
+        }))
+    }
+
+    /// Compares the related objects with those of the last call that went through.
+    fn compare(
+        &self,
+        parent: &Parent,
+        object: &Value,
+        resolution: &Resolution,
+        state: &HookState,
+    ) -> Result<(Inputs, Record), SyncError> {
+        let (installation, name) = (&self.cache.installation, &self.tracker.name);
+        let revision = parent.revision(&installation.key, resolution).ok_or(SyncError::Outdated)?;
+        let record = if installation.guest_for.is_some() {
+            // Its own key lasts only as long as the process.
+            let (annotation, text) =
+                (labels::handled_annotation(name), parent.revision_without_key(resolution));
+            let stored = object::text(&object["metadata"]["annotations"][&annotation]);
+            let tells_of_change = match &state.handled {
+                Some(handled) => tells_of_change(handled, &revision.text),
+                None => tells_of_change(stored, &text),
+            };
+            Record { annotation, text, tells_of_change }
+        } else {
+            let (text, tells_of_change) = (revision.text.clone(), revision.tells_of_change);
+            Record { annotation: labels::revision_annotation(name), text, tells_of_change }
+        };
+        Ok((parent.inputs(&installation.key, resolution, revision.text), record))
+    }
+
+    /// Charges the call to the budget and the breaker, as far as it is a wake-up.
+    fn spend_turn(
+        &self,
+        parent: &ObjectKey,
+        revisions: &Revisions,
+        is_stored_outdated: bool,
+        state: &mut HookState,
+    ) {
+        let (wake, woken) =
+            (WakeKey::Hook(self.key), TrackedParent::new(&self.tracker.name, parent));
+        let is_owed = state.owes_wake_up(revisions, is_stored_outdated);
+        match state.sent.replace(revisions.clone()) {
+            _ if !is_owed => self.delays.settle(wake, &[]),
+            Some(sent) if sent == *revisions => self.delays.settle_unflapping(wake, None),
+            Some(sent) if !revisions.may_flap_since(&sent) => {
+                self.delays.settle_unflapping(wake, Some(&woken));
+            }
+            _ => self.delays.settle(wake, &[woken]),
+        }
     }
 
     /// Asks in a task of its own, so that a panic ends nothing else.

@@ -84,10 +84,16 @@ impl Scheduler {
     /// Queues the parent's hooks, and those that it no longer has, so that they are forgotten.
     pub(in crate::reconcile) fn add_all_of(&self, id: ObjectId) {
         let parent = self.cache.index().parent(id).cloned();
+        let trackers = parent.iter().flat_map(|parent| parent.trackers());
         let trackers =
-            parent.iter().flat_map(|parent| parent.trackers()).filter(|tracker| tracker.calls());
+            trackers.filter(|tracker| tracker.calls() && !self.is_left_to_others(tracker));
         self.queue.add(trackers.map(|tracker| HookKey::new(id, &tracker.name)));
         self.queue.add(self.states.lock().range(HookKey::all_of(id)).map(|(key, _)| *key));
+    }
+
+    /// Whether its reconciler is in another program, which then also keeps its condition.
+    pub(in crate::reconcile) fn is_left_to_others(&self, tracker: &Tracker) -> bool {
+        tracker.has_reconciler() && !self.embedded.contains_key(&*tracker.name)
     }
 
     /// Whether the Tracker's last attempt was about the parent as it is now.
@@ -100,6 +106,7 @@ impl Scheduler {
         let (source, wake) = (ProblemSource::Hook(key), WakeKey::Hook(key));
         let cached = self.cache.refresh(key.parent);
         let found = cached.and_then(|(parent, all)| find(key, &parent, all).zip(Some(parent)));
+        let found = found.filter(|(resolution, _)| !self.is_left_to_others(&resolution.tracker));
         let Some((resolution, parent)) = found else {
             self.forget(key);
             return Requeue::Never;
@@ -164,20 +171,21 @@ impl Scheduler {
         result: Result<Done, SyncError>,
     ) {
         let source = ProblemSource::Hook(key);
-        let (timer, is_unfinished) = match &result {
-            Ok(done) => (Timer::Requested, done.is_unfinished),
-            Err(SyncError::Outdated) => (Timer::AfterConflict, false),
-            Err(SyncError::Failed(_)) => (Timer::AfterFailure, false),
+        let has_succeeded = result.is_ok();
+        let is_unfinished = result.as_ref().is_ok_and(|done| done.is_unfinished);
+        let (result, timer) = match result.map(|done| state.schedule(&done)) {
+            Ok((requeue, timer)) => (Ok(requeue), timer),
+            Err(error @ SyncError::Outdated) => (Err(error), Timer::AfterConflict),
+            Err(error) => (Err(error), Timer::AfterFailure),
         };
         if timer != Timer::AfterConflict {
             state.attempted = state.seen.as_ref().and_then(|seen| seen.essence);
         }
-        let result = result.map(|done| state.schedule(&done));
         let requeue = self
             .retries
             .conclude(source, result, || (parent.key.to_string(), vec![parent.clone()]));
         state.set_timer(requeue, timer);
-        if timer == Timer::Requested {
+        if has_succeeded {
             let due = state.due.map(|(due, _)| wall_time(due));
             let problem = ActiveProblem::new(FINALIZING, "its clean-up is not finished", due);
             self.status.set(source, Vec::from_iter(is_unfinished.then_some((parent, problem))));
@@ -206,13 +214,16 @@ impl Scheduler {
         }
         let customized = self.cache.index().customized(parent.id, &tracker.name).cloned();
         let custom = customized.and_then(|customized| {
-            let known =
-                customized.parent.revision(digest_key, &customized.parent.resolve(&cached).pop()?);
+            let (asker, resolution) =
+                (&customized.parent, customized.parent.resolve(&cached).pop()?);
+            let known = asker.revision(digest_key, &resolution);
+            let known = known.map(|known| asker.inputs(digest_key, &resolution, known.text));
             // An answer of `customize` that is being looked up has not changed anything yet.
-            known.map(|known| known.text).or_else(|| state.seen.as_ref()?.revisions.custom.clone())
+            known.or_else(|| state.seen.as_ref()?.revisions.custom.clone())
         });
         let revision = parent.revision(digest_key, resolution)?;
-        let revisions = Revisions { declared: revision.text, custom };
+        let declared = parent.inputs(digest_key, resolution, revision.text);
+        let revisions = Revisions { declared, custom };
         let is_owed = state.owes_wake_up(&revisions, revision.tells_of_change);
         let attachments = self.cache.attachments().of(key, tracker).digest();
         let (essence, is_leaving) = (parent.essence, resolution.is_leaving);
@@ -240,7 +251,9 @@ impl Scheduler {
             Some(known) => known.limit.clone(),
             None => Arc::new(ConcurrencyLimit::new()),
         };
-        let hook = tracker.hook().map(|hook| Arc::new(HttpHook::new(tracker, hook)));
+        let hook = tracker
+            .hook()
+            .map(|hook| Arc::new(HttpHook::new(tracker, hook, &self.cache.installation.client)));
         let caller = Caller { tracker: tracker.clone(), hook, limit };
         callers.insert(tracker.name.clone(), caller.clone());
         caller

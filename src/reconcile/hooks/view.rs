@@ -9,7 +9,9 @@ use super::invoke::Invocation;
 use crate::{
     api::{TypeRef, hook::Allowance, object, tracker::Reach},
     reconcile::{Failure, reconciler::SyncError},
-    tracking::{CandidateResult, Customized, Parent, Reason, Reference, Related, Resolution, Rule},
+    tracking::{
+        CandidateResult, Customized, Inputs, Parent, Reason, Reference, Related, Resolution, Rule,
+    },
 };
 
 pub(super) const CONCURRENT_READS: usize = 4;
@@ -24,7 +26,7 @@ impl Invocation<'_> {
         parent: &Parent,
         object: &Value,
         is_finalizing: bool,
-    ) -> Result<Option<(Resolution, String)>, SyncError> {
+    ) -> Result<Option<(Resolution, Inputs)>, SyncError> {
         let tracker = self.tracker;
         let (Some(hook), true) = (&self.hook, tracker.customizes()) else {
             return Ok(None);
@@ -70,8 +72,10 @@ impl Invocation<'_> {
             )
             .into());
         }
-        let revision = customized.parent.revision(&self.cache.installation.key, &resolution);
-        Ok(Some((resolution, revision.ok_or(SyncError::Outdated)?.text)))
+        let (asker, key) = (&customized.parent, &self.cache.installation.key);
+        let revision = asker.revision(key, &resolution).ok_or(SyncError::Outdated)?;
+        let inputs = asker.inputs(key, &resolution, revision.text);
+        Ok(Some((resolution, inputs)))
     }
 
     async fn allowance(&self, parent: &Parent, rule: &Rule) -> Result<Allowance, Failure> {

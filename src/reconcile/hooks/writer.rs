@@ -97,16 +97,17 @@ impl<'a> Writer<'a> {
         .await
     }
 
-    /// Writes the reconciler's labels and annotations, with the revision that it acted on.
-    pub(super) async fn finish(
-        &mut self,
-        patch: &Value,
-        revision: &str,
-        releases: bool,
-    ) -> Result<(), SyncError> {
-        let (name, mut patch) = (&self.tracker.name, patch.clone());
-        patch["metadata"]["annotations"][labels::revision_annotation(name)] = revision.into();
-        let own = labels::finalizer(name);
+    /// Adds the generation that the call was about, unless that write would itself raise it.
+    pub(super) fn observe_generation(&self, status: &mut Option<Value>) {
+        if self.kind.resource.has_status {
+            let status = status.get_or_insert_with(|| self.latest["status"].clone());
+            json_patch::merge(status, &json!({"observedGeneration": self.parent.generation}));
+        }
+    }
+
+    /// Writes the labels and annotations, and takes the finalizer off if it `releases` the parent.
+    pub(super) async fn finish(&mut self, patch: &Value, releases: bool) -> Result<(), SyncError> {
+        let own = labels::finalizer(&self.tracker.name);
         self.write(|latest| {
             let mut patch = patch.clone();
             if releases {

@@ -103,9 +103,18 @@ impl Delays {
         self.give_back(key);
     }
 
-    /// Spends the key's turn on another try of a wake-up, which the breaker does not count again.
-    pub(in crate::reconcile) fn repeat(&self, key: WakeKey) {
+    /// Ends what was owed with a call that spends its turn, and that the breaker does not count.
+    /// `woken` is `None` for another try of the same wake-up.
+    pub(in crate::reconcile) fn settle_unflapping(
+        &self,
+        key: WakeKey,
+        woken: Option<&TrackedParent>,
+    ) {
         self.turns.lock().use_turn(&mut self.pacer.lock(), key, Instant::now());
+        if let Some(parent) = woken {
+            self.metrics.count_wakeup(&parent.tracker);
+        }
+        self.settle(key, &[]);
     }
 
     /// Waits for a throttled wake-up's turn to come. For one consumer.

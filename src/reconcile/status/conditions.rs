@@ -9,7 +9,7 @@ use super::{ActiveProblem, Reporter, store::summary};
 use crate::{
     api::{Condition, object},
     reconcile::{cache::Cache, keys::TrackedParent, reconciler::SyncError},
-    tracking::{ObjectId, Parent, Resolution},
+    tracking::{ObjectId, Parent, Resolution, Tracker},
 };
 
 /// What one Tracker has to say of a parent.
@@ -27,6 +27,7 @@ pub(in crate::reconcile) async fn write(
     cache: &Cache,
     status: &Reporter,
     id: ObjectId,
+    is_left_to_others: impl Fn(&Tracker) -> bool,
     has_attempted: impl Fn(&Parent, &str) -> bool,
 ) -> Result<(), SyncError> {
     let Some((parent, resolutions)) = cache.refresh(id) else {
@@ -36,7 +37,9 @@ pub(in crate::reconcile) async fn write(
     let mut verdicts = BTreeMap::<_, Vec<_>>::new();
     for resolution in resolutions.iter().filter(|resolution| resolution.applies) {
         let tracker = &resolution.tracker;
-        if let Some(name) = tracker.status_condition() {
+        if let Some(name) = tracker.status_condition()
+            && !is_left_to_others(tracker)
+        {
             let problem = status.store.lock().at(&TrackedParent::new(&tracker.name, &parent.key));
             let is_attempted = has_attempted(&parent, &tracker.name);
             verdicts.entry(name).or_default().push(verdict(

@@ -162,7 +162,11 @@ impl Reporter {
                 ActiveProblem::new(summary.reason.as_str(), &summary.message, next_attempt);
             problems.push((TrackedParent::new(tracker, parent), problem));
         }
-        for (TrackedParent { tracker, key }, problem) in self.announce(source, problems) {
+        // The installation sees the same, and writes the Events.
+        let is_guest = self.cache.installation.guest_for.is_some();
+        let news =
+            if is_guest { self.set(source, problems) } else { self.announce(source, problems) };
+        for (TrackedParent { tracker, key }, problem) in news {
             let (tracker, parent, cause) = (&*tracker, key.to_string(), problem.message);
             // Objects come in any order, and a failed read is logged where it fails.
             if [Reason::Missing, Reason::Unreadable].map(Reason::as_str).contains(&&*problem.reason)

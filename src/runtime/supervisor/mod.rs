@@ -20,8 +20,8 @@ use super::{LONGEST_RETRY, replica::ReplicaContext};
 use crate::{
     admission::{Catalog, Definitions},
     cluster::{
-        Backoff, Error, Health, Installation, Inventory, LiveCluster, Registration, Role,
-        SharedIndex,
+        Backoff, Error, Health, Installation, Inventory, LiveCluster, Reflector, Registration,
+        Role, SharedIndex,
     },
     definitions::{ClusterSource, Merged, Report, TypeChecks},
     reconcile::{Controller, Watches},
@@ -37,6 +37,8 @@ pub(super) struct Supervisor<'a> {
     changed: Arc<Notify>,
     stored: ClusterSource,
     type_checks: TypeChecks,
+    /// The Leases of reconcilers in other programs, while some Tracker needs one.
+    guests: Option<Reflector>,
     index: SharedIndex,
     controller: Arc<Controller>,
     watches: Watches,
@@ -73,6 +75,7 @@ impl<'a> Supervisor<'a> {
             context,
             stored: ClusterSource::watch(&replica.client, &changed),
             type_checks: TypeChecks::default(),
+            guests: None,
             watches: controller.watches(changed.clone()),
             registration: replica.endpoint.clone().map(register),
             installation,
@@ -155,6 +158,7 @@ impl<'a> Supervisor<'a> {
             recorded.err().map(|cause| format!("cannot record the tracked kinds: {cause}")),
         );
         self.watches.follow(&wanted).await;
+        self.follow_guests(&catalog.definitions.trackers);
         self.update_gauges(catalog);
         self.follow_with_audit(&catalog.definitions, &reports);
 
@@ -275,7 +279,7 @@ impl<'a> Supervisor<'a> {
 }
 
 /// The loop writes from when a term is prepared until the moment that it ends.
-async fn lead_each_term(
+pub(super) async fn lead_each_term(
     controller: &Controller,
     mut role: watch::Receiver<Role>,
     mut prepared: watch::Receiver<Role>,

@@ -1,11 +1,16 @@
 //! Whether this replica is ready, and whether each definition is in force.
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use super::Supervisor;
 use crate::{
-    api::TypeRef,
-    cluster::Health,
+    api::{TypeRef, object},
+    cluster::{Filter, Health, Reflector, Resource},
     definitions::{Readiness, Report, with_rule_to_add},
-    tracking::{Action, Tracker},
+    labels::RECONCILER_LABEL,
+    tracking::Tracker,
 };
 
 pub(super) const FIRST_SYNC: &str = "waiting for the first sync";
@@ -91,13 +96,39 @@ impl Supervisor<'_> {
         if let Some(cause) = tracker.futility() {
             return Some(Readiness::not_ready("CannotRestart", cause));
         }
-        let is_embedded = matches!(tracker.action, Some(Action::Embedded { .. }));
-        if is_embedded && !self.context.replica.embedded.contains_key(&*tracker.name) {
+        if self.lacks_reconciler(tracker) && !self.has_guest_for(tracker)? {
             return Some(Readiness::not_ready(
                 "NoReconciler",
-                "the running program has no reconciler of this name",
+                "neither this program nor one beside it has a reconciler of this name",
             ));
         }
         Some(Readiness::Ready)
+    }
+
+    fn lacks_reconciler(&self, tracker: &Tracker) -> bool {
+        tracker.has_reconciler() && !self.context.replica.embedded.contains_key(&*tracker.name)
+    }
+
+    pub(super) fn follow_guests(&mut self, trackers: &[Arc<Tracker>]) {
+        if !(self.role().leads() && trackers.iter().any(|it| self.lacks_reconciler(it))) {
+            self.guests = None;
+        } else if self.guests.is_none() {
+            let filter = Filter { labels: Some(RECONCILER_LABEL.to_owned()), ..Filter::default() };
+            let (client, changed) = (&self.installation.client, self.changed.clone());
+            self.guests =
+                Some(Reflector::spawn(client, Resource::leases().kind, filter, move || {
+                    changed.notify_one()
+                }));
+        }
+    }
+
+    /// Whether some program holds a Lease for its reconciler. `None` while that is being read.
+    fn has_guest_for(&self, tracker: &Tracker) -> Option<bool> {
+        let guests = self.guests.as_ref().filter(|guests| guests.health() != Health::Starting)?;
+        let is_held = |lease: &Arc<Value>| {
+            lease["metadata"]["labels"][RECONCILER_LABEL] == *tracker.name
+                && !object::text(&lease["spec"]["holderIdentity"]).is_empty()
+        };
+        Some(guests.read().is_some_and(|leases| leases.objects.values().any(is_held)))
     }
 }

@@ -21,8 +21,7 @@ impl Supervisor<'_> {
         let mut wanted = Wanted { unusable, ..Wanted::default() };
         for tracker in trackers {
             self.inventory.add(tracker);
-            wanted.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
-            wanted.related.extend(tracker.watch_specs());
+            wanted.add(tracker);
         }
         wanted.related.extend(self.index.read().selector_watches().cloned());
         let has_left = |name: &str, side, kind: &TypeRef| {

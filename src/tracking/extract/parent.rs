@@ -200,7 +200,7 @@ pub(in crate::tracking) fn stamp_paths(
 }
 
 /// Lanyard's own writes leave it as it is: managed metadata, finalizers and `conditions`.
-fn essence(object: &Value, conditions: &[&str]) -> Digest {
+pub(super) fn essence(object: &Value, conditions: &[&str]) -> Digest {
     let mut rest = object.clone();
     object::drop_metadata(&mut rest, &["resourceVersion", "generation", "managedFields"]);
     if let Some(Value::Array(finalizers)) = rest.pointer_mut("/metadata/finalizers") {

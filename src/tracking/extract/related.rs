@@ -1,11 +1,14 @@
 //! A related object as Lanyard remembers it. Reading one is the last that it sees of any values.
 
+use std::sync::OnceLock;
+
 use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectKey, TypeRef, object},
     tracking::{
-        Key, ManagedMetadata, ObjectId,
+        Digest, Key, ManagedMetadata, ObjectId,
+        extract::parent::essence,
         format::{digest::Content, revision},
     },
 };
@@ -22,6 +25,7 @@ pub(crate) struct Related {
     pub(in crate::tracking) content: Content,
     /// As text, which takes a fraction of a tree's memory, and without what the other fields hold.
     view: Box<str>,
+    view_digest: OnceLock<Digest>,
 }
 
 impl Related {
@@ -55,7 +59,13 @@ impl Related {
             &["managedFields", "name", "namespace", "resourceVersion"],
         );
         let resource_version = object::resource_version(object).to_owned();
-        Self { id, key, resource_version, content, view: view.to_string().as_str().into() }
+        let view = view.to_string().as_str().into();
+        Self { id, key, resource_version, content, view, view_digest: OnceLock::new() }
+    }
+
+    /// Changes with all of the view that Lanyard does not write itself. It has no Secret's values.
+    pub(in crate::tracking) fn view_digest(&self) -> Digest {
+        *self.view_digest.get_or_init(|| essence(&self.view(), &[]))
     }
 
     /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of

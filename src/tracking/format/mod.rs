@@ -1,5 +1,6 @@
 //! The formats that are stored in clusters. `admission/tests/formats.yaml` pins them.
 
+pub(super) mod call;
 pub(super) mod digest;
 pub(super) mod inputs;
 pub(crate) mod owner;

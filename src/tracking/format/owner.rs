@@ -36,7 +36,12 @@ impl Creator {
     }
 
     pub(crate) fn is(&self, parent: &Parent, tracker: &str) -> bool {
-        self.parent == parent.key && self.uid == parent.uid && self.tracker == tracker
+        self.names(parent, tracker) && self.uid == parent.uid
+    }
+
+    /// The same, or it was an earlier parent of this name.
+    pub(crate) fn names(&self, parent: &Parent, tracker: &str) -> bool {
+        self.parent == parent.key && self.tracker == tracker
     }
 }
 

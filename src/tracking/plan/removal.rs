@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::object,
-    labels::FINALIZER_PREFIX,
+    labels::{FINALIZER_PREFIX, HANDLED_PREFIX},
     tracking::{ManagedMetadata, plan::metadata::annotating_tracker},
 };
 
@@ -26,6 +26,10 @@ impl Traces {
             annotations.filter_map(|(key, _)| Some(annotating_tracker(key)?.into())).collect();
         let managed = ManagedMetadata::of_parent(object, trackers.iter(), std::iter::empty());
         let mut patch = managed.patch_to(&ManagedMetadata::default()).unwrap_or_default();
+        let annotations = object::entries(&object["metadata"]["annotations"]);
+        for (key, _) in annotations.filter(|(key, _)| key.starts_with(HANDLED_PREFIX)) {
+            patch["metadata"]["annotations"][key] = Value::Null;
+        }
         let (own, others): (Vec<_>, Vec<_>) =
             object::finalizers(object).partition(|name| name.starts_with(FINALIZER_PREFIX));
         if !own.is_empty() {

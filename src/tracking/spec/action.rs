@@ -9,7 +9,7 @@ use crate::{
     api::{
         TypeRef,
         hook::{self, Allowance, Attachment},
-        names, object, parse_duration,
+        names, object, parse_duration, parse_period,
         tracker::{OnChange, SetKey},
     },
     cel::Env,
@@ -47,15 +47,18 @@ pub(crate) struct Hook {
     pub(crate) sync: Endpoint,
     pub(crate) finalize: Option<Endpoint>,
     pub(crate) customize: Option<Endpoint>,
+    pub(crate) resync_period: Option<Duration>,
     pub(crate) spec: hook::Hook,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Endpoint {
     pub(crate) url: http::Uri,
     pub(crate) timeout: Duration,
     /// Empty for the system's.
     pub(crate) authorities: Vec<CertificateDer<'static>>,
+    pub(crate) authorization: Option<hook::Authorization>,
+    pub(crate) client_tls: Option<hook::ClientTls>,
 }
 
 impl Action {
@@ -133,7 +136,14 @@ impl Hook {
             spec.map(|spec| Endpoint::compile(spec, &at.key(field))).transpose()
         };
         let customize = spec.customize.as_ref().map(hook::Customize::endpoint);
+        let resync_period = spec.resync_period.as_deref().map(|text| {
+            let period = parse_period(text).ok().filter(|period| !period.is_zero());
+            period.ok_or_else(|| {
+                at.key("resyncPeriod").error("must be a time of up to 24h, such as 5m")
+            })
+        });
         let hook = Self {
+            resync_period: resync_period.transpose()?,
             sync: Endpoint::compile(&spec.sync, &at.key("sync"))?,
             finalize: optional("finalize", spec.finalize.as_ref())?,
             customize: optional("customize", customize.as_ref())?,
@@ -178,12 +188,45 @@ impl Endpoint {
                 .filter(|found| !found.is_empty())
                 .ok_or_else(|| at.key("caBundle").error("must be PEM certificates, in base64"))
         });
+        check_credentials(spec, &url, at)?;
         Ok(Self {
+            authorization: spec.authorization.clone(),
+            client_tls: spec.client_tls.clone(),
             url,
             timeout: timeout(spec.timeout.as_deref(), HOOK_TIMEOUT, at)?,
             authorities: authorities.transpose()?.unwrap_or_default(),
         })
     }
+}
+
+fn check_credentials(
+    spec: &hook::Endpoint,
+    url: &http::Uri,
+    at: &FieldPath,
+) -> Result<(), FieldError> {
+    let check_secret = |field, namespace: &str, name: &str| {
+        let is_valid = names::is_dns_label(namespace) && names::is_dns_subdomain(name);
+        let error =
+            || at.key(field).key("secretRef").error("must have a Secret's namespace and name");
+        is_valid.then_some(()).ok_or_else(error)
+    };
+    if let Some(hook::Authorization { scheme, secret_ref }) = &spec.authorization {
+        check_secret("authorization", &secret_ref.namespace, &secret_ref.name)?;
+        if scheme
+            .as_deref()
+            .is_some_and(|it| !names::is_data_key(it) || it.eq_ignore_ascii_case("basic"))
+        {
+            let cause = "must be one word such as `Bearer`, and not `Basic`";
+            return Err(at.key("authorization").key("type").error(cause));
+        }
+    }
+    if let Some(hook::ClientTls { secret_ref, .. }) = &spec.client_tls {
+        check_secret("clientTLS", &secret_ref.namespace, &secret_ref.name)?;
+        if url.scheme_str() != Some("https") {
+            return Err(at.key("clientTLS").error("needs an https URL"));
+        }
+    }
+    Ok(())
 }
 
 fn timeout(text: Option<&str>, default: Duration, at: &FieldPath) -> Result<Duration, FieldError> {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::{
     api::{
         LabelSelector,
-        hook::Allowance,
-        tracker::{ParentSpec, Reference, Severity, TrackerSpec},
+        hook::{Allowance, PayloadVersion},
+        tracker::{ParentSpec, Reach, Reference, Severity, TrackerSpec},
     },
     tracking::{Digest, Parent, Resolution, Tracker, spec::reference::Custom},
 };
@@ -48,6 +48,18 @@ impl Customized {
         parent: &Parent,
         rules: &[(Rule, Allowance)],
     ) -> Result<Self, String> {
+        let is_v2 = base.hook().is_some_and(|hook| hook.spec.payload_version == PayloadVersion::V2);
+        let mut rules = rules.to_vec();
+        for (rule, allowance) in &mut rules {
+            // As in Metacontroller, a selector without a namespace then spans all of them.
+            if is_v2
+                && allowance.reach == Reach::Anywhere
+                && rule.names().is_empty()
+                && rule.namespace().is_none()
+            {
+                rule.namespace_selector.get_or_insert_default();
+            }
+        }
         let references = rules.iter().enumerate().map(|(index, (rule, allowance))| {
             rule.reference(index, allowance, &parent.key.namespace)
                 .map_err(|cause| format!("relatedResources[{index}]: {cause}"))
@@ -65,7 +77,7 @@ impl Customized {
         };
         let mut tracker = Tracker::compile(&base.name, spec)
             .map_err(|error| error.to_string().replace("spec.references", "relatedResources"))?;
-        for (reference, (rule, _)) in tracker.references.iter_mut().zip(rules) {
+        for (reference, (rule, _)) in tracker.references.iter_mut().zip(&rules) {
             reference.custom = Some(Custom { namespaces: rule.namespace_selector.clone() });
         }
         let names = rules.iter().map(|(rule, _)| json!({"names": rule.names()}));
@@ -83,13 +95,17 @@ impl Rule {
         self.names.as_deref().unwrap_or_default()
     }
 
+    fn namespace(&self) -> Option<String> {
+        self.namespace.clone().filter(|namespace| !namespace.is_empty())
+    }
+
     fn reference(
         &self,
         index: usize,
         allowance: &Allowance,
         parents_namespace: &str,
     ) -> Result<Reference, String> {
-        let mut namespace = self.namespace.clone().filter(|namespace| !namespace.is_empty());
+        let mut namespace = self.namespace();
         let (is_named, spans) = (!self.names().is_empty(), self.namespace_selector.is_some());
         let selector = self.label_selector.clone().unwrap_or_default();
         if is_named && (spans || !selector.is_empty()) {

@@ -146,6 +146,10 @@ impl Tracker {
         self.action.is_some() && self.stamp().is_none()
     }
 
+    pub(crate) fn has_reconciler(&self) -> bool {
+        matches!(self.action, Some(Action::Embedded { .. }))
+    }
+
     pub(crate) fn finalizes(&self) -> bool {
         matches!(self.action, Some(Action::Embedded { finalizes: true, .. }))
             || self.hook().is_some_and(|hook| hook.finalize.is_some())

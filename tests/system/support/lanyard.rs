@@ -81,6 +81,13 @@ impl Lanyard {
         lanyard
     }
 
+    /// The same example, beside an installation and with an administrator's rights.
+    pub(crate) fn example_beside(cluster: &Cluster, name: &str) -> Self {
+        let mut lanyard = Self::example(cluster, name);
+        lanyard.arguments = vec!["--kubeconfig".to_owned(), cluster.path("kubeconfig")];
+        lanyard
+    }
+
     pub(crate) fn with_arguments(mut self, arguments: &[&str]) -> Self {
         self.arguments.extend(arguments.iter().map(ToString::to_string));
         self
@@ -118,6 +125,9 @@ impl Lanyard {
         if let Some((program, kubeconfig)) = &self.example {
             command = Command::new(program);
             command.env("KUBECONFIG", kubeconfig);
+            if !self.arguments.iter().any(|argument| argument == "--register-url") {
+                command.env("BESIDE_INSTALLATION", "1");
+            }
         } else {
             command.arg("serve");
         }

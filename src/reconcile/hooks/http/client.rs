@@ -1,8 +1,9 @@
 //! One URL of a hook: a JSON POST with a timeout and a bounded reply, and no redirects or proxies.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::body::Bytes;
+use futures::future::OptionFuture;
 use http::{StatusCode, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -10,51 +11,82 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use parking_lot::Mutex;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 
+use super::credentials::{Identity, Token};
 use crate::{
-    cluster::{retry_after, with_causes},
+    cluster::{self, retry_after, with_causes},
     reconcile::Failure,
     tracking::Endpoint,
 };
 
 const MAX_REPLY_MIB: usize = 8;
 
+type HttpClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+
 pub(super) struct Caller {
     name: &'static str,
-    url: http::Uri,
-    timeout: Duration,
-    client: Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>, rustls::Error>,
+    endpoint: Endpoint,
+    roots: Arc<RootCertStore>,
+    cluster: cluster::Client,
+    /// With the version of the identity that it presents. Its connections go when that changes.
+    client: Mutex<Option<(Option<String>, HttpClient)>>,
 }
 
 impl Caller {
-    pub(super) fn new(name: &'static str, endpoint: &Endpoint) -> Self {
+    pub(super) fn new(name: &'static str, endpoint: &Endpoint, cluster: &cluster::Client) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(endpoint.authorities.iter().cloned());
         if endpoint.authorities.is_empty() && endpoint.url.scheme_str() == Some("https") {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
+        let (endpoint, cluster) = (endpoint.clone(), cluster.clone());
+        Self { name, endpoint, roots: roots.into(), cluster, client: Mutex::default() }
+    }
+
+    fn client_for(&self, identity: Option<Identity>) -> Result<HttpClient, rustls::Error> {
+        let (version, mut known) =
+            (identity.as_ref().map(|it| it.version.clone()), self.client.lock());
+        if let Some((_, client)) = known.as_ref().filter(|(known, _)| *known == version) {
+            return Ok(client.clone());
+        }
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let client = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map(|tls| {
-                let tls = tls.with_root_certificates(roots).with_no_client_auth();
-                let connector = HttpsConnectorBuilder::new()
-                    .with_tls_config(tls)
-                    .https_or_http()
-                    .enable_http1();
-                Client::builder(TokioExecutor::new())
-                    .pool_timer(TokioTimer::new())
-                    .build(connector.build())
-            });
-        Self { name, url: endpoint.url.clone(), timeout: endpoint.timeout, client }
+        let tls = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(self.roots.clone());
+        let tls = match identity {
+            Some(Identity { chain, key, .. }) => tls.with_client_auth_cert(chain, key)?,
+            None => tls.with_no_client_auth(),
+        };
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(connector.build());
+        Ok(known.insert((version, client)).1.clone())
+    }
+
+    async fn credentials(&self) -> Result<(HttpClient, Option<Token>), String> {
+        let Endpoint { authorization, client_tls, .. } = &self.endpoint;
+        let identity =
+            OptionFuture::from(client_tls.as_ref().map(|it| Identity::read(&self.cluster, it)));
+        let client = (identity.await.transpose())
+            .and_then(|identity| self.client_for(identity).map_err(|error| error.to_string()))
+            .map_err(|cause| format!("clientTLS: {cause}"))?;
+        let token =
+            OptionFuture::from(authorization.as_ref().map(|it| Token::read(&self.cluster, it)));
+        Ok((client, token.await.transpose().map_err(|cause| format!("authorization: {cause}"))?))
     }
 
     /// The JSON object of a reply with status 200.
     pub(super) async fn post(&self, request: &Value) -> Result<Value, Failure> {
-        let exchange = tokio::time::timeout(self.timeout, self.exchange(request)).await;
-        let late = |_| Err(format!("no answer within {:?}", self.timeout));
+        let (client, token) = self.credentials().await.map_err(|cause| self.failure(&cause))?;
+        let timeout = self.endpoint.timeout;
+        let exchange =
+            tokio::time::timeout(timeout, self.exchange(&client, token.as_ref(), request)).await;
+        let late = |_| Err(format!("no answer within {timeout:?}"));
         let (head, body) = exchange.unwrap_or_else(late).map_err(|cause| self.failure(&cause))?;
         let retry_after = retry_after(&head.headers);
         match head.status {
@@ -67,7 +99,9 @@ impl Caller {
                 Err(self.failure(&format!("{status}; redirects are not followed")))
             }
             status => {
-                let cause = format!("{status}: {}", cause_in(&body));
+                let cause = cause_in(&body);
+                let cause = token.map_or_else(|| cause.clone(), |token| token.hide_in(&cause));
+                let cause = format!("{status}: {cause}");
                 Err(Failure { retry_after, ..self.failure(cause.trim_end_matches(": ")) })
             }
         }
@@ -81,12 +115,19 @@ impl Caller {
         Failure::because("HookFailed", format!("{}: {cause}", self.name))
     }
 
-    async fn exchange(&self, request: &Value) -> Result<(http::response::Parts, Bytes), String> {
-        let request = http::Request::post(&self.url)
+    async fn exchange(
+        &self,
+        client: &HttpClient,
+        token: Option<&Token>,
+        body: &Value,
+    ) -> Result<(http::response::Parts, Bytes), String> {
+        let mut request = http::Request::post(&self.endpoint.url)
             .header(header::CONTENT_TYPE, "application/json")
-            .body(request.to_string().into())
+            .body(body.to_string().into())
             .map_err(|error| error.to_string())?;
-        let client = self.client.as_ref().map_err(ToString::to_string)?;
+        request
+            .headers_mut()
+            .extend(token.map(|token| (header::AUTHORIZATION, token.header.clone())));
         let (head, body) =
             client.request(request).await.map_err(|error| with_causes(&error))?.into_parts();
         match Limited::new(body, MAX_REPLY_MIB << 20).collect().await {

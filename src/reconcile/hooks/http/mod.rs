@@ -1,6 +1,7 @@
 //! `onChange.hook`: a reconciler that asks an HTTP controller, in Metacontroller's wire format.
 
 mod client;
+mod credentials;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -14,6 +15,7 @@ use crate::{
         hook::{Allowance, Attachment, Dialect, PayloadVersion},
         object,
     },
+    cluster::Client,
     reconcile::{Failure, Outcome, Reconciler, Request},
     tracking::{Hook, Rule, Tracker},
 };
@@ -41,7 +43,8 @@ struct Answer {
 }
 
 impl HttpHook {
-    pub(super) fn new(tracker: &Arc<Tracker>, hook: &Hook) -> Self {
+    pub(super) fn new(tracker: &Arc<Tracker>, hook: &Hook, cluster: &Client) -> Self {
+        let caller = |name, endpoint| Caller::new(name, endpoint, cluster);
         Self {
             tracker: tracker.clone(),
             fields: match hook.spec.dialect {
@@ -49,9 +52,9 @@ impl HttpHook {
                 Dialect::Composite => ("parent", "children"),
             },
             version: hook.spec.payload_version,
-            sync: Caller::new("sync", &hook.sync),
-            finalize: hook.finalize.as_ref().map(|endpoint| Caller::new("finalize", endpoint)),
-            customize: hook.customize.as_ref().map(|endpoint| Caller::new("customize", endpoint)),
+            sync: caller("sync", &hook.sync),
+            finalize: hook.finalize.as_ref().map(|endpoint| caller("finalize", endpoint)),
+            customize: hook.customize.as_ref().map(|endpoint| caller("customize", endpoint)),
         }
     }
 
@@ -123,11 +126,17 @@ impl Reconciler for HttpHook {
                 return Err(caller.invalid(&format!("{owned_field}: must be a list of objects")));
             }
         };
+        let asked = (answer.resync_after_seconds.filter(|seconds| *seconds > 0.0))
+            .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+        let period = if request.is_finalizing {
+            None
+        } else {
+            tracker.hook().and_then(|it| it.resync_period)
+        };
         let mut outcome = Outcome {
             status: answer.status,
             attachments,
-            requeue_after: (answer.resync_after_seconds.filter(|seconds| *seconds > 0.0))
-                .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+            requeue_after: asked.into_iter().chain(period).min(),
             is_unfinished: answer.finalized != Some(true),
             ..Outcome::new()
         };

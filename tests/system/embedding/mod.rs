@@ -1,5 +1,7 @@
 //! The Rust API, inside the test's own process.
 
+mod beside;
+
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;

@@ -1,5 +1,9 @@
 //! `onChange.hook`: the wire format, attachments, finalizing, `customize`, and hooks that misbehave.
 
+mod credentials;
+mod currency;
+mod metacontroller;
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -34,13 +38,13 @@ fn keys(map: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn a_hook_is_called_for_each_real_change_and_not_for_its_own_answers() {
+fn a_hook_is_called_for_each_real_change_and_comes_to_rest() {
     let hook = Hook::start(|_, request| {
         let name = request["object"]["metadata"]["name"].as_str().unwrap();
         let copy = config_map(name, &request["related"]["Secret.v1"]["db"]["data"]);
         Answer::Json(json!({
             "labels": {"seen": "yes", "old": null, "tracker.lanyard.dev/widgets": "ignored"},
-            "status": {"at": jiff::Timestamp::now().to_string()},
+            "status": {"seen": true},
             "attachments": [copy],
         }))
     });
@@ -81,7 +85,6 @@ fn a_hook_is_called_for_each_real_change_and_not_for_its_own_answers() {
     assert_eq!(owned["metadata"]["ownerReferences"][0]["uid"], stored["metadata"]["uid"]);
     assert_eq!(labels(&owned)["lanyard.dev/owner-name"], "a");
 
-    shop.cluster.patch(&db, &json!({"metadata": {"labels": {"a": "b"}}})).ok();
     shop.rotate(&db, "two");
     assert_eq!(calls_after(&shop, "dHdv"), 4);
     shop.cluster.patch(&copy, &json!({"data": {"password": "drift"}})).ok();
@@ -134,12 +137,17 @@ fn attachments_follow_their_strategy_and_only_lanyards_own_are_touched() {
     let foreign = with(config_map("theirs", &json!({"v": "theirs"})), &marks);
     shop.cluster.store_unreviewed(&foreign);
     for (child, cause) in [
-        (config_map("theirs", &json!({})), "ConfigMap shop/theirs already exists"),
         (in_namespace("default", config_map("b", &json!({}))), "outside the parent's namespace"),
         (objects::deployment("b", "b"), "is not among the Tracker's `attachments`"),
-        (config_map("a", &json!({"not a key": ""})), "a valid config key"),
     ] {
         ask(&shop, &parent, &json!({"children": [child]}));
+        shop.cluster.problem_with("widgets", cause);
+    }
+    for (child, cause) in [
+        (config_map("theirs", &json!({})), "ConfigMap shop/theirs already exists"),
+        (config_map("a", &json!({"not a key": ""})), "a valid config key"),
+    ] {
+        ask(&shop, &parent, &json!({"children": [child, children("two")[1]]}));
         shop.cluster.problem_with("widgets", cause);
     }
     assert_eq!(
