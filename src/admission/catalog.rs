@@ -9,7 +9,7 @@ use super::{
     bindings::BindingIndex, builtin::BuiltinChecks, expand, facts::ReviewFacts,
 };
 use crate::{
-    api::{TypeRef, review::Request},
+    api::{TypeRef, review::Request, schema::defaults},
     policy::{self, Binding, Context, Verdict},
     tracking::Tracker,
 };
@@ -141,6 +141,8 @@ impl Catalog {
             let (mutations, context) =
                 (self.mutating.bindings(&pod, None), context.for_pod(&pod, &Value::Null));
             pod.object = policy::mutate(&mutations, &context, &mut Verdict::default()).into_owned();
+            defaults::apply(&mut pod.object);
+            defaults::complete_creation(&mut pod.object);
             pod
         };
         let (pod, old) = (pod_of(&request.object), &request.old_object);

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::api::{
     object,
     review::{GroupVersionKind, GroupVersionResource, Operation, Request},
+    schema::defaults,
     workload::PodMaker,
 };
 
@@ -81,9 +82,9 @@ fn pod(maker: &PodMaker, workload: &Value, namespace: &str) -> Value {
         if is_stateful {
             add_claims(spec, object::items(&workload["spec"]["volumeClaimTemplates"]), &name);
         }
-        add_defaults(spec);
+        spec.entry("serviceAccountName").or_insert("default".into());
     }
-    pod
+    defaults::applied(pod)
 }
 
 type Fields = serde_json::Map<String, Value>;
@@ -101,30 +102,4 @@ fn add_claims(spec: &mut Fields, claims: &[Value], pod: &str) {
     let own = own.filter(|volume| !names.contains(object::text(&volume["name"]))).cloned();
     let volumes = claimed.chain(own).collect();
     spec.insert("volumes".to_owned(), volumes);
-}
-
-/// What the API server gives a Pod, and not a template.
-fn add_defaults(spec: &mut Fields) {
-    spec.entry("enableServiceLinks").or_insert(true.into());
-    let account = spec.entry("serviceAccountName").or_insert("default".into()).clone();
-    spec.insert("serviceAccount".to_owned(), account);
-    let is_on_host = spec.get("hostNetwork") == Some(&Value::Bool(true));
-    for list in ["containers", "initContainers"] {
-        for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            if let Some(Value::Object(resources)) = container.get_mut("resources")
-                && let Some(Value::Object(limits)) = resources.get("limits").cloned()
-                && let Some(requests) = object::map_mut(resources, "requests")
-            {
-                for (resource, limit) in limits {
-                    requests.entry(resource).or_insert(limit);
-                }
-            }
-            if let (true, Some(Value::Array(ports))) = (is_on_host, container.get_mut("ports")) {
-                for port in ports.iter_mut().filter_map(Value::as_object_mut) {
-                    let number = port.get("containerPort").cloned().unwrap_or_default();
-                    port.entry("hostPort").or_insert(number);
-                }
-            }
-        }
-    }
 }

@@ -14,7 +14,11 @@ use super::{
     facts::ReviewFacts,
 };
 use crate::{
-    api::{Fact, ObjectKey, TypeRef, object, review::Request},
+    api::{
+        Fact, ObjectKey, TypeRef, object,
+        review::{Operation, Request},
+        schema::defaults,
+    },
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe, Verdict},
     tracking::{
@@ -35,7 +39,7 @@ pub(crate) struct OfflineCluster {
 impl OfflineCluster {
     /// Replaces an object of the same name. It must have been prepared.
     pub(crate) fn add(&mut self, object: Value) {
-        self.objects.insert(ObjectKey::of(&object), Arc::new(object));
+        self.objects.insert(ObjectKey::of(&object), Arc::new(defaults::applied(object)));
     }
 
     pub(crate) fn has(&self, object: &Value) -> bool {
@@ -88,7 +92,7 @@ pub(crate) struct Offline {
 /// A request that went through both phases.
 pub(crate) struct Admitted {
     pub(crate) verdict: Verdict,
-    /// The object, if a mutation or a Tracker changed it.
+    /// The object without the defaults, if a mutation or a Tracker changed it.
     pub(crate) mutated: Option<Value>,
 }
 
@@ -150,29 +154,67 @@ impl Offline {
         self.catalog.decide(input, self, &Lookups::default())
     }
 
-    /// Mutates, then validates the result, as the API server does.
-    pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
-        let decide = |phase, request: &Request| {
-            self.decide(ReviewInput { phase, route: None, request, now, allowance: None })
+    /// Applies the defaults, mutates, then validates the result, as the API server does.
+    pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> Admitted {
+        let mut request = with_defaults(written);
+        let mut object = match self.mutate(&request, now) {
+            Ok(object) => object,
+            Err(verdict) => return Admitted { verdict, mutated: None },
         };
-        let Decision { verdict, patch } = decide(Phase::Mutate, request);
+        if is_from_manifest(written) {
+            defaults::apply(&mut object);
+        }
+        let mutated = self.as_manifest(&object, &request.object, written, now);
+        request.object = object;
+        complete(&mut request);
+        Admitted { verdict: self.run(Phase::Validate, &request, now).verdict, mutated }
+    }
+
+    fn run(&self, phase: Phase, request: &Request, now: Timestamp) -> Decision {
+        self.decide(ReviewInput { phase, route: None, request, now, allowance: None })
+    }
+
+    /// The object after the mutations, or their denial.
+    fn mutate(&self, request: &Request, now: Timestamp) -> Result<Value, Verdict> {
+        let Decision { verdict, patch } = self.run(Phase::Mutate, request, now);
         if !verdict.is_allowed() {
-            return Admitted { verdict, mutated: None };
+            return Err(verdict);
         }
-        let mut admitted = request.clone();
-        json_patch::patch(&mut admitted.object, &patch)
+        let mut object = request.object.clone();
+        json_patch::patch(&mut object, &patch)
             .unwrap_or_else(|_| unreachable!("the patch is a diff from this object"));
-        let mutated = (!patch.is_empty()).then(|| {
-            let mut object = admitted.object.clone();
-            // They are under a throwaway key, so they would differ on every run and mean nothing.
-            ManagedMetadata::restore_digests(&request.object, &mut object);
+        Ok(object)
+    }
+
+    /// What the mutations made of a manifest, if they changed it. `before` had the defaults.
+    ///
+    /// A mutation may write the value that is also the default. To tell the two apart, the
+    /// mutations run once more, on the manifest as it is written.
+    fn as_manifest(
+        &self,
+        after: &Value,
+        before: &Value,
+        written: &Request,
+        now: Timestamp,
+    ) -> Option<Value> {
+        // The digests are under a throwaway key, so they would differ on every run and mean nothing.
+        let without_digests = |mut object: Value| {
+            ManagedMetadata::restore_digests(&written.object, &mut object);
             object
-        });
-        generate_name(&mut admitted);
-        Admitted {
-            verdict: decide(Phase::Validate, &admitted).verdict,
-            mutated: mutated.filter(|object| *object != request.object),
+        };
+        let mut shown = without_digests(after.clone());
+        if *before != written.object {
+            let is_changed = shown != *before;
+            let plain = self.mutate(written, now).map_or(written.object.clone(), without_digests);
+            if !is_changed && plain == written.object {
+                return None;
+            }
+            defaults::strip(&mut shown, &plain, [before, &defaults::applied(plain.clone())]);
+            if !is_changed && shown != plain {
+                return None;
+            }
         }
+        (shown != written.object).then_some(shown)
     }
 
     pub(crate) fn eval(
@@ -184,16 +226,36 @@ impl Offline {
     ) -> Result<Value, String> {
         let (lookups, user) = (&Lookups::default(), &request.user_info);
         let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
-        probe.eval(&Context::new(request, &facts, now), params)
+        let mut request = with_defaults(request);
+        complete(&mut request);
+        let params = params.map(|params| Arc::new(defaults::applied(Value::clone(params))));
+        probe.eval(&Context::new(&request, &facts, now), params.as_ref())
     }
 }
 
-/// The API server names an object with `generateName` between the two phases.
-fn generate_name(request: &mut Request) {
+/// An AdmissionReview always has a uid, and is taken as it is.
+fn is_from_manifest(request: &Request) -> bool {
+    request.uid.is_empty()
+}
+
+fn with_defaults(written: &Request) -> Request {
+    let mut request = written.clone();
+    if is_from_manifest(written) {
+        defaults::apply(&mut request.object);
+        defaults::apply(&mut request.old_object);
+    }
+    request
+}
+
+/// What the API server does between the two phases, such as naming an object with `generateName`.
+fn complete(request: &mut Request) {
     let prefix = object::text(&request.object["metadata"]["generateName"]);
     if object::name(&request.object).is_empty() && !prefix.is_empty() {
         request.name = format!("{prefix}xxxxx");
         request.object["metadata"]["name"] = request.name.as_str().into();
+    }
+    if is_from_manifest(request) && request.operation == Operation::Create {
+        defaults::complete_creation(&mut request.object);
     }
 }
 

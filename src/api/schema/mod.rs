@@ -4,6 +4,7 @@
 //! built-in kinds that lets `check` work with no cluster.
 
 pub(crate) mod built_in;
+pub(crate) mod defaults;
 mod normalize;
 mod openapi;
 pub(crate) mod quantity;

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{MapShape, Schema, Shape, built_in, openapi::OBJECT_META, quantity};
+use super::{MapShape, Schema, Shape, built_in, defaults, openapi::OBJECT_META, quantity};
 
 impl Schema {
     /// A custom resource loses its nulls and gets its defaults. A built-in one becomes what its Go
@@ -72,6 +72,8 @@ impl Pass<'_> {
     ) {
         map.retain(|key, value| {
             before.and_then(|before| before.get(key)) == Some(&*value)
+                || value.as_array().is_some_and(Vec::is_empty)
+                    && defaults::is_always_written(name, key)
                 || !shape.fields.get(key).is_some_and(|field| {
                     self.is_empty(field, value) || is_zero(value) && built_in::omits_zero(name, key)
                 })

@@ -23,18 +23,66 @@ pub(crate) fn canonical(value: &Value) -> Option<String> {
         Value::Number(number) => number.to_string(),
         _ => return None,
     };
-    let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(&text));
-    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    let (whole, fraction, suffix) = split(text.strip_prefix(['+', '-']).unwrap_or(&text))?;
     if text.is_empty() {
         return None;
     }
-    let suffix = Suffix::parse(suffix)?;
     let sign = if text.starts_with('-') { "-" } else { "" };
     Some(match rewrite(whole.trim_start_matches('0'), fraction, suffix) {
         Some(zero) if zero == "0" => zero,
         Some(magnitude) => format!("{sign}{magnitude}"),
         None => text,
     })
+}
+
+/// A quantity that is not negative, in thousandths.
+#[derive(Clone, Copy)]
+pub(super) struct Millis {
+    pub(super) count: u128,
+    /// Whether the text was finer than that, and has been rounded up.
+    pub(super) is_rounded: bool,
+    suffix: Suffix,
+}
+
+impl Millis {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (whole, fraction, suffix) = split(text)?;
+        let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+        let (digits, power) = match suffix {
+            Suffix::Binary(power) => (digits.checked_mul(1024_u128.pow(power))?, 0),
+            Suffix::Decimal(power) | Suffix::Exponent(power) => (digits, power),
+        };
+        let exponent = power + 3 - i64::try_from(fraction.len()).ok()?;
+        let scale = 10_u128.checked_pow(u32::try_from(exponent.abs()).ok()?)?;
+        let count =
+            if exponent < 0 { digits.div_ceil(scale) } else { digits.checked_mul(scale)? };
+        Some(Self { count, is_rounded: exponent < 0 && !digits.is_multiple_of(scale), suffix })
+    }
+
+    /// The sum keeps the notation of the first term that is not zero.
+    pub(super) fn plus(self, other: Self) -> Self {
+        let first = if self.count == 0 { other } else { self };
+        Self { count: self.count.saturating_add(other.count), ..first }
+    }
+
+    pub(super) fn to_value(self) -> Value {
+        let (whole, fraction) = (self.count / 1000, self.count % 1000);
+        let unit = match self.suffix {
+            Suffix::Binary(_) => Suffix::Binary(0),
+            Suffix::Decimal(_) => Suffix::Decimal(0),
+            Suffix::Exponent(_) => Suffix::Exponent(0),
+        };
+        // With four decimals, `rewrite` never takes it for canonical.
+        let (whole, fraction) = (whole.to_string(), format!("{fraction:03}0"));
+        rewrite(&whole, &fraction, unit).unwrap_or(format!("{whole}.{fraction}")).into()
+    }
+}
+
+/// The digits before and after the point, and what follows them.
+fn split(unsigned: &str) -> Option<(&str, &str, Suffix)> {
+    let (whole, rest) = split_digits(unsigned);
+    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    Some((whole, fraction, Suffix::parse(suffix)?))
 }
 
 impl Suffix {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     admission::Admitted,
-    api::review::Request,
+    api::{review::Request, schema::defaults},
     policy::{self, Effect, SecretValues, Verdict},
 };
 
@@ -54,10 +54,14 @@ impl Expectation {
         given: &SecretValues,
     ) -> Result<Vec<String>, json_patch::PatchError> {
         let mut lines = self.compare_verdict(&admitted.verdict);
-        let mut expected = request.object.clone();
-        json_patch::patch(&mut expected, &self.patch)?;
-        if admitted.verdict.is_allowed() || !self.patch.is_empty() {
-            let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
+        let patched = |mut object| json_patch::patch(&mut object, &self.patch).map(|()| object);
+        // The patch may be for the object as it is written, or as it is with its defaults.
+        let expected = patched(request.object.clone())
+            .or_else(|_| patched(defaults::applied(request.object.clone())))?;
+        let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
+        if (admitted.verdict.is_allowed() || !self.patch.is_empty())
+            && defaults::applied(expected.clone()) != defaults::applied(actual.clone())
+        {
             lines.extend(compare_objects(&expected, actual, request, given));
         }
         Ok(lines)

@@ -6,7 +6,7 @@ mod json_patch;
 mod kyverno;
 mod numbers;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, cell::OnceCell};
 
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ use crate::{
         Fact,
         policy::PatchType,
         review::{Operation, Refusal},
-        schema::{Schema, built_in},
+        schema::{Schema, built_in, defaults},
     },
     cel::{Activation, Budget},
 };
@@ -54,7 +54,8 @@ pub(crate) fn mutate<'a>(
     context: &Context<'a>,
     verdict: &mut Verdict,
 ) -> Cow<'a, Value> {
-    let mut run = Run { context, verdict, object: Cow::Borrowed(&context.request.object) };
+    let object = Cow::Borrowed(&context.request.object);
+    let mut run = Run { context, verdict, object, came_with_defaults: OnceCell::new() };
     if context.request.operation == Operation::Delete || run.object.is_null() {
         return run.object;
     }
@@ -71,6 +72,7 @@ struct Run<'a, 'b> {
     context: &'b Context<'a>,
     verdict: &'b mut Verdict,
     object: Cow<'a, Value>,
+    came_with_defaults: OnceCell<bool>,
 }
 
 impl Run<'_, '_> {
@@ -144,7 +146,21 @@ impl Run<'_, '_> {
                     &self.context.activation(&policy.env, &inputs),
                 )
             };
+            let outcome = outcome.map(|mutated| mutated.map(|it| self.with_defaults(it)));
             self.take(invocation.binding, outcome);
+        }
+    }
+
+    /// Applies the defaults again, as the API server does after each mutation.
+    ///
+    /// An object that came without some of them gets none: it is from another version of
+    /// Kubernetes, which knows better, or from no API server at all.
+    fn with_defaults(&self, mutated: Value) -> Value {
+        let given = &self.context.request.object;
+        if *self.came_with_defaults.get_or_init(|| defaults::applied(given.clone()) == *given) {
+            defaults::applied(mutated)
+        } else {
+            mutated
         }
     }
 

@@ -197,6 +197,17 @@
     - {object: *quantity, sameText: false, expect: {denied: quantities must match}}
 
 # Decoding. An unknown operation quotes what the policy sees, before the object is validated.
+- name: defaults-between
+  policy:
+    matchConstraints: *pods
+    mutations:
+      - patchType: JSONPatch
+        jsonPatch: {expression: "[JSONPatch{op: 'add', path: '/spec/containers/-', value: Object.spec.containers{name: 'b', image: 'b', resources: Object.spec.containers.resources{limits: {'cpu': '1'}}}}]"}
+      - patchType: ApplyConfiguration
+        applyConfiguration: {expression: "Object{metadata: Object.metadata{labels: {'saw': object.spec.containers[1].imagePullPolicy + object.spec.containers[1].resources.requests.cpu}}}"}
+  requests:
+    - object: {kind: Pod, spec: {containers: [{name: a, image: a}]}}
+      expect: {fields: {/metadata/labels/saw: Always1}}
 - name: quantities
   policy:
     matchConstraints: *pods
