@@ -28,8 +28,10 @@ const WORDS: [(&str, &str); 8] = [
     (".allocationMode", "ExactCount All"),
     (".kind", "Widget"),
 ];
-/// Without these the API server refuses an object, and `check` leaves them absent.
-const NEEDED: [&str; 6] = [
+/// Without these an object is invalid, and `check` does not follow what decoding makes of it.
+const NEEDED: [&str; 8] = [
+".policies",
+"Conversion.clientConfig",
     ".PodSpec.containers",
     ".PolicyRule.verbs",
     "SetSpec.selector",
@@ -37,6 +39,8 @@ const NEEDED: [&str; 6] = [
     ".template",
     ".jobTemplate",
 ];
+/// The first gets the time of day. `check` does not know which zeros the second drops.
+const LEFT_OUT: [&str; 2] = [".Device.taints", ".claimRef"];
 
 /// For an even `round`, most structs are there and most of their scalars are not.
 pub(super) fn object(kind: &Value, round: u64) -> Value {
@@ -114,6 +118,7 @@ impl Generator {
             let is_struct = inner["named"].as_str().is_some_and(|it| SHAPES[it].is_object());
             let chance = match name {
                 _ if key == "spec" || NEEDED.iter().any(|end| at.ends_with(end)) => 1.0,
+                _ if LEFT_OUT.iter().any(|end| at.ends_with(end)) => 0.0,
                 "core.v1.Volume" if self.structs < 1.0 => 0.05,
                 _ if is_struct => self.structs,
                 _ => self.scalars,

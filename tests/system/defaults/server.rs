@@ -46,7 +46,8 @@ fn check_sees_the_objects_and_gives_the_verdicts_of_a_dry_run() {
         let reply = cluster.send("POST", &path(&object, "test"), &[], &object);
         assert!(reply.is_ok() || index >= samples, "{reply:?}");
         if reply.is_ok() {
-            created.push((object, without_choices(&reply.body)));
+            let seen = as_validated(&object, &reply.body);
+            created.push((object, seen));
             warnings.push(reply.warnings);
         }
     }
@@ -167,16 +168,22 @@ fn echo(cluster: &Cluster, object: &Value) -> Result<Value, String> {
     Ok(with(seen, &json!({"metadata": {"managedFields": null}})))
 }
 
-/// Without what only a cluster can choose, or with what `check` puts in its place.
-fn without_choices(created: &Value) -> Value {
+/// The reply without what only a cluster can choose, or with what `check` puts in its place.
+fn as_validated(sent: &Value, created: &Value) -> Value {
     let mut json = created.to_string();
     json = json.replace(text(&created["metadata"]["uid"]), "00000000-0000-0000-0000-000000000000");
     let metadata = json!({"uid": null, "creationTimestamp": null, "managedFields": null});
     let mut object = with(serde_json::from_str(&json).unwrap(), &json!({"metadata": metadata}));
-    for port in
-        object.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten()
-    {
-        port.as_object_mut().unwrap().remove("nodePort");
+    // Storage applies the defaults once more, when a Job's template has labels to inherit.
+    let labels = [&sent["metadata"]["labels"], &sent["spec"]["template"]["metadata"]["labels"]];
+    if sent["kind"] == "Job" && labels.iter().all(|labels| labels.is_null()) {
+        object["metadata"].as_object_mut().unwrap().remove("labels");
+    }
+    let ports = object.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
+    for (index, port) in ports.into_iter().flatten().enumerate() {
+        if sent["spec"]["ports"][index]["nodePort"].is_null() {
+            port.as_object_mut().unwrap().remove("nodePort");
+        }
     }
     object
 }
@@ -210,12 +217,12 @@ fn compare(policies: &str, pairs: &[(Value, Value)]) -> Vec<String> {
     let describe = |((object, seen), _): (&(Value, Value), _)| {
         let ours = Lanyard::command(&["eval", "object", "-f", "-"], &object.to_string()).ok();
         let patch = json_patch::diff(&serde_json::from_str(&ours).unwrap(), seen);
-        format!(
-            "{} {}: the API server differs by {patch}",
-            object["kind"], object["metadata"]["name"]
-        )
+        // No policy judges policies, so for them `eval` has the last word.
+        let is_exempt = text(&object["kind"]).contains("AdmissionPolicy");
+        let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
+        (!is_exempt || !patch.is_empty()).then(|| format!("{kind} {name}: the API server has {patch}"))
     };
-    differing.take(40).map(describe).collect()
+    differing.filter_map(describe).take(40).collect()
 }
 
 /// Kubescape's policies and their params. The API server cuts long warnings, so they get short ones.
@@ -228,9 +235,14 @@ fn install_library(cluster: &Cluster, folder: &Path) -> [String; 2] {
         let [mut policy, binding] = read(&file.unwrap().path()).try_into().unwrap();
         let name = text(&policy["metadata"]["name"]).split('-').nth(2).unwrap();
         let name = format!("c{name}-{}", library.len());
+        // An error quotes its expression, but only the name of a variable.
+        let mut variables = policy["spec"]["variables"].as_array().cloned().unwrap_or_default();
         for validation in policy["spec"]["validations"].as_array_mut().unwrap() {
-            *validation = json!({"expression": validation["expression"], "message": "no"});
+            let name = format!("v{}", variables.len());
+            variables.push(json!({"name": name, "expression": validation["expression"]}));
+            *validation = json!({"expression": format!("variables.{name}"), "message": "no"});
         }
+        policy["spec"]["variables"] = variables.into();
         let renamed = json!({"metadata": {"name": name}});
         let warns = json!({"spec": {"policyName": name, "validationActions": ["Warn"]}});
         library.extend([with(policy, &renamed), with(with(binding, &renamed), &warns)]);

@@ -66,6 +66,12 @@ pub(super) fn apply(name: &str, fields: &mut Fields) -> Option<()> {
             let name = get(fields, "metadata").get("name")?.clone();
             descend(fields, &["metadata", "labels"])?.insert(NAMESPACE_NAME_LABEL.to_owned(), name);
         }
+        "core.v1.NodeSpec" => {
+            let first = get(fields, "podCIDRs")[0].clone();
+            fill(fields, "podCIDR", &first);
+            let range = fields.get("podCIDR").filter(|range| **range != first)?;
+            fields.insert("podCIDRs".to_owned(), json!([range]));
+        }
         "core.v1.NodeStatus" => copy(fields, "capacity", "allocatable"),
         "core.v1.LimitRangeItem" if get(fields, "type") == "Container" => {
             resources::inherit(fields, "max", "default");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Fields, child, computed::TEMPLATE_GENERATION, descend, fill, get, resources};
+use super::{Fields, child, children, computed::TEMPLATE_GENERATION, descend, fill, get, resources};
 use crate::api::{
     TypeRef,
     object::{items, text},
@@ -43,6 +43,7 @@ fn complete(kind: &str, object: &mut Fields) -> Option<()> {
             let status = child(object, "status")?;
             fill(status, "phase", &"Pending".into());
             fill(status, "qosClass", &class.into());
+            copy_app_armor_annotations(object);
         }
         "DaemonSet" => {
             let annotations = descend(object, &["metadata", "annotations"])?;
@@ -67,6 +68,31 @@ fn complete(kind: &str, object: &mut Fields) -> Option<()> {
             service(child(object, "spec")?);
         }
         _ => {}
+    }
+    Some(())
+}
+
+/// Gives a container the profile that an annotation names, unless the whole Pod has that one.
+fn copy_app_armor_annotations(pod: &mut Fields) -> Option<()> {
+    let annotations = get(pod, "metadata").get("annotations")?.clone();
+    let spec = child(pod, "spec").filter(|spec| get(spec, "os")["name"] != "windows")?;
+    let shared = get(spec, "securityContext")["appArmorProfile"].clone();
+    for list in resources::CONTAINER_LISTS {
+        for container in children(spec.get_mut(list)) {
+            let name = text(get(container, "name"));
+            let key = format!("container.apparmor.security.beta.kubernetes.io/{name}");
+            let profile = match text(&annotations[key]) {
+                "unconfined" => json!({"type": "Unconfined"}),
+                "runtime/default" => json!({"type": "RuntimeDefault"}),
+                other => match other.strip_prefix("localhost/") {
+                    Some(file) => json!({"type": "Localhost", "localhostProfile": file}),
+                    None => continue,
+                },
+            };
+            if profile != shared {
+                fill(descend(container, &["securityContext"])?, "appArmorProfile", &profile);
+            }
+        }
     }
     Some(())
 }

@@ -60,7 +60,7 @@ batch.v1.Job/spec:
     manualSelector: false
 
 # Autoscalers
-autoscaling.v1.HorizontalPodAutoscalerSpec: [{minReplicas: 1}]
+autoscaling.v1.HorizontalPodAutoscalerSpec: [{minReplicas: 1, targetCPUUtilizationPercentage: 80}]
 autoscaling.v2.HorizontalPodAutoscalerSpec:
   - minReplicas: 1
     metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 80}}}]
