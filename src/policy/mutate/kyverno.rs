@@ -34,6 +34,7 @@ impl Run<'_, '_> {
                 activation.replace_inputs(later_inputs[step].get_or_init(inputs));
             }
         }
-        Ok(mutated.cloned())
+        // Kyverno decodes nothing between two steps, so one may add an empty map for the next to fill.
+        Ok(mutated.cloned().map(|object| self.normalized(object)))
     }
 }

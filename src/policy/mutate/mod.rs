@@ -146,7 +146,8 @@ impl Run<'_, '_> {
                     &self.context.activation(&policy.env, &inputs),
                 )
             };
-            let outcome = outcome.map(|mutated| mutated.map(|it| self.with_defaults(it)));
+            let outcome =
+                outcome.map(|mutated| mutated.map(|it| self.with_defaults(self.normalized(it))));
             self.take(invocation.binding, outcome);
         }
     }
@@ -190,42 +191,47 @@ impl Run<'_, '_> {
         numbers::write_as_go_does(&mut change);
         let failed = |cause| Failure::Policy(context.scrub(subject, cause));
         let kind = context.request.kind.type_ref();
-        let (mut mutated, schema) = match (mutation.patch_type, context.facts.schema(&kind)) {
+        match (mutation.patch_type, self.schema()) {
             (PatchType::ApplyConfiguration, Fact::Found(schema)) => {
                 let merged = apply::apply(&schema, object, &change, policy.replaces_atomics);
-                (
-                    merged.map_err(|cause| failed(format!("error applying patch: {cause}")))?,
-                    Some(schema),
-                )
+                merged.map(Some).map_err(|cause| failed(format!("error applying patch: {cause}")))
             }
-            (PatchType::ApplyConfiguration, Fact::Absent) => {
-                return Err(Failure::Policy(format!(
-                    "the schema of {kind} is not known; without a cluster, give its CRD"
-                )));
-            }
+            (PatchType::ApplyConfiguration, Fact::Absent) => Err(Failure::Policy(format!(
+                "the schema of {kind} is not known; without a cluster, give its CRD"
+            ))),
             (PatchType::ApplyConfiguration, Fact::Failed(cause)) => {
-                return Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")));
+                Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")))
             }
-            (PatchType::JSONPatch, schema) => {
+            (PatchType::JSONPatch, _) => {
                 let Some(patched) = json_patch::apply(object, &change).map_err(failed)? else {
                     return Ok(None);
                 };
-                let schema = if let Fact::Found(schema) = schema {
-                    Some(schema)
-                } else {
-                    built_in::schema(&kind)
-                };
                 // Kyverno leaves that to the API server, which drops a webhook's unknown fields.
-                let checked_by = if policy.follows_kyverno { None } else { schema.as_ref() };
-                check_decodable(checked_by, object, &patched)
+                let checked_by = if policy.follows_kyverno { None } else { self.decoder() };
+                check_decodable(checked_by.as_ref(), object, &patched)
                     .map_err(|cause| Failure::Undecodable(context.scrub(subject, cause)))?;
-                (patched, schema)
+                Ok(Some(patched))
             }
-        };
-        if let Some(schema) = schema {
-            schema.normalize_changes(&mut mutated, object);
         }
-        Ok(Some(mutated))
+    }
+
+    fn schema(&self) -> Fact<Schema> {
+        self.context.facts.schema(&self.context.request.kind.type_ref())
+    }
+
+    /// The cluster's schema, or else the built-in one.
+    fn decoder(&self) -> Option<Schema> {
+        match self.schema() {
+            Fact::Found(schema) => Some(schema),
+            _ => built_in::schema(&self.context.request.kind.type_ref()),
+        }
+    }
+
+    fn normalized(&self, mut mutated: Value) -> Value {
+        if let Some(schema) = self.decoder() {
+            schema.normalize_changes(&mut mutated, &self.object);
+        }
+        mutated
     }
 
     fn subject<'c>(&'c self, invocation: &'c Invocation<'_>) -> Subject<'c> {

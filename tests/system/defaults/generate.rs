@@ -30,8 +30,8 @@ const WORDS: [(&str, &str); 8] = [
 ];
 /// Without these an object is invalid, and `check` does not follow what decoding makes of it.
 const NEEDED: [&str; 8] = [
-".policies",
-"Conversion.clientConfig",
+    ".policies",
+    "Conversion.clientConfig",
     ".PodSpec.containers",
     ".PolicyRule.verbs",
     "SetSpec.selector",

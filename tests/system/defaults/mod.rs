@@ -112,3 +112,22 @@ fn the_pod_of_a_workload_has_the_defaults_of_a_pod() {
     let output = folder.run(&arguments, &deployment().to_string()).stdout;
     assert_contains(&output, r#"[true, "default", "Burstable", ["1", 80, "Always"]]"#);
 }
+
+#[test]
+fn the_steps_of_a_kyverno_policy_see_no_decoding_and_no_defaults_between_them() {
+    let step = |path: &str, value: &str| {
+        let expression = format!("[JSONPatch{{op: 'add', path: '{path}', value: {value}}}]");
+        json!({"patchType": "JSONPatch", "jsonPatch": {"expression": expression}})
+    };
+    let has_default = "string(has(object.spec.template.spec.containers[1].imagePullPolicy))";
+    let mutations = [
+        step(&format!("{CONTAINERS}/-"), "{'name': 'b'}"),
+        step("/metadata/labels", "{}"),
+        step("/metadata/labels/saw", has_default),
+    ];
+    let policy = policy("apps", "deployments", &json!({"mutations": mutations}));
+    let theirs = json!({"apiVersion": "policies.kyverno.io/v1alpha1", "kind": "MutatingPolicy"});
+    let policy = with(serde_json::from_str(&policy).unwrap(), &theirs).to_string();
+    let result = results(&policy, "", [&deployment()]).remove(0);
+    assert_eq!(result["object"]["metadata"]["labels"], json!({"saw": "false"}), "{result}");
+}

@@ -220,7 +220,8 @@ fn compare(policies: &str, pairs: &[(Value, Value)]) -> Vec<String> {
         // No policy judges policies, so for them `eval` has the last word.
         let is_exempt = text(&object["kind"]).contains("AdmissionPolicy");
         let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
-        (!is_exempt || !patch.is_empty()).then(|| format!("{kind} {name}: the API server has {patch}"))
+        (!is_exempt || !patch.is_empty())
+            .then(|| format!("{kind} {name}: the API server has {patch}"))
     };
     differing.filter_map(describe).take(40).collect()
 }

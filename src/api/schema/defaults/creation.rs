@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Fields, child, children, computed::TEMPLATE_GENERATION, descend, fill, get, resources};
+use super::{
+    Fields, child, children, computed::TEMPLATE_GENERATION, descend, fill, get, resources,
+};
 use crate::api::{
     TypeRef,
     object::{items, text},
