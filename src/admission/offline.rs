@@ -39,7 +39,11 @@ pub(crate) struct OfflineCluster {
 impl OfflineCluster {
     /// Replaces an object of the same name. It must have been prepared.
     pub(crate) fn add(&mut self, object: Value) {
-        self.objects.insert(ObjectKey::of(&object), Arc::new(defaults::applied(object)));
+        self.add_as_stored(defaults::applied(object));
+    }
+
+    pub(super) fn add_as_stored(&mut self, object: Value) {
+        self.objects.insert(ObjectKey::of(&object), Arc::new(object));
     }
 
     pub(crate) fn has(&self, object: &Value) -> bool {

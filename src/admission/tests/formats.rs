@@ -52,7 +52,7 @@ fn admit(references: &Value, objects: &[Value]) -> Vec<Value> {
     let action = json!({"setAnnotation": {"key": "example.com/wake"}});
     let spec = json!({"parent": parent, "references": references, "onChange": action});
     let mut world = OfflineCluster::default();
-    objects.iter().cloned().for_each(|object| world.add(object));
+    objects.iter().cloned().for_each(|object| world.add_as_stored(object));
     let key = Key::new(b"a key for tests").into();
     let offline = Offline::new(catalog(&[definition("Tracker", &spec)]), key, world);
     let admitted = objects.iter().cloned().map(|mut object| {

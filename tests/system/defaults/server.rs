@@ -21,7 +21,7 @@ fn check_sees_the_objects_and_gives_the_verdicts_of_a_dry_run() {
     let library = kubescape.as_deref().map(|folder| install_library(&cluster, folder));
     install_echo(&cluster);
 
-    let rounds = std::env::var("LANYARD_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
+    let rounds = std::env::var("LANYARD_SEEDS").map_or(10, |seeds| seeds.parse().unwrap());
     // Reviews are not admitted, and no policy sees an object of the policies' own group.
     let is_seen = |kind: &&Value| {
         !["auth", "admissionregistration"]

@@ -11,7 +11,7 @@ use crate::api::{
     schema::normalize::is_zero,
 };
 
-/// Where the API server keeps a field of a DaemonSet that `apps/v1` no longer has.
+/// Where the API server keeps a field of a `DaemonSet` that `apps/v1` no longer has.
 pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 /// A valid image reference with the tag `latest`, or with neither a tag nor a digest.
@@ -50,6 +50,13 @@ pub(super) fn apply(name: &str, fields: &mut Fields) -> Option<()> {
         "apps.v1.DaemonSet" => {
             fill(descend(fields, &["metadata", "annotations"])?, TEMPLATE_GENERATION, &"0".into());
         }
+        "apps.v1.DaemonSetUpdateStrategy" | "apps.v1.DeploymentStrategy"
+            if get(fields, "type") != "RollingUpdate" =>
+        {
+            let unused = child(fields, "rollingUpdate")?;
+            fill(unused, "maxUnavailable", &0.into());
+            fill(unused, "maxSurge", &0.into());
+        }
         "apps.v1.StatefulSetSpec" => {
             for claim in children(fields.get_mut("volumeClaimTemplates")) {
                 claim.insert("apiVersion".to_owned(), "v1".into());
@@ -68,7 +75,9 @@ pub(super) fn apply(name: &str, fields: &mut Fields) -> Option<()> {
         }
         "core.v1.NodeSpec" => {
             let first = get(fields, "podCIDRs")[0].clone();
-            fill(fields, "podCIDR", &first);
+            if !is_zero(&first) {
+                fill(fields, "podCIDR", &first);
+            }
             let range = fields.get("podCIDR").filter(|range| **range != first)?;
             fields.insert("podCIDRs".to_owned(), json!([range]));
         }
@@ -85,8 +94,9 @@ pub(super) fn apply(name: &str, fields: &mut Fields) -> Option<()> {
 }
 
 fn copy(fields: &mut Fields, from: &str, to: &str) {
-    let value = get(fields, from).clone();
-    fill(fields, to, &value);
+    if let Some(value) = fields.get(from).filter(|value| !is_zero(value)).cloned() {
+        fill(fields, to, &value);
+    }
 }
 
 /// What a Pod gets, and a template does not.

@@ -20,20 +20,22 @@ type Fields = Map<String, Value>;
 
 #[derive(Deserialize)]
 struct Rule {
+    /// The field that it applies within, if it is listed under `Type/field`.
+    #[serde(skip)]
+    within: Option<String>,
     #[serde(default, rename = "if")]
     conditions: BTreeMap<String, Vec<Value>>,
     #[serde(flatten)]
     values: Fields,
 }
 
-/// By type, then by the field that they apply within: `Type/field` in the file, or none.
-static RULES: LazyLock<BTreeMap<String, Vec<(Option<String>, Rule)>>> = LazyLock::new(|| {
+static RULES: LazyLock<BTreeMap<String, Vec<Rule>>> = LazyLock::new(|| {
     let listed: BTreeMap<String, Vec<Rule>> =
         serde_saphyr::from_str(include_str!("rules.yaml")).unwrap_or_default();
     let mut by_type = BTreeMap::<_, Vec<_>>::new();
     for (key, rules) in listed {
         let (name, field) = key.split_once('/').map_or((&*key, None), |(a, b)| (a, Some(b)));
-        let rules = rules.into_iter().map(|rule| (field.map(str::to_owned), rule));
+        let rules = rules.into_iter().map(|rule| Rule { within: field.map(str::to_owned), ..rule });
         by_type.entry(name.to_owned()).or_default().extend(rules);
     }
     by_type
@@ -107,8 +109,8 @@ fn settle(name: &str, shape: &MapShape, fields: &mut Fields) {
     for (key, value) in stated(false) {
         fill(fields, key, value);
     }
-    for (within, rule) in RULES.get(name).into_iter().flatten() {
-        match within {
+    for rule in RULES.get(name).into_iter().flatten() {
+        match &rule.within {
             None => rule.apply(fields),
             Some(field) => child(fields, field).into_iter().for_each(|inner| rule.apply(inner)),
         }

@@ -35,7 +35,7 @@ pub(super) fn round_up(list: &mut Value) {
 
 /// Completes the `resources` of a Pod as a whole from those of its containers.
 pub(super) fn complete_pod_level(spec: &mut Fields) -> Option<()> {
-    spec.get("resources")?.as_object().filter(|own| !own.is_empty())?;
+    spec.get("resources")?.as_object().filter(|own| own.keys().any(|key| key != "claims"))?;
     let (limits, requests) = (totals(spec, "limits"), totals(spec, "requests"));
     let own = child(spec, "resources")?;
     let is_huge_pages = |resource: &str| resource.starts_with("hugepages-");

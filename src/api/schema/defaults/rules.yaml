@@ -2,7 +2,8 @@
 # are from pkg/apis/*/v*/defaults.go, under the default feature gates.
 #
 # A type's rules run in order, and each fills only fields that are absent. Under `if`, each field
-# must have one of the listed values, where null is absent.
+# must have one of the listed values, where null is absent. Rules under `Type/field` apply within
+# that field alone.
 
 # Pods
 core.v1.PodSpec:

@@ -12,8 +12,8 @@ fn the_tables_name_only_types_and_fields_that_exist() {
     };
     assert!(!RULES.is_empty() && !NULLS.is_empty());
     for (name, rules) in RULES.iter() {
-        for (within, rule) in rules {
-            let owner = match within.as_ref().map(|field| &shape(name).fields[field]) {
+        for rule in rules {
+            let owner = match rule.within.as_ref().map(|field| &shape(name).fields[field]) {
                 Some(Shape::Named(inner)) => shape(inner),
                 _ => shape(name),
             };
