@@ -248,7 +248,9 @@ fn install_library(cluster: &Cluster, folder: &Path) -> [String; 2] {
         let warns = json!({"spec": {"policyName": name, "validationActions": ["Warn"]}});
         library.extend([with(policy, &renamed), with(with(binding, &renamed), &warns)]);
     }
-    library.iter().for_each(|document| _ = cluster.create(document).ok());
+    for document in &library {
+        cluster.create(document).ok();
+    }
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
     let library = [stream(&library), params.to_string()];
     let expected = our_warnings(&results(&library[0], &library[1], [&pod])[0]);
