@@ -11,17 +11,17 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Catalog, ClusterCache, Decision, Kinds, Lookup, Lookups, Phase, ReviewInput,
+    Answer, Catalog, ClusterCache, Decision, Kinds, Lookup, Lookups, ReviewInput,
     copies::{Copies, Viewpoint},
     facts::ReviewFacts,
+    phases::{Admission, Admitted, complete, with_defaults},
 };
 use crate::{
-    api::{Fact, ObjectKey, TypeRef, object, review::Request},
+    api::{Fact, ObjectKey, TypeRef, object, review::Request, schema::defaults},
     cel::AccessDecision,
-    policy::{Context, ParamSource, Params, Probe, Verdict},
+    policy::{Context, ParamSource, Params, Probe},
     tracking::{
-        self, Index, Key, ManagedMetadata, Parent, Query, QueryResult, Related, WatchSpec,
-        WatchStatus, Work,
+        self, Index, Key, Parent, Query, QueryResult, Related, WatchSpec, WatchStatus, Work,
     },
 };
 
@@ -41,12 +41,16 @@ pub(crate) struct OfflineCluster {
 impl OfflineCluster {
     /// Replaces an object of the same name. It must have been prepared.
     pub(crate) fn add(&mut self, object: Value) {
+        self.add_as_stored(defaults::applied(object));
+    }
+
+    pub(super) fn add_as_stored(&mut self, object: Value) {
         self.objects.insert(ObjectKey::of(&object), filled_in(object));
     }
 
     /// Adds an object that other files may have too. One from [`Self::add`] comes before them all.
     pub(crate) fn add_from(&mut self, file: &Path, object: Value) {
-        let (key, object) = (ObjectKey::of(&object), filled_in(object));
+        let (key, object) = (ObjectKey::of(&object), filled_in(defaults::applied(object)));
         if self.copies.has(&key) || !self.objects.contains_key(&key) {
             self.copies.add(key.clone(), file, &object);
             self.objects.entry(key).or_insert(object);
@@ -117,13 +121,6 @@ pub(crate) struct Offline {
     index: RwLock<Index>,
 }
 
-/// A request that went through both phases.
-pub(crate) struct Admitted {
-    pub(crate) verdict: Verdict,
-    /// The object, if a mutation or a Tracker changed it.
-    pub(crate) mutated: Option<Value>,
-}
-
 impl Offline {
     pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: OfflineCluster) -> Self {
         let mut index = Index::exhaustive();
@@ -182,9 +179,8 @@ impl Offline {
         self.catalog.decide(input, self, &Lookups::default())
     }
 
-    /// Mutates, then validates the result, as the API server does.
-    pub(crate) fn admit(&self, request: &Request, now: Timestamp) -> Admitted {
-        self.admit_from(Path::new(""), false, request, now)
+    pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> Admitted {
+        self.admit_from(Path::new(""), false, written, now)
     }
 
     /// The same for an object in `file`, which may have `null` for values that are not known.
@@ -192,32 +188,11 @@ impl Offline {
         &self,
         file: &Path,
         lacks_values: bool,
-        request: &Request,
+        written: &Request,
         now: Timestamp,
     ) -> Admitted {
         let view = Viewpoint { cluster: self, copies: &self.world.copies, file, lacks_values };
-        let decide = |phase, request: &Request| {
-            let input = ReviewInput { phase, route: None, request, now, allowance: None };
-            self.catalog.decide(input, &view, &Lookups::default())
-        };
-        let Decision { verdict, patch } = decide(Phase::Mutate, request);
-        if !verdict.is_allowed() {
-            return Admitted { verdict, mutated: None };
-        }
-        let mut admitted = request.clone();
-        json_patch::patch(&mut admitted.object, &patch)
-            .unwrap_or_else(|_| unreachable!("the patch is a diff from this object"));
-        let mutated = (!patch.is_empty()).then(|| {
-            let mut object = admitted.object.clone();
-            // They are under a throwaway key, so they would differ on every run and mean nothing.
-            ManagedMetadata::restore_digests(&request.object, &mut object);
-            object
-        });
-        generate_name(&mut admitted);
-        Admitted {
-            verdict: decide(Phase::Validate, &admitted).verdict,
-            mutated: mutated.filter(|object| *object != request.object),
-        }
+        Admission { catalog: &self.catalog, view: &view, now }.admit(written)
     }
 
     pub(crate) fn eval(
@@ -229,16 +204,10 @@ impl Offline {
     ) -> Result<Value, String> {
         let (lookups, user) = (&Lookups::default(), &request.user_info);
         let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
-        probe.eval(&Context::new(request, &facts, now), params)
-    }
-}
-
-/// The API server names an object with `generateName` between the two phases.
-fn generate_name(request: &mut Request) {
-    let prefix = object::text(&request.object["metadata"]["generateName"]);
-    if object::name(&request.object).is_empty() && !prefix.is_empty() {
-        request.name = format!("{prefix}xxxxx");
-        request.object["metadata"]["name"] = request.name.as_str().into();
+        let mut request = with_defaults(request);
+        complete(&mut request);
+        let params = params.map(|params| Arc::new(defaults::applied(Value::clone(params))));
+        probe.eval(&Context::new(&request, &facts, now), params.as_ref())
     }
 }
 

@@ -135,7 +135,7 @@ impl Invocation<'_> {
                 .map(|it| it.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD)),
             rewrote: wrote_attachments || wrote_parent,
             is_unfinished,
-            owes_echo: wrote_parent && self.hook.is_some() && !is_released,
+            owes_echo: (wrote_attachments || wrote_parent && self.hook.is_some()) && !is_released,
             cause,
         }))
     }

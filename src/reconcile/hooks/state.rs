@@ -91,7 +91,7 @@ pub(super) struct HookState {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Timer {
     Requested,
-    /// To show a hook the parent as its answer left it.
+    /// To show a hook what its answer has made.
     AfterOwnWrite,
     AfterConflict,
     AfterFailure,
@@ -111,7 +111,8 @@ pub(super) struct Done {
     /// Whether it changed an attachment, or the parent.
     pub(super) rewrote: bool,
     pub(super) is_unfinished: bool,
-    /// Whether a hook has yet to see what its answer made of the parent.
+    /// Whether a hook has yet to see what its answer made. No event is sure to tell: a new attachment
+    /// may be gone again before the next look.
     pub(super) owes_echo: bool,
     pub(super) cause: Cause,
 }

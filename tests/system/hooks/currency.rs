@@ -151,6 +151,11 @@ fn restored_attachments_become_their_parents_again() {
     let last = hook.calls("sync", "a").pop().unwrap();
     assert_eq!(last["attachments"]["Secret.v1"]["a"]["data"], restored[1]["data"]);
     assert_eq!(shop.cluster.problems("widgets"), [Value::Null; 0]);
+    for _ in 0..5 {
+        wait_until("one that is deleted at once to come back", || {
+            shop.cluster.delete(&owned[0]).is_ok()
+        });
+    }
     ask(&shop, &parent, &json!({"attachments": []}));
     eventually_eq(|| shop.cluster.get(&owned[1])["code"].take(), &404);
 }
