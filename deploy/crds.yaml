@@ -361,8 +361,10 @@ spec:
                       minItems: 1
                       type: array
                     keyField:
-                      description: The field of a hit that names the key in use, if it is not `key`.
-                      type: string
+                      description: >-
+                        The field of a hit that names the key in use, or a list of such fields. The
+                        default is `key`.
+                      x-kubernetes-preserve-unknown-fields: true
                     kind:
                       description: Of the related objects. The default is `Secret`.
                       type: string

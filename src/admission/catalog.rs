@@ -151,7 +151,7 @@ impl Catalog {
         }
     }
 
-    fn trackers_for(&self, request: &Request) -> &[Arc<Tracker>] {
+    pub(crate) fn trackers_for(&self, request: &Request) -> &[Arc<Tracker>] {
         self.tracked.get(&request.kind.type_ref()).map_or(&[], Vec::as_slice)
     }
 }

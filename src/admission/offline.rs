@@ -18,8 +18,8 @@ use crate::{
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe, Verdict},
     tracking::{
-        self, Index, Key, ManagedMetadata, Parent, Query, QueryResult, Related, WatchSpec,
-        WatchStatus, Work,
+        self, Index, Key, ManagedMetadata, Parent, Query, QueryResult, Related, Resolution,
+        WatchSpec, WatchStatus, Work,
     },
 };
 
@@ -173,6 +173,15 @@ impl Offline {
             verdict: decide(Phase::Validate, &admitted).verdict,
             mutated: mutated.filter(|object| *object != request.object),
         }
+    }
+
+    /// What each Tracker of its kind finds for `object`.
+    pub(crate) fn resolve(&self, request: &Request, object: &Value) -> Vec<Resolution> {
+        let (lookups, user) = (&Lookups::default(), &request.user_info);
+        let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
+        let trackers = self.catalog.trackers_for(request);
+        Parent::read(request.key_of(object), object, trackers, &[])
+            .resolve(&|query| facts.live(query))
     }
 
     pub(crate) fn eval(

@@ -1,8 +1,8 @@
 //! The Tracker as people write it. The doc comments become the CRD's descriptions.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,6 +13,7 @@ use super::{
 
 pub(crate) const KIND: &str = "Tracker";
 pub(crate) const MAX_REFERENCES: usize = 64;
+pub(crate) const MAX_PATH_LENGTH: usize = 1024;
 pub(crate) const MAX_TIERS: usize = 16;
 
 /// Which objects a kind of resource refers to, and how to wake it when one of them changes.
@@ -82,8 +83,10 @@ pub(crate) struct Reference {
     pub(crate) kind: Option<String>,
     /// Where to look when a hit names no namespace. The default is the parent's.
     pub(crate) namespace: Option<String>,
-    /// The field of a hit that names the key in use, if it is not `key`.
-    pub(crate) key_field: Option<String>,
+    /// The field of a hit that names the key in use, or a list of such fields. The default is `key`.
+    #[serde(default)]
+    #[schemars(with = "KeyField")]
+    pub(crate) key_field: Option<KeyField>,
     /// CEL: whether this reference applies to a parent.
     pub(crate) when: Option<String>,
     /// CEL that returns the names to leave out. Not for `firstOf` and `selector`.
@@ -118,6 +121,34 @@ pub(crate) struct Reference {
     /// Whether a hook or a reconciler receives Secret values.
     #[serde(default)]
     pub(crate) send_data: bool,
+}
+
+/// It goes into stored revisions as it was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected the name of a field, or a list of such names")]
+pub(crate) enum KeyField {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl KeyField {
+    pub(crate) fn names(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Several(names) => names,
+        }
+    }
+}
+
+impl JsonSchema for KeyField {
+    fn schema_name() -> Cow<'static, str> {
+        "KeyField".into()
+    }
+
+    /// A CRD cannot give a field two types, so it has none, and Lanyard checks it.
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

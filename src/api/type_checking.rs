@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::TypeRef;
 
+pub(crate) const MAX_WARNINGS: usize = 20;
+
 /// The resources of an API group, in all of its versions.
 #[derive(Clone, Default)]
 pub(crate) struct Served {

@@ -6,6 +6,7 @@ mod cluster;
 mod convert;
 mod coverage;
 mod crds;
+mod draft;
 mod eval;
 mod explain;
 mod inputs;
@@ -60,8 +61,10 @@ enum Command {
     Explain(explain::Arguments),
     /// List Secrets with who uses them, and when they expire
     Secrets(secrets::Arguments),
-    /// Run the tests of policies
+    /// Run the tests of policies and Trackers
     Test(test::Arguments),
+    /// Print a Tracker for a CRD, guessed from its schema
+    Draft(draft::Arguments),
     /// Print Kyverno's and Gatekeeper's CEL policies as AdmissionPolicies
     Convert(convert::Arguments),
     /// Evaluate one CEL expression
@@ -91,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(arguments),
         Command::Secrets(arguments) => secrets::run(arguments),
         Command::Test(arguments) => test::run(&arguments),
+        Command::Draft(arguments) => draft::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Eval(arguments) => eval::run(&arguments),
         Command::Crds => crds::run(),

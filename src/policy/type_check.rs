@@ -11,7 +11,7 @@ use crate::{
         TypeRef,
         policy::{PatchType, Rule},
         schema::{Schema, Shape},
-        type_checking::{ExpressionWarning, Served},
+        type_checking::{ExpressionWarning, MAX_WARNINGS, Served},
     },
     cel::{
         Program,
@@ -21,7 +21,6 @@ use crate::{
 
 /// As many as the API server checks. A policy on more kinds has only its rules checked.
 const MAX_KINDS: usize = 10;
-const MAX_WARNINGS: usize = 20;
 /// The subresources whose requests carry the object itself.
 const WHOLE_OBJECT: [&str; 4] = ["", "status", "ephemeralcontainers", "resize"];
 /// What a policy reads in order to tell its kinds apart.

@@ -1,6 +1,8 @@
 //! The whole of tracking on a model cluster: Databases in the namespace `shop`, and their Secrets.
 
+mod key_fields;
 mod restarts;
+mod type_check;
 
 use std::{collections::BTreeMap, sync::Arc};
 

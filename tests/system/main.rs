@@ -14,6 +14,7 @@ mod confidentiality;
 mod connections;
 mod definitions;
 mod demo;
+mod draft;
 mod embedding;
 mod examples;
 mod explain;

@@ -100,6 +100,63 @@ fn a_broken_or_missing_suite_is_an_error() {
     assert_contains(&project(SUITE).run(&["test", "policies"], "").stderr, "there is no test");
 }
 
+const REFERENCES: &str = "\
+policies: [trackers.yaml]
+cases:
+  - name: a key pair
+    given: [{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: MARKED, tls.key: MARKED}}]
+    object:
+      apiVersion: example.com/v1
+      kind: Broker
+      metadata: {namespace: default, name: a}
+      spec: {tls: {secretName: tls, certificate: tls.crt, key: tls.key}}
+    expect:
+      verdict: Allow
+      references:
+        pair: [{name: tls, keys: [tls.key, tls.crt]}]
+        first/whole: [{name: tls, namespace: default}]
+";
+
+#[test]
+fn a_case_expects_what_each_reference_chooses_and_nothing_else() {
+    let tracker = |name: &str, references| {
+        let spec = json!({"parent": {"apiVersion": "example.com/v1", "kind": "Broker"}, "references": references});
+        json!({"apiVersion": "lanyard.dev/v1alpha1", "kind": "Tracker", "metadata": {"name": name}, "spec": spec})
+    };
+    let pair = json!({"name": "pair", "paths": ["$.spec.tls"], "keyField": ["certificate", "key"]});
+    let whole = |path: &str| json!({"name": "whole", "paths": [path]});
+    let first = tracker("first", json!([pair, whole("$.spec.tls.secretName")]));
+    let second = tracker("second", json!([whole("$.spec.other")]));
+    let project = Lanyard::standalone().with_file("trackers.yaml", format!("{first}{second}"));
+    let run = |from: &str, to: &str| {
+        project.write("a.test.yaml", &REFERENCES.replace(from, to));
+        let ran = project.run(&["test", "."], "");
+        (ran.code, ran.stdout + &ran.stderr)
+    };
+    let keys = "- first/pair: {name: tls, keys: [tls.key]}\n";
+    for (from, to, code, part) in [
+        ("", "", 0, "1 passed"),
+        ("tls.key, tls.crt]", "tls.key]", 1, keys),
+        ("tls.key, tls.crt]", "tls.key]", 1, "+ first/pair: {name: tls, keys: [tls.crt, tls.key]}"),
+        ("first/whole:", "# ", 1, "+ first/whole: {name: tls}"),
+        ("default}]", "other}]", 1, "- first/whole: {name: tls, namespace: other}"),
+        ("    given", "    # ", 1, "- first/whole: {name: tls}"),
+        ("first/whole", "whole", 2, "references.whole: is in several Trackers: write first/whole"),
+        ("pair: [", "piar: [", 2, "a.test.yaml:13:9: cases[0].expect.references.piar: is none of"),
+        (
+            "kind: Broker",
+            "kind: Other",
+            2,
+            "references: needs an `object` of a kind that a Tracker",
+        ),
+    ] {
+        let (actual, output) = run(from, to);
+        assert_eq!(actual, Some(code), "{output}");
+        assert_contains(&output, part);
+        assert!(!output.contains("MARKED"), "{output}");
+    }
+}
+
 #[test]
 fn eval_prints_json_and_hides_secret_values() {
     let db =

@@ -4,10 +4,12 @@ use json_patch::Patch;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::references::References;
 use crate::{
     admission::Admitted,
-    api::review::Request,
+    api::{object, review::Request},
     policy::{self, Effect, SecretValues, Verdict},
+    tracking::ManagedMetadata,
 };
 
 #[derive(Deserialize)]
@@ -21,6 +23,7 @@ pub(super) struct Expectation {
     /// Compared by its effect. Without one, the object must come out unchanged.
     #[serde(default)]
     patch: Patch,
+    pub(super) references: Option<References>,
 }
 
 /// The strongest effect among the findings.
@@ -57,8 +60,12 @@ impl Expectation {
         let mut expected = request.object.clone();
         json_patch::patch(&mut expected, &self.patch)?;
         if admitted.verdict.is_allowed() || !self.patch.is_empty() {
-            let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
-            lines.extend(compare_objects(&expected, actual, request, given));
+            let mut actual = admitted.mutated.as_ref().unwrap_or(&request.object).clone();
+            if self.references.is_some() {
+                drop_tracking_labels(&mut expected);
+                drop_tracking_labels(&mut actual);
+            }
+            lines.extend(compare_objects(&expected, &actual, request, given));
         }
         Ok(lines)
     }
@@ -89,6 +96,16 @@ impl Expectation {
             );
         }
         lines
+    }
+}
+
+/// They say what `references` does, but in digests.
+fn drop_tracking_labels(parent: &mut Value) {
+    if let Some(Value::Object(labels)) = parent.pointer_mut("/metadata/labels") {
+        labels.retain(|key, _| !ManagedMetadata::is_reserved(key));
+        if labels.is_empty() {
+            object::drop_metadata(parent, &["labels"]);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! `lanyard test`
 
 mod expectation;
+mod references;
 mod suite;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};

@@ -133,11 +133,18 @@ impl Setting<'_> {
             old_object,
             user: inputs::authenticated(case.user),
         });
-        let admitted = inputs::offline(self.definitions.clone(), world)?.admit(&request, self.now);
-        let differences = case
+        let offline = inputs::offline(self.definitions.clone(), world)?;
+        let admitted = offline.admit(&request, self.now);
+        let mut differences = case
             .expect
             .compare(&request, &admitted, &secrets)
             .map_err(|cause| self.document.error(at.key("expect").key("patch").error(cause)))?;
+        if let Some(references) = &case.expect.references {
+            let (parent, at) = (admitted.mutated.as_ref(), at.key("expect").key("references"));
+            let lines =
+                references.compare(&offline, &request, parent.unwrap_or(&request.object), &at);
+            differences.extend(lines.map_err(|error| self.document.error(error))?);
+        }
         Ok(CaseResult { location: self.document.locate(at), name: case.name, differences })
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::{TypeRef, names, object};
+use crate::api::{TypeRef, names, object, tracker::KeyField};
 
 /// One mention of an object in a parent.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl<'a> Hit<'a> {
     pub(in crate::tracking) fn read(
         value: &'a Value,
         kind: &TypeRef,
-        key_field: &str,
+        key_field: Option<&KeyField>,
     ) -> Result<Option<Self>, String> {
         let hit = match value {
             Value::Null => return Ok(None),
@@ -48,13 +48,25 @@ impl<'a> Hit<'a> {
         }
     }
 
-    fn from_object(value: &'a Value, kind: &TypeRef, key_field: &str) -> Result<Self, String> {
+    fn from_object(
+        value: &'a Value,
+        kind: &TypeRef,
+        key_field: Option<&KeyField>,
+    ) -> Result<Self, String> {
         // A volume has both: `name` is then the volume's own.
         let name = match string_field(value, "secretName")? {
             Some(name) if kind.is_secret() => name,
             _ => string_field(value, "name")?.ok_or("has neither `name` nor `secretName`")?,
         };
-        let mut keys = Vec::from_iter(string_field(value, key_field)?);
+        let mut keys = Vec::new();
+        match key_field {
+            None => keys.extend(string_field(value, "key")?),
+            Some(fields) => {
+                for field in fields.names() {
+                    keys.extend(string_field(value, field)?);
+                }
+            }
+        }
         for item in object::items(&value["items"]) {
             keys.extend(string_field(item, "key")?);
         }
@@ -106,7 +118,8 @@ mod tests {
                 Hit { keys: vec!["a", "b"], optional: true, ..plain() },
             ),
         ] {
-            assert_eq!(Hit::read(&value, &secret(), "valuesKey"), Ok(Some(expected)));
+            let key_field = KeyField::One("valuesKey".to_owned());
+            assert_eq!(Hit::read(&value, &secret(), Some(&key_field)), Ok(Some(expected)));
         }
     }
 
@@ -116,7 +129,7 @@ mod tests {
             [json!({"name": "db", "kind": "ConfigMap"}), json!({"name": "db", "group": "x.io"})];
         for value in [json!(null), json!(""), json!({}), json!({"name": ""})].iter().chain(&others)
         {
-            assert_eq!(Hit::read(value, &secret(), "key"), Ok(None), "{value}");
+            assert_eq!(Hit::read(value, &secret(), None), Ok(None), "{value}");
         }
     }
 
@@ -131,10 +144,7 @@ mod tests {
             json!({"name": "db", "namespace": "S3CRET"}),
             json!({"name": "db", "key": "S3CRET\n"}),
         ] {
-            assert!(
-                !Hit::read(&value, &secret(), "key").unwrap_err().contains("S3CRET"),
-                "{value}"
-            );
+            assert!(!Hit::read(&value, &secret(), None).unwrap_err().contains("S3CRET"), "{value}");
         }
     }
 }

@@ -247,8 +247,7 @@ impl<'a> Collector<'a> {
     }
 
     fn follow(&mut self, value: &Value, place: &str, is_fixed: bool, need: Need) {
-        let key_field = self.reference.spec.key_field.as_deref().unwrap_or("key");
-        match Hit::read(value, &self.reference.kind, key_field) {
+        match Hit::read(value, &self.reference.kind, self.reference.spec.key_field.as_ref()) {
             Ok(Some(hit)) if !self.excluded.contains(hit.name) => self.add(
                 place,
                 vec![self.candidate(hit.namespace, hit.name, is_fixed)],
@@ -291,7 +290,7 @@ impl<'a> Collector<'a> {
     fn tier(&self, tier: &Tier, inputs: Inputs<'_>) -> Result<Option<Candidate>, String> {
         let namespace = tier.namespace.as_ref().map(|text| inputs.text(text)).transpose()?;
         let named = serde_json::json!({"name": inputs.text(&tier.name)?, "namespace": namespace});
-        let hit = Hit::read(&named, &self.reference.kind, "key")?;
+        let hit = Hit::read(&named, &self.reference.kind, None)?;
         Ok(hit.map(|hit| self.candidate(hit.namespace, hit.name, is_fixed(tier.programs()))))
     }
 

@@ -8,7 +8,7 @@ use crate::{
     api::{
         LabelSelector, TypeRef, names,
         policy::NamedExpression,
-        tracker::{self, MAX_TIERS, Role, Severity},
+        tracker::{self, MAX_PATH_LENGTH, MAX_TIERS, Role, Severity},
     },
     cel::{Env, Program, Type},
     manifest::{FieldError, FieldPath},
@@ -179,6 +179,9 @@ fn check_options(
     if spec.exclude.is_some() && (spec.first_of.is_some() || spec.selector.is_some()) {
         return Err(at.key("exclude").error("is only for `paths`, `podSpec` and `expression`"));
     }
+    if spec.key_field.as_ref().is_some_and(|fields| fields.names().is_empty()) {
+        return Err(at.key("keyField").error("needs the name of at least one field"));
+    }
     if let Some(index) = spec.required_keys.iter().position(|key| !names::is_data_key(key)) {
         return Err(at.key("requiredKeys").index(index).error("is not a valid key"));
     }
@@ -330,7 +333,6 @@ fn program(
 fn parse_path(path: &str, at: &FieldPath) -> Result<JsonPath, FieldError> {
     // The parser recurses, and backtracks in nested filters.
     const MAX_NESTING: usize = 6;
-    const MAX_LENGTH: usize = 1024;
     let depths = path.bytes().scan(0_usize, |depth, byte| {
         match byte {
             b'(' | b'[' => *depth += 1,
@@ -339,9 +341,9 @@ fn parse_path(path: &str, at: &FieldPath) -> Result<JsonPath, FieldError> {
         }
         Some(*depth)
     });
-    if path.len() > MAX_LENGTH || depths.max() > Some(MAX_NESTING) {
+    if path.len() > MAX_PATH_LENGTH || depths.max() > Some(MAX_NESTING) {
         return Err(at.error(format!(
-            "a path may have {MAX_LENGTH} characters, and brackets {MAX_NESTING} deep"
+            "a path may have {MAX_PATH_LENGTH} characters, and brackets {MAX_NESTING} deep"
         )));
     }
     JsonPath::parse(path)

@@ -2,6 +2,7 @@
 
 mod copiers;
 mod paths;
+mod suites;
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -256,11 +257,8 @@ fn each_tracker_labels_both_sides_and_sends_only_its_signal() {
     let scene = Scene::open(&crds, &[".yaml"], &trackers());
     samples_are_labelled(&scene, &samples);
     only_waking_references_wake(&scene, &samples);
-    let sample = |name| samples.iter().find(|sample| sample.tracker == name).unwrap();
-    a_restart_needs_the_label_and_its_inputs(&scene, sample("deployments"));
-    a_gateway_needs_a_grant(&scene);
-    a_release_needs_the_default_key(&scene, sample("flux-helm-releases"));
-    only_a_clusters_own_queries_must_exist(&scene, sample("cnpg-clusters"));
+    let deployment = samples.iter().find(|sample| sample.tracker == "deployments").unwrap();
+    a_restart_needs_the_label_and_its_inputs(&scene, deployment);
     scene.create(&namespace(MANAGEMENT));
     sap_follows_the_chain(&scene);
     sap_named_credentials_replace_the_chain(&scene);
@@ -330,67 +328,6 @@ fn a_restart_needs_the_label_and_its_inputs(scene: &Scene, sample: &Sample) {
         });
     });
     assert_eq!(labels(&scene.get(&unlabelled)), Labels::new());
-}
-
-fn a_gateway_needs_a_grant(scene: &Scene) {
-    let certificate = holder("Secret", "vault", "wildcard", &["password"]);
-    let tls = json!({"certificateRefs": [{"namespace": "vault", "name": "wildcard"}]});
-    let gateway = json!({
-        "apiVersion": "gateway.networking.k8s.io/v1",
-        "kind": "Gateway",
-        "metadata": {"namespace": "shop", "name": "edge"},
-        "spec": {
-            "gatewayClassName": "edge",
-            "listeners": [{"name": "https", "port": 443, "protocol": "HTTPS", "tls": tls}],
-        },
-    });
-    let grant = json!({
-        "apiVersion": "gateway.networking.k8s.io/v1",
-        "kind": "ReferenceGrant",
-        "metadata": {"namespace": "vault", "name": "edge"},
-        "spec": {
-            "from": [{"group": "gateway.networking.k8s.io", "kind": "Gateway", "namespace": "shop"}],
-            "to": [{"group": "", "kind": "Secret"}],
-        },
-    });
-    let expect_untracked = || scene.expect_labels(&certificate, &Labels::new());
-    scene.create(&namespace("vault"));
-    scene.create(&certificate);
-    assert_contains(&scene.create(&gateway).concat(), "no ReferenceGrant there allows it");
-    scene.0.settle();
-    expect_untracked();
-
-    scene.create(&grant);
-    scene.expect_labels(&certificate, &related_labels(&certificate, &["gateways"]));
-
-    scene.0.cluster.delete(&grant).ok();
-    expect_untracked();
-}
-
-/// The warnings for another parent like the sample's, with these fields in its spec.
-fn warnings_for(scene: &Scene, sample: &Sample, spec: &Value) -> Vec<String> {
-    let parent = with(sample.parent(), &json!({"metadata": {"name": "other"}, "spec": spec}));
-    let reply = scene.0.cluster.dry_run(&parent);
-    assert!(reply.is_ok(), "{reply:?}");
-    reply.warnings
-}
-
-fn a_release_needs_the_default_key(scene: &Scene, sample: &Sample) {
-    let warnings = |entry: Value| warnings_for(scene, sample, &json!({"valuesFrom": [entry]}));
-    assert_contains(&warnings(json!({"kind": "Secret", "name": "values"})).concat(), "values.yaml");
-    assert_eq!(warnings(json!({"kind": "Secret", "name": "absent", "optional": true})), [""; 0]);
-    assert_eq!(warnings_for(scene, sample, &json!({"valuesFrom": null})), [""; 0]);
-}
-
-fn only_a_clusters_own_queries_must_exist(scene: &Scene, sample: &Sample) {
-    for list in ["customQueriesSecret", "customQueriesConfigMap"] {
-        let warnings = |name: &str| {
-            let spec = json!({"monitoring": {list: [{"name": name, "key": "queries"}]}});
-            warnings_for(scene, sample, &spec).concat()
-        };
-        assert_eq!(warnings("cnpg-default-monitoring"), "");
-        assert_contains(&warnings("absent"), "absent");
-    }
 }
 
 /// An instance and a binding to it.

@@ -233,24 +233,3 @@
           server: https://example.com
           auth: {tokenSecretRef: {name: token, key: password}}
           caProvider: {type: Secret, name: ca, key: password}
-# These providers read other keys than the one that is named.
-- tracker: external-secrets-stores
-  namespace: webhook
-  signal: *inputs-changed
-  related: [{name: login, keys: [user], wakes: true}]
-  parent:
-    apiVersion: external-secrets.io/v1
-    kind: SecretStore
-    spec:
-      provider:
-        webhook: {url: "https://example.com", result: {}, secrets: [{name: a, secretRef: {name: login, key: user}}]}
-- tracker: external-secrets-stores
-  namespace: password-depot
-  signal: *inputs-changed
-  related: [{name: login, keys: [username], wakes: true}]
-  parent:
-    apiVersion: external-secrets.io/v1
-    kind: SecretStore
-    spec:
-      provider:
-        passworddepot: {host: example.com, database: a, auth: {secretRef: {credentials: {name: login, key: username}}}}

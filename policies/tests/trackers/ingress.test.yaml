@@ -1,0 +1,23 @@
+policies: [../../trackers/ingress.yaml]
+with: [objects.yaml]
+cases:
+  - name: each certificate, and none for the default one
+    object:
+      apiVersion: networking.k8s.io/v1
+      kind: Ingress
+      metadata: {namespace: shop, name: sample}
+      spec: {tls: [{secretName: tls}, {hosts: [default.example.com]}]}
+    expect:
+      verdict: Allow
+      references:
+        certificates: [{name: tls}]
+  - name: a missing one draws a warning
+    object:
+      apiVersion: networking.k8s.io/v1
+      kind: Ingress
+      metadata: {namespace: shop, name: sample}
+      spec: {tls: [{secretName: absent}]}
+    expect:
+      verdict: Warn
+      messages: [Secret shop/absent does not exist]
+      references: {}

@@ -1,0 +1,212 @@
+//! Which fields of a schema look like references, by their shapes, names and descriptions.
+
+use serde_json::Value;
+
+use super::{
+    field::{Field, is_identifier},
+    wording::{self, Kind},
+};
+use crate::api::tracker::{MAX_PATH_LENGTH, Role};
+
+/// What `podSpec` covers.
+const POD_FIELDS: [&str; 5] =
+    ["containers", "initContainers", "ephemeralContainers", "volumes", "imagePullSecrets"];
+/// What a reference commonly has beside its name and keys.
+const OPTIONS: [&str; 4] = ["namespace", "optional", "items", "defaultMode"];
+
+#[derive(Clone)]
+pub(super) struct Guess {
+    pub(super) path: String,
+    pub(super) kind: Kind,
+    pub(super) role: Role,
+    pub(super) is_pod_spec: bool,
+    /// Empty for the default.
+    pub(super) key_fields: Vec<String>,
+    pub(super) has_namespace: bool,
+    /// What a person should check.
+    pub(super) doubts: Vec<String>,
+    /// Whether it is printed only as a comment.
+    pub(super) is_left_out: bool,
+    /// The start of the field's description.
+    pub(super) summary: String,
+}
+
+impl Guess {
+    fn new(field: &Field<'_>, kind: Kind) -> Self {
+        let is_written = wording::is_written(field.name, field.description);
+        let guess = Self {
+            path: field.path.clone(),
+            kind,
+            role: if is_written { Role::Output } else { Role::Input },
+            is_pod_spec: false,
+            key_fields: Vec::new(),
+            has_namespace: false,
+            doubts: Vec::new(),
+            is_left_out: false,
+            summary: wording::summary(field.description),
+        };
+        guess.doubted_if(is_written, "the operator seems to write it")
+    }
+
+    fn doubted_if(mut self, is_doubtful: bool, doubt: &str) -> Self {
+        self.doubts.extend(is_doubtful.then(|| doubt.to_owned()));
+        self
+    }
+
+    fn left_out_if(mut self, is_unfit: bool, doubt: &str) -> Self {
+        self.is_left_out |= is_unfit;
+        self.doubted_if(is_unfit, doubt)
+    }
+}
+
+/// By path. The status is the operator's own, and does not count.
+pub(super) fn all(schema: &Value) -> Vec<Guess> {
+    let mut found = Vec::new();
+    let mut fields = Field::root(schema).children();
+    fields.retain(|field| !["apiVersion", "kind", "metadata", "status"].contains(&field.name));
+    for field in &fields {
+        visit(field, &fields, &mut found);
+    }
+    found.sort_by(|a, b| a.path.cmp(&b.path));
+    let fit = |guess: Guess| {
+        let is_long = guess.path.len() > MAX_PATH_LENGTH;
+        guess.left_out_if(is_long, "the path is too long for a Tracker")
+    };
+    found.into_iter().map(fit).collect()
+}
+
+fn visit(field: &Field<'_>, siblings: &[Field<'_>], found: &mut Vec<Guess>) {
+    if field.is_free_text() {
+        return found.extend(from_string(field, siblings));
+    }
+    if let Some(entry) = field.entry() {
+        return visit(&entry, &[], found);
+    }
+    let mut children = field.children();
+    if let Some(guesses) = from_object(field, &children) {
+        return found.extend(guesses);
+    }
+    if field.schema["properties"]["containers"]["items"]["properties"]["image"].is_object() {
+        let pod_spec = Field { name: "", description: "", ..field.clone() };
+        let guess = |kind| Guess { is_pod_spec: true, ..Guess::new(&pod_spec, kind) };
+        found.extend(Kind::ALL.map(guess));
+        children.retain(|child| !POD_FIELDS.contains(&child.name));
+    }
+    for child in &children {
+        visit(child, &children, found);
+    }
+}
+
+/// A string that is the name of an object.
+fn from_string(field: &Field<'_>, siblings: &[Field<'_>]) -> Option<Guess> {
+    let guess = match wording::kind_of_string(field.name) {
+        // Lanyard would repeat a password in its warnings if it took one for a name.
+        Some(kind) => Guess::new(field, kind).left_out_if(
+            kind == Kind::Secret && !wording::holds_a_name(field.name, field.description),
+            "it may hold the secret itself, and not a name",
+        ),
+        None => Guess::new(field, wording::kind_named(field.description)?)
+            .doubted_if(true, "only its description says what it names"),
+    };
+    let stem = field.name.trim_end_matches("Name").trim_end_matches("name");
+    let namespace = siblings.iter().find(|sibling| {
+        let rest = sibling.name.strip_prefix(stem);
+        sibling.name == "namespace" || rest.is_some_and(|it| it.eq_ignore_ascii_case("namespace"))
+    });
+    Some(match namespace {
+        Some(Field { name, .. }) => {
+            guess.doubted_if(true, &format!("if `{name}` says where it is, use an `expression`"))
+        }
+        None => guess,
+    })
+}
+
+/// An object that Lanyard can read as a hit. `None` if its fields should be looked at one by one.
+fn from_object(field: &Field<'_>, children: &[Field<'_>]) -> Option<Vec<Guess>> {
+    let child = |name: &str| children.iter().find(|child| child.name == name && child.is_string());
+    let name = child("secretName").xor(child("name")).filter(|name| name.is_free_text())?;
+    let is_key = |child: &&Field<'_>| {
+        child.name != name.name
+            && child.is_free_text()
+            && wording::names_a_key(child.name, child.description)
+    };
+    let keys: Vec<_> = children.iter().filter(is_key).collect();
+    let is_part = |child: &Field<'_>| {
+        child.name == name.name || OPTIONS.contains(&child.name) || is_key(&child)
+    };
+    let is_bare = children.iter().all(is_part);
+    let is_flat = children.iter().all(|child| child.is_scalar() || child.name == "items");
+    let by_name = wording::kind_of_object(field.name);
+
+    let guesses = if name.name == "secretName" {
+        // Lanyard warns of an object without a name, so it must be one that is there for the name.
+        let is_whole = is_bare || is_flat && (name.is_required || by_name.is_some());
+        if !is_whole || children.len() == 1 || child("kind").is_some() {
+            return None;
+        }
+        let is_written = wording::is_written(name.name, name.description);
+        let described = if is_written { name } else { field };
+        vec![Guess { path: field.path.clone(), ..Guess::new(described, Kind::Secret) }]
+    } else if let Some(kind) = child("kind") {
+        let kinds = kinds_allowed(field, kind).into_iter();
+        let guesses: Vec<_> = kinds.map(|kind| Guess::new(field, kind)).collect();
+        (is_flat || !guesses.is_empty()).then_some(guesses)?
+    } else if !is_flat {
+        return None;
+    } else if let Some(guesses) = children.iter().find_map(|child| by_type(field, child)) {
+        guesses
+    } else {
+        let described = || {
+            let of_key = || keys.iter().find_map(|key| wording::kind_referred_to(key.description));
+            let of_field = || wording::kind_referred_to(field.description);
+            wording::kind_named(name.description)
+                .or_else(|| of_key().or_else(of_field).filter(|_| is_bare || !keys.is_empty()))
+        };
+        let kind = by_name.or_else(described);
+        let is_key_selector = is_bare && child("key").is_some();
+        let guess = Guess::new(field, kind.or(is_key_selector.then_some(Kind::Secret))?);
+        vec![guess.doubted_if(kind.is_none(), "it has a name and a key, but does not say of what")]
+    };
+    let complete = |guess: Guess| Guess { has_namespace: child("namespace").is_some(), ..guess };
+    Some(guesses.into_iter().map(|guess| with_keys(complete(guess), &keys)).collect())
+}
+
+fn with_keys(mut guess: Guess, keys: &[&Field<'_>]) -> Guess {
+    if guess.role == Role::Output || keys.iter().all(|key| key.name == "key") {
+        return guess;
+    }
+    guess.key_fields = keys.iter().map(|key| key.name.to_owned()).collect();
+    guess.key_fields.sort();
+    let may_be_unset = |key: &&Field<'_>| !key.is_required && key.schema["default"].is_null();
+    guess.doubted_if(
+        keys.len() > 1 && keys.iter().any(may_be_unset),
+        "if a key field is unset, the operator may read a key that Lanyard does not track",
+    )
+}
+
+/// What a reference with a field `kind` may name. Lanyard skips the hits of other kinds.
+fn kinds_allowed(field: &Field<'_>, kind_field: &Field<'_>) -> Vec<Kind> {
+    let default = &kind_field.schema["default"];
+    let is_allowed = |kind: &Kind| {
+        if kind_field.choices().next().is_some() {
+            kind_field.choices().any(|choice| choice == kind.as_str())
+        } else if default.is_string() {
+            default == kind.as_str()
+        } else {
+            wording::kind_of_object(field.name) == Some(*kind)
+                || [field, kind_field].iter().any(|it| wording::mentions(it.description, *kind))
+        }
+    };
+    Kind::ALL.into_iter().filter(is_allowed).collect()
+}
+
+/// For a reference whose kind is in another field, such as `type: Secret`. A filter picks among
+/// children, so its path ends at what holds it.
+fn by_type(field: &Field<'_>, switch: &Field<'_>) -> Option<Vec<Guess>> {
+    let guess = |kind: Kind| {
+        let value = switch.choices().find(|choice| choice.eq_ignore_ascii_case(kind.as_str()))?;
+        let path = format!("{}[?@.{} == '{value}']", field.holder, switch.name);
+        is_identifier(switch.name).then(|| Guess { path, ..Guess::new(field, kind) })
+    };
+    Some(Kind::ALL.into_iter().filter_map(guess).collect()).filter(|all: &Vec<_>| !all.is_empty())
+}
