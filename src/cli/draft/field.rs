@@ -53,6 +53,14 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Its name, or that of its holder if its own says nothing, as in `destination.name`.
+    pub(super) fn telling_name(&self) -> &str {
+        match self.name {
+            "name" | "secretName" => self.holder.rsplit('.').next().unwrap_or_default(),
+            name => name,
+        }
+    }
+
     pub(super) fn is_string(&self) -> bool {
         self.schema["type"] == "string"
     }

@@ -33,7 +33,7 @@ pub(super) struct Guess {
 
 impl Guess {
     fn new(field: &Field<'_>, kind: Kind) -> Self {
-        let is_written = wording::is_written(field.name, field.description);
+        let is_written = wording::is_written(field.telling_name(), field.description);
         let guess = Self {
             path: field.path.clone(),
             kind,
@@ -100,25 +100,37 @@ fn visit(field: &Field<'_>, siblings: &[Field<'_>], found: &mut Vec<Guess>) {
 /// A string that is the name of an object.
 fn from_string(field: &Field<'_>, siblings: &[Field<'_>]) -> Option<Guess> {
     let guess = match wording::kind_of_string(field.name) {
-        // Lanyard would repeat a password in its warnings if it took one for a name.
-        Some(kind) => Guess::new(field, kind).left_out_if(
-            kind == Kind::Secret && !wording::holds_a_name(field.name, field.description),
-            "it may hold the secret itself, and not a name",
-        ),
+        Some(Kind::Secret) if !wording::holds_a_name(field.name, field.description) => {
+            let guess = Guess::new(field, Kind::Secret);
+            // Lanyard would repeat a password in its warnings if it took one for a name.
+            let is_left_out = wording::holds_a_value(field.name, field.description);
+            Guess {
+                is_left_out,
+                ..guess.doubted_if(true, "it may hold the secret itself, and not a name")
+            }
+        }
+        Some(kind) => Guess::new(field, kind),
         None => Guess::new(field, wording::kind_named(field.description)?)
             .doubted_if(true, "only its description says what it names"),
     };
-    let stem = field.name.trim_end_matches("Name").trim_end_matches("name");
-    let namespace = siblings.iter().find(|sibling| {
-        let rest = sibling.name.strip_prefix(stem);
-        sibling.name == "namespace" || rest.is_some_and(|it| it.eq_ignore_ascii_case("namespace"))
+    Some(with_namespace_beside(guess, field, siblings))
+}
+
+/// For a namespace that Lanyard would not read, as in `secretNamespace` beside `secretName`.
+fn with_namespace_beside(guess: Guess, name: &Field<'_>, siblings: &[Field<'_>]) -> Guess {
+    let stem = name.name.trim_end_matches("Name").trim_end_matches("name");
+    // Beside a `name`, a plain `namespace` goes with that.
+    let is_free = name.name == "name" || siblings.iter().all(|sibling| sibling.name != "name");
+    let namespace = siblings.iter().map(|sibling| sibling.name).find(|sibling| match *sibling {
+        "namespace" => is_free && !guess.has_namespace,
+        other => other.strip_prefix(stem) == Some("Namespace"),
     });
-    Some(match namespace {
-        Some(Field { name, .. }) => {
+    match namespace {
+        Some(name) => {
             guess.doubted_if(true, &format!("if `{name}` says where it is, use an `expression`"))
         }
         None => guess,
-    })
+    }
 }
 
 /// An object that Lanyard can read as a hit. `None` if its fields should be looked at one by one.
@@ -148,8 +160,7 @@ fn from_object(field: &Field<'_>, children: &[Field<'_>]) -> Option<Vec<Guess>> 
         let described = if is_written { name } else { field };
         vec![Guess { path: field.path.clone(), ..Guess::new(described, Kind::Secret) }]
     } else if let Some(kind) = child("kind") {
-        let kinds = kinds_allowed(field, kind).into_iter();
-        let guesses: Vec<_> = kinds.map(|kind| Guess::new(field, kind)).collect();
+        let guesses = by_kind(field, name, kind);
         (is_flat || !guesses.is_empty()).then_some(guesses)?
     } else if !is_flat {
         return None;
@@ -162,13 +173,20 @@ fn from_object(field: &Field<'_>, children: &[Field<'_>]) -> Option<Vec<Guess>> 
             wording::kind_named(name.description)
                 .or_else(|| of_key().or_else(of_field).filter(|_| is_bare || !keys.is_empty()))
         };
-        let kind = by_name.or_else(described);
+        let (described, is_plural) = (described(), field.name.ends_with('s'));
+        let kind = by_name.or(described);
         let is_key_selector = is_bare && child("key").is_some();
         let guess = Guess::new(field, kind.or(is_key_selector.then_some(Kind::Secret))?);
-        vec![guess.doubted_if(kind.is_none(), "it has a name and a key, but does not say of what")]
+        let guess =
+            guess.doubted_if(kind.is_none(), "it has a name and a key, but does not say of what");
+        let may_be_foreign = is_plural && !is_bare && described.is_none();
+        vec![guess.doubted_if(may_be_foreign, "it may name something outside Kubernetes")]
     };
-    let complete = |guess: Guess| Guess { has_namespace: child("namespace").is_some(), ..guess };
-    Some(guesses.into_iter().map(|guess| with_keys(complete(guess), &keys)).collect())
+    let complete = |guess: Guess| {
+        let guess = Guess { has_namespace: child("namespace").is_some(), ..guess };
+        with_keys(with_namespace_beside(guess, name, children), &keys)
+    };
+    Some(guesses.into_iter().map(complete).collect())
 }
 
 fn with_keys(mut guess: Guess, keys: &[&Field<'_>]) -> Guess {
@@ -184,20 +202,29 @@ fn with_keys(mut guess: Guess, keys: &[&Field<'_>]) -> Guess {
     )
 }
 
-/// What a reference with a field `kind` may name. Lanyard skips the hits of other kinds.
-fn kinds_allowed(field: &Field<'_>, kind_field: &Field<'_>) -> Vec<Kind> {
-    let default = &kind_field.schema["default"];
+/// For a reference with a field `kind`. Lanyard skips the hits that name another kind, but takes
+/// those that name none.
+fn by_kind(field: &Field<'_>, name: &Field<'_>, switch: &Field<'_>) -> Vec<Guess> {
+    let default = switch.schema["default"].as_str();
+    let is_always_set = switch.is_required || default.is_some();
     let is_allowed = |kind: &Kind| {
-        if kind_field.choices().next().is_some() {
-            kind_field.choices().any(|choice| choice == kind.as_str())
-        } else if default.is_string() {
-            default == kind.as_str()
-        } else {
-            wording::kind_of_object(field.name) == Some(*kind)
-                || [field, kind_field].iter().any(|it| wording::mentions(it.description, *kind))
+        if switch.choices().next().is_some() {
+            return switch.choices().any(|choice| choice == kind.as_str());
+        }
+        // Without a name it selects many objects.
+        let is_mentioned = is_always_set
+            && name.is_required
+            && [field, switch].iter().any(|it| wording::mentions(it.description, *kind));
+        match default {
+            Some(default) => default == kind.as_str(),
+            None => is_mentioned || wording::kind_of_object(field.name) == Some(*kind),
         }
     };
-    Kind::ALL.into_iter().filter(is_allowed).collect()
+    let guess = |kind| {
+        Guess::new(field, kind)
+            .doubted_if(!is_always_set, "a hit without `kind` counts as this kind")
+    };
+    Kind::ALL.into_iter().filter(is_allowed).map(guess).collect()
 }
 
 /// For a reference whose kind is in another field, such as `type: Secret`. A filter picks among

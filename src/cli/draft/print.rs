@@ -1,9 +1,11 @@
 //! The guesses as a Tracker in YAML, with comments.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashSet},
     fmt::{self, Write},
 };
+
+use heck::ToUpperCamelCase;
 
 use super::{guess::Guess, wording::Kind};
 use crate::{
@@ -25,14 +27,16 @@ pub(super) struct Draft {
 
 /// Numbers a name from its second use on.
 #[derive(Default)]
-pub(super) struct Names(HashMap<String, usize>);
+pub(super) struct Names(HashSet<String>);
 
 impl Names {
     pub(super) fn unique(&mut self, name: &str) -> String {
-        match self.0.entry(name.to_owned()).and_modify(|uses| *uses += 1).or_insert(1) {
-            1 => name.to_owned(),
-            uses => format!("{name}{uses}"),
+        let (mut unique, mut number) = (name.to_owned(), 1);
+        while !self.0.insert(unique.clone()) {
+            number += 1;
+            unique = format!("{name}{number}");
         }
+        unique
     }
 }
 
@@ -50,12 +54,15 @@ struct Options<'a> {
 impl Options<'_> {
     fn name(&self) -> String {
         let kind = self.kind.as_str();
-        match (self.pod_spec, self.is_output, self.kind) {
+        let name = match (self.pod_spec, self.is_output, self.kind) {
             (Some(_), ..) => format!("pod{kind}s"),
             (_, true, _) => format!("written{kind}s"),
             (_, _, Kind::Secret) => "secrets".to_owned(),
             (_, _, Kind::ConfigMap) => "configMaps".to_owned(),
-        }
+        };
+        let mut keys = self.key_fields.join(" and ").to_upper_camel_case();
+        keys.retain(|c| c.is_ascii_alphanumeric());
+        if keys.is_empty() { name } else { format!("{name}By{keys:.40}") }
     }
 }
 

@@ -68,7 +68,8 @@ pub(super) fn summary(description: &str) -> String {
 
 /// For an object: `passwordSecretKeyRef` is a Secret, and `secretStoreRef` is not.
 pub(super) fn kind_of_object(name: &str) -> Option<Kind> {
-    phrase!(r"\bKIND( (key|to|name|ref|reference|selector|source)s?)*$").kind_in(&words(name))
+    phrase!(r"\bKIND( (key|to|target|name|ref|reference|selector|source)s?)*$")
+        .kind_in(&words(name))
 }
 
 /// For a string: `secretName` and `caSecret` are Secrets, and `secretKey` is not.
@@ -85,6 +86,13 @@ pub(super) fn holds_a_name(name: &str, description: &str) -> bool {
             r"|\bsecrets?`? (name|object|resource|contain|hold|stor|with|that|which|where|of type)"
         )
         .is_in(&summary(description))
+}
+
+/// Whether such a string is, by its name or because its description is about something else, more
+/// likely the secret itself.
+pub(super) fn holds_a_value(name: &str, description: &str) -> bool {
+    let usual = phrase!(r"(^|(client|api|app|key|shared|signing|webhook|hmac|jwt|cookie) )secret$");
+    !description.is_empty() || usual.is_in(&words(name))
 }
 
 /// "The name of the Secret with the login."
@@ -133,6 +141,6 @@ pub(super) fn is_written(name: &str, description: &str) -> bool {
         r"|\bwill be used to store|\b(secret|map|object|resource) to (create|write|generate)\b",
         r"|\b(which|where) to (write|store|save)|\bwill (create|write|store)\b"
     );
-    phrase!(r"^(write|output|generated)\b").is_in(&words(name))
+    phrase!(r"^(write|output|generated|destination|target)\b").is_in(&words(name))
         || says_so.is_in(&summary) && !is_fallback
 }

@@ -31,6 +31,13 @@ spec:
                 secretKey: {type: string, description: The name of the key in the Secret.}
                 credential: {type: string, description: The name of the Secret with the login.}
                 urlSecretName: {type: string, description: Where the address will be written. It has one key.}
+                ldapSecret: *text
+                destination: {type: object, properties: {name: {type: string, description: Name of the Secret}, labels: {type: object}}}
+                shared: {type: object, required: [secretName], properties: {secretName: *text, secretNamespace: *text}}
+                issuerRef:
+                  type: object
+                  description: The issuer. Its Secret is not read.
+                  properties: {kind: *text, name: *text}
                 keyPair:
                   type: object
                   required: [secretName, certificate, key]
@@ -41,7 +48,10 @@ spec:
                 role: {type: object, properties: {name: *text, secretName: *text}}
                 valuesFrom:
                   type: array
-                  items: {type: object, properties: {kind: {type: string, enum: [Secret, ConfigMap]}, name: *text, valuesKey: *text}}
+                  items:
+                    type: object
+                    required: [kind]
+                    properties: {kind: {type: string, enum: [Secret, ConfigMap]}, name: *text, valuesKey: *text}
                 source: {type: object, properties: {kind: {type: string, enum: [Bucket]}, name: *text, key: *text}}
                 bundles:
                   type: array

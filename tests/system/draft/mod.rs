@@ -84,7 +84,7 @@ fn references_past_the_limit_become_comments() {
         (format!("f{index}"), json!({"type": "object", "properties": properties}))
     };
     let crd = crd(&(0..70).map(field).collect()).to_string();
-    assert_contains(&draft(&crd).ok(), "64 references at most.\n    # - name: secrets65\n");
+    assert_contains(&draft(&crd).ok(), "64 references at most.\n    # - name: secretsByA");
     check(&crd, &json!({}));
 }
 
