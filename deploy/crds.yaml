@@ -575,6 +575,24 @@ spec:
                   - message
                   type: object
                 type: array
+              typeChecking:
+                description: The resources and fields that the spec names and the cluster lacks.
+                properties:
+                  expressionWarnings:
+                    description: The first 20.
+                    items:
+                      properties:
+                        fieldRef:
+                          description: Such as `spec.validations[0].expression`.
+                          type: string
+                        warning:
+                          type: string
+                      required:
+                      - fieldRef
+                      - warning
+                      type: object
+                    type: array
+                type: object
             type: object
         required:
         - spec
@@ -1107,7 +1125,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               typeChecking:
-                description: The resources and fields that the policy names and the cluster lacks.
+                description: The resources and fields that the spec names and the cluster lacks.
                 properties:
                   expressionWarnings:
                     description: The first 20.

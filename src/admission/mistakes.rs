@@ -31,9 +31,12 @@ impl Definition {
         if suspected.warnings.is_empty() { suspected } else { check(false) }
     }
 
-    fn type_check(&self, discovery: &dyn Discovery) -> Vec<ExpressionWarning> {
+    pub(crate) fn type_check(&self, discovery: &dyn Discovery) -> Vec<ExpressionWarning> {
         match self {
             Self::AdmissionPolicy(binding) => binding.policy.type_check(discovery),
+            Self::Tracker(tracker) => discovery
+                .schema(&tracker.parent)
+                .map_or_else(Vec::new, |schema| tracker.type_check(&schema)),
             _ => Vec::new(),
         }
     }

@@ -17,9 +17,11 @@ pub(crate) struct Status {
 
 /// What Lanyard made of this Tracker, and of its parents.
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct TrackerStatus {
     #[serde(flatten)]
     status: Status,
+    type_checking: Option<TypeChecking>,
     #[serde(flatten)]
     census: Census,
 }

@@ -1,4 +1,4 @@
-//! What checking a policy against a cluster's kinds takes and gives.
+//! What checking a policy or a Tracker against a cluster's kinds takes and gives.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub(crate) struct Served {
     pub(crate) is_complete: bool,
 }
 
-/// The resources and fields that the policy names and the cluster lacks.
+/// The resources and fields that the spec names and the cluster lacks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct TypeChecking {

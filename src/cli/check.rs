@@ -11,7 +11,7 @@ use super::{
     terminal,
 };
 use crate::{
-    admission::{Admitted, Definitions, OfflineCluster, Submission},
+    admission::{Admitted, Definition, Definitions, OfflineCluster, Submission},
     api::{
         TypeRef,
         review::{self, Request},
@@ -110,6 +110,11 @@ fn warn_of_mistakes(definitions: &Definitions, world: &OfflineCluster) {
         for warning in policy.type_check(&world.kinds) {
             let title = format!("{} '{}'", policy.dialect.kind(), policy.name);
             terminal::print_warning(&terminal::plain(format!("{title}: {warning}")));
+        }
+    }
+    for tracker in definitions.trackers.iter() {
+        for warning in Definition::Tracker(tracker.clone()).type_check(&world.kinds) {
+            terminal::print_warning(&format!("Tracker '{}': {warning}", tracker.name));
         }
     }
 }

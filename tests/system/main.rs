@@ -49,5 +49,6 @@ mod status;
 mod stress;
 mod support;
 mod tenant;
+mod tracker_paths;
 mod uninstall;
 mod waking;

@@ -20,6 +20,12 @@ pub(super) enum Selector<'a> {
     Filter(Vec<&'a str>),
 }
 
+impl Selector<'_> {
+    pub(super) fn is_word(&self) -> bool {
+        matches!(self, Self::Name(name) if name.chars().all(char::is_alphanumeric))
+    }
+}
+
 /// The steps of the valid query that `text` starts with, from `$` or `@`.
 pub(super) fn steps(text: &str) -> Vec<Step<'_>> {
     let (mut steps, mut rest) = (Vec::new(), text.get(1..).unwrap_or_default());

@@ -93,6 +93,10 @@ impl<'a> Check<'a> {
             let place = format!("{start}{}", step.before);
             if step.descends {
                 shapes = self.with_descendants(shapes);
+                // Any word can be a key of `labels`, so no misspelling would ever show.
+                if step.selectors.iter().all(Selector::is_word) {
+                    shapes.retain(|shape| !is_map_of_strings(shape));
+                }
             }
             let mut next = Vec::new();
             for selector in &step.selectors {
@@ -142,7 +146,10 @@ impl<'a> Check<'a> {
         while let Some(shape) = pending.pop() {
             if seen.insert(ptr::from_ref(shape)) {
                 all.push(shape);
-                pending.extend(self.select(shape, &Selector::Wildcard));
+                // Any path at all can be in the server's record of who wrote what.
+                if !matches!(shape, Shape::Map(map) if map.fields.contains_key("fieldsV1")) {
+                    pending.extend(self.select(shape, &Selector::Wildcard));
+                }
             }
         }
         all
@@ -162,6 +169,10 @@ impl<'a> Check<'a> {
         let warning = ExpressionWarning { field_ref: at.to_string(), warning };
         self.found.push(Found { warning, may_be_other_release });
     }
+}
+
+fn is_map_of_strings(shape: &Shape) -> bool {
+    matches!(shape, Shape::Map(map) if map.others.as_deref() == Some(&Shape::String))
 }
 
 fn has_field(shapes: &[&Shape], name: &str) -> bool {

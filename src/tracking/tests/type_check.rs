@@ -32,6 +32,7 @@ fn a_path_that_can_match_draws_no_warning() {
         "$..secretKeyRef",
         "$..['secretRef', 'secretName']",
         "$..*..name",
+        "$..['example.com/secret']",
         "$.metadata.labels.größe",
         "$.metadata.managedFields[*].fieldsV1.any[*].thing",
     ];

@@ -170,7 +170,9 @@ impl Scene {
             eventually_eq(
                 || {
                     let stored = self.get(tracker);
-                    (!readiness(&stored).starts_with("True")).then(|| stored["status"].clone())
+                    let is_sound = readiness(&stored).starts_with("True")
+                        && stored["status"]["typeChecking"].is_null();
+                    (!is_sound).then(|| stored["status"].clone())
                 },
                 &None,
             );
