@@ -192,9 +192,18 @@ fn every_command_has_an_example_and_completes() {
     for shell in ["bash", "zsh", "fish"] {
         assert_contains(&Lanyard::command(&["completions", shell], "").ok(), "print-mutated");
     }
-    for command in
-        ["serve", "check", "audit", "explain", "secrets", "test", "eval", "crds", "completions"]
-    {
+    for command in [
+        "serve",
+        "check",
+        "audit",
+        "explain",
+        "secrets",
+        "test",
+        "draft",
+        "eval",
+        "crds",
+        "completions",
+    ] {
         let help = Lanyard::command(&[command, "--help"], "").ok();
         assert_contains(help.split_once("Example").unwrap().1, &format!("lanyard {command}"));
     }

@@ -13,6 +13,7 @@ const POD_FIELDS: [&str; 5] =
     ["containers", "initContainers", "ephemeralContainers", "volumes", "imagePullSecrets"];
 /// What a reference commonly has beside its name and keys.
 const OPTIONS: [&str; 4] = ["namespace", "optional", "items", "defaultMode"];
+const MAY_BE_FOREIGN: &str = "it may name something outside Kubernetes";
 
 #[derive(Clone)]
 pub(super) struct Guess {
@@ -84,7 +85,12 @@ fn visit(field: &Field<'_>, siblings: &[Field<'_>], found: &mut Vec<Guess>) {
     }
     let mut children = field.children();
     if let Some(guesses) = from_object(field, &children) {
-        return found.extend(guesses);
+        found.extend(guesses);
+        // What is left may name further objects.
+        children.retain(|child| {
+            child.name != "secretName"
+                && (!child.is_scalar() || wording::kind_of_string(child.name).is_some())
+        });
     }
     if field.schema["properties"]["containers"]["items"]["properties"]["image"].is_object() {
         let pod_spec = Field { name: "", description: "", ..field.clone() };
@@ -99,21 +105,32 @@ fn visit(field: &Field<'_>, siblings: &[Field<'_>], found: &mut Vec<Guess>) {
 
 /// A string that is the name of an object.
 fn from_string(field: &Field<'_>, siblings: &[Field<'_>]) -> Option<Guess> {
-    let guess = match wording::kind_of_string(field.name) {
-        Some(Kind::Secret) if !wording::holds_a_name(field.name, field.description) => {
-            let guess = Guess::new(field, Kind::Secret);
-            // Lanyard would repeat a password in its warnings if it took one for a name.
-            let is_left_out = wording::holds_a_value(field.name, field.description);
-            Guess {
-                is_left_out,
-                ..guess.doubted_if(true, "it may hold the secret itself, and not a name")
+    let guess =
+        match wording::kind_of_string(field.name) {
+            Some(Kind::Secret) if !wording::holds_a_name(field.name, field.description) => {
+                let guess = Guess::new(field, Kind::Secret);
+                // Lanyard would repeat a password in its warnings if it took one for a name.
+                let is_left_out = wording::holds_a_value(field.name, field.description);
+                Guess {
+                    is_left_out,
+                    ..guess.doubted_if(true, "it may hold the secret itself, and not a name")
+                }
             }
-        }
-        Some(kind) => Guess::new(field, kind),
-        None => Guess::new(field, wording::kind_named(field.description)?)
-            .doubted_if(true, "only its description says what it names"),
-    };
+            Some(kind) => Guess::new(field, kind),
+            None => match wording::kind_named(field.description) {
+                Some(kind) => Guess::new(field, kind)
+                    .doubted_if(true, "only its description says what it names"),
+                None => Guess::new(field, kind_of_holder(field, siblings)?)
+                    .doubted_if(true, MAY_BE_FOREIGN),
+            },
+        };
     Some(with_namespace_beside(guess, field, siblings))
+}
+
+/// For the `name` in a `secret` that has too much else to be a hit, but no reference of its own.
+fn kind_of_holder(field: &Field<'_>, siblings: &[Field<'_>]) -> Option<Kind> {
+    let is_alone = || siblings.iter().all(|other| wording::kind_of_object(other.name).is_none());
+    (field.name == "name" && is_alone()).then(|| wording::kind_of_object(field.telling_name()))?
 }
 
 /// For a namespace that Lanyard would not read, as in `secretNamespace` beside `secretName`.
@@ -160,8 +177,7 @@ fn from_object(field: &Field<'_>, children: &[Field<'_>]) -> Option<Vec<Guess>> 
         let described = if is_written { name } else { field };
         vec![Guess { path: field.path.clone(), ..Guess::new(described, Kind::Secret) }]
     } else if let Some(kind) = child("kind") {
-        let guesses = by_kind(field, name, kind);
-        (is_flat || !guesses.is_empty()).then_some(guesses)?
+        by_kind(field, name, kind)
     } else if !is_flat {
         return None;
     } else if let Some(guesses) = children.iter().find_map(|child| by_type(field, child)) {
@@ -180,7 +196,7 @@ fn from_object(field: &Field<'_>, children: &[Field<'_>]) -> Option<Vec<Guess>> 
         let guess =
             guess.doubted_if(kind.is_none(), "it has a name and a key, but does not say of what");
         let may_be_foreign = is_plural && !is_bare && described.is_none();
-        vec![guess.doubted_if(may_be_foreign, "it may name something outside Kubernetes")]
+        vec![guess.doubted_if(may_be_foreign, MAY_BE_FOREIGN)]
     };
     let complete = |guess: Guess| {
         let guess = Guess { has_namespace: child("namespace").is_some(), ..guess };

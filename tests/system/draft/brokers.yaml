@@ -33,7 +33,8 @@ spec:
                 urlSecretName: {type: string, description: Where the address will be written. It has one key.}
                 ldapSecret: *text
                 destination: {type: object, properties: {name: {type: string, description: Name of the Secret}, labels: {type: object}}}
-                shared: {type: object, required: [secretName], properties: {secretName: *text, secretNamespace: *text}}
+                shared: {type: object, required: [secretName], properties: {secretName: *text, secretNamespace: *text, caSecretName: *text}}
+                userSecret: {type: object, properties: {name: *text, mapping: {type: object}}}
                 issuerRef:
                   type: object
                   description: The issuer. Its Secret is not read.

@@ -24,8 +24,11 @@ spec:
         - $.spec.role.secretName
         # Unsure: if `secretNamespace` says where it is, use an `expression`.
         - $.spec.shared
+        - $.spec.shared.caSecretName
         # Unsure: it has a name and a key, but does not say of what.
         - $.spec.token
+        # Unsure: it may name something outside Kubernetes.
+        - $.spec.userSecret.name
     - name: configMaps
       kind: ConfigMap
       paths:
