@@ -51,3 +51,32 @@ cases:
       verdict: Allow
       references:
         credentials: [{name: login}]
+  - name: an ExternalSecret writes its target
+    object:
+      apiVersion: external-secrets.io/v1
+      kind: ExternalSecret
+      metadata: {namespace: shop, name: sample}
+      spec: {target: {name: login}}
+    expect:
+      verdict: Allow
+      references:
+        target: [{name: login}]
+  - name: or a Secret of its own name
+    object:
+      apiVersion: external-secrets.io/v1
+      kind: ExternalSecret
+      metadata: {namespace: shop, name: token}
+      spec: {}
+    expect:
+      verdict: Allow
+      references:
+        target: [{name: token}]
+  - name: but does not own one that it merges into
+    object:
+      apiVersion: external-secrets.io/v1
+      kind: ExternalSecret
+      metadata: {namespace: shop, name: sample}
+      spec: {target: {name: login, creationPolicy: Merge}}
+    expect:
+      verdict: Allow
+      references: {}

@@ -17,7 +17,8 @@ cases:
     expect:
       verdict: Allow
       references:
-        certificates: [{name: tls}, {name: keys}]
+        certificates: [{name: tls}]
+        clientCertificate: [{name: keys}]
         authoritySecrets: [{name: files}]
         authorityConfigMaps: [{name: ca}]
         parameters: [{name: settings}]
@@ -51,3 +52,13 @@ cases:
       verdict: Allow
       references:
         certificates: [{name: wildcard, namespace: vault}]
+  - name: what cert-manager is to issue need not exist
+    object:
+      apiVersion: gateway.networking.k8s.io/v1
+      kind: Gateway
+      metadata: {namespace: shop, name: sample, annotations: {cert-manager.io/cluster-issuer: ca}}
+      spec: {listeners: [{tls: {certificateRefs: [{name: tls}, {name: absent}]}}]}
+    expect:
+      verdict: Allow
+      references:
+        issuedCertificates: [{name: tls}]

@@ -21,3 +21,13 @@ cases:
       verdict: Warn
       messages: [Secret shop/absent does not exist]
       references: {}
+  - name: unless cert-manager is to issue it
+    object:
+      apiVersion: networking.k8s.io/v1
+      kind: Ingress
+      metadata: {namespace: shop, name: sample, annotations: {cert-manager.io/cluster-issuer: ca}}
+      spec: {tls: [{secretName: tls}, {secretName: absent}]}
+    expect:
+      verdict: Allow
+      references:
+        issuedCertificates: [{name: tls}]

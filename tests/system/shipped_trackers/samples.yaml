@@ -233,3 +233,10 @@
           server: https://example.com
           auth: {tokenSecretRef: {name: token, key: password}}
           caProvider: {type: Secret, name: ca, key: password}
+- tracker: external-secrets
+  unlabelled: true
+  related: [{name: made, owned: true}]
+  parent:
+    apiVersion: external-secrets.io/v1
+    kind: ExternalSecret
+    spec: {target: {name: made}}
