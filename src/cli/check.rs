@@ -121,7 +121,7 @@ fn warn_of_mistakes(definitions: &Definitions, world: &OfflineCluster) {
             terminal::print_warning(&terminal::plain(format!("{title}: {warning}")));
         }
     }
-    for tracker in definitions.trackers.iter() {
+    for tracker in &definitions.trackers {
         for warning in Definition::Tracker(tracker.clone()).type_check(&world.kinds) {
             terminal::print_warning(&format!("Tracker '{}': {warning}", tracker.name));
         }

@@ -49,7 +49,7 @@ impl References {
         let known = trackers.iter().flat_map(|tracker| {
             tracker.references.iter().map(|one| format!("{}/{}", tracker.name, one.spec.name))
         });
-        let (known, home) = (Vec::from_iter(known), object::namespace(parent));
+        let (known, home) = (known.collect::<Vec<_>>(), object::namespace(parent));
 
         let mut expected = Choices::new();
         for (name, choices) in &self.0 {
@@ -103,7 +103,7 @@ impl fmt::Display for Choice {
             write!(f, ", namespace: {}", self.namespace)?;
         }
         if !self.keys.is_empty() {
-            write!(f, ", keys: [{}]", Vec::from_iter(self.keys.iter().cloned()).join(", "))?;
+            write!(f, ", keys: [{}]", self.keys.iter().cloned().collect::<Vec<_>>().join(", "))?;
         }
         f.write_str("}")
     }

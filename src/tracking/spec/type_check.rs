@@ -5,7 +5,7 @@ use std::{collections::HashSet, ptr};
 use super::path::{self, Selector};
 use crate::{
     api::{
-        schema::{Schema, Shape},
+        schema::{MapShape, Schema, Shape},
         tracker,
         type_checking::{ExpressionWarning, MAX_WARNINGS},
     },
@@ -95,7 +95,7 @@ impl<'a> Check<'a> {
                 shapes = self.with_descendants(shapes);
                 // Any word can be a key of `labels`, so no misspelling would ever show.
                 if step.selectors.iter().all(Selector::is_word) {
-                    shapes.retain(|shape| !is_map_of_strings(shape));
+                    shapes.retain(|shape| !self.is_map_of_scalars(shape));
                 }
             }
             let mut next = Vec::new();
@@ -155,6 +155,11 @@ impl<'a> Check<'a> {
         all
     }
 
+    fn is_map_of_scalars(&self, shape: &Shape) -> bool {
+        let Shape::Map(MapShape { others: Some(entry), .. }) = shape else { return false };
+        !matches!(self.schema.resolve(entry), Shape::Any | Shape::Map(_) | Shape::List(..))
+    }
+
     fn undefined(&mut self, name: &str, shapes: &[&Shape], place: &str, at: &FieldPath) {
         let hint = match (closest_field(shapes, name), shapes) {
             (Some(meant), _) => format!("; did you mean '{meant}'?"),
@@ -169,10 +174,6 @@ impl<'a> Check<'a> {
         let warning = ExpressionWarning { field_ref: at.to_string(), warning };
         self.found.push(Found { warning, may_be_other_release });
     }
-}
-
-fn is_map_of_strings(shape: &Shape) -> bool {
-    matches!(shape, Shape::Map(map) if map.others.as_deref() == Some(&Shape::String))
 }
 
 fn has_field(shapes: &[&Shape], name: &str) -> bool {
