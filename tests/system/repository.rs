@@ -77,6 +77,7 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
         ("package.json", r#"{"name": "shop"}"#.to_owned()),
         ("playbook.yml", "- hosts: all\n".to_owned()),
         ("policies/a.test.yaml", "policies: [a.yaml]\ncases: []\n".to_owned()),
+        ("roles/templates/a.yaml", "apiVersion: v1\n{% if a %}\nkind: A\n".to_owned()),
         ("tsconfig.json", "{\n  // strictly\n  \"strict\": true\n}".to_owned()),
         ("vendor/a.yaml", short("theirs")),
     ];
@@ -86,9 +87,9 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     let ran = run(&[]);
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
     assert_contains(&ran.stdout, "repo/db.test.yaml:2:1: warning: Secret default/db");
-    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 10 left out");
+    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 11 left out");
     let reasons = run(&["--verbose"]).stderr;
-    assert_eq!(reasons.lines().count(), 10, "{reasons}");
+    assert_eq!(reasons.lines().count(), 11, "{reasons}");
     assert_contains(&reasons, "left out: repo/vendor: --exclude names it");
     let report: Value = serde_json::from_str(&run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(report["leftOut"][0]["what"], "repo/chart/templates");
@@ -97,6 +98,7 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     assert_contains(&run(&["--fail-on=warning", "-o", "junit"]).stdout, r#"failures="1""#);
     run(&["--fail-on=warning", "--exclude", "*.test.yaml"]).ok();
     assert_contains(&check(&folder, &[], &["repo/chart"]).ok(), "0 objects");
+    assert_eq!(check(&repository(&[("a.yaml", String::new())]), &[], &["repo"]).code, Some(2));
 }
 
 #[test]
@@ -182,6 +184,7 @@ fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
         ),
         ("base/web.yaml", reader("web", &["db/password"])),
         ("overlays/prod/kustomization.yaml", overlay("prod", generator)),
+        ("overlays/prod/flux/worker.yaml", reader("worker", &["db/password"])),
         ("overlays/prod/more.yaml", partial.clone()),
         (
             "overlays/prod/ops.yaml",
@@ -201,6 +204,7 @@ fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
             "Deployment prod/web: not two",
             "Deployment staging/web: not two",
             "Deployment staging/web: Secret staging/db does not exist",
+            "Deployment prod/worker: not two",
         ]
     );
 }
@@ -232,6 +236,7 @@ fn what_something_else_makes_exists_in_its_namespace() {
         certificate("elsewhere", "lab".into()),
         external("own-name", Value::Null),
         external("other", json!({"name": "target"})),
+        external("orphan", json!({"creationPolicy": "Orphan"})),
         external("merged", json!({"creationPolicy": "Merge"})),
         object("bitnami.com/v1alpha1", "SealedSecret", "sealed", &json!({})),
         ingress("site", &issued),
@@ -240,8 +245,18 @@ fn what_something_else_makes_exists_in_its_namespace() {
         object("monitoring.coreos.com/v1", "ServiceMonitor", "web", &monitor),
     ];
     let token = secret("robot", &json!({"type": "kubernetes.io/service-account-token"}));
-    let wanted =
-        ["issued", "elsewhere", "own-name", "target", "merged", "sealed", "site", "edge", "robot"];
+    let wanted = [
+        "issued",
+        "elsewhere",
+        "own-name",
+        "target",
+        "orphan",
+        "merged",
+        "sealed",
+        "site",
+        "edge",
+        "robot",
+    ];
     let wanted = wanted.map(|name| format!("{name}/token"));
     let web = reader("web", &wanted.each_ref().map(String::as_str));
     let folder =
