@@ -21,7 +21,7 @@ use crate::{
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe},
     tracking::{
-        self, Index, Key, Parent, Query, QueryResult, Related, WatchSpec, WatchStatus, Work,
+        self, Index, Key, Parent, Query, QueryResult, Related, Resolution, WatchSpec, WatchStatus, Work,
     },
 };
 
@@ -193,6 +193,15 @@ impl Offline {
     ) -> Admitted {
         let view = Viewpoint { cluster: self, copies: &self.world.copies, file, lacks_values };
         Admission { catalog: &self.catalog, view: &view, now }.admit(written)
+    }
+
+    /// What each Tracker of its kind finds for `object`.
+    pub(crate) fn resolve(&self, request: &Request, object: &Value) -> Vec<Resolution> {
+        let (lookups, user) = (&Lookups::default(), &request.user_info);
+        let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
+        let trackers = self.catalog.trackers_for(request);
+        Parent::read(request.key_of(object), object, trackers, &[])
+            .resolve(&|query| facts.live(query))
     }
 
     pub(crate) fn eval(

@@ -496,8 +496,10 @@ spec:
                       minItems: 1
                       type: array
                     keyField:
-                      description: The field of a hit that names the key in use, if it is not `key`.
-                      type: string
+                      description: >-
+                        The field of a hit that names the key in use, or a list of such fields. The
+                        default is `key`.
+                      x-kubernetes-preserve-unknown-fields: true
                     kind:
                       description: Of the related objects. The default is `Secret`.
                       type: string
@@ -708,6 +710,24 @@ spec:
                   - message
                   type: object
                 type: array
+              typeChecking:
+                description: The resources and fields that the spec names and the cluster lacks.
+                properties:
+                  expressionWarnings:
+                    description: The first 20.
+                    items:
+                      properties:
+                        fieldRef:
+                          description: Such as `spec.validations[0].expression`.
+                          type: string
+                        warning:
+                          type: string
+                      required:
+                      - fieldRef
+                      - warning
+                      type: object
+                    type: array
+                type: object
             type: object
         required:
         - spec
@@ -1240,7 +1260,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               typeChecking:
-                description: The resources and fields that the policy names and the cluster lacks.
+                description: The resources and fields that the spec names and the cluster lacks.
                 properties:
                   expressionWarnings:
                     description: The first 20.

@@ -4,10 +4,12 @@ use json_patch::Patch;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::references::References;
 use crate::{
     admission::Admitted,
-    api::{review::Request, schema::defaults},
+    api::{object, review::Request, schema::defaults},
     policy::{self, Effect, SecretValues, Verdict},
+    tracking::ManagedMetadata,
 };
 
 #[derive(Deserialize)]
@@ -21,6 +23,7 @@ pub(super) struct Expectation {
     /// Compared by its effect. Without one, the object must come out unchanged.
     #[serde(default)]
     patch: Patch,
+    pub(super) references: Option<References>,
 }
 
 /// The strongest effect among the findings.
@@ -56,13 +59,17 @@ impl Expectation {
         let mut lines = self.compare_verdict(&admitted.verdict);
         let patched = |mut object| json_patch::patch(&mut object, &self.patch).map(|()| object);
         // The patch may be for the object as it is written, or as it is with its defaults.
-        let expected = patched(request.object.clone())
+        let mut expected = patched(request.object.clone())
             .or_else(|_| patched(defaults::applied(request.object.clone())))?;
-        let actual = admitted.mutated.as_ref().unwrap_or(&request.object);
+        let mut actual = admitted.mutated.as_ref().unwrap_or(&request.object).clone();
+        if self.references.is_some() {
+            drop_tracking_labels(&mut expected);
+            drop_tracking_labels(&mut actual);
+        }
         if (admitted.verdict.is_allowed() || !self.patch.is_empty())
             && defaults::applied(expected.clone()) != defaults::applied(actual.clone())
         {
-            lines.extend(compare_objects(&expected, actual, request, given));
+            lines.extend(compare_objects(&expected, &actual, request, given));
         }
         Ok(lines)
     }
@@ -93,6 +100,16 @@ impl Expectation {
             );
         }
         lines
+    }
+}
+
+/// They say what `references` does, but in digests.
+fn drop_tracking_labels(parent: &mut Value) {
+    if let Some(Value::Object(labels)) = parent.pointer_mut("/metadata/labels") {
+        labels.retain(|key, _| !ManagedMetadata::is_reserved(key));
+        if labels.is_empty() {
+            object::drop_metadata(parent, &["labels"]);
+        }
     }
 }
 
