@@ -6,6 +6,7 @@
 mod audit;
 mod engine;
 mod measure;
+mod operator;
 mod peers;
 mod reviews;
 mod scaling;
@@ -15,11 +16,12 @@ mod soak;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 10] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("engine", engine::added_latency),
     ("untracked", tracking::beside_untracked_secrets),
+    ("operator", operator::beside_a_cache_of_all_secrets),
     ("pairs", tracking::many_pairs),
     ("quiet", tracking::latency_and_idleness),
     ("scaling", scaling::ten_times_the_input),

@@ -30,6 +30,7 @@ mod kubeconfig;
 mod labels;
 mod layout;
 mod limits;
+mod operator;
 mod outputs;
 mod pacing;
 mod parity;

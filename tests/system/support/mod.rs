@@ -6,6 +6,7 @@ mod hook;
 mod lanyard;
 pub(crate) mod node;
 pub(crate) mod objects;
+pub(crate) mod operator;
 mod proxy;
 mod shop;
 
