@@ -16,7 +16,7 @@ use crate::{
 
 const PARENTS: usize = 100;
 const UNTRACKED: usize = 20_000;
-const UPDATES: usize = 200;
+const UPDATES: usize = 1_000;
 
 pub(crate) fn beside_a_cache_of_all_secrets() {
     if !operator::has_go() {
@@ -62,7 +62,9 @@ pub(crate) fn beside_a_cache_of_all_secrets() {
         let pid = operator.process.id();
         show(&format!("{title}: resident"), megabytes(pid, "VmRSS"), "MB");
         show("  at the peak", megabytes(pid, "VmHWM"), "MB");
-        show(&format!("  watch events for {UPDATES} updates of untracked Secrets"), events, "");
+        // The count takes in a few events that the updates did not cause.
+        let each = events.max(0.0) / UPDATES as f64;
+        show("  watch events for each update of an untracked Secret", each, "");
     }
 }
 
