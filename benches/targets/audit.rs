@@ -36,7 +36,7 @@ pub(crate) fn many_objects() {
     let mut created = 0;
     let [small, large] = [2_000, 20_000].map(|count| {
         in_parallel(count - created, |offset| {
-            _ = cluster.create(&object(created + offset, &pod)).ok()
+            cluster.create(&object(created + offset, &pod)).ok();
         });
         created = count;
         let seconds = measure(&cluster, &mut lanyard, count, &pod);

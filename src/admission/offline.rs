@@ -21,7 +21,8 @@ use crate::{
     cel::AccessDecision,
     policy::{Context, ParamSource, Params, Probe},
     tracking::{
-        self, Index, Key, Parent, Query, QueryResult, Related, Resolution, WatchSpec, WatchStatus, Work,
+        self, Index, Key, Parent, Query, QueryResult, Related, Resolution, WatchSpec, WatchStatus,
+        Work,
     },
 };
 

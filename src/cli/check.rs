@@ -80,7 +80,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let is_blank = repository.is_blank();
     let Repository { manifests, stand_ins, left_out, errors } = repository;
     report.add_left_out(left_out, arguments.verbose);
-    errors.into_iter().for_each(|error| report.add_error(error));
+    for error in errors {
+        report.add_error(error);
+    }
     let (mut world, secrets) =
         inputs::world_and_secrets(&arguments.with, &manifests, &arguments.namespace)?;
     let mut requests = Vec::new();

@@ -35,7 +35,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     for file in search::find(&arguments.files)? {
         documents.extend(inputs::read(&file)?);
     }
-    documents.iter().for_each(|document| kinds.learn(&document.value));
+    for document in &documents {
+        kinds.learn(&document.value);
+    }
     let (mut sources, mut output) = (Vec::new(), String::new());
     for document in &documents {
         if let Some(source) = Source::read_foreign(document)? {
@@ -72,7 +74,9 @@ fn trackers_for(document: &Document, kinds: &Kinds) -> Result<Option<String>, Er
     else {
         return Ok(None);
     };
-    warnings.into_iter().for_each(|warning| warn(&document.error(warning)));
+    for warning in warnings {
+        warn(&document.error(warning));
+    }
     let mut output = String::new();
     for tracker in trackers {
         let invalid =

@@ -104,9 +104,10 @@ pub(crate) fn convert(
         spec: Spec,
     }
     let kind = TypeRef::of(controller);
-    let dialect = match (kind.group(), kind.kind.strip_suffix("Controller")) {
-        (GROUP, Some(dialect @ ("Composite" | "Decorator"))) => dialect,
-        _ => return Ok(None),
+    let (GROUP, Some(dialect @ ("Composite" | "Decorator"))) =
+        (kind.group(), kind.kind.strip_suffix("Controller"))
+    else {
+        return Ok(None);
     };
     let mut written = controller.clone();
     object::drop_nulls(&mut written);

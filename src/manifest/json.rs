@@ -87,7 +87,7 @@ fn refuse_comment(text: &str, offset: usize) -> Result<(), ReadError> {
     Ok(())
 }
 
-/// serde_json counts columns in bytes.
+/// `serde_json` counts columns in bytes.
 fn offset_of(text: &str, error: &serde_json::Error) -> usize {
     let earlier_lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let line_start: usize = earlier_lines.map(str::len).sum();

@@ -129,7 +129,7 @@ impl Policy {
     fn located_programs(&self) -> Vec<(String, &Program)> {
         let mut all = Vec::new();
         let mut add = |list, index, field, program| {
-            all.push((format!("spec.{list}[{index}].{field}"), program))
+            all.push((format!("spec.{list}[{index}].{field}"), program));
         };
         for (index, condition) in self.conditions.iter().enumerate() {
             add("matchConditions", index, "expression", condition);

@@ -110,7 +110,9 @@ impl Guest {
                         .ok_or_else(|| "its action is not `reconciler`".to_owned())
                 });
                 let mut wanted = Wanted::default();
-                tracker.iter().for_each(|tracker| wanted.add(tracker));
+                if let Ok(tracker) = &tracker {
+                    wanted.add(tracker);
+                }
                 watches.follow(&wanted).await;
                 let obstacle = tracker
                     .err()

@@ -12,7 +12,9 @@ const CIPHERTEXT: &str = "ENC[AES256_GCM,data:Zm9v,iv:YmFy,tag:YmF6,type:str]";
 
 fn repository(files: &[(&str, String)]) -> Lanyard {
     let folder = Lanyard::standalone();
-    files.iter().for_each(|(path, content)| folder.write(&format!("repo/{path}"), content));
+    for (path, content) in files {
+        folder.write(&format!("repo/{path}"), content);
+    }
     folder
 }
 

@@ -27,12 +27,11 @@ impl Writer for Sarif {
     fn add(&mut self, entry: &Entry) -> io::Result<()> {
         let ObjectKey { group, kind, namespace, name } = &entry.key;
         // Code scanning takes no result without a file, so an object in a cluster gets a path.
-        let (file, line, column) = match &entry.location {
-            Some(at) => (at.file.to_string(), at.line, at.column),
-            None => {
-                let parts = [group, kind, namespace, name].into_iter().filter(|it| !it.is_empty());
-                (parts.map(String::as_str).collect::<Vec<_>>().join("/"), 1, 1)
-            }
+        let (file, line, column) = if let Some(at) = &entry.location {
+            (at.file.to_string(), at.line, at.column)
+        } else {
+            let parts = [group, kind, namespace, name].into_iter().filter(|it| !it.is_empty());
+            (parts.map(String::as_str).collect::<Vec<_>>().join("/"), 1, 1)
         };
         let location = json!({
             "logicalLocations": [{"fullyQualifiedName": entry.key.to_string(), "kind": "resource"}],

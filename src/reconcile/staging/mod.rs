@@ -97,7 +97,7 @@ impl Stager {
             }
             match state.stages.admit(parent, owed, now) {
                 Ok(started) => clearance.rollouts.extend(started),
-                Err(reason) => wait = Some(reason),
+                Err(reason) => wait = Some(*reason),
             }
         });
         if let Some(until) = wait.as_ref().and_then(|wait| wait.until) {

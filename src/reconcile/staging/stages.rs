@@ -20,7 +20,7 @@ type StageKey = (Arc<str>, Tag);
 
 #[derive(Default)]
 pub(super) struct Stages {
-    stages: HashMap<StageKey, Stage>,
+    by_input: HashMap<StageKey, Stage>,
     roles: HashMap<ObjectId, BTreeMap<StageKey, Role>>,
     /// The waiting workloads that should ask again.
     pub(super) released: Vec<ObjectId>,
@@ -109,7 +109,7 @@ impl Stages {
         parent: &Parent,
         owed: &[Wake],
         now: Timestamp,
-    ) -> Result<Vec<(Arc<str>, Rollout)>, Wait> {
+    ) -> Result<Vec<(Arc<str>, Rollout)>, Box<Wait>> {
         let (mut rollouts, mut waits) = (Vec::new(), Vec::new());
         let mut roles = self.roles.get(&parent.id).cloned().unwrap_or_default();
         for (name, staged, workload) in staged_workloads(parent) {
@@ -155,7 +155,7 @@ impl Stages {
         is_ready: bool,
         now: Timestamp,
     ) -> Option<Wait> {
-        let stage = self.stages.get(&(tracker.clone(), input.tag))?;
+        let stage = self.by_input.get(&(tracker.clone(), input.tag))?;
         let has_failed = |slot: &&Slot| slot.deadline <= now && slot.finished_since.is_none();
         let rolling = stage.rolling.values().filter(|slot| !(slot.is_retry && has_failed(slot)));
         let (count, failed) = (rolling.clone().count(), rolling.clone().find(has_failed));
@@ -179,7 +179,7 @@ impl Stages {
     fn assign(&mut self, id: ObjectId, roles: BTreeMap<StageKey, Role>) {
         let before = self.roles.remove(&id).unwrap_or_default();
         for (key, role) in before.iter().filter(|(key, role)| roles.get(key) != Some(role)) {
-            let Some(stage) = self.stages.get_mut(key) else { continue };
+            let Some(stage) = self.by_input.get_mut(key) else { continue };
             let frees_others = match role {
                 Role::Rolling(_) => stage.rolling.remove(&id).is_some(),
                 Role::Ready => stage.ready.remove(&id) && stage.ready.is_empty(),
@@ -192,11 +192,11 @@ impl Stages {
                 self.released.extend(stage.ready.iter().chain(&stage.degraded));
             }
             if stage.rolling.is_empty() && stage.ready.is_empty() && stage.degraded.is_empty() {
-                self.stages.remove(key);
+                self.by_input.remove(key);
             }
         }
         for (key, role) in &roles {
-            let stage = self.stages.entry(key.clone()).or_default();
+            let stage = self.by_input.entry(key.clone()).or_default();
             match role {
                 Role::Rolling(slot) => _ = stage.rolling.insert(id, slot.clone()),
                 Role::Ready => _ = stage.ready.insert(id),

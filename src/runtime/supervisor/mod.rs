@@ -9,6 +9,7 @@ mod wanted;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::{
@@ -117,7 +118,7 @@ impl<'a> Supervisor<'a> {
                     Some(()) = async { audited.as_mut()?.changed().await.ok() } => {}
                     () = tallied => {}
                     () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
-                    Some(()) = async { sleep_until(self.type_checks.due?).await.into() } => {}
+                    Some(()) = OptionFuture::from(self.type_checks.due.map(sleep_until)) => {}
                     () = backoff.wait(), if is_unfinished => {}
                 }
             }

@@ -117,7 +117,7 @@ impl Supervisor<'_> {
             let (client, changed) = (&self.installation.client, self.changed.clone());
             self.guests =
                 Some(Reflector::spawn(client, Resource::leases().kind, filter, move || {
-                    changed.notify_one()
+                    changed.notify_one();
                 }));
         }
     }

@@ -47,7 +47,9 @@ fn results(cluster: &Cluster, name: &str) -> Vec<String> {
     let line = |it: &Value| format!("{} {}", it["policy"], it["result"]).replace('"', "");
     let about = reports(cluster).into_iter().filter(|report| report["scope"]["name"] == name);
     about
-        .flat_map(|report| Vec::from_iter(report["results"].as_array().unwrap().iter().map(line)))
+        .flat_map(|report| {
+            report["results"].as_array().unwrap().iter().map(line).collect::<Vec<_>>()
+        })
         .collect()
 }
 
@@ -107,10 +109,12 @@ fn results_follow_policies_exceptions_and_the_lead() {
     assert_contains(listed[0]["message"].as_str().unwrap(), "too short: [redacted]");
     assert_eq!(readiness(&cluster.get(&long)), "True InForce");
     let table = cluster.kubectl(&["get", "admissionpolicies"], "").ok();
-    assert_contains(&Vec::from_iter(table.split_whitespace()).join(" "), "long 22 True");
+    assert_contains(&table.split_whitespace().collect::<Vec<_>>().join(" "), "long 22 True");
     assert_eq!(["long", "named"].map(|it| gauge(&first, "violations", it)), [Some(22), Some(1)]);
 
-    crds.iter().for_each(|crd| cluster.install_crd(crd));
+    for crd in &crds {
+        cluster.install_crd(crd);
+    }
     eventually_eq(|| reports(&cluster).len(), &23);
     let (report, stored) = (reports(&cluster).remove(0), |name| cluster.get(&secret(name, "")));
     let uid = stored(report["scope"]["name"].as_str().unwrap())["metadata"]["uid"].take();

@@ -129,16 +129,16 @@ fn a_policy_goes_from_audit_to_deny_and_wedges_nothing() {
 fn the_garbage_collector_gets_through(cluster: &Cluster) {
     let owner = cluster.create(&config_map("owner", &json!({}))).ok();
     let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]});
-    let owned = with(
+    let dependent = with(
         config_map("owned", &json!({})),
         &json!({"metadata": {"ownerReferences": [reference]}}),
     );
-    cluster.create(&owned).ok();
+    cluster.create(&dependent).ok();
     let rules = json!({"matchConstraints": {"resourceRules": [rule("", "configmaps")]}});
     cluster.create(&with(policy("ever", "false"), &json!({"spec": rules}))).ok();
     wait_until("the policy", || !cluster.dry_run(&config_map("new", &json!({}))).is_ok());
     let more = json!({"metadata": {"ownerReferences": null, "labels": {"a": "b"}}});
-    assert_contains(cluster.patch(&owned, &more).message(), "not ever");
+    assert_contains(cluster.patch(&dependent, &more).message(), "not ever");
     cluster
         .send(
             "DELETE",
@@ -148,7 +148,7 @@ fn the_garbage_collector_gets_through(cluster: &Cluster) {
         )
         .ok();
     eventually_eq(|| cluster.get(&owner)["code"].take(), &404);
-    assert_eq!(cluster.get(&owned)["metadata"]["name"], "owned");
+    assert_eq!(cluster.get(&dependent)["metadata"]["name"], "owned");
 }
 
 #[test]

@@ -223,8 +223,11 @@ fn two_trackers_roll_once_after_the_pause_period(table: &Table<'_>) {
     let start = jiff::Timestamp::now();
     table.change(&input, "second");
     table.change(&input, "third");
-    let stamps =
-        || template(cluster, &workload)["metadata"]["annotations"].as_object().map(|it| it.len());
+    let stamps = || {
+        template(cluster, &workload)["metadata"]["annotations"]
+            .as_object()
+            .map(serde_json::Map::len)
+    };
     eventually_eq(stamps, &Some(2));
     assert!(start.duration_until(jiff::Timestamp::now()).as_secs() >= 3, "it was not paused");
     table.settle();
