@@ -141,7 +141,7 @@ impl Stages {
         }
         let until = waits.iter().filter_map(|wait| wait.until).min();
         if let Some(gravest) = waits.into_iter().min_by_key(|wait| wait.failed.is_none()) {
-            return Err(Wait { until, ..gravest });
+            return Err(Wait { until, ..gravest }.into());
         }
         self.assign(parent.id, roles);
         Ok(rollouts)
