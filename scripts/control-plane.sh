@@ -89,7 +89,7 @@ await() { # NAME CONDITION...
   until "${@:2}"; do
     supervise
     ((SECONDS < deadline)) || fail "$1" "was not ready after 120 s"
-    sleep 0.1
+    sleep 0.25
   done
 }
 

@@ -25,7 +25,6 @@ spec:
     - name: consumedSecrets
       whenMissing: Allow
       whenDeleted: Allow
-      restartWhen: &notExempt input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'
       paths:
         - $.spec.template.spec['containers','initContainers'][*].env[*].valueFrom.secretKeyRef
         - $.spec.template.spec['containers','initContainers'][*].envFrom[*].secretRef
@@ -33,7 +32,6 @@ spec:
         - $.spec.template.spec.volumes[*].projected.sources[*].secret
     - name: configMaps
       kind: ConfigMap
-      restartWhen: *notExempt
       podSpec: $.spec.template.spec
   onChange:
     restart: {}
@@ -55,7 +53,6 @@ spec:
     - name: consumedSecrets
       whenMissing: Allow
       whenDeleted: Allow
-      restartWhen: &notExempt input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'
       paths:
         - $.spec.template.spec['containers','initContainers'][*].env[*].valueFrom.secretKeyRef
         - $.spec.template.spec['containers','initContainers'][*].envFrom[*].secretRef
@@ -63,7 +60,6 @@ spec:
         - $.spec.template.spec.volumes[*].projected.sources[*].secret
     - name: configMaps
       kind: ConfigMap
-      restartWhen: *notExempt
       podSpec: $.spec.template.spec
   onChange:
     restart: {}
@@ -85,7 +81,6 @@ spec:
     - name: consumedSecrets
       whenMissing: Allow
       whenDeleted: Allow
-      restartWhen: &notExempt input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'
       paths:
         - $.spec.template.spec['containers','initContainers'][*].env[*].valueFrom.secretKeyRef
         - $.spec.template.spec['containers','initContainers'][*].envFrom[*].secretRef
@@ -93,7 +88,6 @@ spec:
         - $.spec.template.spec.volumes[*].projected.sources[*].secret
     - name: configMaps
       kind: ConfigMap
-      restartWhen: *notExempt
       podSpec: $.spec.template.spec
   onChange:
     restart: {}

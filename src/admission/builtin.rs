@@ -95,6 +95,12 @@ fn check_definition(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
     // Not the object's name: sources are labels of a metric, and a caller could invent any number.
     let (source, key) = (Route::Definitions.to_string(), ObjectKey::of(object));
     match Definition::read(object) {
+        // The API server prunes what the CRD lacks. To refuse would fail the upgrade that replaces this replica.
+        Err(error) if error.is_unknown_field() && facts.view.own_user().is_some() => {
+            let text =
+                format!("{key}: {}: a newer Lanyard must run before this takes effect", error.path);
+            verdict.add(&source, Effect::Warn, text);
+        }
         Err(error) => {
             let effect = Effect::Deny { code: 422, reason: "Invalid" };
             verdict.add(&source, effect, format!("{key} is invalid: {error}"));

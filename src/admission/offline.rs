@@ -108,9 +108,10 @@ impl OfflineCluster {
 /// With the keys that Kubernetes adds to a service account's token.
 fn filled_in(mut object: Value) -> Arc<Value> {
     if TypeRef::of(&object).is_secret() && object["type"] == "kubernetes.io/service-account-token" {
-        for key in ["token", "ca.crt", "namespace"] {
-            object["data"][key] = "".into();
-        }
+        json_patch::merge(
+            &mut object,
+            &json!({"data": {"token": "", "ca.crt": "", "namespace": ""}}),
+        );
     }
     Arc::new(object)
 }

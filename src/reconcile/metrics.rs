@@ -5,6 +5,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use super::{
+    pacing::{FLAPPING, THROTTLED},
+    staging::{HALTED, STAGED},
+};
+
 type CounterBy<const N: usize> = Family<[(&'static str, String); N], Counter>;
 
 #[derive(Clone, Default)]
@@ -44,6 +49,7 @@ impl Metrics {
             "Wake-ups that the breaker, the budget or staging is holding",
             metrics.delayed.clone(),
         );
+        metrics.forget_delayed();
         metrics
     }
 
@@ -61,8 +67,12 @@ impl Metrics {
         self.delayed.get_or_create(&[("reason", reason.to_owned())]).inc_by(change);
     }
 
+    /// Sets each series to zero, so that an alert has one to watch.
     pub(super) fn forget_delayed(&self) {
         self.delayed.clear();
+        for reason in [FLAPPING, THROTTLED, STAGED, HALTED] {
+            self.count_delayed(reason, 0);
+        }
     }
 
     pub(super) fn count_wakeup(&self, tracker: &str) {

@@ -159,6 +159,8 @@ fn nor_is_it_in_what_the_libraries_log_at_trace_level() {
     let spec = json!({"parent": {"kind": "Database"}, "references": references, "onChange": {"hook": {"sync": {"url": hook.url("sync")}}}});
     let folder = Lanyard::standalone().with_file("policies/a.json", widget_tracker(&spec));
     let log = Arc::new(fs::File::create(folder.path("log")).unwrap());
+    // With only one subscriber, tracing lets whichever thread comes first decide if an event is ever logged.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let everything = tracing::Dispatch::new(
         tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(log).finish(),
     );

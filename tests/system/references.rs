@@ -59,6 +59,7 @@ fn a_chain_wakes_when_its_winner_changes_and_not_for_a_shadowed_tier() {
     shop.settle();
     let log = shop.lanyard.log();
     let above_debug = log[quiet_from..].lines().filter(|line| !line.contains(" DEBUG "));
+    let above_debug = above_debug.filter(|line| !line.contains("a request has a finding"));
     assert_eq!(above_debug.filter(|line| line.contains("broker")).collect::<Vec<_>>(), [""; 0]);
 }
 

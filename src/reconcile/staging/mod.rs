@@ -23,8 +23,8 @@ use crate::{
     tracking::{ObjectId, Parent, ParentPatch, ParentSync, Rollout, Wake, Work},
 };
 
-const STAGED: &str = "Staged";
-const HALTED: &str = "Halted";
+pub(super) const STAGED: &str = "Staged";
+pub(super) const HALTED: &str = "Halted";
 const HELD_BACK: &str = "HeldBack";
 /// How often a restart asks again while its Tracker's workloads are being listed.
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);

@@ -100,9 +100,11 @@ impl<'a> Supervisor<'a> {
             let mut backoff = Backoff::up_to(LONGEST_RETRY);
             loop {
                 let definitions = from_files.borrow_and_update().clone();
-                let start = Timestamp::now();
+                let (start, started) = (Timestamp::now(), Instant::now());
                 let is_unfinished = self.pass(&definitions).await;
                 let next_expiry = self.time_to_expiry_after(start);
+                // One that was due already waits for whatever kept this pass from making it.
+                let next_check = self.type_checks.due.filter(|due| *due > started);
                 if !is_unfinished {
                     backoff.reset();
                 }
@@ -118,7 +120,7 @@ impl<'a> Supervisor<'a> {
                     Some(()) = async { audited.as_mut()?.changed().await.ok() } => {}
                     () = tallied => {}
                     () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
-                    Some(()) = OptionFuture::from(self.type_checks.due.map(sleep_until)) => {}
+                    Some(()) = OptionFuture::from(next_check.map(sleep_until)) => {}
                     () = backoff.wait(), if is_unfinished => {}
                 }
             }

@@ -15,9 +15,14 @@ use crate::{
     manifest::{FieldError, FieldPath},
     tracking::{
         Action, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
+        extract::workload::WorkloadKind,
         spec::{reference, restart::Restart},
     },
 };
+
+/// The default `restartWhen` for Kubernetes' own workloads.
+const NOT_EXEMPT: &str =
+    "input.metadata.?annotations[?'lanyard.dev/restart'].orValue('') != 'false'";
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
@@ -86,7 +91,11 @@ impl Tracker {
             if reference.restart_when.is_some() && !restarts {
                 return Err(at.key("restartWhen").error("is only for `onChange.restart`"));
             }
-            references.push(Reference::compile(reference, &references, &env, &at)?);
+            let mut reference = reference.clone();
+            if restarts && WorkloadKind::of(&parent).is_some() && reference.wake != Some(false) {
+                reference.restart_when.get_or_insert_with(|| NOT_EXEMPT.to_owned());
+            }
+            references.push(Reference::compile(&reference, &references, &env, &at)?);
         }
         if spec.status_condition.as_deref().is_some_and(|name| !names::is_qualified_name(name)) {
             let cause = format!("must be {}", names::QUALIFIED_NAME_RULE);

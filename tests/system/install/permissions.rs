@@ -10,7 +10,9 @@ use super::{
 };
 use crate::support::{
     Cluster, assert_contains, corpus, eventually_eq,
-    objects::{crd, database, labels, namespace, readiness, secret, tracker, with},
+    objects::{
+        crd, database, external_secret_crd, labels, namespace, readiness, secret, tracker, with,
+    },
     project_path, wait_until,
 };
 
@@ -95,6 +97,7 @@ fn each_shipped_tracker_works_with_only_its_own_rules() {
     let release = Release::on(Cluster::start());
     let cluster = &release.cluster;
     release.install_crds(&crds, "");
+    cluster.install_crd(&external_secret_crd());
     let samples: Vec<Value> =
         serde_saphyr::from_str(include_str!("../shipped_trackers/samples.yaml")).unwrap();
     let defaults = fs::read_to_string(project_path("deploy/chart/values.yaml")).unwrap();

@@ -179,6 +179,21 @@ fn mistakes_show_when_the_policy_is_applied() {
     assert_eq!(cluster.patch(&misspelt, &mended).warnings, [""; 0]);
     eventually_eq(|| in_status(&misspelt), &("True InForce".to_owned(), String::new()));
 
+    // A newer CRD's field must not fail the upgrade that brings the Lanyard for it.
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/future";
+    let patch = json!([{"op": "add", "path": field, "value": {"type": "boolean"}}]).to_string();
+    cluster
+        .kubectl(
+            &["patch", "crd", "admissionpolicies.lanyard.dev", "--type=json", "-p", &patch],
+            "",
+        )
+        .ok();
+    let future = with(policy("future", "true"), &json!({"spec": {"future": true}}));
+    wait_until("the warning", || {
+        cluster.dry_run(&future).warnings.concat().contains("spec.future: a newer Lanyard")
+    });
+    cluster.dry_run(&future).ok();
+
     // The status follows a CRD that comes after the policy.
     let early = about("early", "example.org", "gadgets", "object.spec.colour != ''");
     assert_contains(&cluster.create(&early).warnings.concat(), r#"no resource "gadgets""#);

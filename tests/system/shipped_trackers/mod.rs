@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Cluster, Shop, assert_contains, collection_path, corpus, eventually_eq, object_path,
-    objects::{FINGERPRINT, Labels, annotation, crd, labels, namespace, readiness, with},
+    objects::{
+        FINGERPRINT, Labels, annotation, external_secret_crd, labels, namespace, readiness, with,
+    },
     project_path, wait_for, wait_until,
 };
 
@@ -151,10 +153,7 @@ impl Scene {
             .map(|file| file.path().display().to_string())
             .collect();
         cluster.kubectl(&["apply", "--server-side", "-f", &files.join(",")], "").ok();
-        // The corpus lacks this one, so a CRD without a schema stands in.
-        let stand_in = crd("ExternalSecret", "Namespaced").to_string();
-        let stand_in = stand_in.replace("example.com", "external-secrets.io");
-        cluster.install_crd(&serde_json::from_str(&stand_in).unwrap());
+        cluster.install_crd(&external_secret_crd());
         cluster.install_lanyard_crds();
         let mut scene = Self(Shop::on(cluster));
         // Stored before the start, they are part of the registration that the start waits for.

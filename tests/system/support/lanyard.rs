@@ -2,7 +2,8 @@
 
 use std::{
     fs,
-    net::TcpListener,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::{Child, Command},
     sync::atomic::{AtomicU32, Ordering},
@@ -195,8 +196,18 @@ impl Lanyard {
     }
 
     /// The status code, which is 0 if nothing answers, and the body.
+    /// The status is 0 if nothing answers. Tests poll this, so it starts no curl.
     pub(crate) fn admin(&self, path: &str) -> (u16, String) {
-        curl(&[&format!("http://127.0.0.1:{}{path}", self.admin_port)], b"")
+        let exchange = || {
+            let (mut stream, mut reply) =
+                (TcpStream::connect(("127.0.0.1", self.admin_port)).ok()?, String::new());
+            stream.set_read_timeout(Some(super::PATIENCE)).ok()?;
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+            stream.read_to_string(&mut reply).ok()?;
+            let (head, body) = reply.split_once("\r\n\r\n")?;
+            Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
+        };
+        exchange().unwrap_or_default()
     }
 
     /// A series that has not been counted yet is zero.

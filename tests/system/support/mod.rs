@@ -27,6 +27,8 @@ pub(crate) use shop::{Shop, TRACKER_FILE};
 
 /// Generous, because tests share a small machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(30);
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
 /// Polls until `probe` returns something.
 #[track_caller]
@@ -37,7 +39,8 @@ pub(crate) fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T
             return found;
         }
         assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
-        std::thread::sleep(Duration::from_millis(30));
+        // A long wait polls less often, and leaves the cores to what it waits for.
+        std::thread::sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

@@ -62,6 +62,12 @@ pub(crate) fn crd(kind: &str, scope: &str) -> Value {
     })
 }
 
+/// A stand-in without a schema, since the corpus lacks this CRD.
+pub(crate) fn external_secret_crd() -> Value {
+    let text = crd("ExternalSecret", "Namespaced").to_string();
+    serde_json::from_str(&text.replace("example.com", "external-secrets.io")).unwrap()
+}
+
 pub(crate) fn database(name: &str, secrets: &[&str]) -> Value {
     json!({
         "apiVersion": "example.com/v1",

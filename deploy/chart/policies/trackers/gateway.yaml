@@ -11,20 +11,19 @@ spec:
     kind: Gateway
   # Istio copies a Gateway's labels into its pod template, and cert-manager to its Certificates.
   labelParents: false
-  variables:
-    # cert-manager issues the certificates only once the Gateway exists.
-    - name: isIssued
-      expression: >-
-        object.metadata.?annotations.orValue({}).exists(key, value,
-          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
   references:
     - name: certificates
       reach: Granted
-      when: "!variables.isIssued"
+      when: >-
+        !object.metadata.?annotations.orValue({}).exists(key, value,
+          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
       paths: ["$.spec.listeners[*].tls.certificateRefs[*]"]
+    # cert-manager issues these only once the Gateway exists.
     - name: issuedCertificates
       reach: Granted
-      when: variables.isIssued
+      when: >-
+        object.metadata.?annotations.orValue({}).exists(key, value,
+          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
       whenMissing: Allow
       paths: ["$.spec.listeners[*].tls.certificateRefs[*]"]
     - name: clientCertificate

@@ -10,17 +10,16 @@ spec:
     kind: Ingress
   # cert-manager copies an Ingress's labels to its Certificates.
   labelParents: false
-  variables:
-    # cert-manager issues the certificates only once the Ingress exists.
-    - name: isIssued
-      expression: >-
-        object.metadata.?annotations.orValue({}).exists(key, value,
-          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
   references:
     - name: certificates
-      when: "!variables.isIssued"
+      when: >-
+        !object.metadata.?annotations.orValue({}).exists(key, value,
+          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
       paths: ["$.spec.tls[*].secretName"]
+    # cert-manager issues these only once the Ingress exists.
     - name: issuedCertificates
-      when: variables.isIssued
+      when: >-
+        object.metadata.?annotations.orValue({}).exists(key, value,
+          key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
       whenMissing: Allow
       paths: ["$.spec.tls[*].secretName"]

@@ -1,6 +1,6 @@
 //! The main job, from install to uninstall, with Lanyard's own CA.
 
-use std::{env, process::Command};
+use std::{env, path::PathBuf, process::Command};
 
 use serde_json::{Value, json};
 
@@ -71,6 +71,25 @@ fn an_upgrade_from_the_release_rolls_nothing_and_fails_no_call() {
         let state = || [&stamped, &unstamped].map(|it| (it.rollouts(), it.pod_ids()));
         let before = state();
 
+        // The release's webhook admits the chart's new definitions, or Helm would fail half-way.
+        for folder in ["policies", "policies/optional", "policies/trackers"] {
+            let files =
+                std::fs::read_dir(project_path(folder)).unwrap().map(|it| it.unwrap().path());
+            let is_upgraded = |it: &PathBuf| {
+                it.extension().is_some_and(|it| it == "yaml") && !it.ends_with("reloader.yaml")
+            };
+            let files: Vec<_> =
+                files.filter(is_upgraded).map(|it| it.display().to_string()).collect();
+            let arguments = [
+                "apply",
+                "--server-side",
+                "--force-conflicts",
+                "--dry-run=server",
+                "-f",
+                &files.join(","),
+            ];
+            cluster.kubectl(&arguments, "").ok();
+        }
         enforced_during(cluster, || {
             let pods = deploy(node, &json!({}));
             let images: Vec<_> =

@@ -1,4 +1,4 @@
-//! Reading, applying and deleting the objects that a hook owns.
+//! Applying and deleting attachments.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,19 +6,15 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::PatchParams;
 use serde_json::{Value, json};
 
-use super::{invoke::Invocation, view::CONCURRENT_READS};
+use super::{Invocation, field_manager, is_of};
 use crate::{
-    api::{FIELD_MANAGER, ObjectKey, TypeRef, hook::UpdateStrategy, names, object},
+    api::{ObjectKey, TypeRef, hook::UpdateStrategy, names, object},
     cluster::Resource,
-    reconcile::{Failure, Request, cache::Versions, reconciler::SyncError},
-    tracking::{
-        ManagedMetadata, Parent, Tracker,
-        owner::{self, Creator},
-    },
+    reconcile::{Failure, Request, reconciler::SyncError},
+    tracking::{ManagedMetadata, Parent},
 };
 
 /// What the API server fills in, and a hook may hand back with an object that it was sent.
@@ -41,102 +37,9 @@ struct Wanted {
     object: Value,
 }
 
-/// Not Lanyard's own, whose writes skip its webhooks: attachments are admitted like anyone's.
-fn field_manager(tracker: &Tracker) -> String {
-    format!("{FIELD_MANAGER}-{}", tracker.name)
-}
-
 impl Invocation<'_> {
-    /// Those that are the parent's, and the versions of all that were read.
-    pub(super) async fn read_attachments(
-        &self,
-        parent: &Parent,
-        owner: &Value,
-    ) -> Result<(Vec<Value>, Versions), SyncError> {
-        let (known, mut reads) = (self.cache.attachments().of(self.key, self.tracker), Vec::new());
-        for declared in self.tracker.attachments() {
-            let keys = known.0.keys().filter(|key| key.is_of(&declared.type_ref()));
-            reads.extend(keys.map(|key| self.read_attachment(declared.type_ref(), key)));
-        }
-        let found: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
-        let mut found: Vec<_> = found.into_iter().flatten().collect();
-        for object in &mut found {
-            self.adopt_if_restored(object, parent, owner).await?;
-        }
-        let version = |object| (ObjectKey::of(object), object::resource_version(object).to_owned());
-        let versions = Versions(found.iter().map(version).collect());
-        found.retain(|object| is_of(object, parent, self.tracker));
-        for object in &mut found {
-            keep_own_values(object, &field_manager(self.tracker));
-            object::drop_last_applied(object);
-            object::drop_metadata(object, &["managedFields"]);
-        }
-        Ok((found, versions))
-    }
-
-    async fn read_attachment(
-        &self,
-        kind: TypeRef,
-        key: &ObjectKey,
-    ) -> Result<Option<Value>, SyncError> {
-        let found = self
-            .cache
-            .installation
-            .read_object(&kind, key)
-            .await
-            .map_err(SyncError::of("read", key))?;
-        if found.is_none() {
-            self.cache.attachments().remove(key);
-        }
-        Ok(found)
-    }
-
-    /// Takes back an attachment whose marks name this parent, and that nothing controls. A restore from
-    /// a backup leaves it so, and gives the parent another uid.
-    async fn adopt_if_restored(
-        &self,
-        object: &mut Value,
-        parent: &Parent,
-        owner: &Value,
-    ) -> Result<(), SyncError> {
-        let is_marked = Creator::of(object).is_some_and(|it| it.names(parent, &self.tracker.name));
-        if !is_marked || parent.is_terminating || object::is_controlled(object) {
-            return Ok(());
-        }
-        let (installation, key) = (&self.cache.installation, ObjectKey::of(object));
-        let resource = installation.resource(&TypeRef::of(object)).await;
-        let resource =
-            resource.map_err(SyncError::of("adopt", &key))?.ok_or(SyncError::Outdated)?;
-        let kept = ["namespace", "name", "resourceVersion", "ownerReferences"];
-        let metadata: Value =
-            kept.map(|field| (field, object["metadata"][field].clone())).into_iter().collect();
-        let mut patch = json!({"metadata": metadata});
-        self.mark(&mut patch, parent, owner);
-        let patched = installation.client.merge(&resource, &key.namespace, &key.name, &patch).await;
-        *object = patched.map_err(SyncError::of("adopt", &key))?;
-        self.cache.attachments().put(object);
-        tracing::info!(
-            parent = parent.key.to_string(),
-            object = key.to_string(),
-            "adopted an attachment"
-        );
-        Ok(())
-    }
-
-    /// Adds the owner labels and the ownerReference.
-    fn mark(&self, object: &mut Value, parent: &Parent, owner: &Value) {
-        owner::attach(object, parent, &self.tracker.name);
-        let others = object::items(&object["metadata"]["ownerReferences"]).iter();
-        let others = others.filter(|other| other["uid"] != *parent.uid).cloned();
-        let controller = json!({
-            "apiVersion": owner["apiVersion"], "kind": owner["kind"],
-            "name": parent.key.name, "uid": parent.uid, "controller": true,
-        });
-        object["metadata"]["ownerReferences"] = others.chain([controller]).collect();
-    }
-
     /// Returns whether anything changed. After a failed write it goes on with the others.
-    pub(super) async fn apply_attachments(
+    pub(in crate::reconcile::hooks) async fn apply_attachments(
         &self,
         parent: &Parent,
         request: &Request,
@@ -329,13 +232,6 @@ impl Invocation<'_> {
     }
 }
 
-fn is_of(object: &Value, parent: &Parent, tracker: &Tracker) -> bool {
-    let mut owners = object::items(&object["metadata"]["ownerReferences"]).iter();
-    // Deleting the parent with `--cascade=orphan` takes the reference off.
-    let is_orphaned = parent.is_terminating && !owners.any(|owner| owner["uid"] == *parent.uid);
-    !is_orphaned && Creator::of(object).is_some_and(|creator| creator.is(parent, &tracker.name))
-}
-
 fn is_same(one: &Value, other: &Value) -> bool {
     let [one, other] = [one, other].map(|object| {
         let mut object = object.clone();
@@ -363,23 +259,5 @@ fn clean(object: &mut Value) {
         let given = fields.remove("stringData").unwrap_or_default();
         let encoded = object::entries(&given).map(|(key, text)| (key, STANDARD.encode(text)));
         json_patch::merge(object, &json!({"data": encoded.collect::<Value>()}));
-    }
-}
-
-/// Of a Secret, a hook gets back only the values that it gave: not a token that the cluster added.
-fn keep_own_values(object: &mut Value, manager: &str) {
-    if !TypeRef::of(object).is_secret() {
-        return;
-    }
-    let mut entries = object::items(&object["metadata"]["managedFields"]).iter();
-    let own = entries
-        .find(|entry| entry["manager"] == manager)
-        .map(|entry| entry["fieldsV1"]["f:data"].clone());
-    // A restore may have lost the record of who set what. A hook that saw no values would make new ones.
-    let keeps_all = own.is_none() && object["type"] != "kubernetes.io/service-account-token";
-    if let Some(Value::Object(data)) = object.get_mut("data") {
-        let is_own =
-            |key: &str| own.as_ref().is_some_and(|own| own.get(format!("f:{key}")).is_some());
-        data.retain(|key, _| keeps_all || is_own(key));
     }
 }
