@@ -54,13 +54,13 @@ fn serve(own: &CertifiedKey<KeyPair>, clients: &[CertifiedKey<KeyPair>]) -> (u16
         stream.read_exact(&mut vec![0; header("content-length: ")?.parse().ok()?]).ok()?;
         let (token, stream) = (header("authorization: ")?, stream.get_mut());
         *shared.lock() = (token.to_owned(), stream.conn.peer_certificates()?[0].to_vec());
-        let (code, body) = if token.contains("wrong") { (401, token) } else { (200, "{}") };
-        write!(
-            stream,
-            "HTTP/1.1 {code} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .ok()
+        let (code, body) = if token.contains("wrong") {
+            (401, json!({"error": token}))
+        } else {
+            (200, json!({"labels": {"seen": "yes"}}))
+        };
+        // As Python's server does: with no length, and no `close_notify`.
+        write!(stream, "HTTP/1.0 {code} X\r\n\r\n{body}").ok()
     };
     std::thread::spawn(move || listener.incoming().flatten().for_each(|socket| _ = answer(socket)));
     (port, seen)
@@ -84,7 +84,7 @@ fn lanyard_shows_its_token_and_certificate_and_follows_their_secrets() {
     let pair = |client: &CertifiedKey<KeyPair>| -> Value {
         json!({"stringData": {"tls.crt": client.cert.pem(), "tls.key": client.signing_key.serialize_pem()}})
     };
-    cluster.create(&widget("a", &[])).ok();
+    let parent = cluster.create(&widget("a", &[])).ok();
     cluster.problem_with("widgets", "sync: clientTLS: Secret shop/identity does not exist");
     cluster.create(&token).ok();
     let stored = cluster.create(&with(secret("identity", ""), &pair(&clients[0]))).ok();
@@ -94,6 +94,7 @@ fn lanyard_shows_its_token_and_certificate_and_follows_their_secrets() {
         || seen.lock().clone(),
         &("Bearer right".to_owned(), clients[0].cert.der().to_vec()),
     );
+    eventually_eq(|| cluster.get(&parent)["metadata"]["labels"]["seen"].take(), &"yes");
     cluster.patch(&stored, &pair(&clients[1])).ok();
     eventually_eq(|| seen.lock().1.clone(), &clients[1].cert.der().to_vec());
     assert!(!shop.lanyard.log().contains("marked-token"));

@@ -130,14 +130,25 @@ impl Caller {
             .extend(token.map(|token| (header::AUTHORIZATION, token.header.clone())));
         let (head, body) =
             client.request(request).await.map_err(|error| with_causes(&error))?.into_parts();
-        match Limited::new(body, MAX_REPLY_MIB << 20).collect().await {
-            Ok(body) => Ok((head, body.to_bytes())),
-            Err(error) if error.is::<LengthLimitError>() => {
-                Err(format!("the reply is larger than {MAX_REPLY_MIB} MiB"))
+        let (mut body, mut bytes) = (Limited::new(body, MAX_REPLY_MIB << 20), Vec::new());
+        while let Some(frame) = body.frame().await {
+            match frame {
+                Ok(frame) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
+                Err(error) if error.is::<LengthLimitError>() => {
+                    return Err(format!("the reply is larger than {MAX_REPLY_MIB} MiB"));
+                }
+                // Python's server ends a reply by closing the socket, without ending TLS.
+                Err(_) if is_whole_object(&bytes) => break,
+                Err(error) => return Err(with_causes(&*error)),
             }
-            Err(error) => Err(with_causes(&*error)),
         }
+        Ok((head, bytes.into()))
     }
+}
+
+/// One that was cut short does not parse.
+fn is_whole_object(body: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(body).is_ok_and(|reply| reply.is_object())
 }
 
 /// The line of an error reply that says what is wrong: not its stack trace, and not a web page.
