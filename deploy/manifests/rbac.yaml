@@ -69,7 +69,7 @@ rules:
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: [list]
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [csistoragecapacities, storageclasses], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -101,7 +101,7 @@ rules:
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
     verbs: [list]
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [csistoragecapacities, storageclasses], verbs: [list]}
   {{- end }}
   {{- with include "lanyard.trackerRules" $trackers | trim }}
   {{- . | nindent 2 }}
