@@ -136,13 +136,15 @@ pub(crate) fn latency_and_idleness() {
     let plain = shop.cluster.create(&objects::config_map("plain", &json!({}))).ok();
     rest(&shop);
     let mut kubectl: Command = shop.cluster.kubectl_command();
+    // From the cache: without a resourceVersion, the watch waits for a progress notice from etcd.
     let mut watch = Process::spawn(kubectl.args([
         "get",
         "--raw",
-        "/apis/example.com/v1/databases?watch=1&fieldSelector=metadata.name=orders",
+        "/apis/example.com/v1/databases?watch=1&resourceVersion=0&fieldSelector=metadata.name=orders",
     ]));
     let mut events = BufReader::new(watch.0.stdout.take().unwrap()).lines();
-    events.next().unwrap().unwrap();
+    let first = events.next().unwrap().unwrap();
+    assert!(first.contains("\"ADDED\""), "{first}");
     let mut sample = |round: usize| {
         // Each starts on a quiet machine, after the last wake-up's Event has been written.
         std::thread::sleep(Duration::from_millis(20));
