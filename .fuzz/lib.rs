@@ -7,6 +7,8 @@
 mod api;
 #[path = "../src/cel/mod.rs"]
 mod cel;
+#[path = "../src/compact/mod.rs"]
+mod compact;
 #[path = "../src/manifest/mod.rs"]
 mod manifest;
 
@@ -100,11 +102,12 @@ pub fn manifest(input: &[u8]) {
 /// Reviews. Leaving out `managedFields` must change nothing else.
 pub fn review(input: &[u8]) {
     drop(api::review::salvage_uid(input));
-    if let Ok(mut whole) = api::review::read(input) {
-        api::object::drop_metadata(&mut whole.object, &["managedFields"]);
+    if let Ok(whole) = api::review::read(input) {
+        let mut whole = whole.object.to_tree();
+        api::object::drop_metadata(&mut whole, &["managedFields"]);
         assert!(
             api::review::read_without_managed_fields(input)
-                .is_ok_and(|lean| lean.object == whole.object)
+                .is_ok_and(|lean| lean.object.view() == whole)
         );
     }
 }

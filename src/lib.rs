@@ -52,6 +52,8 @@ mod cel;
 #[cfg(feature = "server")]
 mod manifest;
 
+#[cfg(feature = "server")]
+mod compact;
 pub mod labels;
 
 #[doc(hidden)]

@@ -7,9 +7,10 @@ use serde_json::Value;
 use super::{Definition, Route, facts::ReviewFacts, guard, labelling, references};
 use crate::{
     api::{
-        self, FIELD_MANAGER, ObjectKey, object,
+        self, FIELD_MANAGER, ObjectKey,
         review::{Operation, Request},
     },
+    compact::Compact,
     policy::{Effect, Verdict},
     tracking::{Tracker, managed_fields},
 };
@@ -32,18 +33,20 @@ pub(super) struct BuiltinChecks<'a> {
 
 impl BuiltinChecks<'_> {
     /// Labels the object, and keeps Lanyard from being the manager of any mark.
-    pub(super) fn mutate(&self, object: &mut Cow<'_, Value>) {
+    pub(super) fn mutate(&self, object: &mut Cow<'_, Compact>) {
         if !matches!(self.route, None | Some(Route::Tracking)) {
             return;
         }
         if self.is_tracked_write()
-            && let Some(labelled) =
-                labelling::label(self.trackers, self.request, object, self.facts)
+            && let Some(patch) =
+                labelling::label(self.trackers, self.request, object.view(), self.facts)
         {
-            *object = Cow::Owned(labelled);
+            *object = Cow::Owned(object.merged(&patch));
         }
-        if let Some(entries) = managed_fields::without_claims(object) {
-            object.to_mut()["metadata"]["managedFields"] = entries;
+        if let Some(entries) = managed_fields::without_claims(object.view()) {
+            let mut patch = Value::Null;
+            patch["metadata"]["managedFields"] = entries;
+            *object = Cow::Owned(object.merged(&patch));
         }
     }
 
@@ -72,8 +75,8 @@ impl BuiltinChecks<'_> {
     fn is_tracked_write(&self) -> bool {
         let Request { operation, object, .. } = self.request;
         matches!(operation, Operation::Create | Operation::Update)
-            && object.is_object()
-            && !object::is_terminating(object)
+            && object.view().is_map()
+            && object.view().metadata("deletionTimestamp").is_null()
             && !self.is_exempt()
     }
 
@@ -81,17 +84,18 @@ impl BuiltinChecks<'_> {
     fn is_exempt(&self) -> bool {
         let (request, user) = (self.request, self.request.user_info.username.as_str());
         let is_own = self.facts.view.own_user() == Some(user)
-            && request.options["fieldManager"] == FIELD_MANAGER;
+            && request.options.view().field("fieldManager").text() == FIELD_MANAGER;
         is_own || CLEANERS.contains(&user) || !request.sub_resource.is_empty()
     }
 }
 
 /// One that is invalid already can still be relabelled, finalized and deleted.
 fn check_definition(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Verdict) {
-    let Request { object, old_object, .. } = request;
-    if !object.is_object() || object["spec"] == old_object["spec"] {
+    let (object, old) = (request.object.view(), request.old_object.view());
+    if !object.is_map() || object.field("spec") == old.field("spec") {
         return;
     }
+    let object = &object.to_tree();
     // Not the object's name: sources are labels of a metric, and a caller could invent any number.
     let (source, key) = (Route::Definitions.to_string(), ObjectKey::of(object));
     match Definition::read(object) {

@@ -2,14 +2,13 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use serde_json::Value;
-
 use super::{
     ClusterCache, Decision, Definitions, Lookups, Phase, ReviewInput, WebhookGroup,
     bindings::BindingIndex, builtin::BuiltinChecks, expand, facts::ReviewFacts,
 };
 use crate::{
     api::{TypeRef, review::Request, schema::defaults},
+    compact::{self, Compact, View},
     policy::{self, Binding, Context, Verdict},
     tracking::Tracker,
 };
@@ -106,7 +105,7 @@ impl Catalog {
                     checks.mutate(&mut object);
                 }
                 if let Cow::Owned(object) = object {
-                    decision.patch = json_patch::diff(&request.object, &object);
+                    decision.patch = compact::diff(request.object.view(), object.view());
                 }
             }
             Phase::Validate => {
@@ -139,15 +138,16 @@ impl Catalog {
         let pod_of = |workload| {
             let mut pod = expand::pod_request(request, maker, workload);
             let (mutations, context) =
-                (self.mutating.bindings(&pod, None), context.for_pod(&pod, &Value::Null));
-            pod.object = policy::mutate(&mutations, &context, &mut Verdict::default()).into_owned();
-            defaults::apply(&mut pod.object);
-            defaults::complete_creation(&mut pod.object);
+                (self.mutating.bindings(&pod, None), context.for_pod(&pod, View::null()));
+            let mutated = policy::mutate(&mutations, &context, &mut Verdict::default());
+            let mut object = defaults::applied(mutated.to_tree());
+            defaults::complete_creation(&mut object);
+            pod.object = Compact::of(&object);
             pod
         };
-        let (pod, old) = (pod_of(&request.object), &request.old_object);
-        let previous = if old.is_null() { Value::Null } else { pod_of(old).object };
-        let context = context.for_pod(&pod, &previous);
+        let (pod, old) = (pod_of(request.object.view()), request.old_object.view());
+        let previous = if old.is_null() { Compact::default() } else { pod_of(old).object };
+        let context = context.for_pod(&pod, previous.view());
         for binding in expansions {
             binding.validate(&context, verdict);
         }

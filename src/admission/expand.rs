@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::api::{
-    object,
-    review::{GroupVersionKind, GroupVersionResource, Operation, Request},
-    schema::defaults,
-    workload::{FROM_TEMPLATE, PodMaker},
+use crate::{
+    api::{
+        object,
+        review::{GroupVersionKind, GroupVersionResource, Operation, Request},
+        schema::defaults,
+        workload::{FROM_TEMPLATE, PodMaker},
+    },
+    compact::{Compact, View},
 };
 
 /// What stands for the random part of a name.
@@ -17,21 +20,23 @@ const SUFFIX: &str = "xxxxx";
 /// The workload's kind, if this request gives it a template that nothing else has judged.
 pub(super) fn maker_of_new_pods(request: &Request) -> Option<&'static PodMaker> {
     let maker = PodMaker::find(&request.kind.group, &request.kind.kind)?;
-    let template = maker.template(&request.object);
+    let template = maker.template(request.object.view());
     let is_new = request.sub_resource.is_empty()
-        && template["spec"].is_object()
-        && template != maker.template(&request.old_object)
-        && !maker.is_copy(&request.object);
+        && template.field("spec").is_map()
+        && template != maker.template(request.old_object.view())
+        && !maker.is_copy(request.object.view());
     is_new.then_some(maker)
 }
 
 /// The creation of the Pod that `workload` would make, by the same user.
-pub(super) fn pod_request(request: &Request, maker: &PodMaker, workload: &Value) -> Request {
+pub(super) fn pod_request(request: &Request, maker: &PodMaker, workload: View<'_>) -> Request {
     let object = pod(maker, workload, &request.namespace);
     let (group, version) = (String::new(), "v1".to_owned());
     let kind =
         GroupVersionKind { group: group.clone(), version: version.clone(), kind: "Pod".into() };
     let resource = GroupVersionResource { group, version, resource: "pods".into() };
+    let options =
+        json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions", FROM_TEMPLATE: true});
     Request {
         uid: request.uid.clone(),
         request_kind: Some(kind.clone()),
@@ -44,15 +49,15 @@ pub(super) fn pod_request(request: &Request, maker: &PodMaker, workload: &Value)
         namespace: request.namespace.clone(),
         operation: Operation::Create,
         user_info: request.user_info.clone(),
-        object,
-        old_object: Value::Null,
+        object: Compact::of(&object),
+        old_object: Compact::default(),
         dry_run: request.dry_run,
-        options: json!({"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions", FROM_TEMPLATE: true}),
+        options: Compact::of(&options),
     }
 }
 
-fn pod(maker: &PodMaker, workload: &Value, namespace: &str) -> Value {
-    let (template, name) = (maker.template(workload), object::name(workload));
+fn pod(maker: &PodMaker, workload: View<'_>, namespace: &str) -> Value {
+    let (template, name) = (maker.template(workload), workload.metadata("name").text());
     let owner = maker.through.map_or_else(|| name.to_owned(), |_| format!("{name}-{SUFFIX}"));
     let is_stateful = maker.kind == "StatefulSet";
     let name = format!("{owner}-{}", if is_stateful { "0" } else { SUFFIX });
@@ -63,24 +68,24 @@ fn pod(maker: &PodMaker, workload: &Value, namespace: &str) -> Value {
             "name": name,
             "generateName": format!("{owner}-"),
             "namespace": namespace,
-            "labels": template["metadata"]["labels"],
-            "annotations": template["metadata"]["annotations"],
-            "finalizers": template["metadata"]["finalizers"],
+            "labels": template.metadata("labels"),
+            "annotations": template.metadata("annotations"),
+            "finalizers": template.metadata("finalizers"),
             "ownerReferences": [{
-                "apiVersion": workload["apiVersion"],
+                "apiVersion": workload.field("apiVersion"),
                 "kind": maker.through.unwrap_or(maker.kind),
                 "name": owner,
-                "uid": object::uid(workload),
+                "uid": workload.metadata("uid").text(),
                 "controller": true,
                 "blockOwnerDeletion": true,
             }],
         },
-        "spec": template["spec"],
+        "spec": template.field("spec"),
     });
     object::drop_nulls(&mut pod["metadata"]);
     if let Some(spec) = pod["spec"].as_object_mut() {
         if is_stateful {
-            add_claims(spec, object::items(&workload["spec"]["volumeClaimTemplates"]), &name);
+            add_claims(spec, workload.at(["spec", "volumeClaimTemplates"]), &name);
         }
         spec.entry("serviceAccountName").or_insert("default".into());
     }
@@ -90,11 +95,11 @@ fn pod(maker: &PodMaker, workload: &Value, namespace: &str) -> Value {
 type Fields = serde_json::Map<String, Value>;
 
 /// A claim template takes the place of a volume of its name.
-fn add_claims(spec: &mut Fields, claims: &[Value], pod: &str) {
-    if claims.is_empty() {
+fn add_claims(spec: &mut Fields, claims: View<'_>, pod: &str) {
+    let names: BTreeSet<_> = claims.items().map(|claim| claim.metadata("name").text()).collect();
+    if names.is_empty() {
         return;
     }
-    let names: BTreeSet<_> = claims.iter().map(object::name).collect();
     let claimed = names.iter().map(|name| {
         json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{pod}")}})
     });

@@ -14,6 +14,7 @@ use crate::{
         type_checking::Served,
     },
     cel::{AccessCheck, AccessDecision, Allowance},
+    compact::View,
     policy::{self, ParamSource, Params},
     tracking::{Index, Key, Parent, Query, QueryResult, Resolution, Source, Tracker},
 };
@@ -152,7 +153,7 @@ impl policy::Facts for ReviewFacts<'_> {
         }
     }
 
-    fn related(&self, tracker: &str, request: &Request, object: &Value) -> Result<Value, String> {
+    fn related(&self, tracker: &str, request: &Request, object: View<'_>) -> Result<Value, String> {
         let found = self.trackers.iter().find(|known| *known.name == *tracker);
         references::related(
             found.ok_or_else(|| format!("no Tracker named {tracker:?} is in force"))?,

@@ -10,10 +10,11 @@ use serde_json::Value;
 use super::facts::ReviewFacts;
 use crate::{
     api::{
-        Fact, ObjectKey, object,
+        Fact, ObjectKey,
         review::{Operation, Request},
         tracker::Severity,
     },
+    compact::View,
     labels::{self, ALLOW_DELETE_ANNOTATION},
     policy::{Effect, Verdict},
     tracking::{Parent, Query, QueryResult, Related, Source, Tracker},
@@ -57,7 +58,7 @@ pub(super) fn check(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
     let Some(loss) = Loss::of(request, facts) else {
         return;
     };
-    let (old, may_deny) = (&request.old_object, may_deny(request));
+    let (old, may_deny) = (&request.old_object.to_tree(), may_deny(request));
     let mut guards: Vec<_> = facts.trackers.iter().collect();
     guards.retain(|tracker| may_deny && loss.is_guarded_by(tracker, old));
     // Under one lock, or the index could fill in between.
@@ -120,32 +121,34 @@ fn may_deny(request: &Request) -> bool {
     // Only the items of a deleted collection have no name. That is how a namespace is emptied, and
     // one denial would fail the whole.
     let is_collection = request.operation == Operation::Delete && request.name.is_empty();
-    let is_allowed =
-        |object: &Value| object["metadata"]["annotations"][ALLOW_DELETE_ANNOTATION] == "true";
-    !(is_collection || is_allowed(&request.object) || is_allowed(&request.old_object))
+    let is_allowed = |object: View<'_>| {
+        object.metadata("annotations").field(ALLOW_DELETE_ANNOTATION).text() == "true"
+    };
+    !(is_collection || is_allowed(request.object.view()) || is_allowed(request.old_object.view()))
 }
 
 impl<'a> Loss<'a> {
     fn of(request: &'a Request, facts: &ReviewFacts<'_>) -> Option<Self> {
-        let old = &request.old_object;
-        let keys_of = |object: &'a Value| {
+        let old = request.old_object.view();
+        let keys_of = |object: View<'a>| {
             ["data", "binaryData"]
                 .into_iter()
-                .flat_map(|field| object::entries(&object[field]))
-                .map(|(key, _)| key)
+                .flat_map(|field| object.field(field).entries())
+                .map(|[key, _]| key.text())
                 .collect::<BTreeSet<_>>()
         };
         let keys = match request.operation {
-            _ if !old.is_object() || object::is_terminating(old) => return None,
+            _ if !old.is_map() || !old.metadata("deletionTimestamp").is_null() => return None,
             Operation::Delete => None,
             Operation::Update => Some(
-                Some(&keys_of(old) - &keys_of(&request.object)).filter(|keys| !keys.is_empty())?,
+                Some(&keys_of(old) - &keys_of(request.object.view()))
+                    .filter(|keys| !keys.is_empty())?,
             ),
             _ => return None,
         };
         Some(Self {
             key: request.key_of(old),
-            before: Arc::new(Related::read(facts.view.key(), old)),
+            before: Arc::new(Related::read(facts.view.key(), &old.to_tree())),
             keys,
         })
     }

@@ -7,53 +7,47 @@ use serde_json::Value;
 use super::facts::ReviewFacts;
 use crate::{
     api::review::Request,
-    tracking::{ManagedMetadata, ObjectId, Parent, PlanMode, Tracker},
+    compact::View,
+    tracking::{ManagedMetadata, ObjectId, Parent, PlanMode, Tracker, parts},
 };
 
-/// `object` with the metadata that it should have; `None` if it has that already.
+/// The merge patch that gives `object` the metadata that it should have; `None` if it has that already.
 ///
 /// Managed metadata that comes with it counts for nothing, since tools copy it. And only the loop
 /// takes a Tracker's metadata off, since this replica's view may lag.
 pub(super) fn label(
     trackers: &[Arc<Tracker>],
     request: &Request,
-    object: &Value,
+    object: View<'_>,
     facts: &ReviewFacts<'_>,
 ) -> Option<Value> {
-    let key = request.key_of(object);
+    let (key, old) = (request.key_of(object), request.old_object.view());
+    let [marks, old_marks] = [object, old].map(|object| parts::marks(object, trackers));
     let (mut incoming, mut wanted) = (ManagedMetadata::default(), ManagedMetadata::default());
     if request.kind.type_ref().holds_data() {
-        let desired = facts.view.index().read().desired(&key, object);
-        let change = desired.plan_for_admission(
-            facts.view.key(),
-            ObjectId::of(&key),
-            object,
-            &request.old_object,
-        );
+        let desired = facts.view.index().read().desired(&key, &marks);
+        let id = ObjectId::of(&key);
+        let change = desired.plan_for_admission(facts.view.key(), id, object, &old_marks);
         (incoming, wanted) = (change.current, change.desired);
     }
     if !trackers.is_empty() {
-        let parent = Parent::read(key, object, trackers, &[]);
-        wanted.merge(plan_parent(&parent, object, &request.old_object, facts));
-        if request.old_object.is_null() {
+        let parent = Parent::read(key, &parts::as_parent(object, trackers), trackers, &[]);
+        wanted.merge(plan_parent(&parent, &old_marks, &parent.released(object, old), facts));
+        if old.is_null() {
             parent.adopt_stamps(object, &mut wanted, &|query| facts.live(query));
         }
         incoming.merge(parent.managed.unpack().without_added_labels());
     }
-    let patch = incoming.patch_to(&wanted.fitted(&incoming, object))?;
-    let mut labelled = object.clone();
-    json_patch::merge(&mut labelled, &patch);
-    Some(labelled)
+    incoming.patch_to(&wanted.fitted(&incoming, &marks))
 }
 
 fn plan_parent(
     parent: &Parent,
-    object: &Value,
     old: &Value,
+    released: &[Arc<str>],
     facts: &ReviewFacts<'_>,
 ) -> ManagedMetadata {
     let (key, stored) = (facts.view.key(), parent.inherited_metadata(old));
-    let released = parent.released(object, old);
     if released.is_empty() {
         let resolutions = facts.resolve(parent, &|query| facts.cached(query));
         let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
@@ -64,5 +58,5 @@ fn plan_parent(
     }
     // A revision from a stale cache would wake the parent for a change that came before it.
     let resolutions = facts.resolve(parent, &|query| facts.fresh(query));
-    parent.plan(key, &stored, &resolutions, PlanMode::Release(&released), |_| true).managed
+    parent.plan(key, &stored, &resolutions, PlanMode::Release(released), |_| true).managed
 }

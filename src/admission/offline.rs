@@ -19,6 +19,7 @@ use super::{
 use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request, schema::defaults},
     cel::AccessDecision,
+    compact::Compact,
     policy::{Context, ParamSource, Params, Probe},
     tracking::{
         self, Index, Key, Parent, Query, QueryResult, Related, Resolution, WatchSpec, WatchStatus,
@@ -202,7 +203,7 @@ impl Offline {
         let (lookups, user) = (&Lookups::default(), &request.user_info);
         let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
         let trackers = self.catalog.trackers_for(request);
-        Parent::read(request.key_of(object), object, trackers, &[])
+        Parent::read(request.key_of(Compact::of(object).view()), object, trackers, &[])
             .resolve(&|query| facts.live(query))
     }
 
@@ -216,7 +217,8 @@ impl Offline {
         let (lookups, user) = (&Lookups::default(), &request.user_info);
         let facts = ReviewFacts { view: self, trackers: &[], lookups, user, allowance: None };
         let mut request = with_defaults(request);
-        complete(&mut request);
+        let object = request.object.to_tree();
+        complete(&mut request, object);
         let params = params.map(|params| Arc::new(defaults::applied(Value::clone(params))));
         probe.eval(&Context::new(&request, &facts, now), params.as_ref())
     }

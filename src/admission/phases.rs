@@ -10,6 +10,7 @@ use crate::{
         review::{Operation, Request},
         schema::defaults,
     },
+    compact::Compact,
     policy::Verdict,
     tracking::ManagedMetadata,
 };
@@ -39,9 +40,8 @@ impl Admission<'_> {
         if is_from_manifest(written) {
             defaults::apply(&mut object);
         }
-        let mutated = self.as_manifest(&object, &request.object, written);
-        request.object = object;
-        complete(&mut request);
+        let mutated = self.as_manifest(&object, &request.object.to_tree(), written);
+        complete(&mut request, object);
         Admitted { verdict: self.run(Phase::Validate, &request).verdict, mutated }
     }
 
@@ -56,7 +56,7 @@ impl Admission<'_> {
         if !verdict.is_allowed() {
             return Err(verdict);
         }
-        let mut object = request.object.clone();
+        let mut object = request.object.to_tree();
         json_patch::patch(&mut object, &patch)
             .unwrap_or_else(|_| unreachable!("the patch is a diff from this object"));
         Ok(object)
@@ -66,17 +66,18 @@ impl Admission<'_> {
     ///
     /// A mutation may write the value that is also the default. To tell the two apart, the
     /// mutations run once more, on the manifest as it is written.
-    fn as_manifest(&self, after: &Value, before: &Value, written: &Request) -> Option<Value> {
+    fn as_manifest(&self, after: &Value, before: &Value, request: &Request) -> Option<Value> {
+        let written = request.object.to_tree();
         // The digests are under a throwaway key, so they would differ on every run and mean nothing.
         let without_digests = |mut object: Value| {
-            ManagedMetadata::restore_digests(&written.object, &mut object);
+            ManagedMetadata::restore_digests(&written, &mut object);
             object
         };
         let mut shown = without_digests(after.clone());
-        if *before != written.object {
+        if *before != written {
             let is_changed = shown != *before;
-            let plain = self.mutate(written).map_or(written.object.clone(), without_digests);
-            if !is_changed && plain == written.object {
+            let plain = self.mutate(request).map_or(written.clone(), without_digests);
+            if !is_changed && plain == written {
                 return None;
             }
             defaults::strip(&mut shown, &plain, [before, &defaults::applied(plain.clone())]);
@@ -84,7 +85,7 @@ impl Admission<'_> {
                 return None;
             }
         }
-        (shown != written.object).then_some(shown)
+        (shown != written).then_some(shown)
     }
 }
 
@@ -96,20 +97,23 @@ fn is_from_manifest(request: &Request) -> bool {
 pub(super) fn with_defaults(written: &Request) -> Request {
     let mut request = written.clone();
     if is_from_manifest(written) {
-        defaults::apply(&mut request.object);
-        defaults::apply(&mut request.old_object);
+        for object in [&mut request.object, &mut request.old_object] {
+            *object = Compact::of(&defaults::applied(object.to_tree()));
+        }
     }
     request
 }
 
-/// What the API server does between the two phases, such as naming an object with `generateName`.
-pub(super) fn complete(request: &mut Request) {
-    let prefix = object::text(&request.object["metadata"]["generateName"]);
-    if object::name(&request.object).is_empty() && !prefix.is_empty() {
+/// Gives the request its mutated `object`, after what the API server does between the two phases,
+/// such as naming an object with `generateName`.
+pub(super) fn complete(request: &mut Request, mut object: Value) {
+    let prefix = object::text(&object["metadata"]["generateName"]);
+    if object::name(&object).is_empty() && !prefix.is_empty() {
         request.name = format!("{prefix}xxxxx");
-        request.object["metadata"]["name"] = request.name.as_str().into();
+        object["metadata"]["name"] = request.name.as_str().into();
     }
     if is_from_manifest(request) && request.operation == Operation::Create {
-        defaults::complete_creation(&mut request.object);
+        defaults::complete_creation(&mut object);
     }
+    request.object = Compact::of(&object);
 }

@@ -11,8 +11,11 @@ use crate::{
         review::{Operation, Request},
         tracker::Severity,
     },
+    compact::View,
     policy::{Effect, Verdict},
-    tracking::{CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker},
+    tracking::{
+        CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker, parts,
+    },
 };
 
 /// How many parents are read in search of the one that still owns an Output.
@@ -24,12 +27,11 @@ pub(super) fn check(
     facts: &ReviewFacts<'_>,
     verdict: &mut Verdict,
 ) {
-    let read = |object| Parent::read(request.key_of(object), object, trackers, &[]);
-    let parent = read(&request.object);
-    let old = (request.operation == Operation::Update).then(|| read(&request.old_object));
+    let (object, old_object) = (request.object.view(), request.old_object.view());
+    let parent = read(trackers, request, object);
+    let old = (request.operation == Operation::Update).then(|| read(trackers, request, old_object));
     // Controllers keep writing finalizers and annotations; a warning there reaches nobody.
-    let generation = |object: &Value| object["metadata"]["generation"].as_i64();
-    if generation(&request.object) == generation(&request.old_object)
+    if object.metadata("generation") == old_object.metadata("generation")
         && old.as_ref().is_some_and(|old| old.has_same_refs(&parent))
     {
         return;
@@ -62,6 +64,10 @@ pub(super) fn check(
         };
         verdict.add(&tracker, effect, format!("Tracker '{tracker}': {}", problem.message()));
     }
+}
+
+fn read(trackers: &[Arc<Tracker>], request: &Request, object: View<'_>) -> Parent {
+    Parent::read(request.key_of(object), &parts::as_parent(object, trackers), trackers, &[])
 }
 
 fn problems(
@@ -112,13 +118,13 @@ fn still_claims(rival: &Parent, output: &CandidateResult, facts: &ReviewFacts<'_
 pub(super) fn related(
     tracker: &Arc<Tracker>,
     request: &Request,
-    object: &Value,
+    object: View<'_>,
     facts: &ReviewFacts<'_>,
 ) -> Result<Value, String> {
     if request.kind.type_ref() != tracker.parent {
         return Err(format!("the Tracker {:?} is for {}", tracker.name, tracker.parent));
     }
-    let parent = Parent::read(request.key_of(object), object, std::slice::from_ref(tracker), &[]);
+    let parent = read(std::slice::from_ref(tracker), request, object);
     match facts.resolve(&parent, &|query| facts.live(query)).first() {
         Some(resolution) if !resolution.is_settled() => {
             let cause =

@@ -12,6 +12,7 @@ use crate::{
         schema::{self, Schema, built_in},
         type_checking::Served,
     },
+    compact::Compact,
     manifest::{FieldError, FieldPath},
     policy::Discovery,
 };
@@ -134,7 +135,7 @@ impl Kinds {
     /// The objects must have been prepared.
     pub(crate) fn request(&self, submission: Submission) -> Request {
         let plural = self.plural(&TypeRef::of(submission.subject()));
-        submission.into_request(&plural)
+        submission.to_request(&plural)
     }
 }
 
@@ -181,7 +182,7 @@ impl Submission {
         Self { object, old_object: Value::Null, user: user.clone() }
     }
 
-    pub(crate) fn into_request(self, plural: &str) -> Request {
+    pub(crate) fn to_request(&self, plural: &str) -> Request {
         let (operation, options) = match (self.object.is_null(), self.old_object.is_null()) {
             (_, true) => (Operation::Create, "CreateOptions"),
             (false, false) => (Operation::Update, "UpdateOptions"),
@@ -208,11 +209,11 @@ impl Submission {
             name: object::name(subject).to_owned(),
             namespace: namespace.to_owned(),
             operation,
-            user_info: self.user,
-            object: self.object,
-            old_object: self.old_object,
+            user_info: self.user.clone(),
+            object: Compact::of(&self.object),
+            old_object: Compact::of(&self.old_object),
             dry_run: false,
-            options: json!({"apiVersion": "meta.k8s.io/v1", "kind": options}),
+            options: Compact::of(&json!({"apiVersion": "meta.k8s.io/v1", "kind": options})),
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::names;
+use crate::compact::View;
 
 /// Where client-side `kubectl apply` keeps a copy of the manifest, Secret values included.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -194,6 +195,11 @@ pub(crate) fn is_controlled(object: &Value) -> bool {
 pub(crate) fn controller(object: &Value) -> &Value {
     let mut owners = items(&object["metadata"]["ownerReferences"]).iter();
     owners.find(|owner| owner["controller"] == true).unwrap_or(&Value::Null)
+}
+
+pub(crate) fn controller_of(object: View<'_>) -> View<'_> {
+    let mut owners = object.metadata("ownerReferences").items();
+    owners.find(|owner| owner.field("controller") == Value::Bool(true)).unwrap_or(View::null())
 }
 
 pub(crate) fn is_terminating(object: &Value) -> bool {

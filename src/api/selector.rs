@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{names, object};
+use crate::compact::View;
 
 /// A label selector. An empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -79,7 +80,14 @@ impl LabelSelector {
 
     pub(crate) fn matches(&self, object: &Value) -> bool {
         let labels = &object["metadata"]["labels"];
-        let label = |key: &str| labels.get(key).map(object::text);
+        self.holds(|key| labels.get(key).map(object::text))
+    }
+
+    pub(crate) fn matches_view(&self, object: View<'_>) -> bool {
+        self.holds(|key| object.metadata("labels").get(key).map(View::text))
+    }
+
+    fn holds<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|wanted| wanted.holds(label(&wanted.key)))
     }

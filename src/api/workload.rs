@@ -1,8 +1,7 @@
 //! The built-in kinds that make Pods from a template.
 
-use serde_json::Value;
-
 use super::object;
+use crate::compact::View;
 
 /// The key in `request.options` that marks a Pod as derived from a template. No client can set it.
 pub(crate) const FROM_TEMPLATE: &str = "fromTemplate";
@@ -41,18 +40,14 @@ impl PodMaker {
         POD_MAKERS.iter().find(|maker| maker.group == group && maker.kind == kind)
     }
 
-    pub(crate) fn template<'a>(&self, workload: &'a Value) -> &'a Value {
-        let spec = &workload["spec"];
-        if self.kind == "CronJob" {
-            &spec["jobTemplate"]["spec"]["template"]
-        } else {
-            &spec["template"]
-        }
+    pub(crate) fn template<'a>(&self, workload: View<'a>) -> View<'a> {
+        let job: &[&str] = if self.kind == "CronJob" { &["jobTemplate", "spec"] } else { &[] };
+        workload.field("spec").at(job).field("template")
     }
 
     /// Whether a Deployment or a CronJob made this workload.
-    pub(crate) fn is_copy(&self, workload: &Value) -> bool {
-        let owner = &object::controller(workload)["kind"];
-        POD_MAKERS.iter().any(|maker| maker.through == Some(self.kind) && *owner == maker.kind)
+    pub(crate) fn is_copy(&self, workload: View<'_>) -> bool {
+        let owner = object::controller_of(workload).field("kind").text();
+        POD_MAKERS.iter().any(|maker| maker.through == Some(self.kind) && owner == maker.kind)
     }
 }

@@ -134,12 +134,13 @@ impl Pass<'_> {
     }
 
     async fn judge(&mut self, resource: &Resource, catalog: &Catalog, object: Value) {
-        let request = &Submission::create(object, &self.user).into_request(&resource.plural);
+        let submission = Submission::create(object, &self.user);
+        let request = &submission.to_request(&resource.plural);
         if self.exempt_namespaces.contains(&request.namespace) {
             return;
         }
         self.objects += 1;
-        let (kind, object, now) = (&resource.kind, &request.object, self.now);
+        let (kind, object, now) = (&resource.kind, &submission.object, self.now);
         let input =
             ReviewInput { phase: Phase::Validate, route: None, request, now, allowance: None };
         let judgement = self.judge.judge(catalog, input).await;

@@ -150,7 +150,7 @@ impl Audit {
             };
             for object in page {
                 let request = match object {
-                    Ok(object) => &Submission::create(object, user).into_request(&resource.plural),
+                    Ok(object) => &Submission::create(object, user).to_request(&resource.plural),
                     Err(name) => {
                         take(Step::Unreadable(format!(
                             "{} {name} is nested too deeply",

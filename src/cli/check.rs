@@ -177,6 +177,7 @@ fn add_context(
         }
     };
     for (manifest, Request { object, .. }) in requests {
+        let object = &object.to_tree();
         add(&manifest.file(), object);
         if !tracked.is_empty() {
             stand_ins.extend(made::outputs(object, &manifest.file(), &definitions.trackers));

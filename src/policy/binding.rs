@@ -18,6 +18,7 @@ use crate::{
         workload::POD_MAKERS,
     },
     cel::{Budget, EvalError, Program},
+    compact::View,
     manifest::{FieldError, FieldPath},
 };
 
@@ -154,7 +155,7 @@ impl Binding {
     pub(super) fn for_each_subject(
         &self,
         context: &Context<'_>,
-        object: &Value,
+        object: View<'_>,
         mut evaluate: impl FnMut(Surroundings),
     ) -> Result<(), Misconfigured> {
         let matches = |resources, versions| matching::matches(resources, versions, context, object);
@@ -171,7 +172,7 @@ impl Binding {
         } else {
             None
         };
-        let subject = if object.is_null() { &context.request.old_object } else { object };
+        let subject = if object.is_null() { context.request.old_object.view() } else { object };
         let related = self
             .policy
             .tracker
@@ -192,10 +193,10 @@ impl Binding {
     }
 
     /// Whether its object selectors take this very object. An update also matches by its other one.
-    pub(super) fn selects(&self, object: &Value) -> bool {
+    pub(super) fn selects(&self, object: View<'_>) -> bool {
         [&self.policy.constraints, &self.resources]
             .iter()
-            .all(|it| it.object_selector.matches(object))
+            .all(|it| it.object_selector.matches_view(object))
     }
 
     /// Refusing such an update would block the garbage collector, and operators that finalize.

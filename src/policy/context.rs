@@ -12,6 +12,7 @@ use crate::{
         self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
         ResourceAttributes,
     },
+    compact::View,
 };
 
 /// The cluster, as far as policies see it.
@@ -22,7 +23,7 @@ pub(crate) trait Facts {
     fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params>;
 
     /// The objects that `tracker` finds for `object`, as a list for each reference.
-    fn related(&self, tracker: &str, request: &Request, object: &Value) -> Result<Value, String>;
+    fn related(&self, tracker: &str, request: &Request, object: View<'_>) -> Result<Value, String>;
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
 
@@ -38,7 +39,7 @@ pub(crate) struct Context<'a> {
     pub(super) request: &'a Request,
     pub(super) facts: &'a dyn Facts,
     /// The object as it was before, which may have had the same violations. `null` if there is none.
-    pub(super) previous: &'a Value,
+    pub(super) previous: View<'a>,
     /// For a Pod that is derived from a workload, the request for that.
     workload: Option<&'a Request>,
     exceptions: &'a [Arc<Exception>],
@@ -59,7 +60,7 @@ pub(super) struct Surroundings {
 /// The inputs that differ from one evaluation to the next.
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'a> {
-    pub(super) object: &'a Value,
+    pub(super) object: View<'a>,
     pub(super) params: &'a Value,
     pub(super) namespace: &'a Value,
     pub(super) related: &'a Value,
@@ -69,7 +70,7 @@ pub(super) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub(super) fn new(
-        object: &'a Value,
+        object: View<'a>,
         Surroundings { params, namespace, related }: &'a Surroundings,
     ) -> Self {
         let [params, namespace, related] =
@@ -83,7 +84,11 @@ impl<'a> Context<'a> {
         Self {
             request,
             facts,
-            previous: if request.object.is_null() { &Value::Null } else { &request.old_object },
+            previous: if request.object.is_null() {
+                View::null()
+            } else {
+                request.old_object.view()
+            },
             workload: None,
             exceptions: &[],
             now,
@@ -102,7 +107,7 @@ impl<'a> Context<'a> {
     }
 
     /// For the `pod` that this request's workload would make. `previous` is the one that it made before.
-    pub(crate) fn for_pod<'b>(&'b self, pod: &'b Request, previous: &'b Value) -> Context<'b> {
+    pub(crate) fn for_pod<'b>(&'b self, pod: &'b Request, previous: View<'b>) -> Context<'b> {
         let context = Context::new(pod, self.facts, self.now).within(self.allowance);
         Context { previous, workload: Some(self.request), ..context.excusing(self.exceptions) }
     }
@@ -143,8 +148,8 @@ impl<'a> Context<'a> {
         let authorizer =
             if subject.may_authorize { cel::Value::Authorizer(self) } else { cel::Value::Null };
         [
-            json(subject.object),
-            json(&self.request.old_object),
+            cel::Value::from_view(subject.object),
+            cel::Value::from_view(self.request.old_object.view()),
             json(request),
             json(subject.params),
             json(subject.namespace),
@@ -164,7 +169,13 @@ impl<'a> Context<'a> {
 
     /// Removes the values of every Secret in sight from text that an expression produced.
     pub(super) fn scrub(&self, subject: Subject<'_>, text: String) -> String {
-        match self.secrets(subject).as_slice() {
+        let mut secrets = Vec::new();
+        if self.request.is_about_secret() {
+            let Request { object, old_object, .. } = self.request;
+            secrets.extend([subject.object, object.view(), old_object.view()].map(scrub::holders));
+        }
+        let param = TypeRef::of(subject.params).is_secret().then_some(subject.params);
+        match secrets.iter().chain(param).collect::<Vec<_>>().as_slice() {
             [] => text,
             secrets => scrub::scrub(&text, secrets),
         }
@@ -172,22 +183,11 @@ impl<'a> Context<'a> {
 
     /// With a Secret in sight, an error quotes only what the expression itself spells out.
     pub(super) fn describe(&self, subject: Subject<'_>, error: &EvalError) -> String {
-        if self.secrets(subject).is_empty() {
-            error.to_string()
-        } else {
+        if self.request.is_about_secret() || TypeRef::of(subject.params).is_secret() {
             error.redacted().to_owned()
+        } else {
+            error.to_string()
         }
-    }
-
-    fn secrets<'b>(&'b self, subject: Subject<'b>) -> Vec<&'b Value> {
-        let mut secrets = Vec::new();
-        if self.request.is_about_secret() {
-            secrets.extend([subject.object, &self.request.object, &self.request.old_object]);
-        }
-        if TypeRef::of(subject.params).is_secret() {
-            secrets.push(subject.params);
-        }
-        secrets
     }
 }
 

@@ -1,7 +1,6 @@
 //! Decides whether an exception covers a policy and a request, for admission, check and audit alike.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::{
     api::{
@@ -9,6 +8,7 @@ use crate::{
         names, object,
         review::Request,
     },
+    compact::View,
     manifest::{FieldError, FieldPath},
 };
 
@@ -64,18 +64,19 @@ impl Exception {
 
     pub(super) fn covers(&self, policy: &str, request: &Request, now: Timestamp) -> bool {
         let ObjectMatch { namespaces, kinds, names, selector } = &self.objects;
-        let object = if request.object.is_null() { &request.old_object } else { &request.object };
+        let object = request.subject();
         let is_named = |(kind, name): (&str, &str)| {
             (kinds.is_empty() || kinds.iter().any(|listed| listed.eq_ignore_ascii_case(kind)))
                 && is_listed(names, name)
         };
-        let name = if request.name.is_empty() { object::name(object) } else { &request.name };
+        let name =
+            if request.name.is_empty() { object.metadata("name").text() } else { &request.name };
         // A Namespace's request may lack the namespace, which is its own name.
         let is_namespace = request.resource.is_core("namespaces");
         self.policies.iter().any(|listed| listed == policy)
             && !self.has_expired(now)
             && is_listed(namespaces, if is_namespace { name } else { &request.namespace })
-            && selector.matches(object)
+            && selector.matches_view(object)
             && (is_named((&request.kind.kind, name))
                 || owners(request, object).into_iter().any(is_named))
     }
@@ -93,20 +94,22 @@ fn is_listed(patterns: &[String], name: &str) -> bool {
 /// The kinds and names of the workloads that a Pod, ReplicaSet or Job was made for.
 ///
 /// Anyone can write an ownerReference, so it counts only from a controller, or once it is stored.
-fn owners<'a>(request: &'a Request, object: &'a Value) -> Vec<(&'a str, &'a str)> {
+fn owners<'a>(request: &'a Request, object: View<'a>) -> Vec<(&'a str, &'a str)> {
     let user = &request.user_info.username;
     let is_controller = user == "system:kube-controller-manager"
         || user.starts_with("system:serviceaccount:kube-system:");
-    let stored = if request.old_object.is_null() { object } else { &request.old_object };
-    let is_trusted = is_controller || !object::resource_version(stored).is_empty();
+    let stored = if request.old_object.is_null() { object } else { request.old_object.view() };
+    let is_trusted = is_controller || !stored.metadata("resourceVersion").text().is_empty();
     if !is_trusted || !matches!(request.kind.kind.as_str(), "Pod" | "ReplicaSet" | "Job") {
         return Vec::new();
     }
     let [kind, name] =
-        ["kind", "name"].map(|field| object::text(&object::controller(stored)[field]));
+        ["kind", "name"].map(|field| object::controller_of(stored).field(field).text());
     // Both controllers name what they make after its owner, with a suffix.
     let outer = name.rsplit_once('-').and_then(|(outer, suffix)| match kind {
-        "ReplicaSet" if stored["metadata"]["labels"]["pod-template-hash"] == suffix => {
+        "ReplicaSet"
+            if stored.metadata("labels").field("pod-template-hash").as_str() == Some(suffix) =>
+        {
             Some(("Deployment", outer))
         }
         "Job" if suffix.len() >= 8 && suffix.bytes().all(|byte| byte.is_ascii_digit()) => {

@@ -1,14 +1,12 @@
 //! Which requests a policy or binding applies to.
 
-use serde_json::Value;
-
 use super::Context;
 use crate::{
     api::{
-        object,
         policy::{MatchPolicy, MatchResources, Rule, Scope},
         review::{GroupVersionResource, Operation, Request},
     },
+    compact::View,
     manifest::{FieldError, FieldPath},
 };
 
@@ -68,14 +66,14 @@ pub(super) fn matches(
     resources: &MatchResources,
     versions: Versions,
     context: &Context<'_>,
-    object: &Value,
+    object: View<'_>,
 ) -> Result<bool, String> {
     let request = context.request;
     let is_named = |name: &String| {
         *name == request.name
             || resources.matches_generated_names
                 && request.name.is_empty()
-                && object::text(&object["metadata"]["generateName"]).starts_with(name)
+                && object.metadata("generateName").text().starts_with(name)
     };
     let matches = |rule: &Rule, versions| {
         rule_matches(rule, resources.match_policy, versions, request)
@@ -87,10 +85,13 @@ pub(super) fn matches(
     {
         return Ok(false);
     }
-    let selects = |object: &Value| {
-        object["metadata"].is_object() && resources.object_selector.matches(object)
+    let selects = |object: View<'_>| {
+        object.field("metadata").is_map() && resources.object_selector.matches_view(object)
     };
-    if !resources.object_selector.is_empty() && !selects(object) && !selects(&request.old_object) {
+    if !resources.object_selector.is_empty()
+        && !selects(object)
+        && !selects(request.old_object.view())
+    {
         return Ok(false);
     }
     namespace_matches(resources, context, object)
@@ -99,7 +100,7 @@ pub(super) fn matches(
 fn namespace_matches(
     resources: &MatchResources,
     context: &Context<'_>,
-    object: &Value,
+    object: View<'_>,
 ) -> Result<bool, String> {
     let (request, selector) = (context.request, &resources.namespace_selector);
     if selector.is_empty() {
@@ -109,7 +110,11 @@ fn namespace_matches(
         // A Namespace is judged by its own labels: the incoming ones, if this request sets them.
         let is_written = request.sub_resource.is_empty()
             && matches!(request.operation, Operation::Create | Operation::Update);
-        return Ok(selector.matches(if is_written { object } else { &request.old_object }));
+        return Ok(selector.matches_view(if is_written {
+            object
+        } else {
+            request.old_object.view()
+        }));
     }
     Ok(context.namespace()?.is_none_or(|namespace| selector.matches(&namespace)))
 }

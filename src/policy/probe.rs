@@ -34,7 +34,7 @@ impl Probe {
             namespace: context.namespace()?,
             related: None,
         };
-        let subject = Subject::new(&context.request.object, &surroundings);
+        let subject = Subject::new(context.request.object.view(), &surroundings);
         let inputs = context.inputs(true, subject);
         let value =
             self.program.eval(&context.activation(&self.env, &inputs), &mut Budget::new(BUDGET));

@@ -37,8 +37,9 @@ struct Findings<'a> {
 
 impl Binding {
     pub(crate) fn validate(&self, context: &Context<'_>, verdict: &mut Verdict) {
-        let evaluated = self.for_each_subject(context, &context.request.object, |surroundings| {
-            let subject = Subject::new(&context.request.object, &surroundings);
+        let object = context.request.object.view();
+        let evaluated = self.for_each_subject(context, object, |surroundings| {
+            let subject = Subject::new(object, &surroundings);
             let findings = match (Run { binding: self, context, subject }).findings() {
                 Ok(mut findings) => {
                     self.tolerate_existing(context, subject, &mut findings.failures);

@@ -61,3 +61,4 @@ pub(crate) use crate::labels::{Digest, ObjectId};
 
 #[cfg(test)]
 mod tests;
+pub(crate) use spec::parts;

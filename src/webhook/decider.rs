@@ -6,7 +6,6 @@
 use std::{num::NonZero, sync::Arc};
 
 use axum::{body::Bytes, http::StatusCode};
-use serde_json::Value;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -21,6 +20,7 @@ use crate::{
     },
     cel::Allowance,
     cluster::{LiveCluster, until_answered},
+    compact::Compact,
 };
 
 /// Each is about a millisecond's work.
@@ -140,9 +140,9 @@ impl Question {
             Decider::Cluster(cluster) => cluster.catalog.decide(input, &**cluster, lookups),
         };
         let request = Request {
-            object: Value::Null,
-            old_object: Value::Null,
-            options: Value::Null,
+            object: Compact::default(),
+            old_object: Compact::default(),
+            options: Compact::default(),
             ..request
         };
         Ok((request, decision))

@@ -56,7 +56,7 @@ fn admit(references: &Value, objects: &[Value]) -> Vec<Value> {
     let key = Key::new(b"a key for tests").into();
     let offline = Offline::new(catalog(&[definition("Tracker", &spec)]), key, world);
     let admitted = objects.iter().cloned().map(|mut object| {
-        let request = Submission::create(object.clone(), &UserInfo::default()).into_request("any");
+        let request = Submission::create(object.clone(), &UserInfo::default()).to_request("any");
         let now = jiff::Timestamp::UNIX_EPOCH;
         let input = ReviewInput {
             phase: Phase::Mutate,

@@ -49,7 +49,7 @@ fn a_policy_that_moves_to_another_webhook_is_still_enforced_in_the_first() {
     let offline =
         Offline::new(after.succeeding(&before), Key::new(b"key").into(), OfflineCluster::default());
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": {"a": "b"}}});
-    let request = Submission::create(secret, &UserInfo::default()).into_request("secrets");
+    let request = Submission::create(secret, &UserInfo::default()).to_request("secrets");
     let input = ReviewInput {
         phase: Phase::Validate,
         route: Some(&super::Route::Closed(String::new())),

@@ -90,7 +90,7 @@ fn the_patch_applies_and_gives_valid_labels_and_a_second_pass_changes_nothing() 
                 old_object: old.clone(),
                 user: UserInfo::default(),
             };
-            let request = submission.into_request("things");
+            let request = submission.to_request("things");
             let decision = offline.decide(ReviewInput {
                 phase: Phase::Mutate,
                 route: None,

@@ -240,7 +240,7 @@ impl Replica {
     pub(super) fn admit(&self, mut object: Value, cluster: &Cluster) -> Value {
         let old_object = cluster.get(&ObjectKey::of(&object));
         let request = Submission { object: object.clone(), old_object, user: UserInfo::default() }
-            .into_request("any");
+            .to_request("any");
         let input = ReviewInput {
             phase: Phase::Mutate,
             route: None,

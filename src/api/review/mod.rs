@@ -3,7 +3,6 @@
 //! kube's own types won't do: they write the patch as a list of numbers rather than base64, and
 //! drop metadata that they don't know.
 
-mod object;
 mod read;
 mod request;
 mod response;

@@ -6,12 +6,9 @@ use serde::{
     Deserialize, Deserializer,
     de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
 };
-use serde_json::Value;
 
-use super::{
-    API_VERSION, KIND, Request,
-    object::{Object, TOO_MANY_VALUES},
-};
+use super::{API_VERSION, KIND, Request};
+use crate::compact::{Bounded, Compact, TOO_MANY_VALUES};
 
 /// Far above a real uid, which is a UUID. It keeps a reply from growing with a bad request.
 const MAX_UID_LENGTH: usize = 256;
@@ -26,7 +23,7 @@ pub(crate) struct Malformed(String);
 struct Envelope<const WITH_MANAGED_FIELDS: bool> {
     api_version: String,
     kind: String,
-    request: Request<Object<WITH_MANAGED_FIELDS>>,
+    request: Request<Bounded<WITH_MANAGED_FIELDS>>,
 }
 
 pub(crate) fn read(body: &[u8]) -> Result<Request, Malformed> {
@@ -43,8 +40,8 @@ fn read_as<const WITH: bool>(body: &[u8]) -> Result<Request, Malformed> {
         .map_err(|error| Malformed(format!("not readable as JSON: {error}")))?;
     let Envelope::<WITH> { api_version, kind, request } =
         serde_json::from_str(text).map_err(|error| explain(body, &error))?;
-    let request = request.with_values(|object| object.0);
-    let is_object = |value: &Value| value.is_object() || value.is_null();
+    let request = request.map_objects(|object| object.0);
+    let is_object = |value: &Compact| value.view().is_map() || value.is_null();
     let fault = if api_version != API_VERSION {
         format!("apiVersion: must be {API_VERSION}")
     } else if kind != KIND {

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use crate::api::{ObjectKey, TypeRef, object};
+use crate::{
+    api::{ObjectKey, TypeRef},
+    compact::{Compact, View},
+};
 
 /// One admission request. It has no `Debug`, since the objects may be Secrets.
 ///
@@ -13,7 +15,7 @@ use crate::api::{ObjectKey, TypeRef, object};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "Object: Default + Deserialize<'de>"))]
 #[expect(clippy::struct_field_names, reason = "these are the wire names")]
-pub(crate) struct Request<Object = Value> {
+pub(crate) struct Request<Object = Compact> {
     #[serde(skip_serializing)]
     pub(crate) uid: String,
     /// The kind that the objects were converted to for this webhook.
@@ -47,7 +49,7 @@ pub(crate) struct Request<Object = Value> {
 }
 
 impl<Object> Request<Object> {
-    pub(super) fn with_values(self, value: impl Fn(Object) -> Value) -> Request {
+    pub(super) fn map_objects(self, value: impl Fn(Object) -> Compact) -> Request {
         Request {
             uid: self.uid,
             kind: self.kind,
@@ -76,12 +78,12 @@ impl Request {
     }
 
     /// For its object or its old one. The request's own name may be empty.
-    pub(crate) fn key_of(&self, object: &Value) -> ObjectKey {
+    pub(crate) fn key_of(&self, object: View<'_>) -> ObjectKey {
         ObjectKey::new(
             &self.kind.group,
             &self.kind.kind,
             self.object_namespace(),
-            object::name(object),
+            object.metadata("name").text(),
         )
     }
 
@@ -89,17 +91,22 @@ impl Request {
     pub(crate) fn only_releases(&self) -> bool {
         const LISTS: [&str; 2] = ["finalizers", "ownerReferences"];
         const BOOKKEEPING: [&str; 3] = ["managedFields", "resourceVersion", "generation"];
-        let (new, old) = (&self.object, &self.old_object);
-        let lists = LISTS.map(|list| [new, old].map(|it| object::items(&it["metadata"][list])));
+        let (new, old) = (self.object.view(), self.old_object.view());
+        let lists = || LISTS.iter().map(|list| [new, old].map(|it| it.metadata(list)));
         self.operation == Operation::Update
-            && lists.iter().any(|[new, old]| new.len() < old.len())
-            && lists.iter().all(|[new, old]| is_subset(new, old))
+            && lists().any(|[new, old]| new.items().len() < old.items().len())
+            && lists().all(|[new, old]| is_subset(new, old))
             && are_equal_except(
-                &new["metadata"],
-                &old["metadata"],
+                new.field("metadata"),
+                old.field("metadata"),
                 &[&LISTS[..], &BOOKKEEPING].concat(),
             )
             && are_equal_except(new, old, &["metadata"])
+    }
+
+    /// The object, or the old one if it is being deleted.
+    pub(crate) fn subject(&self) -> View<'_> {
+        if self.object.is_null() { self.old_object.view() } else { self.object.view() }
     }
 
     pub(crate) fn is_about_secret(&self) -> bool {
@@ -107,14 +114,15 @@ impl Request {
     }
 }
 
-fn is_subset(part: &[Value], whole: &[Value]) -> bool {
-    let whole: HashSet<_> = whole.iter().collect();
-    part.iter().all(|item| whole.contains(item))
+fn is_subset(part: View<'_>, whole: View<'_>) -> bool {
+    let text = |item: View<'_>| serde_json::to_string(&item).ok();
+    let whole: HashSet<_> = whole.items().map(text).collect();
+    part.items().all(|item| whole.contains(&text(item)))
 }
 
-fn are_equal_except(one: &Value, other: &Value, fields: &[&str]) -> bool {
-    let mut keys = [one, other].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
-    keys.all(|key| fields.contains(&key.as_str()) || one[key] == other[key])
+fn are_equal_except(one: View<'_>, other: View<'_>, fields: &[&str]) -> bool {
+    let mut keys = one.entries().chain(other.entries()).map(|[key, _]| key.text());
+    keys.all(|key| fields.contains(&key) || one.field(key) == other.field(key))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{MapShape, Schema, Shape, built_in, defaults, openapi::OBJECT_META, quantity};
+use crate::compact::View;
 
 impl Schema {
     /// A custom resource loses its nulls and gets its defaults. A built-in one becomes what its Go
@@ -13,7 +14,7 @@ impl Schema {
     }
 
     /// The same for what a mutation changed. The rest came from the API server, which knows better.
-    pub(crate) fn normalize_changes(&self, object: &mut Value, before: &Value) {
+    pub(crate) fn normalize_changes(&self, object: &mut Value, before: View<'_>) {
         let pass = Pass { schema: self, is_go: self.is_built_in, prunes: false };
         pass.visit(&self.root, object, Some(before));
     }
@@ -29,8 +30,8 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn visit(mut self, shape: &Shape, value: &mut Value, before: Option<&Value>) {
-        if before == Some(&*value) {
+    fn visit(mut self, shape: &Shape, value: &mut Value, before: Option<View<'_>>) {
+        if before.is_some_and(|before| before == *value) {
             return;
         }
         let name = if let Shape::Named(name) = shape { name.as_str() } else { "" };
@@ -38,7 +39,7 @@ impl Pass<'_> {
         match (self.schema.resolve(shape), value) {
             (Shape::List(item, _), Value::Array(items)) => {
                 for (index, value) in items.iter_mut().enumerate() {
-                    self.visit(item, value, before.and_then(|before| before.get(index)));
+                    self.visit(item, value, before.and_then(|before| before.item(index)));
                 }
             }
             (Shape::Map(shape), Value::Object(map)) => {
@@ -68,10 +69,10 @@ impl Pass<'_> {
         name: &str,
         shape: &MapShape,
         map: &mut Map<String, Value>,
-        before: Option<&Value>,
+        before: Option<View<'_>>,
     ) {
         map.retain(|key, value| {
-            before.and_then(|before| before.get(key)) == Some(&*value)
+            before.and_then(|before| before.get(key)).is_some_and(|before| before == *value)
                 || value.as_array().is_some_and(Vec::is_empty)
                     && defaults::is_always_written(name, key)
                 || !shape.fields.get(key).is_some_and(|field| {
@@ -118,7 +119,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::TypeRef;
+    use crate::{api::TypeRef, compact::Compact};
 
     #[test]
     fn what_a_mutation_left_alone_stays_as_it_came() {
@@ -131,7 +132,7 @@ mod tests {
         after["spec"]["hostIPC"] = false.into();
         built_in::schema(&TypeRef::new("v1", "Pod"))
             .unwrap()
-            .normalize_changes(&mut after, &before);
+            .normalize_changes(&mut after, Compact::of(&before).view());
         assert_eq!(after, expected);
     }
 

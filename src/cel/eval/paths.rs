@@ -8,6 +8,7 @@ use crate::cel::error::{EvalError, Result};
 use crate::cel::plan::{Key, Node, Path, Root, Step};
 use crate::cel::value::number::{double_to_int, format_double};
 use crate::cel::value::{Map, Text, Value, json_field};
+use crate::compact::View;
 
 /// A value, with an optional's content not yet boxed.
 pub(super) enum Found<'a> {
@@ -32,11 +33,21 @@ impl<'a> Found<'a> {
     }
 }
 
+/// Borrowed JSON, in either form.
+#[derive(Clone, Copy)]
+enum Borrowed<'a> {
+    Json(&'a Json),
+    Compact(View<'a>),
+}
+
 impl<'a> Evaluator<'_, 'a> {
     pub(super) fn path(&mut self, path: &'a Path, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
-        if let Some(json) = self.shortcut(path, scope) {
+        if let Some(Some(found)) = self.shortcut(path, scope) {
             self.meter.charge(path.cost + path.steps.len() as u64)?;
-            return Ok(Value::from_json(json));
+            return Ok(match found {
+                Borrowed::Json(json) => Value::from_json(json),
+                Borrowed::Compact(view) => Value::from_view(view),
+            });
         }
         if path.steps.is_empty() {
             self.meter.charge(path.cost)?;
@@ -46,12 +57,9 @@ impl<'a> Evaluator<'_, 'a> {
     }
 
     pub(super) fn has(&mut self, path: &'a Path, scope: Scope<'_, 'a>) -> Result<bool> {
-        if let Some((last, before)) = path.steps.split_last()
-            && let Key::Field(name) = &last.key
-            && let Some(object) = self.shortcut_object(path, before, scope)
-        {
+        if let Some(found) = self.shortcut(path, scope) {
             self.meter.charge(path.steps.len() as u64)?;
-            return Ok(json_field(object, name).is_some());
+            return Ok(found.is_some());
         }
         Ok(!matches!(self.follow(path, true, scope)?, Found::Optional(None)))
     }
@@ -67,35 +75,39 @@ impl<'a> Evaluator<'_, 'a> {
                 Value::String(Text::Borrowed(text)) => text,
                 _ => return None,
             },
-            _ => self.shortcut(path, scope)?.as_str()?,
+            _ => match self.shortcut(path, scope)?? {
+                Borrowed::Json(json) => json.as_str()?,
+                Borrowed::Compact(view) => view.as_str()?,
+            },
         };
         Some((text, path.cost + path.steps.len() as u64))
     }
 
-    /// Most paths are plain fields of borrowed JSON, all present. Those are followed here without
-    /// making a value at each step; for anything else it gives up, having charged nothing.
+    /// Most paths are plain fields of borrowed JSON, all present but perhaps the last. Those are
+    /// followed here without making a value at each step; for anything else it gives up, having
+    /// charged nothing.
     #[inline]
-    fn shortcut(&self, path: &Path, scope: Scope<'_, 'a>) -> Option<&'a Json> {
+    #[expect(clippy::option_option, reason = "it gives up, or finds nothing")]
+    fn shortcut(&self, path: &Path, scope: Scope<'_, 'a>) -> Option<Option<Borrowed<'a>>> {
         let (last, before) = path.steps.split_last()?;
-        plain_field(self.shortcut_object(path, before, scope)?, last)
-    }
-
-    #[inline]
-    fn shortcut_object(
-        &self,
-        path: &Path,
-        steps: &[Step],
-        scope: Scope<'_, 'a>,
-    ) -> Option<&'a serde_json::Map<String, Json>> {
         let root = match path.root {
             Root::Input(position) => self.activation.inputs.get(position)?,
             Root::Local(distance) => local(scope, distance)?,
             _ => return None,
         };
-        let Value::Map(Map::Json(object)) = root else {
-            return None;
-        };
-        steps.iter().try_fold(*object, |object, step| plain_field(object, step)?.as_object())
+        let (last, mut before) = (plain_field(last)?, before.iter().map(plain_field));
+        match root {
+            Value::Map(Map::Compact(view)) => {
+                let holder = before.try_fold(*view, |view, name| view.get(name?))?;
+                holder.is_map().then(|| holder.get(last).map(Borrowed::Compact))
+            }
+            Value::Map(Map::Json(object)) => {
+                let holder =
+                    before.try_fold(*object, |map, name| json_field(map, name?)?.as_object())?;
+                Some(json_field(holder, last).map(Borrowed::Json))
+            }
+            _ => None,
+        }
     }
 
     /// Follows any path. With `testing`, the last step may find nothing.
@@ -168,9 +180,9 @@ fn local<'s, 'a>(scope: Scope<'s, 'a>, distance: usize) -> Option<&'s Value<'a>>
 }
 
 #[inline]
-fn plain_field<'a>(object: &'a serde_json::Map<String, Json>, step: &Step) -> Option<&'a Json> {
+fn plain_field(step: &Step) -> Option<&str> {
     match &step.key {
-        Key::Field(name) if !step.optional => json_field(object, name),
+        Key::Field(name) if !step.optional => Some(name),
         _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! Lists and maps: either a view of JSON, or built by an expression.
+//! Lists and maps: a view of JSON in either form, or built by an expression.
 
 use std::cmp::Ordering;
 use std::rc::Rc;
@@ -8,12 +8,14 @@ use serde_json::Value as Json;
 use super::{Value, depth_around};
 use crate::cel::budget::Meter;
 use crate::cel::error::{EvalError, Result};
+use crate::compact::View;
 
 type JsonObject = serde_json::Map<String, Json>;
 
 #[derive(Clone)]
 pub(crate) enum List<'a> {
     Json(&'a Vec<Json>),
+    Compact(View<'a>),
     Built(Rc<BuiltList<'a>>),
 }
 
@@ -25,6 +27,7 @@ pub(crate) struct BuiltList<'a> {
 #[derive(Clone)]
 pub(crate) enum Map<'a> {
     Json(&'a JsonObject),
+    Compact(View<'a>),
     Built(Rc<BuiltMap<'a>>),
 }
 
@@ -100,6 +103,7 @@ impl<'a> List<'a> {
     pub(in crate::cel) fn len(&self) -> usize {
         match self {
             Self::Json(items) => items.len(),
+            Self::Compact(view) => view.items().len(),
             Self::Built(list) => list.items.len(),
         }
     }
@@ -108,6 +112,7 @@ impl<'a> List<'a> {
     pub(in crate::cel) fn get(&self, index: usize) -> Option<Value<'a>> {
         match self {
             Self::Json(items) => items.get(index).map(Value::from_json),
+            Self::Compact(view) => view.item(index).map(Value::from_view),
             Self::Built(list) => list.items.get(index).cloned(),
         }
     }
@@ -132,13 +137,14 @@ impl<'a> Map<'a> {
     pub(in crate::cel) fn len(&self) -> usize {
         match self {
             Self::Json(object) => object.len(),
+            Self::Compact(view) => view.entries().len(),
             Self::Built(map) => map.entries.len(),
         }
     }
 
     pub(in crate::cel) fn object_name(&self) -> Option<&'a str> {
         match self {
-            Self::Json(_) => None,
+            Self::Json(_) | Self::Compact(_) => None,
             Self::Built(map) => map.object_name,
         }
     }
@@ -146,6 +152,7 @@ impl<'a> Map<'a> {
     pub(in crate::cel) fn get(&self, key: &Value<'_>) -> Option<Value<'a>> {
         match self {
             Self::Json(object) => json_field(object, key.as_str()?).map(Value::from_json),
+            Self::Compact(view) => view.get(key.as_str()?).map(Value::from_view),
             Self::Built(map) => {
                 let found = map.entries.binary_search_by(|(k, _)| k.key_order(key));
                 found.ok().map(|index| map.entries[index].1.clone())
@@ -154,15 +161,17 @@ impl<'a> Map<'a> {
     }
 
     pub(in crate::cel) fn iter(&self) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
-        let (mut json, mut built) = match self {
-            Self::Json(object) => (Some(object.iter()), [].iter()),
-            Self::Built(map) => (None, map.entries.iter()),
+        let (mut json, view, mut built) = match self {
+            Self::Json(object) => (Some(object.iter()), View::null(), [].iter()),
+            Self::Compact(view) => (None, *view, [].iter()),
+            Self::Built(map) => (None, View::null(), map.entries.iter()),
         };
+        let mut compact = view.entries().map(|entry| entry.map(Value::from_view).into());
         std::iter::from_fn(move || match &mut json {
             Some(fields) => {
                 fields.next().map(|(key, value)| (key.as_str().into(), Value::from_json(value)))
             }
-            None => built.next().cloned(),
+            None => compact.next().or_else(|| built.next().cloned()),
         })
     }
 }

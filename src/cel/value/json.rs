@@ -6,6 +6,7 @@ use serde_json::{Number, Value as Json};
 use super::{List, Map, Value, format_duration};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::library::mutation;
+use crate::compact::{Kind, View};
 
 /// The most memory that a converted value may take. A value can hold the same list many times
 /// over at little cost, and JSON has to copy it each time.
@@ -22,6 +23,18 @@ impl<'a> Value<'a> {
             Json::String(text) => text.as_str().into(),
             Json::Array(items) => Self::List(List::Json(items)),
             Json::Object(fields) => Self::Map(Map::Json(fields)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn from_view(view: View<'a>) -> Self {
+        match view.kind() {
+            Kind::Null => Self::Null,
+            Kind::Bool(value) => Self::Bool(value),
+            Kind::Number(number) => Self::from_number(&number),
+            Kind::String(text) => text.into(),
+            Kind::List => Self::List(List::Compact(view)),
+            Kind::Map => Self::Map(Map::Compact(view)),
         }
     }
 

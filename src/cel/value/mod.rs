@@ -46,6 +46,9 @@ pub(crate) enum Value<'a> {
     Check(Rc<PartialCheck<'a>>),
 }
 
+// Work is metered by it, so another size would move the limits of policies.
+const _: () = assert!(size_of::<Value<'_>>() <= 24);
+
 /// A value of a library's own type, such as a quantity.
 pub(crate) trait Opaque: Any {
     fn type_name(&self) -> &'static str;

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{UNUSABLE, terminal};
 use crate::{
-    api::{ObjectKey, TypeRef, object, review::Request},
+    api::{ObjectKey, TypeRef, review::Request},
     manifest::Location,
     policy::{Effect, Verdict},
     repository::LeftOut,
@@ -61,9 +61,9 @@ impl Entry {
     ) -> Self {
         let names = [
             &request.name,
-            object::name(&request.object),
-            object::name(&request.old_object),
-            object::text(&request.object["metadata"]["generateName"]),
+            request.object.view().metadata("name").text(),
+            request.old_object.view().metadata("name").text(),
+            request.object.view().metadata("generateName").text(),
         ];
         let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
         let key = ObjectKey::new(

@@ -59,9 +59,9 @@ impl Expectation {
         let mut lines = self.compare_verdict(&admitted.verdict);
         let patched = |mut object| json_patch::patch(&mut object, &self.patch).map(|()| object);
         // The patch may be for the object as it is written, or as it is with its defaults.
-        let mut expected = patched(request.object.clone())
-            .or_else(|_| patched(defaults::applied(request.object.clone())))?;
-        let mut actual = admitted.mutated.as_ref().unwrap_or(&request.object).clone();
+        let mut expected = patched(request.object.to_tree())
+            .or_else(|_| patched(defaults::applied(request.object.to_tree())))?;
+        let mut actual = admitted.mutated.clone().unwrap_or_else(|| request.object.to_tree());
         if self.references.is_some() {
             drop_tracking_labels(&mut expected);
             drop_tracking_labels(&mut actual);

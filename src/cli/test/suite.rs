@@ -140,9 +140,11 @@ impl Setting<'_> {
             .compare(&request, &admitted, &secrets)
             .map_err(|cause| self.document.error(at.key("expect").key("patch").error(cause)))?;
         if let Some(references) = &case.expect.references {
-            let (parent, at) = (admitted.mutated.as_ref(), at.key("expect").key("references"));
-            let lines =
-                references.compare(&offline, &request, parent.unwrap_or(&request.object), &at);
+            let (parent, at) = (
+                admitted.mutated.unwrap_or_else(|| request.object.to_tree()),
+                at.key("expect").key("references"),
+            );
+            let lines = references.compare(&offline, &request, &parent, &at);
             differences.extend(lines.map_err(|error| self.document.error(error))?);
         }
         Ok(CaseResult { location: self.document.locate(at), name: case.name, differences })

@@ -3,19 +3,16 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::conformance::{self, Fault};
-use crate::api::{
-    object,
-    schema::{ListType, Schema, Shape},
-};
+use crate::api::schema::{ListType, Schema, Shape};
 
 const NOT_TYPED: &str = "failed to convert patch object to typed object";
 
 pub(super) fn apply(
     schema: &Schema,
-    object: &Value,
+    mut object: Value,
     configuration: &Value,
     replaces_atomics: bool,
 ) -> Result<Value, String> {
@@ -35,32 +32,36 @@ pub(super) fn apply(
             "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {paths}"
         ));
     }
-    merge(schema, schema.root(), object, configuration)
-        .map_err(|fault| format!("{NOT_TYPED}: {fault}"))
+    merge(schema, schema.root(), &mut object, configuration)
+        .map_err(|fault| format!("{NOT_TYPED}: {fault}"))?;
+    Ok(object)
 }
 
 /// An error starts with the path below this value.
-fn merge(schema: &Schema, shape: &Shape, existing: &Value, given: &Value) -> Result<Value, String> {
+fn merge(schema: &Schema, shape: &Shape, value: &mut Value, given: &Value) -> Result<(), String> {
     let shape = schema.resolve(shape);
     match (shape, given) {
-        (Shape::List(_, ListType::Atomic), _) => Ok(given.clone()),
-        (Shape::Map(map), _) if map.atomic => Ok(given.clone()),
+        (Shape::List(_, ListType::Atomic), _) => value.clone_from(given),
+        (Shape::Map(map), _) if map.atomic => value.clone_from(given),
         (Shape::List(item, list_type), Value::Array(items)) => {
-            merge_list(schema, item, list_type, object::items(existing), items).map(Value::Array)
+            let existing = value.as_array_mut().map(Vec::as_mut_slice).unwrap_or_default();
+            *value = merge_list(schema, item, list_type, existing, items)?.into();
         }
         (Shape::Map(_) | Shape::Any, Value::Object(entries)) => {
-            let mut merged = existing.as_object().cloned().unwrap_or_else(Map::new);
+            if !value.is_object() {
+                *value = serde_json::Map::new().into();
+            }
             for (key, given) in entries {
                 let entry = if let Shape::Map(map) = shape { map.entry(key) } else { None };
-                let value = merge(schema, entry.unwrap_or(&Shape::Any), &existing[key], given);
-                merged.insert(key.clone(), value.map_err(|fault| format!(".{key}{fault}"))?);
+                merge(schema, entry.unwrap_or(&Shape::Any), &mut value[key], given)
+                    .map_err(|fault| format!(".{key}{fault}"))?;
             }
-            Ok(Value::Object(merged))
         }
         // Null is an empty collection here, and merging nothing removes nothing.
-        (Shape::Map(_) | Shape::List(..), Value::Null) => Ok(existing.clone()),
-        _ => Ok(given.clone()),
+        (Shape::Map(_) | Shape::List(..), Value::Null) => {}
+        _ => value.clone_from(given),
     }
+    Ok(())
 }
 
 /// The given items come out in their order. Every other item stays ahead of the first given item
@@ -69,7 +70,7 @@ fn merge_list(
     schema: &Schema,
     item: &Shape,
     list_type: &ListType,
-    existing: &[Value],
+    existing: &mut [Value],
     given: &[Value],
 ) -> Result<Vec<Value>, String> {
     let identify = |value| identity(schema.resolve(item), list_type, value);
@@ -103,12 +104,14 @@ fn merge_list(
             .filter(|position| *position >= reached)
             .unwrap_or(existing.len());
         while let Some(position) = others.next_if(|position| *position < reached) {
-            merged.push(existing[position].clone());
+            merged.push(existing[position].take());
         }
-        let base = if let [only] = matches[index][..] { &existing[only] } else { &Value::Null };
-        merged.push(merge(schema, item, base, value).map_err(|fault| format!("[{index}]{fault}"))?);
+        let mut base =
+            if let [only] = matches[index][..] { existing[only].take() } else { Value::Null };
+        merge(schema, item, &mut base, value).map_err(|fault| format!("[{index}]{fault}"))?;
+        merged.push(base);
     }
-    merged.extend(others.map(|position| existing[position].clone()));
+    merged.extend(others.map(|position| existing[position].take()));
     Ok(merged)
 }
 

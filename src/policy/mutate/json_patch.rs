@@ -18,8 +18,8 @@ enum Halt {
 }
 
 /// `None` if a `test` failed, which discards the whole patch without an error.
-pub(super) fn apply(object: &Value, operations: &Value) -> Result<Option<Value>, String> {
-    let mut patcher = Patcher { document: object.clone(), copied_bytes: 0 };
+pub(super) fn apply(document: Value, operations: &Value) -> Result<Option<Value>, String> {
+    let mut patcher = Patcher { document, copied_bytes: 0 };
     for operation in object::items(operations) {
         match patcher.apply(operation) {
             Ok(()) => {}
@@ -195,13 +195,11 @@ mod tests {
     fn copies_cannot_exhaust_memory_or_stack() {
         let doubling = vec![json!({"op": "copy", "from": "/a", "path": "/a/-"}); 64];
         assert!(
-            apply(&json!({"a": ["x"]}), &json!(doubling)).unwrap_err().contains("copies add more")
+            apply(json!({"a": ["x"]}), &json!(doubling)).unwrap_err().contains("copies add more")
         );
         let deepening = (0..12).map(
             |round| json!({"op": "copy", "from": "/a", "path": "/a".repeat((1 << round) + 1)}),
         );
-        assert!(
-            apply(&json!({"a": {}}), &deepening.collect()).unwrap_err().contains("nested more")
-        );
+        assert!(apply(json!({"a": {}}), &deepening.collect()).unwrap_err().contains("nested more"));
     }
 }

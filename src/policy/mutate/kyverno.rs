@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Failure, Invocation, Run};
 use crate::{
     cel::Budget,
+    compact::Compact,
     policy::{binding::BUDGET, context::Subject},
 };
 
@@ -28,13 +29,14 @@ impl Run<'_, '_> {
         }
         for (step, mutation) in policy.mutations.iter().enumerate() {
             if let Some(object) = self.apply(policy, mutation, subject, &activation)? {
-                subject = Subject { object: objects[step].get_or_init(|| object), ..subject };
+                let object = objects[step].get_or_init(move || Compact::of(&object)).view();
+                subject = Subject { object, ..subject };
                 mutated = Some(subject.object);
                 let inputs = || self.context.inputs(policy.reads_request, subject);
                 activation.replace_inputs(later_inputs[step].get_or_init(inputs));
             }
         }
         // Kyverno decodes nothing between two steps, so one may add an empty map for the next to fill.
-        Ok(mutated.cloned().map(|object| self.normalized(object)))
+        Ok(mutated.map(|object| self.normalized(object.to_tree())))
     }
 }

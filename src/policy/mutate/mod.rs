@@ -1,4 +1,4 @@
-//! Running mutations: in order, on one value.
+//! Running mutations: in order, on one value. It is a tree only while a mutation changes it.
 
 mod apply;
 mod conformance;
@@ -26,6 +26,7 @@ use crate::{
         schema::{Schema, built_in, defaults},
     },
     cel::{Activation, Budget},
+    compact::{Compact, View},
 };
 
 /// One binding with one of its params.
@@ -53,7 +54,7 @@ pub(crate) fn mutate<'a>(
     bindings: &[&Binding],
     context: &Context<'a>,
     verdict: &mut Verdict,
-) -> Cow<'a, Value> {
+) -> Cow<'a, Compact> {
     let object = Cow::Borrowed(&context.request.object);
     let mut run = Run { context, verdict, object, came_with_defaults: OnceCell::new() };
     if context.request.operation == Operation::Delete || run.object.is_null() {
@@ -71,7 +72,7 @@ pub(crate) fn mutate<'a>(
 struct Run<'a, 'b> {
     context: &'b Context<'a>,
     verdict: &'b mut Verdict,
-    object: Cow<'a, Value>,
+    object: Cow<'a, Compact>,
     came_with_defaults: OnceCell<bool>,
 }
 
@@ -105,9 +106,10 @@ impl Run<'_, '_> {
             if self.context.exception_to(&binding.policy.name).is_some() {
                 continue;
             }
-            let matched = binding.for_each_subject(self.context, &self.object, |surroundings| {
-                invocations.push(Invocation { binding, surroundings });
-            });
+            let matched =
+                binding.for_each_subject(self.context, self.object.view(), |surroundings| {
+                    invocations.push(Invocation { binding, surroundings });
+                });
             let message = match matched {
                 Err(Misconfigured::Policy(cause)) if binding.fails_on_error() => {
                     format!(
@@ -134,6 +136,7 @@ impl Run<'_, '_> {
         if policy.follows_kyverno {
             return self.take(invocation.binding, self.apply_all(invocation));
         }
+        let needs_defaults = self.came_with_defaults();
         // Only a mutation that fails is skipped; those after it still run.
         for mutation in &policy.mutations {
             let outcome = {
@@ -146,28 +149,29 @@ impl Run<'_, '_> {
                     &self.context.activation(&policy.env, &inputs),
                 )
             };
-            let outcome =
-                outcome.map(|mutated| mutated.map(|it| self.with_defaults(self.normalized(it))));
+            let outcome = outcome.map(|mutated| {
+                let mut mutated = self.normalized(mutated?);
+                if needs_defaults {
+                    defaults::apply(&mut mutated);
+                }
+                Some(mutated)
+            });
             self.take(invocation.binding, outcome);
         }
     }
 
-    /// Applies the defaults again, as the API server does after each mutation.
+    /// Whether to apply the defaults again, as the API server does after each mutation.
     ///
     /// An object that came without some of them gets none: it is from another version of
     /// Kubernetes, which knows better, or from no API server at all.
-    fn with_defaults(&self, mutated: Value) -> Value {
-        let given = &self.context.request.object;
-        if *self.came_with_defaults.get_or_init(|| defaults::applied(given.clone()) == *given) {
-            defaults::applied(mutated)
-        } else {
-            mutated
-        }
+    fn came_with_defaults(&self) -> bool {
+        let given = self.context.request.object.view();
+        *self.came_with_defaults.get_or_init(|| given == defaults::applied(given.to_tree()))
     }
 
     fn take(&mut self, binding: &Binding, outcome: Result<Option<Value>, Failure>) {
         match outcome {
-            Ok(Some(mutated)) => self.object = Cow::Owned(mutated),
+            Ok(Some(mutated)) => self.object = Cow::Owned(Compact::of(&mutated)),
             Ok(None) => {}
             Err(failure) => self.fail(binding, failure),
         }
@@ -193,7 +197,8 @@ impl Run<'_, '_> {
         let kind = context.request.kind.type_ref();
         match (mutation.patch_type, self.schema()) {
             (PatchType::ApplyConfiguration, Fact::Found(schema)) => {
-                let merged = apply::apply(&schema, object, &change, policy.replaces_atomics);
+                let merged =
+                    apply::apply(&schema, object.to_tree(), &change, policy.replaces_atomics);
                 merged.map(Some).map_err(|cause| failed(format!("error applying patch: {cause}")))
             }
             (PatchType::ApplyConfiguration, Fact::Absent) => Err(Failure::Policy(format!(
@@ -203,7 +208,8 @@ impl Run<'_, '_> {
                 Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")))
             }
             (PatchType::JSONPatch, _) => {
-                let Some(patched) = json_patch::apply(object, &change).map_err(failed)? else {
+                let Some(patched) = json_patch::apply(object.to_tree(), &change).map_err(failed)?
+                else {
                     return Ok(None);
                 };
                 // Kyverno leaves that to the API server, which drops a webhook's unknown fields.
@@ -229,13 +235,13 @@ impl Run<'_, '_> {
 
     fn normalized(&self, mut mutated: Value) -> Value {
         if let Some(schema) = self.decoder() {
-            schema.normalize_changes(&mut mutated, &self.object);
+            schema.normalize_changes(&mut mutated, self.object.view());
         }
         mutated
     }
 
     fn subject<'c>(&'c self, invocation: &'c Invocation<'_>) -> Subject<'c> {
-        Subject::new(&self.object, &invocation.surroundings)
+        Subject::new(self.object.view(), &invocation.surroundings)
     }
 
     fn fail(&mut self, binding: &Binding, failure: Failure) {
@@ -261,7 +267,7 @@ impl Run<'_, '_> {
 }
 
 /// Faults that the object had before are not the patch's: they mean a newer Kubernetes.
-fn check_decodable(schema: Option<&Schema>, before: &Value, after: &Value) -> Result<(), String> {
+fn check_decodable(schema: Option<&Schema>, before: View<'_>, after: &Value) -> Result<(), String> {
     if !after.is_object() {
         return Err("the result is not an object".to_owned());
     }
@@ -270,7 +276,7 @@ fn check_decodable(schema: Option<&Schema>, before: &Value, after: &Value) -> Re
     };
     let mut faults = conformance::inspect(schema, after).faults;
     if !faults.is_empty() {
-        let known = conformance::inspect(schema, before).faults;
+        let known = conformance::inspect(schema, &before.to_tree()).faults;
         faults.retain(|fault| !known.contains(fault));
     }
     match faults.first() {

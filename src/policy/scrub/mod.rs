@@ -9,6 +9,7 @@ mod values;
 
 use serde_json::Value;
 
+pub(super) use self::values::holders;
 pub(crate) use self::{printing::redact, values::SecretValues};
 
 const REDACTED: &str = "[redacted]";

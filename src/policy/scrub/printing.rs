@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{REDACTED, SecretValues, cover};
+use super::{REDACTED, SecretValues, cover, holders};
 use crate::api::{object, review::Request};
 
 /// Fields that say what something is or refers to.
@@ -17,14 +17,15 @@ const FREE_FORM: [&str; 5] = ["annotations", "labels", "data", "stringData", "bi
 pub(crate) fn redact(objects: &mut [Value], request: &Request, given: &SecretValues) {
     let mut own = SecretValues::default();
     if request.is_about_secret() {
-        objects.iter().chain([&request.object, &request.old_object]).for_each(|copy| own.add(copy));
+        let versions = [&request.object, &request.old_object].map(|it| holders(it.view()));
+        objects.iter().chain(&versions).for_each(|copy| own.add(copy));
         objects.iter_mut().for_each(blank_data);
     }
     if [&own, given].iter().all(|values| values.keys.is_empty() && values.long.is_empty()) {
         return;
     }
     // A name that only a mutation brought may be a copy of a value.
-    let (mut original, mut found) = (request.object.clone(), Vec::new());
+    let (mut original, mut found) = (request.object.to_tree(), Vec::new());
     strings(&mut original, false, false, &mut found);
     let names: BTreeSet<_> =
         found.into_iter().filter_map(|(text, is_name)| is_name.then_some(&*text)).collect();

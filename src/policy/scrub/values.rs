@@ -9,7 +9,7 @@ use base64::{
 use serde_json::Value;
 
 use super::cover::{MIN_INSIDE_WORD, WINDOW};
-use crate::api::object;
+use crate::{api::object, compact::View};
 
 /// How many encodings are undone. A token in a JSON file that was encoded twice has four.
 const MAX_LAYERS: usize = 6;
@@ -22,6 +22,11 @@ pub(crate) struct SecretValues {
     /// In lower case.
     pub(super) short: BTreeSet<Vec<u8>>,
     pub(super) keys: BTreeSet<String>,
+}
+
+/// The fields of a Secret that [`SecretValues::add`] reads.
+pub(in crate::policy) fn holders(secret: View<'_>) -> Value {
+    secret.part(&["data", "stringData", "metadata.annotations"])
 }
 
 impl SecretValues {

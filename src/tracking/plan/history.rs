@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::{
     api::{Fact, LabelSelector, TypeRef, object},
+    compact::View,
     tracking::{ManagedMetadata, Parent, Query, QueryResult, Source, WatchSpec, format::revision},
 };
 
@@ -17,7 +18,7 @@ impl Parent {
     /// Adds to `managed` the restart stamps that it lacks and the newest orphaned revision has.
     pub(crate) fn adopt_stamps(
         &self,
-        object: &Value,
+        object: View<'_>,
         managed: &mut ManagedMetadata,
         source: Source<'_>,
     ) {
@@ -38,8 +39,9 @@ impl Parent {
     }
 
     /// The workload's last template, at the place that it has in the workload.
-    fn newest_orphan(&self, object: &Value, source: Source<'_>) -> Option<Value> {
-        let selector = LabelSelector::deserialize(&object["spec"]["selector"]).ok()?;
+    fn newest_orphan(&self, object: View<'_>, source: Source<'_>) -> Option<Value> {
+        let selector =
+            LabelSelector::deserialize(object.at(["spec", "selector"]).to_tree()).ok()?;
         if selector.is_empty() || selector.validate().is_err() {
             return None;
         }

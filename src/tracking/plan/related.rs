@@ -6,10 +6,12 @@ use serde_json::Value;
 
 use crate::{
     api::object,
+    compact::View,
     labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION},
     tracking::{
         Key, ManagedMetadata, ObjectId, Parent, Related,
         format::{digest::Content, owner},
+        parts,
         plan::metadata::Entries,
     },
 };
@@ -30,16 +32,17 @@ pub(crate) struct MetadataChange {
 }
 
 impl DesiredMetadata {
-    /// The metadata that `object` arrives with, and what it should have. `old` is `null` on create.
+    /// The metadata that an object arrives with, and what it should have. `old` is `null` on create.
     ///
     /// Whatever `old` has stays: this replica's view may lag, so only the loop takes metadata off.
     pub(crate) fn plan_for_admission(
         &self,
         key: &Key,
         id: ObjectId,
-        object: &Value,
+        whole: View<'_>,
         old: &Value,
     ) -> MetadataChange {
+        let object = &parts::marks(whole, &[]);
         let (mut incoming, mut stored) = (ManagedMetadata::of(object), ManagedMetadata::of(old));
         // A client that gives an added label another value has made it its own, and it stays so
         // whatever record comes with it. One that only a copied record names is a copy of a mark.
@@ -58,7 +61,7 @@ impl DesiredMetadata {
             &stored,
             |_| true,
             is_users,
-            || Content::of_data(key, id, object).fingerprint(key),
+            || Content::of_data(key, id, &whole.to_tree()).fingerprint(key),
         );
         // Both depend on the name, which `generateName` leaves for later.
         if object::name(object).is_empty() {

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::{
-    api::object,
+    compact::{Compact, View},
     labels,
     tracking::{
         Parent, PlanMode, Resolution, Stamp, Tracker,
@@ -17,14 +15,15 @@ use crate::{
 
 impl Parent {
     /// The Trackers whose pod template differs between `object`, which this was read from, and `old`.
-    pub(crate) fn released(&self, object: &Value, old: &Value) -> Vec<Arc<str>> {
+    pub(crate) fn released(&self, object: View<'_>, old: View<'_>) -> Vec<Arc<str>> {
         let differs = |stamp: &Stamp| {
-            let [now, before] = [object, old].map(|object| {
-                let mut template = object::at(object, stamp.holder()).clone();
+            let [now, before] = [object, old].map(|object| object.at(stamp.holder()));
+            let without_own_writes = |template: View<'_>| {
+                let mut template = template.to_tree();
                 drop_own_writes(&mut template);
-                template
-            });
-            now != before
+                Compact::of(&template)
+            };
+            now != before && without_own_writes(now).view() != without_own_writes(before).view()
         };
         let restarting = self.workloads().map(|(tracker, _)| tracker);
         let released = restarting.filter(|tracker| tracker.stamp().is_some_and(differs));

@@ -16,7 +16,7 @@ use crate::{
     tracking::{
         Action, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
         extract::workload::WorkloadKind,
-        spec::{reference, restart::Restart},
+        spec::{parts, reference, restart::Restart},
     },
 };
 
@@ -35,6 +35,8 @@ pub(crate) struct Tracker {
     /// `None` if the Tracker only labels and checks.
     pub(crate) action: Option<Action>,
     pub(in crate::tracking) spec: TrackerSpec,
+    /// See [`parts`].
+    pub(super) paths_read: Vec<String>,
     /// The Tracker as its hook sees it; `null` without a hook.
     pub(crate) document: Value,
 }
@@ -101,7 +103,7 @@ impl Tracker {
             let cause = format!("must be {}", names::QUALIFIED_NAME_RULE);
             return Err(at.key("statusCondition").error(cause));
         }
-        Ok(Self {
+        let tracker = Self {
             name: name.into(),
             parent,
             selector: selector(at_parent.key("selector"), &spec.parent.selector)?,
@@ -113,8 +115,10 @@ impl Tracker {
             references,
             action,
             spec,
+            paths_read: Vec::new(),
             document: Value::Null,
-        })
+        };
+        Ok(Self { paths_read: parts::read_by(&tracker), ..tracker })
     }
 
     pub(crate) fn with_document(mut self, object: &Value) -> Self {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Model, REVISION, secret};
 use crate::{
     api::{Fact, ObjectKey},
+    compact::Compact,
     tracking::{Parent, PlanMode},
 };
 
@@ -35,8 +36,10 @@ impl Model {
         let old = self.object.clone();
         json_patch::merge(&mut self.object, change);
         let parent: Parent = self.parent();
-        let (stored, released) =
-            (parent.inherited_metadata(&old), parent.released(&self.object, &old));
+        let (stored, released) = (
+            parent.inherited_metadata(&old),
+            parent.released(Compact::of(&self.object).view(), Compact::of(&old).view()),
+        );
         let plan =
             parent
                 .plan(&self.key, &stored, &self.resolve(), PlanMode::Release(&released), |_| true);

@@ -1,0 +1,88 @@
+//! The parts of a parent that a Tracker reads at admission. Only they are made into a tree.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    compact::View,
+    tracking::{
+        Reference, Tracker,
+        spec::path::{self, Selector},
+    },
+};
+
+/// What [`ManagedMetadata`](crate::tracking::ManagedMetadata) is read from, besides stamps.
+const MARKS: [&str; 4] =
+    ["metadata.name", "metadata.namespace", "metadata.labels", "metadata.annotations"];
+/// What tells how a workload's pods are doing.
+const WORKLOAD: [&str; 5] =
+    ["status", "spec.minReadySeconds", "spec.paused", "spec.replicas", "spec.updateStrategy"];
+
+/// All that admission reads of a parent under these Trackers.
+pub(crate) fn as_parent(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
+    let paths = trackers.iter().flat_map(|tracker| &tracker.paths_read).map(String::as_str);
+    object.part(&paths.chain(["apiVersion", "kind", "metadata"]).collect::<Vec<_>>())
+}
+
+/// Only its name, labels and annotations, and what stands where these Trackers put stamps.
+pub(crate) fn marks(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
+    let stamps = trackers.iter().filter_map(|tracker| Some(tracker.stamp()?.path.join(".")));
+    let stamps: Vec<_> = stamps.collect();
+    object.part(&stamps.iter().map(String::as_str).chain(MARKS).collect::<Vec<_>>())
+}
+
+/// As dotted paths, besides `metadata`.
+pub(super) fn read_by(tracker: &Tracker) -> Vec<String> {
+    let restart = tracker.restart();
+    let programs = (tracker.references.iter().flat_map(Reference::programs))
+        .chain(&tracker.when)
+        .chain(restart.and_then(|restart| restart.delay.as_ref()))
+        .chain(tracker.staged().and_then(|staged| staged.ready_when.as_ref()));
+    let in_expressions = programs.flat_map(|program| program.paths()).filter_map(|path| {
+        let rest = path.strip_prefix("object")?;
+        Some(rest.strip_prefix('.').unwrap_or(rest).to_owned())
+    });
+    let specs = tracker.references.iter().map(|reference| &reference.spec);
+    let queries = specs.flat_map(|spec| spec.paths.iter().flatten().chain(&spec.pod_spec));
+    let mut paths: Vec<_> = in_expressions.chain(queries.map(|query| start_of(query))).collect();
+    paths.extend(tracker.stamp().map(|stamp| stamp.path.join(".")));
+    paths.extend(restart.iter().flat_map(|_| WORKLOAD.map(str::to_owned)));
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+/// The fields that a JSONPath query starts with, below which it finds everything.
+fn start_of(query: &str) -> String {
+    // A filter may start again from the root.
+    if query.matches('$').count() > 1 {
+        return String::new();
+    }
+    let steps = path::steps(query);
+    let fields = steps.iter().map_while(|step| match &step.selectors[..] {
+        // Whether a volume is mounted depends on the containers beside it.
+        [Selector::Name(name)] if !step.descends && name != "volumes" => Some(name.as_str()),
+        _ => None,
+    });
+    fields.collect::<Vec<_>>().join(".")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_cut_where_it_may_look_beyond_one_field() {
+        for (query, start) in [
+            ("$.spec.auth['secretRef']", "spec.auth.secretRef"),
+            ("$.spec.users[*].password", "spec.users"),
+            ("$.spec['a','b'].c", "spec"),
+            ("$.spec..secretRef", "spec"),
+            ("$.spec.pod.volumes[*].secret", "spec.pod"),
+            ("$.spec.users[?@.name == $.status.user]", ""),
+        ] {
+            assert_eq!(start_of(query), start);
+        }
+    }
+}
