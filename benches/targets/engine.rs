@@ -65,7 +65,7 @@ pub(crate) fn added_latency() {
     show("A dry-run create with no policy", bare, "ms");
     show("With the policies in the API server", native, "ms");
     show("With them in Lanyard", ours, "ms");
-    show("  of which in Lanyard's handler, on average", seconds * 1e3 / reviews, "ms");
+    judge("  of which in Lanyard's handler, on average", seconds * 1e3 / reviews, "ms", ..=0.3);
     judge(
         "The API server's added latency over Lanyard's",
         (native - bare) / (ours - bare),

@@ -6,6 +6,7 @@
 mod audit;
 mod engine;
 mod measure;
+mod memory;
 mod operator;
 mod peers;
 mod reviews;
@@ -16,9 +17,10 @@ mod soak;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
+    ("memory", memory::many_large_reviews),
     ("engine", engine::added_latency),
     ("untracked", tracking::beside_untracked_secrets),
     ("operator", operator::beside_a_cache_of_all_secrets),

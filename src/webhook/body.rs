@@ -1,12 +1,10 @@
 //! Reading a request's body within limits.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
-use axum::{
-    body::{Body, Bytes, HttpBody},
-    http::StatusCode,
-};
+use http::StatusCode;
 use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout_at},
@@ -31,7 +29,9 @@ pub(super) fn room() -> Semaphore {
 /// After an error it holds the start of the body, where the uid usually is.
 #[derive(Default)]
 pub(super) struct Received<'a> {
-    frames: Vec<Bytes>,
+    buffer: Vec<u8>,
+    /// The buffer, once it is asked for.
+    whole: Option<Bytes>,
     length: usize,
     taken: Option<SemaphorePermit<'a>>,
     refusal: Option<Refused>,
@@ -40,7 +40,7 @@ pub(super) struct Received<'a> {
 impl<'a> Received<'a> {
     pub(super) async fn read(
         &mut self,
-        body: Body,
+        body: impl Body<Data = Bytes, Error: Display> + Unpin,
         room: &'a Semaphore,
         started: Instant,
     ) -> Result<(), Refused> {
@@ -58,19 +58,16 @@ impl<'a> Received<'a> {
         }
     }
 
-    /// Most bodies come in one frame, and are not copied.
     pub(super) fn bytes(&mut self) -> Bytes {
-        if self.frames.len() != 1 {
-            self.frames = vec![self.frames.concat().into()];
-        }
-        self.frames[0].clone()
+        self.whole.get_or_insert_with(|| std::mem::take(&mut self.buffer).into()).clone()
     }
 
-    async fn read_frames(
+    async fn read_frames<B: Body<Data = Bytes> + Unpin>(
         &mut self,
-        mut body: Body,
+        mut body: B,
         room: &'a Semaphore,
-    ) -> Result<(), axum::Error> {
+    ) -> Result<(), B::Error> {
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         // Some excess is read and dropped: a client that is cut off while sending never sees the reply.
         while self.length <= 4 * (MAX_BODY_MIB << 20)
             && !body.is_end_stream()
@@ -79,27 +76,26 @@ impl<'a> Received<'a> {
             let data = frame?.into_data().unwrap_or_default();
             self.length += data.len();
             if self.refusal.is_none() {
-                self.refusal = self.keep(data, room).err();
+                self.refusal = self.keep(&data, announced, room).err();
             }
         }
         Ok(())
     }
 
-    fn keep(&mut self, data: Bytes, room: &'a Semaphore) -> Result<(), Refused> {
-        /// A frame pins its whole buffer, so a body that comes in crumbs is joined now and then.
-        const MAX_FRAMES: usize = 2048;
+    fn keep(&mut self, data: &[u8], announced: usize, room: &'a Semaphore) -> Result<(), Refused> {
         let refusal = if self.length > MAX_BODY_MIB << 20 {
             (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {MAX_BODY_MIB} MiB"))
         } else if self.length <= FREE_BYTES || self.take(data.len(), room).is_some() {
-            self.frames.push(data);
-            if self.frames.len() > MAX_FRAMES {
-                self.bytes();
+            // Growing would copy it. Room that is never written to takes no memory.
+            if self.length > FREE_BYTES && announced <= MAX_BODY_MIB << 20 {
+                self.buffer.reserve_exact(announced.saturating_sub(self.buffer.len()));
             }
+            self.buffer.extend_from_slice(data);
             return Ok(());
         } else {
             (StatusCode::TOO_MANY_REQUESTS, format!("{ROOM_MIB} MiB of reviews are in flight"))
         };
-        self.frames.truncate(1);
+        self.buffer = self.buffer.iter().chain(data).take(FREE_BYTES).copied().collect();
         self.taken = None;
         Err(refusal)
     }

@@ -1,11 +1,13 @@
 //! From a body to a decision, on whichever thread keeps other reviews from waiting.
 //!
 //! Nearly all reviews take microseconds, and are decided where they arrive. One that is large, or
-//! outruns its [`Allowance`], goes to a thread of its own, of which few run at once.
+//! outruns its [`Allowance`], goes to a thread of its own, of which few run at once: only one,
+//! if it may take much memory.
 
-use std::{num::NonZero, sync::Arc};
+use std::sync::Arc;
 
-use axum::{body::Bytes, http::StatusCode};
+use http::StatusCode;
+use hyper::body::Bytes;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
@@ -26,8 +28,9 @@ use crate::{
 /// Each is about a millisecond's work.
 const LIGHT_COST: u64 = 100_000;
 const LIGHT_BYTES: usize = 128 << 10;
-/// Each may hold some 200 MB, for the two most fragmented objects that are accepted.
-const MOST_THREADS: usize = 2;
+const MOST_THREADS: u32 = 2;
+/// A review that may take more memory than this has no other heavy one beside it.
+const SHARED_MEMORY: usize = 32 << 20;
 
 /// The definitions in force, with the source of their facts.
 pub(crate) enum Decider {
@@ -36,7 +39,10 @@ pub(crate) enum Decider {
 }
 
 /// Permits for heavy work.
-pub(super) struct Threads(Arc<Semaphore>);
+pub(super) struct Threads {
+    permits: Arc<Semaphore>,
+    count: u32,
+}
 
 /// One call of the webhook.
 #[derive(Clone)]
@@ -61,16 +67,21 @@ impl Decider {
 
 impl Threads {
     pub(super) fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self(Arc::new(Semaphore::new(cores.min(MOST_THREADS))))
+        let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        let count = if has_cores { MOST_THREADS } else { 1 };
+        Self { permits: Arc::new(Semaphore::new(count as usize)), count }
     }
 
     async fn run<T: Send + 'static>(
         &self,
         deadline: Instant,
+        memory: usize,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Refused> {
-        let Ok(Ok(permit)) = timeout_at(deadline, self.0.clone().acquire_owned()).await else {
+        let wanted = if memory > SHARED_MEMORY { self.count } else { 1 };
+        let Ok(Ok(permit)) =
+            timeout_at(deadline, self.permits.clone().acquire_many_owned(wanted)).await
+        else {
             return Err((
                 StatusCode::TOO_MANY_REQUESTS,
                 "too many large or costly reviews are waiting".to_owned(),
@@ -79,6 +90,12 @@ impl Threads {
         let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
         done.map_err(|_| panicked())
     }
+}
+
+/// At least what the JSON takes as a tree, should a mutation or a Tracker need one.
+fn memory_as_tree(json: &[u8]) -> usize {
+    let count = |byte| memchr::memchr_iter(byte, json).count();
+    json.len() + 700 * count(b'{') + 128 * (count(b'[') + count(b','))
 }
 
 pub(super) fn panicked() -> Refused {
@@ -110,13 +127,13 @@ impl Question {
         }
         let question = self.clone();
         let work = move || (question.decide_with(&lookups, None), lookups);
-        let done = Box::pin(threads.run(self.deadline, work)).await;
+        let done = Box::pin(threads.run(self.deadline, memory_as_tree(&self.body), work)).await;
         done.unwrap_or_else(|refused| (Err(refused), Lookups::default()))
     }
 
     /// Decides, unless the allowance runs out.
     ///
-    /// Each attempt reads the body anew. Its objects may take eighty times the memory, and so are
+    /// Each attempt reads the body anew. Its objects may take six times the memory, and so are
     /// never held while a review waits.
     fn decide_with(&self, lookups: &Lookups, allowance: Option<&Allowance>) -> Decided {
         let Self { decider, phase, route, body, now, .. } = self;

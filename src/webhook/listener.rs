@@ -1,21 +1,26 @@
 //! Accepting connections, and draining them.
 
 use std::{
+    convert::Infallible,
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
 
-use axum::Router;
-use hyper::service::{Service, service_fn};
+use futures::future::BoxFuture;
+use http::{HeaderValue, Request, StatusCode, header};
+use http_body_util::Full;
+use hyper::{
+    body::{Bytes, Incoming},
+    service::service_fn,
+};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{
         conn::auto,
         graceful::{GracefulShutdown, Watcher},
     },
-    service::TowerToHyperService,
 };
 use socket2::{Domain, Socket, Type};
 use tokio::{
@@ -39,6 +44,42 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 /// Longer than any of our webhooks' timeouts, and shorter than a pod's default grace period.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
+pub(crate) type Response = http::Response<Full<Bytes>>;
+
+/// What a listener serves.
+pub(crate) trait Routes: Send + Sync {
+    fn respond(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response>;
+}
+
+pub(super) fn reply(
+    code: StatusCode,
+    media_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Response {
+    with_header(code, header::CONTENT_TYPE, media_type, body.into())
+}
+
+pub(super) fn not_found() -> Response {
+    reply(StatusCode::NOT_FOUND, PLAIN_TEXT, "")
+}
+
+pub(super) fn method_not_allowed(allowed: &'static str) -> Response {
+    with_header(StatusCode::METHOD_NOT_ALLOWED, header::ALLOW, allowed, Bytes::new())
+}
+
+fn with_header(
+    code: StatusCode,
+    name: header::HeaderName,
+    value: &'static str,
+    body: Bytes,
+) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = code;
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
+}
 
 /// Bound but not yet serving, so that a port in use is found before anything else starts.
 pub(crate) struct Listener {
@@ -72,7 +113,7 @@ impl Listener {
     /// Serves HTTP/1.1 and HTTP/2 until `stop`, then finishes the requests in flight.
     pub(crate) async fn serve(
         self,
-        router: Router,
+        routes: Arc<dyn Routes>,
         tls: Option<Arc<Tls>>,
         stop: CancellationToken,
     ) {
@@ -84,7 +125,7 @@ impl Listener {
                         let closed = activity.closed.clone();
                         let connection = Connection {
                             peer,
-                            router: router.clone(),
+                            routes: routes.clone(),
                             drain: drain.watcher(),
                             activity,
                         };
@@ -110,7 +151,7 @@ impl Listener {
 
 struct Connection {
     peer: SocketAddr,
-    router: Router,
+    routes: Arc<dyn Routes>,
     drain: Watcher,
     activity: Arc<Activity>,
 }
@@ -142,10 +183,10 @@ impl Connection {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         http: auto::Builder<TokioExecutor>,
     ) {
-        let router = TowerToHyperService::new(self.router);
         let service = service_fn(move |request| {
-            let (busy, response) = (self.activity.begin_request(), router.call(request));
-            async move { (response.await, busy).0 }
+            let (busy, response) =
+                (self.activity.begin_request(), self.routes.clone().respond(request));
+            async move { Ok::<_, Infallible>((response.await, busy).0) }
         });
         let connection = http.serve_connection(TokioIo::new(stream), service);
         if let Err(cause) = self.drain.watch(connection).await {

@@ -2,15 +2,15 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use axum::{
-    body::{Body, Bytes},
-    response::Response,
-};
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
 
-use super::{Decider, Listener, Reviews, connections::OpenConnections, tls::Tls};
+use super::{
+    Decider, Listener, Reviews, connections::OpenConnections, listener::Response, tls::Tls,
+};
 use crate::{
     admission::{Catalog, Offline, OfflineCluster, Phase},
     tracking::Key,
@@ -26,23 +26,28 @@ fn reviews() -> Arc<Reviews> {
     reviews
 }
 
-async fn post(reviews: Arc<Reviews>, body: Body) -> Response {
+async fn post(reviews: Arc<Reviews>, body: impl Stream<Item = Bytes> + Unpin) -> Response {
+    let body = StreamBody::new(body.map(|data| Ok::<_, Infallible>(Frame::data(data))));
     reviews.handle(Phase::Validate, http::Request::new(body)).await
 }
 
+fn whole(text: &str) -> impl Stream<Item = Bytes> + use<> {
+    stream::iter([text.to_owned().into()])
+}
+
 /// Sends `start`, and then nothing.
-fn stalling(start: Bytes) -> Body {
-    Body::from_stream(stream::iter([Ok::<_, Infallible>(start)]).chain(stream::pending()))
+fn stalling(start: Bytes) -> impl Stream<Item = Bytes> {
+    stream::iter([start]).chain(stream::pending())
 }
 
 #[tokio::test]
 async fn a_panic_answers_its_own_review_and_no_other() {
     let reviews = reviews();
-    let panicking = stream::repeat_with(|| -> Result<Bytes, Infallible> { panic!("a bug") });
-    let body = Body::from_stream(stream::iter([Ok(REVIEW.into())]).chain(panicking));
-    let (broken, sound) = tokio::join!(post(reviews.clone(), body), post(reviews, REVIEW.into()));
+    let panicking = stream::repeat_with(|| -> Bytes { panic!("a bug") });
+    let body = whole(REVIEW).chain(panicking);
+    let (broken, sound) = tokio::join!(post(reviews.clone(), body), post(reviews, whole(REVIEW)));
     assert_eq!([broken.status(), sound.status()], [500, 200]);
-    let text = axum::body::to_bytes(broken.into_body(), 1000).await.unwrap();
+    let text = broken.into_body().collect().await.unwrap().to_bytes();
     assert!(str::from_utf8(&text).unwrap().contains(r#""uid":"example""#));
 }
 
@@ -55,17 +60,17 @@ async fn too_many_reviews_or_bytes_are_refused_until_the_slow_ones_time_out() {
             .map(|_| tokio::spawn(post(reviews.clone(), stalling(start.clone()))))
             .collect();
         tokio::time::sleep(std::time::Duration::from_secs(29)).await;
-        let refusal = post(reviews.clone(), refused.to_owned().into()).await;
+        let refusal = post(reviews.clone(), whole(refused)).await;
         assert_eq!(
             (refusal.status().as_u16(), refusal.headers()["retry-after"].as_bytes()),
             (429, &b"1"[..])
         );
-        let small = post(reviews.clone(), REVIEW.into()).await;
+        let small = post(reviews.clone(), whole(REVIEW)).await;
         assert_eq!(small.status() == 200, count == 3, "large bodies keep no small one out");
         for slow in slow {
             assert_eq!(slow.await.unwrap().status(), 408);
         }
-        assert_eq!(post(reviews, refused.to_owned().into()).await.status(), 200);
+        assert_eq!(post(reviews, whole(refused)).await.status(), 200);
     }
 }
 
@@ -80,11 +85,7 @@ async fn past_the_limit_the_longest_idle_connection_is_closed_and_a_silent_one_i
     let mut listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     listener.max_connections = 2;
     let address = listener.address;
-    tokio::spawn(listener.serve(
-        reviews().router(),
-        Some(tls),
-        tokio_util::sync::CancellationToken::new(),
-    ));
+    tokio::spawn(listener.serve(reviews(), Some(tls), tokio_util::sync::CancellationToken::new()));
     let connect = async || TcpStream::connect(address).await.unwrap();
     let [first, second, third] = [connect().await, connect().await, connect().await];
     assert_eq!(first.peek(&mut [0]).await.unwrap(), 0);
