@@ -180,8 +180,8 @@ impl<'a> Loss<'a> {
                 let denies = severity == Severity::Deny && !parent.is_terminating;
                 let need = |keys| Need { tracker: resolution.tracker.name.clone(), denies, keys };
                 let resolved = resolution.references.get(index);
-                let candidates = resolved.into_iter().flat_map(|resolved| &resolved.candidates);
-                let in_use = candidates.filter(|one| one.key == self.key && one.chosen().is_some());
+                let candidates = resolved.into_iter().flat_map(|one| one.mentions_of(&self.key));
+                let in_use = candidates.filter(|one| one.chosen().is_some());
                 for required in in_use.filter_map(|candidate| candidate.required_keys.as_ref()) {
                     let lost: Vec<_> = required.iter().filter(is_lost).cloned().collect();
                     if self.keys.is_none() || !lost.is_empty() {

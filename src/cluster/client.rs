@@ -86,11 +86,13 @@ impl Client {
             timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };
-        within_timeout(
-            self.transport
-                .request_stream(resource.collection(&filter.namespace).watch(&params, from)?),
-        )
-        .await
+        let collection = resource.collection(&filter.namespace);
+        let request = if filter.metadata_only {
+            collection.watch_metadata(&params, from)?
+        } else {
+            collection.watch(&params, from)?
+        };
+        within_timeout(self.transport.request_stream(request)).await
     }
 
     pub(crate) async fn create(

@@ -63,7 +63,7 @@ impl Installation {
             .map(|object| Arc::new(Related::read(&self.key, &object))))
     }
 
-    pub(super) async fn read(&self, query: &Query) -> Result<Option<QueryResult>, Error> {
+    pub(crate) async fn read(&self, query: &Query) -> Result<Option<QueryResult>, Error> {
         match query {
             Query::Scope(kind) => Ok(self
                 .resource(kind)
@@ -89,7 +89,7 @@ impl Installation {
                         .extend(object.map(|object| Arc::new(Related::read(&self.key, &object))));
                 };
                 self.client.list(&resource, &filter, each).await?;
-                Ok(Some(QueryResult::Selection(members)))
+                Ok(Some(QueryResult::Selection(members.into_iter().collect())))
             }
             Query::Names(pattern) => {
                 Ok(self.sweep(std::slice::from_ref(pattern)).await?.pop().map(QueryResult::Names))

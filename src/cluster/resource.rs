@@ -83,7 +83,7 @@ pub(crate) struct Filter {
     pub(crate) labels: Option<String>,
     /// For a watch that reads only metadata: another version will do if that one is not served.
     pub(crate) any_version: bool,
-    /// For a list whose objects need nothing else.
+    /// For objects that need nothing else. Such a watch keeps no names, so a relist reports none as gone.
     pub(crate) metadata_only: bool,
 }
 

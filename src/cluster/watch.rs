@@ -3,7 +3,13 @@
 //! kube's watcher is not used, because it needs the kind to exist, reports no deletions after a
 //! relist, and lets one undecodable object fail a whole list.
 
-use std::{collections::HashSet, fmt, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
@@ -116,7 +122,8 @@ impl Watch {
         known: HashSet<Name>,
         receiver: impl FnMut(Event) + Send + 'static,
     ) -> Self {
-        let known = known.into_iter().map(|name| name.pack()).collect();
+        let known = known.into_iter().map(|name| (name.pack(), false)).collect();
+        let known = (!filter.metadata_only).then_some(known);
         let reporter =
             Reporter { kind, known, health: Health::Starting, receiver: Box::new(receiver) };
         let follower =
@@ -157,7 +164,8 @@ impl Follower {
                     self.reporter.health(Health::Starting);
                 }
                 Ok(None) => {
-                    self.reporter.keep_only(&HashSet::new());
+                    self.reporter.begin_list();
+                    self.reporter.end_list();
                     self.reporter.health(Health::NotInstalled);
                 }
                 Err(error)
@@ -178,10 +186,10 @@ impl Follower {
             return Ok(None);
         };
         (self.reporter.receiver)(Event::Discovered(resource.clone()));
-        let mut listed = HashSet::new();
-        let each = |object| _ = listed.insert(self.reporter.applied(object).pack());
+        self.reporter.begin_list();
+        let each = |object| self.reporter.applied(object);
         let version = self.client.list(&resource, &self.filter, each).await?;
-        self.reporter.keep_only(&listed);
+        self.reporter.end_list();
         Ok(Some((resource, version)))
     }
 
@@ -253,7 +261,7 @@ impl Follower {
                 return Ok(End::Relist);
             };
             match r#type {
-                "ADDED" | "MODIFIED" => _ = self.reporter.applied(decode_object(resource, object)),
+                "ADDED" | "MODIFIED" => self.reporter.applied(decode_object(resource, object)),
                 "DELETED" => self.reporter.gone(Name::from_raw(object)),
                 "BOOKMARK" => {}
                 _ => return Ok(End::Relist),
@@ -269,13 +277,14 @@ impl Follower {
 /// Passes events on, and remembers the names so that a relist can tell what went missing.
 struct Reporter {
     kind: TypeRef,
-    known: HashSet<Box<str>>,
+    /// Each with whether it has been reported since the last list began.
+    known: Option<HashMap<Box<str>, bool>>,
     health: Health,
     receiver: Box<dyn FnMut(Event) + Send>,
 }
 
 impl Reporter {
-    fn applied(&mut self, object: Result<Value, Name>) -> Name {
+    fn applied(&mut self, object: Result<Value, Name>) {
         let name = match object {
             Ok(object) => {
                 let name = Name::of(&object);
@@ -287,17 +296,27 @@ impl Reporter {
                 name
             }
         };
-        self.known.insert(name.pack());
-        name
+        if let Some(known) = &mut self.known {
+            known.insert(name.pack(), true);
+        }
     }
 
     fn gone(&mut self, name: Name) {
-        self.known.remove(&name.pack());
+        if let Some(known) = &mut self.known {
+            known.remove(&name.pack());
+        }
         (self.receiver)(Event::Gone(name));
     }
 
-    fn keep_only(&mut self, listed: &HashSet<Box<str>>) {
-        for name in self.known.extract_if(|name| !listed.contains(name)) {
+    fn begin_list(&mut self) {
+        for is_reported in self.known.iter_mut().flat_map(HashMap::values_mut) {
+            *is_reported = false;
+        }
+    }
+
+    fn end_list(&mut self) {
+        let Some(known) = &mut self.known else { return };
+        for (name, _) in known.extract_if(|_, is_reported| !*is_reported) {
             (self.receiver)(Event::Gone(Name::unpack(&name)));
         }
     }

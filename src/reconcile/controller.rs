@@ -11,7 +11,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     ActiveProblem, Embedded, Metrics, Pacing, Watches,
-    cache::{Cache, CacheEvent},
+    cache::{Cache, CacheEvent, Lookout},
     pacing::Pacer,
     queue::{Queue, Requeue},
     term::Term,
@@ -36,6 +36,7 @@ pub(crate) struct Controller {
     parents: Queue<ObjectId>,
     /// Secrets and ConfigMaps, of which those without the label must be read.
     related: Queue<ObjectId>,
+    lookout: Lookout,
     /// The namespaces whose Secrets or ConfigMaps must be listed for patterns.
     sweeps: Queue<ObjectId>,
     term: Mutex<Weak<Term>>,
@@ -51,8 +52,10 @@ impl Controller {
         embedded: Embedded,
         metrics: Metrics,
     ) -> Self {
+        let cache = Arc::new(Cache::new(installation, index));
         Self {
-            cache: Arc::new(Cache::new(installation, index)),
+            lookout: Lookout::new(cache.clone()),
+            cache,
             embedded,
             pacer: Arc::new(Mutex::new(Pacer::new(pacing))),
             parents: Queue::new(metrics.queue_depth.clone()),
@@ -85,6 +88,8 @@ impl Controller {
             self.parents.run(Some(1), |id| ready(self.resolve_parent(id))),
             self.related.run(Some(CONCURRENT_READS), |id| self.read_related(id)),
             self.sweeps.run(Some(CONCURRENT_SWEEPS), |id| self.sweep(id)),
+            self.lookout.run(),
+            self.cache.forget_old_reads(),
         );
     }
 
@@ -152,34 +157,44 @@ impl Controller {
         Requeue::SoonAfter(Instant::now() + SHORTEST_SWEEP_INTERVAL)
     }
 
-    /// Reads one that the watch lacks, again and again: nothing else shows that it came, changed or went.
     async fn read_related(&self, id: ObjectId) -> Requeue {
         let (unwatched, mut requeue) = (self.cache.index().named(id).cloned(), Requeue::Never);
-        if let Some(key) = unwatched {
-            let read =
-                self.cache.installation.read_related(&TypeRef::new("v1", &key.kind), &key).await;
-            requeue = match &read {
-                Err(Error::Refused { retry_after: Some(wait), .. }) => {
-                    Requeue::SoonAfter(Instant::now() + LONGEST_PERIOD.min(*wait))
-                }
-                _ => Requeue::Soon,
-            };
-            if let Err(cause) = &read {
-                self.metrics.count_reconcile("related", "error");
-                tracing::warn!(
-                    object = key.to_string(),
-                    cause = cause.to_string(),
-                    "cannot read; retrying"
-                );
-            }
-            self.cache.update(|index| index.put_probed(id, &read.into()));
+        if let Some(key) = &unwatched {
+            requeue = self.look_for(id, key).await;
         }
         if let Some(term) = self.term() {
             term.sync(Work::Related(id));
-            if let Some(next) = self.related.due_after(id, requeue) {
-                term.status.report_look_up(id, next);
+            if unwatched.is_some() {
+                term.status.report_look_up(id, self.related.due_after(id, requeue));
             }
         }
         requeue
+    }
+
+    /// Reads one that the watch lacks, again and again, unless the lookout will show that it came.
+    async fn look_for(&self, id: ObjectId, key: &ObjectKey) -> Requeue {
+        let kind = TypeRef::new("v1", &key.kind);
+        if self.cache.update(|index| index.take_absence(id)) && self.lookout.covers(&kind) {
+            return Requeue::Never;
+        }
+        let read = self.cache.read_related(&kind, key).await;
+        self.cache.update(|index| index.put_probed(id, &read.clone().into()));
+        let cause = match read {
+            Ok(None) if self.lookout.covers(&kind) => return Requeue::Never,
+            Ok(_) => return Requeue::Soon,
+            Err(cause) => cause,
+        };
+        self.metrics.count_reconcile("related", "error");
+        tracing::warn!(
+            object = key.to_string(),
+            cause = cause.to_string(),
+            "cannot read; retrying"
+        );
+        match cause {
+            Error::Refused { retry_after: Some(wait), .. } => {
+                Requeue::SoonAfter(Instant::now() + LONGEST_PERIOD.min(wait))
+            }
+            _ => Requeue::Soon,
+        }
     }
 }

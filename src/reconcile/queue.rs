@@ -18,7 +18,7 @@ use tokio::{
 const USUAL_DEPTH: usize = 64;
 const FIRST_DELAY: Duration = Duration::from_millis(200);
 /// Also how long a Secret that was created without its label can go unnoticed.
-const LONGEST_DELAY: Duration = Duration::from_mins(2);
+pub(super) const LONGEST_DELAY: Duration = Duration::from_mins(2);
 
 pub(super) fn next_delay(last: Duration) -> Duration {
     (last * 2).clamp(FIRST_DELAY, LONGEST_DELAY)

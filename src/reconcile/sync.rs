@@ -133,8 +133,10 @@ impl Syncer<'_> {
         is_held: bool,
         rollouts: &[(Arc<str>, Rollout)],
     ) -> Result<ParentPatch, SyncError> {
-        let mut planned =
-            self.cache.with_live_reads(|live| sync.finish(is_held, rollouts, live)).await?;
+        let mut planned = self
+            .cache
+            .with_confirmed_facts(sync.parent.id, |live| sync.finish(is_held, rollouts, live))
+            .await?;
         let (patch, parent) = (planned.patch.take(), &planned.parent);
         if conditions::remove(self.cache, parent, &planned.dropped_conditions).await? {
             return Err(SyncError::Outdated);

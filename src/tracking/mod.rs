@@ -48,6 +48,7 @@ pub(crate) use self::{
         resolution::{
             CandidateResult, CandidateState, Reason, ReferenceProblem, Resolution, Resolved,
         },
+        selection::Selection,
     },
     spec::{
         action::{Action, Endpoint, Hook, Stamp},

@@ -100,17 +100,13 @@ impl Explanation {
         for (parent, resolution) in &usage.tracked {
             also_used_by.remove(parent);
             for (reference, resolved) in resolution.each() {
-                used_by.extend(
-                    resolved.candidates.iter().filter(|candidate| candidate.key == key).map(
-                        |candidate| User {
-                            parent: parent.clone(),
-                            tracker: resolution.tracker.name.to_string(),
-                            reference: reference.spec.name.clone(),
-                            role: reference.spec.role,
-                            fate: Fate::of(reference, candidate),
-                        },
-                    ),
-                );
+                used_by.extend(resolved.mentions_of(&key).map(|candidate| User {
+                    parent: parent.clone(),
+                    tracker: resolution.tracker.name.to_string(),
+                    reference: reference.spec.name.clone(),
+                    role: reference.spec.role,
+                    fate: Fate::of(reference, candidate),
+                }));
             }
         }
         let (trackers, coverage) = (trackers.collect(), usage.coverage);

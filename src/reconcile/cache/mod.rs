@@ -1,17 +1,19 @@
 //! What the watches have shown: the index, the kinds of parents, and attachments' versions.
 
 mod attachments;
+mod lookout;
+mod reads;
 mod watches;
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 use serde_json::Value;
 use tokio::sync::Notify;
 
-pub(super) use self::attachments::Versions;
 pub(crate) use self::watches::{Wanted, Watches};
-use self::{attachments::Attachments, watches::KindTrackers};
+use self::{attachments::Attachments, reads::RecentReads, watches::KindTrackers};
+pub(super) use self::{attachments::Versions, lookout::Lookout};
 use super::{
     Failure,
     keys::{HookKey, TrackedParent},
@@ -19,7 +21,8 @@ use super::{
 };
 use crate::{
     api::{ObjectKey, object},
-    cluster::{Installation, Reads, Resource, SharedIndex},
+    cluster::{Installation, Reads, Resource, SharedIndex, until_answered},
+    labels,
     tracking::{self, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source},
 };
 
@@ -28,6 +31,7 @@ pub(super) struct Cache {
     index: SharedIndex,
     kinds: Mutex<Vec<Arc<ParentKind>>>,
     attachments: Mutex<Attachments>,
+    reads: RecentReads,
     events: Mutex<Vec<CacheEvent>>,
     changed: Notify,
 }
@@ -46,10 +50,14 @@ pub(super) enum CacheEvent {
     Woken,
 }
 
+fn unreadable(cause: String) -> Failure {
+    Failure::because("Unreadable", cause)
+}
+
 impl Cache {
     pub(super) fn new(installation: Arc<Installation>, index: SharedIndex) -> Self {
-        let (kinds, attachments, events, changed) = Default::default();
-        Self { installation, index, kinds, attachments, events, changed }
+        let (kinds, attachments, reads, events, changed) = Default::default();
+        Self { installation, index, kinds, attachments, reads, events, changed }
     }
 
     pub(super) fn index(&self) -> RwLockReadGuard<'_, Index> {
@@ -60,9 +68,10 @@ impl Cache {
         self.attachments.lock()
     }
 
-    pub(super) fn update(&self, change: impl FnOnce(&mut Index)) {
-        change(&mut self.index.write());
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Index) -> T) -> T {
+        let result = change(&mut self.index.write());
         self.changed.notify_one();
+        result
     }
 
     /// Waits for what has happened since the last call. For one consumer.
@@ -82,17 +91,21 @@ impl Cache {
             .inspect(|_| self.changed.notify_one())
     }
 
+    /// Resolves the parent from reads of its own.
     pub(super) async fn resolve_live(&self, parent: &Parent) -> Result<Vec<Resolution>, Failure> {
-        self.with_live_reads(|live| tracking::resolve_live(&self.index, parent, live)).await
+        let attempt = |live: Source<'_>| tracking::resolve_live(&self.index, parent, live);
+        self.installation.with_live_reads(&mut Reads::default(), attempt).await.map_err(unreadable)
     }
 
-    /// Runs `attempt` on fresh reads. Its error is the cause of one that failed.
-    pub(super) async fn with_live_reads<T>(
+    /// Runs `attempt` on facts that are confirmed for `parent`. Its error is the cause of a failed read.
+    pub(super) async fn with_confirmed_facts<T>(
         &self,
+        parent: ObjectId,
         attempt: impl Fn(Source<'_>) -> Result<T, String>,
     ) -> Result<T, Failure> {
-        let result = self.installation.with_live_reads(&mut Reads::default(), attempt).await;
-        result.map_err(|cause| Failure::because("Unreadable", cause))
+        let attempt = |reads: Reads| ready((attempt(&|query| reads.get(query)), reads));
+        let confirm = |query| self.confirm(parent, query);
+        until_answered(Reads::default(), attempt, confirm).await.0.map_err(unreadable)
     }
 
     pub(super) fn kind_of(&self, parent: &ObjectKey) -> Option<Arc<ParentKind>> {
@@ -109,6 +122,12 @@ impl Cache {
         let mut parent = read.map_err(SyncError::of("read", key))?.ok_or(SyncError::Outdated)?;
         object::drop_metadata(&mut parent, &["managedFields"]);
         Ok((kind, parent))
+    }
+
+    /// The label by which Secrets and ConfigMaps are watched.
+    fn tracked_label(&self) -> String {
+        let tracker = self.installation.guest_for.as_deref();
+        tracker.map_or_else(|| labels::TRACKED_LABEL.to_owned(), labels::tracker_label)
     }
 
     fn put_kind(&self, kind: ParentKind) {

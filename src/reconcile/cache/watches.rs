@@ -14,7 +14,6 @@ use super::{Cache, CacheEvent, ParentKind};
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Event, Filter, Health, Name, Resource, Watch},
-    labels,
     reconcile::Metrics,
     tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
 };
@@ -176,10 +175,8 @@ impl Watches {
     fn watch_related(&self, spec: WatchSpec) -> Running {
         self.cache.update(|index| index.set_watch_status(&spec, &WatchStatus::Unread));
         let (kind, mut filter, is_owned) = (spec.kind.clone(), Filter::of(&spec), spec.is_owned());
-        if let Some(tracker) = &self.cache.installation.guest_for
-            && spec.is_tracked()
-        {
-            filter.labels = Some(format!("{}=true", labels::tracker_label(tracker)));
+        if spec.is_tracked() {
+            filter.labels = Some(format!("{}=true", self.cache.tracked_label()));
         }
         let events =
             if is_owned { Counter::default() } else { self.metrics.watch_events(&kind.kind) };

@@ -179,13 +179,13 @@ impl Reporter {
     }
 
     /// Counts looking for a Secret as an attempt for each parent that waits for it.
-    pub(super) fn report_look_up(&self, related: ObjectId, next: Instant) {
+    pub(super) fn report_look_up(&self, related: ObjectId, next: Option<Instant>) {
         let parents: Vec<_> = self.cache.index().naming(related).map(|parent| parent.id).collect();
         for source in parents.into_iter().map(ProblemSource::References) {
             let again = |(parent, said): (&TrackedParent, &ActiveProblem)| {
                 (
                     parent.clone(),
-                    ActiveProblem::new(&said.reason, &said.message, Some(wall_time(next))),
+                    ActiveProblem::new(&said.reason, &said.message, next.map(wall_time)),
                 )
             };
             let problems = self.store.lock().from(source).map(again).collect();

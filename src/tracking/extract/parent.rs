@@ -178,6 +178,16 @@ impl Parent {
         self.trackers().filter(was_woken).count()
     }
 
+    /// Whether both ask for the same, and have the same revisions and stamps.
+    pub(in crate::tracking) fn has_same_refs_and_revisions(&self, other: &Self) -> bool {
+        let records = |parent: &Self| {
+            let ManagedMetadata { annotations, stamps, .. } = parent.managed.unpack();
+            (annotations, stamps)
+        };
+        self.has_same_refs(other)
+            && (self.managed == other.managed || records(self) == records(other))
+    }
+
     /// Whether both are sure to resolve alike, and have the same revisions' bases.
     pub(crate) fn has_same_refs(&self, other: &Self) -> bool {
         let is_same = |(one, two): (&TrackerMatch, &TrackerMatch)| {

@@ -68,6 +68,18 @@ impl Hasher {
         self
     }
 
+    /// The same as a field for each, in one step.
+    pub(super) fn digests(mut self, digests: &[Digest]) -> Self {
+        let mut fields =
+            Vec::with_capacity(digests.len() * (size_of::<u64>() + size_of::<Digest>()));
+        for digest in digests.iter().map(Digest::as_ref) {
+            fields.extend_from_slice(&(digest.len() as u64).to_be_bytes());
+            fields.extend_from_slice(digest);
+        }
+        self.0.update(&fields);
+        self
+    }
+
     pub(in crate::tracking) fn finish(self) -> Digest {
         Digest::truncate(self.0.sign().as_ref())
     }

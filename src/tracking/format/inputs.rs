@@ -124,7 +124,8 @@ impl<'a> CurrentInputs<'a> {
                 Some(_) if candidate.is_exempt => State::Exempt,
                 Some(content) => State::Present(Tag::of(content)),
             };
-            let tag = Tag::of_input(key, candidate.id, candidate.used_keys.as_deref());
+            let used_keys = candidate.used_keys.as_deref();
+            let tag = *candidate.tag.get_or_init(|| Tag::of_input(key, candidate.id, used_keys));
             let (known, _) = inputs.entry(tag).or_insert((state, candidate));
             *known = state.max(*known);
         }

@@ -144,11 +144,20 @@ pub(in crate::tracking) fn revision(
     if !resolution.knows_its_inputs() {
         return None;
     }
-    let winners: BTreeSet<_> = waking_candidates(parent, resolution)
-        .filter_map(|(reference, candidate)| used_content(key, reference, candidate))
-        .collect();
-    let digest = winners.iter().fold(key.hasher("revision").field(basis), Hasher::field);
-    Some(format!("{basis}{}", digest.finish()))
+    let (own, mut winners) = (own_objects(parent, resolution), Vec::new());
+    for (reference, resolved) in resolution.each().filter(|(reference, _)| reference.wakes()) {
+        let all = resolved.candidates.winners(key, reference).iter();
+        winners.extend(all.filter(|(_, id)| !own.contains(id)).map(|(digest, _)| *digest));
+    }
+    // Each reference's are in order already, so this only merges them.
+    winners.sort();
+    winners.dedup();
+    Some(format!("{basis}{}", key.hasher("revision").field(basis).digests(&winners).finish()))
+}
+
+/// A selector may match these too, and whoever answers a wake-up by writing them would never stop.
+fn own_objects(parent: ObjectId, resolution: &Resolution) -> BTreeSet<ObjectId> {
+    resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect()
 }
 
 /// Those that count towards a revision if they are chosen.
@@ -156,9 +165,7 @@ pub(super) fn waking_candidates(
     parent: ObjectId,
     resolution: &Resolution,
 ) -> impl Iterator<Item = (&Reference, &CandidateResult)> {
-    // A selector may match these too, and whoever answers a wake-up by writing them would never stop.
-    let own: BTreeSet<_> =
-        resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect();
+    let own = own_objects(parent, resolution);
     let waking = resolution.each().filter(|(reference, _)| reference.wakes());
     waking
         .flat_map(|(reference, resolved)| {
@@ -167,17 +174,19 @@ pub(super) fn waking_candidates(
         .filter(move |(_, candidate)| !own.contains(&candidate.id))
 }
 
-pub(super) fn used_content(
+pub(in crate::tracking) fn used_content(
     key: &Key,
     reference: &Reference,
     candidate: &CandidateResult,
 ) -> Option<Digest> {
-    let (content, hasher) =
-        (&candidate.chosen()?.content, key.hasher("winner").field(candidate.id.0));
-    let (Some(keys), true) = (&candidate.used_keys, reference.kind.holds_data()) else {
-        return Some(hasher.field(content.whole()).finish());
-    };
-    Some(keys.iter().filter_map(|key| content.value(key)).fold(hasher, Hasher::field).finish())
+    let content = &candidate.chosen()?.content;
+    Some(*candidate.used_content.get_or_init(|| {
+        let hasher = key.hasher("winner").field(candidate.id.0);
+        let (Some(keys), true) = (&candidate.used_keys, reference.kind.holds_data()) else {
+            return hasher.field(content.whole()).finish();
+        };
+        keys.iter().filter_map(|key| content.value(key)).fold(hasher, Hasher::field).finish()
+    }))
 }
 
 /// Chained to the previous stamp, so that going back to old content still gives a new value.

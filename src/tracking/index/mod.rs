@@ -51,7 +51,8 @@ pub(crate) struct Changes {
 
 #[derive(Default)]
 pub(crate) struct Index {
-    parents: HashMap<ObjectId, Entry>,
+    /// Boxed, since up to half of a table's places are empty.
+    parents: HashMap<ObjectId, Box<Entry>>,
     dependents: Dependents,
     store: Store,
     tallies: Tallies,
@@ -72,6 +73,8 @@ struct Entry {
     arrival: u64,
     /// When it last changed; `None` once it has been linked since.
     changed_at: Option<u64>,
+    /// When its references, revisions or stamps last changed.
+    asked_at: u64,
     links: Box<[Link]>,
     states: Box<[ParentState]>,
     customized: Vec<Arc<Customized>>,
@@ -110,24 +113,32 @@ impl Index {
             self.remove_parent(id);
         }
         let parent = Arc::new(parent);
+        let is_alike = self.parent(id).is_some_and(|old| old.has_same_refs_and_revisions(&parent));
         self.set_linked(id, true);
-        let new = || Entry {
-            parent: parent.clone(),
-            arrival: self.clock,
-            changed_at: None,
-            links: Box::default(),
-            states: Box::default(),
-            customized: Vec::new(),
-        };
-        self.parents.entry(id).or_insert_with(new).parent = parent.clone();
+        self.clock += 1;
+        let entry = self.parents.entry(id).or_insert_with(|| {
+            Box::new(Entry {
+                parent: parent.clone(),
+                arrival: self.clock,
+                changed_at: None,
+                asked_at: self.clock,
+                links: Box::default(),
+                states: Box::default(),
+                customized: Vec::new(),
+            })
+        });
+        entry.parent = parent;
+        if !is_alike {
+            entry.asked_at = self.clock;
+        }
         self.set_linked(id, false);
     }
 
     pub(crate) fn remove_parent(&mut self, id: ObjectId) {
         self.set_linked(id, true);
-        if let Some(Entry { links, states, .. }) = self.parents.remove(&id) {
-            self.relink(id, &links, &[]);
-            self.restate(&states, &[]);
+        if let Some(entry) = self.parents.remove(&id) {
+            self.relink(id, &entry.links, &[]);
+            self.restate(&entry.states, &[]);
             self.changes.work.push(Work::Parent(id));
         }
     }
@@ -141,7 +152,7 @@ impl Index {
     }
 
     pub(super) fn snapshot(&self, id: ObjectId) -> Option<Snapshot> {
-        let Entry { parent, customized, .. } = self.parents.get(&id)?;
+        let Entry { parent, customized, .. } = &**self.parents.get(&id)?;
         Some(Snapshot { parent: parent.clone(), customized: customized.clone(), clock: self.clock })
     }
 
@@ -233,6 +244,21 @@ impl Index {
         if let Some(members) = self.store.watch_specs.get_mut(watch_spec) {
             members.remove(key, id);
         }
+    }
+
+    /// Has an object that the watch lacks read again, since it may have come.
+    pub(crate) fn doubt_absence(&mut self, id: ObjectId) {
+        if let Some(probe) = self.store.probes.get_mut(&id) {
+            probe.is_doubted = true;
+            self.changes.work.push(Work::Related(id));
+        }
+    }
+
+    /// Whether the last read did not find the object, and nothing has put that in doubt. If not, the
+    /// caller must read it.
+    pub(crate) fn take_absence(&mut self, id: ObjectId) -> bool {
+        let probe = self.store.probes.get_mut(&id);
+        probe.is_some_and(|probe| !std::mem::take(&mut probe.is_doubted) && probe.is_missing())
     }
 
     pub(crate) fn put_probed(&mut self, id: ObjectId, read: &Fact<Arc<Related>>) {
@@ -364,8 +390,9 @@ impl Index {
                     .store
                     .watch_specs
                     .get(&**watch_spec)
-                    .map(|members| members.within(namespace));
-                work.extend(members.into_iter().flatten().map(|member| Work::Related(member.id)));
+                    .map(|members| members.within(namespace))
+                    .unwrap_or_default();
+                work.extend(members.iter().map(|member| Work::Related(member.id)));
             }
         }
     }
@@ -391,7 +418,7 @@ impl Index {
             tracker: tracker.name.clone(),
             is_enumerated: resolution.is_enumerated && !awaits_rules,
             may_hold_unknown: !parent.is_terminating && resolution.may_hold_unknown(),
-            problem,
+            problem: problem.map(Box::new),
         }
     }
 

@@ -32,6 +32,16 @@ impl Index {
         self.parents.get(&id).map(|entry| &entry.parent)
     }
 
+    /// A time that goes on with each change to a parent.
+    pub(crate) fn clock(&self) -> u64 {
+        self.clock
+    }
+
+    /// The time from which the parent has had the references, revisions and stamps that it has now.
+    pub(crate) fn asked_at(&self, id: ObjectId) -> Option<u64> {
+        self.parents.get(&id).map(|entry| entry.asked_at)
+    }
+
     pub(crate) fn parents_of_kind(&self, kind: &TypeRef) -> impl Iterator<Item = &Parent> {
         self.parents.values().map(|entry| &*entry.parent).filter(|parent| parent.key.is_of(kind))
     }
@@ -70,6 +80,17 @@ impl Index {
         (labelled.state != WatchStatus::Unread).then_some(key)
     }
 
+    /// Whether some parent names the object, and the watch lacks it.
+    pub(crate) fn is_looked_for(&self, id: ObjectId) -> bool {
+        self.store.probes.contains_key(&id)
+    }
+
+    /// The Secrets or ConfigMaps that parents name, and that the last read did not find.
+    pub(crate) fn missing(&self, kind: &TypeRef) -> impl Iterator<Item = ObjectId> {
+        let probes = self.store.probes.iter();
+        probes.filter(|(_, probe)| probe.is_missing() && probe.key.is_of(kind)).map(|(id, _)| *id)
+    }
+
     pub(crate) fn tally(&self, tracker: &str) -> Option<&Tally> {
         self.tallies.0.get(tracker)
     }
@@ -81,7 +102,8 @@ impl Index {
     ) -> impl Iterator<Item = (&Arc<str>, &ObjectKey, &ProblemSummary)> {
         self.parents.get(&id).into_iter().flat_map(|entry| {
             let states = entry.states.iter();
-            states.filter_map(|one| Some((&one.tracker, &entry.parent.key, one.problem.as_ref()?)))
+            states
+                .filter_map(|one| Some((&one.tracker, &entry.parent.key, one.problem.as_deref()?)))
         })
     }
 

@@ -2,13 +2,13 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use super::patterns::Patterns;
 use crate::{
     api::{Fact, ObjectKey, TypeRef},
-    tracking::{ObjectId, Query, QueryResult, Related, WatchSpec},
+    tracking::{ObjectId, Query, QueryResult, Related, Selection, WatchSpec},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,43 +39,65 @@ pub(super) struct Store {
 pub(super) struct Probe {
     pub(super) key: ObjectKey,
     pub(super) result: Option<Fact<Arc<Related>>>,
+    /// Whether the object may have come since the last read began.
+    pub(super) is_doubted: bool,
+}
+
+impl Probe {
+    pub(super) fn is_missing(&self) -> bool {
+        matches!(self.result, Some(Fact::Absent))
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Members {
     pub(super) state: WatchStatus,
     pub(super) objects: HashMap<ObjectId, Arc<Related>>,
-    by_namespace: HashMap<String, BTreeSet<ObjectId>>,
+    by_namespace: HashMap<String, Group>,
+    /// All of them, from the first look-up until the next change.
+    selection: OnceLock<Selection>,
+}
+
+/// The members in one namespace.
+#[derive(Default)]
+struct Group {
+    ids: BTreeSet<ObjectId>,
+    selection: OnceLock<Selection>,
 }
 
 impl Members {
     pub(super) fn put(&mut self, related: Arc<Related>) {
-        self.by_namespace.entry(related.key.namespace.clone()).or_default().insert(related.id);
+        self.changing(&related.key).ids.insert(related.id);
         self.objects.insert(related.id, related);
     }
 
     pub(super) fn remove(&mut self, key: &ObjectKey, id: ObjectId) {
         self.objects.remove(&id);
-        if self
-            .by_namespace
-            .get_mut(&key.namespace)
-            .is_some_and(|ids| ids.remove(&id) && ids.is_empty())
-        {
+        let ids = &mut self.changing(key).ids;
+        ids.remove(&id);
+        if ids.is_empty() {
             self.by_namespace.remove(&key.namespace);
         }
     }
 
+    /// Drops the selections that the object is in, and returns its group.
+    fn changing(&mut self, key: &ObjectKey) -> &mut Group {
+        let group = self.by_namespace.entry(key.namespace.clone()).or_default();
+        self.selection.take();
+        group.selection.take();
+        group
+    }
+
     /// All of them if `namespace` is empty.
-    pub(super) fn within(&self, namespace: &str) -> Vec<Arc<Related>> {
+    pub(super) fn within(&self, namespace: &str) -> Selection {
         if namespace.is_empty() {
-            return self.objects.values().cloned().collect();
+            return self.selection.get_or_init(|| self.objects.values().cloned().collect()).clone();
         }
-        self.by_namespace
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .filter_map(|id| self.objects.get(id).cloned())
-            .collect()
+        let Some(Group { ids, selection }) = self.by_namespace.get(namespace) else {
+            return Selection::default();
+        };
+        let members = || ids.iter().filter_map(|id| self.objects.get(id).cloned()).collect();
+        selection.get_or_init(members).clone()
     }
 
     /// Answers with `read`, if the watch can.
@@ -94,9 +116,9 @@ impl Members {
 impl Store {
     pub(super) fn look_for(&mut self, id: ObjectId, key: &ObjectKey) {
         if !self.tracked.contains_key(&id) {
-            self.probes
-                .entry(id)
-                .or_insert_with(|| Box::new(Probe { key: key.clone(), result: None }));
+            self.probes.entry(id).or_insert_with(|| {
+                Box::new(Probe { key: key.clone(), result: None, is_doubted: false })
+            });
         }
     }
 

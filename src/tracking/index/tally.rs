@@ -43,7 +43,7 @@ pub(super) struct ParentState {
     pub(super) tracker: Arc<str>,
     pub(super) is_enumerated: bool,
     pub(super) may_hold_unknown: bool,
-    pub(super) problem: Option<ProblemSummary>,
+    pub(super) problem: Option<Box<ProblemSummary>>,
 }
 
 #[derive(Default)]

@@ -176,9 +176,12 @@ impl Parent {
         recorded: Option<Recorded<'_>>,
     ) -> Option<Revision> {
         let on = |basis: &str| revision::revision(key, self.id, basis, resolution);
-        let text = on(&revision::basis(key, self.id, &matched.tracker.name, matched.refs_digest))?;
+        let basis = revision::basis(key, self.id, &matched.tracker.name, matched.refs_digest);
+        let text = on(&basis)?;
         let tells_of_change = recorded.is_some_and(|stored| {
-            stored.text != text && on(&stored.basis).is_some_and(|now| stored.text != now)
+            stored.text != text
+                && (stored.basis == basis
+                    || on(&stored.basis).is_some_and(|now| stored.text != now))
         });
         Some(Revision { text, tells_of_change })
     }
@@ -224,7 +227,8 @@ impl Plan {
     /// Whether to plan again from live reads. A stored revision may come from a read that is newer
     /// than the watch, and an object that was absent at the last look may have come since, unlabelled.
     pub(crate) fn needs_confirming(&self, resolutions: &[Resolution]) -> bool {
-        let mut candidates = resolutions.iter().flat_map(Resolution::candidates);
+        let mut candidates =
+            resolutions.iter().flat_map(|one| &one.references).flat_map(Resolved::named);
         !self.wakes.is_empty()
             || self.needs_revision
                 && candidates.any(|candidate| matches!(candidate.state, CandidateState::Absent))

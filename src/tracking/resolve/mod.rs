@@ -4,8 +4,13 @@ pub(super) mod indexed;
 pub(super) mod query;
 pub(super) mod resolution;
 pub(super) mod scope;
+pub(super) mod selection;
 
-use std::{borrow::Cow, collections::HashSet, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::Value;
 
@@ -14,15 +19,19 @@ use crate::{
         Fact, ObjectKey, TypeRef,
         tracker::{Reach, Severity},
     },
-    cel::{Allowance, Program},
+    cel::Allowance,
     tracking::{
         CandidateResult, CandidateState, NamePattern, ObjectId, Query, QueryResult, Reason,
-        Reference, ReferenceProblem, Related, Resolution, Source, WatchSpec,
+        Reference, ReferenceProblem, Related, Resolution, Selection, Source, WatchSpec,
         extract::{
             parent::TrackerMatch,
             references::{self, Candidate, ExtractedRef, Extraction, Inputs, MAX_REFS, Matching},
         },
-        resolve::{resolution::Resolved, scope::Access},
+        resolve::{
+            resolution::Resolved,
+            scope::Access,
+            selection::{Candidates, Terms},
+        },
     },
 };
 
@@ -137,6 +146,7 @@ impl Resolver<'_> {
         }
         let mut resolved =
             Resolved { applies: extraction.applies, is_settled: true, ..Resolved::default() };
+        let mut named = Vec::new();
         for extracted in &extraction.refs {
             let namespaced = self.is_namespaced(&reference.kind)?;
             if let Some(watch_spec) = reference.selection() {
@@ -144,46 +154,45 @@ impl Resolver<'_> {
                 continue;
             }
             let results = match &extracted.matching {
-                Some(matching) => self.try_matching(reference, extracted, matching, &resolved),
+                Some(matching) => self.try_matching(reference, extracted, matching, named.len()),
                 None => self.try_in_order(reference, extracted, namespaced),
             };
             // What is known of the others stands, so that all grants are asked for at once.
             self.resolution.is_enumerated &= results.is_some();
             resolved.is_settled &= results.is_some();
-            resolved.candidates.extend(results.into_iter().flatten());
+            named.extend(results.into_iter().flatten());
         }
-        resolved.is_settled &= !resolved.candidates.iter().any(|result| {
-            matches!(result.state, CandidateState::Unread | CandidateState::Failed(_))
-        });
+        if !named.is_empty() {
+            resolved.is_settled &= !named.iter().any(|result| {
+                matches!(result.state, CandidateState::Unread | CandidateState::Failed(_))
+            });
+            resolved.candidates = self.with_exemptions(reference, named);
+        }
         if reference.is_input() && reference.kind.holds_data() {
-            for result in &resolved.candidates {
-                self.check_required_keys(reference, result);
+            for result in resolved.candidates.incomplete() {
+                self.report_missing_keys(reference, result);
             }
         }
-        if let Some(condition) = &reference.restart_when {
-            for result in &mut resolved.candidates {
-                result.is_exempt = self.is_exempt(reference, condition, result);
-            }
+        for cause in resolved.candidates.faults() {
+            let text = format!("`restartWhen` of the reference `{}`: {cause}", reference.spec.name);
+            self.report(Reason::Malformed, Severity::Warn, None, text);
         }
         Some(resolved)
     }
 
-    /// An object that the condition fails on is not exempt: a needless restart is the lesser harm.
-    fn is_exempt(
-        &mut self,
-        reference: &Reference,
-        condition: &Program,
-        result: &CandidateResult,
-    ) -> bool {
-        let Some(related) = result.chosen() else { return false };
-        let inputs =
-            Inputs { object: &related.view(), related: &Value::Null, allowance: self.allowance };
-        let holds = inputs.holds(Some(condition));
-        if let Err(cause) = &holds {
-            let text = format!("`restartWhen` of the reference `{}`: {cause}", reference.spec.name);
-            self.report(Reason::Malformed, Severity::Warn, None, text);
+    /// An object that `restartWhen` fails on is not exempt: a needless restart is the lesser harm.
+    fn with_exemptions(&self, reference: &Reference, mut all: Vec<CandidateResult>) -> Candidates {
+        let mut faults = Vec::new();
+        for result in &mut all {
+            if let (Some(condition), Some(related)) = (&reference.restart_when, result.chosen()) {
+                let object = &related.view();
+                let inputs = Inputs { object, related: &Value::Null, allowance: self.allowance };
+                let holds = inputs.holds(Some(condition));
+                result.is_exempt = holds == Ok(false);
+                faults.extend(holds.err());
+            }
         }
-        holds == Ok(false)
+        Candidates::new(all, faults)
     }
 
     /// Each matching name is an optional candidate. `None` while the names are not known.
@@ -192,7 +201,7 @@ impl Resolver<'_> {
         reference: &Reference,
         extracted: &ExtractedRef,
         matching: &Matching,
-        earlier: &Resolved,
+        earlier: usize,
     ) -> Option<Vec<CandidateResult>> {
         let (kind, place) = (&reference.kind, extracted.candidates.first()?);
         let key_of = |name| ObjectKey::new("", &kind.kind, &place.namespace, name);
@@ -208,7 +217,7 @@ impl Resolver<'_> {
             return Some(Vec::new());
         };
         names.retain(|name| !matching.excluded.contains(name));
-        let room = MAX_REFS.saturating_sub(earlier.candidates.len());
+        let room = MAX_REFS.saturating_sub(earlier);
         if names.len() > room {
             let text = format!("only the first {MAX_REFS} objects of a reference are tracked");
             self.report(Reason::Malformed, Severity::Warn, Some(extracted), text);
@@ -327,14 +336,15 @@ impl Resolver<'_> {
         if let Some(selector) = reference.among_namespaces() {
             let all =
                 self.premise(Query::Selection(Arc::new(WatchSpec::namespaces()), String::new()))?;
-            let all = members_of(all).into_iter();
-            let chosen: HashSet<_> = all
+            let chosen: HashSet<_> = members_of(all)
+                .iter()
                 .filter(|namespace| selector.matches(&namespace.view()))
                 .map(|namespace| namespace.key.name.clone())
                 .collect();
-            members.retain(|member| !namespaced || chosen.contains(&member.key.namespace));
+            let is_chosen =
+                |member: &&Arc<Related>| !namespaced || chosen.contains(&member.key.namespace);
+            members = members.iter().filter(is_chosen).cloned().collect();
         }
-        members.sort_by(|one, two| one.key.cmp(&two.key));
         // Selecting nothing is normal, unless the Tracker says what to do about it.
         if let (true, Some(severity)) = (members.is_empty(), reference.spec.when_missing) {
             let within =
@@ -345,17 +355,24 @@ impl Resolver<'_> {
                 format!("no {}{within} matches {}", watch_spec.kind.kind, watch_spec.selector),
             );
         }
-        resolved.candidates.extend(members.into_iter().map(|member| {
-            candidate_result(extracted, member.key.clone(), CandidateState::Chosen(member))
-        }));
+        let terms = Terms::of(reference, extracted);
+        resolved.candidates = members.candidates(&terms).unwrap_or_else(|| {
+            let results = members.iter().map(|member| {
+                let state = CandidateState::Chosen(member.clone());
+                candidate_result(extracted, member.key.clone(), state)
+            });
+            let candidates = self.with_exemptions(reference, results.collect());
+            // A fault may only mean that this review's allowance has run out.
+            if self.allowance.is_none() || candidates.faults().is_empty() {
+                members.remember(terms, &candidates);
+            }
+            candidates
+        });
         Some(())
     }
 
-    fn check_required_keys(&mut self, reference: &Reference, result: &CandidateResult) {
-        let Some(related) = result.chosen() else {
-            return;
-        };
-        for key in result.required_keys.iter().flatten().filter(|key| !related.has_key(key)) {
+    fn report_missing_keys(&mut self, reference: &Reference, result: &CandidateResult) {
+        for key in result.missing_keys() {
             self.report_missing(
                 reference.when_missing(),
                 result.keys_to_start.iter().flatten().any(|needed| needed == key),
@@ -452,8 +469,12 @@ impl Resolver<'_> {
     }
 }
 
-fn members_of(selection: Fact<QueryResult>) -> Vec<Arc<Related>> {
-    if let Fact::Found(QueryResult::Selection(members)) = selection { members } else { Vec::new() }
+fn members_of(selection: Fact<QueryResult>) -> Selection {
+    if let Fact::Found(QueryResult::Selection(members)) = selection {
+        members
+    } else {
+        Selection::default()
+    }
 }
 
 fn candidate_result(
@@ -469,6 +490,8 @@ fn candidate_result(
         required_keys: extracted.required_keys.clone(),
         keys_to_start: extracted.keys_to_start.clone(),
         is_exempt: false,
+        used_content: OnceLock::new(),
+        tag: OnceLock::new(),
     }
 }
 

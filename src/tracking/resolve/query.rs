@@ -6,7 +6,7 @@ use crate::{
     api::{Fact, LabelSelector, ObjectKey, TypeRef},
     cel::Pattern,
     labels,
-    tracking::Related,
+    tracking::{Related, Selection},
 };
 
 /// Objects that are watched together.
@@ -93,7 +93,7 @@ pub(crate) enum QueryResult {
         namespaced: bool,
     },
     Object(Arc<Related>),
-    Selection(Vec<Arc<Related>>),
+    Selection(Selection),
     /// Sorted. Some may be of objects that have gone since.
     Names(Vec<String>),
 }

@@ -1,12 +1,15 @@
 //! What became of a parent's references under one Tracker.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use crate::{
     api::{ObjectKey, tracker::Severity},
-    tracking::{ObjectId, Parent, Query, Reference, Related, Tracker},
+    tracking::{
+        Digest, ObjectId, Parent, Query, Reference, Related, Tag, Tracker,
+        resolve::selection::Candidates,
+    },
 };
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
@@ -33,7 +36,7 @@ pub(crate) struct Resolved {
     pub(crate) applies: bool,
     /// Whether it is known which objects win.
     pub(crate) is_settled: bool,
-    pub(crate) candidates: Vec<CandidateResult>,
+    pub(crate) candidates: Candidates,
     /// The namespace that a selector looked in; empty for all.
     pub(crate) selected_in: Option<String>,
 }
@@ -51,6 +54,9 @@ pub(crate) struct CandidateResult {
     pub(in crate::tracking) keys_to_start: Option<Vec<String>>,
     /// Whether `restartWhen` is false for it.
     pub(crate) is_exempt: bool,
+    /// Its digests are kept, since the parents of a selector share its candidates.
+    pub(in crate::tracking) used_content: OnceLock<Digest>,
+    pub(in crate::tracking) tag: OnceLock<Tag>,
 }
 
 pub(crate) enum CandidateState {
@@ -141,14 +147,29 @@ impl CandidateResult {
     pub(crate) fn chosen(&self) -> Option<&Arc<Related>> {
         if let CandidateState::Chosen(related) = &self.state { Some(related) } else { None }
     }
+
+    /// The required keys that it lacks, if it is chosen.
+    pub(super) fn missing_keys(&self) -> impl Iterator<Item = &String> {
+        let required = self.required_keys.iter().flatten();
+        required.filter(|key| self.chosen().is_some_and(|related| !related.has_key(key)))
+    }
 }
 
 impl Resolved {
     /// The candidates that the parent names and may reach, whether or not they exist or win.
     pub(crate) fn named(&self) -> impl Iterator<Item = &CandidateResult> {
-        self.candidates.iter().filter(|candidate| {
-            self.selected_in.is_none() && !matches!(candidate.state, CandidateState::OutOfReach)
-        })
+        let named = if self.selected_in.is_none() { &*self.candidates } else { &[] };
+        named.iter().filter(|candidate| !matches!(candidate.state, CandidateState::OutOfReach))
+    }
+
+    /// The candidates that are this object.
+    pub(crate) fn mentions_of(&self, key: &ObjectKey) -> impl Iterator<Item = &CandidateResult> {
+        let mut among = &*self.candidates;
+        if self.selected_in.is_some() {
+            among =
+                among.binary_search_by(|one| one.key.cmp(key)).map_or(&[], |at| &among[at..=at]);
+        }
+        among.iter().filter(move |candidate| candidate.key == *key)
     }
 
     /// As expressions see it.
@@ -167,7 +188,7 @@ impl Resolution {
     }
 
     pub(crate) fn candidates(&self) -> impl Iterator<Item = &CandidateResult> {
-        self.references.iter().flat_map(|resolved| &resolved.candidates)
+        self.references.iter().flat_map(|resolved| &*resolved.candidates)
     }
 
     /// Whether the Tracker's hook or reconciler is to be called. For a parent that is being deleted,
