@@ -4,6 +4,7 @@
 #![expect(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
 
 mod audit;
+mod change;
 mod engine;
 mod measure;
 mod operator;
@@ -16,13 +17,17 @@ mod soak;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 14] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("engine", engine::added_latency),
     ("untracked", tracking::beside_untracked_secrets),
     ("operator", operator::beside_a_cache_of_all_secrets),
     ("pairs", tracking::many_pairs),
+    ("crowd", tracking::many_pairs_beside_untracked_secrets),
+    ("rotation", change::one_rotation),
+    ("selector", change::one_of_a_selection),
+    ("missing", change::missing_secrets),
     ("quiet", tracking::latency_and_idleness),
     ("scaling", scaling::ten_times_the_input),
     ("audit", audit::many_objects),

@@ -22,7 +22,7 @@ use crate::{
 const FLAGS: [&str; 6] =
     ["--log-level", "info", "--wake-budget", "1000000/1s", "--breaker", "1000000/1s"];
 
-fn shop() -> Shop {
+pub(crate) fn shop() -> Shop {
     let mut shop = Shop::on(Cluster::start());
     shop.lanyard = shop.lanyard.with_arguments(&FLAGS);
     shop
@@ -40,7 +40,7 @@ fn add_pairs(shop: &Shop, numbers: std::ops::Range<usize>) {
     });
 }
 
-fn rest(shop: &Shop) {
+pub(crate) fn rest(shop: &Shop) {
     while shop.lanyard.metric("lanyard_queue_depth") > 0 {
         std::thread::sleep(Duration::from_millis(50));
     }
@@ -122,6 +122,38 @@ pub(crate) fn many_pairs() {
     judge("Memory for each further pair", (large[0] - small[0]) / 9.0, "kB", ..=3.0);
     judge("Start-up for ten times the pairs", large[1] / small[1], "times", ..=11.0);
     judge("A rotation's CPU among ten times the pairs", large[2] / small[2], "times", ..=1.2);
+}
+
+pub(crate) fn many_pairs_beside_untracked_secrets() {
+    const UNTRACKED: usize = 100_000;
+    let (mut shop, mut created) = (shop(), 0);
+    in_parallel(UNTRACKED, |number| {
+        shop.cluster.create(&secret(&format!("other-{number}"), "first")).ok();
+    });
+    let [small, large] = [3_000, 30_000].map(|count| {
+        // With their labels, both sides take one patch each, and no read.
+        in_parallel(count - created, |offset| {
+            let name = pair_name(created + offset);
+            let labels = json!({"metadata": {"labels": objects::tracked_secret_labels(&name)}});
+            shop.cluster.create(&objects::with(secret(&name, "first"), &labels)).ok();
+            let labels = json!({"metadata": {"labels": objects::parent_labels(&[&name])}});
+            shop.cluster.create(&objects::with(database(&name, &[&name]), &labels)).ok();
+        });
+        created = count;
+        let start_up = restart(&mut shop);
+        let [resident, peak] = ["VmRSS", "VmHWM"].map(|field| megabytes(shop.lanyard.pid(), field));
+        shop.lanyard.stop();
+        judge(
+            &format!("{count} pairs beside {UNTRACKED} untracked Secrets"),
+            resident,
+            "MB",
+            ..=120.0,
+        );
+        show("  at the peak", peak, "MB");
+        show("  until it is ready and at rest", start_up / 1e3, "s");
+        start_up
+    });
+    judge("Start-up for ten times the pairs", large / small, "times", ..=11.0);
 }
 
 pub(crate) fn latency_and_idleness() {

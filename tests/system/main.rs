@@ -12,6 +12,7 @@ mod certificates;
 mod check;
 mod confidentiality;
 mod connections;
+mod cost;
 mod defaults;
 mod definitions;
 mod demo;

@@ -334,6 +334,13 @@ impl Drop for Cluster {
     }
 }
 
+/// How many of these audit events are of one verb on one resource.
+pub(crate) fn count_requests(events: &[Value], verb: &str, resource: &str) -> usize {
+    let is_counted =
+        |event: &&Value| event["verb"] == verb && event["objectRef"]["resource"] == resource;
+    events.iter().filter(is_counted).count()
+}
+
 pub(crate) fn collection_path(object: &Value) -> String {
     let (api_version, kind) =
         (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap().to_lowercase());
