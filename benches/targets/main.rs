@@ -5,9 +5,12 @@
 
 mod audit;
 mod engine;
+mod installed;
 mod measure;
 mod operator;
 mod peers;
+mod policy_engines;
+mod reloader;
 mod reviews;
 mod scaling;
 mod soak;
@@ -16,10 +19,13 @@ mod soak;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 13] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("engine", engine::added_latency),
+    ("kyverno", policy_engines::kyverno),
+    ("gatekeeper", policy_engines::gatekeeper),
+    ("reloader", reloader::one_rotation),
     ("untracked", tracking::beside_untracked_secrets),
     ("operator", operator::beside_a_cache_of_all_secrets),
     ("pairs", tracking::many_pairs),
@@ -38,7 +44,9 @@ fn main() {
     assert!(arguments.iter().all(|word| names.contains(&word.as_str())), "choose among {names:?}");
     for (name, run) in BENCHMARKS {
         if arguments.is_empty() && name != "soak" || arguments.iter().any(|word| word == name) {
-            println!("\n{name}");
+            if !installed::is_isolated() {
+                println!("\n{name}");
+            }
             run();
         }
     }

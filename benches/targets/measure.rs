@@ -53,6 +53,11 @@ pub(crate) fn show(what: &str, value: f64, unit: &str) {
     println!("  {what:<62} {value:>10.2} {unit}");
 }
 
+pub(crate) fn show_both(what: &str, peer: &str, [ours, theirs]: [f64; 2], unit: &str) {
+    show(&format!("{what}: lanyard"), ours, unit);
+    show(&format!("{what}: {peer}"), theirs, &format!("{unit:<6} {:.1} times", theirs / ours));
+}
+
 pub(crate) fn judge(what: &str, value: f64, unit: &str, target: impl RangeBounds<f64>) {
     let wanted = match (target.start_bound(), target.end_bound()) {
         (Bound::Included(least), _) => format!("at least {least}"),

@@ -17,13 +17,16 @@ pub(super) fn rerun_this_test(prepare: impl FnOnce(&mut Isolation) -> Result<(),
     // A node is many processes, so tests take turns.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
-    let isolation = Isolation::new().and_then(|mut it| prepare(&mut it).map(|()| it));
-    let Isolation(mut command) = match isolation {
-        Ok(isolation) => isolation,
+    let isolation = Isolation::new().and_then(|mut isolation| {
+        isolation.provide(NODE_TOOLS, script_output("tools.sh", "--node")?);
+        prepare(&mut isolation).map(|()| isolation)
+    });
+    let mut command = match isolation {
+        Ok(isolation) => isolation.this_program(),
         Err(reason) => return skip(&reason),
     };
     let test = std::thread::current().name().unwrap().to_owned();
-    command.arg(env::current_exe().unwrap()).args(["--exact", &test, "--include-ignored"]);
+    command.args(["--exact", &test, "--include-ignored"]);
     assert_contains(&run(&mut command, "").ok(), " 1 passed");
 }
 
@@ -31,10 +34,9 @@ pub(super) fn rerun_this_test(prepare: impl FnOnce(&mut Isolation) -> Result<(),
 pub(crate) struct Isolation(Command);
 
 impl Isolation {
-    fn new() -> Result<Self, String> {
+    pub(crate) fn new() -> Result<Self, String> {
         script_output("isolate.sh", "true")?;
         let mut isolation = Self(Command::new(project_path("scripts/isolate.sh")));
-        isolation.provide(NODE_TOOLS, script_output("tools.sh", "--node")?);
         isolation.provide("KUBEBUILDER_ASSETS", &*TOOLS);
         // They may be links to another folder.
         for program in TOOLS.read_dir().unwrap() {
@@ -51,6 +53,12 @@ impl Isolation {
         let path = path.as_ref().canonicalize().unwrap();
         self.share(&path);
         self.0.env(variable, path);
+    }
+
+    /// The command that runs the current program again, isolated.
+    pub(crate) fn this_program(mut self) -> Command {
+        self.0.arg(env::current_exe().unwrap());
+        self.0
     }
 
     fn share(&mut self, path: &Path) {
