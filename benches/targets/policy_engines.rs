@@ -111,7 +111,9 @@ fn beside(name: &str, start: impl FnOnce(&Cluster, &[Value]) -> (Peer, Vec<Value
             .with_file("policies/all.yaml", policies.join("\n---\n"))
             .with_arguments(&["--log-level=info", &exempt])
             .started();
-        let pods: Vec<_> = documents.iter().filter(|it| it["kind"] == "Pod").collect();
+        let is_valid =
+            |it: &&Value| it["kind"] == "Pod" && verdict(&cluster, NEITHER, it).is_some();
+        let pods: Vec<_> = documents.iter().filter(is_valid).collect();
         let failing = with(sample_pod(), &json!({"spec": {"securityContext": null}}));
         let is_judged = |name| verdict(&cluster, name, &failing).is_some_and(|it| !it.is_empty());
         wait_until("both engines", || is_judged(OURS) && is_judged(THEIRS));
@@ -136,13 +138,13 @@ fn compare_verdicts(cluster: &Cluster, pods: &[&Value]) {
     }
     assert!(compared > pods.len() / 2, "only {compared} Pods could be compared");
     println!(
-        "  Both find the same {warnings} violations, of {} policies, in {compared} of the corpus's {} Pods.",
+        "  Both find the same {warnings} violations, of {} policies, in {compared} of the corpus's {} valid Pods.",
         policies.len(),
         pods.len()
     );
 }
 
-/// The policies that warn of `pod`. `None` if it is no valid Pod, or the API server may have dropped
+/// The policies that warn of `pod`. `None` if it is refused, or the API server may have dropped
 /// warnings, as it does past 4 kB.
 fn verdict(cluster: &Cluster, namespace: &str, pod: &Value) -> Option<BTreeSet<String>> {
     static POLICY: LazyLock<Regex> = LazyLock::new(|| {
