@@ -6,10 +6,13 @@
 mod audit;
 mod change;
 mod engine;
+mod installed;
 mod measure;
 mod memory;
 mod operator;
 mod peers;
+mod policy_engines;
+mod reloader;
 mod reviews;
 mod scaling;
 mod soak;
@@ -18,11 +21,14 @@ mod soak;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 18] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("memory", memory::many_large_reviews),
     ("engine", engine::added_latency),
+    ("kyverno", policy_engines::kyverno),
+    ("gatekeeper", policy_engines::gatekeeper),
+    ("reloader", reloader::one_rotation),
     ("untracked", tracking::beside_untracked_secrets),
     ("operator", operator::beside_a_cache_of_all_secrets),
     ("pairs", tracking::many_pairs),
@@ -45,7 +51,9 @@ fn main() {
     assert!(arguments.iter().all(|word| names.contains(&word.as_str())), "choose among {names:?}");
     for (name, run) in BENCHMARKS {
         if arguments.is_empty() && name != "soak" || arguments.iter().any(|word| word == name) {
-            println!("\n{name}");
+            if !installed::is_isolated() {
+                println!("\n{name}");
+            }
             run();
         }
     }
