@@ -83,6 +83,24 @@ fn both_versions_of_http_are_served() {
 }
 
 #[test]
+fn only_a_post_to_a_phase_or_to_one_of_its_webhooks_is_a_review() {
+    let lanyard = Lanyard::standalone().started();
+    let review = review_of(&secret("db", "x")).to_string();
+    for (method, path, code) in [
+        ("POST", "/mutate", 200),
+        ("POST", "/validate/of-a-later-release", 200),
+        ("PUT", "/validate", 405),
+        ("POST", "/validate/", 404),
+        ("POST", "/validate/open/more", 404),
+        ("POST", "/validates", 404),
+        ("POST", "/metrics", 404),
+    ] {
+        let reply = lanyard.post(path, review.as_bytes(), &["--request", method]);
+        assert_eq!(reply.0, code, "{method} {path}");
+    }
+}
+
+#[test]
 fn a_bad_review_gets_a_clear_error_and_the_server_carries_on() {
     let lanyard = Lanyard::standalone().started();
     let good = review_of(&secret("db", "x"));
