@@ -25,7 +25,7 @@ const SHAPES: [(&str, &str, usize, &str, bool); 6] = [
     ("135,000 maps", r#"{"a":1}"#, 135_000, "other", false),
     ("  where the Tracker looks", r#"{"a":1}"#, 135_000, "secrets", false),
     ("  with a mutation", r#"{"a":1}"#, 135_000, "other", true),
-    ("149,000 maps in 16 MB, with a mutation", LONG_MAP, 149_000, "other", true),
+    ("142,000 maps in 16 MB, with a mutation", LONG_MAP, 142_000, "other", true),
     ("2,990,000 numbers", "1", 2_990_000, "other", false),
     ("  with a mutation", "1", 2_990_000, "other", true),
 ];
