@@ -166,7 +166,10 @@ impl Run<'_, '_> {
     /// Kubernetes, which knows better, or from no API server at all.
     fn came_with_defaults(&self) -> bool {
         let given = self.context.request.object.view();
-        *self.came_with_defaults.get_or_init(|| given == defaults::applied(given.to_tree()))
+        *self.came_with_defaults.get_or_init(|| {
+            built_in::kind(&self.context.request.kind.type_ref()).is_some()
+                && given == defaults::applied(given.to_tree())
+        })
     }
 
     fn take(&mut self, binding: &Binding, outcome: Result<Option<Value>, Failure>) {

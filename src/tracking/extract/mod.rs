@@ -2,6 +2,7 @@
 
 pub(super) mod hit;
 pub(super) mod parent;
+mod places;
 pub(super) mod pod_spec;
 pub(super) mod references;
 pub(super) mod related;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use serde_json_path::{JsonPath, NormalizedPath, PathElement};
+use serde_json_path::{JsonPath, PathElement};
 
 use crate::api::{TypeRef, object};
 
@@ -54,7 +54,7 @@ impl<'a> Mounts<'a> {
     }
 
     /// Whether `location` is in a pod spec's volume that no container mounts.
-    pub(super) fn is_unmounted(&mut self, location: &NormalizedPath<'_>) -> bool {
+    pub(super) fn is_unmounted(&mut self, location: &[PathElement<'_>]) -> bool {
         let (mut holder, mut steps) = (self.root, location.iter().peekable());
         while let Some(step) = steps.next() {
             holder = match (step, steps.peek()) {

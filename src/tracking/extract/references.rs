@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
-use serde_json_path::{JsonPath, NormalizedPath, PathElement};
+use serde_json_path::{JsonPath, PathElement};
 
 use crate::{
     cel::{self, Activation, Allowance, Budget, Pattern, Program},
@@ -12,6 +12,7 @@ use crate::{
         Reference,
         extract::{
             hit::Hit,
+            places,
             pod_spec::{self, Mounts},
         },
         spec::reference::{Naming, Text, Tier},
@@ -189,11 +190,11 @@ impl<'a> Collector<'a> {
             None => {}
         }
         match &self.reference.source {
-            Naming::Paths(paths) => self.query(paths, inputs.object, &FieldPath::default()),
+            Naming::Paths(paths) => self.query(paths, inputs.object, Some(&FieldPath::default())),
             Naming::PodSpec(path) => {
-                for found in path.query_located(inputs.object) {
-                    let at = extend(&FieldPath::default(), found.location());
-                    self.query(pod_spec::paths(&self.reference.kind), found.node(), &at);
+                for (spec, place) in places::find(std::slice::from_ref(path), inputs.object) {
+                    let at = place.map(|place| extend(&FieldPath::default(), &place));
+                    self.query(pod_spec::paths(&self.reference.kind), spec, at.as_ref());
                 }
             }
             Naming::Expression(program) => {
@@ -234,15 +235,17 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn query(&mut self, paths: &[JsonPath], value: &Value, at: &FieldPath) {
+    /// `at` is the place of `value`, if that is known.
+    fn query(&mut self, paths: &[JsonPath], value: &Value, at: Option<&FieldPath>) {
         let mut mounts = Mounts::within(value);
-        for found in paths.iter().flat_map(|path| path.query_located(value)) {
-            let need = if mounts.is_unmounted(found.location()) {
-                Need::Unmounted
-            } else {
-                Need::Required
+        for (found, place) in places::find(paths, value) {
+            let is_unmounted = place.as_ref().is_some_and(|place| mounts.is_unmounted(place));
+            let need = if is_unmounted { Need::Unmounted } else { Need::Required };
+            let place = match at.zip(place) {
+                Some((at, place)) => extend(at, &place).to_string(),
+                None => format!("the reference `{}`", self.reference.spec.name),
             };
-            self.follow(found.node(), &extend(at, found.location()).to_string(), false, need);
+            self.follow(found, &place, false, need);
         }
     }
 
@@ -367,7 +370,7 @@ fn insert_sorted<'a>(keys: &mut Vec<String>, more: impl Iterator<Item = &'a str>
     }
 }
 
-fn extend(start: &FieldPath, location: &NormalizedPath<'_>) -> FieldPath {
+fn extend(start: &FieldPath, location: &[PathElement<'_>]) -> FieldPath {
     location.iter().fold(start.clone(), |path, element| match element {
         PathElement::Name(name) => path.key(name),
         PathElement::Index(index) => path.index(*index),
