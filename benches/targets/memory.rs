@@ -20,13 +20,16 @@ const ROUNDS: usize = 3;
 const MOST_MEGABYTES: f64 = 192.0;
 
 /// What an update has very many of, in which field of its `spec`, and whether a mutation applies.
-/// The Tracker's path leads into `secrets`.
-const SHAPES: [(&str, &str, usize, &str, bool); 6] = [
+/// The Tracker's path leads into `secrets`. An API server takes 3 MiB, and so 1,500,000 numbers.
+const SHAPES: [(&str, &str, usize, &str, bool); 9] = [
     ("135,000 maps", r#"{"a":1}"#, 135_000, "other", false),
     ("  where the Tracker looks", r#"{"a":1}"#, 135_000, "secrets", false),
     ("  with a mutation", r#"{"a":1}"#, 135_000, "other", true),
     ("142,000 maps in 16 MB, with a mutation", LONG_MAP, 142_000, "other", true),
+    ("1,500,000 numbers where the Tracker looks", "1", 1_500_000, "secrets", false),
+    ("1,500,000 numbers, with a mutation", "1", 1_500_000, "other", true),
     ("2,990,000 numbers", "1", 2_990_000, "other", false),
+    ("  where the Tracker looks", "1", 2_990_000, "secrets", false),
     ("  with a mutation", "1", 2_990_000, "other", true),
 ];
 const LONG_MAP: &str = r#"{"name":"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"}"#;

@@ -197,7 +197,11 @@ fn passing_pod() -> Value {
         with(sample_pod(), &json!({"metadata": metadata, "spec": {"securityContext": security}}));
     let image = format!("registry.example.com/shop/myknownimage:1.4.2@sha256:{}", "0".repeat(64));
     for container in pod["spec"]["containers"].as_array_mut().unwrap() {
-        let change = json!({"image": image, "resources": {"limits": {"cpu": null}}});
+        let change = json!({
+            "image": image,
+            "resources": {"limits": {"cpu": null}},
+            "securityContext": {"capabilities": {"drop": ["ALL", "NET_RAW"]}},
+        });
         json_patch::merge(container, &change);
     }
     pod

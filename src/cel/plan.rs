@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
+use smol_str::SmolStr;
 
 use super::env::Variable;
 use super::library::{Overload, Pattern};
@@ -71,8 +72,9 @@ pub(super) struct Step {
 }
 
 pub(super) enum Key {
-    Field(String),
-    Computed(Node),
+    /// Inline, which spares a cache miss for each step.
+    Field(SmolStr),
+    Computed(Box<Node>),
 }
 
 pub(super) struct Binary {

@@ -109,8 +109,8 @@ impl<'c> Compiler<'c> {
         let ([operand, index], types) = self.pair(operand, index)?;
         let (_, ty) = self.overload(id, call, &signatures, &types)?;
         let key = match index {
-            Node::Constant(Constant::Json(Json::String(name))) => Key::Field(name),
-            other => Key::Computed(embedded(other)),
+            Node::Constant(Constant::Json(Json::String(name))) => Key::Field(name.into()),
+            other => Key::Computed(Box::new(embedded(other))),
         };
         Ok((Node::Path(extend(operand, key, optional)), ty))
     }

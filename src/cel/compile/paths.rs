@@ -56,7 +56,7 @@ impl<'c> Compiler<'c> {
         let (operand, ty) = self.expression(&select.operand)?;
         self.narrow_read(&operand, &select.field);
         self.field_type(argument.id, &ty, &select.field)?;
-        let path = extend(operand, Key::Field(select.field.clone()), false);
+        let path = extend(operand, Key::Field(select.field.as_str().into()), false);
         Ok((Node::Has(Path { cost: 0, ..path }), Type::Bool))
     }
 
@@ -149,7 +149,7 @@ impl<'c> Compiler<'c> {
         if optional || matches!(ty, Type::Optional(_)) {
             result = Type::optional(result);
         }
-        let path = extend(operand, Key::Field(name.to_owned()), optional);
+        let path = extend(operand, Key::Field(name.into()), optional);
         Ok((Node::Path(path), result))
     }
 
@@ -183,6 +183,7 @@ pub(super) fn extend(operand: Node, key: Key, optional: bool) -> Path {
         Node::Conditional(_) => Path { cost: 0, ..Path::new(Root::Computed(Box::new(operand))) },
         _ => Path::new(Root::Computed(Box::new(operand))),
     };
+    path.steps.reserve_exact(1);
     path.steps.push(Step { key, optional });
     path
 }
