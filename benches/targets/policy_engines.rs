@@ -155,7 +155,7 @@ fn verdict(cluster: &Cluster, namespace: &str, pod: &Value) -> Option<BTreeSet<S
     (reply.is_ok() && reply.warnings.concat().len() < 3800).then(|| names.collect())
 }
 
-fn compare_costs(cluster: &Cluster, peer: &str, pids: [u32; 2]) {
+fn compare_costs(cluster: &Cluster, peer: &str, processes: [u32; 2]) {
     let pods = [NEITHER, OURS, THEIRS].map(|name| in_namespace(name, passing_pod()));
     let create = |pod| {
         let reply = cluster.dry_run(pod);
@@ -166,9 +166,10 @@ fn compare_costs(cluster: &Cluster, peer: &str, pids: [u32; 2]) {
     let rounds = [(); ROUNDS].map(|()| {
         let bare = latency(&pods[0]);
         let [ours, theirs] = [0, 1].map(|engine| {
-            let before = cpu_seconds(pids[engine]);
+            let before = cpu_seconds(processes[engine]);
             let added = latency(&pods[engine + 1]) - bare;
-            cpu[engine] += (cpu_seconds(pids[engine]) - before) * 1e3 / (ROUNDS * CREATES) as f64;
+            cpu[engine] +=
+                (cpu_seconds(processes[engine]) - before) * 1e3 / (ROUNDS * CREATES) as f64;
             added
         });
         [bare, ours, theirs]
@@ -177,7 +178,7 @@ fn compare_costs(cluster: &Cluster, peer: &str, pids: [u32; 2]) {
     show("A dry-run create of a Pod that passes, with no webhook", bare, "ms");
     show_both("Latency added", peer, [ours, theirs], "ms");
     show_both("CPU a create", peer, cpu, "ms");
-    show_both("Resident", peer, pids.map(|pid| megabytes(pid, "VmRSS")), "MB");
+    show_both("Resident", peer, processes.map(|pid| megabytes(pid, "VmRSS")), "MB");
 }
 
 /// It meets every policy of both corpora, so that no engine spends time on a warning or an Event.

@@ -133,7 +133,7 @@ impl Kinds {
     }
 
     /// The objects must have been prepared.
-    pub(crate) fn request(&self, submission: Submission) -> Request {
+    pub(crate) fn request(&self, submission: &Submission) -> Request {
         let plural = self.plural(&TypeRef::of(submission.subject()));
         submission.to_request(&plural)
     }

@@ -144,7 +144,7 @@ fn requests_for(
         ]);
     }
     let create =
-        |object| world.kinds.request(Submission::create(object, &arguments.requester.user()));
+        |object| world.kinds.request(&Submission::create(object, &arguments.requester.user()));
     Ok(manifest.objects(&world.kinds, true)?.into_iter().map(create).collect())
 }
 

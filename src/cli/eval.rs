@@ -58,7 +58,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let request = if object["kind"] == review::KIND {
         review::read(object.to_string().as_bytes())?
     } else {
-        world.kinds.request(Submission { object, old_object, user: arguments.requester.user() })
+        world.kinds.request(&Submission { object, old_object, user: arguments.requester.user() })
     };
     let offline = inputs::offline(Definitions::default(), world)?;
     match offline.eval(&probe, &request, Some(&Arc::new(params)), arguments.requester.now()) {

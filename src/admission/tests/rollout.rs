@@ -40,7 +40,7 @@ fn judge(definitions: &[Value], object: &Value, old: &Value, user: &str) -> Vec<
     let offline =
         Offline::new(catalog(definitions), Key::new(b"key").into(), OfflineCluster::default());
     let user = UserInfo { username: user.to_owned(), ..UserInfo::default() };
-    let request = Kinds::default().request(Submission {
+    let request = Kinds::default().request(&Submission {
         object: object.clone(),
         old_object: old.clone(),
         user,

@@ -128,7 +128,7 @@ impl Setting<'_> {
                 .error(at.error("needs `object`, `oldObject` or both"))
                 .into());
         }
-        let request = world.kinds.request(Submission {
+        let request = world.kinds.request(&Submission {
             object,
             old_object,
             user: inputs::authenticated(case.user),

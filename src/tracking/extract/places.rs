@@ -70,14 +70,14 @@ mod tests {
             let expected = located.iter().map(|found| {
                 (found.node(), Some(found.location().iter().cloned().collect::<Vec<_>>()))
             });
-            assert_eq!(Vec::from_iter(find(&queries, &object)), Vec::from_iter(expected), "{text}");
+            assert!(find(&queries, &object).eq(expected), "{text}");
         }
     }
 
     #[test]
     fn results_past_the_limit_still_come_without_a_place() {
         let (list, queries) = (json!(vec![0; MOST_PLACES + 1]), [JsonPath::parse("$[*]").unwrap()]);
-        let last = Vec::from_iter(find(&queries, &list).skip(MOST_PLACES - 1).map(|it| it.1));
-        assert_eq!(last, [Some(vec![PathElement::Index(MOST_PLACES - 1)]), None]);
+        let ends: Vec<_> = find(&queries, &list).skip(MOST_PLACES - 1).map(|it| it.1).collect();
+        assert_eq!(ends, [Some(vec![PathElement::Index(MOST_PLACES - 1)]), None]);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
+    cel::Program,
     compact::View,
     tracking::{
         Reference, Tracker,
@@ -39,7 +40,7 @@ pub(super) fn read_by(tracker: &Tracker) -> Vec<String> {
         .chain(&tracker.when)
         .chain(restart.and_then(|restart| restart.delay.as_ref()))
         .chain(tracker.staged().and_then(|staged| staged.ready_when.as_ref()));
-    let in_expressions = programs.flat_map(|program| program.paths()).filter_map(|path| {
+    let in_expressions = programs.flat_map(Program::paths).filter_map(|path| {
         let rest = path.strip_prefix("object")?;
         Some(rest.strip_prefix('.').unwrap_or(rest).to_owned())
     });
