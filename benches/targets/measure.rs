@@ -7,6 +7,8 @@ use std::{
     time::Instant,
 };
 
+pub(crate) use crate::support::megabytes;
+
 /// Killed when dropped.
 pub(crate) struct Process(pub(crate) Child);
 
@@ -28,13 +30,6 @@ pub(crate) fn cpu_seconds(pid: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
     fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
-}
-
-/// `VmRSS` now, or `VmHWM` at the peak.
-pub(crate) fn megabytes(pid: u32, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
 pub(crate) fn milliseconds(work: impl FnOnce()) -> f64 {

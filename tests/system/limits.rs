@@ -1,11 +1,11 @@
 //! What is past a limit is refused within bounds on memory, and what is large but real passes.
 
-use std::{fs, thread};
+use std::thread;
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    Lanyard, assert_contains,
+    Lanyard, assert_contains, megabytes,
     objects::{self, config_map, database, policy, review_of, with},
     run, wait_until,
 };
@@ -44,23 +44,19 @@ fn two_objects_of_3_mib_pass_and_more_fragmented_ones_are_refused_under_a_cap_on
 #[test]
 fn large_reviews_at_once_take_little_memory_and_give_it_back() {
     let lanyard = Lanyard::standalone().with_file("policies/a.json", objects::tracker()).started();
-    let megabytes = |field: &str| {
-        let status = fs::read_to_string(format!("/proc/{}/status", lanyard.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() >> 10
-    };
+    let memory = |field| megabytes(lanyard.pid(), field);
     // The Tracker looks at each of the maps, and so they all become a tree.
     let review = update_with_maps(135_000).replace(r#""secrets":[]"#, r#""none":[]"#);
-    let (review, before) = (review.replace(r#""maps":"#, r#""secrets":"#), megabytes("VmRSS"));
+    let (review, before) = (review.replace(r#""maps":"#, r#""secrets":"#), memory("VmRSS"));
     let is_answered = |path| lanyard.post(path, review.as_bytes(), &[]).0 == 200;
     thread::scope(|scope| {
         for path in ["/mutate", "/validate", "/mutate"] {
             scope.spawn(move || wait_until("an answer", || is_answered(path)));
         }
     });
-    let taken = megabytes("VmHWM") - before;
-    assert!((80..170).contains(&taken), "one tree at a time takes some 100 MB, not {taken}");
-    wait_until("the memory to go back", || megabytes("VmRSS") < before + 40);
+    let taken = memory("VmHWM") - before;
+    assert!((84.0..178.0).contains(&taken), "one tree at a time takes some 100 MB, not {taken}");
+    wait_until("the memory to go back", || memory("VmRSS") < before + 41.0);
 }
 
 #[test]

@@ -127,3 +127,10 @@ pub(crate) fn signal(pid: u32, name: &str) {
     let script = format!("kill -{name} {pid}");
     run(Command::new("sh").args(["-c", &script]), "").ok();
 }
+
+/// `VmRSS` now, or `VmHWM` at the peak.
+pub(crate) fn megabytes(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
