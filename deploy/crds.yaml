@@ -679,6 +679,19 @@ spec:
                 description: How many of them have a problem.
                 minimum: 0
                 type: integer
+              lastValid:
+                description: What stays in force if a later version is invalid.
+                properties:
+                  generation:
+                    format: int64
+                    type: integer
+                  spec:
+                    description: The spec of that generation, as JSON text.
+                    type: string
+                required:
+                - generation
+                - spec
+                type: object
               parents:
                 description: How many parents it has. Absent while it is not in force.
                 minimum: 0
@@ -1134,7 +1147,9 @@ spec:
                       description: CEL for that text. If it fails, `message` is used.
                       type: string
                     reason:
-                      description: The reason, and so the HTTP code, of the denial. The default is `Invalid`.
+                      description: >-
+                        The reason, and so the HTTP code, of the denial. The default is `Forbidden`. On
+                        `Invalid`, a client that applies by force deletes the object.
                       enum:
                       - Unauthorized
                       - Forbidden
@@ -1259,6 +1274,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastValid:
+                description: What stays in force if a later version is invalid.
+                properties:
+                  generation:
+                    format: int64
+                    type: integer
+                  spec:
+                    description: The spec of that generation, as JSON text.
+                    type: string
+                required:
+                - generation
+                - spec
+                type: object
               typeChecking:
                 description: The resources and fields that the spec names and the cluster lacks.
                 properties:
@@ -1435,6 +1463,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastValid:
+                description: What stays in force if a later version is invalid.
+                properties:
+                  generation:
+                    format: int64
+                    type: integer
+                  spec:
+                    description: The spec of that generation, as JSON text.
+                    type: string
+                required:
+                - generation
+                - spec
+                type: object
             type: object
         required:
         - spec

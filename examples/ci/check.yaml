@@ -9,7 +9,7 @@ permissions:
   security-events: write
 env:
   # The image that you built for the cluster, so that CI and admission agree.
-  IMAGE: registry.example.com/lanyard:0.1.0
+  IMAGE: registry.example.com/lanyard:0.3.0
 jobs:
   check:
     runs-on: ubuntu-latest

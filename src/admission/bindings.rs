@@ -60,7 +60,7 @@ impl BindingIndex {
                 group
                     .bindings
                     .iter()
-                    .map(move |binding| ((&binding.name, binding.is_expansion), position))
+                    .map(move |binding| ((&binding.name, binding.expansion.is_some()), position))
             })
             .collect();
         for (position, (binding, own)) in self.all.iter().enumerate() {
@@ -69,7 +69,7 @@ impl BindingIndex {
             };
             self.moved.extend(
                 former
-                    .get(&(&binding.name, binding.is_expansion))
+                    .get(&(&binding.name, binding.expansion.is_some()))
                     .filter(has_moved)
                     .map(|group| (position, *group)),
             );

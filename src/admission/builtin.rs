@@ -15,13 +15,6 @@ use crate::{
     tracking::{Tracker, managed_fields},
 };
 
-/// Who empties a namespace and collects garbage. No Tracker may stand in their way.
-pub(crate) const CLEANERS: [&str; 3] = [
-    "system:serviceaccount:kube-system:namespace-controller",
-    "system:serviceaccount:kube-system:generic-garbage-collector",
-    "system:kube-controller-manager",
-];
-
 pub(super) struct BuiltinChecks<'a> {
     /// `None` for all webhooks at once.
     pub(super) route: Option<&'a Route>,
@@ -51,12 +44,12 @@ impl BuiltinChecks<'_> {
     }
 
     pub(super) fn validate(&self, verdict: &mut Verdict) {
-        let Self { trackers, request, facts, .. } = *self;
-        if !trackers.is_empty()
+        let Self { request, facts, .. } = *self;
+        if !self.trackers.is_empty()
             && matches!(self.route, None | Some(Route::Tracking | Route::References(_)))
             && self.is_tracked_write()
         {
-            references::check(trackers, request, facts, verdict);
+            references::check(&self.trackers_of_route(), request, facts, verdict);
         }
         let may_lose = matches!(request.operation, Operation::Update | Operation::Delete);
         if may_lose
@@ -72,6 +65,15 @@ impl BuiltinChecks<'_> {
         }
     }
 
+    /// A Tracker's own webhook answers for no other, since clients may learn its path.
+    fn trackers_of_route(&self) -> Vec<Arc<Tracker>> {
+        let is_meant = |tracker: &&Arc<Tracker>| match self.route {
+            Some(route @ Route::References(_)) => *route == Route::references_of(&tracker.name),
+            _ => true,
+        };
+        self.trackers.iter().filter(is_meant).cloned().collect()
+    }
+
     fn is_tracked_write(&self) -> bool {
         let Request { operation, object, .. } = self.request;
         matches!(operation, Operation::Create | Operation::Update)
@@ -85,7 +87,7 @@ impl BuiltinChecks<'_> {
         let (request, user) = (self.request, self.request.user_info.username.as_str());
         let is_own = self.facts.view.own_user() == Some(user)
             && request.options.view().field("fieldManager").text() == FIELD_MANAGER;
-        is_own || CLEANERS.contains(&user) || !request.sub_resource.is_empty()
+        is_own || request.user_info.is_cleaner() || !request.sub_resource.is_empty()
     }
 }
 
@@ -105,10 +107,7 @@ fn check_definition(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
                 format!("{key}: {}: a newer Lanyard must run before this takes effect", error.path);
             verdict.add(&source, Effect::Warn, text);
         }
-        Err(error) => {
-            let effect = Effect::Deny { code: 422, reason: "Invalid" };
-            verdict.add(&source, effect, format!("{key} is invalid: {error}"));
-        }
+        Err(error) => verdict.add(&source, Effect::FORBID, format!("{key} is invalid: {error}")),
         Ok(Some(definition)) => {
             let mut warn =
                 |text: String| verdict.add(&source, Effect::Warn, format!("{key}: {text}"));

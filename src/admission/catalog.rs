@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::{TypeRef, review::Request, schema::defaults},
     compact::{self, Compact, View},
-    policy::{self, Binding, Context, Verdict},
+    policy::{self, Binding, Context, Expansion, Verdict},
     tracking::Tracker,
 };
 
@@ -28,8 +28,9 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn new(definitions: Definitions) -> Self {
-        let Definitions { bindings, expands_pod_templates, .. } = &definitions;
-        let expansions = bindings.iter().filter_map(|it| it.expansion(*expands_pod_templates));
+        let Definitions { bindings, exceptions, expands_pod_templates, .. } = &definitions;
+        let expansions =
+            bindings.iter().filter_map(|it| it.expand(*expands_pod_templates, exceptions));
         let validating: Vec<_> = bindings.iter().cloned().chain(expansions.map(Arc::new)).collect();
         Self::validating_by(definitions, &validating)
     }
@@ -55,7 +56,8 @@ impl Catalog {
 
     /// What an audit judges by: the bindings that validate, and then their expansions.
     pub(crate) fn validations(&self) -> impl Iterator<Item = &Arc<Binding>> {
-        self.validating.all().filter(|binding| binding.policy.is_audited)
+        let is_about_writes = |binding: &Binding| binding.expansion == Some(Expansion::Impostors);
+        self.validating.all().filter(move |it| it.policy.is_audited && !is_about_writes(it))
     }
 
     /// Only validations can safely run twice.
@@ -109,7 +111,7 @@ impl Catalog {
                 }
             }
             Phase::Validate => {
-                for binding in bindings.iter().filter(|binding| !binding.is_expansion) {
+                for binding in bindings.iter().filter(|binding| binding.expansion.is_none()) {
                     binding.validate(&context, &mut decision.verdict);
                 }
                 self.validate_pod_of(request, &bindings, &context, &mut decision.verdict);
@@ -129,14 +131,19 @@ impl Catalog {
     ) {
         // A policy that knows workloads too need not say everything twice.
         let has_spoken = |name: &str| verdict.findings.iter().any(|finding| finding.source == name);
-        let expansions: Vec<_> =
-            bindings.iter().filter(|it| it.is_expansion && !has_spoken(&it.policy.name)).collect();
+        let expansions: Vec<_> = bindings
+            .iter()
+            .filter(|it| it.expansion.is_some() && !has_spoken(&it.policy.name))
+            .collect();
         if expansions.is_empty() {
             return;
         }
         let Some(maker) = expand::maker_of_new_pods(request) else { return };
-        let pod_of = |workload| {
-            let mut pod = expand::pod_request(request, maker, workload);
+        let given = expand::pod_request(request, maker, request.object.view());
+        for binding in &expansions {
+            policy::refuse_evasion(binding, &context.for_pod(&given, View::null()), verdict);
+        }
+        let admitted = |mut pod: Request| {
             let (mutations, context) =
                 (self.mutating.bindings(&pod, None), context.for_pod(&pod, View::null()));
             let mutated = policy::mutate(&mutations, &context, &mut Verdict::default());
@@ -145,11 +152,20 @@ impl Catalog {
             pod.object = Compact::of(&object);
             pod
         };
-        let (pod, old) = (pod_of(request.object.view()), request.old_object.view());
-        let previous = if old.is_null() { Compact::default() } else { pod_of(old).object };
+        let pod = admitted(given);
+        let old = request.old_object.view();
+        let previous = if old.is_null() {
+            Compact::default()
+        } else {
+            admitted(expand::pod_request(request, maker, old)).object
+        };
         let context = context.for_pod(&pod, previous.view());
         for binding in expansions {
-            binding.validate(&context, verdict);
+            if binding.expansion == Some(Expansion::All)
+                || context.claims_exception(&binding.policy.name)
+            {
+                binding.validate(&context, verdict);
+            }
         }
     }
 

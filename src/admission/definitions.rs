@@ -265,7 +265,7 @@ pub(crate) struct Definitions {
 }
 
 impl Definitions {
-    /// Also returns a warning for each policy that nothing binds, and each exception to an unknown one.
+    /// Also returns warnings, such as for a policy that nothing binds, or an exception to an unknown one.
     pub(crate) fn link(
         sources: &[&Source],
     ) -> Result<(Self, Vec<manifest::Error>), manifest::Error> {
@@ -312,7 +312,16 @@ impl Definitions {
                 format!("no file has a policy named {}", linked.unknown_policies(exception)?);
             Some(source.error(&["spec", "policies"], cause))
         });
-        let warnings = unbound.map(warn).chain(aimless).chain(imported.warnings).collect();
+        let risks = sources.iter().flat_map(|source| {
+            let risks = match &source.definition {
+                Definition::AdmissionPolicy(binding) => binding.policy.mutations_of_derived(),
+                Definition::Policy(policy) => policy.mutations_of_derived(),
+                _ => Vec::new(),
+            };
+            risks.into_iter().map(|risk| source.document.error(risk))
+        });
+        let warnings = unbound.map(warn).chain(aimless).chain(risks).chain(imported.warnings);
+        let warnings = warnings.collect();
         Ok((linked, warnings))
     }
 

@@ -24,7 +24,7 @@ pub(super) fn maker_of_new_pods(request: &Request) -> Option<&'static PodMaker> 
     let is_new = request.sub_resource.is_empty()
         && template.field("spec").is_map()
         && template != maker.template(request.old_object.view())
-        && !maker.is_copy(request.object.view());
+        && !maker.is_copy(request);
     is_new.then_some(maker)
 }
 
@@ -53,6 +53,7 @@ pub(super) fn pod_request(request: &Request, maker: &PodMaker, workload: View<'_
         old_object: Compact::default(),
         dry_run: request.dry_run,
         options: Compact::of(&options),
+        is_stored: false,
     }
 }
 

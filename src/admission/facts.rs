@@ -9,7 +9,7 @@ use super::references;
 use crate::{
     api::{
         Fact, LookupRecorder, ObjectKey, TypeRef,
-        review::{Request, UserInfo},
+        review::{GroupVersionResource, Request, UserInfo},
         schema::Schema,
         type_checking::Served,
     },
@@ -30,6 +30,12 @@ pub(crate) enum Lookup {
     Related(Query),
     /// Likewise.
     Parent(TypeRef, ObjectKey),
+    /// The kind and metadata of an object that is known only by its resource.
+    Metadata {
+        resource: GroupVersionResource,
+        namespace: String,
+        name: String,
+    },
     Schema(TypeRef),
     /// The resources of an API group, or of all for `*`.
     Served(String),
@@ -40,7 +46,7 @@ pub(crate) enum Lookup {
 
 #[derive(Clone)]
 pub(crate) enum Answer {
-    /// For a Namespace or a parent.
+    /// For a Namespace, a parent or metadata.
     Object(Fact<Arc<Value>>),
     Params(Fact<Params>),
     Related(Fact<QueryResult>),
@@ -161,6 +167,16 @@ impl policy::Facts for ReviewFacts<'_> {
             object,
             self,
         )
+    }
+
+    fn metadata(
+        &self,
+        resource: GroupVersionResource,
+        namespace: &str,
+        name: &str,
+    ) -> Fact<Arc<Value>> {
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
+        self.object(&Lookup::Metadata { resource, namespace, name })
     }
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema> {

@@ -22,7 +22,6 @@ use crate::{
 
 /// Parents that a message names, and that are read live before a denial.
 const MAX_NAMED: usize = 5;
-const DENY: Effect = Effect::Deny { code: 403, reason: "Forbidden" };
 
 /// What a request takes away.
 struct Loss<'a> {
@@ -99,7 +98,7 @@ pub(super) fn check(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
     for (tracker, objection) in &objections {
         let message = format!("Tracker '{tracker}': {}", loss.describe(objection));
         if objection.denies {
-            verdict.add(tracker, DENY, format!("{message}; {advice}"));
+            verdict.add(tracker, Effect::FORBID, format!("{message}; {advice}"));
         } else {
             verdict.add(tracker, Effect::Warn, message);
         }
@@ -111,7 +110,7 @@ pub(super) fn check(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
         let doubt = format!("cannot tell yet whether a parent needs {}", loss.key);
         verdict.add(
             &tracker,
-            DENY,
+            Effect::FORBID,
             format!("Tracker '{tracker}': {doubt}; try again or, {advice}"),
         );
     }

@@ -7,7 +7,7 @@ use crate::{
     api::{
         Fact, TypeRef,
         schema::{Schema, built_in},
-        type_checking::{ExpressionWarning, Served},
+        type_checking::{ExpressionWarning, MAX_WARNINGS, Served},
     },
     policy::Discovery,
 };
@@ -33,7 +33,12 @@ impl Definition {
 
     pub(crate) fn type_check(&self, discovery: &dyn Discovery) -> Vec<ExpressionWarning> {
         match self {
-            Self::AdmissionPolicy(binding) => binding.policy.type_check(discovery),
+            Self::AdmissionPolicy(binding) => {
+                let risks = binding.policy.mutations_of_derived().into_iter().map(|risk| {
+                    ExpressionWarning { field_ref: risk.path.to_string(), warning: risk.message }
+                });
+                risks.chain(binding.policy.type_check(discovery)).take(MAX_WARNINGS).collect()
+            }
             Self::Tracker(tracker) => discovery
                 .schema(&tracker.parent)
                 .map_or_else(Vec::new, |schema| tracker.type_check(&schema)),

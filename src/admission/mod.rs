@@ -24,7 +24,6 @@ mod submission;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use builtin::CLEANERS;
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Decision, Phase, ReviewInput};
 pub(crate) use definitions::{Definition, Definitions, Source};

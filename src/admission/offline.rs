@@ -29,6 +29,7 @@ use crate::{
 
 /// Kubernetes puts this ConfigMap in every namespace.
 const ROOT_CA: &str = "kube-root-ca.crt";
+const NO_CLUSTER: &str = "there is no cluster to ask";
 
 /// What stands in for a cluster.
 #[derive(Clone, Default)]
@@ -101,7 +102,7 @@ impl OfflineCluster {
     }
 
     fn access(&self) -> AccessDecision {
-        let error = self.authorized.is_none().then(|| "there is no cluster to ask".to_owned());
+        let error = self.authorized.is_none().then(|| NO_CLUSTER.to_owned());
         AccessDecision { allowed: self.authorized == Some(true), reason: String::new(), error }
     }
 }
@@ -256,6 +257,7 @@ impl ClusterCache for Offline {
             Lookup::Parent(_, key) => {
                 Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))
             }
+            Lookup::Metadata { .. } => Answer::Object(Fact::Failed(NO_CLUSTER.to_owned())),
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
             }

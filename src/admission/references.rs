@@ -54,12 +54,9 @@ pub(super) fn check(
     };
     for (tracker, problem) in found {
         let is_new = !known.iter().any(|(of, known)| *of == tracker && known.is_same(&problem));
-        let effect = match (problem.severity, problem.reason) {
-            (Severity::Allow, _) => continue,
-            (Severity::Deny, Reason::Missing) if is_new => {
-                Effect::Deny { code: 422, reason: "Invalid" }
-            }
-            (Severity::Deny, _) if is_new => Effect::Deny { code: 403, reason: "Forbidden" },
+        let effect = match problem.severity {
+            Severity::Allow => continue,
+            Severity::Deny if is_new => Effect::FORBID,
             _ => Effect::Warn,
         };
         verdict.add(&tracker, effect, format!("Tracker '{tracker}': {}", problem.message()));

@@ -214,6 +214,9 @@ impl Submission {
             old_object: Compact::of(&self.old_object),
             dry_run: false,
             options: Compact::of(&json!({"apiVersion": "meta.k8s.io/v1", "kind": options})),
+            is_stored: operation == Operation::Create
+                && !object::uid(subject).is_empty()
+                && !["", "0"].contains(&object::resource_version(subject)),
         }
     }
 

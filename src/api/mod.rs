@@ -24,7 +24,8 @@ pub(crate) use lookup::{Fact, LookupRecorder};
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;
 pub(crate) use status::{
-    AuditStatus, Census, Condition, KindViolations, Problem, Status, Violation, time_text,
+    AuditStatus, Census, Condition, KindViolations, LastValid, Problem, Status, Violation,
+    time_text,
 };
 
 /// The API group of Lanyard's own kinds.

@@ -197,17 +197,15 @@ pub(crate) struct Validation {
     pub(crate) message: Option<String>,
     /// CEL for that text. If it fails, `message` is used.
     pub(crate) message_expression: Option<String>,
-    /// The reason, and so the HTTP code, of the denial. The default is `Invalid`.
-    #[serde(default)]
-    pub(crate) reason: Reason,
+    /// The reason, and so the HTTP code, of the denial. The default is `Forbidden`. On `Invalid`, a client that applies by force deletes the object.
+    pub(crate) reason: Option<Reason>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub(crate) enum Reason {
     Unauthorized,
     Forbidden,
     RequestEntityTooLarge,
-    #[default]
     Invalid,
 }
 

@@ -13,6 +13,17 @@ pub(crate) struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub(crate) conditions: Vec<Condition>,
+    /// What stays in force if a later version is invalid.
+    #[serde(rename = "lastValid", skip_serializing_if = "Option::is_none")]
+    pub(crate) last_valid: Option<LastValid>,
+}
+
+// A stored format: a later release reads it at start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct LastValid {
+    pub(crate) generation: i64,
+    /// The spec of that generation, as JSON text.
+    pub(crate) spec: String,
 }
 
 /// What Lanyard made of this Tracker, and of its parents.

@@ -1,6 +1,6 @@
 //! The built-in kinds that make Pods from a template.
 
-use super::object;
+use super::{object, review::Request};
 use crate::compact::View;
 
 /// The key in `request.options` that marks a Pod as derived from a template. No client can set it.
@@ -45,9 +45,18 @@ impl PodMaker {
         workload.field("spec").at(job).field("template")
     }
 
-    /// Whether a Deployment or a CronJob made this workload.
-    pub(crate) fn is_copy(&self, workload: View<'_>) -> bool {
-        let owner = object::controller_of(workload).field("kind").text();
-        POD_MAKERS.iter().any(|maker| maker.through == Some(self.kind) && owner == maker.kind)
+    /// Whether other workloads make their Pods through this kind.
+    pub(crate) fn is_derived(&self) -> bool {
+        POD_MAKERS.iter().any(|maker| maker.through == Some(self.kind))
+    }
+
+    /// Whether a Deployment or a CronJob made the request's workload. Anyone can write an
+    /// ownerReference, so a client's word for it does not count.
+    pub(crate) fn is_copy(&self, request: &Request) -> bool {
+        let owner = object::controller_of(request.object.view()).field("kind").text();
+        (request.user_info.is_controller() || request.is_stored)
+            && POD_MAKERS
+                .iter()
+                .any(|maker| maker.through == Some(self.kind) && owner == maker.kind)
     }
 }

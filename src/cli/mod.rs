@@ -75,7 +75,7 @@ enum Command {
     /// Remove the webhook registrations, and what Lanyard put on other objects
     Uninstall(uninstall::Arguments),
     /// Print a completion script for a shell
-    #[command(alias = "completion", after_help = "Example:\n  source <(lanyard completions bash)")]
+    #[command(after_help = "Example:\n  source <(lanyard completions bash)")]
     Completions { shell: Shell },
 }
 

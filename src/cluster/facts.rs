@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::{Error, Filter, Installation, Name, Reflector, Resource, access, schemas::Schemas};
 use crate::{
     admission::{Answer, Catalog, ClusterCache, Lookup},
-    api::Fact,
+    api::{Fact, TypeRef, review::GroupVersionResource},
     cel::AccessDecision,
     policy::{ParamSource, Params},
     tracking::{Index, Key},
@@ -103,6 +103,9 @@ impl LiveCluster {
             Lookup::Related(query) => {
                 Answer::Related(until(deadline, self.installation.read(query)).await)
             }
+            Lookup::Metadata { resource, namespace, name } => Answer::Object(
+                until(deadline, self.fetch_metadata(resource, namespace, name)).await,
+            ),
             Lookup::Parent(kind, key) => Answer::Object(
                 until(deadline, self.installation.read_object(kind, key)).await.map(Arc::new),
             ),
@@ -111,6 +114,30 @@ impl LiveCluster {
 
     async fn fetch_namespace(&self, name: &str) -> Result<Option<Arc<Value>>, Error> {
         Ok(self.installation.client.get(&Resource::namespaces(), "", name).await?.map(Arc::new))
+    }
+
+    /// Reads by a list, which takes the same right as the audit.
+    async fn fetch_metadata(
+        &self,
+        wanted: &GroupVersionResource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Value>>, Error> {
+        let client = &self.installation.client;
+        let version = TypeRef::in_group(&wanted.group, &wanted.version, "").api_version;
+        let served = client.listable(&version).await?;
+        let Some(resource) = served.iter().find(|it| it.plural == wanted.resource) else {
+            return Ok(None);
+        };
+        let filter = Filter {
+            namespace: namespace.to_owned(),
+            name: Some(name.to_owned()),
+            metadata_only: true,
+            ..Filter::default()
+        };
+        let mut found = None;
+        client.list(resource, &filter, |object| found = object.ok().map(Arc::new)).await?;
+        Ok(found)
     }
 
     async fn fetch_params(
@@ -190,6 +217,7 @@ impl ClusterCache for LiveCluster {
             }
             Lookup::Related(_)
             | Lookup::Parent(..)
+            | Lookup::Metadata { .. }
             | Lookup::Served(_)
             | Lookup::Access(_)
             | Lookup::Pause(_) => None,

@@ -6,13 +6,14 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::status::{Readiness, Report};
 use crate::{
     admission::{Definition, Definitions},
-    api::{self, TypeRef, object, time_text},
+    api::{self, LastValid, TypeRef, object, time_text},
     cluster::{Client, Error, Filter, Health, Reflector, Resource},
     policy::Dialect,
     tracking::Tracker,
@@ -57,6 +58,8 @@ struct Merger {
 struct Compiled {
     generation: Option<i64>,
     last_good: Option<Definition>,
+    /// What that was compiled from. The status keeps it for the next process.
+    source: Option<Arc<LastValid>>,
     error: Option<String>,
 }
 
@@ -89,17 +92,8 @@ impl ClusterSource {
     /// `None` until each kind has been listed, or found not to be installed.
     pub(crate) fn merge_with(&mut self, from_files: &Definitions) -> Option<Merged> {
         let mut objects = Vec::new();
-        for (kind, reflector) in KINDS.into_iter().zip(&self.reflectors) {
-            let contents = match reflector.read() {
-                Some(contents) => contents,
-                // A role from before this kind existed must not keep Lanyard from starting.
-                None if kind == api::exception::KIND
-                    && matches!(reflector.health(), Health::Failed(_)) =>
-                {
-                    continue;
-                }
-                None => return None,
-            };
+        for reflector in &self.reflectors {
+            let contents = reflector.read()?;
             let Some(resource) = &contents.resource else {
                 continue;
             };
@@ -129,7 +123,9 @@ impl Merger {
             let (readiness, tracker) = merged.add(&object, &compiled, from_files);
             let definition =
                 if compiled.error.is_none() { compiled.last_good.clone() } else { None };
-            merged.reports.push(Report { resource, object, readiness, definition, tracker });
+            let last_valid = compiled.source.clone();
+            let report = Report { resource, object, readiness, definition, last_valid, tracker };
+            merged.reports.push(report);
             self.compiled.insert(uid, compiled);
         }
         merged.review_exceptions(Timestamp::now());
@@ -145,7 +141,13 @@ impl Compiled {
         }
         self.generation = generation;
         match Definition::read(object) {
-            Ok(definition) => (self.last_good, self.error) = (definition, None),
+            Ok(definition) => {
+                let spec = object::canonical_json(object["spec"].clone());
+                let source = LastValid { generation: generation.unwrap_or_default(), spec };
+                self.last_good = definition;
+                self.source = Some(source.into());
+                self.error = None;
+            }
             Err(error) => {
                 let (kind, name) = (object::text(&object["kind"]), object::name(object));
                 tracing::error!(
@@ -155,9 +157,23 @@ impl Compiled {
                     "invalid definition in the cluster"
                 );
                 self.error = Some(error.to_string());
+                self.restore(object);
             }
         }
         self
+    }
+
+    /// Takes over the last valid version from the status, unless this process has seen one as new.
+    fn restore(&mut self, object: &Value) -> Option<()> {
+        let stored = LastValid::deserialize(&object["status"]["lastValid"]).ok()?;
+        if self.source.as_ref().is_some_and(|own| own.generation >= stored.generation) {
+            return None;
+        }
+        let mut earlier = object.clone();
+        earlier["spec"] = serde_json::from_str(&stored.spec).ok()?;
+        self.last_good = Definition::read(&earlier).ok()?;
+        self.source = Some(stored.into());
+        Some(())
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     admission::Definition,
-    api::{Condition, Status, object},
+    api::{Condition, LastValid, Status, object},
     cluster::{self, Client, Resource},
     tracking::Tracker,
 };
@@ -32,13 +32,14 @@ pub(crate) struct Report {
     pub(crate) readiness: Readiness,
     /// What this generation compiled to, if it is valid.
     pub(crate) definition: Option<Definition>,
+    pub(super) last_valid: Option<Arc<LastValid>>,
     /// The Tracker that it has in force.
     pub(crate) tracker: Option<Arc<Tracker>>,
 }
 
 impl Report {
-    /// Sets the Ready condition and these `fields`, and removes those that are `null`. It keeps all
-    /// others, and writes only a difference.
+    /// Sets the Ready condition, `lastValid` and these `fields`, and removes those that are `null`.
+    /// It keeps all others, and writes only a difference.
     pub(crate) async fn publish(
         &self,
         client: &Client,
@@ -56,6 +57,7 @@ impl Report {
             status.extend(fields);
         }
         status.insert("conditions".to_owned(), json!(conditions));
+        status.extend(self.last_valid.iter().map(|it| ("lastValid".to_owned(), json!(it))));
         let mut status = Value::Object(status);
         object::drop_nulls(&mut status);
         if status == *stored {

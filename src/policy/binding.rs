@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 
 use super::{
-    Context, Dialect, Footprint, ParamSource, Policy,
+    Context, Dialect, Exception, Footprint, ParamSource, Policy,
     context::{Subject, Surroundings},
     matching::{self, Versions},
     params::ParamRef,
@@ -15,7 +15,7 @@ use crate::{
     api::{
         policy::{BindingSpec, FailurePolicy, MatchResources, PolicySpec, ValidationAction},
         review::Request,
-        workload::POD_MAKERS,
+        workload::{POD_MAKERS, PodMaker},
     },
     cel::{Budget, EvalError, Program},
     compact::View,
@@ -33,8 +33,22 @@ pub(crate) struct Binding {
     pub(super) actions: Vec<ValidationAction>,
     resources: MatchResources,
     params: Option<ParamRef>,
-    /// Whether it is called for workloads, to judge the Pods that they would make.
-    pub(crate) is_expansion: bool,
+    /// Set if it is called for workloads, to judge the Pods that they would make.
+    pub(crate) expansion: Option<Expansion>,
+}
+
+/// The workloads whose Pods an expansion judges.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Expansion {
+    All,
+    /// The ReplicaSets and Jobs that a client passes off as an excused workload's.
+    Impostors,
+}
+
+impl Expansion {
+    fn makers(self) -> impl Iterator<Item = &'static PodMaker> {
+        POD_MAKERS.iter().filter(move |maker| self == Self::All || maker.is_derived())
+    }
 }
 
 impl Binding {
@@ -57,7 +71,7 @@ impl Binding {
             actions,
             resources: spec.match_resources.clone(),
             params,
-            is_expansion: false,
+            expansion: None,
         })
     }
 
@@ -76,20 +90,30 @@ impl Binding {
         Self::compile(name, &binding, Arc::new(policy))
     }
 
-    /// Its twin for workloads, if it validates new Pods and its policy, or the user `for_all`, asks.
-    pub(crate) fn expansion(&self, for_all: bool) -> Option<Self> {
-        let for_all = for_all && !self.policy.refuses_expansion;
-        let is_wanted = (for_all || self.policy.expands_pod_templates) && self.validates();
-        (is_wanted && self.footprint().covers_creating("", "v1", "pods"))
-            .then(|| Self { is_expansion: true, ..self.clone() })
+    /// Its twin for workloads, if it is about new Pods. Its policy may ask for one, or the user
+    /// `for_all`; and an exception for a workload needs one.
+    pub(crate) fn expand(&self, for_all: bool, exceptions: &[Arc<Exception>]) -> Option<Self> {
+        let policy = &self.policy;
+        let is_asked = policy.expands_pod_templates || for_all && !policy.refuses_expansion;
+        let expansion = if is_asked && self.validates() {
+            Expansion::All
+        } else if exceptions.iter().any(|it| it.reaches_through_derived(&policy.name)) {
+            Expansion::Impostors
+        } else {
+            return None;
+        };
+        let is_about_pods = self.footprint().covers_creating("", "v1", "pods");
+        is_about_pods.then(|| Self { expansion: Some(expansion), ..self.clone() })
     }
 
     pub(crate) fn validates(&self) -> bool {
-        !self.policy.validations.is_empty() || !self.policy.annotations.is_empty()
+        !self.policy.validations.is_empty()
+            || !self.policy.annotations.is_empty()
+            || self.expansion.is_some()
     }
 
     pub(crate) fn mutates(&self) -> bool {
-        !self.policy.mutations.is_empty() && !self.is_expansion
+        !self.policy.mutations.is_empty() && self.expansion.is_none()
     }
 
     /// Whether its mutations may run more than once.
@@ -99,20 +123,24 @@ impl Binding {
 
     /// Whether its requests must be refused while Lanyard cannot be asked.
     pub(crate) fn validates_fail_closed(&self) -> bool {
-        self.fails_on_error()
-            && self.actions.contains(&ValidationAction::Deny)
-            && !self.policy.validations.is_empty()
+        let denies =
+            self.actions.contains(&ValidationAction::Deny) && !self.policy.validations.is_empty();
+        let denies_evasion = self.expansion.is_some() && !self.policy.mutations.is_empty();
+        self.fails_on_error() && (denies || denies_evasion)
     }
 
     pub(crate) fn footprint(&self) -> Footprint {
         let own = Footprint::of(&self.policy.constraints, &self.resources);
-        if self.is_expansion { own.for_workloads() } else { own }
+        match self.expansion {
+            Some(expansion) => own.for_workloads(expansion.makers()),
+            None => own,
+        }
     }
 
     /// The plurals of all that it can match; `None` if that is any resource.
     pub(crate) fn resources(&self) -> Option<BTreeSet<&str>> {
-        if self.is_expansion {
-            return Some(POD_MAKERS.iter().map(|maker| maker.plural).collect());
+        if let Some(expansion) = self.expansion {
+            return Some(expansion.makers().map(|maker| maker.plural).collect());
         }
         let patterns =
             self.policy.constraints.resource_rules.iter().flat_map(|rule| &rule.resources);
@@ -159,7 +187,7 @@ impl Binding {
         mut evaluate: impl FnMut(Surroundings),
     ) -> Result<(), Misconfigured> {
         let matches = |resources, versions| matching::matches(resources, versions, context, object);
-        let applies = !self.stands_aside(context.request)
+        let applies = !self.policy.spares_derived(context.request)
             && matches(&self.policy.constraints, Versions::OfObject)
                 .map_err(Misconfigured::Policy)?
             && !is_exempt(context.request)
@@ -173,16 +201,8 @@ impl Binding {
             None
         };
         let subject = if object.is_null() { context.request.old_object.view() } else { object };
-        let related = self
-            .policy
-            .tracker
-            .as_deref()
-            .map(|tracker| context.facts.related(tracker, context.request, subject));
-        let shared = Surroundings {
-            params: None,
-            namespace,
-            related: related.transpose().map_err(Misconfigured::Policy)?.map(Arc::new),
-        };
+        let related = self.related_to(context, subject).map_err(Misconfigured::Policy)?;
+        let shared = Surroundings { params: None, namespace, related: related.map(Arc::new) };
         match &self.params {
             None => evaluate(shared),
             Some(params) => params.collect(context)?.into_iter().for_each(|params| {
@@ -192,6 +212,16 @@ impl Binding {
         Ok(())
     }
 
+    /// What its Tracker finds for `object`; `None` if it names no Tracker.
+    pub(super) fn related_to(
+        &self,
+        context: &Context<'_>,
+        object: View<'_>,
+    ) -> Result<Option<Value>, String> {
+        let related = |tracker| context.facts.related(tracker, context.request, object);
+        self.tracker().map(related).transpose()
+    }
+
     /// Whether its object selectors take this very object. An update also matches by its other one.
     pub(super) fn selects(&self, object: View<'_>) -> bool {
         [&self.policy.constraints, &self.resources]
@@ -199,8 +229,9 @@ impl Binding {
             .all(|it| it.object_selector.matches_view(object))
     }
 
-    /// Refusing such an update would block the garbage collector, and operators that finalize.
-    fn stands_aside(&self, request: &Request) -> bool {
+    /// Whether the request only takes finalizers or ownerReferences off, and so must not be held up
+    /// by what the object held before. Kubernetes' own policy kinds make no such allowance.
+    pub(super) fn sees_release(&self, request: &Request) -> bool {
         self.policy.dialect == Dialect::Lanyard && request.only_releases()
     }
 

@@ -1,6 +1,6 @@
 //! From a policy's spec to programs.
 
-use super::{environment, shape};
+use super::{derived, environment, shape};
 use crate::{
     api::{
         TypeRef,
@@ -29,6 +29,11 @@ impl Dialect {
             Self::Lanyard => policy::KIND,
         }
     }
+
+    /// The reason of a denial that names none. Kubernetes' own kinds keep the API server's.
+    pub(super) fn default_reason(self) -> Reason {
+        if self == Self::Lanyard { Reason::Forbidden } else { Reason::Invalid }
+    }
 }
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
@@ -52,6 +57,8 @@ pub(crate) struct Policy {
     pub(crate) is_audited: bool,
     pub(super) replaces_atomics: bool,
     pub(super) follows_kyverno: bool,
+    /// Whether its rules for workloads are those that Kyverno generates from one for Pods.
+    pub(super) has_generated_rules: bool,
     pub(super) existing_violations: ExistingViolations,
     // Building these two inputs costs more than most expressions do.
     pub(super) reads_request: bool,
@@ -62,7 +69,7 @@ pub(super) struct Validation {
     pub(super) check: Program,
     pub(super) message_expression: Option<Program>,
     pub(super) message: String,
-    pub(super) reason: Reason,
+    pub(super) reason: Option<Reason>,
 }
 
 pub(super) struct Annotation {
@@ -141,6 +148,8 @@ impl Policy {
             is_audited: spec.background != Some(false),
             replaces_atomics: spec.replace_atomic_fields == Some(true),
             follows_kyverno,
+            has_generated_rules: follows_kyverno
+                && derived::has_generated_rules(&spec.match_constraints),
             existing_violations: spec.existing_violations.unwrap_or(ExistingViolations::Deny),
             reads_request: false,
             reads_namespace: false,
@@ -157,7 +166,20 @@ impl Policy {
             || self.programs().any(|program| paths.iter().any(|path| program.can_see(path)))
     }
 
-    fn reads(&self, input: &str) -> bool {
+    /// Whether a validation, or for `None` the whole evaluation, may fail because of who writes.
+    ///
+    /// Conditions that leave some users out do not count for one that looks only at the new object.
+    pub(super) fn depends_on_writer(&self, index: Option<usize>) -> bool {
+        let reads_writer = |program: &Program| {
+            program.can_see("request.userInfo") || program.reads(environment::AUTHORIZER)
+        };
+        let check = index.and_then(|index| self.validations.get(index)).map(|it| &it.check);
+        let is_about_content = check.is_some_and(|it| it.reads("object") && !it.reads("oldObject"));
+        check.is_some_and(reads_writer)
+            || !is_about_content && self.conditions.iter().any(reads_writer)
+    }
+
+    pub(super) fn reads(&self, input: &str) -> bool {
         self.programs().any(|program| program.reads(input))
     }
 

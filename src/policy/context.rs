@@ -1,13 +1,17 @@
 //! One request, with all that its policies may read.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{cell::OnceCell, cmp::Reverse, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Exception, ParamSource, Params, scrub};
+use super::{Exception, ParamSource, Params, exception::Cover, scrub};
 use crate::{
-    api::{Fact, TypeRef, review::Request, schema::Schema},
+    api::{
+        Fact, TypeRef,
+        review::{GroupVersionResource, Request},
+        schema::Schema,
+    },
     cel::{
         self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
         ResourceAttributes,
@@ -24,6 +28,14 @@ pub(crate) trait Facts {
 
     /// The objects that `tracker` finds for `object`, as a list for each reference.
     fn related(&self, tracker: &str, request: &Request, object: View<'_>) -> Result<Value, String>;
+
+    /// An object's kind and metadata.
+    fn metadata(
+        &self,
+        resource: GroupVersionResource,
+        namespace: &str,
+        name: &str,
+    ) -> Fact<Arc<Value>>;
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
 
@@ -112,11 +124,32 @@ impl<'a> Context<'a> {
         Context { previous, workload: Some(self.request), ..context.excusing(self.exceptions) }
     }
 
-    pub(super) fn exception_to(&self, policy: &str) -> Option<&'a Exception> {
-        let requests = || [self.request].into_iter().chain(self.workload);
-        let mut exceptions = self.exceptions.iter().map(AsRef::as_ref);
-        exceptions
-            .find(|it: &&Exception| requests().any(|request| it.covers(policy, request, self.now)))
+    /// The same request, with nothing excused.
+    pub(super) fn without_exceptions(&self) -> Self {
+        Self::new(self.request, self.facts, self.now).within(self.allowance)
+    }
+
+    /// The exception that covers most of the request, or of its workload's.
+    pub(super) fn exception_to(&self, policy: &str) -> Option<(&'a Exception, Cover)> {
+        let requests = [self.request].into_iter().chain(self.workload);
+        requests.filter_map(|request| self.exception_for(request, policy)).max_by_key(|it| it.1)
+    }
+
+    /// Whether a derived Pod, or its workload, claims an exception that it does not have.
+    pub(crate) fn claims_exception(&self, policy: &str) -> bool {
+        self.exception_to(policy).is_some_and(|(_, cover)| cover == Cover::Existing)
+    }
+
+    /// The same for the Pod alone, which would be excused once a controller makes it.
+    pub(super) fn would_pass_for_excused(&self, policy: &str) -> bool {
+        self.claims_exception(policy) && self.exception_for(self.request, policy).is_some()
+    }
+
+    fn exception_for(&self, request: &Request, policy: &str) -> Option<(&'a Exception, Cover)> {
+        let covering = self.exceptions.iter().filter_map(|exception| {
+            Some((&**exception, exception.cover(policy, request, self.facts, self.now)?))
+        });
+        covering.min_by_key(|(_, cover)| Reverse(*cover))
     }
 
     /// The object's Namespace; `None` if it is cluster-scoped.

@@ -12,7 +12,7 @@ use crate::api::{
     LabelSelector,
     policy::{MatchResources, Rule, RuleOperation, Scope},
     review::Operation,
-    workload::POD_MAKERS,
+    workload::PodMaker,
 };
 
 #[derive(Clone, Default)]
@@ -45,10 +45,10 @@ impl Footprint {
     }
 
     /// From Pods to the workloads that make them. An update counts only if it changes the template.
-    pub(super) fn for_workloads(self) -> Self {
+    pub(super) fn for_workloads(self, makers: impl Iterator<Item = &'static PodMaker>) -> Self {
         let template =
             |object| format!("{object}.spec.?jobTemplate.?spec.orValue({object}.spec).?template");
-        let rules = POD_MAKERS.iter().map(|maker| Rule {
+        let rules = makers.map(|maker| Rule {
             api_groups: vec![maker.group.to_owned()],
             api_versions: vec!["v1".to_owned()],
             resources: vec![maker.plural.to_owned()],

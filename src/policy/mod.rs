@@ -7,6 +7,7 @@
 mod binding;
 mod compile;
 mod context;
+mod derived;
 mod environment;
 mod exception;
 mod footprint;
@@ -20,12 +21,12 @@ mod type_check;
 mod validate;
 mod verdict;
 
-pub(crate) use binding::Binding;
+pub(crate) use binding::{Binding, Expansion};
 pub(crate) use compile::{Dialect, Policy};
 pub(crate) use context::{Context, Facts};
 pub(crate) use exception::Exception;
 pub(crate) use footprint::Footprint;
-pub(crate) use mutate::mutate;
+pub(crate) use mutate::{mutate, refuse_evasion};
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use probe::Probe;
 pub(crate) use scrub::{SecretValues, redact, scrub};

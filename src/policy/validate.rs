@@ -7,6 +7,7 @@ use super::{
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     context::Subject,
     environment::PARAMS,
+    exception::Cover,
     verdict::Misconfigured,
 };
 use crate::{
@@ -21,11 +22,10 @@ const FAILURE_ANNOTATION: &str = "validation.policy.admission.k8s.io/validation_
 
 /// A validation that was false, or an error that counts as one.
 struct Failure {
-    index: usize,
+    /// `None` for an error of the whole evaluation.
+    index: Option<usize>,
     message: String,
-    reason: Reason,
-    /// Whether it is to pass with a warning, because the old object had it too.
-    is_tolerated: bool,
+    reason: Option<Reason>,
 }
 
 #[derive(Default)]
@@ -37,21 +37,17 @@ struct Findings<'a> {
 
 impl Binding {
     pub(crate) fn validate(&self, context: &Context<'_>, verdict: &mut Verdict) {
-        let object = context.request.object.view();
+        let request = context.request;
+        if request.user_info.is_cleaner() && self.sees_release(request) {
+            return;
+        }
+        let object = request.object.view();
         let evaluated = self.for_each_subject(context, object, |surroundings| {
             let subject = Subject::new(object, &surroundings);
-            let findings = match (Run { binding: self, context, subject }).findings() {
-                Ok(mut findings) => {
-                    self.tolerate_existing(context, subject, &mut findings.failures);
-                    findings
-                }
-                Err(_) if context.facts.lacks_values() => Findings::default(),
-                Err(error) => Findings {
-                    failures: Vec::from_iter(self.error_as_failure(0, error)),
-                    ..Findings::default()
-                },
-            };
-            self.report(context, findings, verdict);
+            let findings = Run { binding: self, context, subject }.findings();
+            let looks_back = !findings.failures.is_empty() && self.looks_back(context);
+            let before = looks_back.then(|| self.failures_before(context, subject)).flatten();
+            self.report(context, findings, &before.unwrap_or_default(), verdict);
         });
         // Under `Fail`, these deny whatever the validation actions are.
         let message = match evaluated {
@@ -66,42 +62,42 @@ impl Binding {
             }
             _ => return,
         };
-        if !self.excuse(context, &message, verdict) {
-            verdict.deny(&self.policy.name, Reason::Invalid.refusal(message));
+        if !self.excuse(context, &message, Cover::Whole, verdict) {
+            verdict.deny(&self.policy.name, self.policy.dialect.default_reason().refusal(message));
         }
     }
 
-    fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
-        let failure = Failure { index, message, reason: Reason::Invalid, is_tolerated: false };
-        self.fails_on_error().then_some(failure)
+    fn error_as_failure(&self, index: Option<usize>, message: String) -> Option<Failure> {
+        self.fails_on_error().then_some(Failure { index, message, reason: None })
     }
 
-    /// The old object is judged as if it were written again unchanged. So a rule about a change is
-    /// never one that it failed.
-    fn tolerate_existing(
+    /// Whether a failure may pass because the old object had it too.
+    fn looks_back(&self, context: &Context<'_>) -> bool {
+        !context.previous.is_null()
+            && (self.policy.existing_violations == ExistingViolations::Warn
+                || self.sees_release(context.request)
+                || context.claims_exception(&self.policy.name))
+    }
+
+    /// Judges the old object, with its own related objects, as if it were written again unchanged.
+    /// So a rule about a change is never one that it failed.
+    fn failures_before(&self, context: &Context<'_>, now: Subject<'_>) -> Option<Vec<Failure>> {
+        let object = Some(context.previous).filter(|old| self.selects(*old))?;
+        let related = &self.related_to(context, object).ok()?.unwrap_or_default();
+        let subject = Subject { object, related, ..now };
+        Some(Run { binding: self, context, subject }.findings().failures)
+    }
+
+    /// Reports the finding as excused, if an exception covers the request as far as is `needed`.
+    fn excuse(
         &self,
         context: &Context<'_>,
-        subject: Subject<'_>,
-        failures: &mut [Failure],
-    ) {
-        let object = context.previous;
-        if self.policy.existing_violations == ExistingViolations::Deny
-            || failures.is_empty()
-            || object.is_null()
-            || !self.selects(object)
-        {
-            return;
-        }
-        let before = Run { binding: self, context, subject: Subject { object, ..subject } };
-        let before = before.findings().unwrap_or_default().failures;
-        for failure in failures {
-            failure.is_tolerated = before.iter().any(|old| old.index == failure.index);
-        }
-    }
-
-    /// Reports the finding as excused, if it is.
-    fn excuse(&self, context: &Context<'_>, finding: &str, verdict: &mut Verdict) -> bool {
-        let Some(Exception { name, reason, .. }) = context.exception_to(&self.policy.name) else {
+        finding: &str,
+        needed: Cover,
+        verdict: &mut Verdict,
+    ) -> bool {
+        let found = context.exception_to(&self.policy.name).filter(|(_, cover)| *cover >= needed);
+        let Some((Exception { name, reason, .. }, _)) = found else {
             return false;
         };
         let message = format!("{finding} (excused by PolicyException '{name}': {reason})");
@@ -109,19 +105,33 @@ impl Binding {
         true
     }
 
-    fn report(&self, context: &Context<'_>, findings: Findings<'_>, verdict: &mut Verdict) {
-        let source = &self.policy.name;
-        let denial = |reason: Reason, cause: &str| {
+    /// `before` are the old object's failures.
+    fn report(
+        &self,
+        context: &Context<'_>,
+        findings: Findings<'_>,
+        before: &[Failure],
+        verdict: &mut Verdict,
+    ) {
+        let policy = &self.policy;
+        let source = &policy.name;
+        let denial = |reason: Option<Reason>, cause: &str| {
+            let reason = reason.unwrap_or(policy.dialect.default_reason());
             reason.refusal(format!("{} denied request: {cause}", self.title()))
         };
-        for Failure { index, mut message, reason, is_tolerated } in findings.failures {
-            if self.is_expansion {
+        for Failure { index, mut message, reason } in findings.failures {
+            if self.expansion.is_some() {
                 message.push_str(" (in the pod template)");
             }
             let notice = || format!("Validation failed for {}: {message}", self.title());
-            if self.excuse(context, &notice(), verdict) {
+            let is_old = before.iter().any(|old| old.index == index);
+            let is_in_old_content = is_old && !policy.depends_on_writer(index);
+            let needed = if is_in_old_content { Cover::Existing } else { Cover::Whole };
+            if self.excuse(context, &notice(), needed, verdict) {
                 continue;
             }
+            let is_tolerated = is_old && policy.existing_violations == ExistingViolations::Warn
+                || is_in_old_content && self.sees_release(context.request);
             for action in &self.actions {
                 match action {
                     ValidationAction::Deny if is_tolerated => {
@@ -140,8 +150,10 @@ impl Binding {
             }
         }
         for error in findings.annotation_errors {
-            if !self.excuse(context, &error, verdict) {
-                verdict.deny(source, denial(Reason::Invalid, &error));
+            if !self.sees_release(context.request)
+                && !self.excuse(context, &error, Cover::Whole, verdict)
+            {
+                verdict.deny(source, denial(None, &error));
             }
         }
         for (key, value) in findings.annotations {
@@ -155,12 +167,12 @@ impl Binding {
         }
     }
 
-    fn failure_annotation(&self, index: usize, message: &str) -> String {
+    fn failure_annotation(&self, index: Option<usize>, message: &str) -> String {
         let failure = json!({
             "message": message,
             "policy": self.policy.name,
             "binding": self.name,
-            "expressionIndex": index,
+            "expressionIndex": index.unwrap_or_default(),
             "validationActions": self.actions,
         });
         json!([failure]).to_string()
@@ -175,8 +187,19 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
+    fn findings(&self) -> Findings<'a> {
+        match self.evaluate() {
+            Ok(findings) => findings,
+            Err(_) if self.context.facts.lacks_values() => Findings::default(),
+            Err(error) => Findings {
+                failures: Vec::from_iter(self.binding.error_as_failure(None, error)),
+                ..Findings::default()
+            },
+        }
+    }
+
     /// An error stands for the whole evaluation: a failed match condition, or a spent budget.
-    fn findings(&self) -> Result<Findings<'a>, String> {
+    fn evaluate(&self) -> Result<Findings<'a>, String> {
         let mut findings = Findings::default();
         if self.binding.conditions_hold(self.context, self.subject)? {
             findings.failures = self.failures()?;
@@ -198,9 +221,11 @@ impl<'a> Run<'a> {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 outcome => failed.push((index, outcome.err())),
             }
-            // With existing violations tolerated, an old failure must not hide a new one.
-            let tolerates = policy.existing_violations == ExistingViolations::Warn;
-            if policy.follows_kyverno && !failed.is_empty() && !tolerates {
+            // Where old failures pass, one of them must not hide a new one.
+            if policy.follows_kyverno
+                && !failed.is_empty()
+                && !self.binding.looks_back(self.context)
+            {
                 break;
             }
         }
@@ -213,7 +238,7 @@ impl<'a> Run<'a> {
                     Some((_, Some(error))) => error_at(index, error),
                     _ => format!("failed messageExpression: {OUT_OF_BUDGET}"),
                 };
-                self.binding.error_as_failure(index, message)
+                self.binding.error_as_failure(Some(index), message)
             });
             return Ok(every.collect());
         };
@@ -224,7 +249,7 @@ impl<'a> Run<'a> {
             let validation = &policy.validations[index];
             let computed = messages.iter().find(|(of, _)| *of == index);
             let message = computed.map_or(&validation.message, |(_, message)| message).clone();
-            Some(Failure { index, message, reason: validation.reason, is_tolerated: false })
+            Some(Failure { index: Some(index), message, reason: validation.reason })
         });
         Ok(failures.collect())
     }
@@ -235,9 +260,9 @@ impl<'a> Run<'a> {
             return None;
         }
         if self.binding.policy.follows_kyverno {
-            return Some(Failure { index, message, reason: Reason::Invalid, is_tolerated: false });
+            return Some(Failure { index: Some(index), message, reason: None });
         }
-        self.binding.error_as_failure(index, message)
+        self.binding.error_as_failure(Some(index), message)
     }
 
     /// The usable results of the failed validations' message expressions; `None` if the budget

@@ -36,6 +36,10 @@ pub(crate) enum Effect {
 }
 
 impl Effect {
+    /// Lanyard's own denial. It must not be `Invalid`: `kubectl apply --force` and Flux take that
+    /// for an immutable field, and delete the stored object.
+    pub(crate) const FORBID: Self = Self::Deny { code: 403, reason: "Forbidden" };
+
     /// As metrics and the log spell it.
     pub(crate) fn action(self) -> &'static str {
         match self {

@@ -86,7 +86,7 @@ fn json_junit_and_sarif_carry_the_same_findings() {
     let denial = "AdmissionPolicy 'long' denied request: not long";
 
     let report: Value = serde_json::from_str(&output("json")).unwrap();
-    let finding = json!({"effect": "denied", "source": "long", "code": 422, "reason": "Invalid", "message": denial});
+    let finding = json!({"effect": "denied", "source": "long", "code": 403, "reason": "Forbidden", "message": denial});
     let expected = json!({
         "file": "my app/deep/secrets.YML", "line": 12, "apiVersion": "v1", "kind": "Secret", "namespace": "shop", "name": "short",
         "allowed": false, "mutated": false, "findings": [finding], "auditAnnotations": {},

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Cluster, Lanyard, Shop, TRACKER_FILE, assert_contains, eventually_eq,
+    Cluster, Lanyard, Shop, TRACKER_FILE, assert_contains, eventually_eq, object_path,
     objects::{
         self, Labels, labels, parent_labels, policy, readiness, review_of, secret,
         tracked_secret_labels, with,
@@ -131,7 +131,7 @@ fn a_stored_policy_reloads_and_shows_its_errors_in_its_status() {
     let cluster = Cluster::start();
     cluster.create(&objects::namespace("shop")).ok();
     // The CRDs arrive after Lanyard has started.
-    let lanyard = Lanyard::in_cluster(&cluster).started();
+    let mut lanyard = Lanyard::in_cluster(&cluster).started();
     cluster.install_lanyard_crds();
     let stored = cluster.create(&policy("named", "object.metadata.name != 'a'")).ok();
     let is_denied =
@@ -143,12 +143,15 @@ fn a_stored_policy_reloads_and_shows_its_errors_in_its_status() {
     cluster.patch(&stored, &policy("named", "object.metadata.name != 'b'")).ok();
     wait_until("the second version", || is_denied("b") && !is_denied("a"));
 
-    cluster.store_unreviewed(&policy("named", "object.metadata.name !="));
+    eventually_eq(state, &"True InForce");
+    lanyard.stop();
+    cluster.patch(&stored, &policy("named", "object.metadata.name !=")).ok();
+    lanyard.start();
     eventually_eq(state, &"False Invalid");
     let message = cluster.get(&stored)["status"]["conditions"][0]["message"].to_string();
     assert_contains(&message, "spec.validations[0].expression: ");
     assert_contains(&message, "the last valid version stays in force");
-    assert!(is_denied("b"));
+    wait_until("the last valid version", || is_denied("b"));
     assert_contains(&cluster.kubectl(&["get", "admissionpolicies"], "").ok(), "False   Invalid");
 
     lanyard
@@ -190,8 +193,18 @@ fn an_invalid_tracker_is_not_a_deleted_one() {
     shop.rotate(&db, "second-password");
     wait_until("the last valid version to wake the parent", || shop.stamp(&parent).is_some());
 
-    // After a restart there is no valid version left, and the labels stay all the same.
     shop.lanyard.stop();
+    shop.lanyard.start();
+    wait_until("the last valid version to guard the Secret after a restart", || {
+        let path = format!("{}?dryRun=All", object_path(&db));
+        let warnings = shop.cluster.send("DELETE", &path, &[], &Value::Null).warnings;
+        warnings.concat().contains("is needed by Database shop/orders")
+    });
+
+    // With no valid version left, the labels stay all the same.
+    shop.lanyard.stop();
+    let forget = ["--subresource=status", "--type=merge", r#"-p={"status":{"lastValid":null}}"#];
+    shop.cluster.kubectl(&[&["patch", "tracker/databases"][..], &forget].concat(), "").ok();
     shop.lanyard.start();
     shop.lanyard.write(
         "policies/bystander.json",

@@ -1,6 +1,10 @@
 //! Policies in the API server's write path.
 
+mod denials;
+mod derived;
+mod exceptions;
 mod rollout;
+mod workloads;
 
 use serde_json::{Value, json};
 

@@ -13,7 +13,7 @@ now: 2030-01-01T00:00:00Z
 cases:
   - name: denied
     object: {apiVersion: v1, kind: Secret, metadata: {name: bad}}
-    expect: {verdict: Deny, code: 422, messages: [not owner]}
+    expect: {verdict: Deny, code: 403, messages: [not owner]}
   - name: labelled
     object: db.json
     user: {username: deployer}
@@ -49,7 +49,7 @@ fn passing_cases_are_listed() {
 #[test]
 fn a_failing_case_shows_the_difference_but_no_value() {
     let suite = SUITE
-        .replace("Deny, code: 422, messages: [not owner]", "Warn, code: 403, messages: [other]")
+        .replace("Deny, code: 403, messages: [not owner]", "Warn, code: 422, messages: [other]")
         .replace(
             "deployer-2030}}",
             "admin}}, {op: replace, path: /data/password, value: TUFSS0VE}",
@@ -58,8 +58,8 @@ fn a_failing_case_shows_the_difference_but_no_value() {
     let expected = r#"FAIL a/owner.test.yaml:4:5: denied
      - verdict: Warn
      + verdict: Deny
-     - code: 403
-     + code: 422
+     - code: 422
+     + code: 403
      - message with: other
      + message: AdmissionPolicy 'owner' denied request: not owner
 FAIL a/owner.test.yaml:7:5: labelled

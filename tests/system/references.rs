@@ -211,7 +211,7 @@ fn only_a_new_violation_is_denied_and_only_its_kind_fails_closed() {
     );
     let strict = |names: Value| with(database("orders", &[]), &json!({"spec": {"strict": names}}));
     let reply = shop.cluster.create(&strict(json!(["db"])));
-    assert_eq!(reply.code, 422);
+    assert_eq!((reply.code, &reply.body["reason"]), (403, &json!("Forbidden")));
     assert!(
         reply.message().ends_with("Tracker 'databases': Secret shop/db does not exist"),
         "{reply:?}"

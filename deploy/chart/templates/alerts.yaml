@@ -33,6 +33,11 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "A kind cannot be watched. The Tracker's status says why."}
+        - alert: LanyardDefinitionsNotInForce
+          expr: max by (reason) (lanyard_definitions_not_in_force{ {{- $own }}, reason!~"Expired|Shadowed"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "A Tracker, policy or exception is not in force as written. `kubectl get lanyard` says which."}
         - alert: LanyardReviewsFailing
           expr: sum(rate(lanyard_reviews_total{ {{- $own }}, result="error"}[5m])) > 0
           for: 10m

@@ -1,5 +1,5 @@
 //! What Lanyard stores in a cluster, bit for bit. The expected values are those of format v1, as
-//! commit 3920c4f computed them, and must never be updated to make a test pass.
+//! release 0.1.0 computed them, and must never be updated to make a test pass.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

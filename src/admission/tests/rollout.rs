@@ -85,11 +85,11 @@ fn a_workload_is_faulted_once_and_only_if_its_pod_is_selected() {
             &json!({"metadata": {"ownerReferences": [{"kind": kind, "controller": true}]}}),
         )
     };
-    let (copy, own) = (owned("Deployment"), owned("Rollout"));
-    assert_eq!(
-        [&copy, &own].map(|set| count(policy(&["pods"], &["false"], &json!({})), set)),
-        [0, 1]
-    );
+    let policy = [policy(&["pods"], &["false"], &json!({}))];
+    let controller = "system:kube-controller-manager";
+    let sets = [("Deployment", controller), ("Rollout", controller), ("Deployment", "tenant")];
+    let count = |(kind, user)| judge(&policy, &owned(kind), &Value::Null, user).len();
+    assert_eq!(sets.map(count), [0, 1, 1]);
 }
 
 #[test]
@@ -112,13 +112,13 @@ fn only_a_validation_that_the_old_object_failed_is_tolerated() {
 }
 
 #[test]
-fn only_taking_finalizers_off_is_never_refused() {
+fn an_existing_violation_holds_up_all_but_taking_finalizers_off() {
     let policy = [policy(&["pods"], &["false"], &json!({}))];
     let pod = |finalizers: Value| object("Pod", &json!({"metadata": {"finalizers": finalizers}}));
-    let count = |new| judge(&policy, &pod(new), &pod(json!(["a", "b"])), "").len();
+    let action = |new| judge(&policy, &pod(new), &pod(json!(["a", "b"])), "").concat();
     assert_eq!(
-        [json!(null), json!(["b"]), json!(["a", "b"]), json!(["c"])].map(count),
-        [0, 0, 1, 1]
+        [json!(null), json!(["b"]), json!(["a", "b"]), json!(["c"])].map(action),
+        ["warn", "warn", "deny", "deny"]
     );
 }
 

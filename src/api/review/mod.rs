@@ -8,7 +8,9 @@ mod request;
 mod response;
 
 pub(crate) use read::{read, read_without_managed_fields, salvage_uid};
-pub(crate) use request::{GroupVersionKind, GroupVersionResource, Operation, Request, UserInfo};
+pub(crate) use request::{
+    CLEANERS, GroupVersionKind, GroupVersionResource, Operation, Request, UserInfo,
+};
 pub(crate) use response::{Refusal, Response};
 
 pub(crate) const API_VERSION: &str = "admission.k8s.io/v1";

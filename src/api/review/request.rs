@@ -9,6 +9,15 @@ use crate::{
     compact::{Compact, View},
 };
 
+/// The user of all controllers, unless they run under service accounts of their own.
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+/// Who empties a namespace and collects garbage.
+pub(crate) const CLEANERS: [&str; 3] = [
+    "system:serviceaccount:kube-system:namespace-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    CONTROLLER_MANAGER,
+];
+
 /// One admission request. It has no `Debug`, since the objects may be Secrets.
 ///
 /// It serialises to what policies see as `request`: without the uid, the objects or empty names.
@@ -46,6 +55,9 @@ pub(crate) struct Request<Object = Compact> {
     pub(crate) dry_run: bool,
     #[serde(default)]
     pub(crate) options: Object,
+    /// Whether nobody is writing: it stands for an object that a cluster holds. No review can say so.
+    #[serde(skip)]
+    pub(crate) is_stored: bool,
 }
 
 impl<Object> Request<Object> {
@@ -66,6 +78,7 @@ impl<Object> Request<Object> {
             old_object: value(self.old_object),
             dry_run: self.dry_run,
             options: value(self.options),
+            is_stored: self.is_stored,
         }
     }
 }
@@ -109,6 +122,13 @@ impl Request {
         if self.object.is_null() { self.old_object.view() } else { self.object.view() }
     }
 
+    /// Whether it is for a subresource, such as `scale` or `exec`, that does not carry the object.
+    pub(crate) fn has_kind_of_its_own(&self) -> bool {
+        const KINDS: [&str; 4] = ["Binding", "Eviction", "Scale", "TokenRequest"];
+        !self.sub_resource.is_empty()
+            && (self.operation == Operation::Connect || KINDS.contains(&self.kind.kind.as_str()))
+    }
+
     pub(crate) fn is_about_secret(&self) -> bool {
         self.kind.group.is_empty() && self.kind.kind == "Secret"
     }
@@ -139,7 +159,7 @@ impl GroupVersionKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct GroupVersionResource {
     #[serde(default)]
     pub(crate) group: String,
@@ -173,4 +193,16 @@ pub(crate) struct UserInfo {
     pub(crate) groups: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) extra: BTreeMap<String, Option<Vec<String>>>,
+}
+
+impl UserInfo {
+    /// Whether it is one of Kubernetes' own controllers, or as privileged.
+    pub(crate) fn is_controller(&self) -> bool {
+        self.username == CONTROLLER_MANAGER
+            || self.username.starts_with("system:serviceaccount:kube-system:")
+    }
+
+    pub(crate) fn is_cleaner(&self) -> bool {
+        CLEANERS.contains(&self.username.as_str())
+    }
 }

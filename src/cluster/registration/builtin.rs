@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    admission::{CLEANERS, Catalog, Phase, Route},
+    admission::{Catalog, Phase, Route},
     api::{
         self, LabelSelector, TypeRef,
         policy::{
             Rule,
             RuleOperation::{self, Create, Delete, Update},
         },
+        review::CLEANERS,
         tracker::Severity,
     },
     cluster::Resource,

@@ -130,7 +130,8 @@ impl Template {
         });
         conform_texts(&mut spec);
         for validation in items_mut(&mut spec, "validations") {
-            validation.insert("reason".to_owned(), "Forbidden".into());
+            // Gatekeeper has no such field.
+            validation.remove("reason");
         }
         for variable in items_mut(&mut spec, "variables") {
             if let Some(Value::String(source)) = variable.get_mut("expression")

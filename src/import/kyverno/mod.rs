@@ -103,7 +103,8 @@ pub(super) fn read(kind: &TypeRef, policy: &Value) -> Result<Foreign, FieldError
             error.path.error(format!("as rewritten for pod controllers: {}", error.message))
         })?;
     }
-    translation.warnings = [idle_rules, settings.autogen.warnings()].concat();
+    let risks = translation.binding.policy.mutations_of_derived();
+    translation.warnings = [idle_rules, settings.autogen.warnings(), risks].concat();
     Ok(Foreign::Policy(translation))
 }
 

@@ -12,17 +12,18 @@ use serde_json::Value;
 
 use self::conformance::Fault;
 use super::{
-    Binding, Context, Dialect, Policy, Verdict,
+    Binding, Context, Dialect, Effect, Policy, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     compile::Mutation,
     context::{Subject, Surroundings},
+    exception::Cover,
     verdict::Misconfigured,
 };
 use crate::{
     api::{
         Fact,
         policy::PatchType,
-        review::{Operation, Refusal},
+        review::Operation,
         schema::{Schema, built_in, defaults},
     },
     cel::{Activation, Budget},
@@ -69,6 +70,38 @@ pub(crate) fn mutate<'a>(
     run.object
 }
 
+/// Denies a workload whose Pods would escape the binding's mutations, by passing for an excused one's.
+pub(crate) fn refuse_evasion(binding: &Binding, pod: &Context<'_>, verdict: &mut Verdict) {
+    let name = &binding.policy.name;
+    if pod.would_pass_for_excused(name) && would_change(binding, pod, &pod.request.object) {
+        let cause = "by its name, its Pods would pass for those of an excused workload";
+        verdict.add(name, Effect::FORBID, format!("{} denied request: {cause}", title(binding)));
+    }
+}
+
+/// Whether the binding would change `object` if nothing excused it.
+fn would_change(binding: &Binding, context: &Context<'_>, object: &Compact) -> bool {
+    let mut run = Run {
+        context: &context.without_exceptions(),
+        verdict: &mut Verdict::default(),
+        object: Cow::Borrowed(object),
+        came_with_defaults: OnceCell::new(),
+    };
+    run.pass(&[binding], |_| true);
+    run.object.view() != object.view()
+}
+
+/// Whether the binding leaves the request alone, whether or not it matches.
+fn stands_aside(binding: &Binding, context: &Context<'_>) -> bool {
+    let Context { request, .. } = context;
+    binding.sees_release(request)
+        || binding.policy.would_break_job(request)
+        || context.exception_to(&binding.policy.name).is_some_and(|(_, cover)| {
+            let old = &request.old_object;
+            cover == Cover::Whole || !old.is_null() && would_change(binding, context, old)
+        })
+}
+
 struct Run<'a, 'b> {
     context: &'b Context<'a>,
     verdict: &'b mut Verdict,
@@ -103,7 +136,7 @@ impl Run<'_, '_> {
     fn matching<'c>(&mut self, bindings: &[&'c Binding]) -> Vec<Invocation<'c>> {
         let mut invocations = Vec::new();
         for binding in bindings {
-            if self.context.exception_to(&binding.policy.name).is_some() {
+            if stands_aside(binding, self.context) {
                 continue;
             }
             let matched =
@@ -125,8 +158,7 @@ impl Run<'_, '_> {
                 }
                 _ => continue,
             };
-            self.verdict
-                .deny(&binding.policy.name, Refusal { code: 403, reason: "Forbidden", message });
+            self.verdict.add(&binding.policy.name, Effect::FORBID, message);
         }
         invocations
     }
@@ -248,24 +280,24 @@ impl Run<'_, '_> {
     }
 
     fn fail(&mut self, binding: &Binding, failure: Failure) {
-        let refusal = match failure {
+        let (as_api_server, what) = match failure {
             Failure::Policy(_)
                 if !binding.fails_on_error() || self.context.facts.lacks_values() =>
             {
                 return;
             }
-            Failure::Policy(cause) => Refusal {
-                code: 403,
-                reason: "Invalid",
-                message: format!("{} denied request: {cause}", title(binding)),
-            },
-            Failure::Undecodable(cause) => Refusal {
-                code: 500,
-                reason: "InternalError",
-                message: format!("{} broke the object: {cause}", title(binding)),
-            },
+            Failure::Policy(cause) => {
+                (Effect::Deny { code: 403, reason: "Invalid" }, format!("denied request: {cause}"))
+            }
+            Failure::Undecodable(cause) => (
+                Effect::Deny { code: 500, reason: "InternalError" },
+                format!("broke the object: {cause}"),
+            ),
         };
-        self.verdict.deny(&binding.policy.name, refusal);
+        let policy = &binding.policy;
+        let effect =
+            if policy.dialect == Dialect::Lanyard { Effect::FORBID } else { as_api_server };
+        self.verdict.add(&policy.name, effect, format!("{} {what}", title(binding)));
     }
 }
 

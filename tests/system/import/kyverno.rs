@@ -52,7 +52,7 @@ fn pod_controllers_are_judged_once_and_under_the_policys_name() {
     for options in [&[][..], &["--expand-pod-templates"]] {
         for result in check(&policy, &workloads(), options) {
             let message = "AdmissionPolicy 'theirs' denied request: pin the tag";
-            let finding = json!({"source": "theirs", "effect": "denied", "message": message, "code": 422, "reason": "Invalid"});
+            let finding = json!({"source": "theirs", "effect": "denied", "message": message, "code": 403, "reason": "Forbidden"});
             assert_eq!(result["findings"], json!([finding]));
         }
     }

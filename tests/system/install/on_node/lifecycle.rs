@@ -19,8 +19,8 @@ use crate::{
     },
 };
 
-/// The earliest version that users upgrade from.
-const RELEASED: &str = "3920c4f";
+/// The last release, 0.2.0.
+const RELEASED: &str = "704b7cd";
 
 fn values() -> Value {
     json!({"certificate": {"source": "lanyard"}, "trackers": {"workloads": true}})
@@ -75,11 +75,9 @@ fn an_upgrade_from_the_release_rolls_nothing_and_fails_no_call() {
         for folder in ["policies", "policies/optional", "policies/trackers"] {
             let files =
                 std::fs::read_dir(project_path(folder)).unwrap().map(|it| it.unwrap().path());
-            let is_upgraded = |it: &PathBuf| {
-                it.extension().is_some_and(|it| it == "yaml") && !it.ends_with("reloader.yaml")
-            };
+            let is_definition = |it: &PathBuf| it.extension().is_some_and(|it| it == "yaml");
             let files: Vec<_> =
-                files.filter(is_upgraded).map(|it| it.display().to_string()).collect();
+                files.filter(is_definition).map(|it| it.display().to_string()).collect();
             let arguments = [
                 "apply",
                 "--server-side",
