@@ -25,6 +25,8 @@ pub(super) struct Judgement {
     pub(super) verdict: Option<Verdict>,
     /// The policies that had no say, each with the look-up's failure.
     pub(super) left_out: Vec<(Arc<Binding>, String)>,
+    /// Whether no policy had a say, and the Trackers too lacked a fact.
+    pub(super) is_blind: bool,
 }
 
 impl Judge {
@@ -37,7 +39,7 @@ impl Judge {
     pub(super) async fn judge(&self, catalog: &Catalog, input: ReviewInput<'_>) -> Judgement {
         let (verdict, failure) = self.decide(catalog, input).await;
         if failure.is_none() {
-            return Judgement { verdict: Some(verdict), left_out: Vec::new() };
+            return Judgement { verdict: Some(verdict), left_out: Vec::new(), is_blind: false };
         }
         let trackers = &catalog.definitions.trackers;
         let only = |bindings: &[Arc<Binding>]| catalog.narrowed(bindings, trackers.clone());
@@ -51,16 +53,18 @@ impl Judge {
                 None => able.push(binding.clone()),
             }
         }
-        let verdict = match (left_out.is_empty(), able.is_empty() && trackers.is_empty()) {
-            (true, _) => Some(verdict),
-            (false, true) => None,
+        let (verdict, failure) = match (left_out.is_empty(), able.is_empty() && trackers.is_empty())
+        {
+            (true, _) => (verdict, failure),
+            (false, true) => return Judgement { verdict: None, left_out, is_blind: true },
             (false, false) => {
                 let mut rest = only(&able);
                 rest.tracked.clone_from(&catalog.tracked);
-                Some(self.decide(&rest, input).await.0)
+                self.decide(&rest, input).await
             }
         };
-        Judgement { verdict, left_out }
+        let is_blind = able.is_empty() && failure.is_some() && verdict.is_allowed();
+        Judgement { verdict: Some(verdict), left_out, is_blind }
     }
 
     /// Also returns the cause, if a look-up failed.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     admission::{Catalog, Definitions, Phase, ReviewInput, Submission},
     api::{
-        self, ObjectKey,
+        ObjectKey,
         review::{Request, UserInfo},
     },
     cluster::{Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex},
@@ -22,7 +22,11 @@ use crate::{
 pub(crate) enum Step<'a> {
     /// A page of this resource is being fetched.
     Reading(&'a Resource),
-    Checked(&'a Request, Verdict),
+    Checked {
+        request: &'a Request,
+        verdict: Verdict,
+        is_blind: bool,
+    },
     /// The audit goes on without something.
     Unreadable(String),
     /// The same, where the user lacks a right. That is to be expected within one namespace.
@@ -52,14 +56,8 @@ impl Audit {
             }
             _ => None,
         });
-        // Without the exceptions it finds too much rather than too little, and older roles lack them.
-        let (exceptions, forbidden): (Vec<_>, Vec<_>) =
-            merged.forbidden.iter().partition(|kind| kind.kind == api::exception::KIND);
-        if !exceptions.is_empty() {
-            tracing::warn!("may not list PolicyExceptions, so those in the cluster excuse nothing");
-        }
         let forbidden =
-            forbidden.iter().map(|kind| Step::Forbidden(format!("may not list {kind}")));
+            merged.forbidden.iter().map(|kind| Step::Forbidden(format!("may not list {kind}")));
         let mut lacking: Vec<_> = invalid.chain(forbidden).collect();
         let may_lack_trackers = merged.may_lack_trackers();
         let mut definitions = merged.definitions;
@@ -172,7 +170,7 @@ impl Audit {
                     missed.entry(sort).or_insert((0_usize, cause)).0 += 1;
                 }
                 if let Some(verdict) = judgement.verdict {
-                    take(Step::Checked(request, verdict))?;
+                    take(Step::Checked { request, verdict, is_blind: judgement.is_blind })?;
                 }
             }
         }

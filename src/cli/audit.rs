@@ -20,7 +20,8 @@ const EXAMPLES: &str = "Examples:
   lanyard audit -p policies
   lanyard audit --context staging -n shop -o junit > audit.xml
 
-It changes nothing in the cluster. With -n, what you have no right to read is a warning.
+It changes nothing in the cluster. With -n, what you have no right to read is a warning,
+unless that leaves nothing to judge.
 Exit codes: 0 nothing would be denied, 1 something would, 2 something cannot be read.";
 
 #[derive(Args)]
@@ -57,6 +58,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
             );
         }
         let (mut report, mut progress) = (Report::new(report, false)?, Progress::new());
+        let mut has_judged = false;
         let take = |step: Step<'_>| {
             progress.clear();
             match step {
@@ -65,7 +67,8 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
                     resource.plural,
                     report.objects()
                 )),
-                Step::Checked(request, verdict) => {
+                Step::Checked { request, verdict, is_blind } => {
+                    has_judged |= !is_blind;
                     report.add(&Entry::new(request, None, verdict, None))?;
                 }
                 Step::Forbidden(cause) if is_namespaced => report.add_unread(&cause),
@@ -76,13 +79,16 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         let has_definitions = audit.has_definitions();
         audit.run(&requester.user(), requester.now(), take).await?;
         progress.clear();
-        if report.objects() == 0 && !report.has_errors() {
-            let why = match (has_definitions, report.has_unread()) {
-                (false, _) => "give policies with -p",
-                (true, true) => "none could be read and judged",
-                (true, false) => "none is of a kind that a validation or Tracker covers",
-            };
-            terminal::print_warning(&format!("no object was checked: {why}"));
+        if !has_judged && !report.has_errors() {
+            if !has_definitions {
+                report.add_error("no object was judged: give policies with -p");
+            } else if report.has_unread() || report.objects() > 0 {
+                report.add_error("no object was judged: what that takes could not be read");
+            } else {
+                terminal::print_warning(
+                    "no object was checked: none is of a kind that a validation or Tracker covers",
+                );
+            }
         }
         Ok(report.finish()?)
     })

@@ -158,14 +158,12 @@ fn audit_answers(tenants: &Tenants) {
         tenants.expect(user, &format!("audit -n shop{line}"), code, parts).stdout
     };
     let no_policies = "warning: may not list AdmissionPolicy";
-    audit("owner", "", 0, &[no_policies, "no object was checked: give policies with -p"]);
-    audit("viewer", " -p plain", 0, &["warning: cannot list Secret", "no object was checked"]);
-    audit(
-        "owner",
-        " -p picky",
-        0,
-        &["Database shop/orders: Tracker 'databases': cannot read Namespace"],
-    );
+    let no_exceptions = "warning: may not list PolicyException";
+    let unjudged = "error: no object was judged";
+    audit("owner", "", 2, &[no_policies, no_exceptions, unjudged, "give policies with -p"]);
+    audit("viewer", " -p plain", 2, &["warning: cannot list Secret", unjudged]);
+    let no_namespace = "Database shop/orders: Tracker 'databases': cannot read Namespace";
+    audit("owner", " -p picky", 2, &[no_namespace, unjudged]);
     // A policy that lacks a fact neither denies nor passes, whatever its failurePolicy.
     let left_out = [
         "warning: AdmissionPolicy 'strict' did not judge 2 of the secrets: namespaces \"shop\" is forbidden",
@@ -173,17 +171,16 @@ fn audit_answers(tenants: &Tenants) {
         "warning: AdmissionPolicy 'limits' did not judge 2 of the secrets: configmaps",
         "warning: AdmissionPolicy 'related' judged nothing: it needs Tracker 'databases'",
     ];
-    let none = "0 objects: 0 denied, 0 with warnings; incomplete, for lack of rights\n";
-    assert_eq!(audit("owner", " -p blind", 0, &left_out), none);
+    assert_contains(&audit("owner", " -p blind", 2, &left_out), "0 objects: 0 denied");
     let expected = "denied: Secret shop/idle: AdmissionPolicy 'plain' denied request: not plain
 2 objects: 1 denied, 0 with warnings; incomplete, for lack of rights\n";
     assert_eq!(audit("owner", " -p blind -p plain", 1, &left_out), expected);
     let report = tenants.json("owner", "audit -n shop -p tracker");
-    assert_eq!((&report["errors"], report["unread"].as_array().unwrap().len()), (&json!([]), 2));
-    audit("owner", " -o junit", 0, &["<skipped message=\"may not list Tracker"]);
+    assert_eq!((&report["errors"], report["unread"].as_array().unwrap().len()), (&json!([]), 3));
+    audit("owner", " -p tracker -o junit", 0, &["<skipped message=\"may not list Tracker"]);
     audit(
         "owner",
-        " -o sarif",
+        " -p tracker -o sarif",
         0,
         &[r#"{"level":"warning","message":{"text":"may not list Tracker"#],
     );
