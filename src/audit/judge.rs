@@ -5,9 +5,13 @@ use std::{cell::RefCell, collections::HashMap, future::ready, sync::Arc, time::D
 use tokio::time::Instant;
 
 use crate::{
-    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput},
-    api::Fact,
-    cluster::{LiveCluster, until_answered},
+    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput, Submission},
+    api::{
+        Fact,
+        review::{Request, UserInfo},
+    },
+    cluster::{LiveCluster, Resource, until_answered},
+    compact::Compact,
     policy::{Binding, Verdict},
 };
 
@@ -93,6 +97,12 @@ impl Judge {
         }
         answer
     }
+}
+
+/// The request by which `user` would create the object as it is stored.
+pub(super) fn request_for(object: Compact, resource: &Resource, user: &UserInfo) -> Request {
+    let request = Submission::create(object.header(), user).to_request(&resource.plural);
+    Request { object, ..request }
 }
 
 fn failure_of(answer: &Answer) -> Option<&str> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-/// Small, so that a page is brief work and one of large Secrets fits in memory.
+/// Small, so that a page is brief work.
 pub(super) const PAGE_SIZE: u32 = 50;
 /// It rests this many times as long as it has worked.
 const REST_FACTOR: u32 = 3;

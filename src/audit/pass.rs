@@ -6,10 +6,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::{
-    judge::Judge,
+    judge::{Judge, request_for},
     pace::{PAGE_SIZE, Pace},
     plan::{Plan, Unread, group_of},
     report::Report,
@@ -17,12 +16,13 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    admission::{Catalog, Definitions, Phase, ReviewInput, Submission},
+    admission::{Catalog, Definitions, Phase, ReviewInput},
     api::{
         AuditStatus, TypeRef, object,
         review::{Operation, UserInfo},
     },
     cluster::{Client, Filter, Installation, LiveCluster, Resource, SharedIndex, openreports},
+    compact::Compact,
     definitions::with_rule_to_add,
     policy::{Binding, Effect},
 };
@@ -133,14 +133,13 @@ impl Pass<'_> {
         }
     }
 
-    async fn judge(&mut self, resource: &Resource, catalog: &Catalog, object: Value) {
-        let submission = Submission::create(object, &self.user);
-        let request = &submission.to_request(&resource.plural);
+    async fn judge(&mut self, resource: &Resource, catalog: &Catalog, object: Compact) {
+        let request = &request_for(object, resource, &self.user);
         if self.exempt_namespaces.contains(&request.namespace) {
             return;
         }
         self.objects += 1;
-        let (kind, object, now) = (&resource.kind, &submission.object, self.now);
+        let (kind, object, now) = (&resource.kind, &request.object.header(), self.now);
         let input =
             ReviewInput { phase: Phase::Validate, route: None, request, now, allowance: None };
         let judgement = self.judge.judge(catalog, input).await;

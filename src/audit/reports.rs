@@ -180,8 +180,8 @@ async fn for_each(
     let mut pages = client.pages(resource, &filter).of_size(PAGE_SIZE);
     while let Some(page) = pages.next().await? {
         pace.after_request().await;
-        for stored in page.into_iter().flatten() {
-            visit(stored, pace).await;
+        for stored in page.flatten() {
+            visit(stored.to_tree(), pace).await;
             pace.after_object().await;
         }
     }

@@ -9,7 +9,7 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    admission::{Catalog, Definitions, Phase, ReviewInput, Submission},
+    admission::{Catalog, Definitions, Phase, ReviewInput},
     api::{
         ObjectKey,
         review::{Request, UserInfo},
@@ -148,7 +148,7 @@ impl Audit {
             };
             for object in page {
                 let request = match object {
-                    Ok(object) => &Submission::create(object, user).to_request(&resource.plural),
+                    Ok(object) => &judge::request_for(object, resource, user),
                     Err(name) => {
                         take(Step::Unreadable(format!(
                             "{} {name} is nested too deeply",

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use futures::AsyncBufRead;
+use http_body_util::BodyExt;
 use kube::api::{
     DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
 };
@@ -14,7 +15,10 @@ use serde_json::{Value, json, value::RawValue};
 use tokio::sync::watch;
 
 use super::{Connection, Error, Filter, Name, Resource, apply_body};
-use crate::api::{FIELD_MANAGER, names::path_segment, object};
+use crate::{
+    api::{FIELD_MANAGER, names::path_segment, object},
+    compact::{Compact, Stored},
+};
 
 /// Longer than the API server waits for a webhook, so that its answer says which one hung.
 const TIMEOUT: Duration = Duration::from_secs(35);
@@ -31,6 +35,19 @@ pub(crate) struct Client {
     pub(super) retries: u32,
     /// Tells every watch to list again.
     pub(super) restarts: watch::Sender<()>,
+}
+
+/// The object that a write has left, not yet decoded.
+pub(crate) struct Reply(String);
+
+impl Reply {
+    fn tree(&self) -> Result<Value, Error> {
+        decode(&self.0)
+    }
+
+    pub(crate) fn compact(&self) -> Result<Compact, Error> {
+        decode(&self.0).map(|Stored(object)| object)
+    }
 }
 
 impl Client {
@@ -69,6 +86,25 @@ impl Client {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Value>, Error> {
+        self.get_as(resource, namespace, name).await
+    }
+
+    /// For an object that may be large. It comes without managedFields.
+    pub(crate) async fn get_compact(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Compact>, Error> {
+        Ok(self.get_as(resource, namespace, name).await?.map(|Stored(object)| object))
+    }
+
+    async fn get_as<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
         self.fetch(resource.collection(namespace).get(&path_segment(name), &GetParams::default())?)
             .await
     }
@@ -105,7 +141,7 @@ impl Client {
             PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
         let request =
             resource.collection(namespace).create(&params, object.to_string().into_bytes())?;
-        decode(&self.write(resource, request).await?)
+        self.write(resource, request).await?.tree()
     }
 
     /// A dry run.
@@ -130,9 +166,20 @@ impl Client {
         name: &str,
         patch: &Value,
     ) -> Result<Value, Error> {
-        let (collection, name) = (resource.collection(namespace), path_segment(name));
-        let request = collection.patch(&name, &own_patch(), &Patch::Merge(patch))?;
-        decode(&self.write(resource, request).await?)
+        self.send_merge(resource, namespace, name, patch).await?.tree()
+    }
+
+    /// The same, for a caller that needs no tree of the reply.
+    pub(crate) async fn send_merge(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Reply, Error> {
+        let collection = resource.collection(namespace);
+        let request = collection.patch(&path_segment(name), &own_patch(), &Patch::Merge(patch))?;
+        self.write(resource, request).await
     }
 
     /// Fails with a conflict if the cluster no longer has this version of `object`.
@@ -141,7 +188,7 @@ impl Client {
         resource: &Resource,
         object: &Value,
         status: &Value,
-    ) -> Result<Value, Error> {
+    ) -> Result<Reply, Error> {
         let version = object::resource_version(object);
         let patch = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
@@ -156,7 +203,7 @@ impl Client {
         };
         let json_patch = http::HeaderValue::from_static("application/json-patch+json");
         request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
-        decode(&self.write(resource, request).await?)
+        self.write(resource, request).await
     }
 
     /// Server-side apply, by force.
@@ -170,7 +217,7 @@ impl Client {
         let name = path_segment(object::name(object));
         let mut request = collection.patch(&name, &params.force(), &Patch::Apply(()))?;
         *request.body_mut() = apply_body::encode(object);
-        decode(&self.write(resource, request).await?)
+        self.write(resource, request).await?.tree()
     }
 
     /// Deletes this very object, and not a successor of the same name.
@@ -201,32 +248,54 @@ impl Client {
         &self,
         resource: &Resource,
         request: http::Request<Vec<u8>>,
-    ) -> Result<String, Error> {
-        let reply = self.send(request).await;
+    ) -> Result<Reply, Error> {
+        let reply = self.send(request).await.map(Reply);
         if resource.kind.is_secret() { reply.map_err(Error::without_denial_text) } else { reply }
     }
 
     pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
+        self.send_within(request, usize::MAX).await.map(Option::unwrap_or_default)
+    }
+
+    /// `None` if the reply has more than `most_bytes`. The rest of it is not read.
+    pub(super) async fn send_within(
+        &self,
+        request: http::Request<Vec<u8>>,
+        most_bytes: usize,
+    ) -> Result<Option<String>, Error> {
         for _ in 0..self.retries {
-            let outcome = self.send_once(request.clone()).await;
+            let outcome = self.send_once(request.clone(), most_bytes).await;
             match outcome.as_ref().err().and_then(Error::asks_to_wait) {
                 Some(wait) => tokio::time::sleep(wait.min(LONGEST_RETRY_AFTER)).await,
                 None => return outcome,
             }
         }
-        self.send_once(request).await
+        self.send_once(request, most_bytes).await
     }
 
-    async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<String, Error> {
+    async fn send_once(
+        &self,
+        request: http::Request<Vec<u8>>,
+        most_bytes: usize,
+    ) -> Result<Option<String>, Error> {
         let (head, body) = within_timeout(async {
-            let (head, body) = self.transport.send(request.map(Into::into)).await?.into_parts();
-            Ok((head, body.collect_bytes().await?))
+            let (head, mut body) = self.transport.send(request.map(Into::into)).await?.into_parts();
+            let mut bytes = Vec::new();
+            while let Some(frame) = body.frame().await {
+                let data = frame?.into_data().unwrap_or_default();
+                if bytes.len() + data.len() > most_bytes {
+                    return Ok((head, None));
+                }
+                bytes.extend_from_slice(&data);
+            }
+            Ok((head, Some(bytes)))
         })
         .await?;
         if !head.status.is_success() {
-            return Err(Error::refused(&head, &body));
+            return Err(Error::refused(&head, &body.unwrap_or_default()));
         }
-        String::from_utf8(body.into())
+        body.map(String::from_utf8)
+            .transpose()
             .map_err(|_| Error::Unusable("the API server's reply is not UTF-8".to_owned()))
     }
 }
@@ -244,11 +313,9 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T, Error> 
 }
 
 /// Drops managedFields, and adds the kind, which the items of a built-in list lack.
-pub(super) fn decode_object(resource: &Resource, raw: &RawValue) -> Result<Value, Name> {
-    let Ok(object @ Value::Object(_)) = serde_json::from_str(raw.get()) else {
-        return Err(Name::from_raw(raw));
-    };
-    let mut object = resource.object(object);
-    object::drop_metadata(&mut object, &["managedFields"]);
-    Ok(object)
+pub(super) fn decode_object(resource: &Resource, raw: &RawValue) -> Result<Compact, Name> {
+    match serde_json::from_str(raw.get()) {
+        Ok(Stored(object)) if object.view().is_map() => Ok(object.merged(&json!(resource.kind))),
+        _ => Err(Name::from_raw(raw)),
+    }
 }

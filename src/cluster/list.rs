@@ -11,12 +11,16 @@ use super::{
     Client, Error, Filter, Name, Resource,
     client::{decode, decode_object},
 };
+use crate::compact::Compact;
 
-/// Bounds what a list holds in memory at once.
 const PAGE_SIZE: u32 = 200;
+/// Bounds what a list holds in memory at once. The API server limits a page only by count, so a
+/// longer reply is dropped, and fewer objects are asked for.
+const MOST_PAGE_BYTES: usize = 8 << 20;
+/// Steep, since the API server does all the work for a reply that is dropped.
+const SHRINK_FACTOR: u32 = 8;
 
-/// An object that cannot be decoded comes as its name alone, and does not fail the others.
-type Page = Vec<Result<Value, Name>>;
+type Items = Vec<Box<RawValue>>;
 
 /// A list in progress.
 ///
@@ -26,17 +30,21 @@ pub(crate) struct Pages<'a> {
     client: &'a Client,
     resource: &'a Resource,
     filter: &'a Filter,
+    /// The most objects that a page may have.
     size: u32,
+    /// How many to ask for next: fewer while they are large.
+    limit: u32,
     continue_token: Option<String>,
     is_done: bool,
-    version: String,
+    /// The resource version to watch from.
+    pub(super) version: String,
     expiries_left: u32,
     /// Empty unless the client is patient.
     given: HashSet<Box<str>>,
 }
 
 impl Client {
-    /// Lists everything, and returns the resource version to watch from.
+    /// Lists everything, one tree at a time, and returns the list's resource version.
     pub(crate) async fn list(
         &self,
         resource: &Resource,
@@ -45,7 +53,7 @@ impl Client {
     ) -> Result<String, Error> {
         let mut pages = self.pages(resource, filter);
         while let Some(page) = pages.next().await? {
-            page.into_iter().for_each(&mut each);
+            page.for_each(|object| each(object.map(|object| object.to_tree())));
         }
         Ok(pages.version)
     }
@@ -56,6 +64,7 @@ impl Client {
             resource,
             filter,
             size: PAGE_SIZE,
+            limit: PAGE_SIZE,
             continue_token: None,
             is_done: false,
             version: String::new(),
@@ -65,13 +74,17 @@ impl Client {
     }
 }
 
-impl Pages<'_> {
+impl<'a> Pages<'a> {
     pub(crate) fn of_size(self, size: u32) -> Self {
-        Self { size, ..self }
+        Self { size, limit: size, ..self }
     }
 
-    /// `None` after the last page.
-    pub(crate) async fn next(&mut self) -> Result<Option<Page>, Error> {
+    /// `None` after the last page. Each object is decoded as it is taken. One that cannot be comes
+    /// as its name alone, and does not fail the others.
+    pub(crate) async fn next(
+        &mut self,
+    ) -> Result<Option<impl Iterator<Item = Result<Compact, Name>> + use<'a>>, Error> {
+        let resource = self.resource;
         while !self.is_done {
             match self.fetch().await {
                 // Without a token to go on from, the list starts again.
@@ -79,17 +92,20 @@ impl Pages<'_> {
                     self.expiries_left -= 1;
                     self.continue_token = continue_token;
                 }
-                page => return Ok(Some(self.without_repeats(page?))),
+                Err(error) => return Err(error),
+                Ok(None) => self.limit = (self.limit / SHRINK_FACTOR).max(1),
+                Ok(Some(items)) => {
+                    let items = self.without_repeats(items).into_iter();
+                    return Ok(Some(items.map(move |item| decode_object(resource, &item))));
+                }
             }
         }
         Ok(None)
     }
 
-    fn without_repeats(&mut self, mut page: Page) -> Page {
+    fn without_repeats(&mut self, mut page: Items) -> Items {
         if self.client.retries > 0 {
-            page.retain(|object| {
-                self.given.insert(object.as_ref().map_or_else(Name::clone, Name::of).pack())
-            });
+            page.retain(|item| self.given.insert(Name::from_raw(item).pack()));
             if !page.is_empty() {
                 self.expiries_left = self.client.retries;
             }
@@ -97,17 +113,17 @@ impl Pages<'_> {
         page
     }
 
-    async fn fetch(&mut self) -> Result<Page, Error> {
+    /// `None` if the page is too large.
+    async fn fetch(&mut self) -> Result<Option<Items>, Error> {
         #[derive(Deserialize)]
-        struct List<'a> {
+        struct List {
             metadata: ListMeta,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
+            items: Option<Items>,
         }
         let params = ListParams {
             label_selector: self.filter.labels.clone(),
             field_selector: self.filter.fields(),
-            limit: Some(self.size),
+            limit: Some(self.limit),
             continue_token: self.continue_token.clone(),
             ..ListParams::default()
         };
@@ -117,11 +133,18 @@ impl Pages<'_> {
         } else {
             collection.list(&params)?
         };
-        let body = self.client.send(request).await?;
+        // One object must be taken at any size, and so must the reply of a server that does not page.
+        let most_bytes = if self.limit > 1 { MOST_PAGE_BYTES } else { usize::MAX };
+        let Some(body) = self.client.send_within(request, most_bytes).await? else {
+            return Ok(None);
+        };
+        if body.len() < MOST_PAGE_BYTES / 3 {
+            self.limit = (self.limit * 2).min(self.size);
+        }
         let List { metadata, items } = decode(&body)?;
         self.continue_token = metadata.continue_.filter(|token| !token.is_empty());
         self.is_done = self.continue_token.is_none();
         self.version = metadata.resource_version.unwrap_or_default();
-        Ok(items.into_iter().flatten().map(|item| decode_object(self.resource, item)).collect())
+        Ok(Some(items.unwrap_or_default()))
     }
 }

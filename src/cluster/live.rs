@@ -5,6 +5,7 @@ use std::{future::ready, sync::Arc};
 use super::{Error, Filter, Installation, Resource, until_answered};
 use crate::{
     api::{Fact, LookupRecorder, ObjectKey, TypeRef, object},
+    compact::Compact,
     tracking::{NamePattern, Query, QueryResult, Related, Source, WatchSpec},
 };
 
@@ -52,15 +53,27 @@ impl Installation {
         }
     }
 
+    /// The same for an object that may be large, without its managedFields.
+    pub(crate) async fn read_compact(
+        &self,
+        kind: &TypeRef,
+        key: &ObjectKey,
+    ) -> Result<Option<Compact>, Error> {
+        match self.resource(kind).await? {
+            Some(resource) => self.client.get_compact(&resource, &key.namespace, &key.name).await,
+            None => Ok(None),
+        }
+    }
+
     pub(crate) async fn read_related(
         &self,
         kind: &TypeRef,
         key: &ObjectKey,
     ) -> Result<Option<Arc<Related>>, Error> {
         Ok(self
-            .read_object(kind, key)
+            .read_compact(kind, key)
             .await?
-            .map(|object| Arc::new(Related::read(&self.key, &object))))
+            .map(|object| Arc::new(Related::of_stored(&self.key, &object))))
     }
 
     pub(crate) async fn read(&self, query: &Query) -> Result<Option<QueryResult>, Error> {
@@ -82,13 +95,13 @@ impl Installation {
                 let Some(resource) = resource else {
                     return Ok(None);
                 };
-                let (filter, mut members) =
-                    (Filter { namespace: namespace.clone(), ..Filter::of(watch_spec) }, Vec::new());
-                let each = |object: Result<_, _>| {
-                    members
-                        .extend(object.map(|object| Arc::new(Related::read(&self.key, &object))));
-                };
-                self.client.list(&resource, &filter, each).await?;
+                let filter = Filter { namespace: namespace.clone(), ..Filter::of(watch_spec) };
+                let mut pages = self.client.pages(&resource, &filter);
+                let mut members = Vec::new();
+                while let Some(page) = pages.next().await? {
+                    let read = |object| Arc::new(Related::of_stored(&self.key, &object));
+                    members.extend(page.flatten().map(read));
+                }
                 Ok(Some(QueryResult::Selection(members.into_iter().collect())))
             }
             Query::Names(pattern) => {

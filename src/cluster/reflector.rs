@@ -102,7 +102,8 @@ impl Contents {
                 self.was_complete &= self.resource.is_some();
                 self.resource = Some(resource);
             }
-            Event::Applied(mut object) => {
+            Event::Applied(object) => {
+                let mut object = object.to_tree();
                 if TypeRef::of(&object).is_secret() {
                     object::drop_last_applied(&mut object);
                 }

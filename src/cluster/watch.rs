@@ -14,14 +14,20 @@ use std::{
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Backoff, Client, Error, Filter, Resource,
     client::{WATCH_SECONDS, decode, decode_object},
 };
-use crate::api::{ObjectKey, TypeRef, object};
+use crate::{
+    api::{ObjectKey, TypeRef, object},
+    compact::Compact,
+};
 
 /// Also how long a newly installed CRD can go unnoticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -30,6 +36,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const START_GRACE: Duration = Duration::from_mins(1);
 /// Bookmarks come about once a minute, so a longer silence means a dead connection.
 const SILENCE: Duration = Duration::from_secs(100);
+/// With so many keys and values, an object's tree may take 5 MB.
+const LARGE_OBJECT: usize = 16_000;
+
+/// A receiver may build a tree, so all watches take turns with their large objects.
+static LARGE_TURN: Mutex<()> = Mutex::const_new(());
 
 /// An object's name within its kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -103,7 +114,7 @@ impl Health {
 pub(crate) enum Event {
     /// Comes before any object of the kind.
     Discovered(Arc<Resource>),
-    Applied(Value),
+    Applied(Compact),
     /// The object was deleted, or no longer passes the filter.
     Gone(Name),
     /// Sent only when it changes.
@@ -187,8 +198,13 @@ impl Follower {
         };
         (self.reporter.receiver)(Event::Discovered(resource.clone()));
         self.reporter.begin_list();
-        let each = |object| self.reporter.applied(object);
-        let version = self.client.list(&resource, &self.filter, each).await?;
+        let mut pages = self.client.pages(&resource, &self.filter);
+        while let Some(page) = pages.next().await? {
+            for object in page {
+                self.reporter.applied(object).await;
+            }
+        }
+        let version = pages.version;
         self.reporter.end_list();
         Ok(Some((resource, version)))
     }
@@ -261,7 +277,9 @@ impl Follower {
                 return Ok(End::Relist);
             };
             match r#type {
-                "ADDED" | "MODIFIED" => self.reporter.applied(decode_object(resource, object)),
+                "ADDED" | "MODIFIED" => {
+                    self.reporter.applied(decode_object(resource, object)).await
+                }
                 "DELETED" => self.reporter.gone(Name::from_raw(object)),
                 "BOOKMARK" => {}
                 _ => return Ok(End::Relist),
@@ -284,10 +302,18 @@ struct Reporter {
 }
 
 impl Reporter {
-    fn applied(&mut self, object: Result<Value, Name>) {
+    async fn applied(&mut self, object: Result<Compact, Name>) {
         let name = match object {
             Ok(object) => {
-                let name = Name::of(&object);
+                let metadata = |field| object.view().metadata(field).text();
+                let name = Name::new(metadata("namespace"), metadata("name"));
+                let _turn = if object.len() < LARGE_OBJECT {
+                    None
+                } else {
+                    // A page of these would keep the thread from reviews.
+                    tokio::task::yield_now().await;
+                    Some(LARGE_TURN.lock().await)
+                };
                 (self.receiver)(Event::Applied(object));
                 name
             }

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{Compact, Slot, Span, View};
+use super::{Compact, Slot, Span, View, view::paths_below};
 
 /// This bounds the tree that a mutation or a Tracker may need, as a body's size does not.
 pub(crate) const TOO_MANY_VALUES: &str =
@@ -16,6 +16,7 @@ pub(crate) const TOO_MANY_VALUES: &str =
 const ROOM: usize = 150_000 * MAP_WEIGHT;
 const MAP_WEIGHT: usize = 20;
 const LIST_WEIGHT: usize = 4;
+const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
 
 /// An object of a review. `managedFields` are often most of its values.
 #[derive(Default)]
@@ -23,11 +24,27 @@ pub(crate) struct Bounded<const WITH_MANAGED_FIELDS: bool>(pub(crate) Compact);
 
 impl<'de, const WITH: bool> Deserialize<'de> for Bounded<WITH> {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        let skip: &[&str] = if WITH { &[] } else { &["metadata", "managedFields"] };
-        let mut builder = Builder { room: ROOM, ..Builder::default() };
-        let root = Reader { skip, builder: &mut builder }.deserialize(reader)?;
-        Ok(Self(builder.finish(root)))
+        read(reader, if WITH { &[] } else { MANAGED_FIELDS }, ROOM).map(Self)
     }
+}
+
+/// An object that the cluster holds, without `managedFields`. None is refused for its size.
+pub(crate) struct Stored(pub(crate) Compact);
+
+impl<'de> Deserialize<'de> for Stored {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        read(reader, MANAGED_FIELDS, usize::MAX).map(Self)
+    }
+}
+
+fn read<'de, D: Deserializer<'de>>(
+    reader: D,
+    skip: &[&str],
+    room: usize,
+) -> Result<Compact, D::Error> {
+    let mut builder = Builder { room, ..Builder::default() };
+    let root = Reader { skip, builder: &mut builder }.deserialize(reader)?;
+    Ok(builder.finish(root))
 }
 
 impl Compact {
@@ -42,6 +59,31 @@ impl Compact {
         let mut builder = Builder { compact: self.clone(), ..Builder::default() };
         let root = builder.merge(self.view(), patch);
         builder.finish(root)
+    }
+
+    /// With what `edit` makes of the `metadata` in its [outline](Self::outline).
+    pub(crate) fn with_metadata(&self, edit: impl FnOnce(&mut Value)) -> Self {
+        let mut outline = self.outline();
+        edit(&mut outline);
+        let mut builder = Builder { compact: self.clone(), ..Builder::default() };
+        let begun = builder.begin();
+        for [key, value] in self.view().entries() {
+            let is_edited = key.text() == "metadata";
+            let value = if is_edited { builder.tree(&outline["metadata"]) } else { value.slot() };
+            builder.open.extend([key.slot(), value]);
+        }
+        let root = builder.end_map(begun);
+        builder.finish(root)
+    }
+}
+
+impl View<'_> {
+    /// The same as [`Self::part`], but compact, and with no room to spare.
+    pub(crate) fn compact_part(self, paths: &[&str]) -> Compact {
+        let mut builder = Builder::default();
+        let root = builder.copy(self, paths);
+        // A clone, since a buffer would shrink in place and leave a gap.
+        builder.finish(root).clone()
     }
 }
 
@@ -109,6 +151,30 @@ impl Builder {
         Reader { skip: &[], builder: self }.deserialize(tree).unwrap_or(Slot::Null)
     }
 
+    fn copy(&mut self, view: View<'_>, paths: &[&str]) -> Slot {
+        let begun = self.begin();
+        match view.slot() {
+            Slot::String(_) => self.string(view.text()),
+            Slot::List(_) => {
+                for item in view.items() {
+                    let item = self.copy(item, &[""]);
+                    self.open.push(item);
+                }
+                Slot::List(self.end(begun))
+            }
+            Slot::Map(_) => {
+                for [key, value] in view.entries() {
+                    if let below @ [_, ..] = &*paths_below(key.text(), paths) {
+                        let entry = [self.string(key.text()), self.copy(value, below)];
+                        self.open.extend(entry);
+                    }
+                }
+                self.end_map(begun)
+            }
+            scalar => scalar,
+        }
+    }
+
     /// The builder must have started from the JSON of `target`, whose slots it uses again.
     fn merge(&mut self, target: View<'_>, patch: &Value) -> Slot {
         let Value::Object(changes) = patch else {
@@ -126,7 +192,10 @@ impl Builder {
     }
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "reviews and files are far below 4 GiB")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "reviews, objects and files are far below 4 GiB"
+)]
 fn span(start: usize, end: usize) -> Span {
     Span { start: start as u32, end: end as u32 }
 }

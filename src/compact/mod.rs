@@ -12,7 +12,7 @@ mod view;
 
 use std::ops::Range;
 
-pub(crate) use build::{Bounded, TOO_MANY_VALUES};
+pub(crate) use build::{Bounded, Stored, TOO_MANY_VALUES};
 pub(crate) use diff::diff;
 pub(crate) use view::{Kind, View};
 
@@ -56,6 +56,11 @@ impl Span {
 impl Compact {
     pub(crate) fn is_null(&self) -> bool {
         self.view().is_null()
+    }
+
+    /// How many keys and values it holds.
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len()
     }
 
     /// Empty for anything but a string.

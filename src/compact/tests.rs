@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Bounded, Compact, diff};
+use super::{Bounded, Compact, Stored, diff};
 
 const KEYS: [&str; 7] = ["", "a", "b", "a.b", "a/~", "é", "\"\n"];
 
@@ -35,10 +35,24 @@ fn it_reads_compares_diffs_and_merges_as_a_tree_does() {
         assert!(read.view() == tree && read.view() == Compact::of(&tree).view(), "{tree}");
         assert_eq!([read.view() == other, read.view() == made.view()], [tree == other; 2]);
         assert_eq!(diff(read.view(), made.view()), json_patch::diff(&tree, &other));
+        let paths = ["a.b", "b", "é.a"];
+        assert!(read.view().compact_part(&paths).view() == read.view().part(&paths), "{tree}");
+        assert_eq!(read.view().to_json(), crate::api::object::canonical_json(tree.clone()));
         let mut merged = tree.clone();
         json_patch::merge(&mut merged, &other);
         assert!(read.merged(&other).view() == merged, "{tree} with {other}");
     }
+}
+
+#[test]
+fn a_stored_object_is_read_at_any_size_and_without_managed_fields() {
+    let maps = vec!["{}"; 200_000].join(",");
+    let text = format!(r#"{{"metadata": {{"name": "a", "managedFields": []}}, "maps": [{maps}]}}"#);
+    assert!(serde_json::from_str::<Bounded<false>>(&text).is_err());
+    let Stored(stored) = serde_json::from_str(&text).unwrap();
+    let edited = stored.with_metadata(|outline| outline["metadata"]["uid"] = Value::Null);
+    assert_eq!(edited.outline(), json!({"metadata": {"name": "a", "uid": null}}));
+    assert_eq!(edited.view().field("maps").items().len(), 200_000);
 }
 
 #[test]

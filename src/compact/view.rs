@@ -1,5 +1,7 @@
 //! Reading compact JSON.
 
+use std::borrow::Cow;
+
 use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
 
@@ -42,6 +44,23 @@ impl Compact {
 
     pub(crate) fn to_tree(&self) -> Value {
         self.view().to_tree()
+    }
+
+    /// A tree of what tells an object and its version from all others.
+    pub(crate) fn header(&self) -> Value {
+        self.view().part(&[
+            "apiVersion",
+            "kind",
+            "metadata.name",
+            "metadata.namespace",
+            "metadata.uid",
+            "metadata.resourceVersion",
+        ])
+    }
+
+    /// A tree of an object's `apiVersion`, `kind` and `metadata`.
+    pub(crate) fn outline(&self) -> Value {
+        self.view().part(&["apiVersion", "kind", "metadata"])
     }
 }
 
@@ -141,9 +160,13 @@ impl<'a> View<'a> {
         self.part(&[""])
     }
 
+    /// As JSON text, with sorted keys.
+    pub(crate) fn to_json(self) -> String {
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+
     /// A tree of only what lies at the dotted `paths`, and on the way to them. `""` is all.
     pub(crate) fn part(self, paths: &[&str]) -> Value {
-        let is_whole = paths.contains(&"");
         match self.kind() {
             Kind::Null => Value::Null,
             Kind::Bool(value) => value.into(),
@@ -154,9 +177,7 @@ impl<'a> View<'a> {
                 let mut map = serde_json::Map::new();
                 for [key, value] in self.entries() {
                     let key = key.text();
-                    if is_whole {
-                        map.insert(key.to_owned(), value.to_tree());
-                    } else if let below @ [_, ..] = &paths_below(key, paths)[..] {
+                    if let below @ [_, ..] = &*paths_below(key, paths) {
                         map.insert(key.to_owned(), value.part(below));
                     }
                 }
@@ -169,7 +190,10 @@ impl<'a> View<'a> {
 const NONE: Span = Span { start: 0, end: 0 };
 
 /// A key may have dots of its own.
-fn paths_below<'a>(key: &str, paths: &[&'a str]) -> Vec<&'a str> {
+pub(super) fn paths_below<'a>(key: &str, paths: &[&'a str]) -> Cow<'a, [&'a str]> {
+    if paths.contains(&"") {
+        return Cow::Borrowed(&[""]);
+    }
     let rests = paths.iter().filter_map(|path| path.strip_prefix(key));
     rests.filter_map(|rest| rest.strip_prefix('.').or(rest.is_empty().then_some(""))).collect()
 }

@@ -2,12 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::Value;
-
 use super::usage::{Survey, Usage, Wanted, built_in};
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Error, Resource},
+    compact::Compact,
     tracking::{Parent, Reason, Resolution, Tracker},
 };
 
@@ -84,7 +83,7 @@ impl Survey {
     ) -> Result<Inquiry, Error> {
         let (kind, home) = (&resource.kind, if resource.namespaced { namespace } else { "" });
         let key = ObjectKey::new(kind.group(), &kind.kind, home, name);
-        let read = match self.installation.read_object(kind, &key).await {
+        let read = match self.installation.read_compact(kind, &key).await {
             Err(error) if !error.is_forbidden() => return Err(error),
             read => read,
         };
@@ -105,10 +104,11 @@ impl Survey {
     }
 
     /// Adds what the object itself refers to.
-    async fn follow(&mut self, object: &Value, inquiry: &mut Inquiry) {
-        inquiry.usage.add_account_of(object);
-        let trackers = self.trackers_of(&TypeRef::of(object));
-        let parent = Parent::read(inquiry.key.clone(), object, &trackers, &[]);
+    async fn follow(&mut self, object: &Compact, inquiry: &mut Inquiry) {
+        let outline = object.view().part(&["apiVersion", "kind", "metadata", "type"]);
+        inquiry.usage.add_account_of(&outline);
+        let trackers = self.trackers_of(&TypeRef::of(&outline));
+        let parent = Parent::of_stored(object, &trackers, &[]);
         let mut resolutions = self.resolve(&parent).await;
         resolutions.retain(|resolution| resolution.applies);
         if let Some(blind) = built_in::resolve(object).filter(|_| resolutions.is_empty()) {

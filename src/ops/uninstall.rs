@@ -196,10 +196,11 @@ impl Uninstall<'_> {
                 return Ok(());
             };
             if let Some(status) = status {
-                stored = client.replace_status(resource, &stored, &status).await?;
+                stored =
+                    client.replace_status(resource, &stored, &status).await?.compact()?.header();
             }
             patch["metadata"]["resourceVersion"] = object::resource_version(&stored).into();
-            client.merge(resource, namespace, name, &patch).await.map(drop)
+            client.send_merge(resource, namespace, name, &patch).await.map(drop)
         };
         for _ in 1..TRIES {
             match attempt().await {
@@ -214,7 +215,7 @@ impl Uninstall<'_> {
         let filter = Filter { metadata_only: true, ..openreports::own() };
         let mut pages = self.client.pages(resource, &filter);
         while let Some(page) = pages.next().await? {
-            for report in page.into_iter().flatten() {
+            for report in page.flatten().map(|report| report.header()) {
                 if !self.is_dry_run {
                     self.client.delete(resource, &report).await?;
                 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, object},
     cluster,
+    compact::Compact,
 };
 
 /// Acts on one parent.
@@ -65,7 +66,7 @@ pub(crate) type Embedded = BTreeMap<String, Arc<dyn AnyReconciler>>;
 /// It has no `Debug`, since it may hold Secret values.
 #[derive(Default)]
 pub struct Request {
-    pub(super) parent: Value,
+    pub(super) parent: Compact,
     /// By reference; what `customize` asked for is under the empty name.
     pub(super) related: BTreeMap<String, Vec<Value>>,
     pub(super) attachments: Vec<Value>,
@@ -80,7 +81,7 @@ impl Request {
     ///
     /// If it does not fit `T`. The failure names the field.
     pub fn parent<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        decode(&self.parent)
+        decode(&self.parent.to_tree())
     }
 
     /// The objects that the Tracker's `reference` chose, which may be none. A Secret has its `data`

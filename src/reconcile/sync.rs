@@ -171,7 +171,7 @@ impl Syncer<'_> {
         patch["metadata"]["resourceVersion"] = version.into();
         let client = &self.cache.installation.client;
         client
-            .merge(resource, &key.namespace, &key.name, &patch)
+            .send_merge(resource, &key.namespace, &key.name, &patch)
             .await
             .map_err(SyncError::of("patch", key))?;
         tracing::debug!(object = key.to_string(), "patched");

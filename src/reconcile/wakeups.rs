@@ -47,9 +47,10 @@ struct Forwarder(mpsc::Sender<Wakeup>);
 
 impl Reconciler for Forwarder {
     async fn reconcile(&self, request: &Request) -> Result<Outcome, Failure> {
+        let parent = request.parent.header();
         if request.inputs_changed {
-            let namespace = request.parent["metadata"]["namespace"].as_str().map(str::to_owned);
-            let wakeup = Wakeup { namespace, name: object::name(&request.parent).to_owned() };
+            let namespace = parent["metadata"]["namespace"].as_str().map(str::to_owned);
+            let wakeup = Wakeup { namespace, name: object::name(&parent).to_owned() };
             let sent = self.0.send(wakeup).await;
             sent.map_err(|_| Failure::new("the stream of wake-ups has been dropped"))?;
         }

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use serde_json::Value;
-
 use crate::{
     admission::Definition,
-    api::{ObjectKey, TypeRef},
+    api::TypeRef,
+    compact::Compact,
     tracking::{Parent, Resolution, Tracker},
 };
 
@@ -14,10 +13,10 @@ pub(super) static TRACKERS: LazyLock<Vec<Arc<Tracker>>> =
     LazyLock::new(|| Definition::built_in_trackers(include_str!("built_in.yaml")));
 
 /// What the object names. Nothing is looked up, so every candidate is unread.
-pub(in crate::ops) fn resolve(object: &Value) -> Option<Resolution> {
-    let kind = TypeRef::of(object);
+pub(in crate::ops) fn resolve(object: &Compact) -> Option<Resolution> {
+    let kind = TypeRef::of(&object.header());
     let tracker = TRACKERS.iter().find(|tracker| tracker.parent == kind)?;
-    let parent = Parent::read(ObjectKey::of(object), object, std::slice::from_ref(tracker), &[]);
+    let parent = Parent::of_stored(object, std::slice::from_ref(tracker), &[]);
     parent.resolve(&|_| None).pop()
 }
 

@@ -8,14 +8,13 @@ mod findings;
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use self::findings::Searched;
 pub(crate) use self::findings::{Coverage, Usage};
 use crate::{
     admission::Definitions,
     api::{ObjectKey, TypeRef},
     cluster::{Client, Error, Filter, Installation, Reads, Resource},
+    compact::Compact,
     definitions,
     tracking::{Parent, Reason, Resolution, Tracker},
 };
@@ -115,14 +114,14 @@ impl Survey {
 
     async fn examine(
         &mut self,
-        object: &Value,
+        object: &Compact,
         trackers: &[Arc<Tracker>],
         wanted: Wanted<'_>,
         usage: &mut Usage,
     ) {
-        let parent = Parent::read(ObjectKey::of(object), object, trackers, &[]);
+        let parent = Parent::of_stored(object, trackers, &[]);
         if let Some(resolution) = built_in::resolve(object) {
-            usage.add(object, wanted.among(&resolution));
+            usage.add(&object.outline(), wanted.among(&resolution));
             usage.coverage.unread.extend(wanted.blind_spots(&parent.key, &resolution));
         }
         let mut resolutions = parent.resolve(&|_| None);

@@ -80,7 +80,7 @@ impl Lookout {
         let (client, failing) = (cache.installation.client.clone(), is_failing.clone());
         let receive = move |event| match event {
             Event::Applied(object) => {
-                let id = ObjectId::of(&ObjectKey::of(&object));
+                let id = ObjectId::of(&ObjectKey::of(&object.header()));
                 if cache.index().is_looked_for(id) {
                     cache.update(|index| index.doubt_absence(id));
                 }

@@ -8,7 +8,6 @@ mod watches;
 use std::{future::ready, sync::Arc};
 
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
-use serde_json::Value;
 use tokio::sync::Notify;
 
 pub(crate) use self::watches::{Wanted, Watches};
@@ -20,8 +19,9 @@ use super::{
     reconciler::SyncError,
 };
 use crate::{
-    api::{ObjectKey, object},
+    api::ObjectKey,
     cluster::{Installation, Reads, Resource, SharedIndex, until_answered},
+    compact::Compact,
     labels,
     tracking::{self, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source},
 };
@@ -116,11 +116,11 @@ impl Cache {
     pub(super) async fn read_parent(
         &self,
         key: &ObjectKey,
-    ) -> Result<(Arc<ParentKind>, Value), SyncError> {
+    ) -> Result<(Arc<ParentKind>, Compact), SyncError> {
         let kind = self.kind_of(key).ok_or(SyncError::Outdated)?;
-        let read = self.installation.client.get(&kind.resource, &key.namespace, &key.name).await;
-        let mut parent = read.map_err(SyncError::of("read", key))?.ok_or(SyncError::Outdated)?;
-        object::drop_metadata(&mut parent, &["managedFields"]);
+        let read =
+            self.installation.client.get_compact(&kind.resource, &key.namespace, &key.name).await;
+        let parent = read.map_err(SyncError::of("read", key))?.ok_or(SyncError::Outdated)?;
         Ok((kind, parent))
     }
 

@@ -7,13 +7,13 @@ use std::{
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::{Cache, CacheEvent, ParentKind};
 use crate::{
-    api::{ObjectKey, TypeRef},
+    api::TypeRef,
     cluster::{Event, Filter, Health, Name, Resource, Watch},
+    compact::Compact,
     reconcile::Metrics,
     tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
 };
@@ -42,8 +42,8 @@ pub(crate) struct KindTrackers {
 }
 
 impl KindTrackers {
-    pub(in crate::reconcile) fn parent(&self, object: &Value) -> Parent {
-        Parent::read(ObjectKey::of(object), object, &self.current, &self.former)
+    pub(in crate::reconcile) fn parent(&self, object: &Compact) -> Parent {
+        Parent::of_stored(object, &self.current, &self.former)
     }
 }
 
@@ -182,7 +182,7 @@ impl Watches {
             if is_owned { Counter::default() } else { self.metrics.watch_events(&kind.kind) };
         self.spawn(kind, filter, HashSet::new(), events, move |cache, event, state| match event {
             Event::Applied(object) if is_owned => {
-                let hooks = cache.attachments().put(object);
+                let hooks = cache.attachments().put(&object.outline());
                 cache.announce(hooks.into_iter().map(CacheEvent::AttachmentChanged));
             }
             Event::Gone(name) if is_owned => {
@@ -190,7 +190,7 @@ impl Watches {
                 cache.announce(hook.map(CacheEvent::AttachmentChanged));
             }
             Event::Applied(object) => {
-                let related = Related::read(&cache.installation.key, object);
+                let related = Related::of_stored(&cache.installation.key, object);
                 cache.update(|index| index.put_related(&spec, related));
             }
             Event::Gone(name) => {

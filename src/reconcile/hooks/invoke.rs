@@ -63,14 +63,15 @@ impl Invocation<'_> {
         let (tracker, before) = (self.tracker, state.seen.replace(cached));
         let (kind, object) = self.cache.read_parent(key).await?;
         let parent = kind.trackers.parent(&object);
+        let outline = object.outline();
         let resolution = find(self.key, &parent, self.cache.resolve_live(&parent).await?);
         let resolution =
             resolution.filter(|live| live.tracker == *tracker).ok_or(SyncError::Outdated)?;
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
         let (custom, custom_revision) =
             self.customize(&parent, &object, is_finalizing).await?.unzip();
-        let (attachments, versions) = self.read_attachments(&parent, &object).await?;
-        let (declared, record) = self.compare(&parent, &object, &resolution, state)?;
+        let (attachments, versions) = self.read_attachments(&parent, &outline).await?;
+        let (declared, record) = self.compare(&parent, &outline, &resolution, state)?;
         let revisions = Revisions { declared, custom: custom_revision };
         let mut inputs = HookInputs {
             essence: parent.essence,

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::invoke::Invocation;
 use crate::{
     api::{TypeRef, hook::Allowance, object, tracker::Reach},
+    compact::Compact,
     reconcile::{Failure, reconciler::SyncError},
     tracking::{
         CandidateResult, Customized, Inputs, Parent, Reason, Reference, Related, Resolution, Rule,
@@ -24,7 +25,7 @@ impl Invocation<'_> {
     pub(super) async fn customize(
         &self,
         parent: &Parent,
-        object: &Value,
+        object: &Compact,
         is_finalizing: bool,
     ) -> Result<Option<(Resolution, Inputs)>, SyncError> {
         let tracker = self.tracker;

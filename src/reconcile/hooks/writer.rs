@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     api::object,
     cluster::Error,
+    compact::Compact,
     labels,
     reconcile::{
         cache::{Cache, ParentKind},
@@ -26,6 +27,8 @@ pub(super) struct Writer<'a> {
     /// As it was read for the call.
     parent: &'a Parent,
     tracker: &'a Tracker,
+    whole: Compact,
+    /// The parts of that which a call may write.
     latest: Value,
     /// Whether somebody else has changed the parent since.
     is_overtaken: bool,
@@ -37,15 +40,21 @@ impl<'a> Writer<'a> {
         kind: &'a ParentKind,
         parent: &'a Parent,
         tracker: &'a Tracker,
-        object: Value,
+        object: Compact,
     ) -> Self {
-        Self { cache, kind, parent, tracker, latest: object, is_overtaken: false }
+        Self {
+            cache,
+            kind,
+            parent,
+            tracker,
+            latest: writable(&object),
+            whole: object,
+            is_overtaken: false,
+        }
     }
 
-    pub(super) fn shown(&self) -> Value {
-        let mut shown = self.latest.clone();
-        object::drop_metadata(&mut shown, &["managedFields"]);
-        shown
+    pub(super) fn shown(&self) -> Compact {
+        self.whole.clone()
     }
 
     /// That of the parent with these writes, unless it has also changed in a way that the call missed.
@@ -53,7 +62,7 @@ impl<'a> Writer<'a> {
         if self.is_overtaken {
             self.parent.essence
         } else {
-            self.kind.trackers.parent(&self.latest).essence
+            self.kind.trackers.parent(&self.whole).essence
         }
     }
 
@@ -128,7 +137,7 @@ impl<'a> Writer<'a> {
                 other => return other.map_err(SyncError::of("write to", key)),
             }
             let expected = self.essence();
-            self.latest = self.cache.read_parent(key).await?.1;
+            self.replace(self.cache.read_parent(key).await?.1);
             self.is_overtaken |= self.essence() != expected;
             if object::uid(&self.latest) != self.parent.uid {
                 break;
@@ -140,18 +149,28 @@ impl<'a> Writer<'a> {
     async fn send(&mut self, write: Write) -> Result<(), Error> {
         let (client, resource, key) =
             (&self.cache.installation.client, &self.kind.resource, &self.parent.key);
-        self.latest = match write {
+        let reply = match write {
             Write::Status(status) if status == self.latest["status"] => return Ok(()),
             Write::Status(status) => client.replace_status(resource, &self.latest, &status).await?,
             Write::Merge(patch) if is_in_place(&patch, &self.latest) => return Ok(()),
             Write::Merge(mut patch) => {
                 patch["metadata"]["resourceVersion"] =
                     object::resource_version(&self.latest).into();
-                client.merge(resource, &key.namespace, &key.name, &patch).await?
+                client.send_merge(resource, &key.namespace, &key.name, &patch).await?
             }
         };
+        self.replace(reply.compact()?);
         Ok(())
     }
+
+    fn replace(&mut self, object: Compact) {
+        self.latest = writable(&object);
+        self.whole = object;
+    }
+}
+
+fn writable(object: &Compact) -> Value {
+    object.view().part(&["metadata", "status"])
 }
 
 fn is_in_place(patch: &Value, stored: &Value) -> bool {

@@ -124,6 +124,7 @@ async fn edit(
     change: impl FnOnce(&mut Vec<Value>, i64),
 ) -> Result<bool, SyncError> {
     let (kind, object) = cache.read_parent(&parent.key).await?;
+    let object = object.view().part(&["metadata", "status"]);
     if object::resource_version(&object) != parent.resource_version {
         return Err(SyncError::Outdated);
     }

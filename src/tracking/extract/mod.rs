@@ -6,4 +6,5 @@ mod places;
 pub(super) mod pod_spec;
 pub(super) mod references;
 pub(super) mod related;
+pub(super) mod steady;
 pub(super) mod workload;

@@ -1,27 +1,29 @@
 //! A parent, reduced to what it asks for.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, fmt, sync::Arc};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     api::{Condition, ObjectKey, object},
     cel::Allowance,
+    compact::Compact,
     labels::{self, FINALIZER_PREFIX},
     tracking::{
         Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker, Workload,
         extract::{
             references::{self, Extraction, Inputs},
-            related,
+            steady::essence,
         },
         format::revision,
+        parts,
         plan::metadata::PackedMetadata,
         resolve,
     },
 };
 
-/// The object itself is kept only for a reference that depends on another.
+/// Of the object itself it keeps only what a reference reads that depends on another.
 #[derive(Debug)]
 pub(crate) struct Parent {
     pub(crate) id: ObjectId,
@@ -52,7 +54,7 @@ pub(in crate::tracking) struct TrackerMatch {
     pub(in crate::tracking) tracker: Arc<Tracker>,
     /// For each reference; `None` where that depends on related objects.
     pub(in crate::tracking) extraction: Vec<Option<Extraction>>,
-    pub(in crate::tracking) object: Value,
+    pub(in crate::tracking) kept: Kept,
     /// Sums up what the waking references name. No other object has any influence on it.
     pub(in crate::tracking) refs_digest: Digest,
     /// Why the Tracker cannot deal with this parent at all.
@@ -64,7 +66,35 @@ pub(in crate::tracking) struct TrackerMatch {
     pub(in crate::tracking) has_finalizer: bool,
 }
 
+/// What the references that depend on others read of the parent; `None` if there are no such.
+pub(in crate::tracking) struct Kept(Option<Box<Compact>>);
+
+impl Kept {
+    pub(in crate::tracking) fn to_tree(&self) -> Value {
+        self.0.as_deref().map(Compact::to_tree).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// Gives all of the parent, which only some Trackers need.
+pub(in crate::tracking) type Whole<'a> = &'a dyn Fn() -> &'a Compact;
+
 impl Parent {
+    /// Builds a tree only of the parts that the Trackers read.
+    pub(crate) fn of_stored(
+        object: &Compact,
+        trackers: &[Arc<Tracker>],
+        former: &[Arc<str>],
+    ) -> Self {
+        let parts = parts::as_parent(object.view(), trackers);
+        Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former)
+    }
+
     /// `former` names Trackers that have left this kind, whose revisions are still Lanyard's.
     pub(crate) fn read(
         key: ObjectKey,
@@ -72,9 +102,20 @@ impl Parent {
         trackers: &[Arc<Tracker>],
         former: &[Arc<str>],
     ) -> Self {
+        let whole = LazyCell::new(|| Compact::of(object));
+        Self::extract(key, object, &|| &whole, trackers, former)
+    }
+
+    fn extract(
+        key: ObjectKey,
+        object: &Value,
+        whole: Whole<'_>,
+        trackers: &[Arc<Tracker>],
+        former: &[Arc<str>],
+    ) -> Self {
         let matches: Box<[_]> = trackers
             .iter()
-            .filter_map(|tracker| TrackerMatch::read(tracker, &key, object))
+            .filter_map(|tracker| TrackerMatch::read(tracker, &key, object, whole))
             .collect();
         let names = trackers.iter().map(|tracker| &tracker.name).chain(former);
         let metadata = |field: &str| object::text(&object["metadata"][field]).to_owned();
@@ -93,7 +134,7 @@ impl Parent {
             },
             conditions: stored.filter_map(|stored| Condition::deserialize(stored).ok()).collect(),
             essence: (matches.iter().any(|matched| matched.tracker.calls()))
-                .then(|| essence(object, &conditions)),
+                .then(|| essence(whole(), &conditions)),
             id: ObjectId::of(&key),
             key,
             resource_version: metadata("resourceVersion"),
@@ -209,32 +250,17 @@ pub(in crate::tracking) fn stamp_paths(
     sound.filter_map(|matched| Some(matched.tracker.stamp()?.path.as_slice()))
 }
 
-/// Lanyard's own writes leave it as it is: managed metadata, finalizers and `conditions`.
-pub(super) fn essence(object: &Value, conditions: &[&str]) -> Digest {
-    let mut rest = object.clone();
-    object::drop_metadata(&mut rest, &["resourceVersion", "generation", "managedFields"]);
-    if let Some(Value::Array(finalizers)) = rest.pointer_mut("/metadata/finalizers") {
-        finalizers.retain(|name| !object::text(name).starts_with(FINALIZER_PREFIX));
-    }
-    if let Some(Value::Array(all)) = rest.pointer_mut("/status/conditions") {
-        all.retain(|condition| !conditions.contains(&object::text(&condition["type"])));
-    }
-    for (holder, field) in [("/metadata", "finalizers"), ("/status", "conditions"), ("", "status")]
-    {
-        if let Some(Value::Object(holder)) = rest.pointer_mut(holder) {
-            holder.retain(|key, value| key != field || ![json!([]), json!({})].contains(value));
-        }
-    }
-    related::drop_own_writes(&mut rest);
-    Digest::unkeyed(&object::canonical_json(rest))
-}
-
 impl TrackerMatch {
     pub(in crate::tracking) fn delay_fault(&self) -> Option<&String> {
         self.workload.as_ref()?.delay.as_ref().err()
     }
 
-    fn read(tracker: &Arc<Tracker>, key: &ObjectKey, object: &Value) -> Option<Self> {
+    fn read(
+        tracker: &Arc<Tracker>,
+        key: &ObjectKey,
+        object: &Value,
+        whole: Whole<'_>,
+    ) -> Option<Self> {
         let inputs = Inputs { object, related: &Value::Null, allowance: None };
         let is_selected = tracker.selector.matches(object)
             && (!tracker.parent.is_namespace() || tracker.namespace_selector.matches(object));
@@ -257,13 +283,12 @@ impl TrackerMatch {
                 .then(|| references::collect(reference, &key.namespace, inputs))
         };
         let extraction: Vec<_> = tracker.references.iter().map(extracted).collect();
-        let mut kept = if extraction.contains(&None) { object.clone() } else { Value::Null };
-        object::drop_last_applied(&mut kept);
-        let refs_digest = revision::refs_digest(tracker, key, object, &extraction);
+        let kept = extraction.contains(&None).then(|| parts::for_dependents(whole(), tracker));
+        let refs_digest = revision::refs_digest(tracker, key, object, whole, &extraction);
         Some(Self {
             tracker: tracker.clone(),
             extraction,
-            object: kept,
+            kept: Kept(kept.map(Box::new)),
             refs_digest,
             fault,
             workload: Workload::read(tracker, inputs).map(Box::new),

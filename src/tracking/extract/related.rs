@@ -6,16 +6,13 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectKey, TypeRef, object},
+    compact::Compact,
     tracking::{
         Digest, Key, ManagedMetadata, ObjectId,
-        extract::parent::essence,
-        format::{digest::Content, revision},
+        extract::steady::{essence, steady},
+        format::digest::Content,
     },
 };
-
-/// Annotations that a controller bumps because of a stamp on the pod template.
-const ROLLOUT_COUNTERS: [&str; 2] =
-    ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
 
 #[derive(Debug)]
 pub(crate) struct Related {
@@ -37,35 +34,56 @@ impl Related {
     }
 
     pub(crate) fn read(digest_key: &Key, object: &Value) -> Self {
-        let key = ObjectKey::of(object);
-        let id = ObjectId::of(&key);
-        let (content, mut view) = if TypeRef::of(object).holds_data() {
-            let content = Content::of_data(digest_key, id, object);
-            let view = json!({"metadata": object["metadata"], "type": object::text(&object["type"]), "keys": content.keys()});
-            (content, view)
+        if TypeRef::of(object).holds_data() {
+            Self::of_data(digest_key, object)
         } else {
-            let steady = steady(object);
-            let essence = json!([
-                steady["metadata"]["labels"],
-                steady["metadata"]["annotations"],
-                steady["spec"]
-            ]);
-            (Content::of_other(digest_key, id, essence), object.clone())
-        };
-        object::drop_last_applied(&mut view);
+            Self::of_other(digest_key, &Compact::of(object))
+        }
+    }
+
+    pub(crate) fn of_stored(digest_key: &Key, object: &Compact) -> Self {
+        if TypeRef::of(&object.header()).holds_data() {
+            // Its values are strings in one map, so the tree is not much larger.
+            Self::of_data(digest_key, &object.to_tree())
+        } else {
+            Self::of_other(digest_key, object)
+        }
+    }
+
+    fn of_data(digest_key: &Key, object: &Value) -> Self {
+        let content = Content::of_data(digest_key, ObjectId::of(&ObjectKey::of(object)), object);
+        let mut view = json!({"metadata": object["metadata"], "type": object::text(&object["type"]), "keys": content.keys()});
+        trim_metadata(&mut view);
         drop_copies_of_values(object, &mut view);
-        object::drop_metadata(
-            &mut view,
-            &["managedFields", "name", "namespace", "resourceVersion"],
-        );
-        let resource_version = object::resource_version(object).to_owned();
-        let view = view.to_string().as_str().into();
-        Self { id, key, resource_version, content, view, view_digest: OnceLock::new() }
+        Self::new(object, content, &view.to_string())
+    }
+
+    fn of_other(digest_key: &Key, object: &Compact) -> Self {
+        let header = object.header();
+        let steady = steady(object);
+        let steady = steady.view();
+        let essence =
+            [steady.metadata("labels"), steady.metadata("annotations"), steady.field("spec")];
+        let content =
+            Content::of_other(digest_key, ObjectId::of(&ObjectKey::of(&header)), json!(essence));
+        Self::new(&header, content, &object.with_metadata(trim_metadata).view().to_json())
+    }
+
+    fn new(header: &Value, content: Content, view: &str) -> Self {
+        let key = ObjectKey::of(header);
+        Self {
+            id: ObjectId::of(&key),
+            key,
+            resource_version: object::resource_version(header).to_owned(),
+            content,
+            view: view.into(),
+            view_digest: OnceLock::new(),
+        }
     }
 
     /// Changes with all of the view that Lanyard does not write itself. It has no Secret's values.
     pub(in crate::tracking) fn view_digest(&self) -> Digest {
-        *self.view_digest.get_or_init(|| essence(&self.view(), &[]))
+        *self.view_digest.get_or_init(|| essence(&Compact::of(&self.view()), &[]))
     }
 
     /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of
@@ -83,6 +101,12 @@ impl Related {
         }
         view
     }
+}
+
+/// Drops what no expression sees, and what other fields hold.
+fn trim_metadata(view: &mut Value) {
+    object::drop_last_applied(view);
+    object::drop_metadata(view, &["managedFields", "name", "namespace", "resourceVersion"]);
 }
 
 /// kubectl is not alone in keeping a Secret's values in an annotation: kapp keeps the manifest, and
@@ -123,37 +147,5 @@ fn drop_copies_of_values(secret: &Value, view: &mut Value) {
         ManagedMetadata::is_reserved(key)
             || matches!(text, "true" | "false")
             || !(work > MOST_WORK || object::is_manifest_copy(text) || values.iter().any(is_copy))
-    });
-}
-
-/// The object without what changes on every write, and without what Lanyard writes. Otherwise a
-/// stamp on one object would wake those that refer to it, and they might wake it back.
-pub(in crate::tracking) fn steady(object: &Value) -> Value {
-    let mut steady = object.clone();
-    object::drop_last_applied(&mut steady);
-    if let Some(metadata) = steady.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|field, _| {
-            matches!(
-                field.as_str(),
-                "name" | "namespace" | "labels" | "annotations" | "ownerReferences"
-            )
-        });
-    }
-    drop_own_writes(&mut steady);
-    steady
-}
-
-pub(in crate::tracking) fn drop_own_writes(value: &mut Value) {
-    let Some(map) = value.as_object_mut() else {
-        return;
-    };
-    map.retain(|key, value| {
-        drop_own_writes(value);
-        let was_made_for_metadata =
-            matches!(key.as_str(), "labels" | "annotations" | "metadata") && *value == json!({});
-        !(was_made_for_metadata
-            || ManagedMetadata::is_reserved(key)
-            || ROLLOUT_COUNTERS.contains(&key.as_str())
-            || value.as_str().is_some_and(revision::is_stamp))
     });
 }

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectKey, object},
+    compact::Compact,
     tracking::{
         CandidateResult, Digest, Key, ObjectId, Reference, Resolution, Tracker,
         extract::{
+            parent::Whole,
             references::{self, ExtractedRef, Extraction},
-            related,
+            steady::steady,
         },
         format::digest::{FORMAT_VERSION, Hasher},
         resolve::scope,
@@ -26,6 +28,7 @@ pub(in crate::tracking) fn refs_digest(
     tracker: &Tracker,
     parent: &ObjectKey,
     object: &Value,
+    whole: Whole<'_>,
     extraction: &[Option<Extraction>],
 ) -> Digest {
     let pairs = || tracker.references.iter().zip(extraction);
@@ -49,7 +52,7 @@ pub(in crate::tracking) fn refs_digest(
             Some(extraction) => describe(extraction),
             None => [
                 describe(&references::collect_regardless(reference, &parent.namespace, object)),
-                describe_programs(reference, object),
+                describe_programs(reference, whole()),
             ]
             .concat(),
         };
@@ -103,21 +106,27 @@ fn describe_ref(reference: &Reference, parent: &ObjectKey, extracted: &Extracted
 }
 
 /// The expressions, the parts of the parent that they read, and the options for what they return.
-fn describe_programs(reference: &Reference, object: &Value) -> Vec<String> {
-    let (steady, spec) = (related::steady(object), &reference.spec);
+fn describe_programs(reference: &Reference, object: &Compact) -> Vec<String> {
+    let steady = steady(object);
+    let steady = steady.view();
+    let spec = &reference.spec;
     let options =
         json!([reference.kind.to_string(), spec.namespace, spec.key_field, spec.reach as u8]);
     let tiers: Value =
         spec.first_of.iter().flatten().map(|tier| json!([tier.name, tier.namespace])).collect();
+    let options = object::canonical_json(options);
     let programs = reference.programs().enumerate().map(|(index, program)| {
         let paths = program.paths().filter_map(|path| path.strip_prefix("object"));
         // An operator writes the status all the time, so it counts only where it is named.
         let read = |path: &str| match path {
-            "" => json!([steady["metadata"], steady["spec"], steady["data"]]),
-            fields => object::at(&steady, fields.split('.').skip(1)).clone(),
+            "" => format!(
+                "[{}]",
+                ["metadata", "spec", "data"].map(|it| steady.field(it).to_json()).join(",")
+            ),
+            fields => steady.at(fields.split('.').skip(1)).to_json(),
         };
-        let values: Value = paths.map(read).collect();
-        object::canonical_json(json!([index, program.source(), values, options, tiers]))
+        let values = paths.map(read).collect::<Vec<_>>().join(",");
+        format!("[{index},{},[{values}],{options},{tiers}]", json!(program.source()))
     });
     programs.collect()
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    compact::{Compact, View},
+    compact::View,
     labels,
     tracking::{
         Parent, PlanMode, Resolution, Stamp, Tracker,
-        extract::{related::drop_own_writes, workload::WorkloadKind},
+        extract::{steady, workload::WorkloadKind},
         format::inputs::{CurrentInputs, InputRecord},
         plan::parent::{Hold, Plan, Planning, Revision},
     },
@@ -18,11 +18,8 @@ impl Parent {
     pub(crate) fn released(&self, object: View<'_>, old: View<'_>) -> Vec<Arc<str>> {
         let differs = |stamp: &Stamp| {
             let [now, before] = [object, old].map(|object| object.at(stamp.holder()));
-            let without_own_writes = |template: View<'_>| {
-                let mut template = template.to_tree();
-                drop_own_writes(&mut template);
-                Compact::of(&template)
-            };
+            let without_own_writes =
+                |template: View<'_>| steady::without_own_writes(&template.compact_part(&[""]));
             now != before && without_own_writes(now).view() != without_own_writes(before).view()
         };
         let restarting = self.workloads().map(|(tracker, _)| tracker);

@@ -135,7 +135,11 @@ impl Resolver<'_> {
         Some(references::collect(
             reference,
             &self.parent.namespace,
-            Inputs { object: &self.matched.object, related: &related, allowance: self.allowance },
+            Inputs {
+                object: &self.matched.kept.to_tree(),
+                related: &related,
+                allowance: self.allowance,
+            },
         ))
     }
 

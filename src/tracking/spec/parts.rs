@@ -1,12 +1,13 @@
-//! The parts of a parent that a Tracker reads at admission. Only they are made into a tree.
+//! The parts of a parent that a Tracker reads. Only they are made into a tree.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::{
+    api::object,
     cel::Program,
-    compact::View,
+    compact::{Compact, View},
     tracking::{
         Reference, Tracker,
         spec::path::{self, Selector},
@@ -20,7 +21,7 @@ const MARKS: [&str; 4] =
 const WORKLOAD: [&str; 5] =
     ["status", "spec.minReadySeconds", "spec.paused", "spec.replicas", "spec.updateStrategy"];
 
-/// All that admission reads of a parent under these Trackers.
+/// All that is read of a parent under these Trackers, but for its essence.
 pub(crate) fn as_parent(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
     let paths = trackers.iter().flat_map(|tracker| &tracker.paths_read).map(String::as_str);
     object.part(&paths.chain(["apiVersion", "kind", "metadata"]).collect::<Vec<_>>())
@@ -33,25 +34,38 @@ pub(crate) fn marks(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
     object.part(&stamps.iter().map(String::as_str).chain(MARKS).collect::<Vec<_>>())
 }
 
+/// What the references that depend on others read, and so what must be kept to resolve them.
+pub(in crate::tracking) fn for_dependents(object: &Compact, tracker: &Tracker) -> Compact {
+    let dependents = tracker.references.iter().filter(|reference| reference.is_dependent());
+    let paths: Vec<_> = dependents.flat_map(read_by_reference).collect();
+    let object = object.with_metadata(object::drop_last_applied);
+    object.view().compact_part(&paths.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
 /// As dotted paths, besides `metadata`.
 pub(super) fn read_by(tracker: &Tracker) -> Vec<String> {
     let restart = tracker.restart();
-    let programs = (tracker.references.iter().flat_map(Reference::programs))
-        .chain(&tracker.when)
+    let programs = (tracker.when.iter())
         .chain(restart.and_then(|restart| restart.delay.as_ref()))
         .chain(tracker.staged().and_then(|staged| staged.ready_when.as_ref()));
-    let in_expressions = programs.flat_map(Program::paths).filter_map(|path| {
-        let rest = path.strip_prefix("object")?;
-        Some(rest.strip_prefix('.').unwrap_or(rest).to_owned())
-    });
-    let specs = tracker.references.iter().map(|reference| &reference.spec);
-    let queries = specs.flat_map(|spec| spec.paths.iter().flatten().chain(&spec.pod_spec));
-    let mut paths: Vec<_> = in_expressions.chain(queries.map(|query| start_of(query))).collect();
+    let mut paths: Vec<_> = programs.flat_map(read_by_program).collect();
+    paths.extend(tracker.references.iter().flat_map(read_by_reference));
+    paths.extend(tracker.status_condition().map(|_| "status.conditions".to_owned()));
     paths.extend(tracker.stamp().map(|stamp| stamp.path.join(".")));
     paths.extend(restart.iter().flat_map(|_| WORKLOAD.map(str::to_owned)));
     paths.sort();
     paths.dedup();
     paths
+}
+
+fn read_by_reference(reference: &Reference) -> impl Iterator<Item = String> {
+    let queries = reference.spec.paths.iter().flatten().chain(&reference.spec.pod_spec);
+    reference.programs().flat_map(read_by_program).chain(queries.map(|query| start_of(query)))
+}
+
+fn read_by_program(program: &Program) -> impl Iterator<Item = String> {
+    let rests = program.paths().filter_map(|path| path.strip_prefix("object"));
+    rests.map(|rest| rest.strip_prefix('.').unwrap_or(rest).to_owned())
 }
 
 /// The fields that a JSONPath query starts with, below which it finds everything.

@@ -46,20 +46,19 @@ impl Invocation<'_> {
         answer: &[Value],
         is_released: bool,
     ) -> Result<bool, SyncError> {
+        let owner = request.parent.outline();
         let (mut wanted, mut keys) = (Vec::new(), BTreeSet::new());
         for (index, object) in answer.iter().enumerate() {
             let invalid =
                 |cause| Failure::because("InvalidAnswer", format!("owned object {index}: {cause}"));
-            let one =
-                self.prepare(parent, &request.parent, object.clone()).await.map_err(invalid)?;
+            let one = self.prepare(parent, &owner, object.clone()).await.map_err(invalid)?;
             if !keys.insert(one.key.clone()) {
                 return Err(invalid(format!("{} is given twice", one.key)).into());
             }
             wanted.push(one);
         }
         let is_deleted_with = |finalizer| {
-            parent.is_terminating
-                && object::finalizers(&request.parent).any(|name| name == finalizer)
+            parent.is_terminating && object::finalizers(&owner).any(|name| name == finalizer)
         };
         if is_deleted_with("orphan") {
             return Ok(false);

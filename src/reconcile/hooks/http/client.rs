@@ -15,7 +15,10 @@ use parking_lot::Mutex;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 
-use super::credentials::{Identity, Token};
+use super::{
+    Question,
+    credentials::{Identity, Token},
+};
 use crate::{
     cluster::{self, retry_after, with_causes},
     reconcile::Failure,
@@ -81,7 +84,7 @@ impl Caller {
     }
 
     /// The JSON object of a reply with status 200.
-    pub(super) async fn post(&self, request: &Value) -> Result<Value, Failure> {
+    pub(super) async fn post(&self, request: &Question<'_>) -> Result<Value, Failure> {
         let (client, token) = self.credentials().await.map_err(|cause| self.failure(&cause))?;
         let timeout = self.endpoint.timeout;
         let exchange =
@@ -119,11 +122,11 @@ impl Caller {
         &self,
         client: &HttpClient,
         token: Option<&Token>,
-        body: &Value,
+        body: &Question<'_>,
     ) -> Result<(http::response::Parts, Bytes), String> {
         let mut request = http::Request::post(&self.endpoint.url)
             .header(header::CONTENT_TYPE, "application/json")
-            .body(body.to_string().into())
+            .body(serde_json::to_vec(body).map_err(|error| error.to_string())?.into())
             .map_err(|error| error.to_string())?;
         request
             .headers_mut()

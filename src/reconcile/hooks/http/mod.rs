@@ -5,7 +5,7 @@ mod credentials;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use self::client::Caller;
@@ -16,6 +16,7 @@ use crate::{
         object,
     },
     cluster::Client,
+    compact::Compact,
     reconcile::{Failure, Outcome, Reconciler, Request},
     tracking::{Hook, Rule, Tracker},
 };
@@ -28,6 +29,15 @@ pub(super) struct HttpHook {
     sync: Caller,
     finalize: Option<Caller>,
     customize: Option<Caller>,
+}
+
+/// What is posted. The parent's field is apart, so that it never becomes a tree.
+#[derive(Serialize)]
+struct Question<'a> {
+    #[serde(flatten)]
+    parent: BTreeMap<&'a str, &'a Compact>,
+    #[serde(flatten)]
+    rest: Value,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +68,7 @@ impl HttpHook {
         }
     }
 
-    pub(super) async fn customize(&self, parent: &Value) -> Result<Vec<Rule>, Failure> {
+    pub(super) async fn customize(&self, parent: &Compact) -> Result<Vec<Rule>, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Rules {
@@ -69,8 +79,8 @@ impl HttpHook {
         let Some(caller) = &self.customize else {
             return Ok(Vec::new());
         };
-        let answer =
-            caller.post(&json!({"controller": self.tracker.document, "parent": parent})).await?;
+        let rest = json!({"controller": self.tracker.document});
+        let answer = caller.post(&Question { parent: [("parent", parent)].into(), rest }).await?;
         let Rules { related_resources, rest } = decode(caller, &answer)?;
         related_resources.map_or_else(|| nothing(caller, "relatedResources", &rest), Ok)
     }
@@ -111,13 +121,14 @@ impl Reconciler for HttpHook {
             tracker.hook().into_iter().flat_map(Hook::allowances).map(Allowance::type_ref);
         let related =
             tracker.references.iter().map(|reference| reference.kind.clone()).chain(allowed);
-        let body = json!({
+        let header = request.parent.header();
+        let rest = json!({
             "controller": tracker.document,
-            parent_field: request.parent,
-            owned_field: self.by_kind(&request.parent, owned, request.attachments.iter()),
-            "related": self.by_kind(&request.parent, related, request.related.values().flatten()),
+            owned_field: self.by_kind(&header, owned, request.attachments.iter()),
+            "related": self.by_kind(&header, related, request.related.values().flatten()),
             "finalizing": request.is_finalizing,
         });
+        let body = Question { parent: [(parent_field, &request.parent)].into(), rest };
         let mut answer: Answer = decode(caller, &caller.post(&body).await?)?;
         let attachments = match answer.rest.remove(owned_field) {
             Some(Value::Array(all)) if all.iter().all(|one| one["metadata"].is_object()) => all,
