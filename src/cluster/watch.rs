@@ -278,7 +278,7 @@ impl Follower {
             };
             match r#type {
                 "ADDED" | "MODIFIED" => {
-                    self.reporter.applied(decode_object(resource, object)).await
+                    self.reporter.applied(decode_object(resource, object)).await;
                 }
                 "DELETED" => self.reporter.gone(Name::from_raw(object)),
                 "BOOKMARK" => {}

@@ -40,9 +40,9 @@ impl<'de> Deserialize<'de> for Stored {
 fn read<'de, D: Deserializer<'de>>(
     reader: D,
     skip: &[&str],
-    room: usize,
+    weight: usize,
 ) -> Result<Compact, D::Error> {
-    let mut builder = Builder { room, ..Builder::default() };
+    let mut builder = Builder { room: weight, ..Builder::default() };
     let root = Reader { skip, builder: &mut builder }.deserialize(reader)?;
     Ok(builder.finish(root))
 }
