@@ -28,6 +28,6 @@ pub(crate) use footprint::Footprint;
 pub(crate) use mutate::mutate;
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use probe::Probe;
-pub(crate) use scrub::{SecretValues, redact, scrub};
+pub(crate) use scrub::{SecretValues, redact};
 pub(crate) use type_check::Discovery;
 pub(crate) use verdict::{Effect, Finding, Verdict};

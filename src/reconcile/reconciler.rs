@@ -6,6 +6,7 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::hooks::Tokens;
 use crate::{
     api::{ObjectKey, object},
     cluster,
@@ -72,6 +73,8 @@ pub struct Request {
     pub(super) attachments: Vec<Value>,
     pub(super) is_finalizing: bool,
     pub(super) inputs_changed: bool,
+    /// Empty unless it is for an HTTP hook.
+    pub(super) tokens: Tokens,
 }
 
 impl Request {
@@ -107,11 +110,6 @@ impl Request {
     #[must_use]
     pub fn inputs_changed(&self) -> bool {
         self.inputs_changed
-    }
-
-    /// Every object in it that may be a Secret.
-    pub(super) fn objects(&self) -> impl Iterator<Item = &Value> {
-        self.related.values().flatten().chain(&self.attachments)
     }
 }
 

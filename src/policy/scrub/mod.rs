@@ -16,13 +16,19 @@ const REDACTED: &str = "[redacted]";
 /// Longer text is cut first, which bounds the work. The API server keeps no more of an annotation.
 const MAX_TEXT: usize = 10 * 1024;
 
-pub(crate) fn scrub(text: &str, secrets: &[&Value]) -> String {
-    let text = &text[..text.floor_char_boundary(MAX_TEXT)];
+pub(super) fn scrub(text: &str, secrets: &[&Value]) -> String {
     let mut values = SecretValues::default();
     for secret in secrets {
         values.add(secret);
     }
-    cover::apply(text, &cover::find(text, &[&values]))
+    values.hide_in(text)
+}
+
+impl SecretValues {
+    pub(crate) fn hide_in(&self, text: &str) -> String {
+        let text = &text[..text.floor_char_boundary(MAX_TEXT)];
+        cover::apply(text, &cover::find(text, &[self]))
+    }
 }
 
 #[cfg(test)]

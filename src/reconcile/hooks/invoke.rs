@@ -7,14 +7,14 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    http::HttpHook,
+    http::{HttpHook, Tokens},
+    scrubber::Scrubber,
     state::{Cause, Done, HookInputs, HookState, Revisions},
     writer::Writer,
 };
 use crate::{
-    api::{LONGEST_PERIOD, ObjectKey, TypeRef, hook::Dialect, names, object},
+    api::{LONGEST_PERIOD, ObjectKey, hook::Dialect, names, object},
     labels,
-    policy::scrub,
     reconcile::{
         Embedded, Failure, Outcome, Request,
         cache::Cache,
@@ -35,6 +35,7 @@ pub(super) struct Invocation<'a> {
     pub(super) key: HookKey,
     pub(super) tracker: &'a Arc<Tracker>,
     pub(super) hook: Option<Arc<HttpHook>>,
+    pub(super) scrubber: Scrubber,
 }
 
 /// The annotation that says which related objects the last call was about.
@@ -60,6 +61,15 @@ impl Invocation<'_> {
         cached: HookInputs,
         state: &mut HookState,
     ) -> Result<Option<Done>, SyncError> {
+        self.call(key, cached, state).await.map_err(|error| self.scrubber.error(error))
+    }
+
+    async fn call(
+        &self,
+        key: &ObjectKey,
+        cached: HookInputs,
+        state: &mut HookState,
+    ) -> Result<Option<Done>, SyncError> {
         let (tracker, before) = (self.tracker, state.seen.replace(cached));
         let (kind, object) = self.cache.read_parent(key).await?;
         let parent = kind.trackers.parent(&object);
@@ -68,8 +78,14 @@ impl Invocation<'_> {
         let resolution =
             resolution.filter(|live| live.tracker == *tracker).ok_or(SyncError::Outdated)?;
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
+        // First, since an earlier answer may have put a token into the name of what is read next.
+        let tokens = match &self.hook {
+            Some(hook) => hook.read_tokens().await,
+            None => Tokens::default(),
+        };
+        self.scrubber.learn(tokens.secrets());
         let (custom, custom_revision) =
-            self.customize(&parent, &object, is_finalizing).await?.unzip();
+            self.customize(&parent, &object, &tokens, is_finalizing).await?.unzip();
         let (attachments, versions) = self.read_attachments(&parent, &outline).await?;
         let (declared, record) = self.compare(&parent, &outline, &resolution, state)?;
         let revisions = Revisions { declared, custom: custom_revision };
@@ -86,6 +102,8 @@ impl Invocation<'_> {
         }
         let cause = Cause::between(before.as_ref(), &inputs);
         let related = self.read_related(&resolution, custom.as_ref(), is_finalizing).await?;
+        self.scrubber.learn(related.values().flatten());
+        self.scrubber.learn(&attachments);
 
         let mut writer = Writer::new(self.cache, &kind, &parent, tracker, object);
         if tracker.finalizes() && !is_finalizing {
@@ -97,10 +115,11 @@ impl Invocation<'_> {
             attachments,
             is_finalizing,
             inputs_changed: record.tells_of_change,
+            tokens,
         });
         self.spend_turn(key, &inputs.revisions, record.tells_of_change, state);
-        let answer = self.ask(&request).await;
-        let mut outcome = answer.map_err(|failure| scrubbed(failure.into(), request.objects()))?;
+        let mut outcome = self.ask(&request).await?;
+        self.scrubber.learn(&outcome.attachments);
         state.delivered = Some(inputs.revisions.clone());
         let is_unfinished = is_finalizing && outcome.is_unfinished;
         let is_released = is_finalizing && !is_unfinished;
@@ -119,7 +138,7 @@ impl Invocation<'_> {
                 .or_else(|error| is_released.then_some(()).ok_or(error))?;
             outcome.patch["metadata"]["annotations"][record.annotation] = record.text.into();
             writer.finish(&outcome.patch, is_released).await?;
-            Ok(rewrote)
+            Ok::<_, SyncError>(rewrote)
         }
         .await;
         let wrote_parent = writer.essence() != parent.essence;
@@ -128,8 +147,7 @@ impl Invocation<'_> {
         }
         inputs.essence = writer.essence();
         state.seen = Some(inputs);
-        let wrote_attachments = written
-            .map_err(|error| scrubbed(error, request.objects().chain(&outcome.attachments)))?;
+        let wrote_attachments = written?;
         Ok(Some(Done {
             requeue_after: outcome
                 .requeue_after
@@ -243,13 +261,4 @@ fn check(outcome: &mut Outcome) -> Result<(), Failure> {
         Some(status) if !status.is_object() => invalid("status: must be an object".to_owned()),
         _ => Ok(()),
     }
-}
-
-/// Controllers and the API server both quote what they were given.
-fn scrubbed<'a>(mut error: SyncError, objects: impl Iterator<Item = &'a Value>) -> SyncError {
-    if let SyncError::Failed(Failure { message: Some(message), .. }) = &mut error {
-        let secrets: Vec<_> = objects.filter(|object| TypeRef::of(object).is_secret()).collect();
-        *message = scrub(message, &secrets);
-    }
-    error
 }

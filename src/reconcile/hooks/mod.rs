@@ -5,8 +5,9 @@ mod http;
 mod invoke;
 mod limit;
 mod schedule;
+mod scrubber;
 mod state;
 mod view;
 mod writer;
 
-pub(super) use schedule::Scheduler;
+pub(super) use self::{http::Tokens, schedule::Scheduler};

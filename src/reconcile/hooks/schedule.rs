@@ -12,6 +12,7 @@ use super::{
     http::HttpHook,
     invoke::{Invocation, find},
     limit::ConcurrencyLimit,
+    scrubber::Scrubber,
     state::{Done, HookInputs, HookState, Revisions, Timer, Trigger},
 };
 use crate::{
@@ -151,7 +152,15 @@ impl Scheduler {
             return state.or_timer(requeue);
         }
         let (cache, delays, embedded) = (&*self.cache, &*self.delays, &self.embedded);
-        let invocation = Invocation { cache, delays, embedded, key, tracker: &tracker, hook };
+        let invocation = Invocation {
+            cache,
+            delays,
+            embedded,
+            key,
+            tracker: &tracker,
+            hook,
+            scrubber: Scrubber::default(),
+        };
         // Boxed, so that thousands of calls that wait for a permit stay small.
         let result = Box::pin(invocation.run(&parent.key, inputs, &mut state)).await;
         if let Some(result) = result.transpose() {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::invoke::Invocation;
+use super::{http::Tokens, invoke::Invocation};
 use crate::{
     api::{TypeRef, hook::Allowance, object, tracker::Reach},
     compact::Compact,
@@ -26,6 +26,7 @@ impl Invocation<'_> {
         &self,
         parent: &Parent,
         object: &Compact,
+        tokens: &Tokens,
         is_finalizing: bool,
     ) -> Result<Option<(Resolution, Inputs)>, SyncError> {
         let tracker = self.tracker;
@@ -38,7 +39,7 @@ impl Invocation<'_> {
             known
         } else {
             let mut rules = Vec::new();
-            for rule in hook.customize(object).await? {
+            for rule in hook.customize(object, tokens).await? {
                 match self.allowance(parent, &rule).await {
                     Err(refusal) if is_finalizing && refusal.reason == "Forbidden" => {}
                     allowance => rules.push((rule, allowance?)),

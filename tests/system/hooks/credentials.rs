@@ -15,8 +15,9 @@ use rustls::{
 use serde_json::{Value, json};
 
 use crate::support::{
-    Cluster, Shop, eventually_eq,
-    objects::{secret, widget, with},
+    Answer, Cluster, Hook, Shop, assert_contains, eventually_eq,
+    objects::{config_map, secret, widget, with},
+    wait_until,
 };
 
 /// The `Authorization` header and the certificate of the last call.
@@ -98,4 +99,67 @@ fn lanyard_shows_its_token_and_certificate_and_follows_their_secrets() {
     cluster.patch(&stored, &pair(&clients[1])).ok();
     eventually_eq(|| seen.lock().1.clone(), &clients[1].cert.der().to_vec());
     assert!(!shop.lanyard.log().contains("marked-token"));
+}
+
+#[test]
+fn a_token_that_a_reply_quotes_reaches_no_event_status_or_log() {
+    const TOKEN: &str = "marked-bearer-0123456789";
+    let spoilt = format!("{TOKEN}!");
+    let owned = |object: Value| json!({"attachments": [object]});
+    let asked =
+        |rule: Value| json!({"relatedResources": [with(json!({"apiVersion": "v1"}), &rule)]});
+    let in_token = json!({"resource": "configmaps", "namespace": TOKEN, "labelSelector": {"matchLabels": {"a": "b"}}});
+    // By the name of the parent: the URL that quotes the token, and its answer.
+    let cases = [
+        ("field", "sync", json!({TOKEN: 1})),
+        ("path", "sync", json!({"labels": {TOKEN: 1}})),
+        ("label", "sync", json!({"labels": {TOKEN: "not a value"}})),
+        ("kind", "sync", owned(with(config_map("a", &json!({})), &json!({"kind": TOKEN})))),
+        ("name", "sync", owned(config_map(TOKEN, &json!({"bad key": ""})))),
+        ("key", "sync", owned(config_map("b", &json!({&spoilt: ""})))),
+        (
+            "secret-key",
+            "sync",
+            owned(with(secret("c", ""), &json!({"stringData": {TOKEN: "", &spoilt: ""}}))),
+        ),
+        ("custom-field", "customize", json!({TOKEN: 1})),
+        ("custom-resource", "customize", asked(json!({"resource": TOKEN}))),
+        ("custom-rule", "customize", asked(json!({"resource": "configmaps", TOKEN: 1}))),
+        ("custom-namespace", "customize", asked(in_token)),
+        ("applied", "sync", owned(config_map(&format!("{TOKEN}-copy"), &json!({})))),
+    ];
+    let answers = cases.clone();
+    let hook = Hook::start(move |url, request| {
+        let parent = request.get("object").unwrap_or(&request["parent"]);
+        let case =
+            answers.iter().find(|case| parent["metadata"]["name"] == case.0 && url == case.1);
+        Answer::Json(case.map_or(json!({}), |case| case.2.clone()))
+    });
+    let authorization =
+        json!({"secretRef": {"namespace": "shop", "name": "token", "key": "password"}});
+    let endpoint = |name| json!({"url": hook.url(name), "authorization": authorization});
+    let allow = json!([{"apiVersion": "v1", "kind": "ConfigMap"}]);
+    let spec = json!({"statusCondition": "Ready", "onChange": {"hook": {
+        "sync": endpoint("sync"),
+        "customize": with(endpoint("customize"), &json!({"allow": allow})),
+        "attachments": [{"apiVersion": "v1", "kind": "ConfigMap"}, {"apiVersion": "v1", "kind": "Secret"}],
+    }}});
+    let shop = Shop::with_widgets(Cluster::start(), &spec);
+    let cluster = &shop.cluster;
+    cluster.create(&secret("token", TOKEN)).ok();
+    let parents = cases.map(|(name, ..)| cluster.create(&widget(name, &[])).ok());
+    let mut said = Vec::new();
+    for parent in parents.iter().filter(|parent| parent["metadata"]["name"] != "applied") {
+        let status = || cluster.get(parent)["status"].to_string();
+        wait_until("a condition and an Event", || {
+            status().contains("False") && !cluster.events_of(parent).is_empty()
+        });
+        assert_contains(&status(), "[redacted]");
+        said.extend(cluster.events_of(parent).into_iter().chain([status()]));
+    }
+    shop.lanyard.wait_for_log("applied an attachment");
+    said.extend([json!(cluster.problems("widgets")).to_string(), shop.lanyard.log()]);
+    let leaks: Vec<_> =
+        said.iter().flat_map(|it| it.lines()).filter(|it| it.contains("marked-bearer")).collect();
+    assert!(leaks.is_empty(), "{leaks:#?}");
 }

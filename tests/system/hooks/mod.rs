@@ -342,7 +342,9 @@ fn customize_rules_are_references_under_the_scope_rule() {
     assert_eq!(keys(&sent("/related/Secret.v1").unwrap()), ["named", "selected"]);
     assert_eq!(hook.calls("customize", "a").len(), 1);
     shop.lanyard.stop();
+    let calls = hook.calls("sync", "a").len();
     shop.start_lanyard();
+    wait_until("the call at first sight", || hook.calls("sync", "a").len() > calls);
     shop.settle();
     assert_eq!(shop.writes_to(&named), 1, "its labels outlast a restart");
     assert!(!labels(&shop.cluster.get(&named)).is_empty());

@@ -81,7 +81,7 @@ impl Invocation<'_> {
         self.cache.attachments().put(object);
         tracing::info!(
             parent = parent.key.to_string(),
-            object = key.to_string(),
+            object = self.scrubber.text(&key),
             "adopted an attachment"
         );
         Ok(())

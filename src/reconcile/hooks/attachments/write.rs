@@ -106,7 +106,7 @@ impl Invocation<'_> {
             .map_err(SyncError::of("delete", key))?;
         tracing::info!(
             parent = parent.key.to_string(),
-            object = key.to_string(),
+            object = self.scrubber.text(&key),
             "deleted an attachment"
         );
         Ok(true)
@@ -202,7 +202,7 @@ impl Invocation<'_> {
         self.cache.attachments().put(&applied);
         tracing::info!(
             parent = parent.key.to_string(),
-            object = key.to_string(),
+            object = self.scrubber.text(&key),
             "applied an attachment"
         );
         Ok(true)

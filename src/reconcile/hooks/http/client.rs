@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
-use http::{StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Bytes;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::{
     Question,
-    credentials::{Identity, Token},
+    credentials::{Identity, Tokens},
 };
 use crate::{
     cluster::{self, retry_after, with_causes},
@@ -71,24 +71,40 @@ impl Caller {
         Ok(known.insert((version, client)).1.clone())
     }
 
-    async fn credentials(&self) -> Result<(HttpClient, Option<Token>), String> {
+    pub(super) async fn read_token(&self, tokens: &mut Tokens) {
+        if let Some(authorization) = &self.endpoint.authorization {
+            tokens.add(&self.cluster, authorization).await;
+        }
+    }
+
+    async fn credentials(
+        &self,
+        tokens: &Tokens,
+    ) -> Result<(HttpClient, Option<HeaderValue>), String> {
         let Endpoint { authorization, client_tls, .. } = &self.endpoint;
         let identity =
             OptionFuture::from(client_tls.as_ref().map(|it| Identity::read(&self.cluster, it)));
         let client = (identity.await.transpose())
             .and_then(|identity| self.client_for(identity).map_err(|error| error.to_string()))
             .map_err(|cause| format!("clientTLS: {cause}"))?;
-        let token =
-            OptionFuture::from(authorization.as_ref().map(|it| Token::read(&self.cluster, it)));
-        Ok((client, token.await.transpose().map_err(|cause| format!("authorization: {cause}"))?))
+        Ok((
+            client,
+            tokens
+                .header(authorization.as_ref())
+                .map_err(|cause| format!("authorization: {cause}"))?,
+        ))
     }
 
     /// The JSON object of a reply with status 200.
-    pub(super) async fn post(&self, request: &Question<'_>) -> Result<Value, Failure> {
-        let (client, token) = self.credentials().await.map_err(|cause| self.failure(&cause))?;
+    pub(super) async fn post(
+        &self,
+        request: &Question<'_>,
+        tokens: &Tokens,
+    ) -> Result<Value, Failure> {
+        let (client, token) =
+            self.credentials(tokens).await.map_err(|cause| self.failure(&cause))?;
         let timeout = self.endpoint.timeout;
-        let exchange =
-            tokio::time::timeout(timeout, self.exchange(&client, token.as_ref(), request)).await;
+        let exchange = tokio::time::timeout(timeout, self.exchange(&client, token, request)).await;
         let late = |_| Err(format!("no answer within {timeout:?}"));
         let (head, body) = exchange.unwrap_or_else(late).map_err(|cause| self.failure(&cause))?;
         let retry_after = retry_after(&head.headers);
@@ -102,9 +118,7 @@ impl Caller {
                 Err(self.failure(&format!("{status}; redirects are not followed")))
             }
             status => {
-                let cause = cause_in(&body);
-                let cause = token.map_or_else(|| cause.clone(), |token| token.hide_in(&cause));
-                let cause = format!("{status}: {cause}");
+                let cause = format!("{status}: {}", cause_in(&body));
                 Err(Failure { retry_after, ..self.failure(cause.trim_end_matches(": ")) })
             }
         }
@@ -121,16 +135,14 @@ impl Caller {
     async fn exchange(
         &self,
         client: &HttpClient,
-        token: Option<&Token>,
+        token: Option<HeaderValue>,
         body: &Question<'_>,
     ) -> Result<(http::response::Parts, Bytes), String> {
         let mut request = http::Request::post(&self.endpoint.url)
             .header(header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(body).map_err(|error| error.to_string())?.into())
             .map_err(|error| error.to_string())?;
-        request
-            .headers_mut()
-            .extend(token.map(|token| (header::AUTHORIZATION, token.header.clone())));
+        request.headers_mut().extend(token.map(|token| (header::AUTHORIZATION, token)));
         let (head, body) =
             client.request(request).await.map_err(|error| with_causes(&error))?.into_parts();
         let (mut body, mut bytes) = (Limited::new(body, MAX_REPLY_MIB << 20), Vec::new());

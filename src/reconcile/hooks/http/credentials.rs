@@ -2,7 +2,7 @@
 
 use http::HeaderValue;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     api::{
@@ -11,11 +11,15 @@ use crate::{
         object,
     },
     cluster::{Client, Resource},
-    policy::scrub,
 };
 
-pub(super) struct Token {
-    pub(super) header: HeaderValue,
+/// The tokens of a hook's URLs, read once for a call, or why one could not be.
+#[derive(Default)]
+pub(in crate::reconcile) struct Tokens(Vec<(Authorization, Result<Token, String>)>);
+
+struct Token {
+    header: HeaderValue,
+    /// A Secret with no other key.
     secret: Value,
 }
 
@@ -26,8 +30,28 @@ pub(super) struct Identity {
     pub(super) key: PrivateKeyDer<'static>,
 }
 
+impl Tokens {
+    pub(super) async fn add(&mut self, cluster: &Client, spec: &Authorization) {
+        if self.0.iter().all(|(known, _)| known != spec) {
+            self.0.push((spec.clone(), Token::read(cluster, spec).await));
+        }
+    }
+
+    pub(super) fn header(
+        &self,
+        spec: Option<&Authorization>,
+    ) -> Result<Option<HeaderValue>, &String> {
+        let found = self.0.iter().find(|(known, _)| Some(known) == spec);
+        found.map(|(_, token)| Ok(token.as_ref()?.header.clone())).transpose()
+    }
+
+    pub(in crate::reconcile) fn secrets(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().filter_map(|(_, token)| Some(&token.as_ref().ok()?.secret))
+    }
+}
+
 impl Token {
-    pub(super) async fn read(cluster: &Client, spec: &Authorization) -> Result<Self, String> {
+    async fn read(cluster: &Client, spec: &Authorization) -> Result<Self, String> {
         let SecretKeyRef { namespace, name, key } = &spec.secret_ref;
         let secret = read(cluster, namespace, name).await?;
         let scheme = spec.scheme.as_deref().unwrap_or("Bearer");
@@ -36,12 +60,8 @@ impl Token {
             format!("{key:?} of {} does not fit in a header", ObjectKey::of(&secret))
         })?;
         header.set_sensitive(true);
+        let secret = Resource::secrets().object(json!({"data": {key: secret["data"][key]}}));
         Ok(Self { header, secret })
-    }
-
-    /// A hook may quote the header that it refuses.
-    pub(super) fn hide_in(&self, text: &str) -> String {
-        scrub(text, &[&self.secret])
     }
 }
 

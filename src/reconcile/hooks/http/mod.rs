@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use self::client::Caller;
+pub(in crate::reconcile) use self::credentials::Tokens;
 use crate::{
     api::{
         TypeRef,
@@ -68,7 +69,22 @@ impl HttpHook {
         }
     }
 
-    pub(super) async fn customize(&self, parent: &Compact) -> Result<Vec<Rule>, Failure> {
+    pub(super) async fn read_tokens(&self) -> Tokens {
+        let mut tokens = Tokens::default();
+        for caller in [Some(&self.sync), self.finalize.as_ref(), self.customize.as_ref()]
+            .into_iter()
+            .flatten()
+        {
+            caller.read_token(&mut tokens).await;
+        }
+        tokens
+    }
+
+    pub(super) async fn customize(
+        &self,
+        parent: &Compact,
+        tokens: &Tokens,
+    ) -> Result<Vec<Rule>, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Rules {
@@ -80,7 +96,8 @@ impl HttpHook {
             return Ok(Vec::new());
         };
         let rest = json!({"controller": self.tracker.document});
-        let answer = caller.post(&Question { parent: [("parent", parent)].into(), rest }).await?;
+        let answer =
+            caller.post(&Question { parent: [("parent", parent)].into(), rest }, tokens).await?;
         let Rules { related_resources, rest } = decode(caller, &answer)?;
         related_resources.map_or_else(|| nothing(caller, "relatedResources", &rest), Ok)
     }
@@ -129,7 +146,7 @@ impl Reconciler for HttpHook {
             "finalizing": request.is_finalizing,
         });
         let body = Question { parent: [(parent_field, &request.parent)].into(), rest };
-        let mut answer: Answer = decode(caller, &caller.post(&body).await?)?;
+        let mut answer: Answer = decode(caller, &caller.post(&body, &request.tokens).await?)?;
         let attachments = match answer.rest.remove(owned_field) {
             Some(Value::Array(all)) if all.iter().all(|one| one["metadata"].is_object()) => all,
             None | Some(Value::Null) => nothing(caller, owned_field, &answer.rest)?,
