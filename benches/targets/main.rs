@@ -16,15 +16,17 @@ mod reloader;
 mod reviews;
 mod scaling;
 mod soak;
+mod stored;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/system/support/mod.rs"]
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 18] = [
+const BENCHMARKS: [(&str, fn()); 19] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("memory", memory::many_large_reviews),
+    ("stored", stored::a_few_large_objects),
     ("engine", engine::added_latency),
     ("kyverno", policy_engines::kyverno),
     ("gatekeeper", policy_engines::gatekeeper),

@@ -5,8 +5,8 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Lanyard, assert_contains, megabytes,
-    objects::{self, config_map, database, policy, review_of, with},
+    Cluster, Lanyard, Shop, assert_contains, megabytes,
+    objects::{self, config_map, database, labels, policy, review_of, with},
     run, wait_until,
 };
 
@@ -92,4 +92,59 @@ fn a_costly_review_gets_the_verdict_that_a_cheap_one_would() {
         assert!(verdict(keys, "99").ends_with(if keys == 3 { "allowed" } else { "not distinct" }));
     }
     assert_contains(&verdict(1000, "new"), "cost limit exceeded");
+}
+
+#[test]
+fn large_stored_parents_are_watched_and_audited_one_tree_at_a_time() {
+    let shop = Shop::on(Cluster::start());
+    let maps = json!({"spec": {"secrets": [], "maps": vec![json!({"a": 1}); 60_000]}});
+    let parents = [0, 1, 2, 3, 4].map(|number| database(&format!("big-{number}"), &[]));
+    for parent in &parents {
+        shop.cluster.create(&with(parent.clone(), &maps)).ok();
+    }
+    let rules =
+        json!({"matchConstraints": {"resourceRules": [objects::rule("example.com", "databases")]}});
+    let small = with(policy("small", "size(object.spec.maps) < 9"), &json!({"spec": rules}));
+    let small = with(small, &json!({"spec": {"validationActions": ["Audit"]}}));
+    let lanyard = (shop.lanyard.with_file("policies/small.json", small))
+        .with_arguments(&["--audit-interval", "1h"])
+        .started();
+    wait_until("the audit", || lanyard.metric(r#"lanyard_policy_violations{policy="small"}"#) == 5);
+    for parent in &parents {
+        wait_until("the labels", || !labels(&shop.cluster.get(parent)).is_empty());
+    }
+    let peak = megabytes(lanyard.pid(), "VmHWM");
+    assert!(peak < 192.0, "the five trees would take 200 MB, and the peak is {peak}");
+}
+
+#[test]
+fn a_list_whose_pages_are_too_large_asks_for_fewer_and_gives_each_object_once() {
+    let cluster = Cluster::start();
+    cluster.create(&objects::namespace("shop")).ok();
+    // By name, the large ones come after a page of small ones, and before more.
+    let names: Vec<_> = (0..260).map(|number| format!("map-{number:03}")).collect();
+    for (number, name) in names.iter().enumerate() {
+        let size = if (200..210).contains(&number) { 1_000_000 } else { 1 };
+        cluster.create(&config_map(name, &json!({"text": "x".repeat(size)}))).ok();
+    }
+    let rules = json!({"matchConstraints": {"resourceRules": [objects::rule("", "configmaps")]}});
+    let folder = Lanyard::standalone()
+        .with_file("a.json", with(policy("none", "false"), &json!({"spec": rules})));
+    let kubeconfig = cluster.path("lanyard.kubeconfig");
+    let ran = folder.run(
+        &["audit", "--kubeconfig", &kubeconfig, "-n", "shop", "-p", "a.json", "-o", "json"],
+        "",
+    );
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let judged =
+        report["results"].as_array().unwrap().iter().map(|result| result["name"].as_str().unwrap());
+    assert_eq!(judged.collect::<Vec<_>>(), names);
+
+    let limit_of = |event: &Value| {
+        let (_, query) = event["requestURI"].as_str()?.split_once("/configmaps?")?;
+        query.split('&').find_map(|pair| pair.strip_prefix("limit=")?.parse::<u32>().ok())
+    };
+    let limits: Vec<_> = cluster.requests_by("lanyard").iter().filter_map(limit_of).collect();
+    let fewest = limits.iter().min().unwrap();
+    assert!(*fewest < 9 && limits.last().unwrap() > fewest, "{limits:?}");
 }
