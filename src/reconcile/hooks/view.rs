@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::invoke::Invocation;
+use super::{http::Tokens, invoke::Invocation};
 use crate::{
     api::{TypeRef, hook::Allowance, object, tracker::Reach},
+    compact::Compact,
     reconcile::{Failure, reconciler::SyncError},
     tracking::{
         CandidateResult, Customized, Inputs, Parent, Reason, Reference, Related, Resolution, Rule,
@@ -24,7 +25,8 @@ impl Invocation<'_> {
     pub(super) async fn customize(
         &self,
         parent: &Parent,
-        object: &Value,
+        object: &Compact,
+        tokens: &Tokens,
         is_finalizing: bool,
     ) -> Result<Option<(Resolution, Inputs)>, SyncError> {
         let tracker = self.tracker;
@@ -37,7 +39,7 @@ impl Invocation<'_> {
             known
         } else {
             let mut rules = Vec::new();
-            for rule in hook.customize(object).await? {
+            for rule in hook.customize(object, tokens).await? {
                 match self.allowance(parent, &rule).await {
                     Err(refusal) if is_finalizing && refusal.reason == "Forbidden" => {}
                     allowance => rules.push((rule, allowance?)),
