@@ -14,7 +14,7 @@ use crate::{
         type_checking::Served,
     },
     cel::{AccessCheck, AccessDecision, Allowance},
-    compact::View,
+    compact::{Compact, View},
     policy::{self, ParamSource, Params},
     tracking::{Index, Key, Parent, Query, QueryResult, Resolution, Source, Tracker},
 };
@@ -93,6 +93,16 @@ pub(super) struct ReviewFacts<'a> {
 }
 
 impl ReviewFacts<'_> {
+    /// Reads the parent, and counts its expressions against the review's allowance.
+    pub(super) fn parent(
+        &self,
+        key: ObjectKey,
+        object: View<'_>,
+        trackers: &[Arc<Tracker>],
+    ) -> Parent {
+        Parent::read_within(key, object, trackers, self.allowance)
+    }
+
     /// Resolves the parent, and counts its expressions against the review's allowance.
     pub(super) fn resolve(&self, parent: &Parent, source: Source<'_>) -> Vec<Resolution> {
         parent.resolve_within(source, self.allowance)
@@ -130,7 +140,7 @@ impl ReviewFacts<'_> {
             return Fact::Absent;
         };
         let object = self.object(&Lookup::Parent(tracker.parent.clone(), parent.key.clone()));
-        object.map(|object| Parent::read(parent.key.clone(), &object, &trackers, &[]))
+        object.map(|object| self.parent(parent.key.clone(), Compact::of(&object).view(), &trackers))
     }
 
     fn object(&self, lookup: &Lookup) -> Fact<Arc<Value>> {

@@ -31,7 +31,7 @@ pub(super) fn label(
         (incoming, wanted) = (change.current, change.desired);
     }
     if !trackers.is_empty() {
-        let parent = Parent::read(key, &parts::as_parent(object, trackers), trackers, &[]);
+        let parent = facts.parent(key, object, trackers);
         wanted.merge(plan_parent(&parent, &old_marks, &parent.released(object, old), facts));
         if old.is_null() {
             parent.adopt_stamps(object, &mut wanted, &|query| facts.live(query));

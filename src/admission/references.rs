@@ -14,7 +14,7 @@ use crate::{
     compact::View,
     policy::{Effect, Verdict},
     tracking::{
-        CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker, parts,
+        CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker,
     },
 };
 
@@ -28,8 +28,9 @@ pub(super) fn check(
     verdict: &mut Verdict,
 ) {
     let (object, old_object) = (request.object.view(), request.old_object.view());
-    let parent = read(trackers, request, object);
-    let old = (request.operation == Operation::Update).then(|| read(trackers, request, old_object));
+    let read = |object| facts.parent(request.key_of(object), object, trackers);
+    let parent = read(object);
+    let old = (request.operation == Operation::Update).then(|| read(old_object));
     // Controllers keep writing finalizers and annotations; a warning there reaches nobody.
     if object.metadata("generation") == old_object.metadata("generation")
         && old.as_ref().is_some_and(|old| old.has_same_refs(&parent))
@@ -61,10 +62,6 @@ pub(super) fn check(
         };
         verdict.add(&tracker, effect, format!("Tracker '{tracker}': {}", problem.message()));
     }
-}
-
-fn read(trackers: &[Arc<Tracker>], request: &Request, object: View<'_>) -> Parent {
-    Parent::read(request.key_of(object), &parts::as_parent(object, trackers), trackers, &[])
 }
 
 fn problems(
@@ -121,7 +118,7 @@ pub(super) fn related(
     if request.kind.type_ref() != tracker.parent {
         return Err(format!("the Tracker {:?} is for {}", tracker.name, tracker.parent));
     }
-    let parent = read(std::slice::from_ref(tracker), request, object);
+    let parent = facts.parent(request.key_of(object), object, std::slice::from_ref(tracker));
     match facts.resolve(&parent, &|query| facts.live(query)).first() {
         Some(resolution) if !resolution.is_settled() => {
             let cause =

@@ -1,6 +1,8 @@
 //! The whole of tracking on a model cluster: Databases in the namespace `shop`, and their Secrets.
 
+mod cost;
 mod key_fields;
+mod parts;
 mod restarts;
 mod type_check;
 

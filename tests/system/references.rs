@@ -288,7 +288,7 @@ fn a_tracker_can_select_its_parents_leave_them_unlabelled_and_stamp_a_label() {
 }
 
 #[test]
-fn an_invalid_tracker_is_refused_with_its_field() {
+fn an_invalid_tracker_is_refused_with_its_field_and_a_too_costly_parent_fails_alone() {
     let shop = Shop::open();
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
     shop.cluster.install_lanyard_crds();
@@ -325,4 +325,27 @@ fn an_invalid_tracker_is_refused_with_its_field() {
         shop.cluster.create(&objects::policy("a", "1 +")).message(),
         "spec.validations[0].expression",
     );
+
+    // Its cost is a hundredth of the square of the text's length.
+    let when = "object.spec.?text.orValue('').contains(object.spec.?text.orValue(''))";
+    let tracker = with(objects::tracker(), &json!({"spec": {"parent": {"when": when}}}));
+    shop.cluster.create(&tracker).ok();
+    let with_text = |name, length| {
+        with(database(name, &["db"]), &json!({"spec": {"text": "a".repeat(length)}}))
+    };
+    let too_costly = with_text("too-costly", 20_000);
+    wait_until("the warning", || {
+        shop.cluster.dry_run(&too_costly).warnings.concat().contains("cost limit exceeded")
+    });
+    shop.cluster.create(&too_costly).ok();
+    // This one outruns only the first try, on the serving thread.
+    let costly = shop.cluster.create(&with_text("costly", 5000)).ok();
+    assert_eq!(labels(&costly), objects::parent_labels(&["db"]));
+    let problem = || {
+        let problems = shop.cluster.get(&tracker)["status"]["problems"].take();
+        let is_it = |problem: &&Value| problem["parent"] == "shop/too-costly";
+        Some(problems.as_array()?.iter().find(is_it)?["reason"].clone())
+    };
+    eventually_eq(problem, &Some(json!("Malformed")));
+    shop.settle();
 }

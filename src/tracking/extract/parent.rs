@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     api::{Condition, ObjectKey, object},
     cel::Allowance,
-    compact::Compact,
+    compact::{Compact, View},
     labels::{self, FINALIZER_PREFIX},
     tracking::{
         Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker, Workload,
@@ -92,7 +92,7 @@ impl Parent {
         former: &[Arc<str>],
     ) -> Self {
         let parts = parts::as_parent(object.view(), trackers);
-        Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former)
+        Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former, None)
     }
 
     /// `former` names Trackers that have left this kind, whose revisions are still Lanyard's.
@@ -103,7 +103,19 @@ impl Parent {
         former: &[Arc<str>],
     ) -> Self {
         let whole = LazyCell::new(|| Compact::of(object));
-        Self::extract(key, object, &|| &whole, trackers, former)
+        Self::extract(key, object, &|| &whole, trackers, former, None)
+    }
+
+    /// Reads the parts of a parent that a review needs. It is of no use if the allowance runs out.
+    pub(crate) fn read_within(
+        key: ObjectKey,
+        object: View<'_>,
+        trackers: &[Arc<Tracker>],
+        allowance: Option<&Allowance>,
+    ) -> Self {
+        let parts = parts::as_parent(object, trackers);
+        let compact = LazyCell::new(|| Compact::of(&parts));
+        Self::extract(key, &parts, &|| &compact, trackers, &[], allowance)
     }
 
     fn extract(
@@ -112,10 +124,11 @@ impl Parent {
         whole: Whole<'_>,
         trackers: &[Arc<Tracker>],
         former: &[Arc<str>],
+        allowance: Option<&Allowance>,
     ) -> Self {
         let matches: Box<[_]> = trackers
             .iter()
-            .filter_map(|tracker| TrackerMatch::read(tracker, &key, object, whole))
+            .filter_map(|tracker| TrackerMatch::read(tracker, &key, object, whole, allowance))
             .collect();
         let names = trackers.iter().map(|tracker| &tracker.name).chain(former);
         let metadata = |field: &str| object::text(&object["metadata"][field]).to_owned();
@@ -260,8 +273,9 @@ impl TrackerMatch {
         key: &ObjectKey,
         object: &Value,
         whole: Whole<'_>,
+        allowance: Option<&Allowance>,
     ) -> Option<Self> {
-        let inputs = Inputs { object, related: &Value::Null, allowance: None };
+        let inputs = &Inputs::new(object, &Value::Null, allowance);
         let is_selected = tracker.selector.matches(object)
             && (!tracker.parent.is_namespace() || tracker.namespace_selector.matches(object));
         let accepted = if is_selected { inputs.holds(tracker.when.as_ref()) } else { Ok(false) };
@@ -284,7 +298,7 @@ impl TrackerMatch {
         };
         let extraction: Vec<_> = tracker.references.iter().map(extracted).collect();
         let kept = extraction.contains(&None).then(|| parts::for_dependents(whole(), tracker));
-        let refs_digest = revision::refs_digest(tracker, key, object, whole, &extraction);
+        let refs_digest = revision::refs_digest(tracker, key, inputs, whole, &extraction);
         Some(Self {
             tracker: tracker.clone(),
             extraction,

@@ -1,12 +1,16 @@
 //! What one reference finds in a parent, before anything is looked up.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeSet, HashMap},
+};
 
 use serde_json::Value;
 use serde_json_path::{JsonPath, PathElement};
 
 use crate::{
     cel::{self, Activation, Allowance, Budget, Pattern, Program},
+    compact::Compact,
     manifest::FieldPath,
     tracking::{
         Reference,
@@ -28,7 +32,8 @@ const MAX_PATTERN_LENGTH: usize = 512;
 const MAX_KEYS: usize = 1024;
 /// One line is enough to act on, and the API server drops warnings past a few kilobytes.
 const MAX_FAULTS: usize = 5;
-const EXPRESSION_BUDGET: u64 = 1_000_000;
+/// What the expressions over one [`Inputs`] may cost together, as those of one policy may.
+const BUDGET: u64 = 10_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(in crate::tracking) struct Extraction {
@@ -80,46 +85,56 @@ pub(in crate::tracking) struct Candidate {
     pub(in crate::tracking) is_fixed: bool,
 }
 
-/// What a reference's expressions see.
-#[derive(Clone, Copy)]
+/// What a Tracker's expressions see, and what they may still spend.
 pub(in crate::tracking) struct Inputs<'a> {
     pub(in crate::tracking) object: &'a Value,
-    pub(in crate::tracking) related: &'a Value,
-    pub(in crate::tracking) allowance: Option<&'a Allowance>,
+    related: &'a Value,
+    /// Both as CEL reads them. Many Trackers have no expression.
+    compact: OnceCell<[Compact; 2]>,
+    budget: RefCell<Budget>,
+    allowance: Option<&'a Allowance>,
 }
 
-impl Inputs<'_> {
-    pub(in crate::tracking) fn eval(self, program: &Program) -> Result<Value, String> {
-        let inputs = [self.object, self.related].map(cel::Value::from_json);
-        let value = program.eval(
-            &Activation::of(program, &inputs).within(self.allowance),
-            &mut Budget::new(EXPRESSION_BUDGET),
-        );
+impl<'a> Inputs<'a> {
+    pub(in crate::tracking) fn new(
+        object: &'a Value,
+        related: &'a Value,
+        allowance: Option<&'a Allowance>,
+    ) -> Self {
+        let budget = RefCell::new(Budget::new(BUDGET));
+        Self { object, related, compact: OnceCell::new(), budget, allowance }
+    }
+
+    pub(in crate::tracking) fn eval(&self, program: &Program) -> Result<Value, String> {
+        let compact = self.compact.get_or_init(|| [self.object, self.related].map(Compact::of));
+        let inputs = compact.each_ref().map(|input| cel::Value::from_view(input.view()));
+        let activation = Activation::of(program, &inputs).within(self.allowance);
+        let value = program.eval(&activation, &mut self.budget.borrow_mut());
         value.and_then(|value| value.to_json()).map_err(|error| error.redacted().to_owned())
     }
 
-    pub(in crate::tracking) fn holds(self, condition: Option<&Program>) -> Result<bool, String> {
+    pub(in crate::tracking) fn holds(&self, condition: Option<&Program>) -> Result<bool, String> {
         let Some(condition) = condition else {
             return Ok(true);
         };
         self.eval(condition)?.as_bool().ok_or_else(|| "the result is not a bool".to_owned())
     }
 
-    fn text(self, text: &Text) -> Result<String, String> {
+    fn text(&self, text: &Text) -> Result<String, String> {
         match text {
             Text::Literal(literal) => Ok(literal.clone()),
             Text::Computed(program) => self.string(program),
         }
     }
 
-    pub(super) fn string(self, program: &Program) -> Result<String, String> {
+    pub(super) fn string(&self, program: &Program) -> Result<String, String> {
         match self.eval(program)? {
             Value::String(text) => Ok(text),
             _ => Err("the result is not a string".to_owned()),
         }
     }
 
-    fn names(self, program: &Program) -> Result<BTreeSet<String>, String> {
+    fn names(&self, program: &Program) -> Result<BTreeSet<String>, String> {
         serde_json::from_value(self.eval(program)?)
             .map_err(|_| "the result is not a list of names".to_owned())
     }
@@ -129,7 +144,7 @@ impl Inputs<'_> {
 pub(in crate::tracking) fn collect(
     reference: &Reference,
     namespace: &str,
-    inputs: Inputs<'_>,
+    inputs: &Inputs<'_>,
 ) -> Extraction {
     let mut collector = Collector::new(reference, namespace);
     match inputs.holds(reference.when.as_ref()) {
@@ -141,14 +156,14 @@ pub(in crate::tracking) fn collect(
     collector.extraction
 }
 
-/// What it would ask for if its `when` held, with no related objects.
+/// What it would ask for if its `when` held.
 pub(in crate::tracking) fn collect_regardless(
     reference: &Reference,
     namespace: &str,
-    object: &Value,
+    inputs: &Inputs<'_>,
 ) -> Extraction {
     let mut collector = Collector::new(reference, namespace);
-    collector.collect(Inputs { object, related: &Value::Null, allowance: None });
+    collector.collect(inputs);
     collector.extraction
 }
 
@@ -182,7 +197,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn collect(&mut self, inputs: Inputs<'_>) {
+    fn collect(&mut self, inputs: &Inputs<'_>) {
         self.extraction.applies = true;
         match self.reference.exclude.as_ref().map(|program| inputs.names(program)) {
             Some(Ok(names)) => self.excluded = names,
@@ -290,7 +305,7 @@ impl<'a> Collector<'a> {
         });
     }
 
-    fn tier(&self, tier: &Tier, inputs: Inputs<'_>) -> Result<Option<Candidate>, String> {
+    fn tier(&self, tier: &Tier, inputs: &Inputs<'_>) -> Result<Option<Candidate>, String> {
         let namespace = tier.namespace.as_ref().map(|text| inputs.text(text)).transpose()?;
         let named = serde_json::json!({"name": inputs.text(&tier.name)?, "namespace": namespace});
         let hit = Hit::read(&named, &self.reference.kind, None)?;

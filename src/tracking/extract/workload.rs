@@ -54,7 +54,7 @@ struct Pods {
 
 impl Workload {
     /// `None` unless the Tracker restarts.
-    pub(super) fn read(tracker: &Tracker, inputs: Inputs<'_>) -> Option<Self> {
+    pub(super) fn read(tracker: &Tracker, inputs: &Inputs<'_>) -> Option<Self> {
         let (restart, object) = (tracker.restart()?, inputs.object);
         let delay = restart.delay.as_ref().map_or(Ok(Duration::ZERO), |program| {
             match inputs.string(program)?.as_str() {

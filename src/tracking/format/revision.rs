@@ -27,7 +27,7 @@ use crate::{
 pub(in crate::tracking) fn refs_digest(
     tracker: &Tracker,
     parent: &ObjectKey,
-    object: &Value,
+    inputs: &references::Inputs<'_>,
     whole: Whole<'_>,
     extraction: &[Option<Extraction>],
 ) -> Digest {
@@ -51,7 +51,7 @@ pub(in crate::tracking) fn refs_digest(
         let refs = match extraction {
             Some(extraction) => describe(extraction),
             None => [
-                describe(&references::collect_regardless(reference, &parent.namespace, object)),
+                describe(&references::collect_regardless(reference, &parent.namespace, inputs)),
                 describe_programs(reference, whole()),
             ]
             .concat(),

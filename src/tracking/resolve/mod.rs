@@ -135,11 +135,7 @@ impl Resolver<'_> {
         Some(references::collect(
             reference,
             &self.parent.namespace,
-            Inputs {
-                object: &self.matched.kept.to_tree(),
-                related: &related,
-                allowance: self.allowance,
-            },
+            &Inputs::new(&self.matched.kept.to_tree(), &related, self.allowance),
         ))
     }
 
@@ -190,7 +186,7 @@ impl Resolver<'_> {
         for result in &mut all {
             if let (Some(condition), Some(related)) = (&reference.restart_when, result.chosen()) {
                 let object = &related.view();
-                let inputs = Inputs { object, related: &Value::Null, allowance: self.allowance };
+                let inputs = Inputs::new(object, &Value::Null, self.allowance);
                 let holds = inputs.holds(Some(condition));
                 result.is_exempt = holds == Ok(false);
                 faults.extend(holds.err());
