@@ -9,7 +9,7 @@ use crate::{
         schema::{Schema, built_in},
         type_checking::{ExpressionWarning, MAX_WARNINGS, Served},
     },
-    policy::Discovery,
+    policy::{Discovery, type_check_expressions},
 };
 
 /// What a definition names and the cluster lacks.
@@ -39,9 +39,13 @@ impl Definition {
                 });
                 risks.chain(binding.policy.type_check(discovery)).take(MAX_WARNINGS).collect()
             }
-            Self::Tracker(tracker) => discovery
-                .schema(&tracker.parent)
-                .map_or_else(Vec::new, |schema| tracker.type_check(&schema)),
+            Self::Tracker(tracker) => {
+                let Some(schema) = discovery.schema(&tracker.parent) else { return Vec::new() };
+                let programs = tracker.located_programs();
+                let in_expressions = type_check_expressions(&programs, &tracker.parent, &schema);
+                let in_paths = tracker.type_check(&schema);
+                in_expressions.into_iter().chain(in_paths).take(MAX_WARNINGS).collect()
+            }
             _ => Vec::new(),
         }
     }

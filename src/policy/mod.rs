@@ -30,5 +30,5 @@ pub(crate) use mutate::{mutate, refuse_evasion};
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use probe::Probe;
 pub(crate) use scrub::{SecretValues, redact};
-pub(crate) use type_check::Discovery;
+pub(crate) use type_check::{Discovery, type_check_expressions};
 pub(crate) use verdict::{Effect, Finding, Verdict};

@@ -45,11 +45,12 @@ impl Policy {
         let (kinds, mut warnings) = self.check_rules(discovery);
         let with_schema = |kind: &TypeRef| Some((kind.kind.clone(), discovery.schema(kind)?));
         let kinds = kinds.filter(|kinds| (1..=MAX_KINDS).contains(&kinds.len()));
-        let inputs = Inputs {
-            objects: kinds.and_then(|kinds| kinds.iter().map(with_schema).collect()),
-            params: self.param_kind.as_ref().and_then(with_schema),
-        };
-        warnings.extend(self.check_fields(&inputs));
+        let objects: Option<Vec<_>> =
+            kinds.and_then(|kinds| kinds.iter().map(with_schema).collect());
+        let params = self.param_kind.as_ref().and_then(with_schema).map(|params| vec![params]);
+        // `object`, `oldObject`, `request` and `params`, in the order of `environment`.
+        let inputs = Inputs(vec![objects.clone(), objects, None, params]);
+        warnings.extend(undefined_fields(&self.located_programs(), &inputs));
         warnings.dedup();
         warnings.truncate(MAX_WARNINGS);
         warnings
@@ -100,32 +101,6 @@ impl Policy {
         ((!is_open).then_some(kinds), warnings)
     }
 
-    fn check_fields(&self, inputs: &Inputs) -> Vec<ExpressionWarning> {
-        let (programs, mut finder) = (self.located_programs(), FieldFinder::new(&inputs));
-        let mut missing = Vec::new();
-        for (place, program) in &programs {
-            missing.extend(finder.missing_in(program).into_iter().map(|field| (place, field)));
-        }
-        // One that tells its kinds apart may read from each what the others lack.
-        let tells_kinds_apart = missing.iter().any(|(_, it)| it.is_elsewhere && it.is_guarded)
-            || programs
-                .iter()
-                .any(|(_, program)| KIND_TESTS.iter().any(|test| program.reads(test)));
-        missing.retain(|(_, field)| !(field.is_elsewhere && tells_kinds_apart));
-        let describe = |(place, field): (&String, MissingField<Place<'_>>)| {
-            let kinds =
-                Vec::from_iter(field.lacking.iter().map(|it| it.kind).collect::<BTreeSet<_>>());
-            ExpressionWarning {
-                field_ref: (field.variable).map_or_else(
-                    || place.clone(),
-                    |index| format!("spec.variables[{index}].expression"),
-                ),
-                warning: format!("undefined field '{}' in {}", field.name, kinds.join(", ")),
-            }
-        };
-        missing.into_iter().map(describe).collect()
-    }
-
     fn located_programs(&self) -> Vec<(String, &Program)> {
         let mut all = Vec::new();
         let mut add = |list, index, field, program| {
@@ -154,6 +129,46 @@ impl Policy {
     }
 }
 
+/// Finds the undefined fields in expressions whose first input is an object of this kind.
+///
+/// Each program comes with its place. All must share their variables, which are at `spec.variables`.
+pub(crate) fn type_check_expressions(
+    programs: &[(String, &Program)],
+    kind: &TypeRef,
+    schema: &Schema,
+) -> Vec<ExpressionWarning> {
+    let inputs = Inputs(vec![Some(vec![(kind.kind.clone(), schema.clone())])]);
+    let mut warnings = undefined_fields(programs, &inputs);
+    warnings.dedup();
+    warnings
+}
+
+    fn undefined_fields(programs: &[(String, &Program)], inputs: &Inputs) -> Vec<ExpressionWarning> {
+        let mut finder = FieldFinder::new(&inputs);
+        let mut missing = Vec::new();
+        for (place, program) in programs {
+            missing.extend(finder.missing_in(program).into_iter().map(|field| (place, field)));
+        }
+        // One that tells its kinds apart may read from each what the others lack.
+        let tells_kinds_apart = missing.iter().any(|(_, it)| it.is_elsewhere && it.is_guarded)
+            || programs
+                .iter()
+                .any(|(_, program)| KIND_TESTS.iter().any(|test| program.reads(test)));
+        missing.retain(|(_, field)| !(field.is_elsewhere && tells_kinds_apart));
+        let describe = |(place, field): (&String, MissingField<Place<'_>>)| {
+            let kinds =
+                Vec::from_iter(field.lacking.iter().map(|it| it.kind).collect::<BTreeSet<_>>());
+            ExpressionWarning {
+                field_ref: (field.variable).map_or_else(
+                    || place.clone(),
+                    |index| format!("spec.variables[{index}].expression"),
+                ),
+                warning: format!("undefined field '{}' in {}", field.name, kinds.join(", ")),
+            }
+        };
+        missing.into_iter().map(describe).collect()
+    }
+
 fn not_served(rule: &Rule, plural: &str, served: &[&(TypeRef, String)]) -> String {
     let is_meant = |(kind, name): &&&(TypeRef, String)| {
         kind.kind.eq_ignore_ascii_case(plural) || name.eq_ignore_ascii_case(plural)
@@ -170,11 +185,8 @@ fn not_served(rule: &Rule, plural: &str, served: &[&(TypeRef, String)]) -> Strin
     )
 }
 
-/// Each schema with the name of its kind. `None` may be anything.
-struct Inputs {
-    objects: Option<Vec<(String, Schema)>>,
-    params: Option<(String, Schema)>,
-}
+/// For each input, the kinds that it can be of, by name and schema. `None` may be anything.
+struct Inputs(Vec<Option<Vec<(String, Schema)>>>);
 
 #[derive(Clone, Copy)]
 struct Place<'a> {
@@ -198,13 +210,8 @@ impl<'a> Place<'a> {
 impl<'a> Schemas for &'a Inputs {
     type Place = Place<'a>;
 
-    /// `object`, `oldObject` and `params`, in the order of `environment`.
     fn input(&self, position: usize) -> Option<Vec<Place<'a>>> {
-        let kinds = match position {
-            0 | 1 => self.objects.as_deref()?,
-            3 => std::slice::from_ref(self.params.as_ref()?),
-            _ => return None,
-        };
+        let kinds = self.0.get(position)?.as_ref()?;
         let root = |(kind, schema): &'a (String, Schema)| Place {
             kind,
             schema,

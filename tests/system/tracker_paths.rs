@@ -1,4 +1,4 @@
-//! A Tracker's paths against its parent's schema: at admission, in the status and in `check`.
+//! A Tracker's paths and expressions against its parent's schema: at admission, in the status and in `check`.
 
 use serde_json::{Value, json};
 
@@ -41,7 +41,43 @@ fn check_warns_if_it_is_given_the_crd() {
 }
 
 #[test]
-fn a_misspelt_path_shows_when_the_tracker_is_applied() {
+fn check_finds_an_undefined_field_in_each_kind_of_expression() {
+    let tiers = json!([{"nameExpression": "object.spec.d", "namespaceExpression": "object.spec.e"}]);
+    let references = json!([
+        {"name": "one", "when": "has(object.spec.a)", "exclude": "object.spec.b", "expression": "object.spec.c"},
+        {"name": "two", "firstOf": tiers, "when": "related.one[0].any && dyn(object).any"},
+    ]);
+    let restart = json!({"delayExpression": "variables.pod.f", "staged": {"readyWhen": "object.status.g"}});
+    let spec = json!({
+        "parent": {"apiVersion": "apps/v1", "kind": "Deployment", "when": "variables.wrong"},
+        "variables": [
+            {"name": "pod", "expression": "object.spec.template.spec"},
+            {"name": "wrong", "expression": "variables.pod.containers.all(it, it.h) && object.spec.paused"},
+        ],
+        "references": references,
+        "onChange": {"restart": restart},
+    });
+    let project =
+        Lanyard::standalone().with_file("policies/a.json", with(misspelt(), &json!({"spec": spec})));
+    let ran = project.run(&["check", "-"], &namespace("shop").to_string());
+    let expected = [
+        ("variables[1].expression", 'h'),
+        ("references[0].when", 'a'),
+        ("references[0].exclude", 'b'),
+        ("references[0].expression", 'c'),
+        ("references[1].firstOf[0].nameExpression", 'd'),
+        ("references[1].firstOf[0].namespaceExpression", 'e'),
+        ("onChange.restart.delayExpression", 'f'),
+        ("onChange.restart.staged.readyWhen", 'g'),
+    ]
+    .map(|(place, field)| {
+        format!("warning: Tracker 'brokers': spec.{place}: undefined field '{field}' in Deployment\n")
+    });
+    assert_eq!((ran.code, ran.stderr), (Some(0), expected.concat()));
+}
+
+#[test]
+fn a_misspelt_field_shows_when_the_tracker_is_applied() {
     let cluster = Cluster::launch(&["--no-controllers"]);
     cluster.install_lanyard_crds();
     cluster.kubectl(&["apply", "-f", "-"], CRD).ok();
@@ -67,4 +103,9 @@ fn a_misspelt_path_shows_when_the_tracker_is_applied() {
     assert_eq!(stored["spec"]["references"][1]["keyField"], json!(["certificate", "key"]));
     eventually_eq(in_status, &Value::Null);
     eventually_eq(|| readiness(&cluster.get(&tracker)), &"True InForce");
+
+    let reply = cluster.patch(&tracker, &json!({"spec": {"parent": {"when": "has(object.spec.tsl)"}}}));
+    let warning = "undefined field 'tsl' in Broker";
+    assert_contains(&reply.warnings.concat(), &format!("spec.parent.when: {warning}"));
+    eventually_eq(in_status, &json!([{"fieldRef": "spec.parent.when", "warning": warning}]));
 }

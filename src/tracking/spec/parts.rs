@@ -44,15 +44,12 @@ pub(in crate::tracking) fn for_dependents(object: &Compact, tracker: &Tracker) -
 
 /// As dotted paths, besides `metadata`.
 pub(super) fn read_by(tracker: &Tracker) -> Vec<String> {
-    let restart = tracker.restart();
-    let programs = (tracker.when.iter())
-        .chain(restart.and_then(|restart| restart.delay.as_ref()))
-        .chain(tracker.staged().and_then(|staged| staged.ready_when.as_ref()));
+    let programs = tracker.located_programs().into_iter().map(|(_, program)| program);
     let mut paths: Vec<_> = programs.flat_map(read_by_program).collect();
     paths.extend(tracker.references.iter().flat_map(read_by_reference));
     paths.extend(tracker.status_condition().map(|_| "status.conditions".to_owned()));
     paths.extend(tracker.stamp().map(|stamp| stamp.path.join(".")));
-    paths.extend(restart.iter().flat_map(|_| WORKLOAD.map(str::to_owned)));
+    paths.extend(tracker.restart().iter().flat_map(|_| WORKLOAD.map(str::to_owned)));
     paths.sort();
     paths.dedup();
     paths

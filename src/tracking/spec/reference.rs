@@ -58,10 +58,13 @@ pub(in crate::tracking) enum Text {
 
 impl Tier {
     pub(in crate::tracking) fn programs(&self) -> impl Iterator<Item = &Program> {
-        [&self.name].into_iter().chain(&self.namespace).filter_map(|text| match text {
-            Text::Literal(_) => None,
-            Text::Computed(program) => Some(program),
-        })
+        [&self.name].into_iter().chain(&self.namespace).filter_map(Text::program)
+    }
+}
+
+impl Text {
+    pub(super) fn program(&self) -> Option<&Program> {
+        if let Self::Computed(program) = self { Some(program) } else { None }
     }
 }
 

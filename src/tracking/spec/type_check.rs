@@ -1,14 +1,16 @@
-//! Finds the paths of a Tracker that can match nothing in its parent's schema.
+//! Finds the paths of a Tracker that can match nothing in its parent's schema, and lists its
+//! expressions for the same check.
 
 use std::{collections::HashSet, ptr};
 
-use super::path::{self, Selector};
+use super::{path::{self, Selector}, reference::{Naming, Text}};
 use crate::{
     api::{
         schema::{MapShape, Schema, Shape},
         tracker,
         type_checking::{ExpressionWarning, MAX_WARNINGS},
     },
+    cel::Program,
     manifest::FieldPath,
     tracking::Tracker,
 };
@@ -30,6 +32,32 @@ impl Tracker {
         check.found.retain(|found| seen.insert(found.warning.warning.clone()));
         check.found.sort_by_key(|found| found.may_be_other_release);
         check.found.into_iter().take(MAX_WARNINGS).map(|found| found.warning).collect()
+    }
+
+    /// Each expression that reads the parent, with its place.
+    pub(crate) fn located_programs(&self) -> Vec<(String, &Program)> {
+        let mut all = vec![("spec.parent.when".to_owned(), self.when.as_ref())];
+        for (index, reference) in self.references.iter().enumerate() {
+            let at = |field: &str| format!("spec.references[{index}].{field}");
+            all.push((at("when"), reference.when.as_ref()));
+            all.push((at("exclude"), reference.exclude.as_ref()));
+            match &reference.source {
+                Naming::Expression(program) => all.push((at("expression"), Some(program))),
+                Naming::FirstOf(tiers) => {
+                    for (position, tier) in tiers.iter().enumerate() {
+                        let at = |field| at(&format!("firstOf[{position}].{field}Expression"));
+                        all.push((at("name"), tier.name.program()));
+                        all.push((at("namespace"), tier.namespace.as_ref().and_then(Text::program)));
+                    }
+                }
+                Naming::Paths(_) | Naming::PodSpec(_) | Naming::Selector(_) => {}
+            }
+        }
+        let delay = self.restart().and_then(|restart| restart.delay.as_ref());
+        all.push(("spec.onChange.restart.delayExpression".to_owned(), delay));
+        let ready_when = self.staged().and_then(|staged| staged.ready_when.as_ref());
+        all.push(("spec.onChange.restart.staged.readyWhen".to_owned(), ready_when));
+        all.into_iter().filter_map(|(place, program)| Some((place, program?))).collect()
     }
 }
 

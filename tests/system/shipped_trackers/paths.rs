@@ -74,7 +74,7 @@ fn crds(folder: &Path) -> Vec<Value> {
 }
 
 #[test]
-fn no_path_draws_a_warning() {
+fn no_path_or_expression_draws_a_warning() {
     let (folder, crds) = (project_path(FOLDER), corpus("crds"));
     let mut arguments = vec!["check", "-p", folder.to_str().unwrap(), "-"];
     arguments.extend(crds.iter().flat_map(|crds| ["--with", crds.to_str().unwrap()]));
