@@ -102,7 +102,7 @@ fn check_definition(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
     let (source, key) = (Route::Definitions.to_string(), ObjectKey::of(object));
     match Definition::read(object) {
         // The API server prunes what the CRD lacks. To refuse would fail the upgrade that replaces this replica.
-        Err(error) if error.is_unknown_field() && facts.view.own_user().is_some() => {
+        Err(error) if error.is_unknown_field && facts.view.own_user().is_some() => {
             let text =
                 format!("{key}: {}: a newer Lanyard must run before this takes effect", error.path);
             verdict.add(&source, Effect::Warn, text);

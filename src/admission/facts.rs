@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::references;
 use crate::{
     api::{
-        Fact, LookupRecorder, ObjectKey, TypeRef,
+        Fact, LookupRecorder, ObjectKey, ReadFailure, TypeRef,
         review::{GroupVersionResource, Request, UserInfo},
         schema::Schema,
         type_checking::Served,
@@ -52,7 +52,7 @@ pub(crate) enum Answer {
     Related(Fact<QueryResult>),
     Schema(Fact<Schema>),
     Served(Served),
-    Access(AccessDecision),
+    Access(Result<AccessDecision, ReadFailure>),
     Paused {
         has_time_left: bool,
     },
@@ -198,7 +198,10 @@ impl policy::Facts for ReviewFacts<'_> {
 
     fn authorize(&self, check: &AccessCheck) -> AccessDecision {
         match self.answer(&Lookup::Access(Box::new((self.user.clone(), check.clone())))) {
-            Some(Answer::Access(decision)) => decision,
+            Some(Answer::Access(Ok(decision))) => decision,
+            Some(Answer::Access(Err(cause))) => {
+                AccessDecision { error: Some(cause.text), ..AccessDecision::default() }
+            }
             _ => AccessDecision::default(),
         }
     }
@@ -209,5 +212,5 @@ impl policy::Facts for ReviewFacts<'_> {
 }
 
 fn unread<T>() -> Fact<T> {
-    Fact::Failed("not read yet".to_owned())
+    Fact::failed("not read yet")
 }

@@ -257,13 +257,13 @@ impl ClusterCache for Offline {
             Lookup::Parent(_, key) => {
                 Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))
             }
-            Lookup::Metadata { .. } => Answer::Object(Fact::Failed(NO_CLUSTER.to_owned())),
+            Lookup::Metadata { .. } => Answer::Object(Fact::failed(NO_CLUSTER)),
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
             }
             Lookup::Served(group) => Answer::Served(world.kinds.served(group)),
             Lookup::Pause(_) => Answer::Paused { has_time_left: false },
-            Lookup::Access(_) => Answer::Access(world.access()),
+            Lookup::Access(_) => Answer::Access(Ok(world.access())),
         })
     }
 }

@@ -13,10 +13,37 @@ use std::{
 pub(crate) enum Fact<T> {
     Found(T),
     Absent,
-    Failed(String),
+    Failed(ReadFailure),
+}
+
+/// Why a fact could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text}")]
+pub(crate) struct ReadFailure {
+    pub(crate) class: FailureClass,
+    pub(crate) text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureClass {
+    Forbidden,
+    Throttled,
+    TimedOut,
+    Other,
+}
+
+impl ReadFailure {
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.class == FailureClass::Forbidden
+    }
 }
 
 impl<T> Fact<T> {
+    /// A failure of no particular class.
+    pub(crate) fn failed(text: impl Into<String>) -> Self {
+        Self::Failed(ReadFailure { class: FailureClass::Other, text: text.into() })
+    }
+
     pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Fact<U> {
         match self {
             Self::Found(found) => Fact::Found(convert(found)),
@@ -26,12 +53,12 @@ impl<T> Fact<T> {
     }
 }
 
-impl<T, E: ToString> From<Result<Option<T>, E>> for Fact<T> {
+impl<T, E: Into<ReadFailure>> From<Result<Option<T>, E>> for Fact<T> {
     fn from(read: Result<Option<T>, E>) -> Self {
         match read {
             Ok(Some(found)) => Self::Found(found),
             Ok(None) => Self::Absent,
-            Err(cause) => Self::Failed(cause.to_string()),
+            Err(cause) => Self::Failed(cause.into()),
         }
     }
 }

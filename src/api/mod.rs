@@ -20,7 +20,7 @@ pub(crate) mod type_checking;
 pub(crate) mod workload;
 
 pub(crate) use duration::{LONGEST_PERIOD, parse_duration, parse_period};
-pub(crate) use lookup::{Fact, LookupRecorder};
+pub(crate) use lookup::{Fact, FailureClass, LookupRecorder, ReadFailure};
 pub(crate) use object::{ObjectKey, TypeRef};
 pub(crate) use selector::LabelSelector;
 pub(crate) use status::{

@@ -5,13 +5,9 @@ use std::{cell::RefCell, collections::HashMap, future::ready, sync::Arc, time::D
 use tokio::time::Instant;
 
 use crate::{
-    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput, Submission},
-    api::{
-        Fact,
-        review::{Request, UserInfo},
-    },
-    cluster::{LiveCluster, Resource, until_answered},
-    compact::Compact,
+    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput},
+    api::{Fact, ReadFailure},
+    cluster::{LiveCluster, until_answered},
     policy::{Binding, Verdict},
 };
 
@@ -28,7 +24,7 @@ pub(super) struct Judgement {
     /// `None` if nothing could judge the object.
     pub(super) verdict: Option<Verdict>,
     /// The policies that had no say, each with the look-up's failure.
-    pub(super) left_out: Vec<(Arc<Binding>, String)>,
+    pub(super) left_out: Vec<(Arc<Binding>, ReadFailure)>,
     /// Whether no policy had a say, and the Trackers too lacked a fact.
     pub(super) is_blind: bool,
 }
@@ -72,13 +68,13 @@ impl Judge {
     }
 
     /// Also returns the cause, if a look-up failed.
-    async fn decide(&self, catalog: &Catalog, input: ReviewInput<'_>) -> (Verdict, Option<String>) {
+    async fn decide(&self, catalog: &Catalog, input: ReviewInput<'_>) -> (Verdict, Option<ReadFailure>) {
         let (deadline, failure) = (Instant::now() + TIME_FOR_READS, RefCell::new(None));
         let attempt = |lookups| ready((catalog.decide(input, &self.facts, &lookups), lookups));
         let fetch = |lookup| async {
             let answer = self.fetch(lookup, deadline).await;
             if let Some(cause) = failure_of(&answer) {
-                failure.replace(Some(cause.to_owned()));
+                failure.replace(Some(cause.clone()));
             }
             answer
         };
@@ -92,31 +88,20 @@ impl Judge {
         }
         let answer = self.facts.fetch(lookup.clone(), deadline).await;
         let is_shared = matches!(lookup, Lookup::Namespace(_) | Lookup::Params { .. });
-        if is_shared && failure_of(&answer).is_none_or(is_forbidden) {
+        if is_shared && failure_of(&answer).is_none_or(ReadFailure::is_forbidden) {
             self.fetched.borrow_mut().insert(lookup, answer.clone());
         }
         answer
     }
 }
 
-/// The request by which `user` would create the object as it is stored.
-pub(super) fn request_for(object: Compact, resource: &Resource, user: &UserInfo) -> Request {
-    let request = Submission::create(object.header(), user).to_request(&resource.plural);
-    Request { object, ..request }
-}
-
-fn failure_of(answer: &Answer) -> Option<&str> {
+fn failure_of(answer: &Answer) -> Option<&ReadFailure> {
     match answer {
         Answer::Object(Fact::Failed(cause))
         | Answer::Params(Fact::Failed(cause))
         | Answer::Related(Fact::Failed(cause)) => Some(cause),
         // An authorizer's own error is part of its answer, and policies can test for it.
-        Answer::Access(decision) => decision.error.as_deref().filter(|cause| is_forbidden(cause)),
+        Answer::Access(Err(cause)) if cause.is_forbidden() => Some(cause),
         _ => None,
     }
-}
-
-/// A failed look-up keeps only the API server's message, which has these words in every 403.
-pub(super) fn is_forbidden(cause: &str) -> bool {
-    cause.contains(" is forbidden: ")
 }

@@ -164,7 +164,7 @@ impl<'a> Reports<'a> {
     fn fail(&mut self, namespace: &str, cause: Error) {
         *self.failures.entry(namespace.to_owned()).or_default() += 1;
         // A namespace that is being deleted takes no new report, and needs none.
-        if !cause.to_string().contains("because it is being terminated") {
+        if !cause.is_namespace_terminating() {
             self.progress.first_failure.get_or_insert(cause);
         }
     }

@@ -2,6 +2,8 @@
 
 use std::{fmt::Write, time::Duration};
 
+use crate::api::{FailureClass, ReadFailure, object};
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Error {
     /// The API server answered with an error.
@@ -9,6 +11,10 @@ pub(crate) enum Error {
     Refused {
         code: u16,
         message: String,
+        /// One word, such as `Forbidden`. Empty if the reply is no Status.
+        reason: Box<str>,
+        /// The `reason` of each of the Status's causes.
+        causes: Box<[String]>,
         retry_after: Option<Duration>,
         /// Where a list that has expired can go on.
         continue_token: Option<String>,
@@ -27,9 +33,12 @@ impl Error {
     pub(super) fn refused(head: &http::response::Parts, body: &[u8]) -> Self {
         let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         let message = status["message"].as_str().map(str::to_owned);
+        let causes = object::items(&status["details"]["causes"]).iter();
         Self::Refused {
             code: head.status.as_u16(),
             message: message.unwrap_or_else(|| format!("the API server answered {}", head.status)),
+            reason: object::text(&status["reason"]).into(),
+            causes: causes.map(|cause| object::text(&cause["reason"]).to_owned()).collect(),
             retry_after: retry_after(&head.headers),
             continue_token: status["metadata"]["continue"].as_str().map(str::to_owned),
         }
@@ -43,6 +52,21 @@ impl Error {
     /// The user is known, but lacks the right.
     pub(crate) fn is_forbidden(&self) -> bool {
         self.code() == Some(403)
+    }
+
+    /// The write was refused because its namespace is being deleted.
+    pub(crate) fn is_namespace_terminating(&self) -> bool {
+        matches!(self, Self::Refused { reason, causes, .. }
+            if &**reason == "Forbidden" && causes.iter().any(|cause| cause == "NamespaceTerminating"))
+    }
+
+    pub(crate) fn class(&self) -> FailureClass {
+        match self {
+            Self::Refused { code: 403, .. } => FailureClass::Forbidden,
+            Self::Refused { code: 429, .. } => FailureClass::Throttled,
+            Self::Refused { code: 408 | 504, .. } | Self::TimedOut => FailureClass::TimedOut,
+            _ => FailureClass::Other,
+        }
     }
 
     pub(crate) fn code(&self) -> Option<u16> {
@@ -91,12 +115,21 @@ impl Error {
     }
 }
 
+impl From<Error> for ReadFailure {
+    fn from(error: Error) -> Self {
+        Self { class: error.class(), text: error.to_string() }
+    }
+}
+
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = error {
+            let causes = status.details.into_iter().flat_map(|details| details.causes);
             return Self::Refused {
                 code: status.code,
                 message: status.message,
+                reason: status.reason.into(),
+                causes: causes.map(|cause| cause.reason).collect(),
                 retry_after: None,
                 continue_token: None,
             };

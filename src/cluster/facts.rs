@@ -10,7 +10,6 @@ use super::{Error, Filter, Installation, Name, Reflector, Resource, access, sche
 use crate::{
     admission::{Answer, Catalog, ClusterCache, Lookup},
     api::{Fact, TypeRef, review::GroupVersionResource},
-    cel::AccessDecision,
     policy::{ParamSource, Params},
     tracking::{Index, Key},
 };
@@ -88,11 +87,7 @@ impl LiveCluster {
                 let reviewed =
                     timeout_at(deadline, access::review(&self.installation.client, user, check))
                         .await;
-                let failed = |error: Error| AccessDecision {
-                    error: Some(error.to_string()),
-                    ..AccessDecision::default()
-                };
-                Answer::Access(reviewed.unwrap_or(Err(Error::TimedOut)).unwrap_or_else(failed))
+                Answer::Access(reviewed.unwrap_or(Err(Error::TimedOut)).map_err(Into::into))
             }
             Lookup::Namespace(name) => {
                 Answer::Object(until(deadline, self.fetch_namespace(name)).await)

@@ -34,9 +34,10 @@ pub(crate) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, FieldError
             };
         }
         match error.inner() {
-            // Serde buffers the fields of a tagged enum, so the path stops short of them.
-            problem @ Problem::UnknownField(field, _) if last_key != Some(field) => {
-                path.key(field).error(problem)
+            problem @ Problem::UnknownField(field, _) => {
+                // Serde buffers the fields of a tagged enum, so the path stops short of them.
+                let path = if last_key == Some(field) { path } else { path.key(field) };
+                FieldError { is_unknown_field: true, ..path.error(problem) }
             }
             Problem::Custom(message) if repeats(message, culprit) => path.error("invalid value"),
             problem => path.error(problem),

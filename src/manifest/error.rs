@@ -23,12 +23,8 @@ impl fmt::Display for Location {
 pub(crate) struct FieldError {
     pub(crate) path: FieldPath,
     pub(crate) message: String,
-}
-
-impl FieldError {
-    pub(crate) fn is_unknown_field(&self) -> bool {
-        self.message.starts_with("unknown field")
-    }
+    /// Whether decoding met a field that its type lacks.
+    pub(crate) is_unknown_field: bool,
 }
 
 impl fmt::Display for FieldError {

@@ -28,7 +28,7 @@ impl FieldPath {
     }
 
     pub(crate) fn error(&self, message: impl fmt::Display) -> FieldError {
-        FieldError { path: self.clone(), message: message.to_string() }
+        FieldError { path: self.clone(), message: message.to_string(), is_unknown_field: false }
     }
 
     pub(crate) fn is_root(&self) -> bool {

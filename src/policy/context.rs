@@ -159,7 +159,7 @@ impl<'a> Context<'a> {
             name => match self.facts.namespace(name) {
                 Fact::Found(namespace) => Ok(Some(namespace)),
                 Fact::Absent => Err(format!("namespaces {name:?} not found")),
-                Fact::Failed(cause) => Err(cause),
+                Fact::Failed(cause) => Err(cause.text),
             },
         };
         self.namespace.get_or_init(read).clone()

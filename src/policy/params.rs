@@ -74,7 +74,7 @@ impl ParamRef {
         let namespace = fixed_namespace.as_deref().unwrap_or(&context.request.namespace);
         let params = match context.facts.params(&self.source, namespace) {
             Fact::Found(params) => params,
-            Fact::Failed(cause) => return Err(Misconfigured::Binding(cause)),
+            Fact::Failed(cause) => return Err(Misconfigured::Binding(cause.text)),
             Fact::Absent => {
                 let kind = format!("{}/{}, Kind={}", kind.group(), kind.version(), kind.kind);
                 return Err(Misconfigured::Policy(format!(

@@ -151,7 +151,7 @@ fn only_a_change_in_a_used_key_wakes_and_a_rollback_gets_its_own_stamp() {
     assert!(model.set("db", Fact::Absent), "Secret deleted");
     assert!(model.put("db", &json!({"a": "2"})) && model.annotation(STAMP) != first);
     let before = model.object.clone();
-    model.set("db", Fact::Failed("timeout".to_owned()));
+    model.set("db", Fact::failed("timeout"));
     assert_eq!(model.object, before, "a failed read is not a deletion");
 }
 
@@ -188,7 +188,7 @@ fn only_absence_moves_a_chain_on() {
     assert!(model.put("own", &json!({})), "a higher tier appears");
     assert_eq!(model.problems(), ["Secret shop/own has no key \"id\""]);
     assert!(!model.put("system/x", &json!({"id": "2"})), "a shadowed tier changes");
-    assert!(!model.set("own", Fact::Failed("timeout".to_owned())));
+    assert!(!model.set("own", Fact::failed("timeout")));
     assert_eq!(model.problems(), ["cannot read Secret shop/own: timeout"]);
     assert!(model.set("own", Fact::Absent), "the winner goes");
 }

@@ -231,7 +231,7 @@ impl Replica {
                     members.map(|(_, object)| related(object)).collect(),
                 ))
             }
-            Query::Names(_) => Fact::Failed("the simulation has no patterns".to_owned()),
+            Query::Names(_) => Fact::failed("the simulation has no patterns"),
             Query::Scope(_) => Fact::Found(QueryResult::Scope { namespaced: true }),
         }
     }

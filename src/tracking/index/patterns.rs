@@ -44,7 +44,7 @@ impl Patterns {
         let Matches { names, swept, .. } = self.0.get(&pattern.sweep_id())?.get(pattern)?;
         Some(match swept.clone()? {
             Ok(()) => Fact::Found(QueryResult::Names(names.iter().cloned().collect())),
-            Err(cause) => Fact::Failed(cause),
+            Err(cause) => Fact::failed(cause),
         })
     }
 

@@ -108,7 +108,7 @@ impl Members {
                 Some(read(*namespaced).map_or(Fact::Absent, Fact::Found))
             }
             WatchStatus::NotInstalled => Some(Fact::Absent),
-            WatchStatus::Failed(cause) => Some(Fact::Failed(cause.clone())),
+            WatchStatus::Failed(cause) => Some(Fact::failed(cause)),
         }
     }
 }

@@ -303,7 +303,7 @@ impl Resolver<'_> {
                     None,
                     format!("cannot read {key}: {cause}"),
                 );
-                CandidateState::Failed(cause)
+                CandidateState::Failed(cause.text)
             }
             _ => CandidateState::Unread,
         }
