@@ -9,6 +9,7 @@ mod report;
 mod reports;
 mod scan;
 mod tally;
+mod walk;
 
 pub(crate) use background::{BackgroundAudit, Schedule};
 pub(crate) use scan::{Audit, Step};

@@ -2,27 +2,28 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
     sync::Arc,
 };
 
 use jiff::Timestamp;
 
 use super::{
-    judge::{Judge, request_for},
-    pace::{PAGE_SIZE, Pace},
-    plan::{Plan, Unread, group_of},
+    judge::{Judge, Judgement},
+    pace::Pace,
+    plan::{Unread, group_of},
     report::Report,
     reports::{Progress, Reports},
     tally::Tally,
+    walk::{Scope, Visit, Walk},
 };
 use crate::{
-    admission::{Catalog, Definitions, Phase, ReviewInput},
+    admission::{Catalog, Definitions},
     api::{
         AuditStatus, TypeRef, object,
-        review::{Operation, UserInfo},
+        review::{Operation, Request, UserInfo},
     },
-    cluster::{Client, Filter, Installation, LiveCluster, Resource, SharedIndex, openreports},
-    compact::Compact,
+    cluster::{Installation, LiveCluster, Resource, SharedIndex},
     definitions::with_rule_to_add,
     policy::{Binding, Effect},
 };
@@ -46,11 +47,6 @@ pub(super) struct Outcome {
 }
 
 struct Pass<'a> {
-    client: &'a Client,
-    exempt_namespaces: &'a BTreeSet<String>,
-    judge: Judge,
-    user: UserInfo,
-    now: Timestamp,
     pace: Pace,
     tallies: BTreeMap<String, Tally>,
     reports: Reports<'a>,
@@ -61,7 +57,8 @@ struct Pass<'a> {
 
 pub(super) async fn run(mut order: Order<'_>) -> Outcome {
     let Order { installation, definitions, exempt_namespaces, now, .. } = order;
-    let (client, mut pace) = (&installation.client, Pace::new());
+    let client = &installation.client;
+    let mut pace = Pace::new();
     let catalog = Catalog::new(definitions.clone());
     let judging = catalog.validations().filter(|binding| judges_creation(binding));
     let tallies = policies_of(judging)
@@ -70,79 +67,45 @@ pub(super) async fn run(mut order: Order<'_>) -> Outcome {
         .collect();
     let reports = Reports::load(client, order.report_kinds, order.max_writes, &mut pace).await;
     let facts = LiveCluster::new(installation.clone(), SharedIndex::default());
-    let mut pass = Pass {
-        client,
-        exempt_namespaces,
-        judge: Judge::new(facts.with_catalog(Catalog::new(definitions.clone()))),
-        user: auditor(),
-        now,
-        pace,
-        tallies,
-        reports,
-        undecoded: BTreeSet::new(),
-        objects: 0,
+    let judge = &Judge::new(facts.with_catalog(Catalog::new(definitions.clone())));
+    let scope = Scope::Background { exempt_namespaces };
+    let walk = Walk { client, judge, scope, user: &auditor(), now };
+    let mut pass = Pass { pace, tallies, reports, undecoded: BTreeSet::new(), objects: 0 };
+    let visit = async |visit: Visit<'_>| {
+        pass.take(visit).await;
+        Ok::<_, Infallible>(())
     };
-    let Plan { targets, failures } = Plan::discover(client, &catalog).await;
-    for (unread, problem) in failures {
-        let affected = catalog.validations().filter(|binding| match &unread {
-            Unread::Version(version) => binding.footprint().touches_group(group_of(version)),
-            _ => true,
-        });
-        pass.note_unread(&policies_of(affected), &unread, &problem);
-    }
-    for (resource, mut catalog) in targets {
-        // The loop reports the Trackers' own problems. And a report on a report would have no end.
-        catalog.tracked.clear();
-        if catalog.validations().next().is_some() && !openreports::is_report(&resource) {
-            pass.scan(&resource, &catalog).await;
-        }
-    }
+    let Ok(()) = walk.run(&catalog, visit).await;
     pass.finish().await
 }
 
 impl Pass<'_> {
-    async fn scan(&mut self, resource: &Resource, catalog: &Catalog) {
-        let (kind, filter) = (&resource.kind, Filter::default());
-        let policies = policies_of(catalog.validations());
-        let mut pages = self.client.pages(resource, &filter).of_size(PAGE_SIZE);
-        loop {
-            let page = match pages.next().await {
-                Ok(Some(page)) => page,
-                Ok(None) => return,
-                Err(cause) => {
-                    let problem = with_rule_to_add(format!("cannot list {kind}: {cause}"), "list");
-                    return self.note_unread(&policies, &Unread::Kind(kind.clone()), &problem);
-                }
-            };
-            self.pace.after_request().await;
-            for object in page {
-                match object {
-                    Ok(object) => self.judge(resource, catalog, object).await,
-                    Err(name) => {
-                        self.undecoded.insert(kind.clone());
-                        let cause = format!("{name} is nested too deeply");
-                        for policy in &policies {
-                            if let Some(tally) = self.tallies.get_mut(*policy) {
-                                tally.add_missed(kind, &name.namespace, &name.name, &cause);
-                            }
-                        }
+    async fn take(&mut self, visit: Visit<'_>) {
+        match visit {
+            Visit::Reading(_) => self.pace.after_request().await,
+            Visit::Judged { resource, request, judgement } => {
+                self.count(&resource.kind, request, judgement).await;
+            }
+            Visit::Undecoded { resource, catalog, name } => {
+                self.undecoded.insert(resource.kind.clone());
+                let cause = format!("{name} is nested too deeply");
+                for policy in policies_of(catalog.validations()) {
+                    if let Some(tally) = self.tallies.get_mut(policy) {
+                        tally.add_missed(&resource.kind, &name.namespace, &name.name, &cause);
                     }
                 }
-                self.pace.after_object().await;
             }
+            Visit::Unread { what, catalog, cause } => {
+                self.note_unread(catalog, &what, what.explain(&cause));
+            }
+            Visit::Finished(_) => {}
         }
+        self.pace.after_object().await;
     }
 
-    async fn judge(&mut self, resource: &Resource, catalog: &Catalog, object: Compact) {
-        let request = &request_for(object, resource, &self.user);
-        if self.exempt_namespaces.contains(&request.namespace) {
-            return;
-        }
+    async fn count(&mut self, kind: &TypeRef, request: &Request, judgement: Judgement) {
         self.objects += 1;
-        let (kind, object, now) = (&resource.kind, &request.object.header(), self.now);
-        let input =
-            ReviewInput { phase: Phase::Validate, route: None, request, now, allowance: None };
-        let judgement = self.judge.judge(catalog, input).await;
+        let object = &request.object.header();
         let mut findings = judgement.verdict.map(|verdict| verdict.findings).unwrap_or_default();
         // Lanyard's own check of definitions is no policy.
         findings.retain(|finding| self.tallies.contains_key(&finding.source));
@@ -162,17 +125,23 @@ impl Pass<'_> {
             if counted.insert(policy)
                 && let Some(tally) = self.tallies.get_mut(policy)
             {
-                let cause = with_rule_to_add(cause.clone(), "get, list, watch");
+                let cause = with_rule_to_add(cause.to_string(), "get, list, watch");
                 tally.add_missed(kind, object::namespace(object), object::name(object), &cause);
             }
         }
         self.reports.update(Report::new(object, &findings), &unjudged, &mut self.pace).await;
     }
 
-    fn note_unread(&mut self, policies: &BTreeSet<&str>, unread: &Unread, problem: &str) {
-        for policy in policies {
-            if let Some(tally) = self.tallies.get_mut(*policy) {
-                tally.add_unread(unread, problem);
+    fn note_unread(&mut self, catalog: &Catalog, unread: &Unread, problem: String) {
+        let is_list = matches!(unread, Unread::Kind(_));
+        let problem = if is_list { with_rule_to_add(problem, "list") } else { problem };
+        let affected = catalog.validations().filter(|binding| match unread {
+            Unread::Version(version) => binding.footprint().touches_group(group_of(version)),
+            _ => true,
+        });
+        for policy in policies_of(affected) {
+            if let Some(tally) = self.tallies.get_mut(policy) {
+                tally.add_unread(unread, &problem);
             }
         }
     }

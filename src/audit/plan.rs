@@ -5,14 +5,14 @@ use std::{collections::HashMap, sync::Arc};
 use crate::{
     admission::Catalog,
     api::TypeRef,
-    cluster::{Client, Resource},
+    cluster::{Client, Error, Resource},
 };
 
 #[derive(Default)]
 pub(super) struct Plan {
     pub(super) targets: Vec<(Resource, Catalog)>,
-    /// What discovery could not tell, each with a message.
-    pub(super) failures: Vec<(Unread, String)>,
+    /// What discovery could not tell, each with the cause.
+    pub(super) failures: Vec<(Unread, Error)>,
 }
 
 /// The objects that an audit could not go through.
@@ -24,6 +24,14 @@ pub(super) enum Unread {
 }
 
 impl Unread {
+    pub(super) fn explain(&self, cause: &Error) -> String {
+        match self {
+            Self::Everything => format!("cannot discover the cluster's kinds: {cause}"),
+            Self::Version(version) => format!("cannot discover the kinds in {version}: {cause}"),
+            Self::Kind(kind) => format!("cannot list {kind}: {cause}"),
+        }
+    }
+
     pub(super) fn covers(&self, api_version: &str, kind: &str) -> bool {
         match self {
             Self::Everything => true,
@@ -41,8 +49,7 @@ impl Plan {
             catalog.validations().map(|binding| (binding, binding.footprint())).collect();
         let (mut plan, mut waiting) = (Self::default(), HashMap::new());
         let versions = client.api_versions().await.unwrap_or_else(|cause| {
-            let message = format!("cannot discover the cluster's kinds: {cause}");
-            plan.failures.push((Unread::Everything, message));
+            plan.failures.push((Unread::Everything, cause));
             Vec::new()
         });
         for version in versions {
@@ -54,8 +61,7 @@ impl Plan {
                 continue;
             }
             let resources = client.listable(&version).await.unwrap_or_else(|cause| {
-                let message = format!("cannot discover the kinds in {version}: {cause}");
-                plan.failures.push((Unread::Version(version.clone()), message));
+                plan.failures.push((Unread::Version(version.clone()), cause));
                 Vec::new()
             });
             for resource in resources {

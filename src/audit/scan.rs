@@ -1,20 +1,21 @@
-//! Validating what a cluster already holds, one page at a time.
+//! `lanyard audit`: one walk through a cluster, as steps to print.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
 use super::{
-    judge::{self, Judge},
-    plan::Plan,
+    judge::Judge,
+    plan::Unread,
+    walk::{Scope, Visit, Walk},
 };
 use crate::{
-    admission::{Catalog, Definitions, Phase, ReviewInput},
+    admission::{Catalog, Definitions},
     api::{
         ObjectKey,
         review::{Request, UserInfo},
     },
-    cluster::{Client, Error, Filter, Installation, LiveCluster, Resource, SharedIndex},
+    cluster::{Client, Error, Installation, LiveCluster, Resource, SharedIndex},
     definitions::{self, Readiness},
     policy::Verdict,
 };
@@ -97,8 +98,7 @@ impl Audit {
         !self.catalog.definitions.is_empty()
     }
 
-    /// Judges each object as if `user` were creating it as it stands. Nothing is mutated first, since
-    /// that would hide what is wrong with what is stored.
+    /// Judges each object as if `user` were creating it.
     pub(crate) async fn run<E>(
         mut self,
         user: &UserInfo,
@@ -110,76 +110,39 @@ impl Audit {
             return take(Step::Unreadable(format!("the namespace {namespace:?} does not exist")));
         }
         self.lacking.drain(..).try_for_each(&mut take)?;
-        let Plan { targets, failures } = Plan::discover(&self.client, &self.catalog).await;
-        failures.into_iter().try_for_each(|(_, cause)| take(Step::Unreadable(cause)))?;
-        for (resource, catalog) in targets {
-            if resource.namespaced || namespace.is_empty() {
-                self.scan(&resource, &catalog, user, now, &mut take).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn scan<E>(
-        &self,
-        resource: &Resource,
-        catalog: &Catalog,
-        user: &UserInfo,
-        now: Timestamp,
-        take: &mut impl FnMut(Step<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let kind = &resource.kind;
-        let gap = |is_forbidden, text| {
-            if is_forbidden { Step::Forbidden(text) } else { Step::Unreadable(text) }
-        };
-        let filter = Filter { namespace: self.namespace.clone(), ..Filter::default() };
-        let mut pages = self.client.pages(resource, &filter);
+        let scope = Scope::Command { namespace };
+        let walk = Walk { client: &self.client, judge: &self.judge, scope, user, now };
         // For each policy and sort of failure: how many objects it missed, and the first cause.
         let mut missed = BTreeMap::new();
-        loop {
-            take(Step::Reading(resource))?;
-            let page = match pages.next().await {
-                Ok(Some(page)) => page,
-                Ok(None) => break,
-                Err(cause) => {
-                    take(gap(cause.is_forbidden(), format!("cannot list {kind}: {cause}")))?;
-                    break;
-                }
-            };
-            for object in page {
-                let request = match object {
-                    Ok(object) => &judge::request_for(object, resource, user),
-                    Err(name) => {
-                        take(Step::Unreadable(format!(
-                            "{} {name} is nested too deeply",
-                            kind.kind
-                        )))?;
-                        continue;
-                    }
-                };
-                let input = ReviewInput {
-                    phase: Phase::Validate,
-                    route: None,
-                    request,
-                    now,
-                    allowance: None,
-                };
-                let judgement = self.judge.judge(catalog, input).await;
+        let visit = async |visit: Visit<'_>| match visit {
+            Visit::Reading(resource) => take(Step::Reading(resource)),
+            Visit::Judged { request, judgement, .. } => {
                 for (binding, cause) in judgement.left_out {
-                    let sort = (binding.title(), judge::is_forbidden(&cause));
+                    let sort = (binding.title(), cause.is_forbidden());
                     missed.entry(sort).or_insert((0_usize, cause)).0 += 1;
                 }
-                if let Some(verdict) = judgement.verdict {
-                    take(Step::Checked { request, verdict, is_blind: judgement.is_blind })?;
-                }
+                let Some(verdict) = judgement.verdict else { return Ok(()) };
+                take(Step::Checked { request, verdict, is_blind: judgement.is_blind })
             }
-        }
-        missed.into_iter().try_for_each(|((policy, is_forbidden), (count, cause))| {
-            let plural = &resource.plural;
-            take(gap(
-                is_forbidden,
-                format!("{policy} did not judge {count} of the {plural}: {cause}"),
-            ))
-        })
+            Visit::Undecoded { resource, name, .. } => {
+                take(Step::Unreadable(format!("{} {name} is nested too deeply", resource.kind.kind)))
+            }
+            Visit::Unread { what, cause, .. } => {
+                let is_forbidden = matches!(what, Unread::Kind(_)) && cause.is_forbidden();
+                take(gap(is_forbidden, what.explain(&cause)))
+            }
+            Visit::Finished(Resource { plural, .. }) => {
+                for ((policy, is_forbidden), (count, cause)) in std::mem::take(&mut missed) {
+                    let text = format!("{policy} did not judge {count} of the {plural}: {cause}");
+                    take(gap(is_forbidden, text))?;
+                }
+                Ok(())
+            }
+        };
+        walk.run(&self.catalog, visit).await
     }
+}
+
+fn gap(is_forbidden: bool, text: String) -> Step<'static> {
+    if is_forbidden { Step::Forbidden(text) } else { Step::Unreadable(text) }
 }
