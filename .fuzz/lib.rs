@@ -11,6 +11,8 @@ mod cel;
 mod compact;
 #[path = "../src/manifest/mod.rs"]
 mod manifest;
+#[path = "../src/quantity.rs"]
+mod quantity;
 
 use std::sync::LazyLock;
 

@@ -55,6 +55,8 @@ mod manifest;
 #[cfg(feature = "server")]
 mod compact;
 pub mod labels;
+#[cfg(feature = "server")]
+mod quantity;
 
 #[doc(hidden)]
 #[cfg(feature = "server")]

@@ -17,7 +17,7 @@ const ROWS: [&[&str]; 10] = [
     &["import"],
     &["policy", "tracking"],
     &["cel", "api", "manifest"],
-    &["labels", "compact"],
+    &["labels", "compact", "quantity"],
 ];
 const FIRST_ROW_WITHOUT_IO: usize = 5;
 const EFFECTS: [&str; 11] = [

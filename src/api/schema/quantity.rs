@@ -2,18 +2,7 @@
 
 use serde_json::Value;
 
-const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-/// What is finer is rounded up.
-const NANO: i64 = -9;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Suffix {
-    Decimal(i64),
-    Exponent(i64),
-    /// A power of 1,024.
-    Binary(u32),
-}
+use crate::quantity::{BINARY, DECIMAL, NANO, Suffix, Written};
 
 /// `None` if it is not a quantity. One of an absurd size stays as it is written.
 pub(crate) fn canonical(value: &Value) -> Option<String> {
@@ -23,11 +12,8 @@ pub(crate) fn canonical(value: &Value) -> Option<String> {
         Value::Number(number) => number.to_string(),
         _ => return None,
     };
-    let (whole, fraction, suffix) = split(text.strip_prefix(['+', '-']).unwrap_or(&text))?;
-    if text.is_empty() {
-        return None;
-    }
-    let sign = if text.starts_with('-') { "-" } else { "" };
+    let Written { is_negative, whole, fraction, suffix } = Written::parse(&text).ok()?;
+    let sign = if is_negative { "-" } else { "" };
     Some(match rewrite(whole.trim_start_matches('0'), fraction, suffix) {
         Some(zero) if zero == "0" => zero,
         Some(magnitude) => format!("{sign}{magnitude}"),
@@ -46,7 +32,7 @@ pub(super) struct Millis {
 
 impl Millis {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let (whole, fraction, suffix) = split(text)?;
+        let Ok(Written { is_negative: false, whole, fraction, suffix }) = Written::parse(text) else { return None };
         let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
         let (digits, power) = match suffix {
             Suffix::Binary(power) => (digits.checked_mul(1024_u128.pow(power))?, 0),
@@ -75,23 +61,6 @@ impl Millis {
         // With four decimals, `rewrite` never takes it for canonical.
         let (whole, fraction) = (whole.to_string(), format!("{fraction:03}0"));
         rewrite(&whole, &fraction, unit).unwrap_or(format!("{whole}.{fraction}")).into()
-    }
-}
-
-/// The digits before and after the point, and what follows them.
-fn split(unsigned: &str) -> Option<(&str, &str, Suffix)> {
-    let (whole, rest) = split_digits(unsigned);
-    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-    Some((whole, fraction, Suffix::parse(suffix)?))
-}
-
-impl Suffix {
-    fn parse(text: &str) -> Option<Self> {
-        let decimal = DECIMAL.into_iter().zip((NANO..).step_by(3).map(Self::Decimal));
-        let mut named = decimal.chain(BINARY.into_iter().zip((0..).map(Self::Binary)));
-        named.find(|(name, _)| *name == text).map(|(_, suffix)| suffix).or_else(|| {
-            Some(Self::Exponent(text.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()))
-        })
     }
 }
 
@@ -135,10 +104,6 @@ fn rewrite(whole: &str, fraction: &str, suffix: Suffix) -> Option<String> {
         Suffix::Exponent(_) if exponent != 0 => format!("{digits}e{exponent}"),
         _ => format!("{digits}{}", DECIMAL.get(usize::try_from((exponent - NANO) / 3).ok()?)?),
     })
-}
-
-fn split_digits(text: &str) -> (&str, &str) {
-    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
 #[cfg(test)]

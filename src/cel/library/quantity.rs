@@ -7,17 +7,13 @@ use super::{Invocation, Overload, SCAN, comparisons, function, method};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::types::Type;
 use crate::cel::value::{Opaque, Value};
+use crate::quantity::{NANO, Suffix, Written};
 
 const NAME: &str = "kubernetes.Quantity";
 const QUANTITY: Type = Type::Opaque(NAME);
 
 /// The significant digits that are kept; two such numbers add up within an `i128`.
 const MAX_DIGITS: i64 = 37;
-/// What is finer than a nano-unit is rounded up.
-const NANO: i64 = -9;
-
-const MALFORMED: &str =
-    "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'";
 
 pub(super) fn overloads() -> Vec<Overload> {
     let mut all = vec![
@@ -72,50 +68,19 @@ struct Quantity {
     compact: bool,
 }
 
-enum Suffix {
-    PowerOfTen(i64),
-    PowerOfTwo(u32),
-}
-
-impl Suffix {
-    fn parse(suffix: &str) -> Result<Self, &'static str> {
-        let number = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
-        let digits = number.strip_prefix(['+', '-']).unwrap_or(number);
-        if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(MALFORMED);
-        }
-        let decimal =
-            ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip((NANO..).step_by(3));
-        let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip((10..).step_by(10));
-        let mut named = (decimal.map(|(name, power)| (name, Self::PowerOfTen(power))))
-            .chain(binary.map(|(name, power)| (name, Self::PowerOfTwo(power))));
-        if let Some((_, found)) = named.find(|(name, _)| *name == suffix) {
-            return Ok(found);
-        }
-        let exponent =
-            suffix.strip_prefix(['e', 'E']).and_then(|number| number.parse::<i32>().ok());
-        exponent
-            .map(|power| Self::PowerOfTen(power.into()))
-            .ok_or("unable to parse quantity's suffix")
-    }
-}
-
 impl Quantity {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        if text.is_empty() {
-            return Err(MALFORMED);
-        }
-        let (written, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
-        let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+        let Written { is_negative, whole: written, fraction, suffix } = Written::parse(text)?;
         let whole = written.trim_start_matches('0');
         let (whole_len, fraction_len) = (length(whole).max(1), length(fraction));
 
-        let mut quantity = match Suffix::parse(suffix)? {
-            Suffix::PowerOfTen(power) => Self {
+        let mut quantity = match suffix {
+            Suffix::Decimal(power) | Suffix::Exponent(power) => Self {
                 compact: whole_len + fraction_len <= 18 && power - fraction_len >= NANO,
                 ..Self::from_digits(whole, fraction, power, MAX_DIGITS)
             },
-            Suffix::PowerOfTwo(power) => {
+            Suffix::Binary(power) => {
+ let power = power * 10;
                 // Leaves room for the factor, which has up to 19 digits.
                 let room = MAX_DIGITS - i64::from(power) * 3 / 10;
                 let number = Self::from_digits(whole, fraction, 0, room);
@@ -133,7 +98,7 @@ impl Quantity {
             }
             quantity = quantity.at(NANO.max(quantity.finest_exponent()));
         }
-        Ok(if text.starts_with('-') { quantity.negated() } else { quantity })
+        Ok(if is_negative { quantity.negated() } else { quantity })
     }
 
     /// Keeps up to `room` significant digits, and rounds up.
@@ -198,10 +163,6 @@ impl Quantity {
         let read = |text: String| text.parse().unwrap_or(f64::NAN);
         read(self.digits.to_string()) * read(format!("1e{}", self.exponent))
     }
-}
-
-fn split_digits(text: &str) -> (&str, &str) {
-    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
 fn length(digits: &str) -> i64 {
