@@ -134,7 +134,9 @@ impl Worker<'_> {
     async fn repeat(&mut self) -> Result<(), Error> {
         let client = Client::patient(&self.schedule.connection).await?;
         let installation = Arc::new(Installation::visitor(client.clone())?);
-        let (mut interruptions, mut retry, mut max_writes) = (0, FIRST_RETRY, PROMPT_WRITES);
+        let mut interruptions = 0;
+        let mut retry = Backoff::growing(FIRST_RETRY, 2, self.schedule.interval);
+        let mut max_writes = PROMPT_WRITES;
         let mut said = BTreeSet::new();
         loop {
             let (definitions, earlier) = self.settled_input().await;
@@ -153,7 +155,8 @@ impl Worker<'_> {
             let mut outcome = tokio::select! {
                 outcome = Box::pin(pass::run(order)) => outcome,
                 Ok(()) = self.input.changed(), if interruptions < MAX_INTERRUPTIONS => {
-                    (interruptions, max_writes) = (interruptions + 1, PROMPT_WRITES);
+                    interruptions += 1;
+max_writes = PROMPT_WRITES;
                     continue;
                 }
             };
@@ -169,13 +172,12 @@ impl Worker<'_> {
                 continue;
             }
             max_writes = PROMPT_WRITES;
-            let mut wait = self.schedule.interval;
-            if said.is_empty() {
-                retry = FIRST_RETRY;
+            let wait = if said.is_empty() {
+                retry.reset();
+                self.schedule.interval
             } else {
-                wait = wait.min(retry);
-                retry = wait * 2;
-            }
+                retry.next_delay()
+            };
             tokio::select! {
                 () = sleep(wait.min(expiry)) => {}
                 Ok(()) = self.input.changed() => {}

@@ -8,6 +8,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Backoff {
     longest: Duration,
+    builder: ExponentialBuilder,
     delays: ExponentialBackoff,
 }
 
@@ -17,17 +18,43 @@ impl Backoff {
         let builder =
             ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(longest / 2);
         let seed = jiff::Timestamp::now().subsec_nanosecond().unsigned_abs().into();
-        Self {
-            longest,
-            delays: builder.with_jitter().with_jitter_seed(seed).without_max_times().build(),
-        }
+        Self::of(builder.with_jitter().with_jitter_seed(seed), longest)
+    }
+
+    /// Has no jitter: each delay is `factor` times the one before.
+    pub(crate) fn growing(first: Duration, factor: u8, longest: Duration) -> Self {
+        let builder = ExponentialBuilder::new().with_min_delay(first.min(longest));
+        Self::of(builder.with_factor(factor.into()).with_max_delay(longest), longest)
+    }
+
+    fn of(builder: ExponentialBuilder, longest: Duration) -> Self {
+        let builder = builder.without_max_times();
+        Self { longest, builder, delays: builder.build() }
+    }
+
+    pub(crate) fn next_delay(&mut self) -> Duration {
+        self.delays.next().unwrap_or(self.longest)
     }
 
     pub(crate) async fn wait(&mut self) {
-        tokio::time::sleep(self.delays.next().unwrap_or(self.longest)).await;
+        tokio::time::sleep(self.next_delay()).await;
     }
 
     pub(crate) fn reset(&mut self) {
-        *self = Self::up_to(self.longest);
+        self.delays = self.builder.build();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_grow_by_the_factor_up_to_the_longest_and_start_over() {
+        let mut backoff = Backoff::growing(Duration::from_secs(2), 4, Duration::from_mins(1));
+        for _ in 0..2 {
+            assert_eq!([(); 5].map(|()| backoff.next_delay().as_secs()), [2, 8, 32, 60, 60]);
+            backoff.reset();
+        }
     }
 }

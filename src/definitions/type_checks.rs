@@ -8,7 +8,7 @@ use super::Report;
 use crate::{
     admission::{Lookups, Mistakes},
     api::{object, type_checking::TypeChecking},
-    cluster::{LiveCluster, until_answered},
+    cluster::{Backoff, LiveCluster, until_answered},
 };
 
 /// Definitions that follow wait for a check, so it must be brief.
@@ -20,19 +20,26 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 /// A uid and a generation.
 type Version = (String, Option<i64>);
 
-#[derive(Default)]
 pub(crate) struct TypeChecks {
     found: HashMap<Version, Mistakes>,
-    pause: Duration,
+    pauses: Backoff,
     /// When the unsettled ones are checked again.
     pub(crate) due: Option<Instant>,
+}
+
+impl Default for TypeChecks {
+    fn default() -> Self {
+        let pauses = Backoff::growing(FIRST_PAUSE, 2, LONGEST_PAUSE);
+        Self { found: HashMap::new(), pauses, due: None }
+    }
 }
 
 impl TypeChecks {
     /// Checks the definitions that are new or due, and forgets those that are gone.
     pub(crate) async fn update(&mut self, reports: &[Report], cluster: &LiveCluster) {
         let is_due = self.due.is_some_and(|due| due <= Instant::now());
-        let (mut earlier, mut waiting) = (std::mem::take(&mut self.found), Vec::new());
+        let mut earlier = std::mem::take(&mut self.found);
+let mut waiting = Vec::new();
         for report in reports {
             let Some(definition) = &report.definition else { continue };
             match earlier.remove_entry(&version(report)) {
@@ -41,7 +48,7 @@ impl TypeChecks {
                 }
                 known => {
                     if known.is_none() {
-                        self.pause = Duration::ZERO;
+                        self.pauses.reset();
                     }
                     waiting.push((version(report), definition));
                 }
@@ -56,8 +63,7 @@ impl TypeChecks {
             let fetch = |lookup| cluster.fetch(lookup, deadline);
             let (found, _) = until_answered(Lookups::default(), attempt, fetch).await;
             self.found.extend(waiting.into_iter().map(|(version, _)| version).zip(found));
-            self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-            self.due = Some(Instant::now() + self.pause);
+            self.due = Some(Instant::now() + self.pauses.next_delay());
         }
         if self.found.values().all(is_settled) {
             self.due = None;
