@@ -5,16 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
 use serde_json::Value;
 
 use crate::{
     api::{self, TypeRef, names, object, policy::BindingSpec},
     import::{Foreign, Translation},
-    manifest::{self, Document, FieldError, FieldPath},
+    manifest::{self, Document, FieldError, FieldPath, spec_of},
     policy::{Binding, Dialect, Exception, Policy},
     tracking::Tracker,
 };
@@ -87,18 +83,20 @@ impl Definition {
             return Err(FieldPath::of(&["metadata", "name"])
                 .error(format!("must be {}", names::DNS_SUBDOMAIN_RULE)));
         }
+        let given = &mut object.clone();
+        object::drop_nulls(given);
         Ok(Some(match kind {
             Kind::Tracker => Self::Tracker(
-                Tracker::compile(name, spec_of(object)?)?.with_document(object).into(),
+                Tracker::compile(name, spec_of(given)?)?.with_document(object).into(),
             ),
             Kind::AdmissionPolicy => {
-                Self::AdmissionPolicy(Binding::compile_inline(name, spec_of(object)?)?.into())
+                Self::AdmissionPolicy(Binding::compile_inline(name, spec_of(given)?)?.into())
             }
-            Kind::Exception => Self::Exception(Exception::compile(name, spec_of(object)?)?.into()),
+            Kind::Exception => Self::Exception(Exception::compile(name, spec_of(given)?)?.into()),
             Kind::Policy(dialect) => {
-                Self::Policy(Policy::compile(dialect, name, &spec_of(object)?)?.into())
+                Self::Policy(Policy::compile(dialect, name, &spec_of(given)?)?.into())
             }
-            Kind::Binding(dialect) => Self::Binding(dialect, Arc::new(spec_of(object)?)),
+            Kind::Binding(dialect) => Self::Binding(dialect, Arc::new(spec_of(given)?)),
         }))
     }
 
@@ -137,24 +135,6 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
     }
 }
 
-fn spec_of<Spec: DeserializeOwned>(object: &Value) -> Result<Spec, FieldError> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Envelope<Spec> {
-        #[serde(rename = "apiVersion")]
-        _api_version: IgnoredAny,
-        #[serde(rename = "kind")]
-        _kind: IgnoredAny,
-        #[serde(rename = "metadata")]
-        _metadata: IgnoredAny,
-        spec: Spec,
-        #[serde(rename = "status")]
-        _status: Option<IgnoredAny>,
-    }
-    let mut object = object.clone();
-    object::drop_nulls(&mut object);
-    manifest::decode(&object).map(|envelope: Envelope<Spec>| envelope.spec)
-}
 
 /// A definition from a file, with the document that errors point into.
 #[derive(Clone)]

@@ -278,6 +278,14 @@ pub(crate) fn canonical_json(mut value: Value) -> String {
     value.to_string()
 }
 
+/// Says why JSON does not fit a type. Serde's own message may quote the value, which may be a Secret's.
+pub(crate) fn without_value(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    let names_a_field = cause.starts_with("missing field") || cause.starts_with("unknown field");
+    if names_a_field { cause } else { "has the wrong type or value" }.to_owned()
+}
+
 /// Decodes as Go does, which ignores line breaks.
 pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
     LENIENT_BASE64.decode(text.replace(['\r', '\n'], "")).ok()

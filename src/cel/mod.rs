@@ -38,3 +38,4 @@ pub(crate) use library::secrets::expiry;
 pub(crate) use program::{Activation, Program, fields};
 pub(crate) use types::Type;
 pub(crate) use value::Value;
+pub(crate) use value::drop_zero_fractions;

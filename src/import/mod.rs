@@ -9,13 +9,12 @@ pub(crate) mod metacontroller;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 pub(crate) use self::gatekeeper::{Constraint, Template};
 use crate::{
     api::{self, TypeRef, names, object},
-    manifest::{self, FieldError, FieldPath},
+    manifest::{FieldError, FieldPath, spec_of},
     policy::Binding,
 };
 
@@ -86,20 +85,6 @@ impl Translation {
     pub(crate) fn manifest(&self) -> serde_json::Result<Value> {
         serde_json::from_str(&self.manifest)
     }
-}
-
-fn spec_of<Spec: DeserializeOwned>(object: &Value) -> Result<Spec, FieldError> {
-    #[derive(Deserialize)]
-    struct Envelope<Spec> {
-        spec: Spec,
-    }
-    // A field that has slipped out of the spec must not go unnoticed.
-    check_fields(
-        object,
-        &FieldPath::default(),
-        &["apiVersion", "kind", "metadata", "spec", "status"],
-    )?;
-    manifest::decode(object).map(|envelope: Envelope<Spec>| envelope.spec)
 }
 
 fn check_fields(map: &Value, at: &FieldPath, known: &[&str]) -> Result<(), FieldError> {

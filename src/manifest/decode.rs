@@ -6,7 +6,7 @@
 use std::{borrow::Cow, fmt};
 
 use serde::de::{
-    self, DeserializeOwned, Deserializer, Error as _, Expected, IntoDeserializer, Unexpected,
+    self, DeserializeOwned, Deserializer, Error as _, Expected, IgnoredAny, IntoDeserializer, Unexpected,
     Visitor,
     value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer},
 };
@@ -43,6 +43,24 @@ pub(crate) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, FieldError
             problem => path.error(problem),
         }
     })
+}
+
+/// Decodes an object's `spec`. A field that has slipped out of it is an error.
+pub(crate) fn spec_of<Spec: DeserializeOwned>(object: &Value) -> Result<Spec, FieldError> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Envelope<Spec> {
+        #[serde(rename = "apiVersion")]
+        _api_version: Option<IgnoredAny>,
+        #[serde(rename = "kind")]
+        _kind: Option<IgnoredAny>,
+        #[serde(rename = "metadata")]
+        _metadata: Option<IgnoredAny>,
+        spec: Spec,
+        #[serde(rename = "status")]
+        _status: Option<IgnoredAny>,
+    }
+    decode(object).map(|envelope: Envelope<Spec>| envelope.spec)
 }
 
 /// Whether `message` has the string `value` in it, other than as a part of a word.

@@ -19,7 +19,7 @@ mod text;
 mod tree;
 mod yaml;
 
-pub(crate) use decode::decode;
+pub(crate) use decode::{decode, spec_of};
 pub(crate) use document::Document;
 pub(crate) use error::{Error, FieldError, Location};
 pub(crate) use path::FieldPath;

@@ -1,11 +1,11 @@
 //! From a policy's spec to programs.
 
-use super::{derived, environment, shape};
+use super::{semantics::Semantics, derived, environment, shape};
 use crate::{
     api::{
         TypeRef,
         policy::{
-            self, Compatibility, ExistingViolations, FailurePolicy, MatchResources,
+            self, ExistingViolations, FailurePolicy, MatchResources,
             NamedExpression, PatchType, PolicySpec, Reason, ReinvocationPolicy,
         },
     },
@@ -56,7 +56,7 @@ pub(crate) struct Policy {
     pub(super) refuses_expansion: bool,
     pub(crate) is_audited: bool,
     pub(super) replaces_atomics: bool,
-    pub(super) follows_kyverno: bool,
+    pub(super) semantics: Semantics,
     /// Whether its rules for workloads are those that Kyverno generates from one for Pods.
     pub(super) has_generated_rules: bool,
     pub(super) existing_violations: ExistingViolations,
@@ -91,8 +91,8 @@ impl Policy {
         let at = FieldPath::of(&["spec"]);
         shape::check(dialect, spec, &at)?;
         let mut env = environment::of(dialect);
-        let follows_kyverno = spec.compatibility == Some(Compatibility::Kyverno);
-        if follows_kyverno {
+        let semantics = Semantics::of(spec.compatibility);
+        if semantics.has_kyverno_dialect {
             env = env.with_kyverno_dialect();
         }
         if spec.param_kind.is_none() {
@@ -130,7 +130,7 @@ impl Policy {
             dialect,
             name: name.to_owned(),
             constraints: MatchResources {
-                matches_generated_names: follows_kyverno,
+                matches_generated_names: semantics.matches_generated_names,
                 ..spec.match_constraints.clone()
             },
             on_failure: spec.failure_policy,
@@ -144,11 +144,11 @@ impl Policy {
             mutations,
             reinvokes: spec.reinvocation_policy == Some(ReinvocationPolicy::IfNeeded),
             expands_pod_templates: spec.expand_pod_templates == Some(true),
-            refuses_expansion: follows_kyverno && spec.expand_pod_templates == Some(false),
+            refuses_expansion: semantics.has_own_workload_rules && spec.expand_pod_templates == Some(false),
             is_audited: spec.background != Some(false),
             replaces_atomics: spec.replace_atomic_fields == Some(true),
-            follows_kyverno,
-            has_generated_rules: follows_kyverno
+            semantics,
+            has_generated_rules: semantics.has_own_workload_rules
                 && derived::has_generated_rules(&spec.match_constraints),
             existing_violations: spec.existing_violations.unwrap_or(ExistingViolations::Deny),
             reads_request: false,

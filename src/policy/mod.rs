@@ -16,6 +16,7 @@ mod mutate;
 mod params;
 mod probe;
 mod scrub;
+mod semantics;
 mod shape;
 mod type_check;
 mod validate;

@@ -222,7 +222,7 @@ impl<'a> Run<'a> {
                 outcome => failed.push((index, outcome.err())),
             }
             // Where old failures pass, one of them must not hide a new one.
-            if policy.follows_kyverno
+            if policy.semantics.stops_at_first_failure
                 && !failed.is_empty()
                 && !self.binding.looks_back(self.context)
             {
@@ -259,7 +259,7 @@ impl<'a> Run<'a> {
         if self.context.facts.lacks_values() {
             return None;
         }
-        if self.binding.policy.follows_kyverno {
+        if self.binding.policy.semantics.counts_errors_as_failures {
             return Some(Failure { index: Some(index), message, reason: None });
         }
         self.binding.error_as_failure(Some(index), message)
@@ -298,7 +298,7 @@ impl<'a> Run<'a> {
                 Err(error) if error.is_budget_exhausted() => return None,
                 Ok(value) if is_needed => {
                     let text = value.as_str().unwrap_or_default().trim();
-                    let has_usable_lines = policy.follows_kyverno || !text.contains('\n');
+                    let has_usable_lines = policy.semantics.takes_multiline_messages || !text.contains('\n');
                     if !text.is_empty() && text.len() <= MAX_MESSAGE && has_usable_lines {
                         messages.push((index, self.scrub(program, text).replace('\n', " ")));
                     }
@@ -330,7 +330,7 @@ impl<'a> Run<'a> {
             match annotation.value.eval(&activation, &mut budget) {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 Err(_) if self.context.facts.lacks_values() => {}
-                Err(error) if policy.follows_kyverno => {
+                Err(error) if policy.semantics.counts_errors_as_failures => {
                     let cause =
                         describe_error(self.context, self.subject, &annotation.value, &error);
                     findings

@@ -8,7 +8,7 @@ use serde::{
 };
 
 use super::{API_VERSION, KIND, Request};
-use crate::compact::{Bounded, Compact, TOO_MANY_VALUES};
+use crate::{api::object::without_value, compact::{Bounded, Compact, TOO_MANY_VALUES}};
 
 /// Far above a real uid, which is a UUID. It keeps a reply from growing with a bad request.
 const MAX_UID_LENGTH: usize = 256;
@@ -71,13 +71,7 @@ fn explain(body: &[u8], error: &serde_json::Error) -> Malformed {
         Err(error) if error.path().iter().len() > 0 => format!("{}: ", error.path()),
         _ => String::new(),
     };
-    // Other messages of serde's quote the value.
-    let text = error.to_string();
-    let cause = match text.split_once(" at line ") {
-        Some((cause, _)) if cause.starts_with("missing field") => cause,
-        _ => "has the wrong type or value",
-    };
-    Malformed(format!("{place}{cause}"))
+    Malformed(format!("{place}{}", without_value(error)))
 }
 
 /// Finds `request.uid` in a body that may be broken or cut off after it.

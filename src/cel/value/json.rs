@@ -112,3 +112,18 @@ fn unconvertible(what: &str, value: &Value<'_>) -> EvalError {
     let name = value.type_name();
     EvalError::new(format!("{what} of type '{name}' cannot be converted to JSON"))
 }
+
+/// Go writes a whole double without a fraction, so `60.0` fits an integer field and equals `60`.
+pub(crate) fn drop_zero_fractions(value: &mut Json) {
+    match value {
+        Json::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().and_then(|double| double.to_string().parse::<i64>().ok());
+            if let Some(whole) = whole {
+                *number = whole.into();
+            }
+        }
+        Json::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Json::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
+        _ => {}
+    }
+}

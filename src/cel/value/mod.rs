@@ -12,6 +12,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 pub(super) use collections::{List, Map, json_field};
+pub(crate) use json::drop_zero_fractions;
 pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration, parse_duration};
 
 use super::error::{EvalError, Result};

@@ -4,7 +4,6 @@ mod apply;
 mod conformance;
 mod json_patch;
 mod kyverno;
-mod numbers;
 
 use std::{borrow::Cow, cell::OnceCell};
 
@@ -26,7 +25,7 @@ use crate::{
         review::Operation,
         schema::{Schema, built_in, defaults},
     },
-    cel::{Activation, Budget},
+    cel::{drop_zero_fractions, Activation, Budget},
     compact::{Compact, View},
 };
 
@@ -165,7 +164,7 @@ impl Run<'_, '_> {
 
     fn invoke(&mut self, invocation: &Invocation<'_>) {
         let policy = &invocation.binding.policy;
-        if policy.follows_kyverno {
+        if policy.semantics.mutates_all_or_nothing {
             return self.take(invocation.binding, self.apply_all(invocation));
         }
         let needs_defaults = self.came_with_defaults();
@@ -227,7 +226,7 @@ impl Run<'_, '_> {
         })?;
         let mut change =
             change.to_json().map_err(|error| Failure::Policy(context.describe(subject, &error)))?;
-        numbers::write_as_go_does(&mut change);
+        drop_zero_fractions(&mut change);
         let failed = |cause| Failure::Policy(context.scrub(subject, cause));
         let kind = context.request.kind.type_ref();
         match (mutation.patch_type, self.schema()) {
@@ -247,8 +246,7 @@ impl Run<'_, '_> {
                 else {
                     return Ok(None);
                 };
-                // Kyverno leaves that to the API server, which drops a webhook's unknown fields.
-                let checked_by = if policy.follows_kyverno { None } else { self.decoder() };
+                let checked_by = if policy.semantics.allows_unknown_fields { None } else { self.decoder() };
                 check_decodable(checked_by.as_ref(), object, &patched)
                     .map_err(|cause| Failure::Undecodable(context.scrub(subject, cause)))?;
                 Ok(Some(patched))

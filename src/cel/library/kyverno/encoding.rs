@@ -13,7 +13,7 @@ use crate::cel::library::secrets::{input, json, parser};
 use crate::cel::library::string_format::hex;
 use crate::cel::library::{Invocation, Overload, SCAN, function};
 use crate::cel::types::Type;
-use crate::cel::value::Value;
+use crate::cel::value::{Value, drop_zero_fractions};
 
 const MAX_UNPACKED_MIB: u64 = 8;
 
@@ -59,19 +59,6 @@ fn marshal<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     call.meter.charge(scan_cost(text.len() as u64))?;
     let escape = |text: String, mark| text.replace(mark, &format!("\\u{:04x}", u32::from(mark)));
     Ok(['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(text, escape).into())
-}
-
-fn drop_zero_fractions(tree: &mut serde_json::Value) {
-    match tree {
-        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
-        serde_json::Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
-        serde_json::Value::Number(number) => {
-            if let Some(Ok(whole)) = number.to_string().strip_suffix(".0").map(str::parse) {
-                *number = whole;
-            }
-        }
-        _ => {}
-    }
 }
 
 fn compress<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
