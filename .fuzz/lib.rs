@@ -28,7 +28,8 @@ static ENV: LazyLock<Env> = LazyLock::new(|| {
 });
 
 fn eval(program: &Program, object: &Value, allowance: Option<&Allowance>) -> Result<Value, String> {
-    let inputs = [cel::Value::from_json(object)];
+    let object = compact::Compact::of(object);
+    let inputs = [cel::Value::from_view(object.view())];
     let result =
         program.eval(&Activation::new(&ENV, &inputs).within(allowance), &mut Budget::new(100_000));
     result.and_then(|value| value.to_json()).map_err(|error| error.to_string())

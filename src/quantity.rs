@@ -36,7 +36,12 @@ impl<'a> Written<'a> {
         }
         let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        Ok(Self { is_negative: text.starts_with('-'), whole, fraction, suffix: Suffix::parse(suffix)? })
+        Ok(Self {
+            is_negative: text.starts_with('-'),
+            whole,
+            fraction,
+            suffix: Suffix::parse(suffix)?,
+        })
     }
 }
 
@@ -53,7 +58,9 @@ impl Suffix {
             return Ok(suffix);
         }
         let exponent = text.strip_prefix(['e', 'E']).and_then(|number| number.parse::<i32>().ok());
-        exponent.map(|power| Self::Exponent(power.into())).ok_or("unable to parse quantity's suffix")
+        exponent
+            .map(|power| Self::Exponent(power.into()))
+            .ok_or("unable to parse quantity's suffix")
     }
 }
 

@@ -7,24 +7,24 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use serde_json::Value;
 
 use super::{Answer, ClusterCache, Lookup};
 use crate::{
     api::{Fact, ObjectKey},
+    compact::Compact,
     tracking::{Index, Key, Query, QueryResult, Related},
 };
 
 #[derive(Clone, Default)]
 pub(super) struct Copies {
     /// For each file and each folder above it: the least deep copy in there, and its depth.
-    nearest: HashMap<ObjectKey, HashMap<PathBuf, (usize, Arc<Value>)>>,
+    nearest: HashMap<ObjectKey, HashMap<PathBuf, (usize, Arc<Compact>)>>,
     repeated: HashSet<ObjectKey>,
 }
 
 impl Copies {
     /// Of two that are equally near, the later one counts.
-    pub(super) fn add(&mut self, key: ObjectKey, file: &Path, object: &Arc<Value>) {
+    pub(super) fn add(&mut self, key: ObjectKey, file: &Path, object: &Arc<Compact>) {
         if self.has(&key) {
             self.repeated.insert(key.clone());
         }
@@ -41,7 +41,7 @@ impl Copies {
     }
 
     /// `None` unless there is a choice.
-    fn nearest(&self, key: &ObjectKey, file: &Path) -> Option<&Arc<Value>> {
+    fn nearest(&self, key: &ObjectKey, file: &Path) -> Option<&Arc<Compact>> {
         let places = self.nearest.get(self.repeated.get(key)?)?;
         file.ancestors().find_map(|place| places.get(place)).map(|(_, object)| object)
     }
@@ -58,7 +58,7 @@ pub(super) struct Viewpoint<'a> {
 impl Viewpoint<'_> {
     fn nearest(&self, query: &Query) -> Option<Fact<QueryResult>> {
         let Query::Object(_, key) = query else { return None };
-        let related = Related::read(self.key(), self.copies.nearest(key, self.file)?);
+        let related = Related::of_stored(self.key(), self.copies.nearest(key, self.file)?);
         Some(Fact::Found(QueryResult::Object(related.into())))
     }
 }

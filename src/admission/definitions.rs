@@ -86,9 +86,9 @@ impl Definition {
         let given = &mut object.clone();
         object::drop_nulls(given);
         Ok(Some(match kind {
-            Kind::Tracker => Self::Tracker(
-                Tracker::compile(name, spec_of(given)?)?.with_document(object).into(),
-            ),
+            Kind::Tracker => {
+                Self::Tracker(Tracker::compile(name, spec_of(given)?)?.with_document(object).into())
+            }
             Kind::AdmissionPolicy => {
                 Self::AdmissionPolicy(Binding::compile_inline(name, spec_of(given)?)?.into())
             }
@@ -134,7 +134,6 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, FieldError> {
         None => Ok(None),
     }
 }
-
 
 /// A definition from a file, with the document that errors point into.
 #[derive(Clone)]

@@ -47,7 +47,7 @@ pub(crate) enum Lookup {
 #[derive(Clone)]
 pub(crate) enum Answer {
     /// For a Namespace, a parent or metadata.
-    Object(Fact<Arc<Value>>),
+    Object(Fact<Arc<Compact>>),
     Params(Fact<Params>),
     Related(Fact<QueryResult>),
     Schema(Fact<Schema>),
@@ -140,10 +140,10 @@ impl ReviewFacts<'_> {
             return Fact::Absent;
         };
         let object = self.object(&Lookup::Parent(tracker.parent.clone(), parent.key.clone()));
-        object.map(|object| self.parent(parent.key.clone(), Compact::of(&object).view(), &trackers))
+        object.map(|object| self.parent(parent.key.clone(), object.view(), &trackers))
     }
 
-    fn object(&self, lookup: &Lookup) -> Fact<Arc<Value>> {
+    fn object(&self, lookup: &Lookup) -> Fact<Arc<Compact>> {
         match self.answer(lookup) {
             Some(Answer::Object(fact)) => fact,
             _ => unread(),
@@ -156,7 +156,7 @@ impl ReviewFacts<'_> {
 }
 
 impl policy::Facts for ReviewFacts<'_> {
-    fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
+    fn namespace(&self, name: &str) -> Fact<Arc<Compact>> {
         self.object(&Lookup::Namespace(name.to_owned()))
     }
 
@@ -184,7 +184,7 @@ impl policy::Facts for ReviewFacts<'_> {
         resource: GroupVersionResource,
         namespace: &str,
         name: &str,
-    ) -> Fact<Arc<Value>> {
+    ) -> Fact<Arc<Compact>> {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         self.object(&Lookup::Metadata { resource, namespace, name })
     }

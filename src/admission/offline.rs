@@ -35,7 +35,7 @@ const NO_CLUSTER: &str = "there is no cluster to ask";
 #[derive(Clone, Default)]
 pub(crate) struct OfflineCluster {
     pub(crate) kinds: Kinds,
-    objects: BTreeMap<ObjectKey, Arc<Value>>,
+    objects: BTreeMap<ObjectKey, Arc<Compact>>,
     copies: Copies,
     /// The answer to every `authorizer` check. Without one, each check has an error.
     pub(crate) authorized: Option<bool>,
@@ -61,26 +61,26 @@ impl OfflineCluster {
     }
 
     /// What every cluster has, whether or not it was given.
-    fn implied(&self, kind: &TypeRef, key: &ObjectKey) -> Option<Arc<Value>> {
+    fn implied(&self, kind: &TypeRef, key: &ObjectKey) -> Option<Arc<Compact>> {
         if kind.is_namespace() {
             return Some(self.namespace(&key.name));
         }
         (*kind == TypeRef::config_map() && key.name == ROOT_CA && !self.objects.contains_key(key)).then(|| {
             let metadata = json!({"namespace": key.namespace, "name": ROOT_CA});
-            Arc::new(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": ""}}))
+            Arc::new(Compact::of(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": ""}})))
         })
     }
 
     /// One that was not given exists all the same, with the label that every Namespace has.
-    fn namespace(&self, name: &str) -> Arc<Value> {
+    fn namespace(&self, name: &str) -> Arc<Compact> {
         let given = self.objects.get(&ObjectKey::new("", "Namespace", "", name));
         given.cloned().unwrap_or_else(|| {
             let metadata = json!({"name": name, "labels": {object::NAMESPACE_NAME_LABEL: name}});
-            Arc::new(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata, "spec": {}, "status": {"phase": "Active"}}))
+            Arc::new(Compact::of(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata, "spec": {}, "status": {"phase": "Active"}})))
         })
     }
 
-    fn of_kind(&self, kind: &TypeRef) -> impl Iterator<Item = (&ObjectKey, &Arc<Value>)> {
+    fn of_kind(&self, kind: &TypeRef) -> impl Iterator<Item = (&ObjectKey, &Arc<Compact>)> {
         self.objects
             .range(ObjectKey::new(kind.group(), &kind.kind, "", "")..)
             .take_while(|(key, _)| key.is_of(kind))
@@ -96,7 +96,7 @@ impl OfflineCluster {
     fn params(&self, source: &ParamSource, namespace: &str) -> Params {
         let namespaced = self.is_namespaced(&source.kind).unwrap_or(source.namespace.is_some());
         let selected = self.of_kind(&source.kind).filter(|(key, object)| {
-            (!namespaced || key.namespace == namespace) && source.selects(object)
+            (!namespaced || key.namespace == namespace) && source.selects(object.view())
         });
         Params { namespaced, objects: selected.map(|(_, object)| object.clone()).collect() }
     }
@@ -108,14 +108,14 @@ impl OfflineCluster {
 }
 
 /// With the keys that Kubernetes adds to a service account's token.
-fn filled_in(mut object: Value) -> Arc<Value> {
+fn filled_in(mut object: Value) -> Arc<Compact> {
     if TypeRef::of(&object).is_secret() && object["type"] == "kubernetes.io/service-account-token" {
         json_patch::merge(
             &mut object,
             &json!({"data": {"token": "", "ca.crt": "", "namespace": ""}}),
         );
     }
-    Arc::new(object)
+    Arc::new(Compact::of(&object).shrunk())
 }
 
 pub(crate) struct Offline {
@@ -138,14 +138,14 @@ impl Offline {
                 },
             );
             // With no loop to label them, all that exist count as tracked.
-            let is_member = |key: &ObjectKey, object| {
+            let is_member = |key: &ObjectKey, object: &Compact| {
                 watch_spec.is_tracked()
-                    || watch_spec.reaches(key) && watch_spec.selector.matches(object)
+                    || watch_spec.reaches(key) && watch_spec.selector.matches_view(object.view())
             };
             for (_, object) in
                 world.of_kind(&watch_spec.kind).filter(|(key, object)| is_member(key, object))
             {
-                index.put_related(watch_spec, Related::read(&key, object));
+                index.put_related(watch_spec, Related::of_stored(&key, object));
             }
         }
         let namespaces: HashSet<_> = world
@@ -158,15 +158,15 @@ impl Offline {
             for name in namespaces {
                 index.put_related(
                     &WatchSpec::namespaces(),
-                    Related::read(&key, &world.namespace(name)),
+                    Related::of_stored(&key, &world.namespace(name)),
                 );
             }
         }
         for (kind, trackers) in &catalog.tracked {
-            for (object_key, object) in
-                world.of_kind(kind).filter(|(_, object)| TypeRef::of(object) == *kind)
+            for (_, object) in
+                world.of_kind(kind).filter(|(_, object)| TypeRef::of(&object.header()) == *kind)
             {
-                index.put_parent(Parent::read(object_key.clone(), object, trackers, &[]));
+                index.put_parent(Parent::of_stored(object, trackers, &[]));
             }
         }
         index.set_listed(catalog.definitions.trackers.clone());
@@ -212,7 +212,7 @@ impl Offline {
         &self,
         probe: &Probe,
         request: &Request,
-        params: Option<&Arc<Value>>,
+        params: Value,
         now: Timestamp,
     ) -> Result<Value, String> {
         let (lookups, user) = (&Lookups::default(), &request.user_info);
@@ -220,8 +220,8 @@ impl Offline {
         let mut request = with_defaults(request);
         let object = request.object.to_tree();
         complete(&mut request, object);
-        let params = params.map(|params| Arc::new(defaults::applied(Value::clone(params))));
-        probe.eval(&Context::new(&request, &facts, now), params.as_ref())
+        let params = Arc::new(Compact::of(&defaults::applied(params)));
+        probe.eval(&Context::new(&request, &facts, now), Some(&params))
     }
 }
 
@@ -248,7 +248,7 @@ impl ClusterCache for Offline {
             Lookup::Related(Query::Object(kind, key))
                 if let Some(object) = world.implied(kind, key) =>
             {
-                let related = Related::read(&self.key, &object);
+                let related = Related::of_stored(&self.key, &object);
                 Answer::Related(Fact::Found(QueryResult::Object(related.into())))
             }
             Lookup::Related(query) => {

@@ -13,9 +13,7 @@ use crate::{
     },
     compact::View,
     policy::{Effect, Verdict},
-    tracking::{
-        CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker,
-    },
+    tracking::{CandidateResult, Parent, Reason, ReferenceProblem, Resolution, Source, Tracker},
 };
 
 /// How many parents are read in search of the one that still owns an Output.

@@ -153,13 +153,13 @@ impl Worker<'_> {
                 now,
             };
             let mut outcome = tokio::select! {
-                outcome = Box::pin(pass::run(order)) => outcome,
-                Ok(()) = self.input.changed(), if interruptions < MAX_INTERRUPTIONS => {
-                    interruptions += 1;
-max_writes = PROMPT_WRITES;
-                    continue;
-                }
-            };
+                            outcome = Box::pin(pass::run(order)) => outcome,
+                            Ok(()) = self.input.changed(), if interruptions < MAX_INTERRUPTIONS => {
+                                interruptions += 1;
+            max_writes = PROMPT_WRITES;
+                                continue;
+                            }
+                        };
             interruptions = 0;
             outcome.reports.first_failure =
                 outcome.reports.first_failure.or(discovered.clone().err());

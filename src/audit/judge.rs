@@ -68,7 +68,11 @@ impl Judge {
     }
 
     /// Also returns the cause, if a look-up failed.
-    async fn decide(&self, catalog: &Catalog, input: ReviewInput<'_>) -> (Verdict, Option<ReadFailure>) {
+    async fn decide(
+        &self,
+        catalog: &Catalog,
+        input: ReviewInput<'_>,
+    ) -> (Verdict, Option<ReadFailure>) {
         let (deadline, failure) = (Instant::now() + TIME_FOR_READS, RefCell::new(None));
         let attempt = |lookups| ready((catalog.decide(input, &self.facts, &lookups), lookups));
         let fetch = |lookup| async {

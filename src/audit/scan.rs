@@ -124,9 +124,10 @@ impl Audit {
                 let Some(verdict) = judgement.verdict else { return Ok(()) };
                 take(Step::Checked { request, verdict, is_blind: judgement.is_blind })
             }
-            Visit::Undecoded { resource, name, .. } => {
-                take(Step::Unreadable(format!("{} {name} is nested too deeply", resource.kind.kind)))
-            }
+            Visit::Undecoded { resource, name, .. } => take(Step::Unreadable(format!(
+                "{} {name} is nested too deeply",
+                resource.kind.kind
+            ))),
             Visit::Unread { what, cause, .. } => {
                 let is_forbidden = matches!(what, Unread::Kind(_)) && cause.is_forbidden();
                 take(gap(is_forbidden, what.explain(&cause)))

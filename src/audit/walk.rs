@@ -35,10 +35,22 @@ pub(super) enum Scope<'a> {
 pub(super) enum Visit<'a> {
     /// A page of this resource is about to be fetched.
     Reading(&'a Resource),
-    Judged { resource: &'a Resource, request: &'a Request, judgement: Judgement },
+    Judged {
+        resource: &'a Resource,
+        request: &'a Request,
+        judgement: Judgement,
+    },
     /// The object is nested too deeply.
-    Undecoded { resource: &'a Resource, catalog: &'a Catalog, name: Name },
-    Unread { what: Unread, catalog: &'a Catalog, cause: Error },
+    Undecoded {
+        resource: &'a Resource,
+        catalog: &'a Catalog,
+        name: Name,
+    },
+    Unread {
+        what: Unread,
+        catalog: &'a Catalog,
+        cause: Error,
+    },
     /// No more objects of this resource follow.
     Finished(&'a Resource),
 }

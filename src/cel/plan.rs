@@ -11,6 +11,7 @@ use smol_str::SmolStr;
 use super::env::Variable;
 use super::library::{Overload, Pattern};
 use super::value::{Bytes, Timestamp, Value};
+use crate::compact::Compact;
 
 pub(super) enum Node {
     Constant(Constant),
@@ -39,7 +40,12 @@ pub(super) enum Node {
 
 /// A literal. Unlike a value, it can be shared between threads.
 pub(super) enum Constant {
-    Json(Json),
+    Null,
+    Bool(bool),
+    Int(i64),
+    String(String),
+    /// A list or a map that JSON can hold.
+    Collection(Box<Compact>),
     Uint(u64),
     Double(f64),
     Bytes(Vec<u8>),
@@ -173,15 +179,27 @@ pub(super) struct OptionalMap {
 }
 
 impl Node {
-    pub(super) fn json(value: impl Into<Json>) -> Self {
-        Self::Constant(Constant::Json(value.into()))
+    /// For a list or a map.
+    pub(super) fn collection(value: impl Into<Json>) -> Self {
+        Self::Constant(Constant::Collection(Compact::of(&value.into()).shrunk().into()))
     }
 
-    pub(super) fn as_json(&self) -> Option<&Json> {
-        match self {
-            Self::Constant(Constant::Json(json)) => Some(json),
-            _ => None,
-        }
+    #[inline]
+    pub(super) fn as_str(&self) -> Option<&str> {
+        if let Self::Constant(Constant::String(text)) = self { Some(text) } else { None }
+    }
+
+    /// `None` unless it is a constant that reads the same from JSON.
+    pub(super) fn to_json(&self) -> Option<Json> {
+        let Self::Constant(constant) = self else { return None };
+        Some(match constant {
+            Constant::Null => Json::Null,
+            Constant::Bool(value) => (*value).into(),
+            Constant::Int(number) => (*number).into(),
+            Constant::String(text) => text.as_str().into(),
+            Constant::Collection(json) => json.to_tree(),
+            _ => return None,
+        })
     }
 
     pub(super) fn is_constant(&self) -> bool {
@@ -204,10 +222,10 @@ impl Constant {
     /// The constant for a scalar.
     pub(super) fn of(value: &Value<'_>) -> Option<Self> {
         Some(match value {
-            Value::Null => Self::Json(Json::Null),
-            Value::Bool(value) => Self::Json((*value).into()),
-            Value::Int(number) => Self::Json((*number).into()),
-            Value::String(text) => Self::Json((&**text).into()),
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Int(number) => Self::Int(*number),
+            Value::String(text) => Self::String((**text).to_owned()),
             Value::Uint(number) => Self::Uint(*number),
             Value::Double(number) => Self::Double(*number),
             Value::Bytes(bytes) => Self::Bytes(bytes.to_vec()),
@@ -221,7 +239,11 @@ impl Constant {
     #[inline]
     pub(super) fn value(&self) -> Value<'_> {
         match self {
-            Self::Json(json) => Value::from_json(json),
+            Self::Null => Value::Null,
+            Self::Bool(value) => Value::Bool(*value),
+            Self::Int(number) => Value::Int(*number),
+            Self::String(text) => text.as_str().into(),
+            Self::Collection(json) => Value::from_view(json.view()),
             Self::Uint(number) => Value::Uint(*number),
             Self::Double(number) => Value::Double(*number),
             Self::Bytes(bytes) => Value::Bytes(Bytes::Borrowed(bytes)),

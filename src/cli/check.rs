@@ -21,6 +21,7 @@ use crate::{
         TypeRef,
         review::{self, Request},
     },
+    compact::Compact,
     manifest::FieldPath,
     policy,
     repository::{
@@ -170,8 +171,9 @@ fn add_context(
     let mut add = |file: &Path, object: &Value| {
         let kind = TypeRef::of(object);
         let is_tracked = tracked.iter().any(|tracked| tracked.is_same_kind(&kind));
-        let is_param =
-            sources.iter().any(|source| source.kind.is_same_kind(&kind) && source.selects(object));
+        let is_param = sources.iter().any(|source| {
+            source.kind.is_same_kind(&kind) && source.selects(Compact::of(object).view())
+        });
         if (kind.is_namespace() || is_tracked) && !is_param {
             world.add_from(file, object.clone());
         }

@@ -1,6 +1,6 @@
 //! `lanyard eval`
 
-use std::{io::Write, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use clap::Args;
 use serde_json::Value;
@@ -61,7 +61,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         world.kinds.request(&Submission { object, old_object, user: arguments.requester.user() })
     };
     let offline = inputs::offline(Definitions::default(), world)?;
-    match offline.eval(&probe, &request, Some(&Arc::new(params)), arguments.requester.now()) {
+    match offline.eval(&probe, &request, params, arguments.requester.now()) {
         Ok(result) => writeln!(std::io::stdout(), "{result:#}")?,
         Err(cause) => {
             terminal::print_error(cause);

@@ -3,13 +3,13 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
-use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Error, Filter, Installation, Name, Reflector, Resource, access, schemas::Schemas};
 use crate::{
     admission::{Answer, Catalog, ClusterCache, Lookup},
     api::{Fact, TypeRef, review::GroupVersionResource},
+    compact::Compact,
     policy::{ParamSource, Params},
     tracking::{Index, Key},
 };
@@ -25,8 +25,8 @@ pub(crate) struct LiveCluster {
     installation: Arc<Installation>,
     index: SharedIndex,
     schemas: Arc<Schemas>,
-    namespaces: Option<Arc<Reflector>>,
-    params: HashMap<Arc<ParamSource>, Arc<Reflector>>,
+    namespaces: Option<Arc<Reflector<Compact>>>,
+    params: HashMap<Arc<ParamSource>, Arc<Reflector<Compact>>>,
 }
 
 impl LiveCluster {
@@ -44,7 +44,7 @@ impl LiveCluster {
 
     /// Takes over the watches that `catalog` still needs, and starts the others.
     pub(crate) fn with_catalog(&self, catalog: Catalog) -> Self {
-        let reflector = |running: Option<&Arc<Reflector>>, kind, filter| {
+        let reflector = |running: Option<&Arc<Reflector<Compact>>>, kind, filter| {
             running.cloned().unwrap_or_else(|| {
                 Arc::new(Reflector::spawn(&self.installation.client, kind, filter, || ()))
             })
@@ -102,13 +102,18 @@ impl LiveCluster {
                 until(deadline, self.fetch_metadata(resource, namespace, name)).await,
             ),
             Lookup::Parent(kind, key) => Answer::Object(
-                until(deadline, self.installation.read_object(kind, key)).await.map(Arc::new),
+                until(deadline, self.installation.read_compact(kind, key)).await.map(Arc::new),
             ),
         }
     }
 
-    async fn fetch_namespace(&self, name: &str) -> Result<Option<Arc<Value>>, Error> {
-        Ok(self.installation.client.get(&Resource::namespaces(), "", name).await?.map(Arc::new))
+    async fn fetch_namespace(&self, name: &str) -> Result<Option<Arc<Compact>>, Error> {
+        Ok(self
+            .installation
+            .client
+            .get_compact(&Resource::namespaces(), "", name)
+            .await?
+            .map(Arc::new))
     }
 
     /// Reads by a list, which takes the same right as the audit.
@@ -117,7 +122,7 @@ impl LiveCluster {
         wanted: &GroupVersionResource,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Arc<Value>>, Error> {
+    ) -> Result<Option<Arc<Compact>>, Error> {
         let client = &self.installation.client;
         let version = TypeRef::in_group(&wanted.group, &wanted.version, "").api_version;
         let served = client.listable(&version).await?;
@@ -130,9 +135,16 @@ impl LiveCluster {
             metadata_only: true,
             ..Filter::default()
         };
-        let mut found = None;
-        client.list(resource, &filter, |object| found = object.ok().map(Arc::new)).await?;
-        Ok(found)
+        Ok(self.list(resource, &filter).await?.pop())
+    }
+
+    async fn list(&self, resource: &Resource, filter: &Filter) -> Result<Vec<Arc<Compact>>, Error> {
+        let mut pages = self.installation.client.pages(resource, filter);
+        let mut objects = Vec::new();
+        while let Some(page) = pages.next().await? {
+            objects.extend(page.flatten().map(Arc::new));
+        }
+        Ok(objects)
     }
 
     async fn fetch_params(
@@ -144,12 +156,7 @@ impl LiveCluster {
         let Some(resource) = client.discover(&source.kind).await? else {
             return Ok(None);
         };
-        let mut objects = Vec::new();
-        client
-            .list(&resource, &param_filter(source, namespace), |object| {
-                objects.extend(object.map(Arc::new));
-            })
-            .await?;
+        let objects = self.list(&resource, &param_filter(source, namespace)).await?;
         Ok(Some(Params { namespaced: resource.namespaced, objects }))
     }
 }

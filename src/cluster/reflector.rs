@@ -10,30 +10,51 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::{Client, Event, Filter, Health, Name, Resource, Watch};
-use crate::api::{TypeRef, object};
+use crate::{
+    api::{TypeRef, object},
+    compact::Compact,
+};
 
-pub(crate) struct Reflector {
-    contents: Arc<RwLock<Contents>>,
+/// A form in which a reflector keeps its objects.
+pub(crate) trait Form: Default + Send + Sync + 'static {
+    fn of(object: &Compact) -> Self;
+}
+
+impl Form for Value {
+    fn of(object: &Compact) -> Self {
+        object.to_tree()
+    }
+}
+
+/// For what CEL reads.
+impl Form for Compact {
+    fn of(object: &Compact) -> Self {
+        object.shrunk()
+    }
+}
+
+pub(crate) struct Reflector<Object = Value> {
+    contents: Arc<RwLock<Contents<Object>>>,
     _watch: Watch,
 }
 
 #[derive(Default)]
-pub(crate) struct Contents {
+pub(crate) struct Contents<Object> {
     /// `None` while the kind is not installed.
     pub(crate) resource: Option<Arc<Resource>>,
-    pub(crate) objects: BTreeMap<Name, Arc<Value>>,
+    pub(crate) objects: BTreeMap<Name, Arc<Object>>,
     health: Health,
     was_complete: bool,
 }
 
-impl Reflector {
+impl<Object: Form> Reflector<Object> {
     pub(crate) fn spawn(
         client: &Client,
         kind: TypeRef,
         filter: Filter,
         on_change: impl Fn() + Send + 'static,
     ) -> Self {
-        let contents = Arc::<RwLock<Contents>>::default();
+        let contents = Arc::<RwLock<Contents<Object>>>::default();
         let shared = contents.clone();
         let watch = Watch::spawn(client.clone(), kind, filter, HashSet::new(), move |event| {
             shared.write().apply(event);
@@ -47,7 +68,7 @@ impl Reflector {
     }
 
     /// `None` until it has been complete once. After that it serves what it has, as informers do.
-    pub(crate) fn read(&self) -> Option<RwLockReadGuard<'_, Contents>> {
+    pub(crate) fn read(&self) -> Option<RwLockReadGuard<'_, Contents<Object>>> {
         Some(self.contents.read()).filter(|contents| contents.was_complete)
     }
 }
@@ -94,7 +115,7 @@ impl Single {
     }
 }
 
-impl Contents {
+impl<Object: Form> Contents<Object> {
     fn apply(&mut self, event: Event) {
         match event {
             Event::Discovered(resource) => {
@@ -102,12 +123,12 @@ impl Contents {
                 self.was_complete &= self.resource.is_some();
                 self.resource = Some(resource);
             }
-            Event::Applied(object) => {
-                let mut object = object.to_tree();
-                if TypeRef::of(&object).is_secret() {
-                    object::drop_last_applied(&mut object);
+            Event::Applied(mut object) => {
+                let header = object.header();
+                if TypeRef::of(&header).is_secret() {
+                    object = object.with_metadata(object::drop_last_applied);
                 }
-                self.objects.insert(Name::of(&object), Arc::new(object));
+                self.objects.insert(Name::of(&header), Arc::new(Object::of(&object)));
             }
             Event::Gone(name) => _ = self.objects.remove(&name),
             Event::Health(health) => {

@@ -54,6 +54,11 @@ impl Compact {
         builder.finish(root)
     }
 
+    /// A copy with no room to spare. A buffer that shrank in place would leave a gap.
+    pub(crate) fn shrunk(&self) -> Self {
+        self.clone()
+    }
+
     /// With a JSON merge patch applied.
     pub(crate) fn merged(&self, patch: &Value) -> Self {
         let mut builder = Builder { compact: self.clone(), ..Builder::default() };
@@ -82,8 +87,7 @@ impl View<'_> {
     pub(crate) fn compact_part(self, paths: &[&str]) -> Compact {
         let mut builder = Builder::default();
         let root = builder.copy(self, paths);
-        // A clone, since a buffer would shrink in place and leave a gap.
-        builder.finish(root).clone()
+        builder.finish(root).shrunk()
     }
 }
 

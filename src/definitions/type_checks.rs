@@ -39,7 +39,7 @@ impl TypeChecks {
     pub(crate) async fn update(&mut self, reports: &[Report], cluster: &LiveCluster) {
         let is_due = self.due.is_some_and(|due| due <= Instant::now());
         let mut earlier = std::mem::take(&mut self.found);
-let mut waiting = Vec::new();
+        let mut waiting = Vec::new();
         for report in reports {
             let Some(definition) = &report.definition else { continue };
             match earlier.remove_entry(&version(report)) {

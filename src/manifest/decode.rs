@@ -6,8 +6,8 @@
 use std::{borrow::Cow, fmt};
 
 use serde::de::{
-    self, DeserializeOwned, Deserializer, Error as _, Expected, IgnoredAny, IntoDeserializer, Unexpected,
-    Visitor,
+    self, DeserializeOwned, Deserializer, Error as _, Expected, IgnoredAny, IntoDeserializer,
+    Unexpected, Visitor,
     value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer},
 };
 use serde_json::{Map, Value};

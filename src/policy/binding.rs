@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::Value;
-
 use super::{
     Context, Dialect, Exception, Footprint, ParamSource, Policy,
     context::{Subject, Surroundings},
@@ -18,7 +16,7 @@ use crate::{
         workload::{POD_MAKERS, PodMaker},
     },
     cel::{Budget, EvalError, Program},
-    compact::View,
+    compact::{Compact, View},
     manifest::{FieldError, FieldPath},
 };
 
@@ -217,9 +215,9 @@ impl Binding {
         &self,
         context: &Context<'_>,
         object: View<'_>,
-    ) -> Result<Option<Value>, String> {
+    ) -> Result<Option<Compact>, String> {
         let related = |tracker| context.facts.related(tracker, context.request, object);
-        self.tracker().map(related).transpose()
+        Ok(self.tracker().map(related).transpose()?.as_ref().map(Compact::of))
     }
 
     /// Whether its object selectors take this very object. An update also matches by its other one.
@@ -246,7 +244,7 @@ impl Binding {
         }
         // The API server withholds the Namespace from conditions.
         let is_native = self.policy.dialect != Dialect::Lanyard;
-        let namespace = if is_native { &Value::Null } else { subject.namespace };
+        let namespace = if is_native { View::null() } else { subject.namespace };
         let inputs = context.inputs(self.policy.reads_request, Subject { namespace, ..subject });
         let activation = context.activation(&self.policy.env, &inputs);
         let mut budget = Budget::new(MATCH_CONDITIONS_BUDGET);

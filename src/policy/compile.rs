@@ -1,12 +1,12 @@
 //! From a policy's spec to programs.
 
-use super::{semantics::Semantics, derived, environment, shape};
+use super::{derived, environment, semantics::Semantics, shape};
 use crate::{
     api::{
         TypeRef,
         policy::{
-            self, ExistingViolations, FailurePolicy, MatchResources,
-            NamedExpression, PatchType, PolicySpec, Reason, ReinvocationPolicy,
+            self, ExistingViolations, FailurePolicy, MatchResources, NamedExpression, PatchType,
+            PolicySpec, Reason, ReinvocationPolicy,
         },
     },
     cel::{Env, Program, Type},
@@ -144,7 +144,8 @@ impl Policy {
             mutations,
             reinvokes: spec.reinvocation_policy == Some(ReinvocationPolicy::IfNeeded),
             expands_pod_templates: spec.expand_pod_templates == Some(true),
-            refuses_expansion: semantics.has_own_workload_rules && spec.expand_pod_templates == Some(false),
+            refuses_expansion: semantics.has_own_workload_rules
+                && spec.expand_pod_templates == Some(false),
             is_audited: spec.background != Some(false),
             replaces_atomics: spec.replace_atomic_fields == Some(true),
             semantics,

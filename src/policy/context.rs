@@ -16,12 +16,12 @@ use crate::{
         self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
         ResourceAttributes,
     },
-    compact::View,
+    compact::{Compact, Stored, View},
 };
 
 /// The cluster, as far as policies see it.
 pub(crate) trait Facts {
-    fn namespace(&self, name: &str) -> Fact<Arc<Value>>;
+    fn namespace(&self, name: &str) -> Fact<Arc<Compact>>;
 
     /// `Absent` if the cluster has no such kind.
     fn params(&self, source: &Arc<ParamSource>, namespace: &str) -> Fact<Params>;
@@ -35,7 +35,7 @@ pub(crate) trait Facts {
         resource: GroupVersionResource,
         namespace: &str,
         name: &str,
-    ) -> Fact<Arc<Value>>;
+    ) -> Fact<Arc<Compact>>;
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
 
@@ -57,25 +57,25 @@ pub(crate) struct Context<'a> {
     exceptions: &'a [Arc<Exception>],
     now: Timestamp,
     allowance: Option<&'a Allowance>,
-    request_as_json: OnceCell<Value>,
-    namespace: OnceCell<Result<Option<Arc<Value>>, String>>,
+    request_as_json: OnceCell<Compact>,
+    namespace: OnceCell<Result<Option<Arc<Compact>>, String>>,
 }
 
 /// What a binding reads besides the request, with one of its params.
 #[derive(Clone, Default)]
 pub(super) struct Surroundings {
-    pub(super) params: Option<Arc<Value>>,
-    pub(super) namespace: Option<Arc<Value>>,
-    pub(super) related: Option<Arc<Value>>,
+    pub(super) params: Option<Arc<Compact>>,
+    pub(super) namespace: Option<Arc<Compact>>,
+    pub(super) related: Option<Arc<Compact>>,
 }
 
 /// The inputs that differ from one evaluation to the next.
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'a> {
     pub(super) object: View<'a>,
-    pub(super) params: &'a Value,
-    pub(super) namespace: &'a Value,
-    pub(super) related: &'a Value,
+    pub(super) params: View<'a>,
+    pub(super) namespace: View<'a>,
+    pub(super) related: View<'a>,
     /// The API server withholds the authorizer from audit annotations.
     pub(super) may_authorize: bool,
 }
@@ -85,9 +85,14 @@ impl<'a> Subject<'a> {
         object: View<'a>,
         Surroundings { params, namespace, related }: &'a Surroundings,
     ) -> Self {
-        let [params, namespace, related] =
-            [params, namespace, related].map(|value| value.as_deref().unwrap_or(&Value::Null));
+        let [params, namespace, related] = [params, namespace, related]
+            .map(|value| value.as_deref().map_or(View::null(), Compact::view));
         Self { object, params, namespace, related, may_authorize: true }
+    }
+
+    fn has_secret_params(self) -> bool {
+        let text = |field| self.params.field(field).text();
+        TypeRef::new(text("apiVersion"), text("kind")).is_secret()
     }
 }
 
@@ -153,7 +158,7 @@ impl<'a> Context<'a> {
     }
 
     /// The object's Namespace; `None` if it is cluster-scoped.
-    pub(super) fn namespace(&self) -> Result<Option<Arc<Value>>, String> {
+    pub(super) fn namespace(&self) -> Result<Option<Arc<Compact>>, String> {
         let read = || match self.request.object_namespace() {
             "" => Ok(None),
             name => match self.facts.namespace(name) {
@@ -171,18 +176,21 @@ impl<'a> Context<'a> {
         reads_request: bool,
         subject: Subject<'b>,
     ) -> [cel::Value<'b>; 7] {
-        let request = if reads_request {
-            self.request_as_json
-                .get_or_init(|| serde_json::to_value(self.request).unwrap_or_default())
-        } else {
-            &Value::Null
+        let as_json = || {
+            let text = serde_json::to_string(self.request).unwrap_or_default();
+            serde_json::from_str(&text).map(|Stored(request)| request).unwrap_or_default()
         };
-        let json = cel::Value::from_json;
+        let request = if reads_request {
+            self.request_as_json.get_or_init(as_json).view()
+        } else {
+            View::null()
+        };
+        let json = cel::Value::from_view;
         let authorizer =
             if subject.may_authorize { cel::Value::Authorizer(self) } else { cel::Value::Null };
         [
-            cel::Value::from_view(subject.object),
-            cel::Value::from_view(self.request.old_object.view()),
+            json(subject.object),
+            json(self.request.old_object.view()),
             json(request),
             json(subject.params),
             json(subject.namespace),
@@ -207,8 +215,8 @@ impl<'a> Context<'a> {
             let Request { object, old_object, .. } = self.request;
             secrets.extend([subject.object, object.view(), old_object.view()].map(scrub::holders));
         }
-        let param = TypeRef::of(subject.params).is_secret().then_some(subject.params);
-        match secrets.iter().chain(param).collect::<Vec<_>>().as_slice() {
+        let param = subject.has_secret_params().then(|| scrub::holders(subject.params));
+        match secrets.iter().chain(&param).collect::<Vec<_>>().as_slice() {
             [] => text,
             secrets => scrub::scrub(&text, secrets),
         }
@@ -216,7 +224,7 @@ impl<'a> Context<'a> {
 
     /// With a Secret in sight, an error quotes only what the expression itself spells out.
     pub(super) fn describe(&self, subject: Subject<'_>, error: &EvalError) -> String {
-        if self.request.is_about_secret() || TypeRef::of(subject.params).is_secret() {
+        if self.request.is_about_secret() || subject.has_secret_params() {
             error.redacted().to_owned()
         } else {
             error.to_string()

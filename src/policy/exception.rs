@@ -137,7 +137,7 @@ impl Exception {
         }
         match facts.metadata(request.resource.clone(), &request.namespace, &request.name) {
             Fact::Found(whole) => {
-                has_kind(object::text(&whole["kind"])) && selector.matches(&whole)
+                has_kind(whole.view().field("kind").text()) && selector.matches_view(whole.view())
             }
             Fact::Absent | Fact::Failed(_) => false,
         }
@@ -197,7 +197,7 @@ fn may_have_its_owner(object: View<'_>, namespace: &str, facts: &dyn Facts) -> b
         resource: maker.plural.to_owned(),
     };
     match facts.metadata(resource, namespace, name) {
-        Fact::Found(owner) => object::uid(&owner) == uid,
+        Fact::Found(owner) => owner.view().metadata("uid").text() == uid,
         Fact::Absent => false,
         Fact::Failed(_) => true,
     }

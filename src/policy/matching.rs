@@ -116,7 +116,7 @@ fn namespace_matches(
             request.old_object.view()
         }));
     }
-    Ok(context.namespace()?.is_none_or(|namespace| selector.matches(&namespace)))
+    Ok(context.namespace()?.is_none_or(|namespace| selector.matches_view(namespace.view())))
 }
 
 fn rule_matches(rule: &Rule, policy: MatchPolicy, versions: Versions, request: &Request) -> bool {

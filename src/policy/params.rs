@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{Context, verdict::Misconfigured};
 use crate::{
     api::{
-        Fact, LabelSelector, TypeRef, names, object,
+        Fact, LabelSelector, TypeRef, names,
         policy::{self, NotFoundAction},
     },
+    compact::{Compact, View},
     manifest::{FieldError, FieldPath},
 };
 
@@ -24,9 +23,9 @@ pub(crate) struct ParamSource {
 
 impl ParamSource {
     /// Whether an object of the right kind and namespace is among the params.
-    pub(crate) fn selects(&self, candidate: &Value) -> bool {
-        self.name.as_ref().is_none_or(|name| name == object::name(candidate))
-            && self.selector.matches(candidate)
+    pub(crate) fn selects(&self, candidate: View<'_>) -> bool {
+        self.name.as_ref().is_none_or(|name| name == candidate.metadata("name").text())
+            && self.selector.matches_view(candidate)
     }
 }
 
@@ -34,7 +33,7 @@ impl ParamSource {
 #[derive(Clone)]
 pub(crate) struct Params {
     pub(crate) namespaced: bool,
-    pub(crate) objects: Vec<Arc<Value>>,
+    pub(crate) objects: Vec<Arc<Compact>>,
 }
 
 #[derive(Clone)]
@@ -69,7 +68,10 @@ impl ParamRef {
         Ok(kind.map(source).map(|source| Self { source, not_found }))
     }
 
-    pub(super) fn collect(&self, context: &Context<'_>) -> Result<Vec<Arc<Value>>, Misconfigured> {
+    pub(super) fn collect(
+        &self,
+        context: &Context<'_>,
+    ) -> Result<Vec<Arc<Compact>>, Misconfigured> {
         let ParamSource { kind, namespace: fixed_namespace, .. } = &*self.source;
         let namespace = fixed_namespace.as_deref().unwrap_or(&context.request.namespace);
         let params = match context.facts.params(&self.source, namespace) {

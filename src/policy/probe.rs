@@ -10,7 +10,10 @@ use super::{
     context::{Subject, Surroundings},
     environment,
 };
-use crate::cel::{Budget, CompileError, Env, Program};
+use crate::{
+    cel::{Budget, CompileError, Env, Program},
+    compact::Compact,
+};
 
 pub(crate) struct Probe {
     env: Env,
@@ -27,7 +30,7 @@ impl Probe {
     pub(crate) fn eval(
         &self,
         context: &Context<'_>,
-        params: Option<&Arc<Value>>,
+        params: Option<&Arc<Compact>>,
     ) -> Result<Value, String> {
         let surroundings = Surroundings {
             params: params.cloned(),

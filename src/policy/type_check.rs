@@ -143,31 +143,28 @@ pub(crate) fn type_check_expressions(
     warnings
 }
 
-    fn undefined_fields(programs: &[(String, &Program)], inputs: &Inputs) -> Vec<ExpressionWarning> {
-        let mut finder = FieldFinder::new(&inputs);
-        let mut missing = Vec::new();
-        for (place, program) in programs {
-            missing.extend(finder.missing_in(program).into_iter().map(|field| (place, field)));
-        }
-        // One that tells its kinds apart may read from each what the others lack.
-        let tells_kinds_apart = missing.iter().any(|(_, it)| it.is_elsewhere && it.is_guarded)
-            || programs
-                .iter()
-                .any(|(_, program)| KIND_TESTS.iter().any(|test| program.reads(test)));
-        missing.retain(|(_, field)| !(field.is_elsewhere && tells_kinds_apart));
-        let describe = |(place, field): (&String, MissingField<Place<'_>>)| {
-            let kinds =
-                Vec::from_iter(field.lacking.iter().map(|it| it.kind).collect::<BTreeSet<_>>());
-            ExpressionWarning {
-                field_ref: (field.variable).map_or_else(
-                    || place.clone(),
-                    |index| format!("spec.variables[{index}].expression"),
-                ),
-                warning: format!("undefined field '{}' in {}", field.name, kinds.join(", ")),
-            }
-        };
-        missing.into_iter().map(describe).collect()
+fn undefined_fields(programs: &[(String, &Program)], inputs: &Inputs) -> Vec<ExpressionWarning> {
+    let mut finder = FieldFinder::new(&inputs);
+    let mut missing = Vec::new();
+    for (place, program) in programs {
+        missing.extend(finder.missing_in(program).into_iter().map(|field| (place, field)));
     }
+    // One that tells its kinds apart may read from each what the others lack.
+    let tells_kinds_apart = missing.iter().any(|(_, it)| it.is_elsewhere && it.is_guarded)
+        || programs.iter().any(|(_, program)| KIND_TESTS.iter().any(|test| program.reads(test)));
+    missing.retain(|(_, field)| !(field.is_elsewhere && tells_kinds_apart));
+    let describe = |(place, field): (&String, MissingField<Place<'_>>)| {
+        let kinds = Vec::from_iter(field.lacking.iter().map(|it| it.kind).collect::<BTreeSet<_>>());
+        ExpressionWarning {
+            field_ref: (field.variable).map_or_else(
+                || place.clone(),
+                |index| format!("spec.variables[{index}].expression"),
+            ),
+            warning: format!("undefined field '{}' in {}", field.name, kinds.join(", ")),
+        }
+    };
+    missing.into_iter().map(describe).collect()
+}
 
 fn not_served(rule: &Rule, plural: &str, served: &[&(TypeRef, String)]) -> String {
     let is_meant = |(kind, name): &&&(TypeRef, String)| {

@@ -1,6 +1,6 @@
 //! Running a binding's validations and audit annotations.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Binding, Context, Effect, Exception, Verdict,
@@ -13,6 +13,7 @@ use super::{
 use crate::{
     api::policy::{ExistingViolations, Reason, ValidationAction},
     cel::{Budget, EvalError, Program},
+    compact::View,
 };
 
 const EXPRESSION_LIMIT: u64 = 1_000_000;
@@ -83,8 +84,8 @@ impl Binding {
     /// So a rule about a change is never one that it failed.
     fn failures_before(&self, context: &Context<'_>, now: Subject<'_>) -> Option<Vec<Failure>> {
         let object = Some(context.previous).filter(|old| self.selects(*old))?;
-        let related = &self.related_to(context, object).ok()?.unwrap_or_default();
-        let subject = Subject { object, related, ..now };
+        let related = self.related_to(context, object).ok()?.unwrap_or_default();
+        let subject = Subject { object, related: related.view(), ..now };
         Some(Run { binding: self, context, subject }.findings().failures)
     }
 
@@ -298,7 +299,8 @@ impl<'a> Run<'a> {
                 Err(error) if error.is_budget_exhausted() => return None,
                 Ok(value) if is_needed => {
                     let text = value.as_str().unwrap_or_default().trim();
-                    let has_usable_lines = policy.semantics.takes_multiline_messages || !text.contains('\n');
+                    let has_usable_lines =
+                        policy.semantics.takes_multiline_messages || !text.contains('\n');
                     if !text.is_empty() && text.len() <= MAX_MESSAGE && has_usable_lines {
                         messages.push((index, self.scrub(program, text).replace('\n', " ")));
                     }
@@ -312,7 +314,7 @@ impl<'a> Run<'a> {
     /// What is hidden gives away what matched. So params, which the requester may have no right to
     /// read, count only for an expression that can see them.
     fn scrub(&self, program: &Program, text: &str) -> String {
-        let params = if program.reads(PARAMS) { self.subject.params } else { &Value::Null };
+        let params = if program.reads(PARAMS) { self.subject.params } else { View::null() };
         self.context.scrub(Subject { params, ..self.subject }, text.to_owned())
     }
 

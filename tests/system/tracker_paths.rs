@@ -42,12 +42,14 @@ fn check_warns_if_it_is_given_the_crd() {
 
 #[test]
 fn check_finds_an_undefined_field_in_each_kind_of_expression() {
-    let tiers = json!([{"nameExpression": "object.spec.d", "namespaceExpression": "object.spec.e"}]);
+    let tiers =
+        json!([{"nameExpression": "object.spec.d", "namespaceExpression": "object.spec.e"}]);
     let references = json!([
         {"name": "one", "when": "has(object.spec.a)", "exclude": "object.spec.b", "expression": "object.spec.c"},
         {"name": "two", "firstOf": tiers, "when": "related.one[0].any && dyn(object).any"},
     ]);
-    let restart = json!({"delayExpression": "variables.pod.f", "staged": {"readyWhen": "object.status.g"}});
+    let restart =
+        json!({"delayExpression": "variables.pod.f", "staged": {"readyWhen": "object.status.g"}});
     let spec = json!({
         "parent": {"apiVersion": "apps/v1", "kind": "Deployment", "when": "variables.wrong"},
         "variables": [
@@ -57,8 +59,8 @@ fn check_finds_an_undefined_field_in_each_kind_of_expression() {
         "references": references,
         "onChange": {"restart": restart},
     });
-    let project =
-        Lanyard::standalone().with_file("policies/a.json", with(misspelt(), &json!({"spec": spec})));
+    let project = Lanyard::standalone()
+        .with_file("policies/a.json", with(misspelt(), &json!({"spec": spec})));
     let ran = project.run(&["check", "-"], &namespace("shop").to_string());
     let expected = [
         ("variables[1].expression", 'h'),
@@ -71,7 +73,9 @@ fn check_finds_an_undefined_field_in_each_kind_of_expression() {
         ("onChange.restart.staged.readyWhen", 'g'),
     ]
     .map(|(place, field)| {
-        format!("warning: Tracker 'brokers': spec.{place}: undefined field '{field}' in Deployment\n")
+        format!(
+            "warning: Tracker 'brokers': spec.{place}: undefined field '{field}' in Deployment\n"
+        )
     });
     assert_eq!((ran.code, ran.stderr), (Some(0), expected.concat()));
 }
@@ -104,7 +108,8 @@ fn a_misspelt_field_shows_when_the_tracker_is_applied() {
     eventually_eq(in_status, &Value::Null);
     eventually_eq(|| readiness(&cluster.get(&tracker)), &"True InForce");
 
-    let reply = cluster.patch(&tracker, &json!({"spec": {"parent": {"when": "has(object.spec.tsl)"}}}));
+    let reply =
+        cluster.patch(&tracker, &json!({"spec": {"parent": {"when": "has(object.spec.tsl)"}}}));
     let warning = "undefined field 'tsl' in Broker";
     assert_contains(&reply.warnings.concat(), &format!("spec.parent.when: {warning}"));
     eventually_eq(in_status, &json!([{"fieldRef": "spec.parent.when", "warning": warning}]));

@@ -8,7 +8,10 @@ use serde::{
 };
 
 use super::{API_VERSION, KIND, Request};
-use crate::{api::object::without_value, compact::{Bounded, Compact, TOO_MANY_VALUES}};
+use crate::{
+    api::object::without_value,
+    compact::{Bounded, Compact, TOO_MANY_VALUES},
+};
 
 /// Far above a real uid, which is a UUID. It keeps a reply from growing with a bad request.
 const MAX_UID_LENGTH: usize = 256;

@@ -32,7 +32,10 @@ pub(super) struct Millis {
 
 impl Millis {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let Ok(Written { is_negative: false, whole, fraction, suffix }) = Written::parse(text) else { return None };
+        let Ok(Written { is_negative: false, whole, fraction, suffix }) = Written::parse(text)
+        else {
+            return None;
+        };
         let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
         let (digits, power) = match suffix {
             Suffix::Binary(power) => (digits.checked_mul(1024_u128.pow(power))?, 0),

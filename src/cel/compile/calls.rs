@@ -1,7 +1,6 @@
 //! Calls of library functions.
 
 use ::cel::common::ast::{CallExpr, Expr, IdedExpr};
-use serde_json::Value as Json;
 
 use super::{Compiler, Result, Typed};
 use crate::cel::budget::Budget;
@@ -66,8 +65,8 @@ impl<'c> Compiler<'c> {
         };
 
         let preparation = candidates[0].preparation;
-        let pattern = match (preparation, arguments.get(1).and_then(Node::as_json)) {
-            (Preparation::Pattern, Some(Json::String(source))) => {
+        let pattern = match (preparation, arguments.get(1).and_then(Node::as_str)) {
+            (Preparation::Pattern, Some(source)) => {
                 Some(Pattern::new(source).map_err(|error| {
                     self.syntax.error(id, format!("invalid {name} argument: {error}"))
                 })?)
@@ -98,7 +97,7 @@ impl<'c> Compiler<'c> {
 
     /// Checks a literal format string against a literal list of arguments.
     fn check_format(&mut self, id: u64, call: &'c CallExpr, arguments: &[Node]) -> Result<()> {
-        let template = arguments.first().and_then(Node::as_json).and_then(Json::as_str);
+        let template = arguments.first().and_then(Node::as_str);
         let (Some(template), [list]) = (template, call.args.as_slice()) else {
             return Ok(());
         };

@@ -19,7 +19,7 @@ impl<'c> Compiler<'c> {
                 self.global_name(expr).as_deref(),
                 Some("exceptions.allowedImages" | "exceptions.allowedValues")
             )
-            .then(|| (Node::json(Vec::<String>::new()), Type::list(Type::String)))),
+            .then(|| (Node::collection(Vec::<String>::new()), Type::list(Type::String)))),
             _ => Ok(None),
         }
     }

@@ -11,10 +11,10 @@ use crate::cel::types::Type;
 
 pub(super) fn scalar(literal: &LiteralValue) -> Typed {
     let (constant, ty) = match literal {
-        LiteralValue::Null => (Constant::Json(Json::Null), Type::Null),
-        LiteralValue::Boolean(value) => (Constant::Json((*value.inner()).into()), Type::Bool),
-        LiteralValue::Int(value) => (Constant::Json((*value.inner()).into()), Type::Int),
-        LiteralValue::String(value) => (Constant::Json(value.inner().into()), Type::String),
+        LiteralValue::Null => (Constant::Null, Type::Null),
+        LiteralValue::Boolean(value) => (Constant::Bool(*value.inner()), Type::Bool),
+        LiteralValue::Int(value) => (Constant::Int(*value.inner()), Type::Int),
+        LiteralValue::String(value) => (Constant::String(value.inner().into()), Type::String),
         LiteralValue::UInt(value) => (Constant::Uint(*value.inner()), Type::Uint),
         LiteralValue::Double(value) => (Constant::Double(*value.inner()), Type::Double),
         LiteralValue::Bytes(value) => (Constant::Bytes(value.inner().to_vec()), Type::Bytes),
@@ -38,7 +38,7 @@ impl<'c> Compiler<'c> {
         }
 
         if let Some(items) = elements.iter().map(as_json).collect::<Option<Vec<_>>>() {
-            return Ok((Node::json(items), ty));
+            return Ok((Node::collection(items), ty));
         }
         let constant = elements.iter().all(|element| element.value.is_constant());
         let cost = if constant { 0 } else { LIST_COST };
@@ -60,11 +60,10 @@ impl<'c> Compiler<'c> {
         }
         let ty = Type::map(self.common_type(&key_types)?, self.common_type(&value_types)?);
 
-        let fields = entries
-            .iter()
-            .map(|(key, value)| Some((key.as_json()?.as_str()?.to_owned(), as_json(value)?)));
+        let fields =
+            entries.iter().map(|(key, value)| Some((key.as_str()?.to_owned(), as_json(value)?)));
         if let Some(fields) = fields.collect::<Option<serde_json::Map<_, _>>>() {
-            return Ok((Node::json(fields), ty));
+            return Ok((Node::collection(fields), ty));
         }
         let constant =
             entries.iter().all(|(key, element)| key.is_constant() && element.value.is_constant());
@@ -99,7 +98,7 @@ impl<'c> Compiler<'c> {
                 );
                 return Err(self.syntax.error(entry.id, message));
             }
-            entries.push((Node::json(name), value));
+            entries.push((Node::Constant(Constant::String(name.to_owned())), value));
         }
         let literal = MapLiteral { object_name: Some(name.to_owned()), entries, cost: OBJECT_COST };
         Ok((Node::Map(Box::new(literal)), Type::Object(declared)))
@@ -138,5 +137,5 @@ impl<'c> Compiler<'c> {
 }
 
 fn as_json(element: &Element) -> Option<Json> {
-    if element.optional { None } else { element.value.as_json().cloned() }
+    if element.optional { None } else { element.value.to_json() }
 }

@@ -109,7 +109,7 @@ impl<'c> Compiler<'c> {
         let ([operand, index], types) = self.pair(operand, index)?;
         let (_, ty) = self.overload(id, call, &signatures, &types)?;
         let key = match index {
-            Node::Constant(Constant::Json(Json::String(name))) => Key::Field(name.into()),
+            Node::Constant(Constant::String(name)) => Key::Field(name.into()),
             other => Key::Computed(Box::new(embedded(other))),
         };
         Ok((Node::Path(extend(operand, key, optional)), ty))
@@ -131,7 +131,7 @@ impl<'c> Compiler<'c> {
             if let Some(strings) = sorted_strings(&right) {
                 // The API server doesn't even evaluate what is looked for in an empty list.
                 if strings.is_empty() {
-                    return Ok((Node::json(false), ty));
+                    return Ok((Node::Constant(Constant::Bool(false)), ty));
                 }
                 return Ok((Node::OneOf(Box::new(left), strings), ty));
             }
@@ -212,17 +212,17 @@ fn pricing(operator: Operator, only: Option<&Signature>) -> Pricing {
 fn is_constant_set(list: &Node) -> bool {
     let is_plain = |json: &Json| json.is_string() || json.is_number() || json.is_boolean();
     match list {
-        Node::Constant(Constant::Json(Json::Array(items))) => items.iter().all(is_plain),
         Node::List(list) => list.elements.iter().all(|element| match &element.value {
             Node::Constant(Constant::Uint(_) | Constant::Double(_)) => true,
-            other => other.as_json().is_some_and(is_plain),
+            other => other.to_json().as_ref().is_some_and(is_plain),
         }),
-        _ => false,
+        other => matches!(other.to_json(), Some(Json::Array(items)) if items.iter().all(is_plain)),
     }
 }
 
 fn sorted_strings(list: &Node) -> Option<Vec<String>> {
-    let items = list.as_json()?.as_array()?.iter();
+    let list = list.to_json()?;
+    let items = list.as_array()?.iter();
     let strings = items.map(|item| item.as_str().map(str::to_owned));
     let mut strings: Vec<_> = strings.collect::<Option<_>>()?;
     strings.sort_by(|a, b| shortlex(a, b));

@@ -51,7 +51,7 @@ impl<'c> Compiler<'c> {
             return Err(self.syntax.error(argument.id, message));
         };
         if self.declared_member(argument.id, &select.operand, &select.field)?.is_some() {
-            return Ok((Node::json(true), Type::Bool));
+            return Ok((Node::Constant(Constant::Bool(true)), Type::Bool));
         }
         let (operand, ty) = self.expression(&select.operand)?;
         self.narrow_read(&operand, &select.field);

@@ -1,13 +1,11 @@
 //! Inputs, variables, and the selection of fields and elements.
 
-use serde_json::Value as Json;
-
 use super::{Evaluator, Scope};
 use crate::cel::env::Variable;
 use crate::cel::error::{EvalError, Result};
 use crate::cel::plan::{Key, Node, Path, Root, Step};
 use crate::cel::value::number::{double_to_int, format_double};
-use crate::cel::value::{Map, Text, Value, json_field};
+use crate::cel::value::{Map, Text, Value};
 use crate::compact::View;
 
 /// A value, with an optional's content not yet boxed.
@@ -33,21 +31,11 @@ impl<'a> Found<'a> {
     }
 }
 
-/// Borrowed JSON, in either form.
-#[derive(Clone, Copy)]
-enum Borrowed<'a> {
-    Json(&'a Json),
-    Compact(View<'a>),
-}
-
 impl<'a> Evaluator<'_, 'a> {
     pub(super) fn path(&mut self, path: &'a Path, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
         if let Some(Some(found)) = self.shortcut(path, scope) {
             self.meter.charge(path.cost + path.steps.len() as u64)?;
-            return Ok(match found {
-                Borrowed::Json(json) => Value::from_json(json),
-                Borrowed::Compact(view) => Value::from_view(view),
-            });
+            return Ok(Value::from_view(found));
         }
         if path.steps.is_empty() {
             self.meter.charge(path.cost)?;
@@ -68,17 +56,14 @@ impl<'a> Evaluator<'_, 'a> {
     #[inline]
     pub(super) fn peek_str(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Option<(&'a str, u64)> {
         let Node::Path(path) = node else {
-            return Some((node.as_json()?.as_str()?, 0));
+            return Some((node.as_str()?, 0));
         };
         let text = match path.root {
             Root::Local(distance) if path.steps.is_empty() => match local(scope, distance)? {
                 Value::String(Text::Borrowed(text)) => text,
                 _ => return None,
             },
-            _ => match self.shortcut(path, scope)?? {
-                Borrowed::Json(json) => json.as_str()?,
-                Borrowed::Compact(view) => view.as_str()?,
-            },
+            _ => self.shortcut(path, scope)??.as_str()?,
         };
         Some((text, path.cost + path.steps.len() as u64))
     }
@@ -88,26 +73,17 @@ impl<'a> Evaluator<'_, 'a> {
     /// charged nothing.
     #[inline]
     #[expect(clippy::option_option, reason = "it gives up, or finds nothing")]
-    fn shortcut(&self, path: &Path, scope: Scope<'_, 'a>) -> Option<Option<Borrowed<'a>>> {
+    fn shortcut(&self, path: &Path, scope: Scope<'_, 'a>) -> Option<Option<View<'a>>> {
         let (last, before) = path.steps.split_last()?;
         let root = match path.root {
             Root::Input(position) => self.activation.inputs.get(position)?,
             Root::Local(distance) => local(scope, distance)?,
             _ => return None,
         };
-        let (last, mut before) = (plain_field(last)?, before.iter().map(plain_field));
-        match root {
-            Value::Map(Map::Compact(view)) => {
-                let holder = before.try_fold(*view, |view, name| view.get(name?))?;
-                holder.is_map().then(|| holder.get(last).map(Borrowed::Compact))
-            }
-            Value::Map(Map::Json(object)) => {
-                let holder =
-                    before.try_fold(*object, |map, name| json_field(map, name?)?.as_object())?;
-                Some(json_field(holder, last).map(Borrowed::Json))
-            }
-            _ => None,
-        }
+        let Value::Map(Map::Compact(root)) = root else { return None };
+        let last = plain_field(last)?;
+        let holder = before.iter().try_fold(*root, |view, step| view.get(plain_field(step)?))?;
+        holder.is_map().then(|| holder.get(last))
     }
 
     /// Follows any path. With `testing`, the last step may find nothing.

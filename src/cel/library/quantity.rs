@@ -80,7 +80,7 @@ impl Quantity {
                 ..Self::from_digits(whole, fraction, power, MAX_DIGITS)
             },
             Suffix::Binary(power) => {
- let power = power * 10;
+                let power = power * 10;
                 // Leaves room for the factor, which has up to 19 digits.
                 let room = MAX_DIGITS - i64::from(power) * 3 / 10;
                 let number = Self::from_digits(whole, fraction, 0, room);

@@ -69,7 +69,9 @@ impl<'a, S: Schemas> FieldFinder<'a, S> {
 
     fn node(&mut self, node: &Node) -> Origins<S::Place> {
         match node {
-            Node::Constant(_) => node.as_json().is_some_and(stands_for_nothing).then(Vec::new),
+            Node::Constant(_) => {
+                node.to_json().as_ref().is_some_and(stands_for_nothing).then(Vec::new)
+            }
             Node::Path(path) => self.path(path, false),
             Node::Has(path) => self.path(path, true).and(None),
             Node::Not(operand) | Node::OneOf(operand, _) => self.only_visit([&**operand]),
@@ -151,7 +153,7 @@ impl<'a, S: Schemas> FieldFinder<'a, S> {
                 Key::Field(name) => Some(name.as_str()),
                 Key::Computed(key) => {
                     self.node(key);
-                    key.as_json().and_then(|json| json.as_str())
+                    key.as_str()
                 }
             };
             origins = match name {

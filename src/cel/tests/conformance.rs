@@ -143,7 +143,11 @@ fn untag<'a>(tagged: &'a Json, meter: &mut Meter) -> Value<'a> {
             let entries = items().map(|entry| (untag(&entry[0], meter), untag(&entry[1], meter)));
             Value::map(None, entries.collect(), meter).unwrap()
         }
-        _ => Value::from_json(content),
+        _ => match content {
+            Json::Null => Value::Null,
+            Json::Bool(value) => (*value).into(),
+            _ => text().into(),
+        },
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::cel::{Activation, Budget, Env, EvalError, Program, Type, Value};
+use crate::compact::Compact;
 
 fn env() -> Env {
     let mut env = Env::new();
@@ -15,7 +16,8 @@ fn env() -> Env {
 fn eval(env: &Env, source: &str, budget: &mut Budget) -> Result<Json, EvalError> {
     let object = json!({"name": "web", "token": "hunter2", "numbers": vec![0; 1_000]});
     let user = json!({"name": "ada"});
-    let inputs = [&object, &user].map(Value::from_json);
+    let inputs = [&object, &user].map(Compact::of);
+    let inputs = inputs.each_ref().map(|input| Value::from_view(input.view()));
     let program = env.compile(source, &[]).unwrap();
     program.eval(&Activation::new(env, &inputs), budget)?.to_json()
 }

@@ -14,13 +14,15 @@ use std::path::PathBuf;
 use serde_json::Value as Json;
 
 use crate::cel::{Activation, Budget, Env, Type, Value};
+use crate::compact::Compact;
 
 /// Compiles and runs `source` with the input `object`. Either kind of error is its message.
 fn evaluate(env: &Env, source: &str, object: &Json, budget: &mut Budget) -> Result<Json, String> {
     let mut env = env.clone();
     env.declare("object", Type::Dyn);
     let program = env.compile(source, &[]).map_err(|error| error.message)?;
-    let inputs = [Value::from_json(object)];
+    let object = Compact::of(object);
+    let inputs = [Value::from_view(object.view())];
     let result = program.eval(&Activation::new(&env, &inputs), budget);
     result.and_then(|value| value.to_json()).map_err(|error| error.to_string())
 }

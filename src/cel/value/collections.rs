@@ -1,20 +1,15 @@
-//! Lists and maps: a view of JSON in either form, or built by an expression.
+//! Lists and maps: a view of JSON, or built by an expression.
 
 use std::cmp::Ordering;
 use std::rc::Rc;
-
-use serde_json::Value as Json;
 
 use super::{Value, depth_around};
 use crate::cel::budget::Meter;
 use crate::cel::error::{EvalError, Result};
 use crate::compact::View;
 
-type JsonObject = serde_json::Map<String, Json>;
-
 #[derive(Clone)]
 pub(crate) enum List<'a> {
-    Json(&'a Vec<Json>),
     Compact(View<'a>),
     Built(Rc<BuiltList<'a>>),
 }
@@ -26,7 +21,6 @@ pub(crate) struct BuiltList<'a> {
 
 #[derive(Clone)]
 pub(crate) enum Map<'a> {
-    Json(&'a JsonObject),
     Compact(View<'a>),
     Built(Rc<BuiltMap<'a>>),
 }
@@ -102,7 +96,6 @@ impl<'a> List<'a> {
     #[inline]
     pub(in crate::cel) fn len(&self) -> usize {
         match self {
-            Self::Json(items) => items.len(),
             Self::Compact(view) => view.items().len(),
             Self::Built(list) => list.items.len(),
         }
@@ -111,7 +104,6 @@ impl<'a> List<'a> {
     #[inline]
     pub(in crate::cel) fn get(&self, index: usize) -> Option<Value<'a>> {
         match self {
-            Self::Json(items) => items.get(index).map(Value::from_json),
             Self::Compact(view) => view.item(index).map(Value::from_view),
             Self::Built(list) => list.items.get(index).cloned(),
         }
@@ -136,7 +128,6 @@ impl<'a> List<'a> {
 impl<'a> Map<'a> {
     pub(in crate::cel) fn len(&self) -> usize {
         match self {
-            Self::Json(object) => object.len(),
             Self::Compact(view) => view.entries().len(),
             Self::Built(map) => map.entries.len(),
         }
@@ -144,14 +135,13 @@ impl<'a> Map<'a> {
 
     pub(in crate::cel) fn object_name(&self) -> Option<&'a str> {
         match self {
-            Self::Json(_) | Self::Compact(_) => None,
+            Self::Compact(_) => None,
             Self::Built(map) => map.object_name,
         }
     }
 
     pub(in crate::cel) fn get(&self, key: &Value<'_>) -> Option<Value<'a>> {
         match self {
-            Self::Json(object) => json_field(object, key.as_str()?).map(Value::from_json),
             Self::Compact(view) => view.get(key.as_str()?).map(Value::from_view),
             Self::Built(map) => {
                 let found = map.entries.binary_search_by(|(k, _)| k.key_order(key));
@@ -161,30 +151,10 @@ impl<'a> Map<'a> {
     }
 
     pub(in crate::cel) fn iter(&self) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
-        let (mut json, view, mut built) = match self {
-            Self::Json(object) => (Some(object.iter()), View::null(), [].iter()),
-            Self::Compact(view) => (None, *view, [].iter()),
-            Self::Built(map) => (None, View::null(), map.entries.iter()),
+        let (view, built) = match self {
+            Self::Compact(view) => (*view, [].iter()),
+            Self::Built(map) => (View::null(), map.entries.iter()),
         };
-        let mut compact = view.entries().map(|entry| entry.map(Value::from_view).into());
-        std::iter::from_fn(move || match &mut json {
-            Some(fields) => {
-                fields.next().map(|(key, value)| (key.as_str().into(), Value::from_json(value)))
-            }
-            None => compact.next().or_else(|| built.next().cloned()),
-        })
+        view.entries().map(|entry| entry.map(Value::from_view).into()).chain(built.cloned())
     }
-}
-
-/// Looks up a field. Most Kubernetes objects have few, and then a scan that rules keys out by
-/// their length and first letter beats the map's own search, which compares their text.
-#[inline]
-pub(in crate::cel) fn json_field<'a>(object: &'a JsonObject, name: &str) -> Option<&'a Json> {
-    if object.len() > 16 {
-        return object.get(name);
-    }
-    let found = object.iter().find(|(key, _)| {
-        key.len() == name.len() && key.bytes().next() == name.bytes().next() && *key == name
-    });
-    found.map(|(_, value)| value)
 }

@@ -13,19 +13,7 @@ use crate::compact::{Kind, View};
 const MAX_JSON_BYTES: usize = 64 << 20;
 
 impl<'a> Value<'a> {
-    /// A view of `json`. A whole number is an `int` if it fits one; any other is a `double`.
-    #[inline]
-    pub(crate) fn from_json(json: &'a Json) -> Self {
-        match json {
-            Json::Null => Self::Null,
-            Json::Bool(value) => Self::Bool(*value),
-            Json::Number(number) => Self::from_number(number),
-            Json::String(text) => text.as_str().into(),
-            Json::Array(items) => Self::List(List::Json(items)),
-            Json::Object(fields) => Self::Map(Map::Json(fields)),
-        }
-    }
-
+    /// A whole number is an `int` if it fits one; any other is a `double`.
     #[inline]
     pub(crate) fn from_view(view: View<'a>) -> Self {
         match view.kind() {

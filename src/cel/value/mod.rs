@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
 
-pub(super) use collections::{List, Map, json_field};
+pub(super) use collections::{List, Map};
 pub(crate) use json::drop_zero_fractions;
 pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration, parse_duration};
 

@@ -25,7 +25,7 @@ use crate::{
         review::Operation,
         schema::{Schema, built_in, defaults},
     },
-    cel::{drop_zero_fractions, Activation, Budget},
+    cel::{Activation, Budget, drop_zero_fractions},
     compact::{Compact, View},
 };
 
@@ -38,7 +38,8 @@ struct Invocation<'a> {
 impl Invocation<'_> {
     fn is_same(&self, other: &Self) -> bool {
         std::ptr::eq(self.binding, other.binding)
-            && self.surroundings.params == other.surroundings.params
+            && self.surroundings.params.as_deref().map(Compact::view)
+                == other.surroundings.params.as_deref().map(Compact::view)
     }
 }
 
@@ -246,7 +247,8 @@ impl Run<'_, '_> {
                 else {
                     return Ok(None);
                 };
-                let checked_by = if policy.semantics.allows_unknown_fields { None } else { self.decoder() };
+                let checked_by =
+                    if policy.semantics.allows_unknown_fields { None } else { self.decoder() };
                 check_decodable(checked_by.as_ref(), object, &patched)
                     .map_err(|cause| Failure::Undecodable(context.scrub(subject, cause)))?;
                 Ok(Some(patched))

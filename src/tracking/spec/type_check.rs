@@ -3,7 +3,10 @@
 
 use std::{collections::HashSet, ptr};
 
-use super::{path::{self, Selector}, reference::{Naming, Text}};
+use super::{
+    path::{self, Selector},
+    reference::{Naming, Text},
+};
 use crate::{
     api::{
         schema::{MapShape, Schema, Shape},
@@ -47,7 +50,10 @@ impl Tracker {
                     for (position, tier) in tiers.iter().enumerate() {
                         let at = |field| at(&format!("firstOf[{position}].{field}Expression"));
                         all.push((at("name"), tier.name.program()));
-                        all.push((at("namespace"), tier.namespace.as_ref().and_then(Text::program)));
+                        all.push((
+                            at("namespace"),
+                            tier.namespace.as_ref().and_then(Text::program),
+                        ));
                     }
                 }
                 Naming::Paths(_) | Naming::PodSpec(_) | Naming::Selector(_) => {}

@@ -46,7 +46,8 @@ fn the_expressions_of_a_parent_share_one_budget() {
     let expression = "object.spec.secrets.contains(object.spec.secrets) ? [] : []";
     let reference = |index| json!({"name": format!("r{index}"), "expression": expression});
     let references: Vec<_> = (0..13).map(reference).collect();
-    let problems = Model::new(&json!({"references": references}), &json!("a".repeat(9000))).problems();
+    let problems =
+        Model::new(&json!({"references": references}), &json!("a".repeat(9000))).problems();
     assert_eq!(problems.len(), 1, "{problems:?}");
     assert!(problems[0].contains("`r12`") && problems[0].contains("budget"), "{problems:?}");
 }

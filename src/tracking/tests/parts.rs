@@ -64,7 +64,8 @@ fn each_shipped_tracker_reads_the_same_parent_from_the_parts_as_from_the_whole()
     let in_code: BTreeSet<_> = strings.filter(|text| !text.contains(' ')).flat_map(words).collect();
     let texts = texts_in("policies/trackers");
     let documents = texts.iter().flat_map(|text| manifest::parse("", text.as_bytes()).unwrap());
-    let shipped: Vec<_> = documents.filter(|document| document.value["kind"] == "Tracker").collect();
+    let shipped: Vec<_> =
+        documents.filter(|document| document.value["kind"] == "Tracker").collect();
     assert!(shipped.len() > 20);
     for document in shipped {
         let name = document.value["metadata"]["name"].as_str().unwrap();
