@@ -26,4 +26,18 @@ export KUBEBUILDER_ASSETS
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))} GOGC=${GOGC:-400}
 
 cd "$(dirname "$0")/.."
-exec cargo test --locked "$@"
+
+# The tests that need the corpus or a peer are marked as ignored. With the corpus, all that can run do.
+arguments=(--locked "$@")
+if [[ -d ${LANYARD_CORPUS:-../shared/corpus} && $* != *-ignored* ]]; then
+  [[ " $* " == *" -- "* ]] || arguments+=(--)
+  arguments+=(--include-ignored)
+  needs_peer() { # PROGRAM TESTS
+    [[ -n ${LANYARD_PEERS:-} && -e $LANYARD_PEERS/$1 ]] && return
+    echo "test.sh: leaving out $2, since LANYARD_PEERS has no $1" >&2
+    arguments+=(--skip "$2")
+  }
+  needs_peer reloader restarts::reloader::reloader_itself_does_what_the_table_says
+  needs_peer cert-manager-controller on_node::real_cert_manager
+fi
+exec cargo test "${arguments[@]}"

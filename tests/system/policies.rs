@@ -9,7 +9,7 @@ mod workloads;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Cluster, Lanyard, assert_contains, corpus,
+    Cluster, Lanyard, assert_contains, needed_corpus,
     objects::{self, config_map, policy, secret, with},
     wait_until,
 };
@@ -21,10 +21,9 @@ fn cluster_with_shop() -> Cluster {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn the_benchmark_rules_give_the_api_servers_own_verdicts() {
-    let Some(rules) = corpus("bench/secret-rules.yaml") else {
-        return;
-    };
+    let rules = needed_corpus("bench/secret-rules.yaml");
     let (cluster, rules) = (cluster_with_shop(), rules.to_str().unwrap());
     let good = with(
         secret("orders-db", "first-password"),

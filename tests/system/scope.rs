@@ -3,14 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Cluster, Shop, TRACKER_FILE, corpus, eventually_eq,
+    Cluster, Shop, TRACKER_FILE, eventually_eq,
     objects::{self, Labels, database, in_namespace, labels, namespace, secret, with},
     wait_until,
 };
 
 #[test]
 fn a_grant_brings_a_secret_into_reach_and_its_withdrawal_takes_it_out() {
-    let Some(crd) = corpus("crds/gateway.networking.k8s.io_referencegrants.yaml") else { return };
     let mut shop = Shop::on(Cluster::start());
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
     shop.cluster.install_lanyard_crds();
@@ -54,14 +53,15 @@ fn a_grant_brings_a_secret_into_reach_and_its_withdrawal_takes_it_out() {
             .all(|event| event["objectRef"]["namespace"] != "vault")
     );
 
-    shop.cluster.kubectl(&["apply", "--server-side", "-f", crd.to_str().unwrap()], "").ok();
+    let crd = objects::foreign_crd("gateway.networking.k8s.io/v1", "ReferenceGrant", "Namespaced");
+    shop.cluster.install_crd(&crd);
     let grant = json!({
         "apiVersion": "gateway.networking.k8s.io/v1",
         "kind": "ReferenceGrant",
         "metadata": {"namespace": "vault", "name": "shop"},
         "spec": {"from": [{"group": "example.com", "kind": "Database", "namespace": "shop"}], "to": [{"group": "", "kind": "Secret", "name": "tls"}]},
     });
-    wait_until("the grant's kind", || shop.cluster.create(&grant).is_ok());
+    shop.cluster.create(&grant).ok();
     eventually_eq(problems, &Value::Null);
     wait_until("the wake-up and the guard", || {
         shop.stamp(&parent).is_some()

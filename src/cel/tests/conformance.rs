@@ -1,5 +1,7 @@
 //! The conformance suite of the CEL specification.
 
+use std::path::Path;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
@@ -72,10 +74,10 @@ const DIFFERENCES: &[(&str, &[&str])] = &[
 ];
 
 #[test]
+#[ignore = "needs the corpus"]
 fn agrees_with_the_suite_except_where_kubernetes_does_not() {
-    let Some(corpus) = super::corpus() else {
-        return;
-    };
+    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    let corpus = std::env::var_os("LANYARD_CORPUS").map_or_else(default, Into::into);
     let cases = std::fs::read_to_string(corpus.join("cel/conformance.jsonl")).unwrap();
     let patterns: Vec<&str> = DIFFERENCES.iter().flat_map(|(_, cases)| *cases).copied().collect();
     let mut unused = patterns.clone();

@@ -9,8 +9,6 @@ mod limits;
 mod mutation;
 mod secrets;
 
-use std::path::PathBuf;
-
 use serde_json::Value as Json;
 
 use crate::cel::{Activation, Budget, Env, Type, Value};
@@ -30,15 +28,4 @@ fn evaluate(env: &Env, source: &str, object: &Json, budget: &mut Budget) -> Resu
 /// The API server's budget for the validations of one policy.
 fn budget() -> Budget {
     Budget::new(10_000_000)
-}
-
-/// The folder of outside test data. Without it a test is skipped.
-fn corpus() -> Option<PathBuf> {
-    let default = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
-    let folder = std::env::var_os("LANYARD_CORPUS").map_or_else(default, PathBuf::from);
-    if folder.is_dir() {
-        return Some(folder);
-    }
-    eprintln!("skipped: no corpus at {}; set LANYARD_CORPUS", folder.display());
-    None
 }

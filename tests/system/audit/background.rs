@@ -21,7 +21,13 @@ fn cluster() -> Cluster {
     cluster
 }
 
-fn report_crds() -> Option<Vec<Value>> {
+fn report_crds() -> Vec<Value> {
+    let crd = |kind, scope| objects::foreign_crd("openreports.io/v1alpha1", kind, scope);
+    vec![crd("Report", "Namespaced"), crd("ClusterReport", "Cluster")]
+}
+
+/// Their schemas also check what Lanyard writes.
+fn published_report_crds() -> Option<Vec<Value>> {
     let files = fs::read_dir(corpus("openreports")?).unwrap();
     let texts = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
     Some(texts.map(|text| serde_saphyr::from_str(&text).unwrap()).collect())
@@ -78,7 +84,7 @@ fn soon(seconds: i64) -> Timestamp {
 /// With an interval of an hour, each pass here has another cause.
 #[test]
 fn results_follow_policies_exceptions_and_the_lead() {
-    let Some(crds) = report_crds() else { return };
+    let crds = published_report_crds().unwrap_or_else(report_crds);
     let cluster = cluster();
     for number in 0..60 {
         let password = if number < 22 { "MARKED-pass" } else { "MARKED-long-enough" };
@@ -164,7 +170,7 @@ fn results_follow_policies_exceptions_and_the_lead() {
 
 #[test]
 fn what_cannot_be_read_keeps_its_results_and_time_alone_can_break_a_policy() {
-    let Some(crds) = report_crds() else { return };
+    let crds = report_crds();
     let cluster = cluster();
     // The tests' own rules cover all of example.com, but not this group.
     let moved = |it: Value| -> Value {

@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{check, items, review, stream, text};
-use crate::support::{Lanyard, assert_contains, corpus};
+use crate::support::{Lanyard, assert_contains, needed_corpus};
 
 /// The policies that need more than the request, each with the function that says so.
 const REFUSED: [(&str, &str); 3] = [
@@ -44,8 +44,9 @@ fn documents(yaml: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn gatekeepers_library_passes_its_suites() {
-    let Some(root) = corpus("gatekeeper") else { return };
+    let root = needed_corpus("gatekeeper");
     let mut cases = 0;
     for path in files_named("suite.yaml", &root) {
         for test in items(&documents(&fs::read_to_string(&path).unwrap())[0]["tests"]) {
@@ -89,8 +90,9 @@ fn has_error(result: &Value) -> bool {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn kyvernos_library_passes_its_suites() {
-    let Some(root) = corpus("kyverno") else { return };
+    let root = needed_corpus("kyverno");
     let (mut loaded, mut cases, mut failures) = (BTreeSet::new(), 0, Vec::new());
     for path in files_named("kyverno-test.yaml", &root) {
         let suite = documents(&fs::read_to_string(&path).unwrap()).remove(0);

@@ -14,7 +14,7 @@ use super::{
     traffic::{enforced_during, serves, strict_values, wait_for_enforcement},
 };
 use crate::support::{
-    Cluster, Lanyard, assert_contains, corpus, eventually_eq,
+    Cluster, Lanyard, assert_contains, eventually_eq, needed_corpus,
     objects::{annotation, namespace, with},
     project_path, wait_until,
 };
@@ -109,8 +109,9 @@ fn inject_as_stand_in(cluster: &Cluster, authority: &str) {
 
 /// One test, because both halves need the same CRDs.
 #[test]
+#[ignore = "needs the corpus"]
 fn the_manifests_are_valid_and_work_beside_a_stand_in_for_cert_manager() {
-    let Some(crds) = corpus("crds") else { return };
+    let crds = needed_corpus("crds");
     let release = Release::on(Cluster::start());
     release.install_crds(&crds, "cert-manager.io");
     release.install_crds(&crds, "monitoring.coreos.com");

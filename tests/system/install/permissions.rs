@@ -9,7 +9,7 @@ use super::{
     release::Release,
 };
 use crate::support::{
-    Cluster, assert_contains, corpus, eventually_eq,
+    Cluster, assert_contains, eventually_eq, needed_corpus,
     objects::{
         crd, database, external_secret_crd, labels, namespace, readiness, secret, tracker, with,
     },
@@ -92,8 +92,9 @@ fn aggregated(number: usize, rule: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn each_shipped_tracker_works_with_only_its_own_rules() {
-    let Some(crds) = corpus("crds") else { return };
+    let crds = needed_corpus("crds");
     let release = Release::on(Cluster::start());
     let cluster = &release.cluster;
     release.install_crds(&crds, "");

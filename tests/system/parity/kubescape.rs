@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use serde_json::{Value, json};
 
-use crate::support::{Lanyard, corpus};
+use crate::support::{Lanyard, needed_corpus};
 
 fn json_lines(path: &Path) -> Vec<Value> {
     fs::read_to_string(path)
@@ -15,10 +15,9 @@ fn json_lines(path: &Path) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn every_recorded_verdict_is_ours_with_its_code_and_message() {
-    let Some(folder) = corpus("kubescape") else {
-        return;
-    };
+    let folder = needed_corpus("kubescape");
     let path = |file: &str| folder.join(file).to_str().unwrap().to_owned();
     let reviews = json_lines(&folder.join("reviews.jsonl"));
     let (mut verdicts, mut denials) = (0, 0);

@@ -144,6 +144,7 @@ impl<'a> Table<'a> {
 }
 
 #[test]
+#[ignore = "needs reloader in LANYARD_PEERS"]
 fn reloader_itself_does_what_the_table_says() {
     Node::run_beside("reloader", |node| {
         let table = Table::create(&node.cluster);

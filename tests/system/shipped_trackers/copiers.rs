@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Scene, holder, parent_labels, related_labels, trackers};
 use crate::support::{
-    corpus,
+    needed_corpus,
     objects::{labels, with},
     wait_until,
 };
@@ -55,8 +55,9 @@ fn shim_certificate(owner: &Value, name: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn gateways_ingresses_and_their_certificates_keep_their_metadata() {
-    let Some(crds) = corpus("crds") else { return };
+    let crds = needed_corpus("crds");
     let scene = Scene::open(&crds, &CRDS, &[shipped(CERTIFICATES)]);
     for (tracker, parent) in [("gateways", gateway as fn(&str) -> Value), ("ingresses", ingress)] {
         let [first, second] = &["first", "second"].map(|name| format!("{tracker}-{name}"));
@@ -88,8 +89,9 @@ fn gateways_ingresses_and_their_certificates_keep_their_metadata() {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn a_labelled_gateway_keeps_its_pods_by_the_documented_steps() {
-    let Some(crds) = corpus("crds") else { return };
+    let crds = needed_corpus("crds");
     let changed = |spec: Value| [with(shipped("gateways"), &json!({"spec": spec}))];
     let scene = Scene::open(&crds, &CRDS, &changed(json!({"labelParents": null})));
     let (gateway, secret) = (&gateway("tls"), &secret("tls"));

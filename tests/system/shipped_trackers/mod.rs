@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Cluster, Shop, assert_contains, collection_path, corpus, eventually_eq, object_path,
+    Cluster, Shop, assert_contains, collection_path, eventually_eq, needed_corpus, object_path,
     objects::{
         FINGERPRINT, Labels, annotation, external_secret_crd, labels, namespace, readiness, with,
     },
@@ -247,8 +247,9 @@ impl Scene {
 
 /// One test, because installing the CRDs takes longer than all that follows.
 #[test]
+#[ignore = "needs the corpus"]
 fn each_tracker_labels_both_sides_and_sends_only_its_signal() {
-    let Some(crds) = corpus("crds") else { return };
+    let crds = needed_corpus("crds");
     let samples: Vec<Sample> = serde_saphyr::from_str(include_str!("samples.yaml")).unwrap();
     let covered = samples.iter().map(|sample| sample.tracker.as_str()).chain([INSTANCES, BINDINGS]);
     // `restarts::reloader` has a table for these.

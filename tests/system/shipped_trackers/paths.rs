@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use serde_json_path::JsonPath;
 
 use super::{FOLDER, documents, text, trackers};
-use crate::support::{Lanyard, corpus, objects::namespace, project_path};
+use crate::support::{Lanyard, corpus, needed_corpus, objects::namespace, project_path};
 
 /// An object with every field of the schema. Where a field can name a kind, it names `kind`.
 fn specimen(schema: &Value, kind: &str) -> Value {
@@ -83,8 +83,9 @@ fn no_path_or_expression_draws_a_warning() {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn every_key_selector_has_a_path() {
-    let Some(folder) = corpus("crds") else { return };
+    let folder = needed_corpus("crds");
     let (trackers, crds) = (trackers(), crds(&folder));
     let places = places(&trackers, &crds);
     for tracker in &trackers {
@@ -100,8 +101,9 @@ fn every_key_selector_has_a_path() {
 
 /// docs/commands.md states these figures.
 #[test]
+#[ignore = "needs the corpus"]
 fn drafts_find_the_same_places() {
-    let Some(folder) = corpus("crds") else { return };
+    let folder = needed_corpus("crds");
     let output = Lanyard::command(&["draft", folder.to_str().unwrap()], "").ok();
     let (drafts, crds) = (serde_saphyr::from_multiple(&output).unwrap(), crds(&folder));
     let (shipped, drafted) = (places(&trackers(), &crds), places(&drafts, &crds));

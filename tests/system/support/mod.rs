@@ -69,15 +69,26 @@ pub(crate) fn project_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }
 
-/// A file of the optional corpus. `None` means that the test is skipped.
+fn corpus_root() -> PathBuf {
+    std::env::var_os("LANYARD_CORPUS")
+        .map_or_else(|| project_path("../shared/corpus"), PathBuf::from)
+}
+
+/// A file of the optional corpus, if that is there.
 pub(crate) fn corpus(relative: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("LANYARD_CORPUS")
-        .map_or_else(|| project_path("../shared/corpus"), PathBuf::from);
+    let root = corpus_root();
     if root.is_dir() {
         return Some(root.join(relative));
     }
-    report_skip(&format!("no corpus at {}", root.display()));
+    report_skip(&format!("what needs the corpus, since there is none at {}", root.display()));
     None
+}
+
+/// The same for a test that is marked `#[ignore = "needs the corpus"]`.
+pub(crate) fn needed_corpus(relative: &str) -> PathBuf {
+    let root = corpus_root();
+    assert!(root.is_dir(), "no corpus at {}; set LANYARD_CORPUS", root.display());
+    root.join(relative)
 }
 
 /// Says why this test does not run, which CI does not accept.

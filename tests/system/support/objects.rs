@@ -62,10 +62,22 @@ pub(crate) fn crd(kind: &str, scope: &str) -> Value {
     })
 }
 
-/// A stand-in without a schema, since the corpus lacks this CRD.
+/// A stand-in without a schema for another project's CRD.
+pub(crate) fn foreign_crd(api_version: &str, kind: &str, scope: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let mut crd = crd(kind, scope);
+    crd["spec"]["group"] = group.into();
+    crd["spec"]["versions"][0]["name"] = version.into();
+    crd["metadata"] = json!({
+        "name": format!("{}s.{group}", kind.to_lowercase()),
+        "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+    });
+    crd
+}
+
+/// The corpus lacks this CRD.
 pub(crate) fn external_secret_crd() -> Value {
-    let text = crd("ExternalSecret", "Namespaced").to_string();
-    serde_json::from_str(&text.replace("example.com", "external-secrets.io")).unwrap()
+    foreign_crd("external-secrets.io/v1", "ExternalSecret", "Namespaced")
 }
 
 pub(crate) fn database(name: &str, secrets: &[&str]) -> Value {

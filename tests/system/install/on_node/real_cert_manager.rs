@@ -117,6 +117,7 @@ fn renew(cluster: &Cluster, certificate: &Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs cert-manager in LANYARD_PEERS"]
 fn the_default_install_is_issued_injected_and_renewed_with_no_failed_call() {
     beside_cert_manager(|node| {
         let cluster = &node.cluster;
@@ -165,6 +166,7 @@ fn the_default_install_is_issued_injected_and_renewed_with_no_failed_call() {
 }
 
 #[test]
+#[ignore = "needs cert-manager in LANYARD_PEERS"]
 fn an_entry_that_the_injector_co_owns_goes_with_its_policy() {
     beside_cert_manager(|node| {
         deploy(node, &json!({}));
@@ -173,6 +175,7 @@ fn an_entry_that_the_injector_co_owns_goes_with_its_policy() {
 }
 
 #[test]
+#[ignore = "needs cert-manager in LANYARD_PEERS"]
 fn the_shipped_tracker_marks_what_cert_manager_issues_and_causes_no_issuance() {
     beside_cert_manager(|node| {
         let cluster = &node.cluster;

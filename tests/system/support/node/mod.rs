@@ -14,7 +14,7 @@ pub(crate) use isolation::{Isolation, provided};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Cluster, project_path, report_skip, run, wait_until};
+use super::{Cluster, project_path, run, wait_until};
 
 /// It has `sh` and nothing else, and sleeps by default.
 pub(crate) const BUSYBOX: &str = "image.invalid/busybox:1";
@@ -50,13 +50,11 @@ impl Node {
         }
     }
 
-    /// For a test beside a real `program` from the folder `LANYARD_PEERS`. Without it the test is
-    /// left out, in CI too.
+    /// For a test beside a real `program` from the folder `LANYARD_PEERS`. It must be marked as ignored,
+    /// and `scripts/test.sh` must know its name.
     pub(crate) fn run_beside(program: &str, test: impl FnOnce(&Self)) {
-        let Some(peers) = env::var_os(PEERS).filter(|it| Path::new(it).join(program).exists())
-        else {
-            return report_skip(&format!("{PEERS} names no folder with {program}"));
-        };
+        let peers = env::var_os(PEERS).filter(|it| Path::new(it).join(program).exists());
+        let peers = peers.unwrap_or_else(|| panic!("{PEERS} names no folder with {program}"));
         let prepare = |isolation: &mut Isolation| {
             isolation.provide(PEERS, peers);
             Ok(())
