@@ -214,3 +214,48 @@ impl policy::Facts for ReviewFacts<'_> {
 fn unread<T>() -> Fact<T> {
     Fact::failed("not read yet")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::admission::{
+        Catalog, Definitions, Offline, OfflineCluster, Phase, ReviewInput, Submission,
+    };
+
+    #[test]
+    fn a_costly_parent_uses_up_the_allowance_in_either_phase() {
+        let when = "object.spec.text.contains(object.spec.text)";
+        let spec = json!({
+            "parent": {"apiVersion": "example.com/v1", "kind": "Database", "when": when},
+            "references": [{"name": "login", "paths": ["$.spec.secret"]}],
+        });
+        let tracker = Tracker::compile("t", serde_json::from_value(spec).unwrap()).unwrap();
+        let definitions = Definitions { trackers: vec![tracker.into()], ..Definitions::default() };
+        let offline = Offline::new(
+            Catalog::new(definitions),
+            Key::new(b"key").into(),
+            OfflineCluster::default(),
+        );
+        let runs_out = |phase, length| {
+            let spec = json!({"text": "a".repeat(length)});
+            let metadata = json!({"namespace": "shop", "name": "orders"});
+            let parent = json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata, "spec": spec});
+            let request = &Submission::create(parent, &UserInfo::default()).to_request("databases");
+            let allowance = Allowance::new(1000);
+            let now = jiff::Timestamp::UNIX_EPOCH;
+            offline.decide(ReviewInput {
+                phase,
+                route: None,
+                request,
+                now,
+                allowance: Some(&allowance),
+            });
+            allowance.has_run_out()
+        };
+        for phase in [Phase::Mutate, Phase::Validate] {
+            assert_eq!([10, 1000].map(|length| runs_out(phase, length)), [false, true]);
+        }
+    }
+}

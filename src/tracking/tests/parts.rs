@@ -14,10 +14,11 @@ use crate::{
 
 const SEEDS: u64 = 24;
 
-fn texts_in(folder: &str) -> Vec<String> {
+fn texts_in(folder: &str, extension: &str) -> Vec<String> {
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
     let files: BTreeSet<_> = files.map(|file| file.unwrap().path()).collect();
-    files.iter().filter_map(|file| fs::read_to_string(file).ok()).collect()
+    let files = files.iter().filter(|file| file.extension().is_some_and(|it| it == extension));
+    files.map(|file| fs::read_to_string(file).unwrap()).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -59,10 +60,10 @@ fn describe(parent: &Parent) -> (String, Vec<Value>) {
 fn each_shipped_tracker_reads_the_same_parent_from_the_parts_as_from_the_whole() {
     let samples = include_bytes!("../../../tests/system/shipped_trackers/samples.yaml");
     let samples = manifest::parse_any("samples", samples).unwrap().remove(0).value;
-    let code = texts_in("src/tracking/extract");
+    let code = texts_in("src/tracking/extract", "rs");
     let strings = code.iter().flat_map(|text| text.split('"').skip(1).step_by(2));
     let in_code: BTreeSet<_> = strings.filter(|text| !text.contains(' ')).flat_map(words).collect();
-    let texts = texts_in("policies/trackers");
+    let texts = texts_in("policies/trackers", "yaml");
     let documents = texts.iter().flat_map(|text| manifest::parse("", text.as_bytes()).unwrap());
     let shipped: Vec<_> =
         documents.filter(|document| document.value["kind"] == "Tracker").collect();
