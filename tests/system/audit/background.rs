@@ -252,6 +252,20 @@ fn what_cannot_be_read_keeps_its_results_and_time_alone_can_break_a_policy() {
 
     cluster.delete(&listing).ok();
     eventually_eq(kept, &["looking fail"]);
+
+    // A namespace that is being deleted refuses new reports, which is no problem of the audit's.
+    let held = json!({"metadata": {"namespace": "leaving", "finalizers": ["example.com/hold"]}});
+    let leaving = cluster.create(&objects::namespace("leaving")).ok();
+    cluster.create(&with(objects::config_map("held", &json!({})), &held)).ok();
+    cluster.delete(&leaving).ok();
+    cluster.create(&on("", "configmaps", policy("late", "object.metadata.name != 'held'"))).ok();
+    wait_until("a refused report", || {
+        let requests = cluster.audit_events("/namespaces/leaving/reports/");
+        requests.iter().any(|event| event["responseStatus"]["code"] == 403)
+    });
+    let before = passes(&lanyard);
+    wait_until("two more passes", || passes(&lanyard) >= before + 2);
+    assert!(!lanyard.log().contains("cannot keep the reports"), "{}", lanyard.log());
 }
 
 fn tls_secret(expiry: Timestamp) -> Value {
