@@ -2,19 +2,18 @@
 
 #[path = "../../src/webhook/connections.rs"]
 mod connections;
-#[expect(dead_code, reason = "the floor has one reply")]
 #[path = "../../src/webhook/listener.rs"]
 mod listener;
 #[expect(dead_code, unused_imports, reason = "the floor needs only a certificate")]
 #[path = "../../src/webhook/tls/mod.rs"]
 mod tls;
+#[path = "../../src/webhook/unread.rs"]
+mod unread;
 
-use std::{process::Command, sync::Arc};
+use std::process::Command;
 
-use futures::{StreamExt, future::BoxFuture};
-use http::{Request, StatusCode};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use axum::{Router, body::Bytes, http::header, routing::post};
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::{reflector, watcher};
 
@@ -37,33 +36,16 @@ pub(crate) fn run(arguments: &[String]) -> bool {
     true
 }
 
-struct FixedReply;
-
-impl listener::Routes for FixedReply {
-    fn respond(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-    ) -> BoxFuture<'static, listener::Response> {
-        Box::pin(async {
-            request.into_body().collect().await.unwrap();
-            listener::reply(StatusCode::OK, "application/json", FIXED_REPLY)
-        })
-    }
-}
-
 /// Lanyard's own listener and TLS, reading each body and answering a fixed reply.
 async fn floor(address: &str, certs: &str) {
     let tls =
         tls::Tls::new(None, Vec::new(), &mut prometheus_client::registry::Registry::default());
     tls::Files::Identity { folder: certs.into(), with_bundle: false }.follow(&tls).unwrap();
     let listener = listener::Listener::bind(address.parse().unwrap()).unwrap();
-    tokio::spawn(listener.serve(
-        Arc::new(FixedReply),
-        Some(tls),
-        tokio_util::sync::CancellationToken::new(),
-    ))
-    .await
-    .unwrap();
+    let answer = async |_: Bytes| ([(header::CONTENT_TYPE, "application/json")], FIXED_REPLY);
+    let router = Router::new().route("/validate", post(answer));
+    let serving = listener.serve(router, Some(tls), tokio_util::sync::CancellationToken::new());
+    tokio::spawn(serving).await.unwrap();
 }
 
 /// A cache of all Secrets, as a plain controller has. It prints a line when it is full.

@@ -50,7 +50,7 @@ impl Guest {
         tracing::info!(admin = %listener.address, "listening");
         let leaving = CancellationToken::new();
         let (admin, _leave) = (Admin::new(leaving.clone()), leaving.clone().drop_guard());
-        tokio::spawn(listener.serve(admin.clone(), None, leaving.clone()));
+        tokio::spawn(listener.serve(admin.router(), None, leaving.clone()));
         let (definitions, from_files) = watch::channel(files.definitions().clone());
         let (obstacles, mut seen) =
             watch::channel(vec![Some("starting".to_owned()); self.embedded.len()]);

@@ -64,9 +64,10 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
     tracing::info!(webhook = %listener.address, admin = %admin_listener.address, "listening");
     let (stop_reviews, stop_admin) = (CancellationToken::new(), CancellationToken::new());
     let _stop = (stop_reviews.drop_guard_ref(), stop_admin.drop_guard_ref());
-    tokio::spawn(admin_listener.serve(frontend.admin.clone(), None, stop_admin.clone()));
+    tokio::spawn(admin_listener.serve(frontend.admin.router(), None, stop_admin.clone()));
     let tls = Some(frontend.tls.clone());
-    let webhook = tokio::spawn(listener.serve(frontend.reviews.clone(), tls, stop_reviews.clone()));
+    let webhook =
+        tokio::spawn(listener.serve(frontend.reviews.router(), tls, stop_reviews.clone()));
 
     let (definitions, from_files) = watch::channel(settings.files.definitions().clone());
     let running = pin!(async {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, future::BoxFuture};
-use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+    routing::get,
+};
 use parking_lot::Mutex;
 use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
 use tokio_util::sync::CancellationToken;
-
-use super::listener::{PLAIN_TEXT, Response, Routes, method_not_allowed, not_found, reply};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -49,40 +51,29 @@ impl Admin {
         *self.obstacle.lock() = Some(obstacle.to_owned());
     }
 
-    fn readiness(&self) -> Response {
-        let unready =
-            |cause| reply(StatusCode::SERVICE_UNAVAILABLE, PLAIN_TEXT, format!("{cause}\n"));
+    pub(crate) fn router(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(async |State(this): State<Arc<Self>>| this.readiness()))
+            .route("/metrics", get(async |State(this): State<Arc<Self>>| this.metrics()))
+            .with_state(self.clone())
+    }
+
+    fn readiness(&self) -> (StatusCode, String) {
+        let unready = |cause| (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n"));
         match self.obstacle.lock().as_deref() {
             _ if self.leaving.is_cancelled() => unready("shutting down"),
             Some(obstacle) => unready(obstacle),
-            None => ok(),
+            None => (StatusCode::OK, "ok\n".to_owned()),
         }
     }
 
-    fn metrics(&self) -> Response {
+    fn metrics(&self) -> Result<impl IntoResponse + use<>, StatusCode> {
         let alive = tokio::runtime::Handle::current().metrics().num_alive_tasks();
         self.tasks.set(alive.try_into().unwrap_or(i64::MAX));
         let mut page = String::new();
-        match text::encode(&mut page, &self.registry.lock()) {
-            Ok(()) => reply(StatusCode::OK, OPEN_METRICS, page),
-            Err(_) => reply(StatusCode::INTERNAL_SERVER_ERROR, PLAIN_TEXT, ""),
-        }
-    }
-}
-
-fn ok() -> Response {
-    reply(StatusCode::OK, PLAIN_TEXT, "ok\n")
-}
-
-impl Routes for Admin {
-    fn respond(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response> {
-        let response = match (request.uri().path(), request.method()) {
-            ("/healthz", &Method::GET | &Method::HEAD) => ok(),
-            ("/readyz", &Method::GET | &Method::HEAD) => self.readiness(),
-            ("/metrics", &Method::GET | &Method::HEAD) => self.metrics(),
-            ("/healthz" | "/readyz" | "/metrics", _) => method_not_allowed("GET,HEAD"),
-            _ => not_found(),
-        };
-        std::future::ready(response).boxed()
+        text::encode(&mut page, &self.registry.lock())
+            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], page))
     }
 }

@@ -1,22 +1,20 @@
 //! Reading a request's body within limits.
 
-use std::{fmt::Display, time::Duration};
-
+use axum::body::{Body, Bytes, HttpBody};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Bytes};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout_at},
 };
+
+use super::unread::READ_TIMEOUT;
 
 /// An object and its old version take up to 3 MiB each on the API, and more as JSON.
 const MAX_BODY_MIB: usize = 16;
 /// For all bodies together, less the start of each, so that large ones keep no small one out.
 const ROOM_MIB: usize = 48;
 const FREE_BYTES: usize = 32 << 10;
-/// No webhook may have a longer timeout.
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a review gets no answer.
 pub(super) type Refused = (StatusCode, String);
@@ -34,50 +32,35 @@ pub(super) struct Received<'a> {
     whole: Option<Bytes>,
     length: usize,
     taken: Option<SemaphorePermit<'a>>,
-    refusal: Option<Refused>,
 }
 
 impl<'a> Received<'a> {
     pub(super) async fn read(
         &mut self,
-        body: impl Body<Data = Bytes, Error: Display> + Unpin,
+        body: Body,
         room: &'a Semaphore,
         started: Instant,
     ) -> Result<(), Refused> {
         let outcome = timeout_at(started + READ_TIMEOUT, self.read_frames(body, room)).await;
-        match (self.refusal.take(), outcome) {
-            (Some(refusal), _) => Err(refusal),
-            (_, Ok(Ok(()))) => Ok(()),
-            (_, Ok(Err(cause))) => {
-                Err((StatusCode::BAD_REQUEST, format!("the body broke off: {cause}")))
-            }
-            (_, Err(_)) => Err((
-                StatusCode::REQUEST_TIMEOUT,
-                format!("the body took over {} s", READ_TIMEOUT.as_secs()),
-            )),
-        }
+        outcome.unwrap_or_else(|_| {
+            let seconds = READ_TIMEOUT.as_secs();
+            Err((StatusCode::REQUEST_TIMEOUT, format!("the body took over {seconds} s")))
+        })
     }
 
     pub(super) fn bytes(&mut self) -> Bytes {
         self.whole.get_or_insert_with(|| std::mem::take(&mut self.buffer).into()).clone()
     }
 
-    async fn read_frames<B: Body<Data = Bytes> + Unpin>(
-        &mut self,
-        mut body: B,
-        room: &'a Semaphore,
-    ) -> Result<(), B::Error> {
+    async fn read_frames(&mut self, mut body: Body, room: &'a Semaphore) -> Result<(), Refused> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        // Some excess is read and dropped: a client that is cut off while sending never sees the reply.
-        while self.length <= 4 * (MAX_BODY_MIB << 20)
-            && !body.is_end_stream()
+        let broken = |cause| (StatusCode::BAD_REQUEST, format!("the body broke off: {cause}"));
+        while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
-            let data = frame?.into_data().unwrap_or_default();
+            let data = frame.map_err(broken)?.into_data().unwrap_or_default();
             self.length += data.len();
-            if self.refusal.is_none() {
-                self.refusal = self.keep(&data, announced, room).err();
-            }
+            self.keep(&data, announced, room)?;
         }
         Ok(())
     }

@@ -1,19 +1,16 @@
 //! Accepting connections, and draining them.
 
 use std::{
-    convert::Infallible,
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
 
-use futures::future::BoxFuture;
-use http::{HeaderValue, Request, StatusCode, header};
-use http_body_util::Full;
+use axum::Router;
 use hyper::{
-    body::{Bytes, Incoming},
-    service::service_fn,
+    Request,
+    service::{Service, service_fn},
 };
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -21,18 +18,20 @@ use hyper_util::{
         conn::auto,
         graceful::{GracefulShutdown, Watcher},
     },
+    service::TowerToHyperService,
 };
 use socket2::{Domain, Socket, Type};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
     connections::{Activity, OpenConnections},
     tls::Tls,
+    unread::Unread,
 };
 
 /// Under HTTP/1.1 each review in flight has its own, and API servers keep some idle.
@@ -44,42 +43,6 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 /// Longer than any of our webhooks' timeouts, and shorter than a pod's default grace period.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const ACCEPT_ERROR_PAUSE: Duration = Duration::from_millis(100);
-pub(super) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
-
-pub(crate) type Response = http::Response<Full<Bytes>>;
-
-/// What a listener serves.
-pub(crate) trait Routes: Send + Sync {
-    fn respond(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response>;
-}
-
-pub(super) fn reply(
-    code: StatusCode,
-    media_type: &'static str,
-    body: impl Into<Bytes>,
-) -> Response {
-    with_header(code, header::CONTENT_TYPE, media_type, body.into())
-}
-
-pub(super) fn not_found() -> Response {
-    reply(StatusCode::NOT_FOUND, PLAIN_TEXT, "")
-}
-
-pub(super) fn method_not_allowed(allowed: &'static str) -> Response {
-    with_header(StatusCode::METHOD_NOT_ALLOWED, header::ALLOW, allowed, Bytes::new())
-}
-
-fn with_header(
-    code: StatusCode,
-    name: header::HeaderName,
-    value: &'static str,
-    body: Bytes,
-) -> Response {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = code;
-    response.headers_mut().insert(name, HeaderValue::from_static(value));
-    response
-}
 
 /// Bound but not yet serving, so that a port in use is found before anything else starts.
 pub(crate) struct Listener {
@@ -113,7 +76,7 @@ impl Listener {
     /// Serves HTTP/1.1 and HTTP/2 until `stop`, then finishes the requests in flight.
     pub(crate) async fn serve(
         self,
-        routes: Arc<dyn Routes>,
+        router: Router,
         tls: Option<Arc<Tls>>,
         stop: CancellationToken,
     ) {
@@ -125,7 +88,7 @@ impl Listener {
                         let closed = activity.closed.clone();
                         let connection = Connection {
                             peer,
-                            routes: routes.clone(),
+                            router: router.clone(),
                             drain: drain.watcher(),
                             activity,
                         };
@@ -151,7 +114,7 @@ impl Listener {
 
 struct Connection {
     peer: SocketAddr,
-    routes: Arc<dyn Routes>,
+    router: Router,
     drain: Watcher,
     activity: Arc<Activity>,
 }
@@ -183,10 +146,20 @@ impl Connection {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         http: auto::Builder<TokioExecutor>,
     ) {
-        let service = service_fn(move |request| {
-            let (busy, response) =
-                (self.activity.begin_request(), self.routes.clone().respond(request));
-            async move { Ok::<_, Infallible>((response.await, busy).0) }
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(move |request: Request<_>| {
+            let started = Instant::now();
+            let busy = self.activity.begin_request();
+            let request = request.map(Unread::new);
+            let unread = request.body().clone();
+            let response = router.call(request);
+            async move {
+                let response = response.await;
+                // A connection that only waits to be refused may have to make room.
+                drop(busy);
+                unread.discard(started).await;
+                response
+            }
         });
         let connection = http.serve_connection(TokioIo::new(stream), service);
         if let Err(cause) = self.drain.watch(connection).await {

@@ -9,6 +9,7 @@ mod listener;
 mod metrics;
 mod review;
 pub(crate) mod tls;
+mod unread;
 
 pub(crate) use admin::Admin;
 pub(crate) use decider::Decider;

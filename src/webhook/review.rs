@@ -1,7 +1,6 @@
 //! `POST /mutate` and `POST /validate`.
 
 use std::{
-    fmt::Display,
     panic::AssertUnwindSafe,
     sync::{
         Arc,
@@ -11,9 +10,15 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use futures::{FutureExt, future::BoxFuture};
-use http::{HeaderValue, Method, Request, StatusCode, Uri, Version, header};
-use hyper::body::{Body, Bytes, Incoming};
+use axum::{
+    Router,
+    body::Body,
+    extract::{Request, State},
+    response::Response,
+    routing::post,
+};
+use futures::FutureExt;
+use http::{HeaderValue, StatusCode, Uri, Version, header};
 use prometheus_client::registry::Registry;
 use tokio::{sync::Semaphore, time::Instant};
 
@@ -21,7 +26,6 @@ use super::{
     body::{self, Received, Refused},
     decider::{Decider, Question, Threads, panicked},
     findings::FindingsLog,
-    listener::{Response, Routes, method_not_allowed, not_found, reply},
     metrics::{Metrics, Reviewed},
 };
 use crate::{
@@ -70,11 +74,21 @@ impl Reviews {
         self.is_leaving.store(true, Ordering::Relaxed);
     }
 
-    pub(super) async fn handle(
-        &self,
-        phase: Phase,
-        request: Request<impl Body<Data = Bytes, Error: Display> + Unpin>,
-    ) -> Response {
+    pub(crate) fn router(self: &Arc<Self>) -> Router {
+        let mut router = Router::new();
+        for phase in [Phase::Mutate, Phase::Validate] {
+            let name = phase.name();
+            let handler = post(async move |State(this): State<Arc<Self>>, request: Request| {
+                this.handle(phase, request).await
+            });
+            router = router
+                .route(&format!("/{name}"), handler.clone())
+                .route(&format!("/{name}/{{webhook}}"), handler);
+        }
+        router.with_state(self.clone())
+    }
+
+    pub(super) async fn handle(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
         let (head, body) = request.into_parts();
         let mut received = Received::default();
@@ -88,8 +102,10 @@ impl Reviews {
                 }
             };
         self.metrics.observe(phase, result, started.elapsed());
-        let mut response = reply(code, "application/json", review);
+        let mut response = Response::new(review.into());
+        *response.status_mut() = code;
         let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if code == StatusCode::TOO_MANY_REQUESTS {
             // With it, the API server tries again.
             headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
@@ -104,7 +120,7 @@ impl Reviews {
         &'a self,
         phase: Phase,
         uri: Uri,
-        body: impl Body<Data = Bytes, Error: Display> + Unpin,
+        body: Body,
         received: &mut Received<'a>,
         started: Instant,
     ) -> Result<(Reviewed, Vec<u8>), Refused> {
@@ -140,28 +156,6 @@ impl Reviews {
         );
         Ok((result, decision.into_response(&request.uid).to_review()))
     }
-}
-
-impl Routes for Reviews {
-    fn respond(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response> {
-        Box::pin(async move {
-            match phase_of(request.uri().path()) {
-                Some(phase) if request.method() == Method::POST => {
-                    self.handle(phase, request).await
-                }
-                Some(_) => method_not_allowed("POST"),
-                None => not_found(),
-            }
-        })
-    }
-}
-
-/// The path is `/<phase>` or `/<phase>/<webhook>`.
-fn phase_of(path: &str) -> Option<Phase> {
-    let mut segments = path.split('/').skip(1);
-    let (name, webhook) = (segments.next()?, segments.next());
-    let phase = [Phase::Mutate, Phase::Validate].into_iter().find(|phase| phase.name() == name);
-    phase.filter(|_| webhook != Some("") && segments.next().is_none())
 }
 
 /// It goes out with an HTTP error code, so that the API server applies the webhook's failure policy.

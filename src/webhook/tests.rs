@@ -1,16 +1,22 @@
 //! Limits that take a paused clock, or more callers than a test should start.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    io::{Read, Write},
+    sync::Arc,
+};
 
+use axum::{
+    body::{Body, Bytes},
+    response::Response,
+};
 use futures::{Stream, StreamExt, stream};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Bytes, Frame};
+use http_body_util::BodyExt;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
 
-use super::{
-    Decider, Listener, Reviews, connections::OpenConnections, listener::Response, tls::Tls,
-};
+use super::{Decider, Listener, Reviews, connections::OpenConnections, tls::Tls};
 use crate::{
     admission::{Catalog, Offline, OfflineCluster, Phase},
     tracking::Key,
@@ -26,8 +32,8 @@ fn reviews() -> Arc<Reviews> {
     reviews
 }
 
-async fn post(reviews: Arc<Reviews>, body: impl Stream<Item = Bytes> + Unpin) -> Response {
-    let body = StreamBody::new(body.map(|data| Ok::<_, Infallible>(Frame::data(data))));
+async fn post(reviews: Arc<Reviews>, body: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    let body = Body::from_stream(body.map(Ok::<_, Infallible>));
     reviews.handle(Phase::Validate, http::Request::new(body)).await
 }
 
@@ -75,6 +81,28 @@ async fn too_many_reviews_or_bytes_are_refused_until_the_slow_ones_time_out() {
 }
 
 #[tokio::test]
+async fn a_caller_that_sends_all_before_it_reads_learns_that_too_many_are_in_flight() {
+    let reviews = reviews();
+    let mut slow: Vec<_> =
+        (0..1024).map(|_| Box::pin(post(reviews.clone(), stream::pending()))).collect();
+    for review in &mut slow {
+        assert!(futures::poll!(tokio::task::unconstrained(review)).is_pending());
+    }
+    let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let mut caller = std::net::TcpStream::connect(listener.address).unwrap();
+    tokio::spawn(listener.serve(reviews.router(), None, CancellationToken::new()));
+    let reply = tokio::task::spawn_blocking(move || {
+        let body = vec![b' '; 15 << 20];
+        write!(caller, "POST /validate HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len())?;
+        caller.write_all(&body)?;
+        let mut reply = String::new();
+        caller.read_to_string(&mut reply).map(|_| reply)
+    });
+    let reply = reply.await.unwrap().unwrap();
+    assert!(reply.starts_with("HTTP/1.0 429") && reply.contains("1024 reviews"), "{reply}");
+}
+
+#[tokio::test]
 async fn past_the_limit_the_longest_idle_connection_is_closed_and_a_silent_one_in_time() {
     let (folder, tls) =
         (tempfile::tempdir().unwrap(), Tls::new(None, Vec::new(), &mut Registry::default()));
@@ -85,7 +113,7 @@ async fn past_the_limit_the_longest_idle_connection_is_closed_and_a_silent_one_i
     let mut listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     listener.max_connections = 2;
     let address = listener.address;
-    tokio::spawn(listener.serve(reviews(), Some(tls), tokio_util::sync::CancellationToken::new()));
+    tokio::spawn(listener.serve(reviews().router(), Some(tls), CancellationToken::new()));
     let connect = async || TcpStream::connect(address).await.unwrap();
     let [first, second, third] = [connect().await, connect().await, connect().await];
     assert_eq!(first.peek(&mut [0]).await.unwrap(), 0);

@@ -101,6 +101,14 @@ fn only_a_post_to_a_phase_or_to_one_of_its_webhooks_is_a_review() {
 }
 
 #[test]
+fn a_refusal_reaches_a_caller_that_is_still_sending() {
+    let lanyard = Lanyard::standalone().started();
+    assert_eq!(lanyard.status_for_large_body("POST", "/validates", 8), 404);
+    assert_eq!(lanyard.status_for_large_body("PUT", "/validate", 8), 405);
+    assert_eq!(lanyard.status_for_large_body("POST", "/validate", 80), 413);
+}
+
+#[test]
 fn a_bad_review_gets_a_clear_error_and_the_server_carries_on() {
     let lanyard = Lanyard::standalone().started();
     let good = review_of(&secret("db", "x"));
@@ -251,10 +259,7 @@ fn an_unreachable_api_server_is_waited_for_and_reviews_are_not_waved_through() {
     lanyard.spawn();
     lanyard.wait_for_log("cannot reach the API server");
     assert_eq!(lanyard.admin("/readyz"), (503, "waiting for the API server\n".to_owned()));
-    assert_eq!(
-        lanyard.post("/validate", review_of(&secret("db", "x")).to_string().as_bytes(), &[]).0,
-        503
-    );
+    assert_eq!(lanyard.status_for_large_body("POST", "/validate", 8), 503);
     lanyard.stop();
 }
 

@@ -224,6 +224,21 @@ impl Lanyard {
         curl(&[&arguments, options].concat(), body)
     }
 
+    /// The status of a request whose body is far larger than a socket's buffers, and must be taken whole.
+    #[track_caller]
+    pub(crate) fn status_for_large_body(&self, method: &str, path: &str, mebibytes: usize) -> u16 {
+        let body = vec![b' '; mebibytes << 20];
+        let [first, second] = ["--http1.1", "--http2"].map(|protocol| {
+            let report = "\n%{size_upload}\n%{http_code}";
+            let options = [protocol, "--request", method, "--write-out", report];
+            let (code, reply) = self.post(path, &body, &options);
+            assert!(reply.ends_with(&format!("\n{}", body.len())), "{protocol} {path}: {reply}");
+            code
+        });
+        assert_eq!(first, second, "{method} {path}");
+        first
+    }
+
     /// The response to a review that is well-formed.
     #[track_caller]
     pub(crate) fn review(&self, path: &str, review: &Value) -> Value {
