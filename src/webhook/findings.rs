@@ -1,33 +1,29 @@
-//! Logs the findings that refuse nothing, so that a policy can be watched before it denies.
+//! Logs denials, warnings and audit findings, with the object and the user.
 
-use std::{collections::HashMap, time::Duration};
-
-use parking_lot::Mutex;
-use tokio::time::Instant;
-
+use super::log_limit::LogLimit;
 use crate::{
     api::review::Request,
     policy::{Effect, Finding, Verdict},
 };
 
-const PERIOD: Duration = Duration::from_mins(1);
-/// For each policy, so that a busy one does not hide the others.
-const LINES_PER_PERIOD: u64 = 10;
-
-/// When the period began, and how many findings each policy has had in it.
-pub(super) struct FindingsLog(Mutex<(Instant, HashMap<String, u64>)>);
+/// Limited for each policy and action, so that warnings cannot hide denials.
+pub(super) struct FindingsLog(LogLimit<(String, &'static str)>);
 
 impl FindingsLog {
     pub(super) fn new() -> Self {
-        Self(Mutex::new((Instant::now(), HashMap::new())))
+        Self(LogLimit::new())
     }
 
     pub(super) fn write(&self, request: &Request, verdict: &Verdict) {
-        for Finding { source, effect, message } in &verdict.findings {
-            if matches!(effect, Effect::Warn | Effect::Audit) && self.has_room_for(source) {
+        for Finding { source: policy, effect, message } in &verdict.findings {
+            let action = effect.action();
+            let on_full = || {
+                tracing::info!(policy, action, "further findings in this minute are only counted");
+            };
+            if *effect != Effect::Excused && self.0.has_room((policy.clone(), action), on_full) {
                 tracing::info!(
-                    policy = source,
-                    action = effect.action(),
+                    policy,
+                    action,
                     kind = request.kind.kind,
                     namespace = request.namespace,
                     name = request.name,
@@ -38,33 +34,5 @@ impl FindingsLog {
                 );
             }
         }
-    }
-
-    fn has_room_for(&self, source: &str) -> bool {
-        let (start, counts) = &mut *self.0.lock();
-        if start.elapsed() >= PERIOD {
-            *start = Instant::now();
-            counts.clear();
-        }
-        let count = counts.entry(source.to_owned()).or_default();
-        *count += 1;
-        if *count == LINES_PER_PERIOD + 1 {
-            tracing::info!(policy = source, "further findings in this minute are only counted");
-        }
-        *count <= LINES_PER_PERIOD
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn each_policy_has_its_own_lines_in_each_period() {
-        let log = FindingsLog::new();
-        let lines = |policy| (0..100).filter(|_| log.has_room_for(policy)).count();
-        assert_eq!(["a", "a", "b"].map(lines), [10, 0, 10]);
-        tokio::time::advance(PERIOD).await;
-        assert_eq!(lines("a"), 10);
     }
 }

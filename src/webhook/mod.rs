@@ -6,6 +6,7 @@ mod connections;
 mod decider;
 mod findings;
 mod listener;
+mod log_limit;
 mod metrics;
 mod review;
 pub(crate) mod tls;

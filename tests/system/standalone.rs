@@ -83,6 +83,23 @@ fn both_versions_of_http_are_served() {
 }
 
 #[test]
+fn denials_are_logged_at_a_bounded_rate_that_warnings_do_not_use_up() {
+    let acting = |action: &str| {
+        with(policy("never", "false"), &json!({"spec": {"validationActions": [action]}}))
+    };
+    let lanyard = Lanyard::standalone().with_file("policies/a.json", acting("Warn")).started();
+    let is_allowed =
+        || lanyard.review("/validate", &review_of(&secret("db", "x")))["allowed"].take();
+    (0..12).for_each(|_| assert_eq!(is_allowed(), true));
+    lanyard.write("policies/a.json", &acting("Deny").to_string());
+    wait_until("a denial", || is_allowed() == false);
+    (0..12).for_each(|_| assert_eq!(is_allowed(), false));
+    let line =
+        r#"policy="never" action="deny" kind="Secret" namespace="shop" name="db" user="someone""#;
+    assert_eq!(lanyard.log().matches(line).count(), 10, "{}", lanyard.log());
+}
+
+#[test]
 fn only_a_post_to_a_phase_or_to_one_of_its_webhooks_is_a_review() {
     let lanyard = Lanyard::standalone().started();
     let review = review_of(&secret("db", "x")).to_string();
