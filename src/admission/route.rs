@@ -1,4 +1,4 @@
-//! The name of each webhook, which is also the last segment of its URL.
+//! The name of each webhook, which also starts the last segment of its URL.
 //!
 //! During an upgrade or a reload the API server calls names that this replica did not register. So
 //! a name is recognized by its start, and none may change its meaning.

@@ -2,6 +2,8 @@
 
 use std::{fmt::Write, time::Duration};
 
+use super::registration::without_tokens;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Error {
     /// The API server answered with an error.
@@ -26,7 +28,7 @@ impl Error {
     /// From a reply that is no success. Only a Status is quoted: a proxy's page may echo anything.
     pub(super) fn refused(head: &http::response::Parts, body: &[u8]) -> Self {
         let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-        let message = status["message"].as_str().map(str::to_owned);
+        let message = status["message"].as_str().map(without_tokens);
         Self::Refused {
             code: head.status.as_u16(),
             message: message.unwrap_or_else(|| format!("the API server answered {}", head.status)),

@@ -32,6 +32,6 @@ pub(crate) use inventory::{Inventory, RECORD};
 pub(crate) use lease::{Election, LEASE, RENEW_INTERVAL, Role, lease_duration};
 pub(crate) use live::Reads;
 pub(crate) use reflector::{Reflector, Single};
-pub(crate) use registration::{Endpoint, Exemptions, Registration};
+pub(crate) use registration::{Barred, Endpoint, Exemptions, Gate, Registration};
 pub(crate) use resource::{Filter, Resource};
 pub(crate) use watch::{Event, Health, Name, Watch};

@@ -25,6 +25,7 @@ pub(crate) use self::{
 };
 use crate::{
     admission::{Catalog, Definitions, Offline, OfflineCluster},
+    cluster::Gate,
     tracking::Key,
     webhook::{Admin, Decider, Listener, Reviews, tls::Tls},
 };
@@ -40,6 +41,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 struct Frontend {
     admin: Arc<Admin>,
     reviews: Arc<Reviews>,
+    /// `None` if every caller is answered, or TLS tells who may call.
+    gate: Option<Arc<Gate>>,
     tls: Arc<Tls>,
     /// Cancelled when shutdown begins.
     leaving: CancellationToken,
@@ -57,9 +60,10 @@ async fn serve(settings: Settings, shutdown: impl Future<Output = ()>) -> Result
     let leaving = CancellationToken::new();
     let _leave = leaving.clone().drop_guard();
     let admin = Admin::new(leaving.clone());
-    let reviews = Reviews::new(&mut admin.registry.lock());
+    let gate = settings.needs_gate().then(|| Arc::new(Gate::new()));
+    let reviews = Reviews::new(gate.clone(), &mut admin.registry.lock());
     let tls = settings.load_certificates(&mut admin.registry.lock())?;
-    let frontend = Frontend { admin, reviews, tls, leaving, farewells: TaskTracker::new() };
+    let frontend = Frontend { admin, reviews, gate, tls, leaving, farewells: TaskTracker::new() };
 
     tracing::info!(webhook = %listener.address, admin = %admin_listener.address, "listening");
     let (stop_reviews, stop_admin) = (CancellationToken::new(), CancellationToken::new());

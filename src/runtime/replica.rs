@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Frontend, LONGEST_RETRY,
@@ -51,6 +52,9 @@ impl Replica {
         from_files: watch::Receiver<Definitions>,
     ) -> Result<(), Error> {
         frontend.admin.set_not_ready("waiting for the API server");
+        let _reading = frontend.gate.clone().map(|gate| {
+            AbortOnDropHandle::new(tokio::spawn(Registration::read_for(gate, self.client.clone())))
+        });
         let mut opened = self.open(Error::is_transient).await?;
         let (election, role) = Election::new(&self.client, &self.namespace, None);
         frontend.farewells.spawn(election.run(frontend.leaving.clone()));
@@ -86,6 +90,9 @@ impl Replica {
         let supervising = async {
             loop {
                 let (installation, inventory) = opened;
+                if let Some(gate) = &context.frontend.gate {
+                    gate.use_key(&installation.key).await;
+                }
                 tokio::select! {
                     () = Supervisor::new(&context, installation.clone(), inventory).run(from_files.clone()) => return Ok(()),
                     () = installation.keep_key() => tracing::warn!("the key has been replaced; starting over with the new one"),

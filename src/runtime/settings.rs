@@ -186,6 +186,12 @@ impl Settings {
         })
     }
 
+    /// Whether callers must show a registered path, since no client certificate is asked of them.
+    pub(super) fn needs_gate(&self) -> bool {
+        let registers = matches!(&self.mode, Mode::Cluster(replica) if replica.endpoint.is_some());
+        registers && self.client_ca.is_none()
+    }
+
     pub(super) fn load_certificates(&self, registry: &mut Registry) -> Result<Arc<Tls>, Error> {
         let tls = Tls::new(self.host.clone(), self.client_names.clone(), registry);
         if let Some(path) = self.client_ca.clone() {

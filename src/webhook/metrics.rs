@@ -35,6 +35,7 @@ impl Reviewed {
 pub(super) struct Metrics {
     reviews: [[Counter; 3]; 2],
     duration: [Histogram; 2],
+    pub(super) refused_calls: Counter,
     findings: Family<[(&'static str, String); 2], Counter>,
 }
 
@@ -54,6 +55,9 @@ impl Metrics {
         let findings = Family::default();
         let help = "Denials, warnings, audit entries and excused findings, by policy or Tracker";
         registry.register("policy_results", help, findings.clone());
+        let refused_calls = Counter::default();
+        let help = "Calls that were refused because their path is not a registered one";
+        registry.register("refused_calls", help, refused_calls.clone());
         let phases = [Phase::Mutate, Phase::Validate].map(|phase| ("phase", phase.name()));
         let results = [Reviewed::Allowed, Reviewed::Denied, Reviewed::Error]
             .map(|result| ("result", result.name()));
@@ -61,6 +65,7 @@ impl Metrics {
             reviews: phases
                 .map(|phase| results.map(|result| reviews.get_or_create(&[phase, result]).clone())),
             duration: phases.map(|phase| duration.get_or_create(&[phase]).clone()),
+            refused_calls,
             findings,
         }
     }

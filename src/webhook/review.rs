@@ -14,7 +14,7 @@ use axum::{
     Router,
     body::Body,
     extract::{Request, State},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::post,
 };
 use futures::FutureExt;
@@ -26,11 +26,13 @@ use super::{
     body::{self, Received, Refused},
     decider::{Decider, Question, Threads, panicked},
     findings::FindingsLog,
+    log_limit::LogLimit,
     metrics::{Metrics, Reviewed},
 };
 use crate::{
-    admission::Phase,
+    admission::{Phase, Route},
     api::review::{self, Refusal},
+    cluster::{Barred, Gate},
 };
 
 /// An API server has 600 requests in flight by default, most of them reads.
@@ -40,6 +42,8 @@ const DEFAULT_TIMEOUT_SECONDS: u32 = 10;
 const MAX_TIMEOUT_SECONDS: u32 = 30;
 
 pub(crate) struct Reviews {
+    gate: Option<Arc<Gate>>,
+    barred: LogLimit<Barred>,
     decider: ArcSwapOption<Decider>,
     metrics: Metrics,
     findings: FindingsLog,
@@ -51,8 +55,10 @@ pub(crate) struct Reviews {
 
 impl Reviews {
     /// Refuses every review until it has a decider.
-    pub(crate) fn new(registry: &mut Registry) -> Arc<Self> {
+    pub(crate) fn new(gate: Option<Arc<Gate>>, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
+            gate,
+            barred: LogLimit::new(),
             decider: ArcSwapOption::empty(),
             metrics: Metrics::register(registry),
             findings: FindingsLog::new(),
@@ -91,6 +97,11 @@ impl Reviews {
     pub(super) async fn handle(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
         let (head, body) = request.into_parts();
+        if let Some(gate) = &self.gate
+            && let Err(cause) = gate.check(phase, segment_of(&head.uri)).await
+        {
+            return self.bar(phase, cause);
+        }
         let mut received = Received::default();
         let answer = self.answer(phase, head.uri, body, &mut received, started);
         let (result, code, review) =
@@ -116,6 +127,20 @@ impl Reviews {
         response
     }
 
+    /// Answers a call that is no review. The path stays out of the log, since it may hold a token.
+    fn bar(&self, phase: Phase, cause: Barred) -> Response {
+        self.metrics.refused_calls.inc();
+        let on_full = || tracing::warn!("further refused calls in this minute are only counted");
+        if self.barred.has_room(cause, on_full) {
+            tracing::warn!(phase = phase.name(), cause = cause.to_string(), "refused a call");
+        }
+        let code = match cause {
+            Barred::Unregistered => StatusCode::FORBIDDEN,
+            Barred::Unknown => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (code, cause.to_string()).into_response()
+    }
+
     async fn answer<'a>(
         &'a self,
         phase: Phase,
@@ -136,7 +161,7 @@ impl Reviews {
             decider,
             phase,
             deadline: started + time_for_reads(uri.query()),
-            route: uri.path().split('/').nth(2).and_then(|name| name.parse().ok()),
+            route: route_of(&uri),
             body: received.bytes(),
             now: jiff::Timestamp::now(),
         };
@@ -156,6 +181,15 @@ impl Reviews {
         );
         Ok((result, decision.into_response(&request.uid).to_review()))
     }
+}
+
+/// What follows the phase in the path: a route, perhaps with a token.
+fn segment_of(uri: &Uri) -> Option<&str> {
+    uri.path().split('/').nth(2)
+}
+
+fn route_of(uri: &Uri) -> Option<Route> {
+    segment_of(uri)?.split('.').next()?.parse().ok()
 }
 
 /// It goes out with an HTTP error code, so that the API server applies the webhook's failure policy.

@@ -25,7 +25,7 @@ use crate::{
 const REVIEW: &str = include_str!("../../examples/review.json");
 
 fn reviews() -> Arc<Reviews> {
-    let reviews = Reviews::new(&mut Registry::default());
+    let reviews = Reviews::new(None, &mut Registry::default());
     let offline =
         Offline::new(Catalog::default(), Arc::new(Key::new(b"key")), OfflineCluster::default());
     reviews.decide_with(Decider::Standalone(Box::new(offline)));

@@ -133,6 +133,7 @@ fn only_the_api_server_gets_an_answer_when_its_certificate_is_required() {
         lanyard.post("/validate", review.as_bytes(), &["--cert", &certificate, "--key", &key]).0
     };
     assert_eq!(["kube-apiserver", "kubelet", "stranger"].map(code), [200, 0, 0]);
+    assert_eq!(cluster.registered_path("validate", "closed"), "/validate/closed");
     assert_eq!(lanyard.post("/validate", review.as_bytes(), &[]).0, 0);
     assert!(lanyard.metric("lanyard_policy_results_total{policy=\"wanted\",result=\"deny\"}") >= 2);
     let lines: Vec<serde_json::Value> =

@@ -44,6 +44,20 @@ fn careless_policies() -> Vec<Value> {
     validations.enumerate().map(each).chain([with(policy("denying", ""), &denying)]).collect()
 }
 
+fn replies_to_broken_reviews(shop: &Shop) -> String {
+    let path = shop.cluster.registered_path("validate", "tracking");
+    let broken = [
+        format!("{{\"request\": {{\"operation\": \"{MARK}\"}}}}"),
+        format!("{{\"request\": {MARK}"),
+    ];
+    let replies = broken.map(|body| {
+        let (code, reply) = shop.lanyard.post(&path, body.as_bytes(), &[]);
+        assert_eq!(code, 400);
+        reply
+    });
+    replies.concat()
+}
+
 #[test]
 fn a_marked_value_is_in_no_reply_log_status_event_metric_or_command() {
     let hook = Hook::start(|_, request| {
@@ -93,13 +107,7 @@ fn a_marked_value_is_in_no_reply_log_status_event_metric_or_command() {
     }
     wait_until("the call", || !hook.calls("sync", "blind").is_empty());
     assert_unmarked("a call without sendData", &json!(hook.calls("sync", "blind")).to_string());
-    let broken = [
-        format!("{{\"request\": {{\"operation\": \"{MARK}\"}}}}"),
-        format!("{{\"request\": {MARK}"),
-    ];
-    for body in broken {
-        said += &lanyard.post("/validate", body.as_bytes(), &[]).1;
-    }
+    said += &replies_to_broken_reviews(&shop);
     assert_unmarked("replies", &said);
     wait_until("an Event", || {
         cluster.events_of(&widget("quoted", &[])).concat().contains("[redacted]")

@@ -8,6 +8,7 @@
 
 mod audit;
 mod budget;
+mod callers;
 mod certificates;
 mod check;
 mod confidentiality;

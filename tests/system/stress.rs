@@ -226,13 +226,14 @@ fn reviews_and_probes_go_on_beside_a_costly_dependent_reference() {
     shop.settle();
     let deletion = json!({"request": {"operation": "DELETE", "object": null, "oldObject": shop.cluster.get(&db)}});
     let (deletion, stranger) = (with(review_of(&db), &deletion), review_of(&secret("other", "x")));
+    let guard = shop.cluster.registered_path("validate", "guard") + "?timeout=30s";
+    let tracking = shop.cluster.registered_path("mutate", "tracking");
     thread::scope(|scope| {
-        let costly = [(); 2]
-            .map(|()| scope.spawn(|| shop.lanyard.review("/validate?timeout=30s", &deletion)));
+        let costly = [(); 2].map(|()| scope.spawn(|| shop.lanyard.review(&guard, &deletion)));
         let mut overtaken = 0;
         while !costly.iter().any(thread::ScopedJoinHandle::is_finished) {
             assert_eq!(shop.lanyard.admin("/healthz").0, 200);
-            assert_eq!(shop.lanyard.review("/mutate", &stranger)["allowed"], true);
+            assert_eq!(shop.lanyard.review(&tracking, &stranger)["allowed"], true);
             overtaken += 1;
         }
         assert!(overtaken >= 5, "only {overtaken} got past");

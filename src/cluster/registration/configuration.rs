@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Registration;
+use super::{Registration, webhooks::Builder};
 use crate::{
     api::{GROUP, object},
-    cluster::{Client, Error, Health, Resource, Single},
+    cluster::{Error, Health, Resource, Single},
 };
 
 const ANCHOR: &str = "anchor.lanyard.dev";
@@ -32,8 +32,10 @@ pub(super) struct Configuration {
 
 /// The last write.
 struct Written {
+    /// The entries without their tokens.
     sent: Vec<Value>,
-    /// The same entries with the API server's defaults.
+    issued: Option<Timestamp>,
+    /// The same entries with their tokens and the API server's defaults.
     stored: Vec<Value>,
     at: Instant,
     /// How long after it another writer's edit is left standing.
@@ -49,16 +51,11 @@ impl Configuration {
         self.written = None;
     }
 
-    /// Returns whether the entries are in place. `webhooks` builds them for a `caBundle`.
-    pub(super) async fn update(
-        &mut self,
-        client: &Client,
-        bundle: &[u8],
-        webhooks: impl Fn(&str) -> Vec<Value>,
-    ) -> Result<bool, Error> {
+    /// Returns whether the entries are in place.
+    pub(super) async fn update(&mut self, builder: Builder<'_>) -> Result<bool, Error> {
         self.owes_write = false;
         let Some(watched) = &self.watched else {
-            return self.update_own(client, webhooks(&STANDARD.encode(bundle))).await;
+            return self.update_own(builder).await;
         };
         let (kind, name) = (&self.resource.kind.kind, Registration::NAME);
         let stored = match (watched.get(), watched.health()) {
@@ -74,17 +71,22 @@ impl Configuration {
         // The CA injector writes every webhook. A copy of what it gave the anchor never disagrees.
         let anchor =
             object::items(&stored["webhooks"]).iter().find(|webhook| webhook["name"] == ANCHOR);
-        let wanted = match anchor.and_then(|anchor| anchor["clientConfig"]["caBundle"].as_str()) {
-            _ if !bundle.is_empty() => webhooks(&STANDARD.encode(bundle)),
-            Some(injected) => webhooks(injected),
+        let builder = match anchor.and_then(|anchor| anchor["clientConfig"]["caBundle"].as_str()) {
+            _ if !builder.ca_bundle.is_empty() => builder,
+            Some(ca_bundle) => Builder { ca_bundle, ..builder },
             None => {
                 return Err(Error::Unusable(format!(
                     "{ANCHOR} in the {kind} {name} has no caBundle yet"
                 )));
             }
         };
-        let mut pause = Duration::ZERO;
-        if let Some(written) = self.written.as_ref().filter(|written| written.sent == wanted) {
+        let wanted = builder.all();
+        let unchanged = self.written.as_ref().filter(|written| written.sent == wanted);
+        // A renewal neither waits for the pause nor ends it.
+        let mut pause = unchanged.map_or(Duration::ZERO, |written| written.pause);
+        let current = unchanged.filter(|written| written.issued == builder.issued);
+        let is_write_back = current.is_some();
+        if let Some(written) = current {
             let (own, _) = split_entries(&stored);
             if own == written.stored {
                 return Ok(true);
@@ -101,8 +103,8 @@ impl Configuration {
             }
             pause = written.next_pause();
         }
-        let is_written = self.write(client, &stored, json!({}), wanted, pause).await?;
-        if is_written && pause > FIRST_PAUSE {
+        let is_written = self.write(builder, &stored, json!({}), wanted, pause).await?;
+        if is_written && is_write_back && pause > FIRST_PAUSE {
             tracing::warn!(
                 seconds = pause.as_secs(),
                 "another writer keeps editing the {}; pausing before the next write-back",
@@ -112,23 +114,31 @@ impl Configuration {
         Ok(is_written)
     }
 
-    /// Writes one that Lanyard creates itself, and only when the rules have changed.
-    async fn update_own(&mut self, client: &Client, wanted: Vec<Value>) -> Result<bool, Error> {
-        if self.written.as_ref().is_some_and(|written| written.sent == wanted) {
+    /// Writes one that Lanyard creates itself, and only when the rules or the tokens have changed.
+    async fn update_own(&mut self, builder: Builder<'_>) -> Result<bool, Error> {
+        let wanted = builder.all();
+        let unchanged = self.written.as_mut().filter(|written| written.sent == wanted);
+        if unchanged.as_ref().is_some_and(|written| written.issued == builder.issued) {
             return Ok(true);
         }
+        let client = &builder.installation.client;
         let name = Registration::NAME;
         let metadata = json!({"name": name, "annotations": {ENFORCER_OPT_OUT: "true"}});
         // An empty patch reads it, with no permission to `get`.
         let stored = match client.merge(&self.resource, "", name, &json!({})).await {
             Err(error) if error.code() == Some(404) => {
+                // An administrator has switched Lanyard off, and a renewal is no reason to undo that.
+                if let Some(written) = unchanged {
+                    written.issued = builder.issued;
+                    return Ok(true);
+                }
                 let empty = self.resource.object(json!({"metadata": metadata}));
                 client.create(&self.resource, "", &empty).await?
             }
             read => read?,
         };
         let patch = json!({"metadata": metadata});
-        let is_written = self.write(client, &stored, patch, wanted, Duration::ZERO).await?;
+        let is_written = self.write(builder, &stored, patch, wanted, Duration::ZERO).await?;
         self.owes_write = !is_written;
         Ok(is_written)
     }
@@ -136,23 +146,30 @@ impl Configuration {
     /// Sends `patch` with the entries added. Returns false if `stored` is outdated.
     async fn write(
         &mut self,
-        client: &Client,
+        builder: Builder<'_>,
         stored: &Value,
         mut patch: Value,
         sent: Vec<Value>,
         pause: Duration,
     ) -> Result<bool, Error> {
+        let client = &builder.installation.client;
         let (before, others) = split_entries(stored);
         patch["metadata"]["resourceVersion"] = object::resource_version(stored).into();
-        patch["webhooks"] = others.iter().chain(&sent).cloned().collect();
+        patch["webhooks"] = others
+            .into_iter()
+            .chain(sent.iter().map(|entry| builder.signed(entry.clone())))
+            .collect();
         let (stored, _) = match client.merge(&self.resource, "", Registration::NAME, &patch).await {
             Err(error) if error.is_outdated() => return Ok(false),
             written => split_entries(&written?),
         };
-        if stored != before {
+        let is_renewal =
+            self.written.as_ref().is_some_and(|last| last.sent == sent && last.stored == before);
+        if stored != before && !is_renewal {
             tracing::info!(webhooks = sent.len(), "registered the {}", self.resource.kind.kind);
         }
-        self.written = Some(Written { sent, stored, at: Instant::now(), pause });
+        self.written =
+            Some(Written { sent, issued: builder.issued, stored, at: Instant::now(), pause });
         Ok(true)
     }
 }
@@ -168,7 +185,7 @@ impl Written {
 }
 
 /// The entries that Lanyard adds, and those of other writers, such as the anchor.
-fn split_entries(configuration: &Value) -> (Vec<Value>, Vec<Value>) {
+pub(super) fn split_entries(configuration: &Value) -> (Vec<Value>, Vec<Value>) {
     object::items(&configuration["webhooks"]).iter().cloned().partition(|webhook| {
         let name = object::text(&webhook["name"]);
         name != ANCHOR && name.strip_suffix(GROUP).is_some_and(|start| start.ends_with('.'))

@@ -2,23 +2,40 @@
 
 mod builtin;
 mod configuration;
+mod gate;
+mod paths;
+#[cfg(test)]
+mod tests;
+mod token;
 mod webhooks;
 
 use std::sync::Arc;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
-pub(crate) use self::webhooks::Exemptions;
-use self::{configuration::Configuration, webhooks::Builder};
+pub(super) use self::token::without_tokens;
+use self::{
+    configuration::{Configuration, split_entries},
+    token::Issue,
+    webhooks::Builder,
+};
+pub(crate) use self::{
+    gate::{Barred, Gate},
+    webhooks::Exemptions,
+};
 use super::{Client, Error, Installation, Name, Resource, Single};
 use crate::{
     admission::{Catalog, Phase},
     api::object,
 };
+
+/// In the order of [`Registration::resources`].
+const PHASES: [Phase; 2] = [Phase::Mutate, Phase::Validate];
 
 /// How the API server reaches this process.
 #[derive(Clone)]
@@ -34,6 +51,9 @@ pub(crate) struct Registration {
     endpoint: Endpoint,
     exemptions: Exemptions,
     configurations: [(Phase, Configuration); 2],
+    /// Without one, the paths have no tokens.
+    gate: Option<Arc<Gate>>,
+    issue: Option<Issue>,
 }
 
 impl Registration {
@@ -47,23 +67,13 @@ impl Registration {
     }
 
     /// The namespace of the installation that the stored webhooks belong to, unless that is `own`.
-    ///
-    /// With `may_write`, it reads them by an empty patch, which needs no more rights than registering.
     pub(crate) async fn other_namespace(
         client: &Client,
         own: &str,
         may_write: bool,
     ) -> Result<Option<String>, Error> {
         for resource in Self::resources() {
-            let stored = match client.get(&resource, "", Self::NAME).await {
-                Err(error) if error.is_forbidden() && may_write => {
-                    match client.merge(&resource, "", Self::NAME, &json!({})).await {
-                        Err(error) if error.code() == Some(404) => continue,
-                        read => read?,
-                    }
-                }
-                read => read?.unwrap_or_default(),
-            };
+            let stored = Self::read(client, &resource, may_write).await?;
             let namespaces = Self::own_namespaces(&stored);
             if let Some(other) = namespaces.first()
                 && !namespaces.contains(&own)
@@ -72,6 +82,36 @@ impl Registration {
             }
         }
         Ok(None)
+    }
+
+    /// Makes the reads that `gate` asks for, and never returns.
+    pub(crate) async fn read_for(gate: Arc<Gate>, client: Client) {
+        let client = &client;
+        gate.keep(|phase| async move {
+            let stored = Self::read(client, &Self::resources()[phase as usize], true).await?;
+            let (mut own, _) = split_entries(&stored);
+            let segments = own.iter_mut().filter_map(|entry| {
+                let (start, segment) = webhooks::address_of(entry)?.rsplit_once('/')?;
+                start.ends_with(phase.name()).then(|| segment.to_owned())
+            });
+            Ok(segments.collect())
+        })
+        .await;
+    }
+
+    /// Returns a stored configuration, or `null`.
+    ///
+    /// With `may_write`, it falls back on an empty patch, which needs no more rights than registering.
+    async fn read(client: &Client, resource: &Resource, may_write: bool) -> Result<Value, Error> {
+        match client.get(resource, "", Self::NAME).await {
+            Err(error) if error.is_forbidden() && may_write => {
+                match client.merge(resource, "", Self::NAME, &json!({})).await {
+                    Err(error) if error.code() == Some(404) => Ok(Value::Null),
+                    read => read,
+                }
+            }
+            read => Ok(read?.unwrap_or_default()),
+        }
     }
 
     /// The namespaces that a stored configuration may be installed in: those that all of its
@@ -97,6 +137,7 @@ impl Registration {
     pub(crate) fn new(
         endpoint: Endpoint,
         exemptions: Exemptions,
+        gate: Option<Arc<Gate>>,
         client: &Client,
         changed: &Arc<Notify>,
     ) -> Self {
@@ -107,7 +148,7 @@ impl Registration {
             Configuration::new(resource, watched)
         });
         let configurations = [(Phase::Mutate, mutating), (Phase::Validate, validating)];
-        Self { endpoint, exemptions, configurations }
+        Self { endpoint, exemptions, configurations, gate, issue: None }
     }
 
     /// Whether nothing calls this process until it has registered.
@@ -118,6 +159,12 @@ impl Registration {
     /// Another leader may have written its own since.
     pub(crate) fn forget(&mut self) {
         self.configurations.iter_mut().for_each(|(_, configuration)| configuration.forget());
+        self.issue = None;
+    }
+
+    /// When the tokens are to be renewed, which no event announces.
+    pub(crate) fn renewal(&self) -> Option<Instant> {
+        self.issue.map(|issue| issue.renewal)
     }
 
     /// Whether a write is put off that no event will ask for again.
@@ -138,13 +185,23 @@ impl Registration {
         bundle: &[u8],
     ) -> Result<bool, Error> {
         let mut outcome = Ok(true);
-        let (endpoint, exemptions) = (&self.endpoint, &self.exemptions);
+        self.issue = self.gate.is_some().then(|| Issue::current(self.issue));
+        let issued = self.issue.map(|issue| issue.time);
         for &mut (phase, ref mut configuration) in &mut self.configurations {
-            let webhooks = |ca_bundle: &str| {
-                Builder { endpoint, exemptions, ca_bundle, installation, phase }
-                    .all(catalog, parents)
+            let builder = Builder {
+                endpoint: &self.endpoint,
+                exemptions: &self.exemptions,
+                ca_bundle: &STANDARD.encode(bundle),
+                installation,
+                phase,
+                catalog,
+                parents,
+                issued,
             };
-            let updated = configuration.update(&installation.client, bundle, webhooks).await;
+            let updated = configuration.update(builder).await;
+            if let (Ok(true), Some(gate), Some(issued)) = (&updated, &self.gate, issued) {
+                gate.learn(phase, issued);
+            }
             outcome = outcome.and_then(|so_far| Ok(updated? && so_far));
         }
         outcome

@@ -5,9 +5,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Endpoint, builtin};
+use super::{Endpoint, builtin, token};
 use crate::{
     admission::{Catalog, Phase, Route},
     api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL},
@@ -40,19 +41,44 @@ impl Default for Exemptions {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Builder<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) exemptions: &'a Exemptions,
+    /// Empty if somebody else says which CAs to trust.
     pub(super) ca_bundle: &'a str,
     pub(super) installation: &'a Installation,
     pub(super) phase: Phase,
+    pub(super) catalog: &'a Catalog,
+    /// The tracked kinds that the cluster serves.
+    pub(super) parents: &'a [Arc<Resource>],
+    /// The time in the tokens, if the paths are to have any.
+    pub(super) issued: Option<Timestamp>,
+}
+
+/// The URL of an entry, or the path at its Service.
+pub(super) fn address_of(entry: &mut Value) -> Option<&mut String> {
+    let config = entry.get_mut("clientConfig")?;
+    let pointer = if config["url"].is_string() { "/url" } else { "/service/path" };
+    if let Value::String(address) = config.pointer_mut(pointer)? { Some(address) } else { None }
 }
 
 impl Builder<'_> {
+    /// Adds its token to one of [`all`](Self::all). They have none, so that a renewal differs from a change.
+    pub(super) fn signed(&self, mut entry: Value) -> Value {
+        if let (Some(issued), Some(address)) = (self.issued, address_of(&mut entry))
+            && let Some((start, route)) = address.rsplit_once('/')
+        {
+            let segment = token::sign(&self.installation.key, self.phase, route, issued);
+            *address = format!("{start}/{segment}");
+        }
+        entry
+    }
+
     /// Labelling comes last, to see what the policies' mutations leave.
-    pub(super) fn all(&self, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Value> {
+    pub(super) fn all(&self) -> Vec<Value> {
         let mut webhooks = Vec::new();
-        for group in catalog.groups(self.phase) {
+        for group in self.catalog.groups(self.phase) {
             let (route, reinvoked) = (&group.route, group.may_be_reinvoked());
             webhooks.push(self.webhook(route, route.fails_closed(), &group.footprint, reinvoked));
             if route.fails_closed() && !self.exemptions.fail_open.is_empty() {
@@ -60,7 +86,7 @@ impl Builder<'_> {
             }
         }
         // A check that fails closed needs no twin: one that fails open covers the same writes.
-        for check in builtin::of(self.phase, catalog, parents) {
+        for check in builtin::of(self.phase, self.catalog, self.parents) {
             // A later webhook may change what a parent refers to, or what a Secret holds.
             webhooks.push(self.webhook(
                 &check.route,

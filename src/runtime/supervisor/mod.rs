@@ -70,7 +70,8 @@ impl<'a> Supervisor<'a> {
             metrics,
         ));
         let register = |endpoint| {
-            Registration::new(endpoint, replica.exemptions.clone(), &replica.client, &changed)
+            let gate = context.frontend.gate.clone();
+            Registration::new(endpoint, replica.exemptions.clone(), gate, &replica.client, &changed)
         };
         Self {
             context,
@@ -103,8 +104,10 @@ impl<'a> Supervisor<'a> {
                 let (start, started) = (Timestamp::now(), Instant::now());
                 let is_unfinished = self.pass(&definitions).await;
                 let next_expiry = self.time_to_expiry_after(start);
-                // One that was due already waits for whatever kept this pass from making it.
-                let next_check = self.type_checks.due.filter(|due| *due > started);
+                let renewal = self.registration.as_ref().and_then(Registration::renewal);
+                // What was due already waits for whatever kept this pass from doing it.
+                let due = [self.type_checks.due, renewal].into_iter().flatten();
+                let next_due = due.filter(|due| *due > started).min();
                 if !is_unfinished {
                     backoff.reset();
                 }
@@ -120,7 +123,7 @@ impl<'a> Supervisor<'a> {
                     Some(()) = async { audited.as_mut()?.changed().await.ok() } => {}
                     () = tallied => {}
                     () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
-                    Some(()) = OptionFuture::from(next_check.map(sleep_until)) => {}
+                    Some(()) = OptionFuture::from(next_due.map(sleep_until)) => {}
                     () = backoff.wait(), if is_unfinished => {}
                 }
             }

@@ -21,6 +21,7 @@ impl ObjectId {
 }
 
 /// The installation's HMAC key.
+#[derive(Clone)]
 pub(crate) struct Key {
     hmac: hmac::Key,
     id: String,
@@ -50,6 +51,11 @@ impl Key {
     /// Tells digests under different keys apart, so that a new key is not taken for new content.
     pub(crate) fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Digests for different purposes never agree.
+    pub(crate) fn digest(&self, purpose: &str, fields: &[&str]) -> Digest {
+        fields.iter().fold(self.hasher(purpose), Hasher::field).finish()
     }
 
     pub(in crate::tracking) fn hasher(&self, purpose: &str) -> Hasher {

@@ -9,7 +9,7 @@ use super::{
     traffic::{enforced_during, strict_values, violation, wait_for_enforcement},
 };
 use crate::support::{
-    Cluster, Lanyard, assert_contains, eventually_eq,
+    Cluster, Lanyard, assert_contains, curl, eventually_eq,
     objects::{deployment, labels, namespace, readiness, secret, with},
     wait_until,
 };
@@ -25,6 +25,11 @@ fn helm_installs_upgrades_without_a_gap_and_leaves_nothing() {
     release.route_to(&pods);
     wait_for_enforcement(cluster);
     default_policies_are_in_force(cluster);
+    for pod in &pods {
+        let path = cluster.registered_path("validate", "closed");
+        let code = |path| curl(&["--insecure", "--data", "{}", &pod.url(path)], b"").0;
+        assert_eq!([&path, "/validate/closed", "/validate"].map(code), [400, 403, 403]);
+    }
 
     let restarts = json!({"metadata": {"labels": {"lanyard.dev/restart": "true"}}});
     let tracked = [secret("db", "s3cr3t"), with(deployment("web", "db"), &restarts)];

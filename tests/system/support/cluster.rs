@@ -277,6 +277,24 @@ impl Cluster {
         }
     }
 
+    /// Lanyard's webhook configuration for `mutate` or `validate`.
+    pub(crate) fn webhook_configuration(&self, phase: &str) -> Value {
+        let kind = format!("{}ingwebhookconfigurations", phase.trim_end_matches('e'));
+        self.get_path(&format!("/apis/admissionregistration.k8s.io/v1/{kind}/lanyard"))
+    }
+
+    /// The path at which the API server calls `<webhook>.lanyard.dev`, with its token.
+    pub(crate) fn registered_path(&self, phase: &str, webhook: &str) -> String {
+        wait_for(webhook, || {
+            let configuration = self.webhook_configuration(phase);
+            let mut entries = configuration["webhooks"].as_array()?.iter();
+            let entry = entries.find(|entry| entry["name"] == format!("{webhook}.lanyard.dev"))?;
+            let config = &entry["clientConfig"];
+            let address = config["url"].as_str().or(config["service"]["path"].as_str())?;
+            Some(format!("/{phase}/{}", address.rsplit_once('/')?.1))
+        })
+    }
+
     /// The entries of a Tracker's `status.problems`.
     pub(crate) fn problems(&self, tracker: &str) -> Vec<Value> {
         let tracker = self.get_path(&format!("/apis/lanyard.dev/v1alpha1/trackers/{tracker}"));

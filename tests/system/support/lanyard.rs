@@ -217,9 +217,13 @@ impl Lanyard {
         page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).unwrap_or(0)
     }
 
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("https://localhost:{}{path}", self.port)
+    }
+
     pub(crate) fn post(&self, path: &str, body: &[u8], options: &[&str]) -> (u16, String) {
-        let (authority, url) =
-            (self.path("certs/ca.crt"), format!("https://localhost:{}{path}", self.port));
+        let authority = self.path("certs/ca.crt");
+        let url = self.url(path);
         let arguments = ["--cacert", authority.to_str().unwrap(), "--data-binary", "@-", &url];
         curl(&[&arguments, options].concat(), body)
     }

@@ -38,7 +38,7 @@ fn addresses(pod: &Value) -> [IpAddr; 2] {
     addresses
 }
 
-/// The status of a review and of the readiness probe, or 0 where nothing listens.
+/// The status of a made-up review, which is refused, and of the readiness probe; 0 where nothing listens.
 fn answers(address: IpAddr, ports: [u16; 2]) -> [u16; 2] {
     let [webhook, admin] = ports.map(|port| SocketAddr::new(address, port));
     let review = review_of(&secret("db", "s3cr3t")).to_string();
@@ -51,11 +51,11 @@ fn a_pod_answers_on_both_families_and_starts_without_ipv6() {
     Node::run(|node| {
         let answers = |pod| addresses(pod).map(|address| answers(address, DEFAULT_PORTS));
         let pod = deploy_one(node, &json!({}));
-        assert_eq!(answers(&pod), [[200, 200], [200, 200]]);
+        assert_eq!(answers(&pod), [[403, 200], [403, 200]]);
 
         switch_ipv6_off(node);
         let pod = ready_pods(node).remove(0);
-        assert_eq!(answers(&pod), [[200, 200], [0, 0]]);
+        assert_eq!(answers(&pod), [[403, 200], [0, 0]]);
         wait_for_enforcement(&node.cluster);
     });
 }
@@ -90,7 +90,7 @@ fn on_the_host_network_a_pod_takes_the_given_ports_and_can_be_replaced() {
         let addresses = addresses(&second);
         assert_eq!(addresses.map(|it| it.to_string()), NODE_ADDRESSES);
         for address in addresses {
-            assert_eq!(answers(address, [9443, 9080]), [200, 200]);
+            assert_eq!(answers(address, [9443, 9080]), [403, 200]);
             assert_eq!(answers(address, DEFAULT_PORTS), [0, 0]);
         }
     });
