@@ -133,9 +133,11 @@ flags+=(
   --service-account-issuer https://kubernetes.default.svc
   --token-auth-file tokens.csv --authorization-mode RBAC
   --service-cluster-ip-range 10.96.0.0/16 --allow-privileged
-  --feature-gates MutatingAdmissionPolicy=true
-  --runtime-config admissionregistration.k8s.io/v1beta1=true
 )
+case ${LANYARD_KUBERNETES_VERSION:-} in
+  1.3[0-3].*) ;; # MutatingAdmissionPolicy is beta from 1.34 on
+  *) flags+=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true) ;;
+esac
 if $for_node; then
   # Webhook calls go straight to a pod's address, so no kube-proxy is needed.
   flags+=(--bind-address 0.0.0.0 --enable-aggregator-routing --kubelet-preferred-address-types InternalIP)

@@ -4,7 +4,7 @@
 # what a node needs besides. See docs/testing.md.
 set -euo pipefail
 
-kubernetes_version=1.34.3
+kubernetes_version=${LANYARD_KUBERNETES_VERSION:-1.34.3}
 etcd_version=3.4.16
 helm_version=4.2.0
 programs='etcd kube-apiserver kube-controller-manager kubectl helm'

@@ -235,6 +235,14 @@ fn tools_are_downloaded_once() {
 }
 
 #[test]
+fn another_version_of_kubernetes_is_installed_apart() {
+    let machine = Machine::new();
+    stdout(&mut machine.tools());
+    let error = refusal(machine.tools().env("LANYARD_KUBERNETES_VERSION", "1.30.3"));
+    assert_contains(&error, "/kubernetes/v1.30.3/bin/linux/amd64/kube-apiserver");
+}
+
+#[test]
 fn concurrent_installs_agree_on_one_folder() {
     let machine = Machine::new();
     let folders = thread::scope(|scope| {

@@ -102,8 +102,9 @@ impl LabelSelector {
         self.requirements().map(move |Requirement { key, operator, values }| {
             // A JSON string or list of strings is also a CEL literal.
             let label = format!("{labels}[?{}]", Value::from(key));
+            // Kubernetes 1.30 and 1.31 refuse `optMap`, and an annotation may hold any default for `orValue`.
             let is_listed =
-                format!("{label}.optMap(it, it in {}).orValue(false)", Value::from(values));
+                format!("({label}.hasValue() && {label}.value() in {})", Value::from(values));
             match operator {
                 Operator::In => is_listed,
                 Operator::NotIn => format!("!{is_listed}"),

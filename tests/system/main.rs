@@ -34,6 +34,7 @@ mod kubeconfig;
 mod labels;
 mod layout;
 mod limits;
+mod match_conditions;
 mod operator;
 mod outputs;
 mod pacing;
