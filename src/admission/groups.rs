@@ -24,15 +24,26 @@ impl WebhookGroup {
     pub(crate) fn may_be_reinvoked(&self) -> bool {
         self.bindings.iter().all(|binding| binding.reinvokes())
     }
+
+    /// Its footprint with the rules of only some bindings. `None` if that leaves no rule.
+    pub(crate) fn narrowed(
+        &self,
+        phase: Phase,
+        is_kept: impl Fn(&Binding) -> bool,
+    ) -> Option<Footprint> {
+        let mut footprint = self.footprint.clone();
+        if !self.bindings.iter().all(|binding| is_kept(binding)) {
+            let kept = self.bindings.iter().filter(|binding| is_kept(binding));
+            footprint.rules = kept.flat_map(|binding| needs(binding, phase).1.rules).collect();
+        }
+        Some(footprint).filter(|footprint| !footprint.rules.is_empty())
+    }
 }
 
 pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<WebhookGroup> {
     let mut groups: Vec<WebhookGroup> = Vec::new();
     for binding in bindings.iter().filter(|binding| phase.runs(binding)) {
-        let (fail_closed, mut footprint) = match phase {
-            Phase::Mutate => (binding.fails_on_error(), binding.footprint().without_deletes()),
-            Phase::Validate => (binding.validates_fail_closed(), binding.footprint()),
-        };
+        let (fail_closed, mut footprint) = needs(binding, phase);
         if !fail_closed {
             footprint.namespace_selector = LabelSelector::default();
             footprint.object_selector = LabelSelector::default();
@@ -60,6 +71,14 @@ pub(super) fn arrange(bindings: &[Arc<Binding>], phase: Phase) -> Vec<WebhookGro
     }
     groups.retain(|group| !group.footprint.rules.is_empty());
     groups
+}
+
+/// Returns whether the binding fails closed in this phase, and the requests that it must see.
+fn needs(binding: &Binding, phase: Phase) -> (bool, Footprint) {
+    match phase {
+        Phase::Mutate => (binding.fails_on_error(), binding.footprint().without_deletes()),
+        Phase::Validate => (binding.validates_fail_closed(), binding.footprint()),
+    }
 }
 
 /// Names a group by its content, so that it keeps its route while other policies come and go.

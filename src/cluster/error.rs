@@ -63,6 +63,11 @@ impl Error {
         }
     }
 
+    /// Whether the API server has judged the request itself, and would say the same again.
+    pub(super) fn is_refusal(&self) -> bool {
+        self.code().is_some() && !self.is_transient() && !self.is_outdated()
+    }
+
     /// How long a busy API server wants to be left alone before the same request comes again.
     pub(super) fn asks_to_wait(&self) -> Option<Duration> {
         match self {

@@ -42,6 +42,7 @@ mod parity;
 mod policies;
 mod policy_tools;
 mod references;
+mod refused_entries;
 mod registration;
 mod replicas;
 mod repository;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    admission::{CLEANERS, Catalog, Phase, Route},
+    admission::{CLEANERS, Phase, Route},
     api::{
         self, LabelSelector, TypeRef,
         policy::{
@@ -17,7 +17,7 @@ use crate::{
     cluster::Resource,
     labels,
     policy::Footprint,
-    tracking::Reference,
+    tracking::{Reference, Tracker},
 };
 
 /// Only a delete, or an update that removes a key, can take anything away.
@@ -35,14 +35,13 @@ pub(super) struct Builtin {
 }
 
 /// `parents` are the tracked kinds that the cluster serves.
-pub(super) fn of(phase: Phase, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Builtin> {
-    let trackers = catalog.definitions.trackers.iter();
-    let served = trackers.filter_map(|tracker| {
+pub(super) fn of(phase: Phase, trackers: &[&Tracker], parents: &[Arc<Resource>]) -> Vec<Builtin> {
+    let served = trackers.iter().filter_map(|tracker| {
         Some((tracker, parents.iter().find(|resource| resource.kind == tracker.parent)?))
     });
     let references = || served.clone().flat_map(|(tracker, _)| &tracker.references);
     let writes = |resource: &Resource| rule(&resource.kind, &resource.plural, [Create, Update]);
-    let mut tracking: BTreeSet<_> = parents.iter().map(|resource| writes(resource)).collect();
+    let mut tracking: BTreeSet<_> = served.clone().map(|(_, resource)| writes(resource)).collect();
     let check = |route, footprint| Builtin { route, footprint };
     let mut builtin = Vec::new();
     if phase == Phase::Mutate {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Registration, webhooks::Builder};
+use super::{Registration, refusals::Refusals, webhooks::Builder};
 use crate::{
     api::{GROUP, object},
     cluster::{Error, Health, Resource, Single},
@@ -26,6 +26,7 @@ pub(super) struct Configuration {
     /// Only for an installed one.
     watched: Option<Single>,
     written: Option<Written>,
+    pub(super) refusals: Refusals,
     /// Whether another writer's edit stands until the pause ends.
     pub(super) owes_write: bool,
 }
@@ -44,11 +45,12 @@ struct Written {
 
 impl Configuration {
     pub(super) fn new(resource: Resource, watched: Option<Single>) -> Self {
-        Self { resource, watched, written: None, owes_write: false }
+        Self { resource, watched, written: None, refusals: Refusals::default(), owes_write: false }
     }
 
     pub(super) fn forget(&mut self) {
         self.written = None;
+        self.refusals = Refusals::default();
     }
 
     /// Returns whether the entries are in place.
@@ -80,7 +82,7 @@ impl Configuration {
                 )));
             }
         };
-        let wanted = builder.all();
+        let wanted = self.refusals.entries(&builder);
         let unchanged = self.written.as_ref().filter(|written| written.sent == wanted);
         // A renewal neither waits for the pause nor ends it.
         let mut pause = unchanged.map_or(Duration::ZERO, |written| written.pause);
@@ -116,17 +118,16 @@ impl Configuration {
 
     /// Writes one that Lanyard creates itself, and only when the rules or the tokens have changed.
     async fn update_own(&mut self, builder: Builder<'_>) -> Result<bool, Error> {
-        let wanted = builder.all();
+        let wanted = self.refusals.entries(&builder);
         let unchanged = self.written.as_mut().filter(|written| written.sent == wanted);
         if unchanged.as_ref().is_some_and(|written| written.issued == builder.issued) {
             return Ok(true);
         }
         let client = &builder.installation.client;
-        let name = Registration::NAME;
-        let metadata = json!({"name": name, "annotations": {ENFORCER_OPT_OUT: "true"}});
-        // An empty patch reads it, with no permission to `get`.
-        let stored = match client.merge(&self.resource, "", name, &json!({})).await {
-            Err(error) if error.code() == Some(404) => {
+        let metadata =
+            json!({"name": Registration::NAME, "annotations": {ENFORCER_OPT_OUT: "true"}});
+        let stored = match Registration::read(client, &self.resource, true).await? {
+            Value::Null => {
                 // An administrator has switched Lanyard off, and a renewal is no reason to undo that.
                 if let Some(written) = unchanged {
                     written.issued = builder.issued;
@@ -135,7 +136,7 @@ impl Configuration {
                 let empty = self.resource.object(json!({"metadata": metadata}));
                 client.create(&self.resource, "", &empty).await?
             }
-            read => read?,
+            stored => stored,
         };
         let patch = json!({"metadata": metadata});
         let is_written = self.write(builder, &stored, patch, wanted, Duration::ZERO).await?;
@@ -143,26 +144,40 @@ impl Configuration {
         Ok(is_written)
     }
 
-    /// Sends `patch` with the entries added. Returns false if `stored` is outdated.
+    /// Sends `patch` with the entries added, less those that the API server refuses. Returns false if `stored` is outdated.
     async fn write(
         &mut self,
         builder: Builder<'_>,
         stored: &Value,
-        mut patch: Value,
-        sent: Vec<Value>,
+        patch: Value,
+        mut sent: Vec<Value>,
         pause: Duration,
     ) -> Result<bool, Error> {
         let client = &builder.installation.client;
         let (before, others) = split_entries(stored);
-        patch["metadata"]["resourceVersion"] = object::resource_version(stored).into();
-        patch["webhooks"] = others
-            .into_iter()
-            .chain(sent.iter().map(|entry| builder.signed(entry.clone())))
-            .collect();
-        let (stored, _) = match client.merge(&self.resource, "", Registration::NAME, &patch).await {
+        let patch_for = |entries: &[Value]| {
+            let signed = entries.iter().map(|entry| builder.signed(entry.clone()));
+            let mut patch = patch.clone();
+            patch["webhooks"] = others.iter().cloned().chain(signed).collect();
+            patch
+        };
+        let merge = |entries: &[Value]| {
+            let mut patch = patch_for(entries);
+            patch["metadata"]["resourceVersion"] = object::resource_version(stored).into();
+            let resource = &self.resource;
+            async move { client.merge(resource, "", Registration::NAME, &patch).await }
+        };
+        let mut outcome = merge(&sent).await;
+        if outcome.as_ref().is_err_and(Error::is_refusal) && !self.refusals.has_searched {
+            self.refusals.search(&builder, &self.resource, patch_for).await?;
+            sent = self.refusals.entries(&builder);
+            outcome = merge(&sent).await;
+        }
+        let (stored, _) = match outcome {
             Err(error) if error.is_outdated() => return Ok(false),
             written => split_entries(&written?),
         };
+        self.refusals.has_searched = false;
         let is_renewal =
             self.written.as_ref().is_some_and(|last| last.sent == sent && last.stored == before);
         if stored != before && !is_renewal {

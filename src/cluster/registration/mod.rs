@@ -4,12 +4,13 @@ mod builtin;
 mod configuration;
 mod gate;
 mod paths;
+mod refusals;
 #[cfg(test)]
 mod tests;
 mod token;
 mod webhooks;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::admissionregistration::v1::{
@@ -54,6 +55,8 @@ pub(crate) struct Registration {
     /// Without one, the paths have no tokens.
     gate: Option<Arc<Gate>>,
     issue: Option<Issue>,
+    /// What the API server said of each definition that is left out, by title.
+    refused: BTreeMap<String, String>,
 }
 
 impl Registration {
@@ -148,7 +151,7 @@ impl Registration {
             Configuration::new(resource, watched)
         });
         let configurations = [(Phase::Mutate, mutating), (Phase::Validate, validating)];
-        Self { endpoint, exemptions, configurations, gate, issue: None }
+        Self { endpoint, exemptions, configurations, gate, issue: None, refused: BTreeMap::new() }
     }
 
     /// Whether nothing calls this process until it has registered.
@@ -165,6 +168,12 @@ impl Registration {
     /// When the tokens are to be renewed, which no event announces.
     pub(crate) fn renewal(&self) -> Option<Instant> {
         self.issue.map(|issue| issue.renewal)
+    }
+
+    /// Returns what the API server said, if it refuses the entries of this stored definition.
+    pub(crate) fn refusal_of(&self, definition: &Value) -> Option<&str> {
+        let title = refusals::title(object::text(&definition["kind"]), object::name(definition));
+        self.refused.get(&title).map(String::as_str)
     }
 
     /// Whether a write is put off that no event will ask for again.
@@ -204,6 +213,18 @@ impl Registration {
             }
             outcome = outcome.and_then(|so_far| Ok(updated? && so_far));
         }
+        if outcome == Ok(true) {
+            self.note_refusals();
+        }
         outcome
+    }
+
+    /// Logs each refusal once, however often other definitions change.
+    fn note_refusals(&mut self) {
+        let of_each = self.configurations.iter().map(|(_, it)| it.refusals.messages.clone());
+        let before = std::mem::replace(&mut self.refused, of_each.flatten().collect());
+        for (definition, cause) in self.refused.iter().filter(|(it, _)| !before.contains_key(*it)) {
+            tracing::error!(definition, cause, "the API server refuses a definition's webhook");
+        }
     }
 }

@@ -26,7 +26,7 @@ async fn client_of(stored: Stored) -> Client {
             stored.insert(collection.to_owned(), json!({}));
         }
         let object = stored.get_mut(collection).ok_or(StatusCode::NOT_FOUND)?;
-        json_patch::merge(object, &serde_json::from_slice(&body).unwrap());
+        json_patch::merge(object, &serde_json::from_slice(&body).unwrap_or(json!({})));
         Ok::<_, StatusCode>(object.to_string())
     };
     let listener = Listener::bind("127.0.0.1:0".parse().unwrap()).unwrap();

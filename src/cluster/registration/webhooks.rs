@@ -8,12 +8,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Endpoint, builtin, token};
+use super::{Endpoint, builtin, refusals::title, token};
 use crate::{
     admission::{Catalog, Phase, Route},
-    api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL},
+    api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL, tracker},
     cluster::{Installation, Resource},
-    policy::Footprint,
+    policy::{Binding, Footprint},
 };
 
 /// A write that waits on a dead fail-open webhook should not wait long, and Lanyard's own hardly at all.
@@ -64,7 +64,7 @@ pub(super) fn address_of(entry: &mut Value) -> Option<&mut String> {
 }
 
 impl Builder<'_> {
-    /// Adds its token to one of [`all`](Self::all). They have none, so that a renewal differs from a change.
+    /// Adds its token to one of the [`entries`](Self::entries). They have none, so that a renewal differs from a change.
     pub(super) fn signed(&self, mut entry: Value) -> Value {
         if let (Some(issued), Some(address)) = (self.issued, address_of(&mut entry))
             && let Some((start, route)) = address.rsplit_once('/')
@@ -75,18 +75,32 @@ impl Builder<'_> {
         entry
     }
 
+    /// The titles of the Trackers and bindings, each once.
+    pub(super) fn definitions(&self) -> Vec<String> {
+        let definitions = &self.catalog.definitions;
+        let trackers = definitions.trackers.iter().map(|it| title(tracker::KIND, &it.name));
+        trackers.chain(definitions.bindings.iter().map(|binding| binding.title())).collect()
+    }
+
+    /// The entries for the definitions whose titles are kept.
+    ///
     /// Labelling comes last, to see what the policies' mutations leave.
-    pub(super) fn all(&self) -> Vec<Value> {
+    pub(super) fn entries(&self, is_kept: impl Fn(&str) -> bool) -> Vec<Value> {
         let mut webhooks = Vec::new();
         for group in self.catalog.groups(self.phase) {
+            let is_kept = |binding: &Binding| is_kept(&binding.title());
+            let Some(footprint) = group.narrowed(self.phase, is_kept) else { continue };
             let (route, reinvoked) = (&group.route, group.may_be_reinvoked());
-            webhooks.push(self.webhook(route, route.fails_closed(), &group.footprint, reinvoked));
+            webhooks.push(self.webhook(route, route.fails_closed(), &footprint, reinvoked));
             if route.fails_closed() && !self.exemptions.fail_open.is_empty() {
-                webhooks.push(self.fail_open_twin(route, &group.footprint, reinvoked));
+                webhooks.push(self.fail_open_twin(route, &footprint, reinvoked));
             }
         }
+        let trackers = self.catalog.definitions.trackers.iter().map(Arc::as_ref);
+        let trackers: Vec<_> =
+            trackers.filter(|it| is_kept(&title(tracker::KIND, &it.name))).collect();
         // A check that fails closed needs no twin: one that fails open covers the same writes.
-        for check in builtin::of(self.phase, self.catalog, self.parents) {
+        for check in builtin::of(self.phase, &trackers, self.parents) {
             // A later webhook may change what a parent refers to, or what a Secret holds.
             webhooks.push(self.webhook(
                 &check.route,

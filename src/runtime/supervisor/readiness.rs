@@ -59,7 +59,11 @@ impl Supervisor<'_> {
         if let Some(tracker) = &report.tracker {
             report.readiness = self.readiness_of(tracker)?;
         }
-        if let (Readiness::Ready, Err(failure)) = (&report.readiness, registered) {
+        let refusal = self.registration.as_ref().and_then(|it| it.refusal_of(&report.object));
+        let refusal = refusal.map(|cause| format!("the API server refuses its webhook: {cause}"));
+        if let (Readiness::Ready, Some(failure)) =
+            (&report.readiness, registered.clone().err().or(refusal))
+        {
             report.readiness = Readiness::not_ready("RegistrationFailed", failure);
         }
         Some(report)
