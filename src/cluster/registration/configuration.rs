@@ -5,7 +5,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -35,8 +34,9 @@ pub(super) struct Configuration {
 struct Written {
     /// The entries without their tokens.
     sent: Vec<Value>,
-    issued: Option<Timestamp>,
-    /// The same entries with their tokens and the API server's defaults.
+    /// The same with their tokens.
+    signed: Vec<Value>,
+    /// Those with the API server's defaults.
     stored: Vec<Value>,
     at: Instant,
     /// How long after it another writer's edit is left standing.
@@ -86,7 +86,7 @@ impl Configuration {
         let unchanged = self.written.as_ref().filter(|written| written.sent == wanted);
         // A renewal neither waits for the pause nor ends it.
         let mut pause = unchanged.map_or(Duration::ZERO, |written| written.pause);
-        let current = unchanged.filter(|written| written.issued == builder.issued);
+        let current = unchanged.filter(|written| written.signed == builder.signed(&wanted));
         let is_write_back = current.is_some();
         if let Some(written) = current {
             let (own, _) = split_entries(&stored);
@@ -120,7 +120,7 @@ impl Configuration {
     async fn update_own(&mut self, builder: Builder<'_>) -> Result<bool, Error> {
         let wanted = self.refusals.entries(&builder);
         let unchanged = self.written.as_mut().filter(|written| written.sent == wanted);
-        if unchanged.as_ref().is_some_and(|written| written.issued == builder.issued) {
+        if unchanged.as_ref().is_some_and(|written| written.signed == builder.signed(&wanted)) {
             return Ok(true);
         }
         let client = &builder.installation.client;
@@ -130,7 +130,7 @@ impl Configuration {
             Value::Null => {
                 // An administrator has switched Lanyard off, and a renewal is no reason to undo that.
                 if let Some(written) = unchanged {
-                    written.issued = builder.issued;
+                    written.signed = builder.signed(&wanted);
                     return Ok(true);
                 }
                 let empty = self.resource.object(json!({"metadata": metadata}));
@@ -156,9 +156,8 @@ impl Configuration {
         let client = &builder.installation.client;
         let (before, others) = split_entries(stored);
         let patch_for = |entries: &[Value]| {
-            let signed = entries.iter().map(|entry| builder.signed(entry.clone()));
             let mut patch = patch.clone();
-            patch["webhooks"] = others.iter().cloned().chain(signed).collect();
+            patch["webhooks"] = others.iter().cloned().chain(builder.signed(entries)).collect();
             patch
         };
         let merge = |entries: &[Value]| {
@@ -183,8 +182,13 @@ impl Configuration {
         if stored != before && !is_renewal {
             tracing::info!(webhooks = sent.len(), "registered the {}", self.resource.kind.kind);
         }
-        self.written =
-            Some(Written { sent, issued: builder.issued, stored, at: Instant::now(), pause });
+        self.written = Some(Written {
+            signed: builder.signed(&sent),
+            sent,
+            stored,
+            at: Instant::now(),
+            pause,
+        });
         Ok(true)
     }
 }

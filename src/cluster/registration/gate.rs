@@ -15,7 +15,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{PHASES, paths::OpenPaths};
+use super::{
+    PHASES,
+    paths::OpenPaths,
+    token::{Exposure, Issues},
+};
 use crate::{admission::Phase, cluster::Error, tracking::Key};
 
 /// Anybody can cause a read, so they are spaced.
@@ -80,8 +84,11 @@ impl Gate {
         }
     }
 
-    pub(super) fn learn(&self, phase: Phase, issued: Timestamp) {
-        self.paths[phase as usize].lock().learn(issued);
+    /// Takes in what this replica has registered.
+    pub(super) fn learn(&self, phase: Phase, issues: Issues) {
+        for (exposure, issue) in Exposure::ALL.into_iter().zip(issues) {
+            self.paths[phase as usize].lock().learn(exposure, issue.time);
+        }
     }
 
     /// Makes the reads, one at a time. `stored` returns the last segments of a phase's registered paths.

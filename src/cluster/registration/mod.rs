@@ -22,7 +22,7 @@ use tokio::{sync::Notify, time::Instant};
 pub(super) use self::token::without_tokens;
 use self::{
     configuration::{Configuration, split_entries},
-    token::Issue,
+    token::Issues,
     webhooks::Builder,
 };
 pub(crate) use self::{
@@ -54,7 +54,7 @@ pub(crate) struct Registration {
     configurations: [(Phase, Configuration); 2],
     /// Without one, the paths have no tokens.
     gate: Option<Arc<Gate>>,
-    issue: Option<Issue>,
+    issues: Option<Issues>,
     /// What the API server said of each definition that is left out, by title.
     refused: BTreeMap<String, String>,
 }
@@ -151,7 +151,7 @@ impl Registration {
             Configuration::new(resource, watched)
         });
         let configurations = [(Phase::Mutate, mutating), (Phase::Validate, validating)];
-        Self { endpoint, exemptions, configurations, gate, issue: None, refused: BTreeMap::new() }
+        Self { endpoint, exemptions, configurations, gate, issues: None, refused: BTreeMap::new() }
     }
 
     /// Whether nothing calls this process until it has registered.
@@ -162,12 +162,12 @@ impl Registration {
     /// Another leader may have written its own since.
     pub(crate) fn forget(&mut self) {
         self.configurations.iter_mut().for_each(|(_, configuration)| configuration.forget());
-        self.issue = None;
+        self.issues = None;
     }
 
     /// When the tokens are to be renewed, which no event announces.
     pub(crate) fn renewal(&self) -> Option<Instant> {
-        self.issue.map(|issue| issue.renewal)
+        self.issues?.iter().map(|issue| issue.renewal).min()
     }
 
     /// Returns what the API server said, if it refuses the entries of this stored definition.
@@ -194,8 +194,7 @@ impl Registration {
         bundle: &[u8],
     ) -> Result<bool, Error> {
         let mut outcome = Ok(true);
-        self.issue = self.gate.is_some().then(|| Issue::current(self.issue));
-        let issued = self.issue.map(|issue| issue.time);
+        self.issues = self.gate.is_some().then(|| token::renew(self.issues));
         for &mut (phase, ref mut configuration) in &mut self.configurations {
             let builder = Builder {
                 endpoint: &self.endpoint,
@@ -205,11 +204,11 @@ impl Registration {
                 phase,
                 catalog,
                 parents,
-                issued,
+                issues: self.issues,
             };
             let updated = configuration.update(builder).await;
-            if let (Ok(true), Some(gate), Some(issued)) = (&updated, &self.gate, issued) {
-                gate.learn(phase, issued);
+            if let (Ok(true), Some(gate), Some(issues)) = (&updated, &self.gate, self.issues) {
+                gate.learn(phase, issues);
             }
             outcome = outcome.and_then(|so_far| Ok(updated? && so_far));
         }

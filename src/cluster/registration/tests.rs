@@ -54,9 +54,9 @@ async fn a_renewal_replaces_the_tokens_but_creates_no_deleted_configuration() {
         &Arc::default(),
     );
     let catalog = Catalog::default();
-    let mut urls_after = async |minutes| {
+    let mut urls_after = async |hours| {
         tokio::time::pause();
-        tokio::time::advance(Duration::from_mins(minutes)).await;
+        tokio::time::advance(Duration::from_hours(hours)).await;
         tokio::time::resume();
         // A token has the time of day in milliseconds, and that clock cannot be advanced.
         tokio::time::sleep(Duration::from_millis(2)).await;
@@ -66,11 +66,11 @@ async fn a_renewal_replaces_the_tokens_but_creates_no_deleted_configuration() {
         urls.cloned().collect::<Vec<_>>()
     };
     let first = urls_after(0).await;
-    assert_eq!(urls_after(5).await, first);
-    let second = urls_after(5).await;
+    assert_eq!(urls_after(12).await, first);
+    let second = urls_after(12).await;
     assert!(second.len() == 1 && second != first, "{second:?}");
 
     stored.lock().clear();
-    assert_eq!(urls_after(10).await, [""; 0]);
+    assert_eq!(urls_after(24).await, [""; 0]);
     assert!(stored.lock().is_empty());
 }

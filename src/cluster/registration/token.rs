@@ -10,29 +10,64 @@ use jiff::Timestamp;
 use regex::Regex;
 use tokio::time::Instant;
 
-use crate::{admission::Phase, tracking::Key};
+use crate::{
+    admission::{Phase, Route},
+    tracking::Key,
+};
 
-/// Short, because the API server quotes the URL to a client when a fail-closed call fails.
-pub(super) const LIFETIME: Duration = Duration::from_mins(15);
-const RENEWAL: Duration = Duration::from_mins(10);
+/// How long a token outlasts the time of its renewal.
+const OVERLAP: Duration = Duration::from_mins(5);
 
-/// The tokens that a leader has in use.
+/// Who gets to see a route's token. Each has its own issues, because a renewal has a price: the API
+/// server keeps a transport of 9 kB for every path that it has called at a Service, until it restarts.
+#[derive(Clone, Copy)]
+pub(super) enum Exposure {
+    /// The API server quotes the URL to a client when a fail-closed call fails.
+    Clients,
+    /// That of a fail-open call goes only to its log.
+    Administrators,
+}
+
+impl Exposure {
+    pub(super) const ALL: [Self; 2] = [Self::Clients, Self::Administrators];
+
+    /// `segment` starts with a route.
+    pub(super) fn of(segment: &str) -> Self {
+        let Ok(route) = segment.parse::<Route>();
+        if route.fails_closed() { Self::Clients } else { Self::Administrators }
+    }
+
+    pub(super) fn lifetime(self) -> Duration {
+        self.renewal() + OVERLAP
+    }
+
+    fn renewal(self) -> Duration {
+        match self {
+            Self::Clients => Duration::from_mins(10),
+            Self::Administrators => Duration::from_hours(24),
+        }
+    }
+}
+
+/// The tokens of one exposure that a leader has in use.
 #[derive(Clone, Copy)]
 pub(super) struct Issue {
     pub(super) time: Timestamp,
     pub(super) renewal: Instant,
 }
 
-impl Issue {
-    /// Returns `last`, or a new one if that is due.
-    pub(super) fn current(last: Option<Self>) -> Self {
-        let now = Instant::now();
-        last.filter(|last| now < last.renewal).unwrap_or_else(|| {
-            // As exact as a token has it, and no more.
-            let time = Timestamp::from_millisecond(Timestamp::now().as_millisecond());
-            Self { time: time.unwrap_or_default(), renewal: now + RENEWAL }
-        })
-    }
+/// By exposure.
+pub(super) type Issues = [Issue; 2];
+
+/// Returns `last`, with a new issue in place of each that is due.
+pub(super) fn renew(last: Option<Issues>) -> Issues {
+    let now = Instant::now();
+    // As exact as a token has it, and no more.
+    let time = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
+    Exposure::ALL.map(|exposure| {
+        let kept = last.map(|last| last[exposure as usize]).filter(|last| now < last.renewal);
+        kept.unwrap_or(Issue { time, renewal: now + exposure.renewal() })
+    })
 }
 
 /// Returns the last segment of the path for `route`.
@@ -64,7 +99,7 @@ pub(in crate::cluster) fn without_tokens(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{admission::Route, api::names, cluster::Error};
+    use crate::{api::names, cluster::Error};
 
     const ISSUED: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -102,11 +137,16 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_issue_is_renewed_after_ten_minutes() {
-        let first = Issue::current(None);
+    async fn only_tokens_that_clients_may_see_are_renewed_after_ten_minutes() {
+        let first = renew(None);
+        let is_renewed = |route| {
+            let index = Exposure::of(route) as usize;
+            renew(Some(first))[index].renewal != first[index].renewal
+        };
+        let routes = ["closed-2", "references-1", "guard-closed", "guard", "open", "tracking"];
         tokio::time::advance(Duration::from_secs(599)).await;
-        assert_eq!(Issue::current(Some(first)).renewal, first.renewal);
+        assert_eq!(routes.map(is_renewed), [false; 6]);
         tokio::time::advance(Duration::from_secs(1)).await;
-        assert_eq!(Issue::current(Some(first)).renewal, first.renewal + RENEWAL);
+        assert_eq!(routes.map(is_renewed), [true, true, true, false, false, false]);
     }
 }

@@ -5,10 +5,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Endpoint, builtin, refusals::title, token};
+use super::{
+    Endpoint, builtin,
+    refusals::title,
+    token::{self, Exposure, Issues},
+};
 use crate::{
     admission::{Catalog, Phase, Route},
     api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL, tracker},
@@ -52,8 +55,8 @@ pub(super) struct Builder<'a> {
     pub(super) catalog: &'a Catalog,
     /// The tracked kinds that the cluster serves.
     pub(super) parents: &'a [Arc<Resource>],
-    /// The time in the tokens, if the paths are to have any.
-    pub(super) issued: Option<Timestamp>,
+    /// `None` if the paths are to have no tokens.
+    pub(super) issues: Option<Issues>,
 }
 
 /// The URL of an entry, or the path at its Service.
@@ -64,15 +67,17 @@ pub(super) fn address_of(entry: &mut Value) -> Option<&mut String> {
 }
 
 impl Builder<'_> {
-    /// Adds its token to one of the [`entries`](Self::entries). They have none, so that a renewal differs from a change.
-    pub(super) fn signed(&self, mut entry: Value) -> Value {
-        if let (Some(issued), Some(address)) = (self.issued, address_of(&mut entry))
-            && let Some((start, route)) = address.rsplit_once('/')
-        {
-            let segment = token::sign(&self.installation.key, self.phase, route, issued);
-            *address = format!("{start}/{segment}");
+    /// Adds the tokens to [`entries`](Self::entries). They have none, so that a renewal differs from a change.
+    pub(super) fn signed(&self, entries: &[Value]) -> Vec<Value> {
+        let mut entries = entries.to_vec();
+        for address in entries.iter_mut().filter_map(address_of) {
+            if let (Some(issues), Some((start, route))) = (self.issues, address.rsplit_once('/')) {
+                let issued = issues[Exposure::of(route) as usize].time;
+                let segment = token::sign(&self.installation.key, self.phase, route, issued);
+                *address = format!("{start}/{segment}");
+            }
         }
-        entry
+        entries
     }
 
     /// The titles of the Trackers and bindings, each once.
