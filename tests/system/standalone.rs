@@ -71,7 +71,7 @@ fn both_versions_of_http_are_served() {
             lanyard.post("/validate?timeout=10s", review.as_bytes(), &[option, "--include"]);
         assert!(reply.starts_with(version), "{reply}");
         let body: Value = serde_json::from_str(reply.lines().last().unwrap()).unwrap();
-        let status = json!({"code": 422, "reason": "Invalid", "message": "AdmissionPolicy 'never' denied request: not never"});
+        let status = json!({"code": 403, "reason": "Forbidden", "message": "AdmissionPolicy 'never' denied request: not never"});
         let response = json!({"uid": "the-uid", "allowed": false, "status": status});
         assert_eq!(
             body,
