@@ -5,9 +5,13 @@ use std::{cell::RefCell, collections::HashMap, future::ready, sync::Arc, time::D
 use tokio::time::Instant;
 
 use crate::{
-    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput},
-    api::Fact,
-    cluster::{LiveCluster, until_answered},
+    admission::{Answer, Catalog, Lookup, Lookups, ReviewInput, Submission},
+    api::{
+        Fact,
+        review::{Request, UserInfo},
+    },
+    cluster::{LiveCluster, Resource, until_answered},
+    compact::Compact,
     policy::{Binding, Verdict},
 };
 
@@ -25,6 +29,8 @@ pub(super) struct Judgement {
     pub(super) verdict: Option<Verdict>,
     /// The policies that had no say, each with the look-up's failure.
     pub(super) left_out: Vec<(Arc<Binding>, String)>,
+    /// Whether no policy had a say, and the Trackers too lacked a fact.
+    pub(super) is_blind: bool,
 }
 
 impl Judge {
@@ -37,7 +43,7 @@ impl Judge {
     pub(super) async fn judge(&self, catalog: &Catalog, input: ReviewInput<'_>) -> Judgement {
         let (verdict, failure) = self.decide(catalog, input).await;
         if failure.is_none() {
-            return Judgement { verdict: Some(verdict), left_out: Vec::new() };
+            return Judgement { verdict: Some(verdict), left_out: Vec::new(), is_blind: false };
         }
         let trackers = &catalog.definitions.trackers;
         let only = |bindings: &[Arc<Binding>]| catalog.narrowed(bindings, trackers.clone());
@@ -51,16 +57,18 @@ impl Judge {
                 None => able.push(binding.clone()),
             }
         }
-        let verdict = match (left_out.is_empty(), able.is_empty() && trackers.is_empty()) {
-            (true, _) => Some(verdict),
-            (false, true) => None,
+        let (verdict, failure) = match (left_out.is_empty(), able.is_empty() && trackers.is_empty())
+        {
+            (true, _) => (verdict, failure),
+            (false, true) => return Judgement { verdict: None, left_out, is_blind: true },
             (false, false) => {
                 let mut rest = only(&able);
                 rest.tracked.clone_from(&catalog.tracked);
-                Some(self.decide(&rest, input).await.0)
+                self.decide(&rest, input).await
             }
         };
-        Judgement { verdict, left_out }
+        let is_blind = able.is_empty() && failure.is_some() && verdict.is_allowed();
+        Judgement { verdict: Some(verdict), left_out, is_blind }
     }
 
     /// Also returns the cause, if a look-up failed.
@@ -89,6 +97,12 @@ impl Judge {
         }
         answer
     }
+}
+
+/// The request by which `user` would create the object as it is stored.
+pub(super) fn request_for(object: Compact, resource: &Resource, user: &UserInfo) -> Request {
+    let request = Submission::create(object.header(), user).to_request(&resource.plural);
+    Request { object, ..request }
 }
 
 fn failure_of(answer: &Answer) -> Option<&str> {

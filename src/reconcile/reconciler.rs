@@ -6,9 +6,11 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::hooks::Tokens;
 use crate::{
     api::{ObjectKey, object},
     cluster,
+    compact::Compact,
 };
 
 /// Acts on one parent.
@@ -65,12 +67,14 @@ pub(crate) type Embedded = BTreeMap<String, Arc<dyn AnyReconciler>>;
 /// It has no `Debug`, since it may hold Secret values.
 #[derive(Default)]
 pub struct Request {
-    pub(super) parent: Value,
+    pub(super) parent: Compact,
     /// By reference; what `customize` asked for is under the empty name.
     pub(super) related: BTreeMap<String, Vec<Value>>,
     pub(super) attachments: Vec<Value>,
     pub(super) is_finalizing: bool,
     pub(super) inputs_changed: bool,
+    /// Empty unless it is for an HTTP hook.
+    pub(super) tokens: Tokens,
 }
 
 impl Request {
@@ -80,7 +84,7 @@ impl Request {
     ///
     /// If it does not fit `T`. The failure names the field.
     pub fn parent<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        decode(&self.parent)
+        decode(&self.parent.to_tree())
     }
 
     /// The objects that the Tracker's `reference` chose, which may be none. A Secret has its `data`
@@ -106,11 +110,6 @@ impl Request {
     #[must_use]
     pub fn inputs_changed(&self) -> bool {
         self.inputs_changed
-    }
-
-    /// Every object in it that may be a Secret.
-    pub(super) fn objects(&self) -> impl Iterator<Item = &Value> {
-        self.related.values().flatten().chain(&self.attachments)
     }
 }
 

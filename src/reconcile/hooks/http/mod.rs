@@ -5,10 +5,11 @@ mod credentials;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use self::client::Caller;
+pub(in crate::reconcile) use self::credentials::Tokens;
 use crate::{
     api::{
         TypeRef,
@@ -16,6 +17,7 @@ use crate::{
         object,
     },
     cluster::Client,
+    compact::Compact,
     reconcile::{Failure, Outcome, Reconciler, Request},
     tracking::{Hook, Rule, Tracker},
 };
@@ -28,6 +30,15 @@ pub(super) struct HttpHook {
     sync: Caller,
     finalize: Option<Caller>,
     customize: Option<Caller>,
+}
+
+/// What is posted. The parent's field is apart, so that it never becomes a tree.
+#[derive(Serialize)]
+struct Question<'a> {
+    #[serde(flatten)]
+    parent: BTreeMap<&'a str, &'a Compact>,
+    #[serde(flatten)]
+    rest: Value,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +69,22 @@ impl HttpHook {
         }
     }
 
-    pub(super) async fn customize(&self, parent: &Value) -> Result<Vec<Rule>, Failure> {
+    pub(super) async fn read_tokens(&self) -> Tokens {
+        let mut tokens = Tokens::default();
+        for caller in [Some(&self.sync), self.finalize.as_ref(), self.customize.as_ref()]
+            .into_iter()
+            .flatten()
+        {
+            caller.read_token(&mut tokens).await;
+        }
+        tokens
+    }
+
+    pub(super) async fn customize(
+        &self,
+        parent: &Compact,
+        tokens: &Tokens,
+    ) -> Result<Vec<Rule>, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Rules {
@@ -69,8 +95,9 @@ impl HttpHook {
         let Some(caller) = &self.customize else {
             return Ok(Vec::new());
         };
+        let rest = json!({"controller": self.tracker.document});
         let answer =
-            caller.post(&json!({"controller": self.tracker.document, "parent": parent})).await?;
+            caller.post(&Question { parent: [("parent", parent)].into(), rest }, tokens).await?;
         let Rules { related_resources, rest } = decode(caller, &answer)?;
         related_resources.map_or_else(|| nothing(caller, "relatedResources", &rest), Ok)
     }
@@ -111,14 +138,15 @@ impl Reconciler for HttpHook {
             tracker.hook().into_iter().flat_map(Hook::allowances).map(Allowance::type_ref);
         let related =
             tracker.references.iter().map(|reference| reference.kind.clone()).chain(allowed);
-        let body = json!({
+        let header = request.parent.header();
+        let rest = json!({
             "controller": tracker.document,
-            parent_field: request.parent,
-            owned_field: self.by_kind(&request.parent, owned, request.attachments.iter()),
-            "related": self.by_kind(&request.parent, related, request.related.values().flatten()),
+            owned_field: self.by_kind(&header, owned, request.attachments.iter()),
+            "related": self.by_kind(&header, related, request.related.values().flatten()),
             "finalizing": request.is_finalizing,
         });
-        let mut answer: Answer = decode(caller, &caller.post(&body).await?)?;
+        let body = Question { parent: [(parent_field, &request.parent)].into(), rest };
+        let mut answer: Answer = decode(caller, &caller.post(&body, &request.tokens).await?)?;
         let attachments = match answer.rest.remove(owned_field) {
             Some(Value::Array(all)) if all.iter().all(|one| one["metadata"].is_object()) => all,
             None | Some(Value::Null) => nothing(caller, owned_field, &answer.rest)?,
