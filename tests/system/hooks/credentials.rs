@@ -115,7 +115,7 @@ fn a_token_that_a_reply_quotes_reaches_no_event_status_or_log() {
         ("path", "sync", json!({"labels": {TOKEN: 1}})),
         ("label", "sync", json!({"labels": {TOKEN: "not a value"}})),
         ("kind", "sync", owned(with(config_map("a", &json!({})), &json!({"kind": TOKEN})))),
-        ("name", "sync", owned(config_map(TOKEN, &json!({"bad key": ""})))),
+        ("name", "sync", owned(config_map(&format!("{TOKEN}-copy"), &json!({})))),
         ("key", "sync", owned(config_map("b", &json!({&spoilt: ""})))),
         (
             "secret-key",
@@ -126,7 +126,7 @@ fn a_token_that_a_reply_quotes_reaches_no_event_status_or_log() {
         ("custom-resource", "customize", asked(json!({"resource": TOKEN}))),
         ("custom-rule", "customize", asked(json!({"resource": "configmaps", TOKEN: 1}))),
         ("custom-namespace", "customize", asked(in_token)),
-        ("applied", "sync", owned(config_map(&format!("{TOKEN}-copy"), &json!({})))),
+        ("applied", "sync", owned(config_map("0123456789-part", &json!({})))),
     ];
     let answers = cases.clone();
     let hook = Hook::start(move |url, request| {
@@ -157,7 +157,7 @@ fn a_token_that_a_reply_quotes_reaches_no_event_status_or_log() {
         assert_contains(&status(), "[redacted]");
         said.extend(cluster.events_of(parent).into_iter().chain([status()]));
     }
-    shop.lanyard.wait_for_log("applied an attachment");
+    shop.lanyard.wait_for_log(r#"object="ConfigMap shop/[redacted]-part""#);
     said.extend([json!(cluster.problems("widgets")).to_string(), shop.lanyard.log()]);
     let leaks: Vec<_> =
         said.iter().flat_map(|it| it.lines()).filter(|it| it.contains("marked-bearer")).collect();

@@ -52,6 +52,10 @@ impl Invocation<'_> {
             let invalid =
                 |cause| Failure::because("InvalidAnswer", format!("owned object {index}: {cause}"));
             let one = self.prepare(parent, &owner, object.clone()).await.map_err(invalid)?;
+            // A name is logged by the webhook too, which knows nothing of this call.
+            if request.tokens.are_in(&one.key.to_string()) {
+                return Err(invalid(format!("{} is named after the hook's token", one.key)).into());
+            }
             if !keys.insert(one.key.clone()) {
                 return Err(invalid(format!("{} is given twice", one.key)).into());
             }

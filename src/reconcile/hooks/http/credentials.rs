@@ -13,6 +13,9 @@ use crate::{
     cluster::{Client, Resource},
 };
 
+/// A shorter token may be part of a name by chance.
+const SHORTEST_IN_NAME: usize = 16;
+
 /// The tokens of a hook's URLs, read once for a call, or why one could not be.
 #[derive(Default)]
 pub(in crate::reconcile) struct Tokens(Vec<(Authorization, Result<Token, String>)>);
@@ -43,6 +46,14 @@ impl Tokens {
     ) -> Result<Option<HeaderValue>, &String> {
         let found = self.0.iter().find(|(known, _)| Some(known) == spec);
         found.map(|(_, token)| Ok(token.as_ref()?.header.clone())).transpose()
+    }
+
+    /// Whether the name holds a whole token.
+    pub(in crate::reconcile) fn are_in(&self, name: &str) -> bool {
+        let headers =
+            self.0.iter().filter_map(|(_, token)| token.as_ref().ok()?.header.to_str().ok());
+        let mut tokens = headers.filter_map(|header| header.rsplit(' ').next());
+        tokens.any(|token| token.len() >= SHORTEST_IN_NAME && name.contains(token))
     }
 
     pub(in crate::reconcile) fn secrets(&self) -> impl Iterator<Item = &Value> {
