@@ -1,22 +1,21 @@
 //! Peak memory beside large stored objects: at start, in the background audit, and in the commands.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, thread::sleep, time::Duration};
 
 use serde_json::{Value, json};
 
 use crate::{
-    measure::{judge, megabytes},
+    measure::{cpu_seconds, judge, megabytes},
     support::{
         Answer, Cluster, Hook, Lanyard, Shop, TRACKER_FILE,
         objects::{self, config_map, database, deployment, secret, with},
-        project_path, run, wait_until,
+        project_path, run,
     },
 };
 
 const MOST_MEGABYTES: f64 = 192.0;
 
-/// Stores the objects, and returns one that Lanyard labels once it has read them all.
-type Scene = fn(&Shop) -> Value;
+type Scene = fn(&mut Shop);
 
 const SCENES: [(&str, Scene); 6] = [
     ("10 parents of 110,000 maps", |shop| parents(shop, "other")),
@@ -30,21 +29,19 @@ const SCENES: [(&str, Scene); 6] = [
 pub(crate) fn a_few_large_objects() {
     for (title, store) in SCENES {
         println!("  {title}");
-        let shop = Shop::on(Cluster::start());
+        let mut shop = Shop::on(Cluster::start());
+        shop.lanyard = shop.lanyard.with_arguments(&["--log-level", "info"]);
+        store(&mut shop);
         shop.lanyard.write("policies/audited.json", &audited().to_string());
-        let last = store(&shop);
         let Shop { mut lanyard, cluster } = shop;
-        lanyard = lanyard.with_arguments(&["--log-level", "info"]).started();
-        wait_until("the labels", || {
-            objects::labels(&cluster.get(&last)).keys().any(|key| key.starts_with("tracker."))
-        });
+        lanyard.start();
         judge("  at start", peak_at_rest(&mut lanyard), "MB", ..=MOST_MEGABYTES);
 
         lanyard = lanyard.with_arguments(&["--audit-interval", "1h"]).started();
         // A pass rests three times as long as it works, and may outlast a test's patience.
         while !lanyard.log().contains("audited") {
             assert_eq!(lanyard.admin("/readyz").0, 200);
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            sleep(Duration::from_secs(1));
         }
         assert!(!lanyard.log().contains("the audit is incomplete"), "{}", lanyard.log());
         judge("  in the background audit", peak_at_rest(&mut lanyard), "MB", ..=MOST_MEGABYTES);
@@ -55,11 +52,21 @@ pub(crate) fn a_few_large_objects() {
     }
 }
 
+/// Returns once it leads, has nothing queued, and has hardly computed for two seconds.
+fn come_to_rest(lanyard: &Lanyard) {
+    loop {
+        let before = cpu_seconds(lanyard.pid());
+        sleep(Duration::from_secs(2));
+        let is_idle = cpu_seconds(lanyard.pid()) - before < 0.03;
+        if is_idle && lanyard.leads() && lanyard.metric("lanyard_queue_depth") == 0 {
+            return;
+        }
+    }
+}
+
 /// Stops Lanyard.
 fn peak_at_rest(lanyard: &mut Lanyard) -> f64 {
-    wait_until("the loop to rest", || {
-        lanyard.leads() && lanyard.metric("lanyard_queue_depth") == 0
-    });
+    come_to_rest(lanyard);
     let peak = megabytes(lanyard.pid(), "VmHWM");
     lanyard.stop();
     peak
@@ -92,30 +99,33 @@ fn audited() -> Value {
     with(objects::policy("named", "has(object.metadata.name)"), &spec)
 }
 
-/// Returns the last, without its content.
-fn store(shop: &Shop, count: usize, object: impl Fn(&str) -> Value, content: &Value) -> Value {
-    let mut last = Value::Null;
+fn store(shop: &Shop, count: usize, object: impl Fn(&str) -> Value, content: &Value) {
     for number in 0..count {
-        last = object(&format!("large-{number:03}"));
-        shop.cluster.create(&with(last.clone(), content)).ok();
+        shop.cluster.create(&with(object(&format!("large-{number:03}")), content)).ok();
     }
-    last
 }
 
-fn parents(shop: &Shop, field: &str) -> Value {
+/// Has admission label ten parents. The API server would time out on so many patches at once.
+fn admit(shop: &mut Shop, object: impl Fn(&str) -> Value, content: &Value) {
+    shop.start_lanyard();
+    store(shop, 10, object, content);
+    peak_at_rest(&mut shop.lanyard);
+}
+
+fn parents(shop: &mut Shop, field: &str) {
     let maps = json!({"spec": {field: vec![json!({"a": 1}); 110_000]}});
-    store(shop, 10, |name| database(name, &[]), &maps)
+    admit(shop, |name| database(name, &[]), &maps);
 }
 
-fn hooked_parents(shop: &Shop) -> Value {
+fn hooked_parents(shop: &mut Shop) {
     let hook = Hook::start(|_, _| Answer::Json(json!({"labels": {"seen": "yes"}})));
     let action = json!({"setAnnotation": null, "hook": {"sync": {"url": hook.url("sync")}}});
     let tracker = with(objects::tracker(), &json!({"spec": {"onChange": action}}));
     shop.lanyard.write(TRACKER_FILE, &tracker.to_string());
-    parents(shop, "other")
+    parents(shop, "other");
 }
 
-fn deployments(shop: &Shop) -> Value {
+fn deployments(shop: &mut Shop) {
     let trackers = fs::read_to_string(project_path("policies/trackers/workloads.yaml")).unwrap();
     shop.lanyard.write("policies/workloads.yaml", &trackers);
     let env: Value = (0..100_000).map(|number| json!({"name": format!("E{number}")})).collect();
@@ -123,10 +133,10 @@ fn deployments(shop: &Shop) -> Value {
         "metadata": {"labels": {"lanyard.dev/restart": "true"}},
         "spec": {"template": {"spec": {"containers": [{"name": "a", "image": "a", "env": env}]}}},
     });
-    store(shop, 10, |name| deployment(name, "db"), &content)
+    admit(shop, |name| deployment(name, "db"), &content);
 }
 
-fn secrets(shop: &Shop) -> Value {
+fn secrets(shop: &mut Shop) {
     for file in fs::read_dir(project_path("policies")).unwrap().flatten() {
         if file.path().extension().is_some_and(|extension| extension == "yaml") {
             fs::copy(file.path(), shop.lanyard.path("policies").join(file.file_name())).unwrap();
@@ -134,10 +144,9 @@ fn secrets(shop: &Shop) -> Value {
     }
     let data: Value = (0..90_000).map(|number| (format!("k{number}"), "eA==")).collect();
     store(shop, 50, |name| secret(name, "a-long-password"), &json!({"data": data}));
-    store(shop, 1, |name| database(name, &[]), &json!({}))
 }
 
-fn config_maps(shop: &Shop) -> Value {
+fn config_maps(shop: &mut Shop) {
     let reference = json!([{"name": "settings", "kind": "ConfigMap", "paths": ["$.spec.maps[*]"]}]);
     shop.lanyard.write(TRACKER_FILE, &objects::tracker_with(&reference).to_string());
     let names: Vec<_> = (0..200).map(|number| format!("large-{number:03}")).collect();
@@ -147,5 +156,5 @@ fn config_maps(shop: &Shop) -> Value {
         200,
         |name| config_map(name, &json!({})),
         &json!({"data": {"text": "x".repeat(1_000_000)}}),
-    )
+    );
 }
