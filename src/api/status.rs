@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::type_checking::TypeChecking;
 
@@ -24,6 +25,16 @@ pub(crate) struct LastValid {
     pub(crate) generation: i64,
     /// The spec of that generation, as JSON text.
     pub(crate) spec: String,
+}
+
+impl LastValid {
+    /// The one in the object's status, and the object with that spec.
+    pub(crate) fn of(object: &Value) -> Option<(Self, Value)> {
+        let stored = Self::deserialize(&object["status"]["lastValid"]).ok()?;
+        let mut earlier = object.clone();
+        earlier["spec"] = serde_json::from_str(&stored.spec).ok()?;
+        Some((stored, earlier))
+    }
 }
 
 /// What Lanyard made of this Tracker, and of its parents.

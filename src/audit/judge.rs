@@ -91,7 +91,10 @@ impl Judge {
             return known.clone();
         }
         let answer = self.facts.fetch(lookup.clone(), deadline).await;
-        let is_shared = matches!(lookup, Lookup::Namespace(_) | Lookup::Params { .. });
+        let is_shared = matches!(
+            lookup,
+            Lookup::Namespace(_) | Lookup::Params { .. } | Lookup::Metadata { .. }
+        );
         if is_shared && failure_of(&answer).is_none_or(is_forbidden) {
             self.fetched.borrow_mut().insert(lookup, answer.clone());
         }

@@ -6,7 +6,6 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Notify;
 
@@ -165,12 +164,10 @@ impl Compiled {
 
     /// Takes over the last valid version from the status, unless this process has seen one as new.
     fn restore(&mut self, object: &Value) -> Option<()> {
-        let stored = LastValid::deserialize(&object["status"]["lastValid"]).ok()?;
+        let (stored, earlier) = LastValid::of(object)?;
         if self.source.as_ref().is_some_and(|own| own.generation >= stored.generation) {
             return None;
         }
-        let mut earlier = object.clone();
-        earlier["spec"] = serde_json::from_str(&stored.spec).ok()?;
         self.last_good = Definition::read(&earlier).ok()?;
         self.source = Some(stored.into());
         Some(())

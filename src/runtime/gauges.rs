@@ -11,6 +11,7 @@ use prometheus_client::{
 pub(super) struct Gauges {
     pub(super) leader: Gauge,
     pub(super) watches: GaugeBy,
+    pub(super) not_in_force: GaugeBy,
     pub(super) failing: GaugeBy,
     pub(super) violations: GaugeBy,
     pub(super) audit_complete: GaugeBy,
@@ -35,6 +36,11 @@ impl Gauges {
         Self {
             leader,
             watches: by("kind", "watch_healthy", "Whether all watches of a kind are current"),
+            not_in_force: by(
+                "reason",
+                "definitions_not_in_force",
+                "Stored definitions whose Ready condition is False",
+            ),
             failing: by("tracker", "failing_parents", "Parents that have a problem, on the leader"),
             violations: by(
                 "policy",

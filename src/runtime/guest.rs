@@ -13,7 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{Error, FAREWELL_TIMEOUT, supervisor::lead_each_term};
 use crate::{
     admission::{Definition, Definitions},
-    api::{self, TypeRef, object},
+    api::{self, LastValid, TypeRef, object},
     cluster::{Client, Election, Filter, Health, Installation, Reflector, SharedIndex},
     definitions::FileSource,
     reconcile::{Controller, Embedded, Metrics, Pacing, Wanted},
@@ -167,7 +167,11 @@ impl StoredTracker {
         let version =
             Some((object::uid(&object).to_owned(), object["metadata"]["generation"].clone()));
         if std::mem::replace(&mut self.version, version.clone()) != version {
-            match Definition::read(&object) {
+            let read = Definition::read(&object).or_else(|error| {
+                let earlier = LastValid::of(&object).filter(|_| self.last_good.is_err());
+                earlier.and_then(|(_, earlier)| Definition::read(&earlier).ok()).ok_or(error)
+            });
+            match read {
                 Ok(Some(Definition::Tracker(tracker))) => self.last_good = Ok(tracker),
                 Err(error) if self.last_good.is_err() => self.last_good = Err(error.to_string()),
                 _ => {}

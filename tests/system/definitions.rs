@@ -190,6 +190,13 @@ fn an_invalid_tracker_is_not_a_deleted_one() {
         &json!({"spec": {"references": [{"name": "login", "paths": ["spec"]}]}}),
     ));
     eventually_eq(|| readiness(&shop.cluster.get(&tracker)), &"False Invalid");
+    let not_in_force = |reason| {
+        shop.lanyard.metric(&format!("lanyard_definitions_not_in_force{{reason=\"{reason}\"}}"))
+    };
+    eventually_eq(
+        || ["Invalid", "KindNotInstalled", "VersionConflict"].map(not_in_force),
+        &[1, 1, 0],
+    );
     shop.rotate(&db, "second-password");
     wait_until("the last valid version to wake the parent", || shop.stamp(&parent).is_some());
 

@@ -7,7 +7,11 @@ mod census;
 mod readiness;
 mod wanted;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
@@ -24,7 +28,7 @@ use crate::{
         Backoff, Error, Health, Installation, Inventory, LiveCluster, Reflector, Registration,
         Role, SharedIndex,
     },
-    definitions::{ClusterSource, Merged, Report, TypeChecks},
+    definitions::{ClusterSource, Merged, Readiness, Report, TypeChecks},
     reconcile::{Controller, Watches},
     webhook::Decider,
 };
@@ -253,7 +257,12 @@ impl<'a> Supervisor<'a> {
         registered: &Result<(), String>,
     ) -> Vec<String> {
         let mut failures = Vec::new();
+        // An alert needs a series to watch.
+        let mut not_in_force = BTreeMap::from([("Invalid".to_owned(), 0)]);
         for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
+            if let Readiness::NotReady { reason, .. } = report.readiness {
+                *not_in_force.entry(reason.to_owned()).or_default() += 1;
+            }
             let mut fields = match self.census(&report) {
                 Some(census) => json!(census),
                 None => json!({"audit": self.audit_status(&report, &catalog.definitions)}),
@@ -265,6 +274,7 @@ impl<'a> Supervisor<'a> {
                 failures.push(format!("cannot write a status: {cause}"));
             }
         }
+        self.context.gauges.not_in_force.set(not_in_force.into_iter());
         failures
     }
 
