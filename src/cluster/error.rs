@@ -2,6 +2,7 @@
 
 use std::{fmt::Write, time::Duration};
 
+use super::registration::without_tokens;
 use crate::api::{FailureClass, ReadFailure, object};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,7 +33,7 @@ impl Error {
     /// From a reply that is no success. Only a Status is quoted: a proxy's page may echo anything.
     pub(super) fn refused(head: &http::response::Parts, body: &[u8]) -> Self {
         let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-        let message = status["message"].as_str().map(str::to_owned);
+        let message = status["message"].as_str().map(without_tokens);
         let causes = object::items(&status["details"]["causes"]).iter();
         Self::Refused {
             code: head.status.as_u16(),
@@ -83,6 +84,11 @@ impl Error {
             Self::Unreachable(_) | Self::TimedOut => true,
             Self::Unusable(_) => false,
         }
+    }
+
+    /// Whether the API server has judged the request itself, and would say the same again.
+    pub(super) fn is_refusal(&self) -> bool {
+        self.code().is_some() && !self.is_transient() && !self.is_outdated()
     }
 
     /// How long a busy API server wants to be left alone before the same request comes again.

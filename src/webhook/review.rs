@@ -1,7 +1,6 @@
 //! `POST /mutate` and `POST /validate`.
 
 use std::{
-    fmt::Display,
     panic::AssertUnwindSafe,
     sync::{
         Arc,
@@ -11,9 +10,15 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use futures::{FutureExt, future::BoxFuture};
-use http::{HeaderValue, Method, Request, StatusCode, Uri, Version, header};
-use hyper::body::{Body, Bytes, Incoming};
+use axum::{
+    Router,
+    body::Body,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use futures::FutureExt;
+use http::{HeaderValue, StatusCode, Uri, Version, header};
 use prometheus_client::registry::Registry;
 use tokio::{sync::Semaphore, time::Instant};
 
@@ -21,12 +26,13 @@ use super::{
     body::{self, Received, Refused},
     decider::{Decider, Question, Threads, panicked},
     findings::FindingsLog,
-    listener::{Response, Routes, method_not_allowed, not_found, reply},
+    log_limit::LogLimit,
     metrics::{Metrics, Reviewed},
 };
 use crate::{
-    admission::Phase,
+    admission::{Phase, Route},
     api::review::{self, Refusal},
+    cluster::{Barred, Gate},
 };
 
 /// An API server has 600 requests in flight by default, most of them reads.
@@ -36,6 +42,8 @@ const DEFAULT_TIMEOUT_SECONDS: u32 = 10;
 const MAX_TIMEOUT_SECONDS: u32 = 30;
 
 pub(crate) struct Reviews {
+    gate: Option<Arc<Gate>>,
+    barred: LogLimit<Barred>,
     decider: ArcSwapOption<Decider>,
     metrics: Metrics,
     findings: FindingsLog,
@@ -47,8 +55,10 @@ pub(crate) struct Reviews {
 
 impl Reviews {
     /// Refuses every review until it has a decider.
-    pub(crate) fn new(registry: &mut Registry) -> Arc<Self> {
+    pub(crate) fn new(gate: Option<Arc<Gate>>, registry: &mut Registry) -> Arc<Self> {
         Arc::new(Self {
+            gate,
+            barred: LogLimit::new(),
             decider: ArcSwapOption::empty(),
             metrics: Metrics::register(registry),
             findings: FindingsLog::new(),
@@ -70,13 +80,28 @@ impl Reviews {
         self.is_leaving.store(true, Ordering::Relaxed);
     }
 
-    pub(super) async fn handle(
-        &self,
-        phase: Phase,
-        request: Request<impl Body<Data = Bytes, Error: Display> + Unpin>,
-    ) -> Response {
+    pub(crate) fn router(self: &Arc<Self>) -> Router {
+        let mut router = Router::new();
+        for phase in [Phase::Mutate, Phase::Validate] {
+            let name = phase.name();
+            let handler = post(async move |State(this): State<Arc<Self>>, request: Request| {
+                this.handle(phase, request).await
+            });
+            router = router
+                .route(&format!("/{name}"), handler.clone())
+                .route(&format!("/{name}/{{webhook}}"), handler);
+        }
+        router.with_state(self.clone())
+    }
+
+    pub(super) async fn handle(&self, phase: Phase, request: Request) -> Response {
         let started = Instant::now();
         let (head, body) = request.into_parts();
+        if let Some(gate) = &self.gate
+            && let Err(cause) = gate.check(phase, segment_of(&head.uri)).await
+        {
+            return self.bar(phase, cause);
+        }
         let mut received = Received::default();
         let answer = self.answer(phase, head.uri, body, &mut received, started);
         let (result, code, review) =
@@ -88,8 +113,10 @@ impl Reviews {
                 }
             };
         self.metrics.observe(phase, result, started.elapsed());
-        let mut response = reply(code, "application/json", review);
+        let mut response = Response::new(review.into());
+        *response.status_mut() = code;
         let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if code == StatusCode::TOO_MANY_REQUESTS {
             // With it, the API server tries again.
             headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
@@ -100,11 +127,25 @@ impl Reviews {
         response
     }
 
+    /// Answers a call that is no review. The path stays out of the log, since it may hold a token.
+    fn bar(&self, phase: Phase, cause: Barred) -> Response {
+        self.metrics.refused_calls.inc();
+        let on_full = || tracing::warn!("further refused calls in this minute are only counted");
+        if self.barred.has_room(cause, on_full) {
+            tracing::warn!(phase = phase.name(), cause = cause.to_string(), "refused a call");
+        }
+        let code = match cause {
+            Barred::Unregistered => StatusCode::FORBIDDEN,
+            Barred::Unknown => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (code, cause.to_string()).into_response()
+    }
+
     async fn answer<'a>(
         &'a self,
         phase: Phase,
         uri: Uri,
-        body: impl Body<Data = Bytes, Error: Display> + Unpin,
+        body: Body,
         received: &mut Received<'a>,
         started: Instant,
     ) -> Result<(Reviewed, Vec<u8>), Refused> {
@@ -120,7 +161,7 @@ impl Reviews {
             decider,
             phase,
             deadline: started + time_for_reads(uri.query()),
-            route: uri.path().split('/').nth(2).and_then(|name| name.parse().ok()),
+            route: route_of(&uri),
             body: received.bytes(),
             now: jiff::Timestamp::now(),
         };
@@ -142,26 +183,13 @@ impl Reviews {
     }
 }
 
-impl Routes for Reviews {
-    fn respond(self: Arc<Self>, request: Request<Incoming>) -> BoxFuture<'static, Response> {
-        Box::pin(async move {
-            match phase_of(request.uri().path()) {
-                Some(phase) if request.method() == Method::POST => {
-                    self.handle(phase, request).await
-                }
-                Some(_) => method_not_allowed("POST"),
-                None => not_found(),
-            }
-        })
-    }
+/// What follows the phase in the path: a route, perhaps with a token.
+fn segment_of(uri: &Uri) -> Option<&str> {
+    uri.path().split('/').nth(2)
 }
 
-/// The path is `/<phase>` or `/<phase>/<webhook>`.
-fn phase_of(path: &str) -> Option<Phase> {
-    let mut segments = path.split('/').skip(1);
-    let (name, webhook) = (segments.next()?, segments.next());
-    let phase = [Phase::Mutate, Phase::Validate].into_iter().find(|phase| phase.name() == name);
-    phase.filter(|_| webhook != Some("") && segments.next().is_none())
+fn route_of(uri: &Uri) -> Option<Route> {
+    segment_of(uri)?.split('.').next()?.parse().ok()
 }
 
 /// It goes out with an HTTP error code, so that the API server applies the webhook's failure policy.

@@ -7,7 +7,11 @@ mod census;
 mod readiness;
 mod wanted;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
@@ -24,7 +28,7 @@ use crate::{
         Backoff, Error, Health, Installation, Inventory, LiveCluster, Reflector, Registration,
         Role, SharedIndex,
     },
-    definitions::{ClusterSource, Merged, Report, TypeChecks},
+    definitions::{ClusterSource, Merged, Readiness, Report, TypeChecks},
     reconcile::{Controller, Watches},
     webhook::Decider,
 };
@@ -70,7 +74,8 @@ impl<'a> Supervisor<'a> {
             metrics,
         ));
         let register = |endpoint| {
-            Registration::new(endpoint, replica.exemptions.clone(), &replica.client, &changed)
+            let gate = context.frontend.gate.clone();
+            Registration::new(endpoint, replica.exemptions.clone(), gate, &replica.client, &changed)
         };
         Self {
             context,
@@ -103,8 +108,10 @@ impl<'a> Supervisor<'a> {
                 let (start, started) = (Timestamp::now(), Instant::now());
                 let is_unfinished = self.pass(&definitions).await;
                 let next_expiry = self.time_to_expiry_after(start);
-                // One that was due already waits for whatever kept this pass from making it.
-                let next_check = self.type_checks.due.filter(|due| *due > started);
+                let renewal = self.registration.as_ref().and_then(Registration::renewal);
+                // What was due already waits for whatever kept this pass from doing it.
+                let due = [self.type_checks.due, renewal].into_iter().flatten();
+                let next_due = due.filter(|due| *due > started).min();
                 if !is_unfinished {
                     backoff.reset();
                 }
@@ -120,7 +127,7 @@ impl<'a> Supervisor<'a> {
                     Some(()) = async { audited.as_mut()?.changed().await.ok() } => {}
                     () = tallied => {}
                     () = sleep(next_expiry.unwrap_or_default()), if next_expiry.is_some() => {}
-                    Some(()) = OptionFuture::from(next_check.map(sleep_until)) => {}
+                    Some(()) = OptionFuture::from(next_due.map(sleep_until)) => {}
                     () = backoff.wait(), if is_unfinished => {}
                 }
             }
@@ -250,7 +257,12 @@ impl<'a> Supervisor<'a> {
         registered: &Result<(), String>,
     ) -> Vec<String> {
         let mut failures = Vec::new();
+        // An alert needs a series to watch.
+        let mut not_in_force = BTreeMap::from([("Invalid".to_owned(), 0)]);
         for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
+            if let Readiness::NotReady { reason, .. } = report.readiness {
+                *not_in_force.entry(reason.to_owned()).or_default() += 1;
+            }
             let mut fields = match self.census(&report) {
                 Some(census) => json!(census),
                 None => json!({"audit": self.audit_status(&report, &catalog.definitions)}),
@@ -262,6 +274,7 @@ impl<'a> Supervisor<'a> {
                 failures.push(format!("cannot write a status: {cause}"));
             }
         }
+        self.context.gauges.not_in_force.set(not_in_force.into_iter());
         failures
     }
 
