@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Registration, refusals::Refusals, webhooks::Builder};
 use crate::{
     api::{GROUP, object},
-    cluster::{Error, Health, Resource, Single},
+    cluster::{Backoff, Error, Health, Resource, Single},
 };
 
 const ANCHOR: &str = "anchor.lanyard.dev";
@@ -25,6 +25,8 @@ pub(super) struct Configuration {
     /// Only for an installed one.
     watched: Option<Single>,
     written: Option<Written>,
+    /// They grow while another writer keeps editing.
+    pauses: Backoff,
     pub(super) refusals: Refusals,
     /// Whether another writer's edit stands until the pause ends.
     pub(super) owes_write: bool,
@@ -45,7 +47,15 @@ struct Written {
 
 impl Configuration {
     pub(super) fn new(resource: Resource, watched: Option<Single>) -> Self {
-        Self { resource, watched, written: None, refusals: Refusals::default(), owes_write: false }
+        let pauses = Backoff::growing(FIRST_PAUSE, 4, LONGEST_PAUSE);
+        Self {
+            resource,
+            watched,
+            written: None,
+            pauses,
+            refusals: Refusals::default(),
+            owes_write: false,
+        }
     }
 
     pub(super) fn forget(&mut self) {
@@ -85,7 +95,7 @@ impl Configuration {
         let wanted = self.refusals.entries(&builder);
         let unchanged = self.written.as_ref().filter(|written| written.sent == wanted);
         // A renewal neither waits for the pause nor ends it.
-        let mut pause = unchanged.map_or(Duration::ZERO, |written| written.pause);
+        let pause = unchanged.map_or(Duration::ZERO, |written| written.pause);
         let current = unchanged.filter(|written| written.signed == builder.signed(&wanted));
         let is_write_back = current.is_some();
         if let Some(written) = current {
@@ -103,15 +113,23 @@ impl Configuration {
                     "another writer keeps removing webhooks from the {kind} {name}"
                 )));
             }
-            pause = written.next_pause();
+            if written.is_first_edit() {
+                self.pauses.reset();
+            }
         }
         let is_written = self.write(builder, &stored, json!({}), wanted, pause).await?;
-        if is_written && is_write_back && pause > FIRST_PAUSE {
-            tracing::warn!(
-                seconds = pause.as_secs(),
-                "another writer keeps editing the {}; pausing before the next write-back",
-                self.resource.kind.kind
-            );
+        if is_written
+            && is_write_back
+            && let Some(written) = &mut self.written
+        {
+            written.pause = self.pauses.next_delay();
+            if written.pause > FIRST_PAUSE {
+                tracing::warn!(
+                    seconds = written.pause.as_secs(),
+                    "another writer keeps editing the {}; pausing before the next write-back",
+                    self.resource.kind.kind
+                );
+            }
         }
         Ok(is_written)
     }
@@ -194,12 +212,9 @@ impl Configuration {
 }
 
 impl Written {
-    /// Grows fourfold while the edits keep coming, and starts over once they have stayed away.
-    fn next_pause(&self) -> Duration {
-        if self.at.elapsed() > self.pause * 2 + Duration::from_mins(1) {
-            return FIRST_PAUSE;
-        }
-        (self.pause * 4).clamp(FIRST_PAUSE, LONGEST_PAUSE)
+    /// Whether an edit now would be the first since the entries changed, or after a long calm.
+    fn is_first_edit(&self) -> bool {
+        self.pause.is_zero() || self.at.elapsed() > self.pause * 2 + Duration::from_mins(1)
     }
 }
 
