@@ -108,7 +108,7 @@ fn json_junit_and_sarif_carry_the_same_findings() {
     assert_contains(&junit, r#"<testsuites name="lanyard" tests="3" failures="1" errors="0">"#);
     assert_contains(
         &junit,
-        &format!("line=\"12\">\n      <failure type=\"Invalid\" message=\"{denial}\">"),
+        &format!("line=\"12\">\n      <failure type=\"Forbidden\" message=\"{denial}\">"),
     );
 }
 
