@@ -21,6 +21,7 @@ use futures::FutureExt;
 use http::{HeaderValue, StatusCode, Uri, Version, header};
 use prometheus_client::registry::Registry;
 use tokio::{sync::Semaphore, time::Instant};
+use tracing::{Instrument, Span, field::Empty};
 
 use super::{
     body::{self, Received, Refused},
@@ -85,7 +86,7 @@ impl Reviews {
         for phase in [Phase::Mutate, Phase::Validate] {
             let name = phase.name();
             let handler = post(async move |State(this): State<Arc<Self>>, request: Request| {
-                this.handle(phase, request).await
+                this.handle(phase, request).instrument(review_span(phase)).await
             });
             router = router
                 .route(&format!("/{name}"), handler.clone())
@@ -166,21 +167,32 @@ impl Reviews {
             now: jiff::Timestamp::now(),
         };
         let (request, decision) = question.decide(&self.threads).await?;
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            (Span::current().record("uid", &request.uid).record("kind", &request.kind.kind))
+                .record("namespace", &request.namespace)
+                .record("name", &request.name);
+        }
         let result =
             if decision.verdict.is_allowed() { Reviewed::Allowed } else { Reviewed::Denied };
         self.metrics.count_findings(&decision.verdict);
         self.findings.write(&request, &decision.verdict);
-        tracing::debug!(
-            uid = request.uid,
-            phase = phase.name(),
-            kind = request.kind.kind,
-            namespace = request.namespace,
-            name = request.name,
-            result = result.name(),
-            "reviewed"
-        );
+        tracing::debug!(result = result.name(), "reviewed");
         Ok((result, decision.into_response(&request.uid).to_review()))
     }
+}
+
+/// It exists only from the debug level on, and so costs nothing below. Lines that are logged at every
+/// level must therefore name their object themselves.
+fn review_span(phase: Phase) -> Span {
+    let phase = phase.name();
+    tracing::debug_span!(
+        "review",
+        phase,
+        uid = Empty,
+        kind = Empty,
+        namespace = Empty,
+        name = Empty
+    )
 }
 
 /// What follows the phase in the path: a route, perhaps with a token.

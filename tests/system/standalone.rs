@@ -97,6 +97,10 @@ fn denials_are_logged_at_a_bounded_rate_that_warnings_do_not_use_up() {
     let line =
         r#"policy="never" action="deny" kind="Secret" namespace="shop" name="db" user="someone""#;
     assert_eq!(lanyard.log().matches(line).count(), 10, "{}", lanyard.log());
+    assert_contains(
+        &lanyard.log(),
+        r#"kind="Secret" namespace="shop" name="db"}: reviewed result="denied""#,
+    );
 }
 
 #[test]
