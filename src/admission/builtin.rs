@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Definition, Route, facts::ReviewFacts, guard, labelling, references};
@@ -26,13 +27,13 @@ pub(super) struct BuiltinChecks<'a> {
 
 impl BuiltinChecks<'_> {
     /// Labels the object, and keeps Lanyard from being the manager of any mark.
-    pub(super) fn mutate(&self, object: &mut Cow<'_, Compact>) {
+    pub(super) fn mutate(&self, object: &mut Cow<'_, Compact>, now: Timestamp) {
         if !matches!(self.route, None | Some(Route::Tracking)) {
             return;
         }
         if self.is_tracked_write()
             && let Some(patch) =
-                labelling::label(self.trackers, self.request, object.view(), self.facts)
+                labelling::label(self.trackers, self.request, object.view(), self.facts, now)
         {
             *object = Cow::Owned(object.merged(&patch));
         }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::facts::ReviewFacts;
 use crate::{
     api::review::Request,
-    compact::View,
-    tracking::{ManagedMetadata, ObjectId, Parent, PlanMode, Tracker, parts},
+    compact::{Compact, View},
+    tracking::{Arrears, ManagedMetadata, ObjectId, Parent, PlanMode, Terms, Tracker, parts},
 };
 
 /// The merge patch that gives `object` the metadata that it should have; `None` if it has that already.
@@ -20,6 +21,7 @@ pub(super) fn label(
     request: &Request,
     object: View<'_>,
     facts: &ReviewFacts<'_>,
+    now: Timestamp,
 ) -> Option<Value> {
     let (key, old) = (request.key_of(object), request.old_object.view());
     let [marks, old_marks] = [object, old].map(|object| parts::marks(object, trackers));
@@ -32,31 +34,58 @@ pub(super) fn label(
     }
     if !trackers.is_empty() {
         let parent = facts.parent(key, object, trackers);
-        wanted.merge(plan_parent(&parent, &old_marks, &parent.released(object, old), facts));
-        if old.is_null() {
-            parent.adopt_stamps(object, &mut wanted, &|query| facts.live(query));
-        }
+        let write = Write { trackers, parent: &parent, object, facts, now };
+        wanted.merge(write.plan(old, parent.inherited_metadata(&old_marks)));
         incoming.merge(parent.managed.unpack().without_added_labels());
     }
     incoming.patch_to(&wanted.fitted(&incoming, &marks))
 }
 
-fn plan_parent(
-    parent: &Parent,
-    old: &Value,
-    released: &[Arc<str>],
-    facts: &ReviewFacts<'_>,
-) -> ManagedMetadata {
-    let (key, stored) = (facts.view.key(), parent.inherited_metadata(old));
-    if released.is_empty() {
-        let resolutions = facts.resolve(parent, &|query| facts.cached(query));
-        let plan = parent.plan(key, &stored, &resolutions, PlanMode::Record, |_| true);
-        // Most updates change no reference, and need no read.
-        if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated) {
-            return plan.managed;
+/// A write of a parent.
+struct Write<'a> {
+    trackers: &'a [Arc<Tracker>],
+    parent: &'a Parent,
+    object: View<'a>,
+    facts: &'a ReviewFacts<'a>,
+    now: Timestamp,
+}
+
+impl Write<'_> {
+    fn plan(&self, old: View<'_>, mut stored: ManagedMetadata) -> ManagedMetadata {
+        let Self { parent, object, facts, .. } = *self;
+        let mut arrears = Arrears::default();
+        let orphan = old
+            .is_null()
+            .then(|| parent.adopt_orphan(object, &mut stored, &mut arrears, &|it| facts.live(it)));
+        let orphan = orphan.flatten().map(|orphan| Compact::of(&orphan));
+        let released = parent.released(object, orphan.as_ref().map_or(old, Compact::view));
+        let key = facts.view.key();
+        if released.is_empty() && !parent.has_left_restarts(&stored) {
+            let resolutions = facts.resolve(parent, &|query| facts.cached(query));
+            let terms = Terms { key, stored: &stored, mode: PlanMode::Record, arrears: &arrears };
+            let plan = parent.plan(terms, &resolutions, |_| true);
+            // Most updates change no reference, and need no read.
+            if !plan.needs_revision && resolutions.iter().all(|resolution| resolution.is_enumerated)
+            {
+                return plan.managed;
+            }
         }
+        // A revision from a stale cache would wake the parent for a change that came before it.
+        let resolve = |parent: &Parent| facts.resolve(parent, &|query| facts.fresh(query));
+        let trackers = if old.is_null() { &[] } else { self.trackers };
+        let old = &facts.parent(parent.key.clone(), old, trackers);
+        if !trackers.is_empty() {
+            arrears = parent.arrears_from(key, old, resolve);
+        }
+        let mode = if released.is_empty() {
+            PlanMode::Record
+        } else {
+            PlanMode::Release { trackers: &released, old, now: self.now }
+        };
+        parent
+            .plan(Terms { key, stored: &stored, mode, arrears: &arrears }, &resolve(parent), |_| {
+                true
+            })
+            .managed
     }
-    // A revision from a stale cache would wake the parent for a change that came before it.
-    let resolutions = facts.resolve(parent, &|query| facts.fresh(query));
-    parent.plan(key, &stored, &resolutions, PlanMode::Release(released), |_| true).managed
 }

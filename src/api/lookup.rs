@@ -1,10 +1,6 @@
 //! Looking something up from code that does no I/O.
 
-use std::{
-    cell::RefCell,
-    collections::{HashMap, HashSet},
-    hash::Hash,
-};
+use std::{cell::RefCell, collections::HashMap, hash::Hash};
 
 /// What is known of one object. A failed read is never taken for absence.
 ///
@@ -69,7 +65,8 @@ impl<T, E: Into<ReadFailure>> From<Result<Option<T>, E>> for Fact<T> {
 /// away, and it runs again when they have been fetched.
 pub(crate) struct LookupRecorder<Lookup, Answer> {
     answers: HashMap<Lookup, Answer>,
-    missing: RefCell<HashSet<Lookup>>,
+    /// Each with its place in the order in which they were asked for.
+    missing: RefCell<HashMap<Lookup, usize>>,
 }
 
 impl<Lookup, Answer> Default for LookupRecorder<Lookup, Answer> {
@@ -92,13 +89,17 @@ impl<Lookup: Clone + Eq + Hash, Answer: Clone> LookupRecorder<Lookup, Answer> {
     ) -> Option<Answer> {
         let answer = self.answers.get(lookup).cloned().or_else(cache);
         if answer.is_none() {
-            self.missing.borrow_mut().insert(lookup.clone());
+            let mut missing = self.missing.borrow_mut();
+            let place = missing.len();
+            missing.entry(lookup.clone()).or_insert(place);
         }
         answer
     }
 
-    pub(crate) fn take_missing(&mut self) -> HashSet<Lookup> {
-        self.missing.take()
+    pub(crate) fn take_missing(&mut self) -> Vec<Lookup> {
+        let mut missing = Vec::from_iter(self.missing.take());
+        missing.sort_unstable_by_key(|(_, place)| *place);
+        missing.into_iter().map(|(lookup, _)| lookup).collect()
     }
 
     pub(crate) fn extend(&mut self, answers: impl IntoIterator<Item = (Lookup, Answer)>) {

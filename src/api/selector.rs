@@ -10,7 +10,9 @@ use super::{names, object};
 use crate::compact::View;
 
 /// A label selector. An empty one matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct LabelSelector {
     /// Labels that must have exactly these values.

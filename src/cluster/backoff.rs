@@ -3,37 +3,42 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use jiff::Timestamp;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Backoff {
-    longest: Duration,
     builder: ExponentialBuilder,
     delays: ExponentialBackoff,
 }
 
 impl Backoff {
     pub(crate) fn up_to(longest: Duration) -> Self {
+        Self::seeded(longest, Timestamp::now())
+    }
+
+    /// Its jitter follows from `now`.
+    pub(super) fn seeded(longest: Duration, now: Timestamp) -> Self {
         // The jitter adds up to as much again.
-        let builder =
-            ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(longest / 2);
-        let seed = jiff::Timestamp::now().subsec_nanosecond().unsigned_abs().into();
-        Self::of(builder.with_jitter().with_jitter_seed(seed), longest)
+        let builder = (ExponentialBuilder::new().without_max_times())
+            .with_min_delay(FIRST_DELAY)
+            .with_max_delay(longest / 2)
+            .with_jitter()
+            .with_jitter_seed(now.subsec_nanosecond().unsigned_abs().into());
+        Self { builder, delays: builder.build() }
     }
 
     /// Has no jitter: each delay is `factor` times the one before.
     pub(crate) fn growing(first: Duration, factor: u8, longest: Duration) -> Self {
-        let builder = ExponentialBuilder::new().with_min_delay(first.min(longest));
-        Self::of(builder.with_factor(factor.into()).with_max_delay(longest), longest)
-    }
-
-    fn of(builder: ExponentialBuilder, longest: Duration) -> Self {
-        let builder = builder.without_max_times();
-        Self { longest, builder, delays: builder.build() }
+        let builder = (ExponentialBuilder::new().without_max_times())
+            .with_min_delay(first.min(longest))
+            .with_factor(factor.into())
+            .with_max_delay(longest);
+        Self { builder, delays: builder.build() }
     }
 
     pub(crate) fn next_delay(&mut self) -> Duration {
-        self.delays.next().unwrap_or(self.longest)
+        self.delays.next().unwrap_or_default()
     }
 
     pub(crate) async fn wait(&mut self) {

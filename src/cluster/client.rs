@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::AsyncBufRead;
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use kube::api::{
     DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
 };
@@ -14,7 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use tokio::sync::watch;
 
-use super::{Connection, Error, Filter, Name, Resource, apply_body};
+use super::{Connection, Error, Filter, Name, Resource, apply_body, dates};
 use crate::{
     api::{FIELD_MANAGER, names::path_segment, object},
     compact::{Compact, Stored},
@@ -35,6 +36,18 @@ pub(crate) struct Client {
     pub(super) retries: u32,
     /// Tells every watch to list again.
     pub(super) restarts: watch::Sender<()>,
+    wall_clock: fn() -> Timestamp,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Header<Metadata> {
+    pub(super) metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Position {
+    pub(super) resource_version: String,
 }
 
 /// The object that a write has left, not yet decoded.
@@ -45,6 +58,12 @@ impl Reply {
         decode(&self.0)
     }
 
+    /// Its resource version, or 0 if that is no number.
+    pub(crate) fn version(&self) -> u64 {
+        let header = decode::<Header<Position>>(&self.0);
+        header.ok().and_then(|it| it.metadata.resource_version.parse().ok()).unwrap_or_default()
+    }
+
     pub(crate) fn compact(&self) -> Result<Compact, Error> {
         decode(&self.0).map(|Stored(object)| object)
     }
@@ -53,8 +72,16 @@ impl Reply {
 impl Client {
     /// Reads the credentials; it makes no request yet.
     pub(crate) async fn new(connection: &Connection) -> Result<Self, Error> {
-        let transport = connection.open().await?;
-        Ok(Self { transport, retries: 0, restarts: watch::Sender::default() })
+        Ok(Self::over(connection.open().await?, Timestamp::now))
+    }
+
+    pub(crate) fn over(transport: kube::Client, wall_clock: fn() -> Timestamp) -> Self {
+        Self { transport, retries: 0, restarts: watch::Sender::default(), wall_clock }
+    }
+
+    /// The time to compare with those that the API server writes.
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.wall_clock)()
     }
 
     /// For a command, which has no loop that would try again later.
@@ -97,6 +124,19 @@ impl Client {
         name: &str,
     ) -> Result<Option<Compact>, Error> {
         Ok(self.get_as(resource, namespace, name).await?.map(|Stored(object)| object))
+    }
+
+    /// The same, but as [`Filter::is_dated`] has it.
+    pub(super) async fn get_dated(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Compact>, Error> {
+        let Some(raw) = self.get_as::<Box<RawValue>>(resource, namespace, name).await? else {
+            return Ok(None);
+        };
+        decode(raw.get()).map(|Stored(object)| Some(object.merged(&dates::patch(raw.get()))))
     }
 
     async fn get_as<T: DeserializeOwned>(
@@ -313,9 +353,14 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T, Error> 
 }
 
 /// Drops managedFields, and adds the kind, which the items of a built-in list lack.
-pub(super) fn decode_object(resource: &Resource, raw: &RawValue) -> Result<Compact, Name> {
+pub(super) fn decode_object(
+    resource: &Resource,
+    filter: &Filter,
+    raw: &RawValue,
+) -> Result<Compact, Name> {
+    let added = if filter.is_dated { dates::patch(raw.get()) } else { json!({}) };
     match serde_json::from_str(raw.get()) {
-        Ok(Stored(object)) if object.view().is_map() => Ok(object.merged(&json!(resource.kind))),
+        Ok(Stored(object)) if object.view().is_map() => Ok(object.merged(&resource.object(added))),
         _ => Err(Name::from_raw(raw)),
     }
 }

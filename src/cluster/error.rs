@@ -92,7 +92,7 @@ impl Error {
     }
 
     /// How long a busy API server wants to be left alone before the same request comes again.
-    pub(super) fn asks_to_wait(&self) -> Option<Duration> {
+    pub(crate) fn asks_to_wait(&self) -> Option<Duration> {
         match self {
             Self::Refused { code: 429, retry_after: None, .. } => Some(Duration::from_secs(1)),
             Self::Refused { code: 429 | 500.., retry_after, .. } => *retry_after,

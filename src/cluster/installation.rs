@@ -6,11 +6,12 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::{Backoff, Client, Error, Resource, Single};
+use super::{Backoff, Client, Error, Resource, Role, Single};
 use crate::{
     api::{TypeRef, object},
-    tracking::Key,
+    tracking::{Key, Moment},
 };
 
 pub(crate) const KEY_SECRET: &str = "lanyard-fingerprint-key";
@@ -28,6 +29,9 @@ pub(crate) struct Installation {
     pub(crate) guest_for: Option<String>,
     /// The key as it is stored, to put it back if it is deleted.
     material: Vec<u8>,
+    /// When this process took up the key, and when that was written.
+    opened: Instant,
+    key_written: Option<Moment>,
     /// The kinds that have been discovered for live reads.
     pub(super) resources: Mutex<HashMap<TypeRef, Arc<Resource>>>,
 }
@@ -52,7 +56,15 @@ impl Installation {
                 "Secret {namespace}/{KEY_SECRET}: {problem}; delete the Secret to get a new key"
             ))
         })?;
-        Ok(Self::new(client, namespace, user, &material))
+        let key_written = Some(Moment::of_write(&secret, &["/f:data"]));
+        Ok(Self { key_written, ..Self::new(client, namespace, user, &material) })
+    }
+
+    /// Since when nobody has been comparing revisions: the last leader went, or the key was replaced
+    /// in the midst of this term.
+    pub(crate) fn unattended_since(&self, role: Role) -> Option<Moment> {
+        let Role::Leading { since, last_renewal } = role else { return None };
+        if since < self.opened { self.key_written } else { last_renewal }
     }
 
     /// Puts the key back if it is deleted: a replica that started without it would make another,
@@ -109,6 +121,8 @@ impl Installation {
             user,
             key: Key::new(material),
             guest_for: None,
+            opened: Instant::now(),
+            key_written: None,
             material: material.to_vec(),
             resources: Mutex::new(resources),
         }

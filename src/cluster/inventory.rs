@@ -1,17 +1,21 @@
-//! The kinds that each Tracker has marked, kept in a ConfigMap.
+//! The kinds that each Tracker has marked, and since when it has been in force, kept in a ConfigMap.
 //!
 //! Without it, the metadata of a Tracker that was changed or deleted while Lanyard was down could only
 //! be found by listing every kind in the cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Client, Error, Installation, Resource};
 use crate::{
     api::{TypeRef, object},
-    tracking::{Side, Tracker},
+    tracking::{Moment, Side, Tracker},
 };
 
 pub(crate) const RECORD: &str = "lanyard-record";
@@ -22,6 +26,19 @@ pub(crate) const RECORD: &str = "lanyard-record";
 struct Entry {
     parents: BTreeSet<TypeRef>,
     related: BTreeSet<TypeRef>,
+    #[serde(rename = "inForce", skip_serializing_if = "Option::is_none")]
+    in_force: Option<InForce>,
+}
+
+/// Since when parents have been getting revisions under this spec and key.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct InForce {
+    digest: String,
+    since: Timestamp,
+    /// The cluster's version then. Without one, it is that of the ConfigMap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource_version: Option<u64>,
 }
 
 impl Entry {
@@ -34,6 +51,8 @@ impl Entry {
 pub(crate) struct Inventory {
     entries: BTreeMap<String, Entry>,
     saved: BTreeMap<String, Entry>,
+    /// Since when no leader had been looking, until the first Trackers of this term have been added.
+    pub(crate) unattended_since: Option<Moment>,
 }
 
 impl Inventory {
@@ -51,11 +70,30 @@ impl Inventory {
             Some((tracker.to_owned(), entry?))
         };
         let entries: BTreeMap<_, _> = object::entries(&stored["data"]).filter_map(read).collect();
-        Ok(Self { saved: entries.clone(), entries })
+        let mut inventory = Self { entries, saved: BTreeMap::new(), unattended_since: None };
+        inventory.note_stored(&stored);
+        Ok(inventory)
+    }
+
+    /// No entry is later than the ConfigMap, not even one that was restored from another cluster.
+    fn note_stored(&mut self, stored: &Value) {
+        let latest = object::resource_version(stored).parse().ok();
+        for in_force in self.entries.values_mut().filter_map(|entry| entry.in_force.as_mut()) {
+            in_force.resource_version = in_force.resource_version.into_iter().chain(latest).min();
+        }
+        self.saved.clone_from(&self.entries);
+    }
+
+    pub(crate) fn in_force_since(&self) -> BTreeMap<Arc<str>, Moment> {
+        let known = self.entries.iter().filter_map(|(tracker, entry)| {
+            let InForce { since, resource_version, .. } = entry.in_force.as_ref()?;
+            Some((tracker.as_str().into(), Moment::exact(*since, (*resource_version)?)))
+        });
+        known.collect()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, Side, &TypeRef)> {
-        self.entries.iter().flat_map(|(tracker, Entry { parents, related })| {
+        self.entries.iter().flat_map(|(tracker, Entry { parents, related, .. })| {
             let kinds = parents
                 .iter()
                 .map(|kind| (Side::Parent, kind))
@@ -64,12 +102,33 @@ impl Inventory {
         })
     }
 
-    /// Replaces any other version of the same parent kind.
-    pub(crate) fn add(&mut self, tracker: &Tracker) {
-        let entry = self.entries.entry(tracker.name.to_string()).or_default();
-        entry.parents.retain(|other| !other.is_same_kind(&tracker.parent));
-        entry.parents.insert(tracker.parent.clone());
-        entry.related.extend(tracker.labelled_kinds());
+    /// Notes which Trackers are in force. `is_unusable` tells one that has not gone, although it is not.
+    pub(crate) fn update(
+        &mut self,
+        trackers: &[Arc<Tracker>],
+        is_unusable: impl Fn(&str) -> bool,
+        installation: &Installation,
+    ) {
+        let unattended_since = self.unattended_since.take();
+        for (name, entry) in &mut self.entries {
+            entry
+                .in_force
+                .take_if(|_| !is_unusable(name) && !trackers.iter().any(|it| *it.name == **name));
+        }
+        for tracker in trackers {
+            let entry = self.entries.entry(tracker.name.to_string()).or_default();
+            entry.parents.retain(|other| !other.is_same_kind(&tracker.parent));
+            entry.parents.insert(tracker.parent.clone());
+            entry.related.extend(tracker.labelled_kinds());
+            let digest = format!("{}.{}", installation.key.id(), tracker.digest);
+            if entry.in_force.as_ref().is_none_or(|known| known.digest != digest) {
+                // A first install or an upgrade has missed nothing.
+                let gap = entry.in_force.as_ref().and(unattended_since);
+                let since = gap.map_or_else(|| installation.client.now(), Moment::time);
+                entry.in_force =
+                    Some(InForce { digest, since, resource_version: gap.map(|it| it.version) });
+            }
+        }
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&str, Side, &TypeRef) -> bool) {
@@ -91,20 +150,16 @@ impl Inventory {
         data.extend(self.entries.iter().map(|(tracker, entry)| (tracker.clone(), text(entry))));
         let Installation { client, namespace, .. } = installation;
         let resource = Resource::config_maps();
-        match client.merge(&resource, namespace, RECORD, &json!({"data": data})).await {
+        let stored = match client.merge(&resource, namespace, RECORD, &json!({"data": data})).await
+        {
             Err(error) if error.code() == Some(404) => {
                 data.retain(|_, entry| !entry.is_null());
-                client
-                    .create(
-                        &resource,
-                        namespace,
-                        &resource.object(json!({"metadata": {"name": RECORD}, "data": data})),
-                    )
-                    .await?;
+                let record = resource.object(json!({"metadata": {"name": RECORD}, "data": data}));
+                client.create(&resource, namespace, &record).await?
             }
-            outcome => _ = outcome?,
-        }
-        self.saved.clone_from(&self.entries);
+            outcome => outcome?,
+        };
+        self.note_stored(&stored);
         Ok(())
     }
 }

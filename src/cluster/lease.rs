@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Error, Resource, Single};
-use crate::{api::object, labels::RECONCILER_LABEL};
+use crate::{api::object, labels::RECONCILER_LABEL, tracking::Moment};
 
 pub(crate) const LEASE: &str = "lanyard";
 /// What this release asks followers to wait, which leaves time to take over within 20 s of a crash.
@@ -27,13 +27,17 @@ pub(crate) enum Role {
     #[default]
     Undecided,
     Following,
-    /// Since when, which tells one term from the next.
-    Leading(Instant),
+    Leading {
+        /// It tells one term from the next.
+        since: Instant,
+        /// When the leader before was last known to be at work.
+        last_renewal: Option<Moment>,
+    },
 }
 
 impl Role {
     pub(crate) fn leads(self) -> bool {
-        matches!(self, Self::Leading(_))
+        matches!(self, Self::Leading { .. })
     }
 }
 
@@ -50,6 +54,8 @@ pub(crate) struct Election {
     newest_version: u64,
     /// Set when the Lease turns out older than it was.
     is_rewound: bool,
+    /// That of the Lease which this replica last took.
+    last_renewal: Option<Moment>,
 }
 
 /// How long the holder asks the others to wait. Another release may ask for another time.
@@ -87,6 +93,7 @@ impl Election {
                 lease: Value::Null,
                 newest_version: 0,
                 is_rewound: false,
+                last_renewal: None,
             },
             receiver,
         )
@@ -98,7 +105,7 @@ impl Election {
         let terms = async {
             loop {
                 let since = self.acquire(&watched).await;
-                self.role.send_replace(Role::Leading(since));
+                self.role.send_replace(Role::Leading { since, last_renewal: self.last_renewal });
                 tracing::info!("leading");
                 self.is_rewound = false;
                 self.hold(since).await;
@@ -114,7 +121,7 @@ impl Election {
             && self.read().await.is_ok()
             && self.is_own()
         {
-            let _ = self.write(json!({"holderIdentity": null})).await;
+            let _ = self.write(json!({"holderIdentity": null, "renewTime": now()})).await;
         }
     }
 
@@ -167,6 +174,12 @@ impl Election {
             || unchanged_since.elapsed() >= lease_duration(&self.lease))
         {
             return Ok(false);
+        }
+        if !self.is_own() {
+            let renewed = object::text(&self.lease["spec"]["renewTime"]).parse().ok();
+            self.last_renewal = renewed
+                .zip(version(&self.lease))
+                .map(|(time, version)| Moment::exact(time, version));
         }
         let transitions =
             self.lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);

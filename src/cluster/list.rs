@@ -84,7 +84,7 @@ impl<'a> Pages<'a> {
     pub(crate) async fn next(
         &mut self,
     ) -> Result<Option<impl Iterator<Item = Result<Compact, Name>> + use<'a>>, Error> {
-        let resource = self.resource;
+        let Self { resource, filter, .. } = *self;
         while !self.is_done {
             match self.fetch().await {
                 // Without a token to go on from, the list starts again.
@@ -96,7 +96,7 @@ impl<'a> Pages<'a> {
                 Ok(None) => self.limit = (self.limit / SHRINK_FACTOR).max(1),
                 Ok(Some(items)) => {
                     let items = self.without_repeats(items).into_iter();
-                    return Ok(Some(items.map(move |item| decode_object(resource, &item))));
+                    return Ok(Some(items.map(move |item| decode_object(resource, filter, &item))));
                 }
             }
         }

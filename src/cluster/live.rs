@@ -70,10 +70,9 @@ impl Installation {
         kind: &TypeRef,
         key: &ObjectKey,
     ) -> Result<Option<Arc<Related>>, Error> {
-        Ok(self
-            .read_compact(kind, key)
-            .await?
-            .map(|object| Arc::new(Related::of_stored(&self.key, &object))))
+        let Some(resource) = self.resource(kind).await? else { return Ok(None) };
+        let object = self.client.get_dated(&resource, &key.namespace, &key.name).await?;
+        Ok(object.map(|object| Arc::new(Related::of_stored(&self.key, &object))))
     }
 
     pub(crate) async fn read(&self, query: &Query) -> Result<Option<QueryResult>, Error> {

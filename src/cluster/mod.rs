@@ -5,6 +5,7 @@ mod apply_body;
 mod backoff;
 mod client;
 mod connection;
+mod dates;
 mod discovery;
 mod error;
 mod facts;

@@ -85,6 +85,8 @@ pub(crate) struct Filter {
     pub(crate) any_version: bool,
     /// For objects that need nothing else. Such a watch keeps no names, so a relist reports none as gone.
     pub(crate) metadata_only: bool,
+    /// Whether the objects keep so much of their `managedFields` as tells when they were written.
+    pub(crate) is_dated: bool,
 }
 
 impl Filter {

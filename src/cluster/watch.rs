@@ -22,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Backoff, Client, Error, Filter, Resource,
-    client::{WATCH_SECONDS, decode, decode_object},
+    client::{Header, Position, WATCH_SECONDS, decode, decode_object},
 };
 use crate::{
     api::{ObjectKey, TypeRef, object},
@@ -86,11 +86,6 @@ impl fmt::Display for Name {
     }
 }
 
-#[derive(Deserialize)]
-struct Header<Metadata> {
-    metadata: Metadata,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Health {
     /// It is being listed, for the first time or because events were missed.
@@ -137,8 +132,8 @@ impl Watch {
         let known = (!filter.metadata_only).then_some(known);
         let reporter =
             Reporter { kind, known, health: Health::Starting, receiver: Box::new(receiver) };
-        let follower =
-            Follower { client, filter, reporter, backoff: Backoff::up_to(LONGEST_PAUSE) };
+        let backoff = Backoff::seeded(LONGEST_PAUSE, client.now());
+        let follower = Follower { client, filter, reporter, backoff };
         Self(AbortOnDropHandle::new(tokio::spawn(follower.run())))
     }
 
@@ -169,8 +164,9 @@ impl Follower {
             match self.list().await {
                 Ok(Some((resource, version))) => {
                     tokio::select! {
-                        () = self.follow(&resource, version) => {}
+                        biased;
                         _ = restarts.changed() => {}
+                        () = self.follow(&resource, version) => {}
                     }
                     self.reporter.health(Health::Starting);
                 }
@@ -260,11 +256,6 @@ impl Follower {
             #[serde(borrow)]
             object: &'a RawValue,
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Position {
-            resource_version: String,
-        }
         let mut stream = pin!(self.client.watch(resource, &self.filter, version).await?);
         self.reporter.health(Health::Synced);
         loop {
@@ -278,7 +269,7 @@ impl Follower {
             };
             match r#type {
                 "ADDED" | "MODIFIED" => {
-                    self.reporter.applied(decode_object(resource, object)).await;
+                    self.reporter.applied(decode_object(resource, &self.filter, object)).await;
                 }
                 "DELETED" => self.reporter.gone(Name::from_raw(object)),
                 "BOOKMARK" => {}

@@ -1,6 +1,9 @@
 //! Reading compact JSON.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    hash::{Hash, Hasher},
+};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Number, Value};
@@ -208,6 +211,19 @@ impl PartialEq for View<'_> {
             (Kind::List, Kind::List) => self.items().eq(other.items()),
             (Kind::Map, Kind::Map) => self.entries().eq(other.entries()),
             _ => false,
+        }
+    }
+}
+
+impl Hash for View<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self.kind() {
+            Kind::Null => state.write_u8(0),
+            Kind::Bool(value) => value.hash(state),
+            Kind::Number(number) => number.hash(state),
+            Kind::String(text) => text.hash(state),
+            Kind::List => self.items().for_each(|item| item.hash(state)),
+            Kind::Map => self.entries().flatten().for_each(|part| part.hash(state)),
         }
     }
 }

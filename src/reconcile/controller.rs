@@ -1,7 +1,7 @@
 //! Owns the state that every replica has, and keeps the index linked.
 
 use std::{
-    future::ready,
+    collections::HashMap,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -11,14 +11,16 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     ActiveProblem, Embedded, Metrics, Pacing, Watches,
+    backoff::Backoff,
     cache::{Cache, CacheEvent, Lookout},
-    pacing::Pacer,
-    queue::{Queue, Requeue},
+    queue::Queue,
+    state::LeaderState,
+    task::Task,
     term::Term,
 };
 use crate::{
-    api::{LONGEST_PERIOD, ObjectKey, TypeRef},
-    cluster::{Error, Installation, SharedIndex},
+    api::{ObjectKey, TypeRef},
+    cluster::{Error, Installation, Inventory, SharedIndex},
     tracking::{Index, ObjectId, Work},
 };
 
@@ -31,7 +33,7 @@ pub(crate) struct Controller {
     cache: Arc<Cache>,
     embedded: Embedded,
     metrics: Metrics,
-    pacer: Arc<Mutex<Pacer>>,
+    state: Arc<Mutex<LeaderState>>,
     /// Parents to resolve again. They never wait behind an API call.
     parents: Queue<ObjectId>,
     /// Secrets and ConfigMaps, of which those without the label must be read.
@@ -39,6 +41,8 @@ pub(crate) struct Controller {
     lookout: Lookout,
     /// The namespaces whose Secrets or ConfigMaps must be listed for patterns.
     sweeps: Queue<ObjectId>,
+    /// For what is read or listed again and again.
+    backoffs: Mutex<HashMap<ObjectId, Backoff>>,
     term: Mutex<Weak<Term>>,
     /// Told when a Tracker's counts or problems change, or the watches that parents select from.
     pub(crate) status_changed: Arc<Notify>,
@@ -57,7 +61,8 @@ impl Controller {
             lookout: Lookout::new(cache.clone()),
             cache,
             embedded,
-            pacer: Arc::new(Mutex::new(Pacer::new(pacing))),
+            state: Arc::new(Mutex::new(LeaderState::new(pacing))),
+            backoffs: Mutex::default(),
             parents: Queue::new(metrics.queue_depth.clone()),
             related: Queue::new(metrics.queue_depth.clone()),
             sweeps: Queue::new(metrics.queue_depth.clone()),
@@ -78,14 +83,21 @@ impl Controller {
         tracker: &Arc<str>,
         limit: usize,
     ) -> (usize, Vec<(ObjectKey, ActiveProblem)>) {
-        self.term().map(|term| term.status.of_tracker(tracker, limit)).unwrap_or_default()
+        self.state.lock().problems.of_tracker(tracker, limit)
+    }
+
+    /// Saves the inventory, and tells the loop since when each Tracker has been in force.
+    pub(crate) async fn record(&self, inventory: &mut Inventory) -> Result<(), Error> {
+        let saved = inventory.save(&self.cache.installation).await;
+        self.cache.update(|index| index.in_force_since = inventory.in_force_since());
+        saved
     }
 
     /// Keeps the index current until dropped. It writes nothing to the cluster.
     pub(crate) async fn run(&self) {
         tokio::join!(
             self.distribute(),
-            self.parents.run(Some(1), |id| ready(self.resolve_parent(id))),
+            self.parents.run(Some(1), |id| async move { self.resolve_parent(id) }),
             self.related.run(Some(CONCURRENT_READS), |id| self.read_related(id)),
             self.sweeps.run(Some(CONCURRENT_SWEEPS), |id| self.sweep(id)),
             self.lookout.run(),
@@ -95,8 +107,8 @@ impl Controller {
 
     /// Writes to the cluster until dropped, which ends the term.
     pub(crate) async fn lead(&self) {
-        let Self { cache, embedded, metrics, pacer, status_changed, .. } = self;
-        let term = Arc::new(Term::new(cache, embedded, metrics, pacer, status_changed));
+        let Self { cache, state, embedded, metrics, status_changed, .. } = self;
+        let term = Arc::new(Term::new(cache, state, embedded, metrics, status_changed));
         *self.term.lock() = Arc::downgrade(&term);
         cache.update(Index::queue_everything);
         term.run().await;
@@ -115,8 +127,9 @@ impl Controller {
             for event in events {
                 match (self.term(), event) {
                     (Some(term), event) => term.on_event(event),
-                    // So that the budget is not full again when this replica takes over.
-                    (None, CacheEvent::Woken) => self.pacer.lock().spend(Instant::now()),
+                    (None, CacheEvent::Woken) => {
+                        self.state.lock().count_foreign_wake_up(Instant::now())
+                    }
                     (None, _) => {}
                 }
             }
@@ -130,18 +143,35 @@ impl Controller {
         }
     }
 
-    fn resolve_parent(&self, id: ObjectId) -> Requeue {
+    fn resolve_parent(&self, id: ObjectId) {
         self.cache.refresh(id);
         if let Some(term) = self.term() {
-            term.sync(Work::Parent(id));
+            term.add(Task::Parent(id));
         }
-        Requeue::Never
+    }
+
+    /// Queues the object again after its backoff, and not within `wait`. `None` ends its backoff.
+    fn repeat(
+        &self,
+        queue: &Queue<ObjectId>,
+        id: ObjectId,
+        wait: Option<Duration>,
+    ) -> Option<Instant> {
+        let mut backoffs = self.backoffs.lock();
+        let mut backoff = backoffs.remove(&id).unwrap_or_default();
+        let due = backoff.extend(wait?, Instant::now());
+        backoffs.insert(id, backoff);
+        queue.add_by(id, due);
+        Some(due)
     }
 
     /// Lists the names for patterns, again and again: a match that admission missed has no label.
-    async fn sweep(&self, id: ObjectId) -> Requeue {
+    async fn sweep(&self, id: ObjectId) {
         let patterns = self.cache.index().patterns_to_sweep(id);
-        let Some(first) = patterns.first() else { return Requeue::Never };
+        let Some(first) = patterns.first() else {
+            self.repeat(&self.sweeps, id, None);
+            return;
+        };
         let found = match self.cache.installation.sweep(&patterns).await {
             Ok(found) => found.into_iter().map(Ok).collect(),
             Err(cause) => {
@@ -154,34 +184,38 @@ impl Controller {
         self.cache.update(|index| {
             patterns.iter().zip(found).for_each(|(pattern, names)| index.put_swept(pattern, names));
         });
-        Requeue::SoonAfter(Instant::now() + SHORTEST_SWEEP_INTERVAL)
+        self.repeat(&self.sweeps, id, Some(SHORTEST_SWEEP_INTERVAL));
     }
 
-    async fn read_related(&self, id: ObjectId) -> Requeue {
-        let (unwatched, mut requeue) = (self.cache.index().named(id).cloned(), Requeue::Never);
-        if let Some(key) = &unwatched {
-            requeue = self.look_for(id, key).await;
+    async fn read_related(&self, id: ObjectId) {
+        let unwatched = self.cache.index().named(id).cloned();
+        let wait = match &unwatched {
+            Some(key) => self.look_for(id, key).await,
+            None => None,
+        };
+        let next = self.repeat(&self.related, id, wait);
+        let Some(term) = self.term() else { return };
+        term.add(Task::Related(id));
+        if unwatched.is_some() {
+            let parents: Vec<_> = self.cache.index().naming(id).map(|parent| parent.id).collect();
+            term.update(|state, now| {
+                parents.into_iter().for_each(|id| state.report_look_up(id, next, now))
+            });
         }
-        if let Some(term) = self.term() {
-            term.sync(Work::Related(id));
-            if unwatched.is_some() {
-                term.status.report_look_up(id, self.related.due_after(id, requeue));
-            }
-        }
-        requeue
     }
 
-    /// Reads one that the watch lacks, again and again, unless the lookout will show that it came.
-    async fn look_for(&self, id: ObjectId, key: &ObjectKey) -> Requeue {
+    /// Reads one that the watch lacks. Returns the least time until the next read, unless the lookout
+    /// will show that it came.
+    async fn look_for(&self, id: ObjectId, key: &ObjectKey) -> Option<Duration> {
         let kind = TypeRef::new("v1", &key.kind);
         if self.cache.update(|index| index.take_absence(id)) && self.lookout.covers(&kind) {
-            return Requeue::Never;
+            return None;
         }
         let read = self.cache.read_related(&kind, key).await;
-        self.cache.update(|index| index.put_probed(id, &read.clone().into()));
+        self.cache.update(|index| index.put_probed(id, read.clone().into()));
         let cause = match read {
-            Ok(None) if self.lookout.covers(&kind) => return Requeue::Never,
-            Ok(_) => return Requeue::Soon,
+            Ok(None) if self.lookout.covers(&kind) => return None,
+            Ok(_) => return Some(Duration::ZERO),
             Err(cause) => cause,
         };
         self.metrics.count_reconcile("related", "error");
@@ -190,11 +224,6 @@ impl Controller {
             cause = cause.to_string(),
             "cannot read; retrying"
         );
-        match cause {
-            Error::Refused { retry_after: Some(wait), .. } => {
-                Requeue::SoonAfter(Instant::now() + LONGEST_PERIOD.min(wait))
-            }
-            _ => Requeue::Soon,
-        }
+        Some(cause.asks_to_wait().unwrap_or_default())
     }
 }

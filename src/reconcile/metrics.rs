@@ -5,16 +5,14 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{
-    pacing::{FLAPPING, THROTTLED},
-    staging::{HALTED, STAGED},
-};
+use super::state::WaitReason;
 
 type CounterBy<const N: usize> = Family<[(&'static str, String); N], Counter>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Metrics {
     pub(super) queue_depth: Gauge,
+    pub(super) events_dropped: Counter,
     events: CounterBy<1>,
     reconciles: CounterBy<2>,
     wakeups: CounterBy<1>,
@@ -46,10 +44,18 @@ impl Metrics {
         );
         registry.register(
             "delayed_wakeups",
-            "Wake-ups that the breaker, the budget or staging is holding",
+            "Wake-ups that wait, on the leader",
             metrics.delayed.clone(),
         );
-        metrics.forget_delayed();
+        registry.register(
+            "events_dropped",
+            "Events that were refused, or not written before the term ended",
+            metrics.events_dropped.clone(),
+        );
+        // So that an alert has a series to watch.
+        for reason in WaitReason::ALL {
+            metrics.count_delayed(reason, 0);
+        }
         metrics
     }
 
@@ -63,16 +69,8 @@ impl Metrics {
             .inc();
     }
 
-    pub(super) fn count_delayed(&self, reason: &str, change: i64) {
-        self.delayed.get_or_create(&[("reason", reason.to_owned())]).inc_by(change);
-    }
-
-    /// Sets each series to zero, so that an alert has one to watch.
-    pub(super) fn forget_delayed(&self) {
-        self.delayed.clear();
-        for reason in [FLAPPING, THROTTLED, STAGED, HALTED] {
-            self.count_delayed(reason, 0);
-        }
+    pub(super) fn count_delayed(&self, reason: WaitReason, change: i64) {
+        self.delayed.get_or_create(&[("reason", reason.name())]).inc_by(change);
     }
 
     pub(super) fn count_wakeup(&self, tracker: &str) {

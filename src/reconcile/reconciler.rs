@@ -177,10 +177,13 @@ pub struct Failure {
     /// `None` for a rate limit, which says nothing about what is wrong.
     pub(super) message: Option<String>,
     pub(super) retry_after: Option<Duration>,
+    /// Whether it is of a request that the API server may have carried out, or may yet.
+    pub(super) is_unanswered: bool,
 }
 
 impl Failure {
     pub(super) const DEFAULT_REASON: &str = "ReconcileFailed";
+    pub(super) const REQUEST_FAILED: &str = "RequestFailed";
 
     /// A failure with the reason `ReconcileFailed`.
     pub fn new(message: impl fmt::Display) -> Self {
@@ -189,14 +192,18 @@ impl Failure {
 
     /// A failure with a reason of your own: one word in `CamelCase`.
     pub fn because(reason: &str, message: impl fmt::Display) -> Self {
-        Self { reason: reason.to_owned(), message: Some(message.to_string()), retry_after: None }
+        Self {
+            reason: reason.to_owned(),
+            message: Some(message.to_string()),
+            ..Self::throttled(None)
+        }
     }
 
     /// A rate limit, such as HTTP 429. The last real failure stays in the status, and the parent
     /// gets no call before `retry_after`, or before its backoff is over if that is `None`.
     #[must_use]
     pub fn throttled(retry_after: Option<Duration>) -> Self {
-        Self { reason: "Throttled".to_owned(), message: None, retry_after }
+        Self { reason: "Throttled".to_owned(), message: None, retry_after, is_unanswered: false }
     }
 }
 
@@ -231,7 +238,9 @@ impl SyncError {
                 Failure::throttled(retry_after).into()
             }
             _ => {
-                Failure::because("RequestFailed", format!("cannot {verb} {object}: {error}")).into()
+                let cause = format!("cannot {verb} {object}: {error}");
+                let failure = Failure::because(Failure::REQUEST_FAILED, cause);
+                Failure { is_unanswered: !matches!(error.code(), Some(..500)), ..failure }.into()
             }
         }
     }

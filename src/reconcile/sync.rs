@@ -1,77 +1,55 @@
-//! Reads, plans and patches one object.
+//! The workers that take only API calls: each plans one object, and patches the difference.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
+use tracing::Instrument;
 
 use super::{
-    cache::Cache,
-    hooks::Scheduler,
-    keys::{SyncKey, TrackedParent, WakeKey},
-    pacing::{Delays, Restart},
-    queue::Requeue,
+    conditions,
     reconciler::SyncError,
-    retry::Retries,
-    staging::Stager,
-    status::{ProblemSource, Reporter, conditions},
+    state::{Attempt, Gate, Standing, Written},
+    task::{Task, TrackedParent},
+    term::Term,
 };
 use crate::{
     api::{ObjectKey, TypeRef},
-    cluster::Resource,
-    tracking::{ObjectId, ParentPatch, ParentSync, RelatedPatch, Rollout, Wake, Work},
+    cluster::{Filter, Resource},
+    tracking::{ObjectId, ParentPatch, ParentSync, RelatedPatch, Rollouts, Wake},
 };
 
-pub(super) struct Syncer<'a> {
-    pub(super) cache: &'a Cache,
-    pub(super) status: &'a Reporter,
-    pub(super) retries: &'a Retries,
-    pub(super) delays: &'a Delays,
-    pub(super) stager: &'a Stager,
-    pub(super) hooks: &'a Scheduler,
-}
+/// How often a staged restart asks again while its Tracker's workloads are being listed.
+const LISTING_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Syncer<'_> {
-    pub(super) async fn sync(&self, key: SyncKey) -> Requeue {
-        let source = ProblemSource::Sync(key);
-        let requeue = if let Some(until) = self.retries.throttled_until(source) {
-            Requeue::At(until)
-        } else {
-            let result = match key {
-                SyncKey::Metadata(_) if self.cache.installation.guest_for.is_some() => {
-                    Ok(Requeue::Never)
-                }
-                SyncKey::Metadata(Work::Parent(id)) => self.sync_parent(id).await,
-                SyncKey::Metadata(Work::Related(id)) => self.sync_related(id).await,
-                SyncKey::Conditions(id) => {
-                    let written = conditions::write(
-                        self.cache,
-                        self.status,
-                        id,
-                        |tracker| self.hooks.is_left_to_others(tracker),
-                        |parent, tracker| self.hooks.has_attempted(parent, tracker),
-                    );
-                    written.await.map(|()| Requeue::Never)
+impl Term {
+    pub(super) async fn sync(&self, task: Task) {
+        let (Task::Parent(id) | Task::Related(id) | Task::Conditions(id)) = task else { return };
+        if !self.update(|state, now| state.is_rate_limited(task, now)) {
+            let attempt = async {
+                match task {
+                    Task::Conditions(_) => self.write_conditions(id).await.map(|()| Attempt::Done),
+                    _ if self.cache.installation.guest_for.is_some() => Ok(Attempt::Done),
+                    Task::Related(_) => self.sync_related(id).await,
+                    _ => self.sync_parent(id).await.map(|()| Attempt::Done),
                 }
             };
-            self.retries.conclude(source, result, || self.blame(key))
-        };
-        if let SyncKey::Metadata(Work::Parent(id)) = key {
-            self.delays.give_back(WakeKey::Stamp(id));
-            self.status.report_references(id);
-            self.hooks.add_all_of(id);
-            self.status.queue_conditions(id);
+            let attempt = attempt.instrument(self.span(task, id)).await;
+            self.finish(task, attempt.unwrap_or_else(|error| self.blame(task, id, error)));
         }
-        requeue
+        if let Task::Parent(_) = task {
+            self.update(|state, _| state.give_back(task));
+            self.report_references(id);
+            self.queue_calls(id);
+            self.queue_conditions(id);
+        }
     }
 
-    /// The key's object, and where its failure shows: for a Secret, at the first of its parents.
-    fn blame(&self, key: SyncKey) -> (String, Vec<TrackedParent>) {
+    /// Finds where a failure shows: for a Secret, at the first of its parents.
+    fn blame(&self, task: Task, id: ObjectId, error: SyncError) -> Attempt {
         let index = self.cache.index();
-        let (object, parent) = match key {
-            SyncKey::Metadata(Work::Parent(id)) | SyncKey::Conditions(id) => {
-                (index.parent(id).map(|parent| parent.key.to_string()), index.parent(id).cloned())
-            }
-            SyncKey::Metadata(Work::Related(id)) => {
+        let (object, parent) = match (task, &error) {
+            (_, SyncError::Outdated) => (None, None),
+            (Task::Related(_), _) => {
                 let related = index.related(id);
                 // The cause may tell of the object, which is no business of another namespace's.
                 let first = related.as_ref().and_then(|related| {
@@ -82,99 +60,149 @@ impl Syncer<'_> {
                 });
                 (related.map(|related| related.key.to_string()), first)
             }
+            _ => (index.parent(id).map(|parent| parent.key.to_string()), index.parent(id).cloned()),
         };
         let tracked = parent.iter().flat_map(|parent| {
             parent.trackers().map(|tracker| TrackedParent::new(&tracker.name, &parent.key))
         });
-        (object.unwrap_or_default(), tracked.collect())
+        Attempt::Failed(error, object.unwrap_or_default(), tracked.collect())
     }
 
     /// An object that is still unread brings the parent back when it arrives.
-    async fn sync_parent(&self, id: ObjectId) -> Result<Requeue, SyncError> {
-        let wake = WakeKey::Stamp(id);
-        let Some(sync) = self.cache.begin_sync(id) else {
-            self.delays.settle(wake, &[]);
-            self.stager.forget(id);
-            self.status.clear(ProblemSource::Revert(id));
-            return Ok(Requeue::Never);
+    async fn sync_parent(&self, id: ObjectId) -> Result<(), SyncError> {
+        let task = Task::Parent(id);
+        let arrears = self.update(|state, now| state.arrears(id, now));
+        let Some(sync) = self.cache.begin_sync(id, arrears) else {
+            self.update(|state, now| state.forget_parent(id, now));
+            return Ok(());
         };
-        if self.stager.is_ahead_of(&sync.parent) {
-            return Ok(Requeue::Never);
+        let parent = &sync.parent;
+        let knows_stages = self.adopt_rollouts(sync.owed()).await?;
+        if self.update(|state, now| state.standing(parent, now)) == Standing::NeedsRead {
+            let (kind, object) = self.cache.read_parent(&parent.key).await?;
+            self.update(|state, _| state.settle_write(id, kind.trackers.parent(&object).version()));
         }
-        let tracked = |wakes: &[Wake]| -> Vec<_> {
-            wakes
-                .iter()
-                .map(|one| TrackedParent::new(&one.tracker.name, &sync.parent.key))
-                .collect()
-        };
-        let delay = self.delays.hold(wake, &tracked(sync.owed()), Restart::of(&sync));
-        let clearance = self.stager.decide(&sync, delay.is_some());
-        let is_held = delay.is_some() || clearance.is_held;
-        let written = self.write_parent(&sync, is_held, &clearance.rollouts).await;
-        self.stager.conclude(&sync.parent, &clearance, written.as_ref().ok());
-        let wakes = written?.woken;
-        let woken = tracked(&wakes);
-        for (parent, wake) in woken.iter().zip(&wakes) {
-            self.status.report_stamp(parent, &wake.changes);
+        let admitted = self.update(|state, now| {
+            (state.standing(parent, now) == Standing::Usable).then(|| {
+                let remaining = state.observe(&sync, now);
+                if !knows_stages {
+                    state.run_by(task, now.instant + LISTING_INTERVAL);
+                    return (remaining, Gate::Wait);
+                }
+                (remaining, state.admit(task, parent, sync.owed(), now))
+            })
+        });
+        match admitted {
+            None => Ok(()),
+            Some((remaining, Gate::Go(started))) if !sync.owed().is_empty() => {
+                self.stamp(&sync, &remaining, started).await
+            }
+            Some((remaining, _)) => {
+                self.write(&self.plan(&sync, &remaining, None).await?).await.map(drop)
+            }
         }
-        if !is_held {
-            self.delays.settle(wake, &woken);
-        }
-        Ok(match (delay, clearance.due) {
-            (Some(Requeue::At(one)), Some(other)) => Requeue::At(one.min(other)),
-            (_, Some(due)) => Requeue::At(due),
-            (delay, None) => delay.unwrap_or(Requeue::Never),
-        })
     }
 
-    async fn write_parent(
+    async fn stamp(
         &self,
         sync: &ParentSync<'_>,
-        is_held: bool,
-        rollouts: &[(Arc<str>, Rollout)],
+        remaining: &Rollouts,
+        started: Rollouts,
+    ) -> Result<(), SyncError> {
+        let planned = self.plan(sync, remaining, Some(&started)).await;
+        let (planned, result) = match planned {
+            Ok(planned) => {
+                let result = self.write(&planned).await;
+                (Some(planned), result)
+            }
+            Err(error) => (None, Err(error)),
+        };
+        let written = match (&planned, &result) {
+            (Some(planned), Ok(_)) if planned.woken.is_empty() => Written::NotOwed,
+            (Some(planned), Ok(version)) => Written::Stamped(&planned.woken, *version),
+            (Some(planned), Err(SyncError::Failed(failure))) if failure.is_unanswered => {
+                Written::Unanswered(planned.parent.version())
+            }
+            _ => Written::Refused,
+        };
+        self.update(|state, now| state.conclude(&sync.parent, started, &written, now));
+        result.map(drop)
+    }
+
+    async fn plan(
+        &self,
+        sync: &ParentSync<'_>,
+        remaining: &Rollouts,
+        started: Option<&Rollouts>,
     ) -> Result<ParentPatch, SyncError> {
-        let mut planned = self
+        let planned = self
             .cache
-            .with_confirmed_facts(sync.parent.id, |live| sync.finish(is_held, rollouts, live))
-            .await?;
-        let (patch, parent) = (planned.patch.take(), &planned.parent);
-        if conditions::remove(self.cache, parent, &planned.dropped_conditions).await? {
+            .with_confirmed_facts(sync.parent.id, |live| sync.finish(remaining, started, live));
+        planned.await?.ok_or(SyncError::Outdated)
+    }
+
+    /// Returns the version that the parent then has.
+    async fn write(&self, planned: &ParentPatch) -> Result<u64, SyncError> {
+        let ParentPatch { parent, patch, dropped_conditions, .. } = planned;
+        if conditions::remove(&self.cache, parent, dropped_conditions).await? {
             return Err(SyncError::Outdated);
         }
         let kind = self.cache.kind_of(&parent.key).ok_or(SyncError::Outdated)?;
-        self.patch(&kind.resource, &parent.key, &parent.resource_version, patch).await?;
-        Ok(planned)
+        self.patch(&kind.resource, &parent.key, &parent.resource_version, patch.clone()).await
     }
 
-    async fn sync_related(&self, id: ObjectId) -> Result<Requeue, SyncError> {
+    /// Lists the rollouts that earlier leaders started, once for each staged Tracker: the watch may
+    /// not have shown them yet. False while the index is reading a Tracker's workloads anew.
+    async fn adopt_rollouts(&self, owed: &[Wake]) -> Result<bool, SyncError> {
+        for Wake { tracker, .. } in owed.iter().filter(|wake| wake.tracker.staged().is_some()) {
+            let mut adopted = self.adopted.lock().await;
+            if self.cache.index().is_held(&tracker.name) {
+                adopted.retain(|name| *name != tracker.name);
+                return Ok(false);
+            } else if adopted.contains(&tracker.name) {
+                continue;
+            }
+            let all = ObjectKey::new(tracker.parent.group(), &tracker.parent.kind, "", "");
+            let kind = self.cache.kind_of(&all).ok_or(SyncError::Outdated)?;
+            let filter = Filter::default();
+            let mut pages = self.cache.installation.client.pages(&kind.resource, &filter);
+            while let Some(page) = pages.next().await.map_err(SyncError::of("list", &all))? {
+                for parent in page.flatten().map(|object| kind.trackers.parent(&object)) {
+                    self.update(|state, now| state.adopt_rollouts(&parent, now));
+                }
+            }
+            adopted.push(tracker.name.clone());
+        }
+        Ok(true)
+    }
+
+    async fn sync_related(&self, id: ObjectId) -> Result<Attempt, SyncError> {
         let planned = RelatedPatch::plan(&self.cache.index(), &self.cache.installation.key, id);
         let Some(RelatedPatch { related, patch, is_provisional }) = planned else {
-            return Ok(Requeue::Never);
+            return Ok(Attempt::Done);
         };
         if let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) {
             self.patch(&resource, &related.key, &related.resource_version, patch).await?;
         }
-        Ok(if is_provisional { Requeue::Soon } else { Requeue::Never })
+        Ok(if is_provisional { Attempt::Unfinished } else { Attempt::Done })
     }
 
-    /// Fails with a conflict if the object has changed since `version`.
+    /// Returns the new version. It fails with a conflict if the object has changed since `version`.
     async fn patch(
         &self,
         resource: &Resource,
         key: &ObjectKey,
         version: &str,
         mut patch: Value,
-    ) -> Result<(), SyncError> {
+    ) -> Result<u64, SyncError> {
         if patch.is_null() {
-            return Ok(());
+            return Ok(0);
         }
         patch["metadata"]["resourceVersion"] = version.into();
         let client = &self.cache.installation.client;
-        client
-            .send_merge(resource, &key.namespace, &key.name, &patch)
-            .await
-            .map_err(SyncError::of("patch", key))?;
-        tracing::debug!(object = key.to_string(), "patched");
-        Ok(())
+        let reply = client.send_merge(resource, &key.namespace, &key.name, &patch).await;
+        let version = reply.map_err(SyncError::of("patch", key))?.version();
+        tracing::debug!("patched");
+        Ok(version)
     }
 }

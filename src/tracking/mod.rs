@@ -22,6 +22,7 @@ mod spec;
 
 pub(crate) use self::{
     extract::{
+        moment::Moment,
         parent::Parent,
         related::Related,
         workload::{Health, Workload},
@@ -31,13 +32,14 @@ pub(crate) use self::{
         digest::Key,
         inputs::{Change, Tag},
         owner,
-        rollout::{Rollout, Trial},
+        rollout::{Rollout, Rollouts, Trial},
     },
-    index::{Changes, Index, Side, WatchStatus, Work},
+    index::{Changes, Index, ProblemSummary, Side, WatchStatus, Work},
     plan::{
+        arrears::Arrears,
         managed_fields,
         metadata::ManagedMetadata,
-        parent::{Hold, PlanMode, Wake},
+        parent::{Obstacle, PlanMode, Terms, Wake},
         related::DesiredMetadata,
         removal::Traces,
         sync::{ParentPatch, ParentSync, RelatedPatch},

@@ -5,14 +5,15 @@ mod key_fields;
 mod parts;
 mod restarts;
 mod type_check;
+mod workloads;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::{
-    Index, Key, ObjectId, Parent, PlanMode, Query, QueryResult, Related, Resolution, Tracker,
-    WatchSpec, WatchStatus, Work,
+    Arrears, Index, Key, ObjectId, Parent, PlanMode, Query, QueryResult, Related, Resolution,
+    Terms, Tracker, WatchSpec, WatchStatus, Work,
 };
 use crate::api::{Fact, ObjectKey, TypeRef};
 
@@ -87,13 +88,10 @@ impl Model {
     /// Returns whether it stamped.
     fn reconcile(&mut self) -> bool {
         let parent = self.parent();
-        let plan = parent.plan(
-            &self.key,
-            &parent.managed.unpack(),
-            &self.resolve(),
-            PlanMode::Wake,
-            |_| false,
-        );
+        let stored = &parent.managed.unpack();
+        let terms =
+            Terms { key: &self.key, stored, mode: PlanMode::Wake, arrears: &Arrears::default() };
+        let plan = parent.plan(terms, &self.resolve(), |_| false);
         json_patch::merge(
             &mut self.object,
             &parent.managed.unpack().patch_to(&plan.managed).unwrap_or(json!({})),
@@ -310,13 +308,14 @@ fn admission_restores_a_stamp_and_leaves_an_owed_wake_up_to_the_loop() {
         old_object["metadata"]["annotations"][STAMP] = old.clone();
         model.object["metadata"]["annotations"] = json!({STAMP: incoming});
         let parent = model.parent();
-        let plan = parent.plan(
-            &key(),
-            &parent.inherited_metadata(&old_object),
-            &model.resolve(),
-            PlanMode::Record,
-            |_| true,
-        );
+        let inherited = &parent.inherited_metadata(&old_object);
+        let terms = Terms {
+            key: &key(),
+            stored: inherited,
+            mode: PlanMode::Record,
+            arrears: &Arrears::default(),
+        };
+        let plan = parent.plan(terms, &model.resolve(), |_| true);
         json_patch::merge(
             &mut model.object,
             &parent.managed.unpack().patch_to(&plan.managed).unwrap(),
@@ -513,7 +512,7 @@ fn the_index_leads_from_a_secret_to_its_own_parents_until_the_last_goes() {
             .get(&Query::Object(kind.clone(), db.clone()))
             .map(|fact| matches!(fact, Fact::Found(_)))
     };
-    index.put_probed(id, &Fact::Absent);
+    index.put_probed(id, Fact::Absent);
     assert_eq!(is_found(&index), Some(true), "a late read does not beat the watch");
     index.remove_related(&watch_spec, &db);
     assert_eq!(is_found(&index), None, "leaving the watch is not absence");

@@ -51,6 +51,7 @@ mod scope;
 mod secrets;
 mod shipped;
 mod shipped_trackers;
+mod stand_in;
 mod standalone;
 mod status;
 mod stress;

@@ -1,11 +1,8 @@
 //! Seeded tests of admission and tracking together.
 
-mod cluster;
 mod formats;
 mod properties;
-mod replica;
 mod rollout;
-mod simulation;
 
 use serde_json::{Value, json};
 
@@ -15,11 +12,11 @@ use super::{
 use crate::{api::review::UserInfo, tracking::Key};
 
 /// `LANYARD_SEEDS` asks for a longer run.
-fn seeds(quick: u64) -> std::ops::Range<u64> {
+pub(crate) fn seeds(quick: u64) -> std::ops::Range<u64> {
     0..std::env::var("LANYARD_SEEDS").map_or(quick, |count| count.parse().unwrap())
 }
 
-fn catalog(documents: &[Value]) -> Catalog {
+pub(crate) fn catalog(documents: &[Value]) -> Catalog {
     let mut definitions = Definitions::default();
     for document in documents {
         match Definition::read(document).unwrap().unwrap() {
@@ -32,7 +29,7 @@ fn catalog(documents: &[Value]) -> Catalog {
     Catalog::new(definitions)
 }
 
-fn pick<T: Clone>(random: &mut fastrand::Rng, among: &[T]) -> T {
+pub(crate) fn pick<T: Clone>(random: &mut fastrand::Rng, among: &[T]) -> T {
     among[random.usize(..among.len())].clone()
 }
 

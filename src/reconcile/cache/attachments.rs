@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     api::{ObjectKey, TypeRef, object},
-    reconcile::keys::HookKey,
+    reconcile::task::HookKey,
     tracking::{Digest, Tracker, owner::Creator},
 };
 

@@ -18,7 +18,7 @@ use super::Cache;
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Event, Filter, Health, Watch},
-    reconcile::queue::LONGEST_DELAY,
+    reconcile::backoff::LONGEST_DELAY,
     tracking::ObjectId,
 };
 

@@ -3,6 +3,7 @@
 mod attachments;
 mod lookout;
 mod reads;
+mod wanted;
 mod watches;
 
 use std::{future::ready, sync::Arc};
@@ -10,20 +11,20 @@ use std::{future::ready, sync::Arc};
 use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 use tokio::sync::Notify;
 
-pub(crate) use self::watches::{Wanted, Watches};
 use self::{attachments::Attachments, reads::RecentReads, watches::KindTrackers};
 pub(super) use self::{attachments::Versions, lookout::Lookout};
+pub(crate) use self::{wanted::Wanted, watches::Watches};
 use super::{
     Failure,
-    keys::{HookKey, TrackedParent},
     reconciler::SyncError,
+    task::{HookKey, TrackedParent},
 };
 use crate::{
     api::ObjectKey,
     cluster::{Installation, Reads, Resource, SharedIndex, until_answered},
     compact::Compact,
     labels,
-    tracking::{self, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source},
+    tracking::{self, Arrears, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source},
 };
 
 pub(super) struct Cache {
@@ -86,8 +87,8 @@ impl Cache {
     }
 
     /// The same, and plans its metadata.
-    pub(super) fn begin_sync(&self, id: ObjectId) -> Option<ParentSync<'_>> {
-        ParentSync::begin(&self.index, &self.installation.key, id)
+    pub(super) fn begin_sync(&self, id: ObjectId, arrears: Arrears) -> Option<ParentSync<'_>> {
+        ParentSync::begin(&self.index, &self.installation.key, id, arrears)
             .inspect(|_| self.changed.notify_one())
     }
 
@@ -136,8 +137,10 @@ impl Cache {
         kinds.push(Arc::new(kind));
     }
 
-    fn put_parent(&self, parent: Parent) {
+    /// `is_event` is false for one from a list.
+    fn put_parent(&self, mut parent: Parent, is_event: bool) {
         let before = self.index().parent(parent.id).cloned();
+        parent.succeed(before.as_deref(), is_event);
         if let Some(before) = before {
             let lost = parent.lost_restarts(&before);
             let lost: Vec<_> =

@@ -1,7 +1,7 @@
 //! One watch for each kind of parent, and one for each watch of related objects.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::Notify;
 
-use super::{Cache, CacheEvent, ParentKind};
+use super::{Cache, CacheEvent, ParentKind, Wanted};
 use crate::{
     api::TypeRef,
     cluster::{Event, Filter, Health, Name, Resource, Watch},
@@ -17,22 +17,6 @@ use crate::{
     reconcile::Metrics,
     tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
 };
-
-/// What must be watched.
-#[derive(Default)]
-pub(crate) struct Wanted {
-    pub(crate) parents: BTreeMap<TypeRef, KindTrackers>,
-    pub(crate) related: HashSet<WatchSpec>,
-    /// Trackers that exist but are not in force. Their metadata is left alone.
-    pub(crate) unusable: BTreeSet<Arc<str>>,
-}
-
-impl Wanted {
-    pub(crate) fn add(&mut self, tracker: &Arc<Tracker>) {
-        self.parents.entry(tracker.parent.clone()).or_default().current.push(tracker.clone());
-        self.related.extend(tracker.watch_specs());
-    }
-}
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct KindTrackers {
@@ -59,10 +43,10 @@ struct Running {
 }
 
 pub(crate) struct Watches {
-    cache: Arc<Cache>,
+    pub(super) cache: Arc<Cache>,
     metrics: Metrics,
     parents: BTreeMap<TypeRef, (KindTrackers, Running)>,
-    related: HashMap<WatchSpec, Running>,
+    related: BTreeMap<WatchSpec, Running>,
     /// Told when a watch finds its kind, or its health changes.
     changed: Arc<Notify>,
 }
@@ -73,7 +57,7 @@ impl Watches {
         metrics: Metrics,
         changed: Arc<Notify>,
     ) -> Self {
-        Self { cache, metrics, parents: BTreeMap::new(), related: HashMap::new(), changed }
+        Self { cache, metrics, parents: BTreeMap::new(), related: BTreeMap::new(), changed }
     }
 
     pub(crate) fn of_parents(&self, kind: &TypeRef) -> WatchState {
@@ -120,8 +104,10 @@ impl Watches {
                 self.forget(&kind);
             }
         }
-        for (spec, running) in
-            self.related.extract_if(|spec, _| !wanted.related.contains(spec)).collect::<Vec<_>>()
+        for (spec, running) in self
+            .related
+            .extract_if(.., |spec, _| !wanted.related.contains(spec))
+            .collect::<Vec<_>>()
         {
             running.watch.stop().await;
             self.cache.update(|index| index.drop_watch(&spec));
@@ -155,10 +141,16 @@ impl Watches {
     fn watch_parents(&self, kind: TypeRef, trackers: KindTrackers) -> Running {
         let name_of = |parent: &Parent| Name::new(&parent.key.namespace, &parent.key.name);
         let known = self.cache.index().parents_of_kind(&kind).map(name_of).collect();
-        let filter = Filter { any_version: trackers.current.is_empty(), ..Filter::default() };
+        let filter = Filter {
+            any_version: trackers.current.is_empty(),
+            is_dated: true,
+            ..Filter::default()
+        };
         let events = self.metrics.watch_events(&kind.kind);
-        self.spawn(kind.clone(), filter, known, events, move |cache, event, _| match event {
-            Event::Applied(object) => cache.put_parent(trackers.parent(object)),
+        self.spawn(kind.clone(), filter, known, events, move |cache, event, state| match event {
+            Event::Applied(object) => {
+                cache.put_parent(trackers.parent(object), state.health == Health::Synced)
+            }
             Event::Gone(name) => {
                 cache.update(|index| index.remove_parent(ObjectId::of(&name.in_kind(&kind))));
             }
@@ -175,6 +167,7 @@ impl Watches {
     fn watch_related(&self, spec: WatchSpec) -> Running {
         self.cache.update(|index| index.set_watch_status(&spec, &WatchStatus::Unread));
         let (kind, mut filter, is_owned) = (spec.kind.clone(), Filter::of(&spec), spec.is_owned());
+        filter.is_dated = !is_owned;
         if spec.is_tracked() {
             filter.labels = Some(format!("{}=true", self.cache.tracked_label()));
         }

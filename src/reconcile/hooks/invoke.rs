@@ -3,24 +3,25 @@
 use std::{any::Any, sync::Arc, time::Duration};
 
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     http::{HttpHook, Tokens},
     scrubber::Scrubber,
-    state::{Cause, Done, HookInputs, HookState, Revisions},
     writer::Writer,
 };
 use crate::{
     api::{LONGEST_PERIOD, ObjectKey, hook::Dialect, names, object},
+    compact::Compact,
     labels,
     reconcile::{
-        Embedded, Failure, Outcome, Request,
-        cache::Cache,
-        keys::{HookKey, TrackedParent, WakeKey},
-        pacing::Delays,
+        Failure, Outcome, Request,
+        cache::{Cache, ParentKind},
         reconciler::{AnyReconciler, SyncError},
+        state::{Cause, Charge, Done, HookInputs, HookState, Revisions},
+        task::{HookKey, Task, TrackedParent},
+        term::Term,
     },
     tracking::{Action, Inputs, ManagedMetadata, Parent, Resolution, Tracker, tells_of_change},
 };
@@ -29,9 +30,8 @@ use crate::{
 const SHORTEST_REQUEUE: Duration = Duration::from_millis(100);
 
 pub(super) struct Invocation<'a> {
+    pub(super) term: &'a Term,
     pub(super) cache: &'a Cache,
-    pub(super) delays: &'a Delays,
-    pub(super) embedded: &'a Embedded,
     pub(super) key: HookKey,
     pub(super) tracker: &'a Arc<Tracker>,
     pub(super) hook: Option<Arc<HttpHook>>,
@@ -44,6 +44,18 @@ struct Record {
     /// For this call.
     text: String,
     tells_of_change: bool,
+}
+
+/// All that a call is about, as it has just been read.
+struct Reading {
+    kind: Arc<ParentKind>,
+    object: Compact,
+    parent: Parent,
+    /// All of it but the parent.
+    request: Request,
+    inputs: HookInputs,
+    record: Record,
+    cause: Cause,
 }
 
 /// The resolution that `key` stands for, if the parent is to be called for under it.
@@ -70,13 +82,55 @@ impl Invocation<'_> {
         cached: HookInputs,
         state: &mut HookState,
     ) -> Result<Option<Done>, SyncError> {
-        let (tracker, before) = (self.tracker, state.seen.replace(cached));
+        let Some(reading) = self.read(key, cached, state).await? else {
+            self.term.update(|leader, now| leader.settle(Task::Call(self.key), None, now));
+            return Ok(None);
+        };
+        let Reading { kind, object, parent, request, inputs, record, cause } = reading;
+        let mut writer = Writer::new(self.cache, &kind, &parent, self.tracker, object);
+        if self.tracker.finalizes() && !request.is_finalizing {
+            writer.add_finalizer().await?;
+        }
+        let request = Arc::new(Request { parent: writer.shown(), ..request });
+        self.spend_turn(key, &inputs.revisions, record.tells_of_change, state);
+        let outcome = self.ask(&request).await?;
+        self.scrubber.learn(&outcome.attachments);
+        state.delivered = Some(inputs.revisions.clone());
+
+        let requeue_after =
+            outcome.requeue_after.map(|it| it.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD));
+        let is_unfinished = request.is_finalizing && outcome.is_unfinished;
+        let is_released = request.is_finalizing && !is_unfinished;
+        let written = self.write(&mut writer, &parent, &request, outcome, record).await;
+        if written.is_ok() {
+            state.handled = Some(inputs.revisions.declared.revision.clone());
+        }
+        state.seen = Some(HookInputs { essence: writer.essence(), ..inputs });
+        let wrote_attachments = written?;
+        let wrote_parent = writer.essence() != parent.essence;
+        Ok(Some(Done {
+            requeue_after,
+            rewrote: wrote_attachments || wrote_parent,
+            is_unfinished,
+            owes_echo: (wrote_attachments || wrote_parent && self.hook.is_some()) && !is_released,
+            cause,
+        }))
+    }
+
+    /// `None` if all is as the last attempt saw it, and no timer is due.
+    async fn read(
+        &self,
+        key: &ObjectKey,
+        cached: HookInputs,
+        state: &mut HookState,
+    ) -> Result<Option<Reading>, SyncError> {
+        let before = state.seen.replace(cached);
         let (kind, object) = self.cache.read_parent(key).await?;
         let parent = kind.trackers.parent(&object);
         let outline = object.outline();
         let resolution = find(self.key, &parent, self.cache.resolve_live(&parent).await?);
         let resolution =
-            resolution.filter(|live| live.tracker == *tracker).ok_or(SyncError::Outdated)?;
+            resolution.filter(|live| live.tracker == *self.tracker).ok_or(SyncError::Outdated)?;
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
         // First, since an earlier answer may have put a token into the name of what is read next.
         let tokens = match &self.hook {
@@ -88,75 +142,56 @@ impl Invocation<'_> {
             self.customize(&parent, &object, &tokens, is_finalizing).await?.unzip();
         let (attachments, versions) = self.read_attachments(&parent, &outline).await?;
         let (declared, record) = self.compare(&parent, &outline, &resolution, state)?;
-        let revisions = Revisions { declared, custom: custom_revision };
-        let mut inputs = HookInputs {
+        let inputs = HookInputs {
             essence: parent.essence,
             is_leaving: resolution.is_leaving,
-            revisions,
+            revisions: Revisions { declared, custom: custom_revision },
             attachments: versions.digest(),
         };
         state.seen = Some(inputs.clone());
-        if before == state.seen && !state.is_due() {
-            self.delays.settle(WakeKey::Hook(self.key), &[]);
+        if before == state.seen && !state.is_due(Instant::now()) {
             return Ok(None);
         }
-        let cause = Cause::between(before.as_ref(), &inputs);
         let related = self.read_related(&resolution, custom.as_ref(), is_finalizing).await?;
         self.scrubber.learn(related.values().flatten());
         self.scrubber.learn(&attachments);
-
-        let mut writer = Writer::new(self.cache, &kind, &parent, tracker, object);
-        if tracker.finalizes() && !is_finalizing {
-            writer.add_finalizer().await?;
-        }
-        let request = Arc::new(Request {
-            parent: writer.shown(),
+        let inputs_changed = record.tells_of_change;
+        let request = Request {
+            parent: Compact::default(),
             related,
             attachments,
             is_finalizing,
-            inputs_changed: record.tells_of_change,
+            inputs_changed,
             tokens,
-        });
-        self.spend_turn(key, &inputs.revisions, record.tells_of_change, state);
-        let mut outcome = self.ask(&request).await?;
-        self.scrubber.learn(&outcome.attachments);
-        state.delivered = Some(inputs.revisions.clone());
-        let is_unfinished = is_finalizing && outcome.is_unfinished;
-        let is_released = is_finalizing && !is_unfinished;
-        let written = async {
-            check(&mut outcome)?;
-            if tracker.hook().is_some_and(|hook| hook.spec.dialect == Dialect::Composite) {
-                writer.observe_generation(&mut outcome.status);
-            }
-            let rewrote = self
-                .apply_attachments(&parent, &request, &outcome.attachments, is_released)
-                .await?;
-            // A last status that is refused must not keep the parent for ever.
-            writer
-                .set_status(outcome.status.take())
-                .await
-                .or_else(|error| is_released.then_some(()).ok_or(error))?;
-            outcome.patch["metadata"]["annotations"][record.annotation] = record.text.into();
-            writer.finish(&outcome.patch, is_released).await?;
-            Ok::<_, SyncError>(rewrote)
+        };
+        let cause = Cause::between(before.as_ref(), &inputs);
+        Ok(Some(Reading { kind, object, parent, request, inputs, record, cause }))
+    }
+
+    /// Returns whether it changed an attachment.
+    async fn write(
+        &self,
+        writer: &mut Writer<'_>,
+        parent: &Parent,
+        request: &Request,
+        mut outcome: Outcome,
+        record: Record,
+    ) -> Result<bool, SyncError> {
+        check(&mut outcome)?;
+        if self.tracker.hook().is_some_and(|hook| hook.spec.dialect == Dialect::Composite) {
+            writer.observe_generation(&mut outcome.status);
         }
-        .await;
-        let wrote_parent = writer.essence() != parent.essence;
-        if written.is_ok() {
-            state.handled = Some(inputs.revisions.declared.revision.clone());
-        }
-        inputs.essence = writer.essence();
-        state.seen = Some(inputs);
-        let wrote_attachments = written?;
-        Ok(Some(Done {
-            requeue_after: outcome
-                .requeue_after
-                .map(|it| it.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD)),
-            rewrote: wrote_attachments || wrote_parent,
-            is_unfinished,
-            owes_echo: (wrote_attachments || wrote_parent && self.hook.is_some()) && !is_released,
-            cause,
-        }))
+        let is_released = request.is_finalizing && !outcome.is_unfinished;
+        let rewrote =
+            self.apply_attachments(parent, request, &outcome.attachments, is_released).await?;
+        // A last status that is refused must not keep the parent for ever.
+        writer
+            .set_status(outcome.status.take())
+            .await
+            .or_else(|error| is_released.then_some(()).ok_or(error))?;
+        outcome.patch["metadata"]["annotations"][record.annotation] = record.text.into();
+        writer.finish(&outcome.patch, is_released).await?;
+        Ok(rewrote)
     }
 
     /// Compares the related objects with those of the last call that went through.
@@ -194,17 +229,17 @@ impl Invocation<'_> {
         is_stored_outdated: bool,
         state: &mut HookState,
     ) {
-        let (wake, woken) =
-            (WakeKey::Hook(self.key), TrackedParent::new(&self.tracker.name, parent));
+        let woken = vec![TrackedParent::new(&self.tracker.name, parent)];
         let is_owed = state.owes_wake_up(revisions, is_stored_outdated);
-        match state.sent.replace(revisions.clone()) {
-            _ if !is_owed => self.delays.settle(wake, &[]),
-            Some(sent) if sent == *revisions => self.delays.settle_unflapping(wake, None),
-            Some(sent) if !revisions.may_flap_since(&sent) => {
-                self.delays.settle_unflapping(wake, Some(&woken));
+        let charge = match state.sent.replace(revisions.clone()) {
+            Some(sent) if sent == *revisions => Charge { woken: Vec::new(), may_flap: false },
+            sent => {
+                Charge { woken, may_flap: sent.is_none_or(|sent| revisions.may_flap_since(&sent)) }
             }
-            _ => self.delays.settle(wake, &[woken]),
-        }
+        };
+        self.term.update(|leader, now| {
+            leader.settle(Task::Call(self.key), is_owed.then_some(charge), now)
+        });
     }
 
     /// Asks in a task of its own, so that a panic ends nothing else.
@@ -212,7 +247,7 @@ impl Invocation<'_> {
         let tracker = self.tracker;
         let (reconciler, limit): (Option<Arc<dyn AnyReconciler>>, _) = match tracker.action {
             Some(Action::Embedded { timeout, .. }) => {
-                (self.embedded.get(&*tracker.name).cloned(), timeout)
+                (self.term.embedded.get(&*tracker.name).cloned(), timeout)
             }
             // A hook keeps to the timeouts of its endpoints.
             _ => (self.hook.clone().map(|hook| hook as _), LONGEST_PERIOD),

@@ -1,13 +1,12 @@
 //! Calls HTTP hooks and embedded reconcilers, and writes what they answer.
 
 mod attachments;
+mod callers;
 mod http;
 mod invoke;
-mod limit;
 mod schedule;
 mod scrubber;
-mod state;
 mod view;
 mod writer;
 
-pub(super) use self::{http::Tokens, schedule::Scheduler};
+pub(super) use self::{callers::Callers, http::Tokens};

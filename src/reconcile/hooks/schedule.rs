@@ -1,95 +1,43 @@
 //! Decides whether a call is due. Every event for a parent leads here, and most end here.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
+use std::{pin::pin, sync::Arc};
+
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
 };
 
-use futures::FutureExt;
-use parking_lot::Mutex;
-
 use super::{
-    http::HttpHook,
     invoke::{Invocation, find},
-    limit::ConcurrencyLimit,
     scrubber::Scrubber,
-    state::{Done, HookInputs, HookState, Revisions, Timer, Trigger},
 };
 use crate::{
     api::Fact,
     reconcile::{
-        ActiveProblem, Embedded, Metrics,
-        cache::Cache,
-        keys::{HookKey, TrackedParent, WakeKey},
-        pacing::{Delays, FLAPPING, THROTTLED},
-        queue::{Queue, Requeue},
         reconciler::SyncError,
-        retry::Retries,
-        status::{ProblemSource, Reporter, wall_time},
+        state::{
+            Attempt, BRIEF, Done, Gate, HookInputs, HookState, LeaderState, Now, Revisions, Timer,
+            Trigger, Wait, WaitReason,
+        },
+        task::{HookKey, Task, TrackedParent},
+        term::Term,
     },
-    tracking::{ObjectId, Parent, Query, Reason, Resolution, Tracker, WatchSpec},
+    tracking::{ObjectId, Parent, Query, Reason, Resolution, Tracker, Wake, WatchSpec},
 };
 
-const FINALIZING: &str = "Finalizing";
-
-pub(in crate::reconcile) struct Scheduler {
-    cache: Arc<Cache>,
-    status: Arc<Reporter>,
-    retries: Arc<Retries>,
-    delays: Arc<Delays>,
-    embedded: Embedded,
-    /// Apart from the writes, which must not wait for somebody's hook.
-    queue: Queue<HookKey>,
-    states: Mutex<BTreeMap<HookKey, HookState>>,
-    callers: Mutex<HashMap<Arc<str>, Caller>>,
-}
-
-/// What belongs to one Tracker. The limit outlasts its edits, as the calls in flight do.
-#[derive(Clone)]
-struct Caller {
-    tracker: Arc<Tracker>,
-    hook: Option<Arc<HttpHook>>,
-    limit: Arc<ConcurrencyLimit>,
-}
-
-impl Scheduler {
-    pub(in crate::reconcile) fn new(
-        cache: &Arc<Cache>,
-        status: &Arc<Reporter>,
-        retries: &Arc<Retries>,
-        delays: &Arc<Delays>,
-        embedded: &Embedded,
-        metrics: &Metrics,
-    ) -> Self {
-        Self {
-            cache: cache.clone(),
-            status: status.clone(),
-            retries: retries.clone(),
-            delays: delays.clone(),
-            embedded: embedded.clone(),
-            queue: Queue::new(metrics.queue_depth.clone()),
-            states: Mutex::default(),
-            callers: Mutex::default(),
-        }
-    }
-
-    pub(in crate::reconcile) async fn run(&self) {
-        let give_back = |key| move |_: &Requeue| self.delays.give_back(WakeKey::Hook(key));
-        self.queue.run(None, |key| self.consider(key).inspect(give_back(key))).await;
-    }
-
-    pub(in crate::reconcile) fn add(&self, key: HookKey) {
-        self.queue.add([key]);
-    }
-
+impl Term {
     /// Queues the parent's hooks, and those that it no longer has, so that they are forgotten.
-    pub(in crate::reconcile) fn add_all_of(&self, id: ObjectId) {
+    pub(in crate::reconcile) fn queue_calls(&self, id: ObjectId) {
         let parent = self.cache.index().parent(id).cloned();
         let trackers = parent.iter().flat_map(|parent| parent.trackers());
         let trackers =
             trackers.filter(|tracker| tracker.calls() && !self.is_left_to_others(tracker));
-        self.queue.add(trackers.map(|tracker| HookKey::new(id, &tracker.name)));
-        self.queue.add(self.states.lock().range(HookKey::all_of(id)).map(|(key, _)| *key));
+        let known: Vec<_> = self.update(|state, _| {
+            state.calls.range(HookKey::all_of(id)).map(|(key, _)| *key).collect()
+        });
+        for key in trackers.map(|tracker| HookKey::new(id, &tracker.name)).chain(known) {
+            self.add(Task::Call(key));
+        }
     }
 
     /// Whether its reconciler is in another program, which then also keeps its condition.
@@ -97,107 +45,117 @@ impl Scheduler {
         tracker.has_reconciler() && !self.embedded.contains_key(&*tracker.name)
     }
 
-    /// Whether the Tracker's last attempt was about the parent as it is now.
-    pub(in crate::reconcile) fn has_attempted(&self, parent: &Parent, tracker: &str) -> bool {
-        let (states, key) = (self.states.lock(), HookKey::new(parent.id, tracker));
-        states.get(&key).is_some_and(|state| state.attempted == parent.essence)
-    }
-
-    async fn consider(&self, key: HookKey) -> Requeue {
-        let (source, wake) = (ProblemSource::Hook(key), WakeKey::Hook(key));
+    pub(in crate::reconcile) async fn consider(&self, key: HookKey) {
+        let task = Task::Call(key);
         let cached = self.cache.refresh(key.parent);
         let found = cached.and_then(|(parent, all)| find(key, &parent, all).zip(Some(parent)));
-        let found = found.filter(|(resolution, _)| !self.is_left_to_others(&resolution.tracker));
-        let Some((resolution, parent)) = found else {
-            self.forget(key);
-            return Requeue::Never;
+        let Some((resolution, parent)) =
+            found.filter(|(it, _)| !self.is_left_to_others(&it.tracker))
+        else {
+            return self.forget_calls(key);
         };
         let tracker = &resolution.tracker;
         let owner = TrackedParent::new(&tracker.name, &parent.key);
-        let known = self.states.lock().get(&key).cloned();
-        let mut state = known.filter(|state| state.tracker == *tracker).unwrap_or_else(|| {
-            self.resume_backoff(source, &parent, tracker);
-            self.states.lock().insert(key, HookState::new(tracker.clone()));
-            HookState::new(tracker.clone())
-        });
+        let mut calls = self.update(|state, now| calls_of(state, &parent, tracker, now));
         // Whatever is still unread brings the parent back when it arrives.
-        let Some((inputs, is_owed)) = self.cached_inputs(key, &parent, &resolution, &state) else {
-            return Requeue::Never;
+        let Some((inputs, is_owed)) = self.cached_inputs(key, &parent, &resolution, &calls) else {
+            return;
         };
-        if let Some(until) = self.retries.throttled_until(source) {
-            return Requeue::At(until);
+        if self.update(|state, now| state.is_rate_limited(task, now)) {
+            return;
         }
-        let trigger = state.trigger(&inputs, is_owed, parent.is_terminating);
+        let trigger = calls.trigger(&inputs, is_owed, parent.is_terminating, Instant::now());
         match trigger {
             Trigger::Nothing => {
-                let held = self.delays.hold(wake, &[], None);
-                return state.or_timer(held.unwrap_or_else(|| {
-                    self.delays.settle(wake, &[]);
-                    Requeue::Never
-                }));
+                return drop(self.update(|state, now| state.admit(task, &parent, &[], now)));
             }
-            Trigger::NotBefore(until) => return state.or_timer(Requeue::At(until)),
+            Trigger::NotBefore(until) => {
+                return self.update(|state, now| rest(state, task, owner, until, now));
+            }
             Trigger::WakeUp | Trigger::Call => {}
         }
-        let Caller { tracker, hook, limit } = self.caller(tracker);
-        let permits = limit.permits(self.retries.is_failing(source));
-        if permits.available_permits() == 0 {
-            // A slow hook must not sit on turns that others could use.
-            self.delays.step_aside(wake);
+        let caller = self.callers.of(tracker, &self.cache);
+        let permits = caller.permits(self.update(|state, _| state.is_failing(task)));
+        let _permit = self.acquire(permits, task, &owner).await;
+        if let Trigger::WakeUp = trigger {
+            let owed =
+                [Wake { tracker: tracker.clone(), stamp: String::new(), changes: Vec::new() }];
+            if let Gate::Wait = self.update(|state, now| state.admit(task, &parent, &owed, now)) {
+                return;
+            }
         }
-        let _permit = permits.acquire().await;
-        if let Trigger::WakeUp = trigger
-            && let Some(requeue) = self.delays.hold(wake, std::slice::from_ref(&owner), None)
-        {
-            return state.or_timer(requeue);
-        }
-        let (cache, delays, embedded) = (&*self.cache, &*self.delays, &self.embedded);
-        let invocation = Invocation {
-            cache,
-            delays,
-            embedded,
-            key,
-            tracker: &tracker,
-            hook,
-            scrubber: Scrubber::default(),
-        };
+        let (cache, hook) = (&*self.cache, caller.hook.clone());
+        let invocation =
+            Invocation { term: self, cache, key, tracker, hook, scrubber: Scrubber::default() };
         // Boxed, so that thousands of calls that wait for a permit stay small.
-        let result = Box::pin(invocation.run(&parent.key, inputs, &mut state)).await;
-        if let Some(result) = result.transpose() {
-            self.conclude(key, owner, &mut state, result);
+        if let Some(result) =
+            Box::pin(invocation.run(&parent.key, inputs, &mut calls)).await.transpose()
+        {
+            self.conclude(task, owner, &mut calls, result);
         }
-        let due = state.due;
-        self.states.lock().insert(key, state);
-        self.status.queue_conditions(key.parent);
-        due.map_or(Requeue::Never, |(due, _)| Requeue::At(due))
+        self.update(|state, _| {
+            calls.due.inspect(|(due, _)| state.run_by(task, *due));
+            state.calls.insert(key, calls);
+        });
+        self.queue_conditions(key.parent);
+    }
+
+    async fn acquire<'a>(
+        &self,
+        permits: &'a Semaphore,
+        task: Task,
+        parent: &TrackedParent,
+    ) -> Option<SemaphorePermit<'a>> {
+        if let Ok(permit) = permits.try_acquire() {
+            return Some(permit);
+        }
+        // A slow hook must not sit on turns that others could use.
+        self.update(|state, _| state.step_aside(task));
+        let mut acquiring = pin!(permits.acquire());
+        if let Ok(permit) = Box::pin(timeout(BRIEF, &mut acquiring)).await {
+            return permit.ok();
+        }
+        let message = "its call waits for one of the Tracker's other calls to end".to_owned();
+        let wait = Wait { reason: WaitReason::Throttled, message, until: None };
+        self.update(move |state, now| {
+            state.show_wait(task, [parent.clone()].into_iter(), &wait, now)
+        });
+        let permit = acquiring.await.ok();
+        self.update(|state, _| state.end_wait(task));
+        permit
     }
 
     fn conclude(
         &self,
-        key: HookKey,
+        task: Task,
         parent: TrackedParent,
-        state: &mut HookState,
+        calls: &mut HookState,
         result: Result<Done, SyncError>,
     ) {
-        let source = ProblemSource::Hook(key);
-        let has_succeeded = result.is_ok();
-        let is_unfinished = result.as_ref().is_ok_and(|done| done.is_unfinished);
-        let (result, timer) = match result.map(|done| state.schedule(&done)) {
-            Ok((requeue, timer)) => (Ok(requeue), timer),
-            Err(error @ SyncError::Outdated) => (Err(error), Timer::AfterConflict),
-            Err(error) => (Err(error), Timer::AfterFailure),
-        };
-        if timer != Timer::AfterConflict {
-            state.attempted = state.seen.as_ref().and_then(|seen| seen.essence);
+        let is_conflict = matches!(result, Err(SyncError::Outdated));
+        if !is_conflict {
+            calls.attempted = calls.seen.as_ref().and_then(|seen| seen.essence);
         }
-        let requeue = self
-            .retries
-            .conclude(source, result, || (parent.key.to_string(), vec![parent.clone()]));
-        state.set_timer(requeue, timer);
-        if has_succeeded {
-            let due = state.due.map(|(due, _)| wall_time(due));
-            let problem = ActiveProblem::new(FINALIZING, "its clean-up is not finished", due);
-            self.status.set(source, Vec::from_iter(is_unfinished.then_some((parent, problem))));
+        match result {
+            Ok(done) => {
+                let needs_backoff = done.is_unfinished && done.requeue_after.is_none();
+                let backoff = self
+                    .finish(task, if needs_backoff { Attempt::Unfinished } else { Attempt::Done });
+                self.update(|state, now| {
+                    calls.schedule(&done, backoff, now.instant);
+                    let due = calls.due.map(|(due, _)| due);
+                    state.report_finalizing(task, done.is_unfinished.then_some(parent), due, now);
+                });
+            }
+            Err(error) => {
+                let due =
+                    self.finish(task, Attempt::Failed(error, parent.key.to_string(), vec![parent]));
+                calls.due = due.zip(Some(if is_conflict {
+                    Timer::AfterConflict
+                } else {
+                    Timer::AfterFailure
+                }));
+            }
         }
     }
 
@@ -239,44 +197,56 @@ impl Scheduler {
         Some((HookInputs { essence, is_leaving, revisions, attachments }, is_owed))
     }
 
-    /// Takes over the failure that the condition shows, so that a rate limit does not replace it.
-    fn resume_backoff(&self, source: ProblemSource, parent: &Parent, tracker: &Tracker) {
-        // These are found anew after a restart, or say nothing of a cause.
-        let others =
-            [&Reason::ALL.map(Reason::as_str)[..], &[FINALIZING, FLAPPING, THROTTLED]].concat();
-        let name = tracker.status_condition();
-        if let Some(stored) = parent.conditions.iter().find(|stored| Some(&*stored.name) == name)
-            && stored.status == "False"
-            && !others.contains(&&*stored.reason)
-        {
-            self.retries.resume(source, &stored.reason, &stored.message);
-        }
+    fn forget_calls(&self, key: HookKey) {
+        let task = Task::Call(key);
+        self.update(|state, now| {
+            state.finish(task, Attempt::Done, now);
+            state.report_finalizing(task, None, None, now);
+            state.settle(task, None, now);
+            state.calls.remove(&key);
+        });
+        self.callers.forget_idle(&self.cache);
     }
+}
 
-    fn caller(&self, tracker: &Arc<Tracker>) -> Caller {
-        let mut callers = self.callers.lock();
-        let limit = match callers.get(&tracker.name) {
-            Some(known) if known.tracker == *tracker => return known.clone(),
-            Some(known) => known.limit.clone(),
-            None => Arc::new(ConcurrencyLimit::new()),
-        };
-        let hook = tracker
-            .hook()
-            .map(|hook| Arc::new(HttpHook::new(tracker, hook, &self.cache.installation.client)));
-        let caller = Caller { tracker: tracker.clone(), hook, limit };
-        callers.insert(tracker.name.clone(), caller.clone());
-        caller
+/// Returns what is known of the Tracker's calls for the parent, and keeps their timer running.
+fn calls_of(
+    state: &mut LeaderState,
+    parent: &Parent,
+    tracker: &Arc<Tracker>,
+    now: Now,
+) -> HookState {
+    let key = HookKey::new(parent.id, &tracker.name);
+    if let Some(known) = state.calls.get(&key).filter(|known| known.tracker == *tracker).cloned() {
+        known
+            .due
+            .filter(|_| !known.is_due(now.instant))
+            .inspect(|(due, _)| state.run_by(Task::Call(key), *due));
+        return known;
     }
+    // The failure in its condition is taken over, so that a rate limit does not replace it.
+    let is_found_anew = |reason: &str| {
+        reason == LeaderState::FINALIZING
+            || Reason::ALL.map(Reason::as_str).contains(&reason)
+            || WaitReason::ALL.iter().any(|wait| wait.name() == reason)
+    };
+    if let Some(stored) =
+        parent.conditions.iter().find(|it| Some(&*it.name) == tracker.status_condition())
+        && stored.status == "False"
+        && !is_found_anew(&stored.reason)
+    {
+        state.resume_failure(Task::Call(key), &stored.reason, &stored.message);
+    }
+    state.calls.insert(key, HookState::new(tracker.clone()));
+    HookState::new(tracker.clone())
+}
 
-    fn forget(&self, key: HookKey) {
-        self.retries.forgive(ProblemSource::Hook(key));
-        self.status.clear(ProblemSource::Hook(key));
-        self.delays.settle(WakeKey::Hook(key), &[]);
-        let is_needed = |caller: &Caller| {
-            Arc::strong_count(&caller.limit) > 1
-                || self.cache.index().tally(&caller.tracker.name).is_some()
-        };
-        self.callers.lock().retain(|_, caller| is_needed(caller));
-        self.states.lock().remove(&key);
+/// Puts off a call that only its own writes have led to.
+fn rest(state: &mut LeaderState, task: Task, parent: TrackedParent, until: Instant, now: Now) {
+    state.run_by(task, until);
+    if until > now.instant + BRIEF && !state.is_failing(task) {
+        let message = "each of its calls writes something, so the next one waits".to_owned();
+        let wait = Wait { reason: WaitReason::Delayed, message, until: Some(until) };
+        state.show_wait(task, [parent].into_iter(), &wait, now);
     }
 }

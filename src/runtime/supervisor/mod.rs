@@ -5,7 +5,6 @@
 mod audit;
 mod census;
 mod readiness;
-mod wanted;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -159,9 +158,10 @@ impl<'a> Supervisor<'a> {
         let facts = self.put_in_force(definitions);
         let (catalog, mut failures) = (&facts.catalog, BTreeSet::new());
         let mut recorded = self.take_over(role).await;
-        let (wanted, has_leftovers) = self.update_inventory(catalog, unusable);
+        let trackers = &catalog.definitions.trackers;
+        let wanted = self.watches.wanted(trackers, unusable, &mut self.inventory);
         if role.leads() && recorded.is_ok() {
-            recorded = self.inventory.save(&self.installation).await;
+            recorded = self.controller.record(&mut self.inventory).await;
             self.prepared.send_if_modified(|term| std::mem::replace(term, role) != role);
         }
         failures.extend(
@@ -173,7 +173,7 @@ impl<'a> Supervisor<'a> {
         self.follow_with_audit(&catalog.definitions, &reports);
 
         let registered = match self.role() {
-            Role::Leading(_) => self.register(catalog).await.transpose(),
+            Role::Leading { .. } => self.register(catalog).await.transpose(),
             Role::Following => Some(Ok(())),
             Role::Undecided => None,
         };
@@ -196,7 +196,7 @@ impl<'a> Supervisor<'a> {
         self.failures = failures;
         let owes_write =
             role.leads() && self.registration.as_ref().is_some_and(Registration::owes_write);
-        !self.failures.is_empty() || has_leftovers || owes_write
+        !self.failures.is_empty() || wanted.has_leftovers || owes_write
     }
 
     /// At the start of a term, catches up with what earlier leaders wrote.
@@ -204,6 +204,7 @@ impl<'a> Supervisor<'a> {
         if role.leads() && *self.prepared.borrow() != role {
             self.inventory =
                 Inventory::load(&self.installation.client, &self.installation.namespace).await?;
+            self.inventory.unattended_since = self.installation.unattended_since(role);
             self.registration.iter_mut().for_each(Registration::forget);
             self.context.published.send_replace(None);
         }

@@ -14,6 +14,7 @@ use crate::{
         Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker, Workload,
         extract::{
             references::{self, Extraction, Inputs},
+            start::Start,
             steady::essence,
         },
         format::revision,
@@ -44,6 +45,8 @@ pub(crate) struct Parent {
     pub(crate) essence: Option<Digest>,
     /// What it carries now, with whatever stands where its Trackers put stamps.
     pub(crate) managed: PackedMetadata,
+    /// Known only of a stored one.
+    pub(in crate::tracking) start: Start,
     /// One for each Tracker whose `selector` and `when` accept it.
     pub(in crate::tracking) matches: Box<[TrackerMatch]>,
 }
@@ -92,7 +95,9 @@ impl Parent {
         former: &[Arc<str>],
     ) -> Self {
         let parts = parts::as_parent(object.view(), trackers);
-        Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former, None)
+        let parent =
+            Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former, None);
+        Self { start: parent.read_start(object.view(), &parts), ..parent }
     }
 
     /// `former` names Trackers that have left this kind, whose revisions are still Lanyard's.
@@ -155,6 +160,7 @@ impl Parent {
             created: metadata("creationTimestamp").into(),
             is_terminating: object::is_terminating(object),
             managed: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
+            start: Start::default(),
             matches,
         }
     }
@@ -172,6 +178,11 @@ impl Parent {
     ) -> Vec<Resolution> {
         let resolve = |matched| resolve::resolve(&self.key, matched, source, allowance);
         self.matches.iter().map(resolve).collect()
+    }
+
+    /// Its resource version, or 0 if that is no number.
+    pub(crate) fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or_default()
     }
 
     pub(crate) fn trackers(&self) -> impl Iterator<Item = &Arc<Tracker>> {

@@ -1,6 +1,6 @@
 //! A related object as Lanyard remembers it. Reading one is the last that it sees of any values.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
@@ -8,13 +8,16 @@ use crate::{
     api::{ObjectKey, TypeRef, object},
     compact::Compact,
     tracking::{
-        Digest, Key, ManagedMetadata, ObjectId,
+        Digest, Key, ManagedMetadata, Moment, ObjectId,
         extract::steady::{essence, steady},
         format::digest::Content,
     },
 };
 
-#[derive(Debug)]
+/// So many earlier views are enough to tell whether an exemption outlasted the last change.
+const MAX_EARLIER_VIEWS: usize = 3;
+
+#[derive(Clone, Debug)]
 pub(crate) struct Related {
     pub(crate) id: ObjectId,
     pub(crate) key: ObjectKey,
@@ -23,6 +26,10 @@ pub(crate) struct Related {
     /// As text, which takes a fraction of a tree's memory, and without what the other fields hold.
     view: Box<str>,
     view_digest: OnceLock<Digest>,
+    /// When it got its content.
+    pub(in crate::tracking) written: Moment,
+    /// Those that this content has had under other labels and annotations, the latest first.
+    earlier_views: Box<[Box<str>]>,
 }
 
 impl Related {
@@ -55,21 +62,23 @@ impl Related {
         let mut view = json!({"metadata": object["metadata"], "type": object::text(&object["type"]), "keys": content.keys()});
         trim_metadata(&mut view);
         drop_copies_of_values(object, &mut view);
-        Self::new(object, content, &view.to_string())
+        let written = Moment::of_write(object, &["/f:data", "/f:binaryData", "/f:stringData"]);
+        Self::new(object, content, written, &view.to_string())
     }
 
     fn of_other(digest_key: &Key, object: &Compact) -> Self {
-        let header = object.header();
+        let header = object.outline();
         let steady = steady(object);
         let steady = steady.view();
         let essence =
             [steady.metadata("labels"), steady.metadata("annotations"), steady.field("spec")];
         let content =
             Content::of_other(digest_key, ObjectId::of(&ObjectKey::of(&header)), json!(essence));
-        Self::new(&header, content, &object.with_metadata(trim_metadata).view().to_json())
+        let view = object.with_metadata(trim_metadata).view().to_json();
+        Self::new(&header, content, Moment::of_write(&header, &[""]), &view)
     }
 
-    fn new(header: &Value, content: Content, view: &str) -> Self {
+    fn new(header: &Value, content: Content, written: Moment, view: &str) -> Self {
         let key = ObjectKey::of(header);
         Self {
             id: ObjectId::of(&key),
@@ -78,7 +87,28 @@ impl Related {
             content,
             view: view.into(),
             view_digest: OnceLock::new(),
+            written,
+            earlier_views: Box::default(),
         }
+    }
+
+    /// Adds what only an earlier version can tell, if that had the same content.
+    pub(in crate::tracking) fn succeeding(self: Arc<Self>, before: Option<Arc<Self>>) -> Arc<Self> {
+        let Some(before) = before.filter(|before| before.content == self.content) else {
+            return self;
+        };
+        if before.resource_version == self.resource_version {
+            return before;
+        }
+        let is_relabelled = TypeRef::new("v1", &self.key.kind).holds_data()
+            && before.view_digest() != self.view_digest();
+        let views = is_relabelled.then_some(&before.view).into_iter().chain(&before.earlier_views);
+        let earlier_views = views.take(MAX_EARLIER_VIEWS).cloned().collect();
+        Arc::new(Self { written: before.written, earlier_views, ..Arc::unwrap_or_clone(self) })
+    }
+
+    pub(in crate::tracking) fn earlier_views(&self) -> impl Iterator<Item = Value> {
+        self.earlier_views.iter().map(|text| self.parse_view(text))
     }
 
     /// Changes with all of the view that Lanyard does not write itself. It has no Secret's values.
@@ -89,7 +119,11 @@ impl Related {
     /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of
     /// any other kind the whole object.
     pub(crate) fn view(&self) -> Value {
-        let mut view: Value = serde_json::from_str(&self.view).unwrap_or_default();
+        self.parse_view(&self.view)
+    }
+
+    fn parse_view(&self, text: &str) -> Value {
+        let mut view: Value = serde_json::from_str(text).unwrap_or_default();
         if let Some(Value::Object(metadata)) = view.get_mut("metadata") {
             let held = [
                 ("name", &self.key.name),

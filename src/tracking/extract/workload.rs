@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     api::{TypeRef, object, parse_period},
     labels,
-    tracking::{Rollout, Tracker, extract::references::Inputs},
+    tracking::{Change, Rollout, Staged, Tracker, Trial, extract::references::Inputs},
 };
 
 #[derive(Debug)]
@@ -18,6 +19,10 @@ pub(crate) struct Workload {
     pub(crate) health: Health,
     /// Whether its status is about this generation.
     is_observed: bool,
+    /// Whether all of its pods are of the current template, ready or not.
+    is_updated: bool,
+    /// How many of the desired pods are ready; 0 if its kind does not tell.
+    ready: u32,
     /// Whether a pod of the current template may be running.
     pub(in crate::tracking) has_started: bool,
     /// The staged rollout that it is in. Empty if there is none.
@@ -73,6 +78,11 @@ impl Workload {
             delay,
             health: health(&object["spec"], pods.as_ref(), is_ready),
             is_observed,
+            is_updated: pods.as_ref().is_none_or(Pods::are_updated),
+            ready: pods
+                .as_ref()
+                .and_then(|it| it.available.min(it.desired).try_into().ok())
+                .unwrap_or_default(),
             has_started: pods.map_or(is_ready != Some(false), |pods| {
                 is_observed && pods.available > pods.existing - pods.updated
             }),
@@ -84,9 +94,39 @@ impl Workload {
         self.delay.as_ref().copied().unwrap_or_default()
     }
 
-    /// Whether all of its pods are ready, and of the template as it is now.
-    pub(crate) fn has_finished(&self) -> bool {
-        self.health == Health::Ready && self.is_observed
+    /// Whether its pods are of the template as it is now, and as ready as before the trial.
+    pub(crate) fn has_finished(&self, trial: &Trial) -> bool {
+        let is_as_before =
+            trial.ready.is_some_and(|before| self.is_updated && self.ready >= before);
+        self.is_observed && (self.health == Health::Ready || is_as_before)
+    }
+
+    /// Its rollout after a restart for these changes. One that has no pods to lose starts no trial.
+    pub(crate) fn rollout_on(
+        &self,
+        changes: &[Change],
+        staged: &Staged,
+        now: Timestamp,
+    ) -> Rollout {
+        let mut trials = self.rollout.0.clone();
+        let fresh = Trial { since: now, is_retry: false, ready: None };
+        if self.health == Health::Ready {
+            trials.values_mut().for_each(|trial| *trial = fresh);
+        }
+        for Change { tag, .. } in changes {
+            match (trials.get_mut(tag), self.health) {
+                (Some(trial), _) => {
+                    trial.is_retry |= trial.deadline(staged) <= now;
+                    trial.since = now;
+                }
+                (None, Health::Ready) => _ = trials.insert(*tag, fresh),
+                (None, Health::Degraded) => {
+                    _ = trials.insert(*tag, Trial { ready: Some(self.ready), ..fresh })
+                }
+                (None, Health::Idle | Health::Down) => {}
+            }
+        }
+        Rollout(trials)
     }
 }
 
@@ -107,11 +147,14 @@ fn health(spec: &Value, pods: Option<&Pods>, is_ready: Option<bool>) -> Health {
 }
 
 impl Pods {
-    /// As `kubectl rollout status` has it. A pod beyond those desired is an old one that must go.
+    /// As `kubectl rollout status` has it.
     fn are_rolled_out(&self) -> bool {
-        self.updated >= self.to_update
-            && self.available >= self.desired
-            && self.existing <= self.desired.max(self.updated)
+        self.are_updated() && self.available >= self.desired
+    }
+
+    /// A pod beyond those desired is an old one that must go.
+    fn are_updated(&self) -> bool {
+        self.updated >= self.to_update && self.existing <= self.desired.max(self.updated)
     }
 }
 

@@ -92,7 +92,7 @@ impl Hasher {
 }
 
 /// All that Lanyard keeps of an object's content: its keys, and digests in place of values.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Content {
     /// Sorted by key.
     values: Vec<(String, Digest)>,

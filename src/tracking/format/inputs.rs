@@ -54,6 +54,9 @@ enum State {
     Awaited,
 }
 
+/// Stands for content that is not known, and so differs from any.
+const UNKNOWN: State = State::Present(Tag(0));
+
 /// An input that is not as it was recorded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Change {
@@ -64,7 +67,7 @@ pub(crate) struct Change {
 }
 
 /// The inputs as they were when the workload's revision was stored.
-#[derive(PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 pub(in crate::tracking) struct InputRecord(BTreeMap<Tag, State>);
 
 impl InputRecord {
@@ -84,6 +87,23 @@ impl InputRecord {
             Some((Tag::parse(tag)?, state))
         });
         entries.collect::<Option<_>>().map(Self)
+    }
+
+    /// Says only that the pods lack these changes, whichever keys a later Tracker follows.
+    pub(in crate::tracking) fn owing(changes: &[Change]) -> Self {
+        Self(changes.iter().map(|change| (change.tag, UNKNOWN)).collect())
+    }
+
+    pub(in crate::tracking) fn owes_any(&self) -> bool {
+        self.0.values().any(|state| *state == UNKNOWN)
+    }
+
+    /// Where both have an input, this one holds.
+    pub(in crate::tracking) fn or(mut self, other: Self) -> Self {
+        for (tag, state) in other.0 {
+            self.0.entry(tag).or_insert(state);
+        }
+        self
     }
 
     /// `None` if it is too long to store.
@@ -137,6 +157,42 @@ impl<'a> CurrentInputs<'a> {
         InputRecord(states.filter(|(_, state)| *state != State::Absent).collect())
     }
 
+    /// The record under which these changes are still owed.
+    pub(in crate::tracking) fn record_without(
+        &self,
+        changes: &[Change],
+        before: &InputRecord,
+    ) -> InputRecord {
+        let mut record = self.record();
+        for (tag, (_, input)) in &self.inputs {
+            if changes.contains(&self.change(input)) {
+                // The old content stays if it is known, so that putting it back cancels the restart.
+                let old = before.0.get(tag).filter(|state| matches!(state, State::Present(_)));
+                record.0.insert(*tag, old.copied().unwrap_or(UNKNOWN));
+            }
+        }
+        record
+    }
+
+    /// Those that `before` has no word on under the keys that are now in use, and that the pods may
+    /// lack: it owes a change of the object, or that change `is_suspect`.
+    pub(in crate::tracking) fn missed(
+        &self,
+        before: &InputRecord,
+        is_suspect: impl Fn(&Change, &CandidateResult) -> bool,
+    ) -> Vec<Change> {
+        let unknown = self
+            .inputs
+            .iter()
+            .filter(|(tag, (state, _))| *state != State::Exempt && !before.0.contains_key(tag));
+        let missed = unknown.filter_map(|(_, (_, input))| {
+            let change = self.change(input);
+            (before.0.get(&change.tag) == Some(&UNKNOWN) || is_suspect(&change, input))
+                .then_some(change)
+        });
+        missed.collect()
+    }
+
     /// What running pods may have read otherwise than it is now.
     ///
     /// Unless the basis is the same, an input that only one side has came or went with an edit.
@@ -146,7 +202,10 @@ impl<'a> CurrentInputs<'a> {
         is_same_basis: bool,
         has_started: bool,
     ) -> Vec<Change> {
-        let has_changed = |tag, now: State| match (before.0.get(tag), now) {
+        let has_changed = |tag, now: State, input: &CandidateResult| match (before.0.get(tag), now)
+        {
+            // The write that lifted the exemption changed the content too, or a later one did.
+            (Some(State::Exempt), State::Present(_)) => !input.was_exempt,
             (Some(State::Exempt), _) | (_, State::Exempt) => false,
             (Some(State::Present(_)), _) => before.0.get(tag) != Some(&now),
             (_, State::Absent | State::Awaited) => false,
@@ -154,7 +213,8 @@ impl<'a> CurrentInputs<'a> {
             (Some(State::Awaited), _) => has_started,
             _ => is_same_basis,
         };
-        let differing = self.inputs.iter().filter(|(tag, (now, _))| has_changed(*tag, *now));
+        let differing =
+            self.inputs.iter().filter(|(tag, (now, input))| has_changed(*tag, *now, input));
         let mut changes: Vec<_> = differing.map(|(_, (_, input))| self.change(input)).collect();
         if is_same_basis {
             let gone = (before.0.iter()).filter(|(tag, state)| {

@@ -164,13 +164,18 @@ pub(in crate::tracking) fn revision(
     Some(format!("{basis}{}", key.hasher("revision").field(basis).digests(&winners).finish()))
 }
 
+/// The revision on the same basis that no content has, so that a wake-up is owed.
+pub(in crate::tracking) fn outdated(revision: &str) -> String {
+    format!("{}.{:032}", revision.rsplit_once('.').unwrap_or_default().0, 0)
+}
+
 /// A selector may match these too, and whoever answers a wake-up by writing them would never stop.
 fn own_objects(parent: ObjectId, resolution: &Resolution) -> BTreeSet<ObjectId> {
     resolution.outputs().map(|(_, output)| output.id).chain([parent]).collect()
 }
 
 /// Those that count towards a revision if they are chosen.
-pub(super) fn waking_candidates(
+pub(in crate::tracking) fn waking_candidates(
     parent: ObjectId,
     resolution: &Resolution,
 ) -> impl Iterator<Item = (&Reference, &CandidateResult)> {

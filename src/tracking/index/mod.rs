@@ -9,7 +9,7 @@ mod store;
 mod tally;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -20,7 +20,7 @@ use self::{
 };
 pub(crate) use self::{store::WatchStatus, tally::ProblemSummary};
 use super::{
-    Customized, ManagedMetadata, ObjectId, Parent, Related, Resolution, Tracker, WatchSpec,
+    Customized, ManagedMetadata, Moment, ObjectId, Parent, Related, Resolution, Tracker, WatchSpec,
 };
 use crate::api::{Fact, ObjectKey};
 
@@ -62,6 +62,8 @@ pub(crate) struct Index {
     listed: Vec<Arc<Tracker>>,
     /// For each Tracker, how many parents have changed since they were last linked.
     unlinked: HashMap<Arc<str>, usize>,
+    /// For each Tracker. Only the leader knows it.
+    pub(crate) in_force_since: BTreeMap<Arc<str>, Moment>,
     /// Counts the changes to parents.
     clock: u64,
     changes: Changes,
@@ -93,7 +95,10 @@ impl Index {
         Self { store: Store { is_exhaustive: true, ..Store::default() }, ..Self::default() }
     }
 
+    /// They come sorted, so that the same events always lead to the same requests.
     pub(crate) fn take_changes(&mut self) -> Changes {
+        self.changes.work.sort_unstable();
+        self.changes.sweeps.sort_unstable();
         std::mem::take(&mut self.changes)
     }
 
@@ -215,7 +220,8 @@ impl Index {
     }
 
     pub(crate) fn put_related(&mut self, watch_spec: &WatchSpec, related: Related) {
-        let (id, related) = (related.id, Arc::new(related));
+        let id = related.id;
+        let related = Arc::new(related).succeeding(self.store.any_version(id));
         self.announce(watch_spec, &related.key, id);
         if watch_spec.is_tracked() {
             self.put_name(&related.key);
@@ -261,7 +267,8 @@ impl Index {
         probe.is_some_and(|probe| !std::mem::take(&mut probe.is_doubted) && probe.is_missing())
     }
 
-    pub(crate) fn put_probed(&mut self, id: ObjectId, read: &Fact<Arc<Related>>) {
+    pub(crate) fn put_probed(&mut self, id: ObjectId, read: Fact<Arc<Related>>) {
+        let read = &read.map(|related| related.succeeding(self.store.any_version(id)));
         let Some(probe) = self.store.probes.get_mut(&id) else {
             return;
         };

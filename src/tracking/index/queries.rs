@@ -16,7 +16,7 @@ use crate::{
     api::{Fact, ObjectKey, TypeRef},
     labels,
     tracking::{
-        Customized, DesiredMetadata, ManagedMetadata, ObjectId, Parent, Query, QueryResult,
+        Customized, DesiredMetadata, ManagedMetadata, Moment, ObjectId, Parent, Query, QueryResult,
         Related, Tracker, WatchSpec,
         owner::{self, Creator},
     },
@@ -55,6 +55,24 @@ impl Index {
         let selected =
             || self.store.watch_specs.values().find_map(|members| members.objects.get(&id));
         self.store.tracked.get(&id).or_else(selected).cloned()
+    }
+
+    /// Adds to an object that has just been read what the index knows of its past.
+    pub(in crate::tracking) fn with_past(&self, read: Arc<Related>) -> Arc<Related> {
+        let known = self.store.any_version(read.id);
+        read.succeeding(known)
+    }
+
+    /// Content that is later than all of these may have been missed, if the parent has no revision.
+    pub(in crate::tracking) fn doubt(&self, parent: &Parent, tracker: &Tracker) -> Vec<Moment> {
+        let Some(since) = self.in_force_since.get(&tracker.name) else { return Vec::new() };
+        let selected_by = (!tracker.namespace_selector.is_empty()).then(|| {
+            self.store.any_version(ObjectId::new("", "Namespace", "", &parent.key.namespace))
+        });
+        [*since, parent.start.moment]
+            .into_iter()
+            .chain(selected_by.flatten().map(|it| it.written))
+            .collect()
     }
 
     /// Whether every parent of the Tracker has been listed, and linked to all that it may hold.

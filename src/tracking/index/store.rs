@@ -122,6 +122,18 @@ impl Store {
         }
     }
 
+    /// What a watch or a read has shown of the object, and the latest of these.
+    pub(super) fn any_version(&self, id: ObjectId) -> Option<Arc<Related>> {
+        let read = match self.probes.get(&id).and_then(|probe| probe.result.as_ref()) {
+            Some(Fact::Found(read)) => Some(read),
+            _ => None,
+        };
+        let selected = self.watch_specs.values().filter_map(|members| members.objects.get(&id));
+        let all = selected.chain(read).chain(self.tracked.get(&id));
+        all.max_by_key(|related| (related.resource_version.len(), &related.resource_version))
+            .cloned()
+    }
+
     pub(super) fn get(&self, query: &Query) -> Option<Fact<QueryResult>> {
         match query {
             Query::Scope(kind) => {

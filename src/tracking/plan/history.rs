@@ -1,44 +1,57 @@
-//! The stamp of a workload that was deleted with `--cascade=orphan`, and is now created again.
+//! A workload that was deleted with `--cascade=orphan`, and is now created again.
 //!
 //! Its manifest has no stamp, so its controller would take the template for a new one and replace
-//! the pods. The revisions that it left behind still have the stamp.
+//! the pods. The revisions that it left behind still have the stamp, and copies of its records.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     api::{Fact, LabelSelector, TypeRef, object},
     compact::View,
-    tracking::{ManagedMetadata, Parent, Query, QueryResult, Source, WatchSpec, format::revision},
+    labels,
+    tracking::{
+        Arrears, ManagedMetadata, Moment, Parent, Query, QueryResult, Source, WatchSpec,
+        format::revision,
+    },
 };
 
 impl Parent {
-    /// Adds to `managed` the restart stamps that it lacks and the newest orphaned revision has.
-    pub(crate) fn adopt_stamps(
+    /// Adds to `stored` and `arrears` what the newest orphaned revision tells of the pods. Returns
+    /// that revision, with the template at the place that it has in the workload.
+    pub(crate) fn adopt_orphan(
         &self,
         object: View<'_>,
-        managed: &mut ManagedMetadata,
+        stored: &mut ManagedMetadata,
+        arrears: &mut Arrears,
         source: Source<'_>,
-    ) {
-        let stamps = self.trackers().filter_map(|tracker| tracker.stamp());
-        let lacking: Vec<_> = stamps
-            .filter(|stamp| stamp.restarts() && !managed.stamps.contains_key(&stamp.path))
-            .collect();
-        if lacking.is_empty() || self.is_controlled || self.key.name.is_empty() {
-            return;
+    ) -> Option<Value> {
+        if self.workloads().next().is_none() || self.is_controlled || self.key.name.is_empty() {
+            return None;
         }
-        let former = self.newest_orphan(object, source).unwrap_or_default();
-        for stamp in lacking {
-            let value = object::text(object::at(&former, &stamp.path));
-            if revision::is_stamp_of(self.id, value) {
-                managed.stamps.insert(stamp.path.clone(), value.to_owned());
+        let orphan = self.newest_orphan(object, source)?;
+        let created =
+            Moment::exact(Moment::of_write(&orphan, &[]).time() + Duration::from_secs(1), 0);
+        for (tracker, _) in self.workloads() {
+            let path = &tracker.stamp()?.path;
+            let stamp = object::text(object::at(&orphan, path));
+            if revision::is_stamp_of(self.id, stamp) {
+                stored.stamps.entry(path.clone()).or_insert_with(|| stamp.to_owned());
             }
+            for record in [labels::revision_annotation, labels::inputs_annotation]
+                .map(|key| key(&tracker.name))
+            {
+                let text = orphan["metadata"]["annotations"][&record].as_str();
+                stored.annotations.extend(text.map(|text| (record, text.to_owned())));
+            }
+            // A revision from before Lanyard was installed has no records.
+            arrears.doubts.insert(tracker.name.clone(), vec![created]);
         }
+        Some(orphan)
     }
 
-    /// The workload's last template, at the place that it has in the workload.
     fn newest_orphan(&self, object: View<'_>, source: Source<'_>) -> Option<Value> {
         let selector =
             LabelSelector::deserialize(object.at(["spec", "selector"]).to_tree()).ok()?;
@@ -64,6 +77,11 @@ impl Parent {
         };
         let revisions = history.iter().map(|revision| revision.view());
         let mut newest = revisions.filter(|one| !object::is_controlled(one)).max_by_key(number)?;
-        Some(if is_deployment { newest } else { newest["data"].take() })
+        if !is_deployment {
+            newest["spec"] = newest["data"]["spec"].take();
+        }
+        let added = json!({"$patch": null, "metadata": {"labels": {"pod-template-hash": null}}});
+        json_patch::merge(&mut newest, &json!({"spec": {"template": added}}));
+        Some(newest)
     }
 }

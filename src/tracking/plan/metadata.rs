@@ -14,7 +14,10 @@ use crate::{
         HANDLED_PREFIX, ID_LABEL, INPUTS_PREFIX, OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX,
         RESTART_PREFIX, REVISION_PREFIX, ROLLOUT_PREFIX, TRACKED_LABEL, TRACKER_PREFIX,
     },
-    tracking::format::owner::Creator,
+    tracking::{
+        Key,
+        format::{inputs::InputRecord, owner::Creator},
+    },
 };
 
 /// The annotations that a Tracker keeps on a parent, each followed by the Tracker's name.
@@ -140,6 +143,22 @@ impl ManagedMetadata {
     /// The revision that `tracker` last acted on.
     pub(in crate::tracking) fn revision(&self, tracker: &str) -> Option<&String> {
         self.annotations.get(&labels::revision_annotation(tracker))
+    }
+
+    /// The record of inputs that fits the Tracker's revision.
+    pub(in crate::tracking) fn inputs(&self, key: &Key, tracker: &str) -> Option<InputRecord> {
+        InputRecord::parse(
+            key,
+            self.revision(tracker)?,
+            self.annotations.get(&labels::inputs_annotation(tracker))?,
+        )
+    }
+
+    /// All that the records of any Tracker tell of the inputs. Where they differ, that of `tracker` holds.
+    pub(in crate::tracking) fn known_inputs(&self, key: &Key, tracker: &str) -> InputRecord {
+        let records =
+            [tracker].into_iter().chain(self.trackers()).filter_map(|name| self.inputs(key, name));
+        records.fold(InputRecord::default(), InputRecord::or)
     }
 
     pub(in crate::tracking) fn flag(&mut self, label: String) {

@@ -1,5 +1,6 @@
 //! Computes the metadata that an object should have.
 
+pub(super) mod arrears;
 mod history;
 pub(crate) mod managed_fields;
 pub(super) mod metadata;

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     api::ObjectKey,
     labels::{self, ObjectId},
     tracking::{
-        CandidateState, Change, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp, Tracker,
+        Arrears, CandidateState, Change, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp,
+        Tracker,
         extract::parent::{TrackerMatch, stamp_paths},
         format::revision,
         plan::metadata::parent_annotations,
@@ -20,9 +22,9 @@ use crate::{
 pub(crate) enum PlanMode<'a> {
     /// Leave it, as admission does: replacing it would swallow a wake-up that is still owed.
     Record,
-    /// The same, but the write replaces the pods of these Trackers' templates. A restart that one of
+    /// The same, but the write replaces the pods of some Trackers' templates. A restart that one of
     /// them owes goes along with it.
-    Release(&'a [Arc<str>]),
+    Release { trackers: &'a [Arc<str>], old: &'a Parent, now: Timestamp },
     /// Compare it and stamp the parent if it is outdated, as the loop does.
     Wake,
 }
@@ -32,9 +34,11 @@ pub(crate) struct Plan {
     pub(crate) managed: ManagedMetadata,
     /// One for each Tracker whose revision this plan advances because of a change.
     pub(crate) wakes: Vec<Wake>,
-    pub(crate) holds: Vec<Hold>,
+    pub(crate) obstacles: Vec<Obstacle>,
     /// Whether some Tracker has no revision stored for the current basis.
     pub(crate) needs_revision: bool,
+    /// Whether it keeps records only because a workload that has opted out is owed a restart.
+    pub(super) keeps_lapsing_debt: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -48,19 +52,26 @@ pub(crate) struct Wake {
 
 /// A restart that is owed, and would do harm or fail.
 #[derive(Debug)]
-pub(crate) struct Hold {
-    pub(crate) tracker: Arc<str>,
+pub(crate) struct Obstacle {
+    pub(crate) wake: Wake,
     pub(crate) message: String,
+}
+
+/// What a plan starts from.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub(crate) key: &'a Key,
+    pub(crate) stored: &'a ManagedMetadata,
+    pub(crate) mode: PlanMode<'a>,
+    pub(crate) arrears: &'a Arrears,
 }
 
 /// One Tracker's part in a plan.
 #[derive(Clone, Copy)]
 pub(super) struct Planning<'a> {
-    pub(super) key: &'a Key,
-    pub(super) stored: &'a ManagedMetadata,
+    pub(super) terms: Terms<'a>,
     pub(super) matched: &'a TrackerMatch,
     pub(super) resolution: &'a Resolution,
-    pub(super) mode: PlanMode<'a>,
 }
 
 pub(crate) struct Revision {
@@ -99,18 +110,17 @@ impl Parent {
         managed
     }
 
-    /// The metadata that this parent should have, given what is `stored` and its `resolutions`.
+    /// The metadata that this parent should have, given its `resolutions`.
     ///
     /// The metadata of any other Tracker stays if `keep` accepts its name. So does whatever rests on a
     /// fact that is not known.
     pub(crate) fn plan(
         &self,
-        key: &Key,
-        stored: &ManagedMetadata,
+        terms: Terms<'_>,
         resolutions: &[Resolution],
-        mode: PlanMode<'_>,
         keep: impl Fn(&str) -> bool,
     ) -> Plan {
+        let stored = terms.stored;
         let mut plan = Plan::default();
         plan.managed.stamps.clone_from(&stored.stamps);
         let is_used = |name: &str| self.trackers().any(|tracker| *tracker.name == *name);
@@ -130,13 +140,16 @@ impl Parent {
             }
             if resolution.is_followed {
                 plan.add_labels(resolution);
-                let planning = Planning { key, stored, matched, resolution, mode };
+                let planning = Planning { terms, matched, resolution };
                 if matched.workload.is_some() {
                     self.plan_restart(&mut plan, planning, resolutions);
                 } else if matched.tracker.action.is_some() {
                     self.plan_revision(&mut plan, planning);
                 }
             }
+        }
+        if !resolutions.iter().any(|it| it.applies && it.tracker.restart().is_some()) {
+            Self::plan_departure(&mut plan, terms);
         }
         plan
     }
@@ -187,14 +200,18 @@ impl Parent {
     }
 
     fn plan_revision(&self, plan: &mut Plan, planning: Planning<'_>) {
-        let Planning { key, stored, matched, resolution, mode } = planning;
+        let Planning { terms: Terms { key, stored, mode, arrears }, matched, resolution } =
+            planning;
         let (name, stamp) = (&matched.tracker.name, matched.tracker.stamp());
         let annotation = labels::revision_annotation(name);
         plan.carry_annotation(stored, &annotation);
         let recorded = self.recorded(key, matched, stored);
-        plan.needs_revision |= recorded.is_none();
+        let is_recorded = recorded.is_some();
+        plan.needs_revision |= !is_recorded;
         // A call stores its own revision, once it has succeeded.
-        if recorded.is_some() && (!matches!(mode, PlanMode::Wake) || stamp.is_none()) {
+        if is_recorded && (!matches!(mode, PlanMode::Wake) || stamp.is_none())
+            || arrears.deferred.contains(name)
+        {
             return;
         }
         let Some(Revision { text: revision, tells_of_change }) =
@@ -207,12 +224,15 @@ impl Parent {
         {
             plan.wakes.push(self.wake(planning, stamp, &revision, Vec::new()));
         }
-        plan.managed.annotations.insert(annotation, revision);
+        let is_owed = !is_recorded && arrears.owes_wake_up(self, resolution);
+        plan.managed
+            .annotations
+            .insert(annotation, if is_owed { revision::outdated(&revision) } else { revision });
     }
 
     pub(super) fn wake(
         &self,
-        Planning { key, stored, matched, .. }: Planning<'_>,
+        Planning { terms: Terms { key, stored, .. }, matched, .. }: Planning<'_>,
         stamp: &Stamp,
         revision: &str,
         changes: Vec<Change>,
@@ -250,7 +270,7 @@ impl Plan {
         }
     }
 
-    fn carry_trackers<'a>(
+    pub(super) fn carry_trackers<'a>(
         &mut self,
         stored: &ManagedMetadata,
         trackers: impl Iterator<Item = &'a str>,

@@ -6,10 +6,10 @@ use crate::{
     compact::View,
     labels,
     tracking::{
-        Parent, PlanMode, Resolution, Stamp, Tracker,
+        Parent, PlanMode, Resolution, Stamp, Tracker, Wake,
         extract::{steady, workload::WorkloadKind},
-        format::inputs::{CurrentInputs, InputRecord},
-        plan::parent::{Hold, Plan, Planning, Revision},
+        format::{inputs::CurrentInputs, revision},
+        plan::parent::{Obstacle, Plan, Planning, Revision, Terms},
     },
 };
 
@@ -29,7 +29,8 @@ impl Parent {
 
     /// `all` are the resolutions under all of the parent's Trackers.
     pub(super) fn plan_restart(&self, plan: &mut Plan, planning: Planning<'_>, all: &[Resolution]) {
-        let Planning { key, stored, matched, resolution, mode } = planning;
+        let Planning { terms: Terms { key, stored, mode, arrears }, matched, resolution } =
+            planning;
         let (tracker, name) = (&matched.tracker, &matched.tracker.name);
         let Some((stamp, workload)) = tracker.stamp().zip(matched.workload.as_ref()) else {
             return;
@@ -44,48 +45,89 @@ impl Parent {
         let recorded = self.recorded(key, matched, stored);
         let is_same_basis = recorded.is_some();
         plan.needs_revision |= !is_same_basis;
-        let is_released = matches!(mode, PlanMode::Release(released) if released.contains(name));
+        let is_released =
+            matches!(mode, PlanMode::Release { trackers, .. } if trackers.contains(name));
         let may_stamp = is_released || matches!(mode, PlanMode::Wake);
-        if is_same_basis && !may_stamp {
+        if !may_stamp && (is_same_basis || arrears.deferred.contains(name)) {
             return;
         }
-        let Some(Revision { text: revision, tells_of_change }) =
+        let Some(Revision { text: mut revision, tells_of_change }) =
             self.revision_against(key, matched, resolution, recorded)
         else {
             return;
         };
-        let (now, stored_revision) =
-            (CurrentInputs::of(key, self.id, resolution), stored.revision(name));
-        let before = (stored_revision.zip(stored.annotations.get(&inputs_key)))
-            .and_then(|(revision, text)| InputRecord::parse(key, revision, text));
+        let now = CurrentInputs::of(key, self.id, resolution);
+        let before = if is_same_basis {
+            stored.inputs(key, name)
+        } else {
+            Some(stored.known_inputs(key, name))
+        };
         let owed = match &before {
-            Some(before) => Some(now.changes_since(before, is_same_basis, workload.has_started))
-                .filter(|changes| !changes.is_empty()),
+            Some(before) => {
+                let mut changes = now.changes_since(before, is_same_basis, workload.has_started);
+                if !is_same_basis {
+                    changes.extend(now.missed(before, |change, input| {
+                        arrears.owes(change) || arrears.doubts(name, input)
+                    }));
+                }
+                (!changes.is_empty()).then_some(changes)
+            }
             None if tells_of_change => now.suspects(),
             None => None,
         };
-        let record = now.record();
-        if let Some(changes) = owed {
-            let wake = self.wake(planning, stamp, &revision, changes);
-            match obstacle(tracker, all) {
-                // An operator would take the stamp off again, which is a rollout of its own.
-                _ if is_released && self.is_controlled => {}
-                // Without a stamp, undoing the release would bring back the pods with the old values.
-                _ if is_released => _ = plan.managed.stamps.insert(stamp.path.clone(), wake.stamp),
-                _ if !may_stamp => return,
-                Some(message) => return plan.holds.push(Hold { tracker: name.clone(), message }),
-                None => plan.wakes.push(wake),
+        let mut record = now.record();
+        match owed.map(|changes| self.wake(planning, stamp, &revision, changes)) {
+            Some(wake) if is_released => self.ride_along(plan, wake, mode),
+            Some(wake) if may_stamp && obstacle(tracker, all).is_none() => plan.wakes.push(wake),
+            Some(wake) => {
+                record = now.record_without(&wake.changes, &before.unwrap_or_default());
+                revision = revision::outdated(&revision);
+                plan.obstacles
+                    .extend(obstacle(tracker, all).map(|message| Obstacle { wake, message }));
+                if is_same_basis {
+                    return;
+                }
             }
-        } else if stored_revision.is_some_and(|stored| basis_of(stored) == basis_of(&revision))
-            && before.map_or(!records_at_once(tracker), |before| before == record)
-        {
-            return;
+            None if stored
+                .revision(name)
+                .is_some_and(|stored| basis_of(stored) == basis_of(&revision))
+                && before.map_or(!records_at_once(tracker), |before| before == record) =>
+            {
+                return;
+            }
+            None => {}
         }
         match record.text(&revision) {
             Some(text) => plan.managed.annotations.insert(inputs_key, text),
             None => plan.managed.annotations.remove(&inputs_key),
         };
         plan.managed.annotations.insert(revision_key, revision);
+    }
+
+    /// Makes a release the restart that was owed, and the first of its stage.
+    fn ride_along(
+        &self,
+        plan: &mut Plan,
+        Wake { tracker, stamp, changes }: Wake,
+        mode: PlanMode<'_>,
+    ) {
+        // Without a stamp, undoing the release would bring back the pods with the old values. But an
+        // operator would take it off again, which is a rollout of its own.
+        if let Some(place) = tracker.stamp().filter(|_| !self.is_controlled) {
+            plan.managed.stamps.insert(place.path.clone(), stamp);
+        }
+        // The status of the incoming object is whatever the client sent.
+        if let (PlanMode::Release { old, now, .. }, Some(staged)) = (mode, tracker.staged())
+            && let Some((_, workload)) =
+                old.workloads().min_by_key(|(its, _)| its.name != tracker.name)
+        {
+            let rollout = workload.rollout_on(&changes, staged, now);
+            if !rollout.0.is_empty() {
+                plan.managed
+                    .annotations
+                    .insert(labels::rollout_annotation(&tracker.name), rollout.to_string());
+            }
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::{
     labels,
     tracking::{
-        Hold, Index, Key, ObjectId, Parent, PlanMode, Related, Resolution, Rollout, Source, Wake,
+        Arrears, Index, Key, ObjectId, Obstacle, Parent, PlanMode, Related, Resolution, Rollouts,
+        Source, Terms, Wake,
         plan::{parent::Plan, related::MetadataChange},
         refresh, resolve_live,
     },
@@ -20,6 +21,7 @@ pub(crate) struct ParentSync<'a> {
     key: &'a Key,
     pub(crate) parent: Arc<Parent>,
     resolutions: Vec<Resolution>,
+    arrears: Arrears,
     cached: Plan,
 }
 
@@ -38,9 +40,17 @@ pub(crate) struct ParentPatch {
 
 impl<'a> ParentSync<'a> {
     /// `None` if the parent is gone.
-    pub(crate) fn begin(index: &'a RwLock<Index>, key: &'a Key, id: ObjectId) -> Option<Self> {
+    pub(crate) fn begin(
+        index: &'a RwLock<Index>,
+        key: &'a Key,
+        id: ObjectId,
+        mut arrears: Arrears,
+    ) -> Option<Self> {
         let (parent, resolutions) = refresh(index, id)?;
-        let mut sync = Self { index, key, parent, resolutions, cached: Plan::default() };
+        for tracker in parent.trackers().filter(|tracker| tracker.action.is_some()) {
+            arrears.doubts.insert(tracker.name.clone(), index.read().doubt(&parent, tracker));
+        }
+        let mut sync = Self { index, key, parent, resolutions, arrears, cached: Plan::default() };
         sync.cached = sync.plan(&sync.resolutions, PlanMode::Wake);
         Some(sync)
     }
@@ -50,42 +60,68 @@ impl<'a> ParentSync<'a> {
         &self.cached.wakes
     }
 
-    pub(crate) fn holds(&self) -> &[Hold] {
-        &self.cached.holds
+    pub(crate) fn obstacles(&self) -> &[Obstacle] {
+        &self.cached.obstacles
     }
 
-    /// Plans the patch, with reads from `live` where the index is not proof enough. A wake-up that
-    /// is held does not hold the labels up.
+    /// Whether its revisions tell all that it is owed.
+    pub(crate) fn is_recorded(&self) -> bool {
+        !self.cached.needs_revision && self.resolutions.iter().all(Resolution::is_known)
+    }
+
+    pub(crate) fn keeps_lapsing_debt(&self) -> bool {
+        self.cached.keeps_lapsing_debt
+    }
+
+    /// Plans the patch, with reads from `live` where the index is not proof enough. It has stamps only
+    /// with `started`, the rollouts that go with them. A wake-up that waits does not hold the labels up.
     ///
-    /// Each of the `rollouts` is stored if its Tracker stamps. An empty one takes the stored one off.
+    /// `None` if the reads show a change that the parent has no slot for, since the index lacks it.
     ///
     /// # Errors
     ///
     /// The cause, if such a read failed.
     pub(crate) fn finish(
         &self,
-        is_held: bool,
-        rollouts: &[(Arc<str>, Rollout)],
+        remaining: &Rollouts,
+        started: Option<&Rollouts>,
         live: Source<'_>,
-    ) -> Result<ParentPatch, String> {
-        let recorded = is_held.then(|| self.plan(&self.resolutions, PlanMode::Record));
+    ) -> Result<Option<ParentPatch>, String> {
+        let waits = started.is_none() && !self.cached.wakes.is_empty();
+        let recorded = waits.then(|| self.plan(&self.resolutions, PlanMode::Record));
         let plan = recorded.as_ref().unwrap_or(&self.cached);
         if !plan.needs_confirming(&self.resolutions) {
-            return Ok(self.patch(self.parent.clone(), plan, rollouts));
+            return Ok(Some(self.patch(self.parent.clone(), plan, remaining, started)));
         }
         let mode = if plan.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake };
         let confirmed = self.plan(&resolve_live(self.index, &self.parent, live)?, mode);
+        let is_admitted = |wake: &Wake| {
+            let admitted = self
+                .owed()
+                .iter()
+                .filter(|it| it.tracker == wake.tracker)
+                .flat_map(|it| &it.changes);
+            wake.tracker.staged().is_none()
+                || wake.changes.iter().all(|it| admitted.clone().any(|known| known.tag == it.tag))
+        };
         // A busy parent has moved on during the reads, and would never be patched in time.
         let latest = self.index.read().parent(self.parent.id).cloned();
         let alike = latest
             .filter(|now| now.has_same_refs(&self.parent) && now.managed == self.parent.managed);
-        Ok(self.patch(alike.unwrap_or_else(|| self.parent.clone()), &confirmed, rollouts))
+        let parent = alike.unwrap_or_else(|| self.parent.clone());
+        Ok(confirmed
+            .wakes
+            .iter()
+            .all(is_admitted)
+            .then(|| self.patch(parent, &confirmed, remaining, started)))
     }
 
     fn plan(&self, resolutions: &[Resolution], mode: PlanMode<'_>) -> Plan {
-        let (parent, is_held) = (&self.parent, |tracker: &str| self.index.read().is_held(tracker));
-        let mut plan = parent.plan(self.key, &parent.managed.unpack(), resolutions, mode, is_held);
-        plan.managed.merge(self.index.read().metadata_as_related(parent));
+        let stored = &self.parent.managed.unpack();
+        let terms = Terms { key: self.key, stored, mode, arrears: &self.arrears };
+        let mut plan =
+            self.parent.plan(terms, resolutions, |tracker| self.index.read().is_held(tracker));
+        plan.managed.merge(self.index.read().metadata_as_related(&self.parent));
         plan
     }
 
@@ -93,7 +129,8 @@ impl<'a> ParentSync<'a> {
         &self,
         parent: Arc<Parent>,
         plan: &Plan,
-        rollouts: &[(Arc<str>, Rollout)],
+        remaining: &Rollouts,
+        started: Option<&Rollouts>,
     ) -> ParentPatch {
         let managed = parent.managed.unpack();
         let mut patch = managed.patch_to(&plan.managed).unwrap_or_default();
@@ -107,11 +144,11 @@ impl<'a> ParentSync<'a> {
                 json_patch::merge(&mut patch, &stamp.patch(&wake.stamp));
             }
         }
-        for (tracker, rollout) in rollouts {
+        let started =
+            plan.wakes.iter().filter_map(|wake| started?.get_key_value(&wake.tracker.name));
+        for (tracker, rollout) in remaining.iter().chain(started) {
             let text = (!rollout.0.is_empty()).then(|| rollout.to_string());
-            if text.is_none() || plan.wakes.iter().any(|wake| wake.tracker.name == *tracker) {
-                patch["metadata"]["annotations"][labels::rollout_annotation(tracker)] = json!(text);
-            }
+            patch["metadata"]["annotations"][labels::rollout_annotation(tracker)] = json!(text);
         }
         let is_dropped = |name: &&str| !plan.managed.conditions().any(|kept| kept == *name);
         let dropped_conditions =

@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 
 use crate::{
     api::Fact,
-    tracking::{Index, ObjectId, Parent, Query, Reason, Resolution, Source},
+    tracking::{Index, ObjectId, Parent, Query, QueryResult, Reason, Resolution, Source},
 };
 
 /// Resolves the parent from what the index knows now, and links it accordingly.
@@ -42,8 +42,12 @@ pub(crate) fn resolve_live(
     let resolutions = parent.resolve(&|query| {
         let cached = if let Query::Object(..) = query { None } else { index.read().get(query) };
         cached.or_else(|| {
-            live(query)
-                .inspect(|fact| has_failed.update(|had| had || matches!(fact, Fact::Failed(_))))
+            let fact = live(query)?;
+            has_failed.update(|had| had || matches!(fact, Fact::Failed(_)));
+            Some(fact.map(|found| match found {
+                QueryResult::Object(read) => QueryResult::Object(index.read().with_past(read)),
+                other => other,
+            }))
         })
     });
     let unknown = resolutions.iter().filter(|resolution| !resolution.knows_its_inputs());

@@ -185,9 +185,12 @@ impl Resolver<'_> {
         let mut faults = Vec::new();
         for result in &mut all {
             if let (Some(condition), Some(related)) = (&reference.restart_when, result.chosen()) {
-                let object = &related.view();
-                let inputs = Inputs::new(object, &Value::Null, self.allowance);
-                let holds = inputs.holds(Some(condition));
+                let holds_for = |object: &Value| {
+                    Inputs::new(object, &Value::Null, self.allowance).holds(Some(condition))
+                };
+                let holds = holds_for(&related.view());
+                let was_exempt = related.earlier_views().any(|view| holds_for(&view) == Ok(false));
+                result.was_exempt = was_exempt;
                 result.is_exempt = holds == Ok(false);
                 faults.extend(holds.err());
             }
@@ -490,6 +493,7 @@ fn candidate_result(
         required_keys: extracted.required_keys.clone(),
         keys_to_start: extracted.keys_to_start.clone(),
         is_exempt: false,
+        was_exempt: false,
         used_content: OnceLock::new(),
         tag: OnceLock::new(),
     }

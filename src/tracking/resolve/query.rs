@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Objects that are watched together.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct WatchSpec {
     pub(crate) kind: TypeRef,
     /// Empty for all namespaces.

@@ -54,6 +54,8 @@ pub(crate) struct CandidateResult {
     pub(in crate::tracking) keys_to_start: Option<Vec<String>>,
     /// Whether `restartWhen` is false for it.
     pub(crate) is_exempt: bool,
+    /// Whether that is known to have been so at some time since it got its content.
+    pub(in crate::tracking) was_exempt: bool,
     /// Its digests are kept, since the parents of a selector share its candidates.
     pub(in crate::tracking) used_content: OnceLock<Digest>,
     pub(in crate::tracking) tag: OnceLock<Tag>,
@@ -221,6 +223,11 @@ impl Resolution {
         (self.is_enumerated || !self.references.is_empty())
             && self.tracker.references.iter().all(is_known)
             && self.each().all(|(reference, resolved)| resolved.is_settled || !reference.wakes())
+    }
+
+    /// The same, or it does not apply.
+    pub(in crate::tracking) fn is_known(&self) -> bool {
+        !self.applies || self.knows_its_inputs()
     }
 
     /// The problems that leave out objects which may well exist.

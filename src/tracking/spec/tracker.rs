@@ -14,7 +14,7 @@ use crate::{
     cel::{Program, Type},
     manifest::{FieldError, FieldPath},
     tracking::{
-        Action, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
+        Action, Digest, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
         extract::workload::WorkloadKind,
         spec::{parts, reference, restart::Restart},
     },
@@ -35,6 +35,8 @@ pub(crate) struct Tracker {
     /// `None` if the Tracker only labels and checks.
     pub(crate) action: Option<Action>,
     pub(in crate::tracking) spec: TrackerSpec,
+    /// Of the spec. Another release may compute another.
+    pub(crate) digest: Digest,
     /// See [`parts`].
     pub(super) paths_read: Vec<String>,
     /// The Tracker as its hook sees it; `null` without a hook.
@@ -114,6 +116,7 @@ impl Tracker {
             when,
             references,
             action,
+            digest: Digest::unkeyed(&format!("{spec:?}")),
             spec,
             paths_read: Vec::new(),
             document: Value::Null,

@@ -6,7 +6,7 @@ use super::{Model, REVISION, secret};
 use crate::{
     api::{Fact, ObjectKey},
     compact::Compact,
-    tracking::{Parent, PlanMode},
+    tracking::{Arrears, Parent, PlanMode, Terms},
 };
 
 const INPUTS: &str = "inputs.lanyard.dev/t";
@@ -40,9 +40,13 @@ impl Model {
             parent.inherited_metadata(&old),
             parent.released(Compact::of(&self.object).view(), Compact::of(&old).view()),
         );
-        let plan =
-            parent
-                .plan(&self.key, &stored, &self.resolve(), PlanMode::Release(&released), |_| true);
+        let mode = PlanMode::Release {
+            trackers: &released,
+            old: &parent,
+            now: jiff::Timestamp::UNIX_EPOCH,
+        };
+        let terms = Terms { key: &self.key, stored: &stored, mode, arrears: &Arrears::default() };
+        let plan = parent.plan(terms, &self.resolve(), |_| true);
         json_patch::merge(&mut self.object, &stored.patch_to(&plan.managed).unwrap_or(json!({})));
         plan.managed.stamps != stored.stamps
     }

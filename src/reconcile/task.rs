@@ -4,14 +4,32 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use crate::{
     api::ObjectKey,
-    tracking::{Digest, ObjectId, Work},
+    tracking::{Digest, ObjectId},
 };
 
-/// A write that takes only API calls.
+/// What the leader queues, paces and retries as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum SyncKey {
-    Metadata(Work),
+pub(super) enum Task {
+    Call(HookKey),
+    /// A parent's metadata, with all of its stamps.
+    Parent(ObjectId),
+    /// The metadata of a Secret or ConfigMap.
+    Related(ObjectId),
     Conditions(ObjectId),
+    /// Handing out the budget's next turn.
+    Turn,
+}
+
+impl Task {
+    /// As the metrics spell it.
+    pub(super) fn role(self) -> &'static str {
+        match self {
+            Self::Call(_) | Self::Turn => "call",
+            Self::Parent(_) => "parent",
+            Self::Related(_) => "related",
+            Self::Conditions(_) => "condition",
+        }
+    }
 }
 
 /// The calls of one Tracker's hook or reconciler for one parent.
@@ -31,13 +49,6 @@ impl HookKey {
             [0, u8::MAX].map(|byte| Self { parent, tracker: Digest::truncate(&[byte; 16]) });
         first..=last
     }
-}
-
-/// What is paced as one: all the stamps of a parent, or the calls of one hook for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum WakeKey {
-    Stamp(ObjectId),
-    Hook(HookKey),
 }
 
 /// A parent under one Tracker, which is where a problem shows.

@@ -1,19 +1,44 @@
 //! The wake-ups that are owed, and their turns in the budget.
 //!
-//! A turn is spent when it is used, so none can be saved up. The namespaces that wait take turns.
+//! Nothing is ever dropped: a parent that waits keeps its old revision, and is woken for whatever its
+//! inputs are by then. A turn is spent when it is used, so none can be saved up. The namespaces that wait take turns.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     ops::Bound::{Excluded, Unbounded},
+    time::Duration,
 };
 
 use tokio::time::Instant;
 
-use super::{Pacer, Pacing, Restart};
-use crate::{reconcile::keys::WakeKey, tracking::Digest};
+use super::pacer::{Pacer, Pacing};
+use crate::{
+    reconcile::task::Task,
+    tracking::{Digest, Parent, Wake},
+};
 
 /// Inputs that never rest hold a restart back for this many quiet periods.
 const MAX_QUIET_PERIODS: u32 = 6;
+
+/// What the wait of a restart depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Restart {
+    /// Differs after each change of an input.
+    pub(super) inputs: Digest,
+    /// The workload's own merge window.
+    pub(super) delay: Duration,
+}
+
+impl Restart {
+    /// Returns the restart among what the parent is owed, if there is one.
+    pub(super) fn among(owed: &[Wake], parent: &Parent) -> Option<Self> {
+        let is_owed = |name: &str| owed.iter().any(|wake| *wake.tracker.name == *name);
+        let restarting = parent.workloads().filter(|(tracker, _)| is_owed(&tracker.name));
+        let delay = restarting.map(|(_, workload)| workload.delay()).max()?;
+        let stamps: String = owed.iter().map(|wake| &*wake.stamp).collect();
+        Some(Self { inputs: Digest::unkeyed(&stamps), delay })
+    }
+}
 
 /// Why a wake-up waits, and until when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,13 +51,13 @@ pub(super) enum Delay {
 
 #[derive(Default)]
 pub(super) struct Turns {
-    owed: HashMap<WakeKey, Owed>,
+    owed: HashMap<Task, Owed>,
     /// Those that wait for the budget: by namespace, and there by ticket.
-    lines: BTreeMap<String, BTreeMap<u64, WakeKey>>,
+    lines: BTreeMap<String, BTreeMap<u64, Task>>,
     last_ticket: u64,
     last_served: String,
     /// Those that have a turn and have yet to use it.
-    granted: HashSet<WakeKey>,
+    granted: HashSet<Task>,
 }
 
 struct Owed {
@@ -76,7 +101,7 @@ impl Turns {
     pub(super) fn request(
         &mut self,
         pacer: &Pacer,
-        key: WakeKey,
+        key: Task,
         namespace: &str,
         restart: Option<Restart>,
         now: Instant,
@@ -113,8 +138,13 @@ impl Turns {
         Some(Delay::Throttled(estimate))
     }
 
+    /// Since when the key has been owed its wake-up.
+    pub(super) fn owed_since(&self, key: Task) -> Option<Instant> {
+        self.owed.get(&key).map(|owed| owed.since)
+    }
+
     /// Gives a turn to the first in the next namespace's line, or else says when to ask again.
-    pub(super) fn next(&mut self, pacer: &Pacer, now: Instant) -> Result<WakeKey, Option<Instant>> {
+    pub(super) fn next(&mut self, pacer: &Pacer, now: Instant) -> Result<Task, Option<Instant>> {
         let later = self.lines.range::<str, _>((Excluded(&*self.last_served), Unbounded));
         let (namespace, line) = later.chain(&self.lines).next().ok_or(None)?;
         let at = pacer.has_turns_at(self.granted.len() + 1, now);
@@ -129,28 +159,25 @@ impl Turns {
     }
 
     /// Returns whether it had a turn.
-    pub(super) fn give_back(&mut self, key: WakeKey) -> bool {
+    pub(super) fn give_back(&mut self, key: Task) -> bool {
         self.granted.remove(&key)
     }
 
     /// Spends the key's turn. A call that was due anyway has none, even if it brings a change along.
-    pub(super) fn use_turn(&mut self, pacer: &mut Pacer, key: WakeKey, now: Instant) {
+    pub(super) fn use_turn(&mut self, pacer: &mut Pacer, key: Task, now: Instant) {
         if self.give_back(key) {
             pacer.spend(now);
         }
     }
 
-    pub(super) fn settle(&mut self, pacer: &mut Pacer, key: WakeKey, is_woken: bool, now: Instant) {
-        if is_woken {
-            self.use_turn(pacer, key, now);
-            pacer.count_wake_up(key, now);
-        }
+    /// Forgets that the key was owed a wake-up.
+    pub(super) fn settle(&mut self, key: Task) {
         self.give_back(key);
         self.leave_line(key);
         self.owed.remove(&key);
     }
 
-    pub(super) fn leave_line(&mut self, key: WakeKey) -> Option<()> {
+    pub(super) fn leave_line(&mut self, key: Task) -> Option<()> {
         let owed = self.owed.get_mut(&key)?;
         owed.in_line_until.take()?;
         let line = self.lines.get_mut(&owed.namespace)?;

@@ -1,8 +1,9 @@
-use super::{
-    turns::{Delay, Turns},
-    *,
-};
-use crate::tracking::ObjectId;
+//! The limits on wake-ups.
+
+use std::time::Duration;
+
+use super::*;
+use crate::{api::parse_period, tracking::Digest};
 
 /// Pacing on a clock of whole seconds. Parents from 1000 on are in a second namespace.
 struct Clocked {
@@ -11,8 +12,8 @@ struct Clocked {
     start: Instant,
 }
 
-fn key(number: u64) -> WakeKey {
-    WakeKey::Stamp(ObjectId::new("", "Pod", "", &number.to_string()))
+fn key(number: u64) -> Task {
+    Task::Parent(ObjectId::new("", "Pod", "", &number.to_string()))
 }
 
 impl Clocked {
@@ -31,24 +32,30 @@ impl Clocked {
         self.start + Duration::from_secs(seconds)
     }
 
+    fn spend(&mut self, key: Task, now: Instant) {
+        self.turns.use_turn(&mut self.pacer, key, now);
+        self.pacer.count_wake_up(key, now);
+        self.turns.settle(key);
+    }
+
     /// Wakes the parent, unless it must wait.
     fn wake(&mut self, number: u64, now: u64) -> Option<Delay> {
         let (now, namespace) = (self.at(now), if number < 1000 { "busy" } else { "quiet" });
         let delay = self.turns.request(&self.pacer, key(number), namespace, None, now);
         if delay.is_none() {
-            self.turns.settle(&mut self.pacer, key(number), true, now);
+            self.spend(key(number), now);
         }
         delay
     }
 
     /// Wakes all whose turn has come.
-    fn serve(&mut self, now: u64) -> Vec<WakeKey> {
+    fn serve(&mut self, now: u64) -> Vec<Task> {
         let (now, mut served) = (self.at(now), Vec::new());
         while let Ok(key) = self.turns.next(&self.pacer, now) {
             served.push(key);
         }
         for key in &served {
-            self.turns.settle(&mut self.pacer, *key, true, now);
+            self.spend(*key, now);
         }
         served
     }
@@ -103,7 +110,7 @@ fn namespaces_take_turns_and_a_turn_that_is_not_used_costs_nothing() {
     pacing.turns.give_back(key(3));
     assert!(pacing.wake(3, 40).is_some());
     assert_eq!(pacing.turns.next(&pacing.pacer, now), Ok(key(3)), "it kept its place");
-    (3..400).for_each(|number| pacing.turns.settle(&mut pacing.pacer, key(number), false, now));
+    (3..400).for_each(|number| pacing.turns.settle(key(number)));
     assert_eq!(pacing.wake(1000, 40), None);
 }
 

@@ -5,11 +5,17 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{ActiveProblem, Reporter, store::summary};
+use super::{
+    ActiveProblem, Failure,
+    cache::Cache,
+    reconciler::SyncError,
+    state::summary,
+    task::{HookKey, TrackedParent},
+    term::Term,
+};
 use crate::{
     api::{Condition, object},
-    reconcile::{cache::Cache, keys::TrackedParent, reconciler::SyncError},
-    tracking::{ObjectId, Parent, Resolution, Tracker},
+    tracking::{ObjectId, Parent, Resolution},
 };
 
 /// What one Tracker has to say of a parent.
@@ -21,60 +27,57 @@ enum Verdict {
     Resolved,
 }
 
-/// Brings the parent's conditions up to date. `has_attempted` tells whether a Tracker's last call
-/// was about the parent as it is now.
-pub(in crate::reconcile) async fn write(
-    cache: &Cache,
-    status: &Reporter,
-    id: ObjectId,
-    is_left_to_others: impl Fn(&Tracker) -> bool,
-    has_attempted: impl Fn(&Parent, &str) -> bool,
-) -> Result<(), SyncError> {
-    let Some((parent, resolutions)) = cache.refresh(id) else {
-        return Ok(());
-    };
-    status.report_references(id);
-    let mut verdicts = BTreeMap::<_, Vec<_>>::new();
-    for resolution in resolutions.iter().filter(|resolution| resolution.applies) {
-        let tracker = &resolution.tracker;
-        if let Some(name) = tracker.status_condition()
-            && !is_left_to_others(tracker)
-        {
-            let problem = status.store.lock().at(&TrackedParent::new(&tracker.name, &parent.key));
-            let is_attempted = has_attempted(&parent, &tracker.name);
-            verdicts.entry(name).or_default().push(verdict(
-                &parent,
-                resolution,
-                problem,
-                is_attempted,
-            ));
-        }
-    }
-    // A condition waits for its record, by which it is found and removed. Only the failure to write
-    // that record cannot wait.
-    let records = parent.managed.unpack();
-    let wanted: Vec<_> = (verdicts.iter().filter_map(|(name, all)| condition(&parent, name, all)))
-        .filter(|new| {
-            records.conditions().any(|name| *name == *new.name) || &*new.reason == "RequestFailed"
-        })
-        .collect();
-    if wanted.iter().all(|condition| parent.conditions.contains(condition)) {
-        return Ok(());
-    }
-    let edited = edit(cache, &parent, |all, own_generations| {
-        for mut condition in wanted {
-            condition.observed_generation += own_generations;
-            match all.iter_mut().find(|stored| stored["type"] == *condition.name) {
-                Some(stored) => *stored = json!(condition),
-                None => all.push(json!(condition)),
+impl Term {
+    /// Brings the parent's conditions up to date.
+    pub(super) async fn write_conditions(&self, id: ObjectId) -> Result<(), SyncError> {
+        let Some((parent, resolutions)) = self.cache.refresh(id) else {
+            return Ok(());
+        };
+        self.report_references(id);
+        let mut verdicts = BTreeMap::<_, Vec<_>>::new();
+        for resolution in resolutions.iter().filter(|resolution| resolution.applies) {
+            let tracker = &resolution.tracker;
+            if let Some(name) = tracker.status_condition()
+                && !self.is_left_to_others(tracker)
+            {
+                verdicts.entry(name).or_default().push(self.update(|state, _| {
+                    let problem =
+                        state.problems.at(&TrackedParent::new(&tracker.name, &parent.key));
+                    let calls = state.calls.get(&HookKey::new(id, &tracker.name));
+                    let is_attempted = calls.is_some_and(|calls| calls.attempted == parent.essence);
+                    verdict(&parent, resolution, problem, is_attempted)
+                }));
             }
         }
-    });
-    edited.await.map(drop)
+        // A condition waits for its record, by which it is found and removed. Only the failure to write
+        // that record cannot wait.
+        let records = parent.managed.unpack();
+        let now = self.cache.installation.client.now();
+        let wanted: Vec<_> =
+            (verdicts.iter().filter_map(|(name, all)| condition(&parent, name, all, now)))
+                .filter(|new| {
+                    records.conditions().any(|name| *name == *new.name)
+                        || new.reason == Failure::REQUEST_FAILED
+                })
+                .collect();
+        if wanted.iter().all(|condition| parent.conditions.contains(condition)) {
+            return Ok(());
+        }
+        let edited = edit(&self.cache, &parent, |all, own_generations| {
+            for mut condition in wanted {
+                condition.observed_generation += own_generations;
+                match all.iter_mut().find(|stored| stored["type"] == *condition.name) {
+                    Some(stored) => *stored = json!(condition),
+                    None => all.push(json!(condition)),
+                }
+            }
+        });
+        edited.await.map(drop)
+    }
 }
 
 /// Returns whether that changed the parent.
-pub(in crate::reconcile) async fn remove(
+pub(super) async fn remove(
     cache: &Cache,
     parent: &Parent,
     names: &[String],
@@ -100,7 +103,12 @@ fn verdict(
 }
 
 /// Joins the verdicts of all Trackers that name one condition: any problem makes it `False`.
-fn condition(parent: &Parent, name: &str, verdicts: &[Verdict]) -> Option<Condition> {
+fn condition(
+    parent: &Parent,
+    name: &str,
+    verdicts: &[Verdict],
+    now: Timestamp,
+) -> Option<Condition> {
     let problems = verdicts.iter().filter_map(|verdict| {
         if let Verdict::Failing(problem) = verdict { Some(problem) } else { None }
     });
@@ -114,7 +122,7 @@ fn condition(parent: &Parent, name: &str, verdicts: &[Verdict]) -> Option<Condit
         None => (true, "Reconciled", "the last attempt succeeded"),
     };
     let before = parent.conditions.iter().find(|stored| stored.name == name);
-    Some(Condition::new(name, verdict, parent.generation, before, Timestamp::now()))
+    Some(Condition::new(name, verdict, parent.generation, before, now))
 }
 
 /// Writes what `change` makes of the conditions. It learns how much the write adds to the generation.

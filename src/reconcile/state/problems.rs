@@ -6,22 +6,24 @@ use std::{
 };
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
+use super::{Now, WaitReason};
 use crate::{
     api::ObjectKey,
-    reconcile::keys::{HookKey, SyncKey, TrackedParent, WakeKey},
+    reconcile::task::{Task, TrackedParent},
     tracking::ObjectId,
 };
 
 /// Who found a problem, and will clear it. A status shows the reason of the first in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::reconcile) enum ProblemSource {
+pub(super) enum ProblemSource {
     References(ObjectId),
-    Hook(HookKey),
-    Sync(SyncKey),
+    Attempt(Task),
     Revert(ObjectId),
-    Restart(ObjectId),
-    Delay(WakeKey),
+    /// A restart that would do harm.
+    Obstacle(ObjectId),
+    Wait(Task),
 }
 
 pub(super) type Problems = Vec<(TrackedParent, ActiveProblem)>;
@@ -32,16 +34,25 @@ pub(crate) struct ActiveProblem {
     pub(crate) message: String,
     pub(crate) last_attempt: Timestamp,
     pub(crate) next_attempt: Option<Timestamp>,
+    /// Set if it is a wake-up that waits.
+    pub(super) wait: Option<WaitReason>,
 }
 
 impl ActiveProblem {
-    pub(in crate::reconcile) fn new(
+    pub(super) fn new(
         reason: &str,
-        message: &str,
-        next_attempt: Option<Timestamp>,
+        message: String,
+        next_attempt: Option<Instant>,
+        now: Now,
     ) -> Self {
-        let (reason, message) = (reason.to_owned(), message.to_owned());
-        Self { reason, message, last_attempt: Timestamp::now(), next_attempt }
+        let next_attempt = next_attempt.map(|due| now.wall_time(due));
+        Self {
+            reason: reason.to_owned(),
+            message,
+            last_attempt: now.wall,
+            next_attempt,
+            wait: None,
+        }
     }
 
     pub(super) fn says_the_same(&self, other: &Self) -> bool {
@@ -50,7 +61,7 @@ impl ActiveProblem {
 }
 
 #[derive(Default)]
-pub(super) struct ProblemStore {
+pub(in crate::reconcile) struct ProblemStore {
     problems: BTreeMap<TrackedParent, BTreeMap<ProblemSource, ActiveProblem>>,
     parents: HashMap<ProblemSource, Vec<TrackedParent>>,
 }
@@ -74,6 +85,11 @@ impl ProblemStore {
         old
     }
 
+    /// The reason of each wake-up that is shown as waiting.
+    pub(super) fn waits(&self) -> impl Iterator<Item = WaitReason> {
+        self.parents.keys().filter_map(|source| self.from(*source).next()?.1.wait)
+    }
+
     pub(super) fn from(
         &self,
         source: ProblemSource,
@@ -82,12 +98,12 @@ impl ProblemStore {
         parents.filter_map(move |parent| Some((parent, self.problems.get(parent)?.get(&source)?)))
     }
 
-    pub(super) fn at(&self, parent: &TrackedParent) -> Option<ActiveProblem> {
+    pub(in crate::reconcile) fn at(&self, parent: &TrackedParent) -> Option<ActiveProblem> {
         summary(self.problems.get(parent)?.values())
     }
 
     /// How many of the Tracker's parents have a problem, and the first `limit` of them.
-    pub(super) fn of_tracker(
+    pub(in crate::reconcile) fn of_tracker(
         &self,
         tracker: &Arc<str>,
         limit: usize,
@@ -103,7 +119,7 @@ impl ProblemStore {
 }
 
 /// The gravest reason, with every message, so that no cause hides another.
-pub(super) fn summary<'a>(
+pub(in crate::reconcile) fn summary<'a>(
     problems: impl Iterator<Item = &'a ActiveProblem>,
 ) -> Option<ActiveProblem> {
     problems.cloned().reduce(|mut all, next| {

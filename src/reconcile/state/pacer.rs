@@ -1,13 +1,4 @@
-//! When an owed wake-up may go ahead: after the merge window, the parent's breaker and the budget.
-//! A restart also waits for its inputs to be quiet.
-//!
-//! Nothing is ever dropped. A parent that is held keeps its old revision, so it is stamped later,
-//! for whatever its inputs are by then.
-
-mod delays;
-#[cfg(test)]
-mod tests;
-mod turns;
+//! The limits on wake-ups, and the counts behind the breaker and the budget.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -17,36 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-pub(super) use self::delays::Delays;
-use super::keys::WakeKey;
-use crate::{
-    api::parse_period,
-    tracking::{Digest, ParentSync},
-};
-
-/// The reasons that a status gives for the breaker and for the budget.
-pub(super) const FLAPPING: &str = "Flapping";
-pub(super) const THROTTLED: &str = "Throttled";
-
-/// What the wait of a restart depends on.
-#[derive(Clone, Copy)]
-pub(super) struct Restart {
-    /// Differs after each change of an input.
-    pub(super) inputs: Digest,
-    /// The workload's own merge window.
-    pub(super) delay: Duration,
-}
-
-impl Restart {
-    /// `None` unless the parent is owed one.
-    pub(super) fn of(sync: &ParentSync<'_>) -> Option<Self> {
-        let is_owed = |name: &str| sync.owed().iter().any(|wake| *wake.tracker.name == *name);
-        let restarting = sync.parent.workloads().filter(|(tracker, _)| is_owed(&tracker.name));
-        let delay = restarting.map(|(_, workload)| workload.delay()).max()?;
-        let stamps: String = sync.owed().iter().map(|wake| &*wake.stamp).collect();
-        Some(Self { inputs: Digest::unkeyed(&stamps), delay })
-    }
-}
+use crate::{api::parse_period, reconcile::task::Task};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pacing {
@@ -82,8 +44,8 @@ impl Default for Pacing {
 /// So many wake-ups in a period, written as `10/5m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Rate {
-    count: u32,
-    period: Duration,
+    pub(super) count: u32,
+    pub(super) period: Duration,
 }
 
 impl FromStr for Rate {
@@ -100,13 +62,13 @@ impl FromStr for Rate {
     }
 }
 
-/// The counts behind the breaker and the budget. They outlast a term.
+/// Its counts outlast a term.
 pub(super) struct Pacer {
-    pacing: Pacing,
+    pub(super) pacing: Pacing,
     /// When the budget will be full again, if nothing more is taken from it.
     refilled_at: Option<Instant>,
     /// The latest of each, as many as the breaker allows.
-    wake_ups: HashMap<WakeKey, VecDeque<Instant>>,
+    pub(super) wake_ups: HashMap<Task, VecDeque<Instant>>,
     /// The size of `wake_ups` at which the next sweep is due.
     sweep_at: usize,
 }
@@ -122,7 +84,7 @@ impl Pacer {
     }
 
     /// When the budget will have this many turns.
-    fn has_turns_at(&self, turns: usize, now: Instant) -> Instant {
+    pub(super) fn has_turns_at(&self, turns: usize, now: Instant) -> Instant {
         now + self.refill_time(turns, now).saturating_sub(self.pacing.budget.period)
     }
 
@@ -134,13 +96,13 @@ impl Pacer {
     }
 
     /// `None` unless the breaker is open.
-    fn breaker_closes(&self, key: WakeKey, now: Instant) -> Option<Instant> {
+    pub(super) fn breaker_closes(&self, key: Task, now: Instant) -> Option<Instant> {
         let (Rate { count, period }, latest) = (self.pacing.breaker, self.wake_ups.get(&key)?);
         let closes = *latest.front()? + period;
         (latest.len() >= count as usize && closes > now).then_some(closes)
     }
 
-    fn count_wake_up(&mut self, key: WakeKey, now: Instant) {
+    pub(super) fn count_wake_up(&mut self, key: Task, now: Instant) {
         let (Rate { count, period }, latest) =
             (self.pacing.breaker, self.wake_ups.entry(key).or_default());
         latest.push_back(now);

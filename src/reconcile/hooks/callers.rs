@@ -1,0 +1,53 @@
+//! What each Tracker's calls share: a connection, and a bound on how many run at once.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::http::HttpHook;
+use crate::{reconcile::cache::Cache, tracking::Tracker};
+
+const CONCURRENT_CALLS: usize = 16;
+
+#[derive(Default)]
+pub(in crate::reconcile) struct Callers(Mutex<HashMap<Arc<str>, Caller>>);
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    tracker: Arc<Tracker>,
+    pub(super) hook: Option<Arc<HttpHook>>,
+    /// For sound parents and for failing ones, so that those which hang keep no others waiting.
+    /// They outlast the Tracker's edits, as the calls in flight do.
+    permits: Arc<[Semaphore; 2]>,
+}
+
+impl Caller {
+    pub(super) fn permits(&self, is_failing: bool) -> &Semaphore {
+        &self.permits[usize::from(is_failing)]
+    }
+}
+
+impl Callers {
+    pub(super) fn of(&self, tracker: &Arc<Tracker>, cache: &Cache) -> Caller {
+        let mut callers = self.0.lock();
+        let permits = match callers.get(&tracker.name) {
+            Some(known) if known.tracker == *tracker => return known.clone(),
+            Some(known) => known.permits.clone(),
+            None => Arc::new([(); 2].map(|()| Semaphore::new(CONCURRENT_CALLS))),
+        };
+        let hook = tracker
+            .hook()
+            .map(|hook| Arc::new(HttpHook::new(tracker, hook, &cache.installation.client)));
+        let caller = Caller { tracker: tracker.clone(), hook, permits };
+        callers.insert(tracker.name.clone(), caller.clone());
+        caller
+    }
+
+    /// Forgets the Trackers that have no parent and no call in flight.
+    pub(super) fn forget_idle(&self, cache: &Cache) {
+        self.0.lock().retain(|name, caller| {
+            Arc::strong_count(&caller.permits) > 1 || cache.index().tally(name).is_some()
+        });
+    }
+}

@@ -1,0 +1,118 @@
+//! Why a wake-up waits, in the words that the status, the Events and the gauge use.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{ActiveProblem, Now, stages::Blocked, turns::Delay};
+use crate::{
+    api::{ObjectKey, time_text},
+    tracking::Change,
+};
+
+/// A wait of up to this long is not shown. The default quiet period is within it.
+pub(in crate::reconcile) const BRIEF: Duration = Duration::from_secs(6);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WaitReason {
+    Delayed,
+    Flapping,
+    Throttled,
+    HeldBack,
+    Staged,
+    Halted,
+}
+
+impl WaitReason {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Delayed,
+        Self::Flapping,
+        Self::Throttled,
+        Self::HeldBack,
+        Self::Staged,
+        Self::Halted,
+    ];
+
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}")
+    }
+}
+
+pub(in crate::reconcile) struct Wait {
+    pub(in crate::reconcile) reason: WaitReason,
+    pub(in crate::reconcile) message: String,
+    /// When it ends, as far as that is known.
+    pub(in crate::reconcile) until: Option<Instant>,
+}
+
+impl Wait {
+    pub(super) fn paced(delay: Delay, now: Now) -> Self {
+        let (reason, message, until) = match delay {
+            Delay::Merging(until) => {
+                let time = time_text(now.wall_time(until));
+                (
+                    WaitReason::Delayed,
+                    format!("its wake-up waits for further changes, until {time}"),
+                    until,
+                )
+            }
+            Delay::Flapping(until) => {
+                let message =
+                    "its inputs change more often than the breaker allows; the next wake-up waits";
+                (WaitReason::Flapping, message.to_owned(), until)
+            }
+            Delay::Throttled(until) => {
+                let message = "its wake-up waits for its turn in the cluster-wide budget";
+                (WaitReason::Throttled, message.to_owned(), until)
+            }
+        };
+        Self { reason, message, until: Some(until) }
+    }
+
+    /// `viewer` is the workload that waits. It learns no name from another namespace.
+    pub(super) fn staged(blocked: &Blocked, viewer: &ObjectKey, now: Now) -> Self {
+        let cause = describe_changes(std::slice::from_ref(&blocked.input), viewer);
+        let (reason, message) = match blocked.failed.as_ref().map(|it| it.as_seen_by(viewer)) {
+            None => (
+                WaitReason::Staged,
+                format!("{cause}; the restart waits for other workloads to finish their rollouts"),
+            ),
+            Some(failed) => (
+                WaitReason::Halted,
+                format!(
+                    "{cause}, and {failed} has not finished its rollout in time; this workload keeps its pods"
+                ),
+            ),
+        };
+        Self { reason, message, until: blocked.until.map(|time| now.instant_of(time)) }
+    }
+
+    pub(super) fn problem(&self, now: Now) -> ActiveProblem {
+        let problem =
+            ActiveProblem::new(&self.reason.name(), self.message.clone(), self.until, now);
+        ActiveProblem { wait: Some(self.reason), ..problem }
+    }
+}
+
+/// Such as `Secret shop/db has changed`. `viewer` is the parent that is told.
+pub(super) fn describe_changes(changes: &[Change], viewer: &ObjectKey) -> String {
+    const MAX_NAMED: usize = 5;
+    const UNKNOWN: &str = "a related object";
+    let name = |change: &Change| match &change.object {
+        Some(object) => object.as_seen_by(viewer),
+        None => UNKNOWN.to_owned(),
+    };
+    let names = Vec::from_iter(changes.iter().map(name).collect::<BTreeSet<_>>());
+    match names.as_slice() {
+        [] => format!("{UNKNOWN} has changed"),
+        [only] => format!("{only} has changed"),
+        all if all.len() > MAX_NAMED => {
+            format!(
+                "{} and {} more have changed",
+                all[..MAX_NAMED].join(", "),
+                all.len() - MAX_NAMED
+            )
+        }
+        [first @ .., last] => format!("{} and {last} have changed", first.join(", ")),
+    }
+}

@@ -1,0 +1,247 @@
+//! Changes that come just when no revision can tell of them.
+
+use serde_json::{Value, json};
+
+use super::{
+    objects::{self, EXEMPTION, OptIn, deployment, with},
+    simulate, wait,
+    world::World,
+};
+use crate::admission::tests::catalog;
+
+fn trackers() -> Vec<Value> {
+    [objects::restarting_trackers(&Value::Null), vec![objects::stamping_tracker()]].concat()
+}
+
+fn database(name: &str) -> Value {
+    objects::parent("Database", name, &json!(["db"]))
+}
+
+fn both(name: &str) -> [Value; 2] {
+    [deployment(name, &["db"], OptIn::Label), database(name)]
+}
+
+#[test]
+fn a_restart_outlasts_any_change_of_how_the_workload_opts_in() {
+    use OptIn::{Auto, Label, Names, None};
+    let routes: [&[OptIn]; 6] = [
+        &[Auto, Names],
+        &[Auto, Label],
+        &[Names, Label],
+        &[Label, Names, Auto],
+        &[Auto, None, Label],
+        &[Names, None, Names],
+    ];
+    for (route, is_webhook_down) in
+        routes.into_iter().flat_map(|route| [(route, false), (route, true)])
+    {
+        for is_rotated in [false, true] {
+            simulate(async {
+                let web = deployment("web", &["db"], route[0]);
+                let world = World::with(&trackers(), std::slice::from_ref(&web)).await;
+                // An earlier restart must not be taken for one that is still owed.
+                world.rotate("db", "two").await;
+                wait(20).await;
+                world.set_webhook_down(is_webhook_down);
+                world.rotate("db", if is_rotated { "three" } else { "two" }).await;
+                for how in &route[1..] {
+                    wait(is_webhook_down.into()).await;
+                    world.patch(&web, &objects::opt_in(&web, *how)).await;
+                    wait(1).await;
+                }
+                wait(60).await;
+                let case =
+                    format!("{route:?}, rotated: {is_rotated}, webhook down: {is_webhook_down}");
+                assert_eq!(world.wake_ups(&web), 1 + usize::from(is_rotated), "{case}");
+            });
+        }
+    }
+}
+
+#[test]
+fn a_workload_that_stays_out_loses_its_records_and_is_not_restarted() {
+    simulate(async {
+        let web = deployment("web", &["db"], OptIn::Auto);
+        let world = World::with(&trackers(), std::slice::from_ref(&web)).await;
+        world.rotate("db", "two").await;
+        world.patch(&web, &objects::opt_in(&web, OptIn::None)).await;
+        wait(31).await;
+        let metadata = &world.get(&web)["metadata"];
+        assert_eq!([&metadata["labels"], &metadata["annotations"]], [&Value::Null; 2]);
+        assert_eq!(world.wake_ups(&web), 0);
+    });
+}
+
+#[test]
+fn a_parent_that_is_written_while_lanyard_is_down_is_woken_for_a_later_change_only() {
+    for pause in [0, 3] {
+        simulate(async {
+            let mut world = World::with(&trackers(), &both("replaced")).await;
+            world.stop();
+            for parent in [both("early"), both("replaced")].concat() {
+                world.replace(&parent).await;
+            }
+            wait(pause).await;
+            world.rotate("db", "two").await;
+            wait(1).await;
+            for parent in both("late") {
+                world.replace(&parent).await;
+            }
+            wait(5).await;
+            world.start().await;
+            wait(60).await;
+            let wake_ups =
+                ["early", "replaced", "late"].map(|name| both(name).map(|it| world.wake_ups(&it)));
+            assert_eq!(wake_ups, [[1, 1], [1, 1], [0, 0]], "{pause} s between the two");
+        });
+    }
+}
+
+#[test]
+fn a_first_install_an_upgrade_and_opting_in_wake_nobody() {
+    simulate(async {
+        let mut world = World::new(0, &trackers()).await;
+        let late = deployment("late", &["db"], OptIn::None);
+        world.replace(&objects::secret("db", "one")).await;
+        for parent in both("web").iter().chain([&late]) {
+            world.replace(parent).await;
+        }
+        wait(3).await;
+        world.rotate("db", "two").await;
+        world.start().await;
+        wait(30).await;
+        assert_eq!(both("web").map(|it| world.wake_ups(&it)), [0, 0]);
+
+        // The record of 0.2.0 does not say since when a Tracker has been in force.
+        world.stop();
+        let record = with(
+            objects::named("v1", "ConfigMap", "lanyard-record"),
+            &json!({"metadata": {"namespace": "lanyard-system"}}),
+        );
+        world
+            .patch(&record, &json!({"data": {"databases": r#"{"parents":[],"related":[]}"#}}))
+            .await;
+        world.replace(&database("old")).await;
+        wait(3).await;
+        world.rotate("db", "three").await;
+        world.start().await;
+        world.set_webhook_down(true);
+        world.patch(&late, &objects::opt_in(&late, OptIn::Label)).await;
+        wait(30).await;
+        assert_eq!([&database("old"), &late].map(|it| world.wake_ups(it)), [0, 0]);
+    });
+}
+
+#[test]
+fn a_new_key_wakes_for_a_change_that_came_after_the_last_leader() {
+    simulate(async {
+        let other = deployment("other", &["tls"], OptIn::Label);
+        let mut world =
+            World::with(&trackers(), &[&both("web")[..], std::slice::from_ref(&other)].concat())
+                .await;
+        world.rotate("tls", "two").await;
+        wait(6).await;
+        world.stop();
+        world.rotate("db", "two").await;
+        world.put_key(2).await;
+        wait(10).await;
+        world.start().await;
+        wait(60).await;
+        assert_eq!(
+            (both("web").map(|it| world.wake_ups(&it)), world.wake_ups(&other)),
+            ([1, 1], 1)
+        );
+    });
+}
+
+#[test]
+fn a_wake_up_that_waits_outlasts_an_edit_of_the_tracker() {
+    simulate(async {
+        let mut world = World::with(&trackers(), &both("web")).await;
+        world.rotate("db", "two").await;
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        let mut edited = trackers();
+        for tracker in &mut edited {
+            let more = json!({"name": "more", "firstOf": [{"name": "tls"}]});
+            tracker["spec"]["references"].as_array_mut().unwrap().push(more);
+        }
+        world.define(catalog(&edited).definitions, std::time::Duration::ZERO).await;
+        wait(60).await;
+        assert_eq!(both("web").map(|it| world.wake_ups(&it)), [1, 1]);
+    });
+}
+
+#[test]
+fn a_workload_that_comes_back_to_its_orphans_rolls_once_if_their_secret_has_changed() {
+    for (has_records, is_rotated, image, expected) in [
+        (true, false, "first", 0),
+        (true, true, "first", 1),
+        (true, true, "second", 1),
+        (false, false, "first", 0),
+        (false, true, "first", 1),
+    ] {
+        simulate(async {
+            let web = deployment("web", &["db"], OptIn::Label);
+            let world = World::with(&trackers(), std::slice::from_ref(&web)).await;
+            world.rotate("db", "two").await;
+            wait(10).await;
+            // A stand-in for the ReplicaSet, to which the Deployment controller copies the annotations.
+            let stored = world.get(&web);
+            let annotations = has_records.then_some(&stored["metadata"]["annotations"]);
+            let template = with(
+                stored["spec"]["template"].clone(),
+                &json!({"metadata": {"labels": {"pod-template-hash": "1"}}}),
+            );
+            let copied = json!({"metadata": {"labels": {"app": "web"}, "annotations": annotations}, "spec": {"template": template}});
+            world.replace(&with(objects::named("apps/v1", "ReplicaSet", "web-1"), &copied)).await;
+            world.delete(&web).await;
+            wait(5).await;
+            world.rotate("db", if is_rotated { "three" } else { "two" }).await;
+            wait(5).await;
+            world.replace(&with(web.clone(), &objects::release(&web, image))).await;
+            wait(60).await;
+            assert_eq!(world.wake_ups(&web), 1 + expected, "{has_records} {is_rotated} {image}");
+        });
+    }
+}
+
+#[test]
+fn lifting_an_exemption_restarts_only_with_a_change_in_the_same_write() {
+    const IGNORE: &str = "reloader.stakater.com/ignore";
+    const MATCH: &str = "reloader.stakater.com/match";
+    let searching = json!({"metadata": {"annotations": {"reloader.stakater.com/search": "true"}}});
+    for (web, exempt, lifted) in [
+        (
+            deployment("web", &["db"], OptIn::Label),
+            json!({EXEMPTION: "false"}),
+            json!({EXEMPTION: null}),
+        ),
+        (deployment("web", &["db"], OptIn::Auto), json!({IGNORE: "true"}), json!({IGNORE: null})),
+        (
+            with(deployment("web", &["db"], OptIn::None), &searching),
+            json!({MATCH: null}),
+            json!({MATCH: "true"}),
+        ),
+    ] {
+        simulate(async {
+            let world = World::with(&trackers(), std::slice::from_ref(&web)).await;
+            let mut wake_ups = Vec::new();
+            for (annotations, password) in
+                [(&exempt, "two"), (&lifted, "two"), (&exempt, "two"), (&lifted, "three")]
+            {
+                let mut db = objects::secret("db", password);
+                db["metadata"]["annotations"] = annotations.clone();
+                world.patch(&db, &db).await;
+                world
+                    .patch(
+                        &db,
+                        &json!({"metadata": {"labels": {"step": wake_ups.len().to_string()}}}),
+                    )
+                    .await;
+                wait(30).await;
+                wake_ups.push(world.wake_ups(&web));
+            }
+            assert_eq!(wake_ups, [0, 0, 0, 1], "{lifted}");
+        });
+    }
+}

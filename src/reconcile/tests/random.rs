@@ -1,0 +1,439 @@
+//! Rounds of random writes and faults. After each, the cluster is repaired and left to come to rest.
+
+use std::{
+    ops::Range,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    judge::{Also, BUDGET, Judge, SECRETS, STAGE_TIMEOUT},
+    now,
+    objects::{self, EXEMPTION, OptIn, with},
+    simulate, wait,
+    world::World,
+};
+use crate::{
+    admission::{
+        Definitions,
+        tests::{catalog, pick},
+    },
+    api::object,
+    reconcile::{Failure, Outcome, Reconciler, Request},
+};
+
+const WORKLOADS: [&str; 3] = ["a", "b", "c"];
+const OTHERS: [(&str, &str); 3] = [("Database", "x"), ("Database", "y"), ("Broker", "z")];
+const OPT_INS: [OptIn; 3] = [OptIn::Label, OptIn::Auto, OptIn::Names];
+const STAGES: [Option<usize>; 3] = [None, Some(1), Some(2)];
+const EDITS: [Also; 3] = [Also::Nothing, Also::Chain, Also::Selector];
+/// The least time between a leader's last write and the next one's first.
+const TAKEOVER: Duration = Duration::from_secs(4);
+
+/// For each of the `STAGES`, the Trackers after each of the `EDITS`.
+static DEFINITIONS: LazyLock<[[Definitions; 3]; 3]> =
+    LazyLock::new(|| STAGES.map(|stage| EDITS.map(|also| definitions(stage, also))));
+
+fn definitions(max_concurrent: Option<usize>, also: Also) -> Definitions {
+    let timeout = format!("{}s", STAGE_TIMEOUT.as_secs());
+    let staged = max_concurrent
+        .map(|count| json!({"maxConcurrent": count, "timeout": timeout, "minReady": "1s"}));
+    let mut trackers = objects::restarting_trackers(&json!(staged));
+    trackers.push(objects::stamping_tracker());
+    let more = match also {
+        Also::Nothing => None,
+        Also::Chain => {
+            Some(json!({"name": "more", "firstOf": [{"name": "first"}, {"name": "second"}]}))
+        }
+        Also::Selector => {
+            Some(json!({"name": "more", "selector": {"matchLabels": {"shared": "yes"}}}))
+        }
+    };
+    for tracker in &mut trackers {
+        // For the workloads it is a reference that finds nothing, but changes their basis.
+        let idle =
+            json!({"name": "more", "selector": {"matchLabels": {"never": format!("{also:?}")}}});
+        let more = if tracker["spec"]["parent"]["kind"] == "Database" {
+            more.clone()
+        } else {
+            more.as_ref().and(Some(idle))
+        };
+        tracker["spec"]["references"].as_array_mut().unwrap().extend(more);
+    }
+    let condition = json!({"spec": {"statusCondition": "Ready"}});
+    trackers.push(with(objects::tracker("Broker", &json!({"reconciler": {}})), &condition));
+    catalog(&trackers).definitions
+}
+
+/// It takes a while, and fails at times in a round with faults.
+struct Broker {
+    judge: Arc<Mutex<Judge>>,
+    random: Mutex<fastrand::Rng>,
+}
+
+struct Call<'a> {
+    judge: &'a Mutex<Judge>,
+    name: String,
+    seen: Option<Vec<Value>>,
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.judge.lock().on_call_end(&self.name, self.seen.as_deref());
+    }
+}
+
+impl Reconciler for Broker {
+    async fn reconcile(&self, request: &Request) -> Result<Outcome, Failure> {
+        let name = object::name(&request.parent()?).to_owned();
+        self.judge.lock().on_call_start(&name);
+        let mut call = Call { judge: &self.judge, name, seen: None };
+        let milliseconds = self.random.lock().u64(..3000);
+        sleep(Duration::from_millis(milliseconds)).await;
+        if milliseconds.is_multiple_of(4) && self.judge.lock().is_faulty {
+            return Err(Failure::new("the broker is away"));
+        }
+        self.judge.lock().note(&format!("a call for {} succeeds", call.name));
+        call.seen = Some(request.related("names")?);
+        Ok(Outcome::new().status(json!({"secrets": call.seen.iter().flatten().count()})))
+    }
+}
+
+struct Run {
+    random: fastrand::Rng,
+    world: World,
+    judge: Arc<Mutex<Judge>>,
+    stage: usize,
+    edit: usize,
+    last_kill: Instant,
+}
+
+impl Run {
+    async fn start(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (stage, edit) = (random.usize(..STAGES.len()), random.usize(..EDITS.len()));
+        let mut world = World::new(random.u64(..), &[]).await;
+        let judge =
+            Arc::new(Mutex::new(Judge::new(&world.network.api, EDITS[edit], STAGES[stage])));
+        let broker = Broker { judge: judge.clone(), random: Mutex::new(random.fork()) };
+        world.embedded.insert("brokers".to_owned(), Arc::new(broker));
+        world.pacing.budget =
+            format!("{}/{}s", BUDGET.0, (BUDGET.1 * BUDGET.0).as_secs()).parse().unwrap();
+        world.pacing.breaker = "3/30s".parse().unwrap();
+        world.define(DEFINITIONS[stage][edit].clone(), Duration::ZERO).await;
+        let mut run = Self { random, world, judge, stage, edit, last_kill: Instant::now() };
+        for name in &SECRETS[..3] {
+            run.world
+                .replace(&with(objects::secret(name, "one"), &json!({"data": {"user": ""}})))
+                .await;
+        }
+        for name in WORKLOADS {
+            run.create_workload(name).await;
+        }
+        for (kind, name) in OTHERS {
+            run.write_other(kind, name).await;
+        }
+        // The first install must wake nobody, so nothing before it counts as a reason.
+        run.note("Lanyard is installed");
+        run.judge.lock().forget_reasons();
+        run.world.start().await;
+        wait(5).await;
+        run.judge.lock().end_round();
+        run
+    }
+
+    fn note(&self, line: &str) {
+        self.judge.lock().note(line);
+    }
+
+    fn pick<T: Clone>(&mut self, among: &[T]) -> T {
+        pick(&mut self.random, among)
+    }
+
+    async fn create_workload(&mut self, name: &str) {
+        let (secrets, how) = (self.pick(&[&SECRETS[..1], &SECRETS[..2]]), self.pick(&OPT_INS));
+        let room = self.pick(&[None, None, None, Some("2")]);
+        self.note(&format!("{name} is created: {secrets:?}, {how:?}, room {room:?}"));
+        let patch = json!({"metadata": {"annotations": {"room": room}}});
+        self.world.replace(&with(objects::deployment(name, secrets, how), &patch)).await;
+    }
+
+    async fn write_workload(&mut self) {
+        let name = self.pick(&WORKLOADS);
+        let stored = self.world.get(&objects::named("apps/v1", "Deployment", name));
+        match self.random.u8(..10) {
+            _ if stored.is_null() => self.create_workload(name).await,
+            0 => {
+                self.note(&format!("{name} is deleted"));
+                self.world.delete(&stored).await;
+            }
+            1..5 => {
+                let how = self.pick(&OPT_INS);
+                self.note(&format!("{name} opts in by {how:?}"));
+                self.world.patch(&stored, &objects::opt_in(&stored, how)).await;
+            }
+            5..8 => {
+                let image = self.pick(&["first", "second", "third", "bad"]);
+                self.note(&format!("{name} gets the image {image}"));
+                self.world.patch(&stored, &objects::release(&stored, image)).await;
+            }
+            _ => self.replace_with_manifest(stored).await,
+        }
+    }
+
+    /// As `kubectl replace` does, which drops all that Lanyard has written.
+    async fn replace_with_manifest(&self, mut object: Value) {
+        self.note(&format!("{} is replaced with its manifest", object::name(&object)));
+        for pointer in
+            ["/metadata/labels", "/metadata/annotations", "/spec/template/metadata/annotations"]
+        {
+            if let Some(Value::Object(entries)) = object.pointer_mut(pointer) {
+                entries.retain(|key, _| !key.contains(".lanyard.dev/") && key != objects::STAMP);
+            }
+        }
+        object::drop_metadata(&mut object, &["resourceVersion"]);
+        self.world.replace(&object).await;
+    }
+
+    async fn write_other(&mut self, kind: &str, name: &str) {
+        let stored = self.world.get(&objects::parent(kind, name, &Value::Null));
+        match self.random.u8(..6) {
+            0 if !stored.is_null() => {
+                self.note(&format!("{name} is deleted"));
+                return self.world.delete(&stored).await;
+            }
+            1 if !stored.is_null() => return self.replace_with_manifest(stored).await,
+            _ => {}
+        }
+        let hit = |name| {
+            self.pick(&[
+                None,
+                Some(json!({"name": name})),
+                Some(json!({"name": name, "key": "user"})),
+            ])
+        };
+        let hits: Value = SECRETS[..3].iter().filter_map(hit).collect();
+        self.note(&format!("{name} uses {hits}"));
+        let manifest = objects::parent(kind, name, &hits);
+        if stored.is_null() || self.random.bool() {
+            self.world.replace(&manifest).await;
+        } else {
+            self.world.patch(&stored, &manifest).await;
+        }
+    }
+
+    /// No pod reads the last two, so they may also be deleted.
+    async fn write_secret(&mut self) {
+        let name = self.pick(&["db", "db", "db", "tls", "first", "second"]);
+        let stored = self.world.get(&objects::secret(name, ""));
+        let (key, value) = (
+            self.pick(&["password", "password", "user"]),
+            self.pick(&["one", "two", "three", "bad"]),
+        );
+        let mut patch = json!({"data": {key: objects::encode(value)}});
+        let mut line = format!("{name} gets {key}={value}");
+        match self.random.u8(..12) {
+            _ if stored.is_null() => {
+                self.note(&format!("{line}, as it is created"));
+                let whole = with(objects::secret(name, "one"), &json!({"data": {"user": ""}}));
+                return self.world.replace(&with(whole, &patch)).await;
+            }
+            0..3 if SECRETS[2..].contains(&name) => {
+                self.note(&format!("{name} is deleted"));
+                return self.world.delete(&stored).await;
+            }
+            3 => patch["metadata"] = json!({"labels": {"shared": self.pick(&["yes", "no"])}}),
+            4 => patch["metadata"] = json!({"annotations": {EXEMPTION: "false"}}),
+            5..8 => patch["metadata"] = json!({"annotations": {EXEMPTION: null}}),
+            _ => {}
+        }
+        if patch.get("metadata").is_some() && self.random.bool() {
+            patch.as_object_mut().unwrap().remove("data");
+            line = format!("{name} keeps its data");
+        }
+        self.note(&format!(
+            "{line} {}",
+            patch.get("metadata").map(Value::to_string).unwrap_or_default()
+        ));
+        self.world.patch(&stored, &patch).await;
+    }
+
+    async fn edit_trackers(&mut self, is_faulty: bool) {
+        self.edit = (self.edit + self.random.usize(1..EDITS.len())) % EDITS.len();
+        self.note(&format!("the Trackers are edited: {:?}", EDITS[self.edit]));
+        self.judge.lock().on_tracker_edit(EDITS[self.edit]);
+        let lag = Duration::from_millis(if is_faulty { self.random.u64(..500) } else { 0 });
+        self.world.define(DEFINITIONS[self.stage][self.edit].clone(), lag).await;
+    }
+
+    fn cause_fault(&mut self) {
+        let number = self.random.usize(..2);
+        match self.random.u8(..5) {
+            0 | 1 => {
+                let is_down = self.random.bool();
+                self.note(&format!("the webhook is {}", if is_down { "down" } else { "up" }));
+                self.world.set_webhook_down(is_down);
+            }
+            2 => {
+                let plural = self.pick(&["secrets", "deployments", "databases"]);
+                let time = Duration::from_secs(self.random.u64(1..30));
+                self.note(&format!("replica {number} sees no {plural} for {time:?}"));
+                self.judge.lock().on_stall(now() + time);
+                self.world
+                    .network
+                    .state
+                    .lock()
+                    .stalls
+                    .insert((number, plural.to_owned()), Instant::now() + time);
+            }
+            _ => {
+                self.note(&format!("replica {number} is killed"));
+                self.world.kill(number);
+                self.last_kill = Instant::now();
+            }
+        }
+    }
+
+    fn revive(&mut self) {
+        let number = self.random.usize(..2);
+        if self.world.replicas[number].is_none() {
+            self.note(&format!("replica {number} starts"));
+            self.world.start_replica(number);
+        }
+        if self.world.leader.is_none() && self.last_kill.elapsed() >= TAKEOVER {
+            self.note(&format!("replica {number} leads"));
+            self.judge.lock().on_takeover();
+            self.world.elect(number);
+        }
+    }
+
+    async fn round(&mut self) {
+        let is_faulty = self.random.u8(..3) > 0;
+        self.note(if is_faulty { "a round with faults" } else { "a round without faults" });
+        self.judge.lock().is_faulty = is_faulty;
+        self.world.network.state.lock().fault_rate =
+            if is_faulty { self.pick(&[0, 30, 100]) } else { 0 };
+        for _ in 0..self.random.usize(3..16) {
+            match self.random.u8(..if is_faulty { 28 } else { 20 }) {
+                0..10 => self.write_secret().await,
+                10..16 => self.write_workload().await,
+                16..19 => {
+                    let (kind, name) = self.pick(&OTHERS);
+                    self.write_other(kind, name).await;
+                }
+                19 => self.edit_trackers(is_faulty).await,
+                20..26 => self.cause_fault(),
+                _ => self.revive(),
+            }
+            let longest = self.pick(&[1, 50, 2000, 8000, 30_000]);
+            sleep(Duration::from_millis(self.random.u64(..longest))).await;
+        }
+        self.repair().await;
+        self.come_to_rest().await;
+        self.judge.lock().end_round();
+    }
+
+    /// Ends the faults, lets a halted stage stand for a while, and then puts right what halts it.
+    async fn repair(&mut self) {
+        self.note("the faults end");
+        self.world.network.state.lock().fault_rate = 0;
+        self.world.set_webhook_down(false);
+        while self.world.leader.is_none() || self.world.replicas.iter().any(Option::is_none) {
+            wait(1).await;
+            self.revive();
+        }
+        sleep(STAGE_TIMEOUT * 2).await;
+        for name in &SECRETS[..2] {
+            if self.world.get(&objects::secret(name, ""))["data"]["password"]
+                == objects::encode("bad")
+            {
+                self.note(&format!("{name} is repaired"));
+                self.world.rotate(name, "good").await;
+            }
+        }
+        sleep(STAGE_TIMEOUT).await;
+        for name in WORKLOADS {
+            let stored = self.world.get(&objects::named("apps/v1", "Deployment", name));
+            if stored["status"]["replicas"] != stored["status"]["updatedReplicas"]
+                || stored["status"]["availableReplicas"] == 0
+            {
+                self.note(&format!("{name} is repaired"));
+                self.world.patch(&stored, &objects::release(&stored, &now().to_string())).await;
+            }
+        }
+    }
+
+    /// Rest is longer without a write than any backoff.
+    async fn come_to_rest(&mut self) {
+        let writes = || self.world.network.state.lock().writes_sent;
+        for _ in 0..8 {
+            let before = writes();
+            wait(130).await;
+            if writes() == before {
+                return;
+            }
+        }
+        self.note("still busy");
+        self.judge.lock().findings.push("the cluster never comes to rest".to_owned());
+    }
+}
+
+/// Returns the judge, which has stopped at the first round with a finding.
+fn run(seed: u64) -> Arc<Mutex<Judge>> {
+    simulate(async {
+        let mut run = Run::start(seed).await;
+        for _ in 0..2 {
+            if run.judge.lock().findings.is_empty() {
+                run.round().await;
+            }
+        }
+        run.world.stop();
+        run.judge
+    })
+}
+
+/// `LANYARD_SEEDS` is a count, or a range such as `17..18`.
+fn seeds() -> Range<u64> {
+    let text = std::env::var("LANYARD_SEEDS").unwrap_or_else(|_| "40".to_owned());
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_change_reaches_every_parent_within_the_stage_and_the_budget() {
+    let (mut stamps, mut failed) = (0, Vec::new());
+    for seed in seeds() {
+        let judge = run(seed);
+        let judge = judge.lock();
+        stamps += judge.stamps;
+        if let Some(finding) = judge.findings.first() {
+            let end = judge
+                .trace
+                .iter()
+                .position(|line| line.contains("WRONG"))
+                .map_or(judge.trace.len(), |at| at + 1);
+            let round = judge.trace[..end].iter().rposition(|line| line.contains("a round with"));
+            let start = if seeds().count() == 1 { 0 } else { round.unwrap_or_default() };
+            eprintln!("\nseed {seed}: {finding}\n{}", judge.trace[start..end].join("\n"));
+            failed.push(seed);
+        }
+    }
+    eprintln!("{} seeds, {stamps} stamps", seeds().count());
+    assert!(
+        failed.is_empty(),
+        "these seeds fail, and LANYARD_SEEDS=N..N+1 repeats one: {failed:?}"
+    );
+    assert!(seeds().count() < 10 || stamps > seeds().count(), "only {stamps} stamps were judged");
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    for seed in 0..8 {
+        let [first, second] = [(); 2].map(|()| run(seed).lock().trace.clone());
+        assert_eq!(first, second, "seed {seed}");
+    }
+}
