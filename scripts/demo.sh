@@ -108,6 +108,9 @@ is_counted() { [[ $(wakeups) != *' 1' ]]; }
 await is_counted
 echo "One wake-up for the Secret's arrival, one for its rotation: $(wakeups)"
 
+say "Who has the new password, and may the old one be revoked?"
+show "$LANYARD_BIN" rotation -n shop secret/db --wait 1m
+
 say "It is all still running. To look around, in another terminal:"
 echo "  export KUBECONFIG=$KUBECONFIG PATH=\"$tools:\$PATH\""
 echo "  kubectl get lanyard"

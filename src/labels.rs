@@ -25,7 +25,11 @@ pub const FINGERPRINT_ANNOTATION: &str = "lanyard.dev/fingerprint";
 pub const GUARDED_LABEL: &str = "lanyard.dev/guarded";
 /// The annotation on an Output or an attachment that names its owner, in JSON.
 pub const OWNER_ANNOTATION: &str = "lanyard.dev/owner";
+/// The annotation on a Secret or ConfigMap that restarts workloads: `Pending`, `Complete` or `Failed`.
+pub const ROTATION_ANNOTATION: &str = "lanyard.dev/rotation";
 
+/// Users set it to `"true"` on a parent or a Namespace, as a label or an annotation, and wake-ups then wait.
+pub(crate) const SUSPEND_KEY: &str = "lanyard.dev/suspend";
 /// Users set it to `"true"` on a Secret or ConfigMap, and the guard then only warns.
 pub(crate) const ALLOW_DELETE_ANNOTATION: &str = "lanyard.dev/allow-delete";
 pub(crate) const OWNER_ID_LABEL: &str = "lanyard.dev/owner-id";
@@ -39,6 +43,7 @@ pub(crate) const RECONCILER_LABEL: &str = "lanyard.dev/reconciler";
 pub(crate) const ROLLOUT_PREFIX: &str = "rollout.lanyard.dev/";
 pub(crate) const OWNER_PREFIX: &str = "lanyard.dev/owner-";
 pub(crate) const RESTART_PREFIX: &str = "restart.lanyard.dev/";
+pub(crate) const CAUSE_PREFIX: &str = "cause.lanyard.dev/";
 pub(crate) const TRACKER_PREFIX: &str = "tracker.lanyard.dev/";
 pub(crate) const REFERENCE_PREFIX: &str = "ref.lanyard.dev/";
 pub(crate) const REVISION_PREFIX: &str = "revision.lanyard.dev/";

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Definition, Route, facts::ReviewFacts, guard, labelling, references};
+use super::{Definition, Route, facts::ReviewFacts, guard, labelling, preview, references};
 use crate::{
     api::{
         self, FIELD_MANAGER, ObjectKey,
@@ -27,9 +27,20 @@ pub(super) struct BuiltinChecks<'a> {
 
 impl BuiltinChecks<'_> {
     /// Labels the object, and keeps Lanyard from being the manager of any mark.
-    pub(super) fn mutate(&self, object: &mut Cow<'_, Compact>, now: Timestamp) {
+    pub(super) fn mutate(
+        &self,
+        object: &mut Cow<'_, Compact>,
+        now: Timestamp,
+        verdict: &mut Verdict,
+    ) {
         if !matches!(self.route, None | Some(Route::Tracking)) {
             return;
+        }
+        if self.request.dry_run
+            && self.request.kind.type_ref().holds_data()
+            && self.is_tracked_write()
+        {
+            preview::warn(self.request, object.view(), self.facts, verdict);
         }
         if self.is_tracked_write()
             && let Some(patch) =

@@ -104,7 +104,7 @@ impl Catalog {
             Phase::Mutate => {
                 let mut object = policy::mutate(&bindings, &context, &mut decision.verdict);
                 if !self.tracked.is_empty() {
-                    checks.mutate(&mut object, now);
+                    checks.mutate(&mut object, now, &mut decision.verdict);
                 }
                 if let Cow::Owned(object) = object {
                     decision.patch = compact::diff(request.object.view(), object.view());

@@ -66,7 +66,7 @@ pub(super) fn check(request: &Request, facts: &ReviewFacts<'_>, verdict: &mut Ve
         let unlisted = guards.iter().find(|tracker| !index.knows_all_parents(tracker));
         (index.parents_of(&loss.key, old), unlisted.map(|tracker| tracker.name.clone()))
     };
-    parents.sort_by_cached_key(|parent| (!loss.may_name(&parent.key), parent.key.clone()));
+    parents.sort_by_cached_key(|parent| (!may_name(&parent.key, &loss.key), parent.key.clone()));
     let mut objections = BTreeMap::<Arc<str>, Objection>::new();
     let mut confirmations = 0;
     for parent in parents {
@@ -198,29 +198,33 @@ impl<'a> Loss<'a> {
         needs
     }
 
-    /// The requester learns no name from another namespace.
-    fn may_name(&self, parent: &ObjectKey) -> bool {
-        parent.namespace.is_empty() || parent.namespace == self.key.namespace
-    }
-
     fn describe(&self, objection: &Objection) -> String {
-        let (visible, hidden): (Vec<_>, Vec<_>) =
-            objection.parents.iter().partition(|parent| self.may_name(parent));
-        let mut users: Vec<_> = visible.iter().take(MAX_NAMED).map(ToString::to_string).collect();
-        users.extend(
-            (visible.len() > MAX_NAMED).then(|| format!("{} more", visible.len() - MAX_NAMED)),
-        );
-        users.extend(match hidden.len() {
-            0 => None,
-            1 => Some("1 parent in another namespace".to_owned()),
-            count => Some(format!("{count} parents in other namespaces")),
-        });
         let keys: Vec<_> = objection.keys.iter().map(|key| format!("{key:?}")).collect();
         let what = match keys.len() {
             0 => format!("{} is", self.key),
             1 => format!("the key {} of {} is", keys[0], self.key),
             _ => format!("the keys {} of {} are", keys.join(", "), self.key),
         };
-        format!("{what} needed by {}", users.join(", "))
+        format!("{what} needed by {}", list_parents(&objection.parents, &self.key))
     }
+}
+
+/// Whoever writes `object` learns no name from another namespace.
+fn may_name(parent: &ObjectKey, object: &ObjectKey) -> bool {
+    parent.namespace.is_empty() || parent.namespace == object.namespace
+}
+
+/// Names the first few for whoever writes `object`, and counts the rest.
+pub(super) fn list_parents(parents: &BTreeSet<ObjectKey>, object: &ObjectKey) -> String {
+    let (visible, hidden): (Vec<_>, Vec<_>) =
+        parents.iter().partition(|parent| may_name(parent, object));
+    let mut users: Vec<_> = visible.iter().take(MAX_NAMED).map(ToString::to_string).collect();
+    users
+        .extend((visible.len() > MAX_NAMED).then(|| format!("{} more", visible.len() - MAX_NAMED)));
+    users.extend(match hidden.len() {
+        0 => None,
+        1 => Some("1 parent in another namespace".to_owned()),
+        count => Some(format!("{count} parents in other namespaces")),
+    });
+    users.join(", ")
 }

@@ -18,6 +18,7 @@ mod labelling;
 mod mistakes;
 mod offline;
 mod phases;
+mod preview;
 mod references;
 mod route;
 mod submission;

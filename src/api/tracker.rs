@@ -33,6 +33,11 @@ pub(crate) struct TrackerSpec {
     pub(crate) references: Vec<Reference>,
     /// What to do when a parent's inputs change. Without it, Lanyard only labels and checks.
     pub(crate) on_change: Option<OnChange>,
+    /// Makes all wake-ups wait. Labels, checks and the guard go on.
+    #[serde(default)]
+    pub(crate) suspend: bool,
+    /// CEL over `object` and `now()`: whether a parent's wake-up must wait. It is looked at again each minute.
+    pub(crate) suspend_when: Option<String>,
     /// Whether parents get labels. The default is true.
     pub(crate) label_parents: Option<bool>,
     /// The type of a condition to keep in each parent's `status.conditions`. For kinds that you own.

@@ -12,6 +12,7 @@ mod explain;
 mod inputs;
 mod logging;
 mod report;
+mod rotation;
 mod secrets;
 mod serve;
 mod terminal;
@@ -61,6 +62,8 @@ enum Command {
     Explain(explain::Arguments),
     /// List Secrets with who uses them, and when they expire
     Secrets(secrets::Arguments),
+    /// Show who has a Secret's new value, and whether the old one may be revoked
+    Rotation(rotation::Arguments),
     /// Run the tests of policies and Trackers
     Test(test::Arguments),
     /// Print a Tracker for a CRD, guessed from its schema
@@ -93,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Audit(arguments) => audit::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Secrets(arguments) => secrets::run(arguments),
+        Command::Rotation(arguments) => rotation::run(arguments),
         Command::Test(arguments) => test::run(&arguments),
         Command::Draft(arguments) => draft::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),

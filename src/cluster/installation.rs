@@ -107,6 +107,15 @@ impl Installation {
         Ok(Self::new(client, "", String::new(), &material))
     }
 
+    /// For a command that compares revisions. It reads the key of the installation in `namespace`.
+    pub(crate) async fn witness(client: Client, namespace: &str) -> Result<Self, Error> {
+        let secret = client.get(&Resource::secrets(), namespace, KEY_SECRET).await?;
+        let material = secret.as_ref().and_then(read_key);
+        let material = material
+            .ok_or_else(|| Error::Unusable("it does not exist, or holds no key".to_owned()))?;
+        Ok(Self::new(client, namespace, String::new(), &material))
+    }
+
     pub(crate) fn guest(client: Client, tracker: &str) -> Result<Self, Error> {
         Ok(Self { guest_for: Some(tracker.to_owned()), ..Self::visitor(client)? })
     }

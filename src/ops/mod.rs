@@ -1,11 +1,13 @@
-//! The cluster work of `explain`, `secrets` and `uninstall`.
+//! The cluster work of `explain`, `secrets`, `rotation` and `uninstall`.
 
 mod explain;
+mod rotation;
 mod secrets;
 mod uninstall;
 mod usage;
 
 pub(crate) use explain::Inquiry;
+pub(crate) use rotation::{RotationReport, UserState};
 pub(crate) use secrets::{Listing, SecretSummary};
 pub(crate) use uninstall::{Removal, Uninstall};
 pub(crate) use usage::{Coverage, Survey};

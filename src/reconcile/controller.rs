@@ -86,6 +86,10 @@ impl Controller {
         self.state.lock().problems.of_tracker(tracker, limit)
     }
 
+    pub(crate) fn failing_parents(&self, tracker: &Arc<str>) -> usize {
+        self.state.lock().problems.failing(tracker)
+    }
+
     /// Saves the inventory, and tells the loop since when each Tracker has been in force.
     pub(crate) async fn record(&self, inventory: &mut Inventory) -> Result<(), Error> {
         let saved = inventory.save(&self.cache.installation).await;

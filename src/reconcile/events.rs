@@ -155,8 +155,7 @@ impl EventSender {
     fn report_refusal(&self, error: &Error, backlog: &mut Backlog) {
         self.dropped.inc();
         let cause = error.to_string();
-        // A namespace that is being deleted refuses them too.
-        if cause.contains("cannot ") && !std::mem::replace(&mut backlog.has_warned, true) {
+        if !error.is_namespace_terminating() && !std::mem::replace(&mut backlog.has_warned, true) {
             tracing::warn!(cause, "cannot write an Event");
         } else {
             tracing::debug!(cause, "cannot write an Event");

@@ -10,6 +10,7 @@
 //!    For a hook, `Term::consider` and `Invocation::run` read, ask and write instead.
 //! 6. `LeaderState::finish` ends the attempt. `Term::update` carries out its `Effects`: tasks to
 //!    queue, Events, and changes to the status.
+//! 7. Each new version of a workload has `Term::rotation` look at the Secret, until all have rolled out.
 //!
 //! All rules about time are in `state`, which has no lock, clock or connection.
 
@@ -22,7 +23,9 @@ mod hooks;
 mod metrics;
 mod queue;
 mod reconciler;
+mod rotation;
 mod state;
+mod suspension;
 mod sync;
 mod task;
 mod term;

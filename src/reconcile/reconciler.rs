@@ -113,13 +113,10 @@ impl Request {
     }
 }
 
-/// Serde's own message would quote the value.
 fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Failure> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let (kind, name) = (object::text(&value["kind"]), object::name(value));
-        let cause = error.inner().to_string();
-        let cause =
-            if cause.starts_with("missing field") { &cause } else { "has an unexpected value" };
+        let cause = object::without_value(error.inner());
         Failure::new(format!("{kind} {name}: {}: {cause}", error.path()))
     })
 }

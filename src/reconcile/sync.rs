@@ -1,7 +1,5 @@
 //! The workers that take only API calls: each plans one object, and patches the difference.
 
-use std::time::Duration;
-
 use serde_json::Value;
 use tracing::Instrument;
 
@@ -9,17 +7,15 @@ use super::{
     conditions,
     reconciler::SyncError,
     state::{Attempt, Gate, Standing, Written},
+    suspension::LISTING_INTERVAL,
     task::{Task, TrackedParent},
     term::Term,
 };
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Filter, Resource},
-    tracking::{ObjectId, ParentPatch, ParentSync, RelatedPatch, Rollouts, Wake},
+    tracking::{ObjectId, ParentPatch, ParentSync, RelatedPatch, Rollouts, Rotation, Wake},
 };
-
-/// How often a staged restart asks again while its Tracker's workloads are being listed.
-const LISTING_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Term {
     pub(super) async fn sync(&self, task: Task) {
@@ -72,12 +68,20 @@ impl Term {
     async fn sync_parent(&self, id: ObjectId) -> Result<(), SyncError> {
         let task = Task::Parent(id);
         let arrears = self.update(|state, now| state.arrears(id, now));
-        let Some(sync) = self.cache.begin_sync(id, arrears) else {
+        let Some(mut sync) = self.cache.begin_sync(id, arrears) else {
             self.update(|state, now| state.forget_parent(id, now));
             return Ok(());
         };
+        let mut knows_enough = true;
+        if sync.parent.trackers().any(|tracker| tracker.action.is_some()) {
+            let is_suspended =
+                self.namespaces.is_suspended(&sync.parent.key.namespace, &self.cache);
+            sync.suspend(is_suspended == Some(true), self.cache.installation.client.now());
+            knows_enough = is_suspended.is_some() || sync.owed().is_empty();
+        }
+        knows_enough &= self.adopt_rollouts(sync.owed()).await?;
+        self.queue_rotations(&sync);
         let parent = &sync.parent;
-        let knows_stages = self.adopt_rollouts(sync.owed()).await?;
         if self.update(|state, now| state.standing(parent, now)) == Standing::NeedsRead {
             let (kind, object) = self.cache.read_parent(&parent.key).await?;
             self.update(|state, _| state.settle_write(id, kind.trackers.parent(&object).version()));
@@ -85,11 +89,16 @@ impl Term {
         let admitted = self.update(|state, now| {
             (state.standing(parent, now) == Standing::Usable).then(|| {
                 let remaining = state.observe(&sync, now);
-                if !knows_stages {
+                let suspended = sync.suspended();
+                if !knows_enough {
                     state.run_by(task, now.instant + LISTING_INTERVAL);
-                    return (remaining, Gate::Wait);
+                } else if sync.owed().is_empty() && !suspended.is_empty() {
+                    state.postpone(task, parent, &suspended, now);
+                    state.end_wait(task);
+                } else {
+                    return (remaining, state.admit(task, parent, sync.owed(), now));
                 }
-                (remaining, state.admit(task, parent, sync.owed(), now))
+                (remaining, Gate::Wait)
             })
         });
         match admitted {
@@ -177,14 +186,20 @@ impl Term {
     }
 
     async fn sync_related(&self, id: ObjectId) -> Result<Attempt, SyncError> {
-        let planned = RelatedPatch::plan(&self.cache.index(), &self.cache.installation.key, id);
-        let Some(RelatedPatch { related, patch, is_provisional }) = planned else {
-            return Ok(Attempt::Done);
-        };
+        let Some(related) = self.cache.index().related(id) else { return Ok(Attempt::Done) };
+        let rotation = self.rotation(&related);
+        let RelatedPatch { patch, is_provisional } = RelatedPatch::plan(
+            &self.cache.index(),
+            &self.cache.installation.key,
+            &related,
+            rotation,
+        );
         if let Some(resource) = Resource::holding_data(&TypeRef::new("v1", &related.key.kind)) {
             self.patch(&resource, &related.key, &related.resource_version, patch).await?;
         }
-        Ok(if is_provisional { Attempt::Unfinished } else { Attempt::Done })
+        // No event tells when the last workload of a selector goes.
+        let is_rotating = rotation.is_some_and(|rotation| rotation != Rotation::Complete);
+        Ok(if is_provisional || is_rotating { Attempt::Unfinished } else { Attempt::Done })
     }
 
     /// Returns the new version. It fails with a conflict if the object has changed since `version`.

@@ -14,6 +14,7 @@ use super::{
     queue::Queue,
     reconciler::SyncError,
     state::{Attempt, LeaderState, Notice, Now},
+    suspension::Namespaces,
     task::{Task, TrackedParent},
 };
 use crate::tracking::ObjectId;
@@ -25,6 +26,7 @@ pub(super) struct Term {
     pub(super) cache: Arc<Cache>,
     pub(super) embedded: Embedded,
     pub(super) callers: Callers,
+    pub(super) namespaces: Namespaces,
     /// The staged Trackers whose rollouts have been taken over from earlier leaders.
     pub(super) adopted: tokio::sync::Mutex<Vec<Arc<str>>>,
     state: Arc<Mutex<LeaderState>>,
@@ -48,6 +50,7 @@ impl Term {
             cache: cache.clone(),
             embedded: embedded.clone(),
             callers: Callers::default(),
+            namespaces: Namespaces::default(),
             adopted: tokio::sync::Mutex::default(),
             state: state.clone(),
             writes: Queue::new(metrics.queue_depth.clone()),
@@ -137,6 +140,9 @@ impl Term {
             CacheEvent::AttachmentChanged(key) => self.add(Task::Call(key)),
             CacheEvent::Reverted(parents) => {
                 self.update(|state, now| state.report_reverts(parents, now))
+            }
+            CacheEvent::SuspensionChanged(namespace) => {
+                self.update(|state, now| state.reconsider(&namespace, now))
             }
             CacheEvent::Woken => {}
         }

@@ -33,6 +33,7 @@ pub(crate) use self::{
         inputs::{Change, Tag},
         owner,
         rollout::{Rollout, Rollouts, Trial},
+        rotation::Rotation,
     },
     index::{Changes, Index, ProblemSummary, Side, WatchStatus, Work},
     plan::{
@@ -40,8 +41,10 @@ pub(crate) use self::{
         managed_fields,
         metadata::ManagedMetadata,
         parent::{Obstacle, PlanMode, Terms, Wake},
+        progress::{Progress, Uptake},
         related::DesiredMetadata,
         removal::Traces,
+        suspension::Suspension,
         sync::{ParentPatch, ParentSync, RelatedPatch},
     },
     resolve::{

@@ -97,7 +97,10 @@ impl Model {
             &parent.managed.unpack().patch_to(&plan.managed).unwrap_or(json!({})),
         );
         for wake in &plan.wakes {
-            json_patch::merge(&mut self.object, &wake.tracker.stamp().unwrap().patch(&wake.stamp));
+            for (path, value) in wake.marks(&parent.key) {
+                *path.iter().fold(&mut self.object, |place, field| &mut place[field]) =
+                    value.into();
+            }
         }
         !plan.wakes.is_empty()
     }

@@ -35,6 +35,7 @@ fn the_demo_tells_its_story_and_cleans_up() {
     assert_contains(&story, "lanyard.dev/tracked");
     assert_contains(&story, "denied request: the password must have at least 12 characters");
     assert_contains(&story, "lanyard_wakeups_total{tracker=\"databases\"} 2");
+    assert_contains(&story, "woken    Database shop/orders (databases)\nComplete");
     assert!(was_running && !Path::new(kubeconfig.unwrap()).exists());
 }
 

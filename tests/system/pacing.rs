@@ -1,11 +1,11 @@
-//! Merging, the budget and the breaker, and the rollouts that `restart` causes.
+//! The budget, and the rollouts that `restart` causes. The simulation has the other rules about time.
 
 use serde_json::{Value, json};
 
 use crate::support::{
     Cluster, Lanyard, Shop, eventually_eq,
     objects::{self, REVISION, annotation, database, secret, with},
-    wait_for, wait_until,
+    wait_until,
 };
 
 /// With the Tracker in the cluster, so that it has a status.
@@ -28,51 +28,6 @@ fn catch_up(shop: &mut Shop) {
     shop.lanyard = Lanyard::in_cluster(&shop.cluster);
     shop.start_lanyard();
     shop.settle();
-}
-
-#[test]
-fn changes_within_the_window_are_one_wake_up_for_the_last_value() {
-    let mut shop = paced_shop(&["--merge-window", "10s"]);
-    let [db, tls] = ["db", "tls"].map(|name| shop.cluster.create(&secret(name, "one")).ok());
-    let parent = shop.cluster.create(&database("orders", &["db", "tls"])).ok();
-    wait_until("the labels", || shop.writes_to(&db) + shop.writes_to(&tls) == 2);
-    for (secret, password) in [(&db, "two"), (&tls, "two"), (&db, "three")] {
-        shop.rotate(secret, password);
-    }
-    wait_until("the wake-up", || shop.stamp(&parent).is_some());
-    catch_up(&mut shop);
-    assert_eq!(shop.writes_to(&parent), 1);
-}
-
-#[test]
-fn the_breaker_shows_a_flapping_parent_and_the_last_value_is_applied_in_the_end() {
-    let mut shop = paced_shop(&["--breaker", "2/15s"]);
-    let (parent, db) = shop.add_pair("orders", "db");
-    for (count, password) in (1..).zip(["a", "b"]) {
-        shop.rotate(&db, password);
-        eventually_eq(|| shop.writes_to(&parent), &count);
-    }
-    shop.rotate(&db, "a");
-    let problem = wait_for("the breaker", || problems(&shop).pop());
-    for password in ["b", "a", "b", "last"] {
-        shop.rotate(&db, password);
-    }
-    assert_eq!([&problem["parent"], &problem["reason"]], ["shop/orders", "Flapping"]);
-    assert!(problem["nextAttemptTime"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
-    assert_eq!(
-        (
-            shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Flapping\"}"),
-            shop.writes_to(&parent)
-        ),
-        (1, 2)
-    );
-    shop.settle();
-
-    eventually_eq(|| (shop.writes_to(&parent), problems(&shop)), &(3, Vec::new()));
-    assert_eq!(shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Flapping\"}"), 0);
-    assert_eq!(shop.lanyard.log().matches("the breaker is holding").count(), 1);
-    catch_up(&mut shop);
-    assert_eq!(shop.writes_to(&parent), 3, "the revision was that of the last value");
 }
 
 #[test]
@@ -192,38 +147,4 @@ fn an_operator_that_reverts_a_restart_is_reported_and_not_fought() {
     assert_eq!((is_stamped(), shop.writes_to(&web)), (false, 1));
     shop.rotate(&db, "three");
     eventually_eq(|| (is_stamped(), shop.cluster.problems("web").len()), &(true, 0));
-}
-
-#[test]
-fn a_burst_of_changes_is_one_wake_up_for_each_parent_at_the_budgets_rate() {
-    let mut shop = paced_shop(&["--merge-window", "15s", "--wake-budget", "20/10s"]);
-    let names: Vec<_> = (0..120).map(|number| format!("s{number}")).collect();
-    let secrets: Vec<_> =
-        names.iter().map(|name| shop.cluster.create(&secret(name, "one")).ok()).collect();
-    let parents: Vec<_> = names
-        .chunks(2)
-        .map(|pair| shop.cluster.create(&database(&pair[0], &[&pair[0], &pair[1]])).ok())
-        .collect();
-    let count = |path: &str| shop.cluster.get_path(path)["items"].as_array().unwrap().len();
-    eventually_eq(|| count("/api/v1/secrets?labelSelector=lanyard.dev/tracked"), &secrets.len());
-    for secret in &secrets {
-        shop.rotate(secret, "two");
-    }
-    wait_until("the budget", || {
-        shop.lanyard.metric("lanyard_delayed_wakeups{reason=\"Throttled\"}") > 0
-    });
-    eventually_eq(|| shop.lanyard.metric("lanyard_wakeups_total{tracker=\"databases\"}"), &60);
-    catch_up(&mut shop);
-    let is_stamp = |event: &&Value| {
-        event["verb"] == "patch"
-            && event["objectRef"]["resource"] == "databases"
-            && event["responseStatus"]["code"] == 200
-    };
-    let stamps: Vec<_> =
-        shop.cluster.requests_by("lanyard").into_iter().filter(|event| is_stamp(&event)).collect();
-    assert_eq!(stamps.len(), parents.len() + 1, "and the sentinel");
-    let [first, last] = [0, 59].map(|index| {
-        stamps[index]["stageTimestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
-    });
-    assert!(last.duration_since(first).as_secs_f64() > 19.0, "from {first} to {last}");
 }

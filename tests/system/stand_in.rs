@@ -1,7 +1,7 @@
 //! Holds the simulation's API server to the real one: the same requests must get the same replies.
 
 #[path = "../../src/reconcile/tests/api_server/mod.rs"]
-#[expect(dead_code, unused_imports, reason = "the simulation uses more of it")]
+#[expect(dead_code, reason = "the simulation uses more of it")]
 mod api_server;
 
 use std::collections::BTreeMap;

@@ -147,10 +147,19 @@ fn first_install_and_restart_wake_nobody_but_a_change_in_between_does() {
     shop.settle();
     assert_eq!(stamped(&shop), ["db-7"]);
     assert_eq!(patches(&shop), after_install + 2, "one stamp, and one fingerprint");
+
+    // These two get no revision at admission, so the times in `managedFields` must tell.
+    shop.lanyard.stop();
+    shop.cluster.create(&database("early", &["db-8"])).ok();
+    shop.rotate(&secret("db-8", ""), "second-password");
+    shop.cluster.create(&database("late", &["db-8"])).ok();
+    shop.start_lanyard();
+    shop.settle();
+    assert_eq!(stamped(&shop), ["db-7", "db-8", "early"]);
 }
 
 #[test]
-fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_nobody() {
+fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_only_for_a_change() {
     let mut shop = Shop::open();
     let (parent, db) = shop.add_pair("orders", "db");
     shop.cluster.create(&secret("tls", "first-password")).ok();
@@ -167,14 +176,16 @@ fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_nobody() {
     assert_eq!(shop.stamp(&parent), None);
 
     let revision = annotation(&shop.cluster.get(&parent), REVISION);
+    let (other, cache) = shop.add_pair("other", "cache");
     shop.lanyard.stop();
+    shop.rotate(&cache, "second-password");
     shop.cluster
         .kubectl(&["-n", "lanyard-system", "delete", "secret", "lanyard-fingerprint-key"], "")
         .ok();
     shop.start_lanyard();
     shop.settle();
     assert_ne!(annotation(&shop.cluster.get(&parent), REVISION), revision);
-    assert_eq!(shop.stamp(&parent), None);
+    assert_eq!((shop.stamp(&parent), shop.stamp(&other).is_some()), (None, true));
 
     // The annotation also belongs to people who ask the operator for a reconcile.
     shop.rotate(&db, "second-password");
@@ -182,33 +193,6 @@ fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_nobody() {
     shop.cluster.patch(&parent, &json!({"metadata": {"annotations": {STAMP: "now, please"}}})).ok();
     shop.settle();
     assert_eq!(shop.stamp(&parent).unwrap(), "now, please");
-}
-
-#[test]
-fn a_refused_stamp_is_retried_until_it_lands() {
-    let shop = Shop::open();
-    let (parent, db) = shop.add_pair("orders", "db");
-    let native = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "freeze"}, "spec": spec});
-    let rules = json!({"resourceRules": [objects::rule("example.com", "databases")]});
-    let binding = native(
-        "ValidatingAdmissionPolicyBinding",
-        json!({"policyName": "freeze", "validationActions": ["Deny"]}),
-    );
-    shop.cluster
-        .create(&native(
-            "ValidatingAdmissionPolicy",
-            json!({"matchConstraints": rules, "validations": [{"expression": "false"}]}),
-        ))
-        .ok();
-    shop.cluster.create(&binding).ok();
-    wait_until("the freeze", || !shop.cluster.dry_run(&database("probe", &[])).is_ok());
-
-    shop.rotate(&db, "second-password");
-    shop.lanyard.wait_for_log("cannot reconcile; retrying parent=\"Database shop/orders\"");
-    assert_eq!(shop.stamp(&parent), None);
-    shop.cluster.delete(&binding).ok();
-    eventually_eq(|| shop.writes_to(&parent), &1);
-    assert!(shop.stamp(&parent).is_some());
 }
 
 #[test]

@@ -9,15 +9,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    api::{ObjectKey, object, tracker::Role},
+    api::{ObjectKey, Problem, object, tracker::Role},
     cli::{
         coverage,
         terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
     },
     labels,
-    ops::{Coverage, Inquiry},
+    ops::{Coverage, Inquiry, Survey},
     tracking::{
-        CandidateResult, CandidateState, Reference, ReferenceProblem, Resolution, Resolved,
+        CandidateResult, CandidateState, Reason, Reference, ReferenceProblem, Resolution, Resolved,
     },
 };
 
@@ -44,6 +44,9 @@ struct TrackerView {
     applies: bool,
     references: Vec<ReferenceView>,
     problems: Vec<String>,
+    /// Its entry in the Tracker's status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Problem>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +74,8 @@ struct User {
     role: Role,
     #[serde(flatten)]
     fate: Fate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Problem>,
 }
 
 #[derive(Serialize)]
@@ -80,10 +85,21 @@ struct Fate {
 }
 
 impl Explanation {
-    pub(super) fn new(Inquiry { key, exists, as_parent, names, mut usage }: Inquiry) -> Self {
+    pub(super) fn new(
+        Inquiry { key, exists, as_parent, names, mut usage }: Inquiry,
+        survey: &Survey,
+    ) -> Self {
+        // What is wrong with a reference has just been found anew.
+        let status = |tracker: &str, parent: &ObjectKey| {
+            survey
+                .problem(tracker, parent)
+                .filter(|it| !Reason::ALL.map(Reason::as_str).contains(&&*it.reason))
+                .cloned()
+        };
         let trackers = as_parent.iter().map(|(tracker, resolution)| TrackerView {
             name: tracker.name.to_string(),
             applies: resolution.is_some(),
+            status: status(&tracker.name, &key),
             references: resolution
                 .iter()
                 .flat_map(Resolution::each)
@@ -106,6 +122,7 @@ impl Explanation {
                     reference: reference.spec.name.clone(),
                     role: reference.spec.role,
                     fate: Fate::of(reference, candidate),
+                    status: status(&resolution.tracker.name, parent),
                 }));
             }
         }
@@ -163,6 +180,7 @@ impl Explanation {
             for problem in &tracker.problems {
                 writeln!(output, "    {} {}", palette.paint(BAD, "problem:"), plain(problem))?;
             }
+            write_status("    ", tracker.status.as_ref(), palette, output)?;
         }
         Ok(())
     }
@@ -171,7 +189,7 @@ impl Explanation {
         if !self.used_by.is_empty() {
             writeln!(output, "  Used by")?;
         }
-        for User { parent, tracker, reference, fate, .. } in &self.used_by {
+        for User { parent, tracker, reference, fate, status, .. } in &self.used_by {
             writeln!(
                 output,
                 "    {} {} ({tracker}, {reference}): {}",
@@ -179,6 +197,7 @@ impl Explanation {
                 plain(parent),
                 plain(&fate.why)
             )?;
+            write_status("      ", status.as_ref(), palette, output)?;
         }
         Ok(())
     }
@@ -256,6 +275,25 @@ impl Fate {
         };
         palette.paint(style, format_args!("{:<10}", self.outcome))
     }
+}
+
+fn write_status(
+    indent: &str,
+    status: Option<&Problem>,
+    palette: Palette,
+    output: &mut impl Write,
+) -> io::Result<()> {
+    let Some(Problem { reason, message, next_attempt_time, .. }) = status else { return Ok(()) };
+    let next = next_attempt_time
+        .as_ref()
+        .map(|time| format!(" (next attempt at {time})"))
+        .unwrap_or_default();
+    writeln!(
+        output,
+        "{indent}{}: {}",
+        palette.paint(DOUBTFUL, plain(reason)),
+        plain(format!("{message}{next}"))
+    )
 }
 
 fn write_list(title: &str, keys: &BTreeSet<ObjectKey>, output: &mut impl Write) -> io::Result<()> {

@@ -57,7 +57,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         let namespace = cluster::namespace(namespace, &client)?;
         let mut survey = Survey::new(client, &from_files).await?;
         let resource = choose_kind(&survey, word).await?;
-        Ok(Explanation::new(survey.inquire(&resource, &namespace, name).await?))
+        Ok(Explanation::new(survey.inquire(&resource, &namespace, name).await?, &survey))
     })?;
     // One that does not exist is still worth explaining if others are waiting for it.
     if explanation.exists == Some(false) && !explanation.has_users() {

@@ -6,17 +6,19 @@
 pub(super) mod built_in;
 mod findings;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Deserialize;
 
 use self::findings::Searched;
 pub(crate) use self::findings::{Coverage, Usage};
 use crate::{
     admission::Definitions,
-    api::{ObjectKey, TypeRef},
-    cluster::{Client, Error, Filter, Installation, Reads, Resource},
+    api::{Census, Fact, ObjectKey, Problem, TypeRef},
+    cluster::{Client, Error, Filter, Installation, Name, Reads, Resource},
     compact::Compact,
     definitions,
-    tracking::{Parent, Reason, Resolution, Tracker},
+    tracking::{Parent, Query, QueryResult, Reason, Related, Resolution, Tracker},
 };
 
 /// The objects whose users are sought.
@@ -36,13 +38,20 @@ pub(crate) struct Survey {
     pub(super) may_lack_trackers: bool,
     /// Trackers that exist but are not in force.
     unusable: Vec<Arc<str>>,
+    /// What each Tracker's status lists.
+    problems: BTreeMap<Arc<str>, Vec<Problem>>,
     reads: Reads,
 }
 
 impl Survey {
     pub(crate) async fn new(client: Client, from_files: &Definitions) -> Result<Self, Error> {
         let merged = definitions::read_once(&client, from_files).await?;
+        let problems = merged.reports.iter().filter_map(|report| {
+            let census = Census::deserialize(&report.object["status"]).ok()?;
+            Some((report.tracker.as_ref()?.name.clone(), census.problems?))
+        });
         Ok(Self {
+            problems: problems.collect(),
             installation: Installation::visitor(client)?,
             may_lack_trackers: merged.may_lack_trackers(),
             trackers: merged.definitions.trackers,
@@ -51,14 +60,23 @@ impl Survey {
         })
     }
 
+    /// What the Tracker's status says of the parent, if it is among those listed there.
+    pub(crate) fn problem(&self, tracker: &str, parent: &ObjectKey) -> Option<&Problem> {
+        let name = Name::new(&parent.namespace, &parent.name).to_string();
+        self.problems.get(tracker)?.iter().find(|problem| problem.parent == name)
+    }
+
+    /// Why there may be more Trackers than these.
+    pub(super) fn unread_trackers(&self) -> impl Iterator<Item = String> {
+        let forbidden =
+            self.may_lack_trackers.then(|| "may not list the cluster's Trackers".to_owned());
+        self.unusable.iter().map(|name| format!("Tracker '{name}' is not valid")).chain(forbidden)
+    }
+
     /// It goes on without what the user may not read. Any other failure to list is an error.
     pub(crate) async fn users(&mut self, wanted: Wanted<'_>) -> Result<Usage, Error> {
         let mut usage = Usage::default();
-        let unread = &mut usage.coverage.unread;
-        if self.may_lack_trackers {
-            unread.insert("may not list the cluster's Trackers".to_owned());
-        }
-        unread.extend(self.unusable.iter().map(|name| format!("Tracker '{name}' is not valid")));
+        usage.coverage.unread.extend(self.unread_trackers());
         let mut kinds: Vec<_> = wanted.parent_kinds(&self.trackers).collect();
         kinds.sort();
         kinds.dedup();
@@ -140,6 +158,15 @@ impl Survey {
         self.installation.with_live_reads(&mut self.reads, |live| parent.resolve(live)).await
     }
 
+    /// Reads an object once for the whole survey. `None` if it is not there, or cannot be read.
+    pub(super) async fn read(&mut self, kind: TypeRef, key: ObjectKey) -> Option<Arc<Related>> {
+        let query = Query::Object(kind, key);
+        match self.installation.with_live_reads(&mut self.reads, |live| live(&query)).await? {
+            Fact::Found(QueryResult::Object(object)) => Some(object),
+            _ => None,
+        }
+    }
+
     pub(super) fn trackers_of(&self, kind: &TypeRef) -> Vec<Arc<Tracker>> {
         self.trackers.iter().filter(|tracker| tracker.parent == *kind).cloned().collect()
     }
@@ -150,7 +177,7 @@ impl Wanted<'_> {
         tracker.references.iter().any(|reference| reference.kind.is_same_kind(self.kind))
     }
 
-    fn parent_kinds(self, trackers: &[Arc<Tracker>]) -> impl Iterator<Item = TypeRef> {
+    pub(super) fn parent_kinds(self, trackers: &[Arc<Tracker>]) -> impl Iterator<Item = TypeRef> {
         let concerned = trackers.iter().filter(move |tracker| self.concerns(tracker));
         concerned.map(|tracker| tracker.parent.clone())
     }
@@ -160,7 +187,7 @@ impl Wanted<'_> {
         self.only.map_or_else(|| key.is_of(self.kind) && is_here(), |only| only == key)
     }
 
-    fn among(self, resolution: &Resolution) -> impl Iterator<Item = &ObjectKey> {
+    pub(super) fn among(self, resolution: &Resolution) -> impl Iterator<Item = &ObjectKey> {
         resolution
             .candidates()
             .map(|candidate| &candidate.key)
@@ -169,7 +196,7 @@ impl Wanted<'_> {
 
     /// Whether reads would add to a resolution that was made without any. For a single object they
     /// also tell how it fares as a candidate.
-    fn needs_reads(self, blind: &Resolution) -> bool {
+    pub(super) fn needs_reads(self, blind: &Resolution) -> bool {
         self.may_hide_in(blind) || self.only.is_some() && self.among(blind).next().is_some()
     }
 
@@ -184,7 +211,7 @@ impl Wanted<'_> {
     }
 
     /// Why a wanted candidate may have been missed. Malformed parents count only in this namespace.
-    fn blind_spots(self, parent: &ObjectKey, resolution: &Resolution) -> Vec<String> {
+    pub(super) fn blind_spots(self, parent: &ObjectKey, resolution: &Resolution) -> Vec<String> {
         let is_near =
             self.namespace.is_empty() || ["", self.namespace].contains(&&*parent.namespace);
         let references = &resolution.tracker.references;

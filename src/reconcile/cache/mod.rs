@@ -47,6 +47,8 @@ pub(super) enum CacheEvent {
     AttachmentChanged(HookKey),
     /// Another writer took these Trackers' stamps off one parent's pod template.
     Reverted(Vec<TrackedParent>),
+    /// This Namespace has been suspended, or no longer is.
+    SuspensionChanged(String),
     /// Some leader woke a parent.
     Woken,
 }
@@ -151,7 +153,7 @@ impl Cache {
         self.update(|index| index.put_parent(parent));
     }
 
-    fn announce(&self, events: impl IntoIterator<Item = CacheEvent>) {
+    pub(super) fn announce(&self, events: impl IntoIterator<Item = CacheEvent>) {
         self.events.lock().extend(events);
         self.changed.notify_one();
     }

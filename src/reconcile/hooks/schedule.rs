@@ -72,6 +72,7 @@ impl Term {
             Trigger::NotBefore(until) => {
                 return self.update(|state, now| rest(state, task, owner, until, now));
             }
+            Trigger::WakeUp if self.is_call_suspended(task, &parent, tracker) => return,
             Trigger::WakeUp | Trigger::Call => {}
         }
         let caller = self.callers.of(tracker, &self.cache);
@@ -116,7 +117,7 @@ impl Term {
             return permit.ok();
         }
         let message = "its call waits for one of the Tracker's other calls to end".to_owned();
-        let wait = Wait { reason: WaitReason::Throttled, message, until: None };
+        let wait = Wait { reason: WaitReason::Throttled, message, until: None, is_intended: false };
         self.update(move |state, now| {
             state.show_wait(task, [parent.clone()].into_iter(), &wait, now)
         });
@@ -246,7 +247,8 @@ fn rest(state: &mut LeaderState, task: Task, parent: TrackedParent, until: Insta
     state.run_by(task, until);
     if until > now.instant + BRIEF && !state.is_failing(task) {
         let message = "each of its calls writes something, so the next one waits".to_owned();
-        let wait = Wait { reason: WaitReason::Delayed, message, until: Some(until) };
+        let wait =
+            Wait { reason: WaitReason::Delayed, message, until: Some(until), is_intended: false };
         state.show_wait(task, [parent].into_iter(), &wait, now);
     }
 }

@@ -42,7 +42,7 @@ use super::{
     reconciler::SyncError,
     task::{HookKey, Task, TrackedParent},
 };
-use crate::tracking::{ObjectId, Parent, Rollouts, Wake};
+use crate::tracking::{ObjectId, Parent, Rollouts, Suspension, Wake};
 
 pub(super) struct LeaderState {
     pacer: Pacer,
@@ -106,7 +106,7 @@ impl Now {
         self.wall.checked_add(wait).unwrap_or(Timestamp::MAX)
     }
 
-    fn instant_of(self, time: Timestamp) -> Instant {
+    pub(super) fn instant_of(self, time: Timestamp) -> Instant {
         self.instant + self.wall.duration_until(time).try_into().unwrap_or_default()
     }
 }
@@ -204,6 +204,28 @@ impl LeaderState {
         let parents = owed.iter().map(|wake| TrackedParent::new(&wake.tracker.name, &parent.key));
         self.show_wait(task, parents, &wait, now);
         Gate::Wait
+    }
+
+    /// Keeps the time of what the parent is `owed` running while it is suspended, and takes no turn for it.
+    pub(super) fn postpone(&mut self, task: Task, parent: &Parent, owed: &[Wake], now: Now) {
+        let restart = Restart::among(owed, parent);
+        self.turns.note(&self.pacer.pacing, task, &parent.key.namespace, restart, now.instant);
+        self.step_aside(task);
+    }
+
+    /// Has the task run again when its suspension may have ended by itself: at the next full minute.
+    pub(super) fn look_again(&mut self, task: Task, suspension: &Suspension, now: Now) {
+        if suspension.is_timed {
+            let minute = Timestamp::from_second((now.wall.as_second() / 60 + 1) * 60);
+            self.run_by(task, now.instant_of(minute.unwrap_or(Timestamp::MAX)));
+        }
+    }
+
+    /// For a Namespace that has been suspended, or no longer is.
+    pub(super) fn reconsider(&mut self, namespace: &str, now: Now) {
+        self.effects
+            .due
+            .extend(self.turns.owed_in(namespace).into_iter().map(|task| (task, now.instant)));
     }
 
     /// Whether waiting for further changes until then is not worth showing. If it ends soon, what the

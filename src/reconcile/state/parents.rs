@@ -64,6 +64,15 @@ impl LeaderState {
         }
     }
 
+    /// Whether the parent was owed a wake-up when it was last seen, or has a stamp that the index lacks.
+    pub(in crate::reconcile) fn is_unsettled(&self, id: ObjectId) -> bool {
+        self.debts.contains_key(&id) || self.has_unseen_write(id)
+    }
+
+    pub(in crate::reconcile) fn has_unseen_write(&self, id: ObjectId) -> bool {
+        self.unseen.contains_key(&id)
+    }
+
     pub(in crate::reconcile) fn standing(&mut self, parent: &Parent, now: Now) -> Standing {
         let Some(unseen) = self.unseen.get(&parent.id) else { return Standing::Usable };
         match unseen.in_doubt_until {
@@ -108,6 +117,9 @@ impl LeaderState {
             self.run_by(Task::Parent(parent.id), end);
         } else if sync.is_recorded() {
             self.debts.remove(&parent.id);
+        }
+        for suspension in sync.obstacles().iter().filter_map(|it| it.suspension.as_ref()) {
+            self.look_again(Task::Parent(parent.id), suspension, now);
         }
         self.report_obstacles(parent, sync.obstacles(), now);
         self.observe_stages(parent, sync.owed(), now)

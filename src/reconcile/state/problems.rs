@@ -36,6 +36,8 @@ pub(crate) struct ActiveProblem {
     pub(crate) next_attempt: Option<Timestamp>,
     /// Set if it is a wake-up that waits.
     pub(super) wait: Option<WaitReason>,
+    /// Whether a user has asked for that wait.
+    pub(super) is_intended: bool,
 }
 
 impl ActiveProblem {
@@ -52,6 +54,7 @@ impl ActiveProblem {
             last_attempt: now.wall,
             next_attempt,
             wait: None,
+            is_intended: false,
         }
     }
 
@@ -102,15 +105,30 @@ impl ProblemStore {
         summary(self.problems.get(parent)?.values())
     }
 
+    fn all_of(
+        &self,
+        tracker: &Arc<str>,
+    ) -> impl Iterator<Item = (&TrackedParent, &BTreeMap<ProblemSource, ActiveProblem>)> + Clone
+    {
+        let from =
+            self.problems.range(TrackedParent::new(tracker, &ObjectKey::new("", "", "", ""))..);
+        from.take_while(move |(parent, _)| parent.tracker == *tracker)
+    }
+
+    /// How many of the Tracker's parents have a problem other than a wait that a user has asked for.
+    pub(in crate::reconcile) fn failing(&self, tracker: &Arc<str>) -> usize {
+        self.all_of(tracker)
+            .filter(|(_, all)| all.values().any(|problem| !problem.is_intended))
+            .count()
+    }
+
     /// How many of the Tracker's parents have a problem, and the first `limit` of them.
     pub(in crate::reconcile) fn of_tracker(
         &self,
         tracker: &Arc<str>,
         limit: usize,
     ) -> (usize, Vec<(ObjectKey, ActiveProblem)>) {
-        let from =
-            self.problems.range(TrackedParent::new(tracker, &ObjectKey::new("", "", "", ""))..);
-        let own = from.take_while(|(parent, _)| parent.tracker == *tracker);
+        let own = self.all_of(tracker);
         let first = own.clone().take(limit);
         let first =
             first.filter_map(|(parent, all)| Some((parent.key.clone(), summary(all.values())?)));

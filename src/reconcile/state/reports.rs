@@ -5,12 +5,11 @@ use tokio::time::Instant;
 use super::{
     ActiveProblem, LeaderState, Notice, Now, Wait, WaitReason,
     problems::{ProblemSource, Problems},
-    waits::describe_changes,
 };
 use crate::{
     api::time_text,
     reconcile::task::{Task, TrackedParent},
-    tracking::{ObjectId, Obstacle, Parent, ProblemSummary, Reason, Wake},
+    tracking::{Change, ObjectId, Obstacle, Parent, ProblemSummary, Reason, Wake},
 };
 
 impl Notice {
@@ -76,8 +75,14 @@ impl LeaderState {
     }
 
     pub(super) fn report_obstacles(&mut self, parent: &Parent, obstacles: &[Obstacle], now: Now) {
-        let problems = obstacles.iter().map(|Obstacle { wake, message }| {
-            let wait = Wait { reason: WaitReason::HeldBack, message: message.clone(), until: None };
+        let problems = obstacles.iter().map(|Obstacle { wake, message, suspension }| {
+            let held_back = || Wait {
+                reason: WaitReason::HeldBack,
+                message: message.clone(),
+                until: None,
+                is_intended: false,
+            };
+            let wait = suspension.as_ref().map_or_else(held_back, Wait::suspended);
             (TrackedParent::new(&wake.tracker.name, &parent.key), wait.problem(now))
         });
         self.report_waits(ProblemSource::Obstacle(parent.id), problems.collect());
@@ -95,13 +100,16 @@ impl LeaderState {
             match problem.wait {
                 // The budget and a stage may hold thousands at once, and that is their job.
                 None | Some(WaitReason::Throttled | WaitReason::Staged) => continue,
-                Some(WaitReason::Delayed) => {
+                _ if problem.is_intended => {
                     self.notify(&tracked, false, &problem.reason, &problem.message);
                     continue;
                 }
                 Some(WaitReason::Flapping) => {
                     let until = problem.next_attempt.map(time_text);
                     tracing::warn!(parent, until, "the breaker is holding a wake-up");
+                }
+                Some(WaitReason::Suspended | WaitReason::Delayed) => {
+                    tracing::warn!(tracker, parent, cause = problem.message, "a wake-up waits");
                 }
                 Some(WaitReason::HeldBack | WaitReason::Halted) => {
                     tracing::warn!(
@@ -163,7 +171,7 @@ impl LeaderState {
     pub(super) fn report_stamps(&mut self, parent: &Parent, wakes: &[Wake]) {
         self.clear(ProblemSource::Revert(parent.id));
         for Wake { tracker, changes, .. } in wakes {
-            let cause = describe_changes(changes, &parent.key);
+            let cause = Change::describe(changes, &parent.key);
             tracing::info!(
                 parent = parent.key.to_string(),
                 tracker = &*tracker.name,

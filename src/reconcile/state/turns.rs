@@ -97,15 +97,15 @@ impl Owed {
 }
 
 impl Turns {
-    /// Notes that a wake-up is owed. `None` means that it has a turn.
-    pub(super) fn request(
+    /// Notes that a wake-up is owed, and returns until when it waits for further changes.
+    pub(super) fn note(
         &mut self,
-        pacer: &Pacer,
+        pacing: &Pacing,
         key: Task,
         namespace: &str,
         restart: Option<Restart>,
         now: Instant,
-    ) -> Option<Delay> {
+    ) -> Instant {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
         let new = || Owed {
@@ -115,8 +115,20 @@ impl Turns {
             in_line_until: None,
             burst: None,
         };
-        let owed = self.owed.entry(key).or_insert_with(new);
-        let merged = owed.merges_until(&pacer.pacing, restart, now);
+        self.owed.entry(key).or_insert_with(new).merges_until(pacing, restart, now)
+    }
+
+    /// The same, and asks for a turn. `None` means that it has one.
+    pub(super) fn request(
+        &mut self,
+        pacer: &Pacer,
+        key: Task,
+        namespace: &str,
+        restart: Option<Restart>,
+        now: Instant,
+    ) -> Option<Delay> {
+        let merged = self.note(&pacer.pacing, key, namespace, restart, now);
+        let owed = self.owed.get_mut(&key)?;
         if let Some(closes) = pacer.breaker_closes(key, now) {
             return Some(Delay::Flapping(closes));
         } else if merged > now {
@@ -141,6 +153,15 @@ impl Turns {
     /// Since when the key has been owed its wake-up.
     pub(super) fn owed_since(&self, key: Task) -> Option<Instant> {
         self.owed.get(&key).map(|owed| owed.since)
+    }
+
+    /// Those that are owed a wake-up in this namespace, in the order in which they came.
+    pub(super) fn owed_in(&self, namespace: &str) -> Vec<Task> {
+        let own = self.owed.iter().filter(|(_, owed)| owed.namespace == namespace);
+        own.map(|(key, owed)| (owed.ticket, *key))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
     }
 
     /// Gives a turn to the first in the next namespace's line, or else says when to ask again.

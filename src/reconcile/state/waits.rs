@@ -1,13 +1,13 @@
 //! Why a wake-up waits, in the words that the status, the Events and the gauge use.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{ActiveProblem, Now, stages::Blocked, turns::Delay};
 use crate::{
     api::{ObjectKey, time_text},
-    tracking::Change,
+    tracking::{Change, Suspension},
 };
 
 /// A wait of up to this long is not shown. The default quiet period is within it.
@@ -15,6 +15,7 @@ pub(in crate::reconcile) const BRIEF: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WaitReason {
+    Suspended,
     Delayed,
     Flapping,
     Throttled,
@@ -24,7 +25,8 @@ pub(crate) enum WaitReason {
 }
 
 impl WaitReason {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Suspended,
         Self::Delayed,
         Self::Flapping,
         Self::Throttled,
@@ -43,6 +45,8 @@ pub(in crate::reconcile) struct Wait {
     pub(in crate::reconcile) message: String,
     /// When it ends, as far as that is known.
     pub(in crate::reconcile) until: Option<Instant>,
+    /// Whether a user has asked for it, so that it is no failure.
+    pub(in crate::reconcile) is_intended: bool,
 }
 
 impl Wait {
@@ -66,12 +70,12 @@ impl Wait {
                 (WaitReason::Throttled, message.to_owned(), until)
             }
         };
-        Self { reason, message, until: Some(until) }
+        Self { reason, message, until: Some(until), is_intended: reason == WaitReason::Delayed }
     }
 
     /// `viewer` is the workload that waits. It learns no name from another namespace.
     pub(super) fn staged(blocked: &Blocked, viewer: &ObjectKey, now: Now) -> Self {
-        let cause = describe_changes(std::slice::from_ref(&blocked.input), viewer);
+        let cause = Change::describe(std::slice::from_ref(&blocked.input), viewer);
         let (reason, message) = match blocked.failed.as_ref().map(|it| it.as_seen_by(viewer)) {
             None => (
                 WaitReason::Staged,
@@ -84,35 +88,27 @@ impl Wait {
                 ),
             ),
         };
-        Self { reason, message, until: blocked.until.map(|time| now.instant_of(time)) }
+        Self {
+            reason,
+            message,
+            until: blocked.until.map(|time| now.instant_of(time)),
+            is_intended: false,
+        }
+    }
+
+    pub(in crate::reconcile) fn suspended(suspension: &Suspension) -> Self {
+        let message = suspension.message.clone();
+        Self {
+            reason: WaitReason::Suspended,
+            message,
+            until: None,
+            is_intended: !suspension.is_fault,
+        }
     }
 
     pub(super) fn problem(&self, now: Now) -> ActiveProblem {
         let problem =
             ActiveProblem::new(&self.reason.name(), self.message.clone(), self.until, now);
-        ActiveProblem { wait: Some(self.reason), ..problem }
-    }
-}
-
-/// Such as `Secret shop/db has changed`. `viewer` is the parent that is told.
-pub(super) fn describe_changes(changes: &[Change], viewer: &ObjectKey) -> String {
-    const MAX_NAMED: usize = 5;
-    const UNKNOWN: &str = "a related object";
-    let name = |change: &Change| match &change.object {
-        Some(object) => object.as_seen_by(viewer),
-        None => UNKNOWN.to_owned(),
-    };
-    let names = Vec::from_iter(changes.iter().map(name).collect::<BTreeSet<_>>());
-    match names.as_slice() {
-        [] => format!("{UNKNOWN} has changed"),
-        [only] => format!("{only} has changed"),
-        all if all.len() > MAX_NAMED => {
-            format!(
-                "{} and {} more have changed",
-                all[..MAX_NAMED].join(", "),
-                all.len() - MAX_NAMED
-            )
-        }
-        [first @ .., last] => format!("{} and {last} have changed", first.join(", ")),
+        ActiveProblem { wait: Some(self.reason), is_intended: self.is_intended, ..problem }
     }
 }

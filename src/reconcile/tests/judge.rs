@@ -52,6 +52,8 @@ pub(super) struct Judge {
     /// Whether the leader has yet to record an edit of the Trackers.
     awaits_record: bool,
     budget_full_at: Timestamp,
+    /// Set while the Namespace is suspended.
+    suspended_since: Option<Timestamp>,
     in_call: BTreeSet<String>,
     pub(super) stamps: usize,
     pub(super) trace: Vec<String>,
@@ -68,6 +70,10 @@ struct Account {
     /// Whether it may lack a revision, so that only a change that leaves a time can be noticed.
     is_unrecorded: bool,
     last_without_pods: Timestamp,
+    /// When a user last wrote it.
+    last_edit: Timestamp,
+    /// For each Secret, whether its last rollout was for a change of that.
+    has_taken: [bool; SECRETS.len()],
     /// The unfinished rollouts on a changed Secret that Lanyard must know of.
     trials: BTreeMap<usize, Trial>,
 }
@@ -97,6 +103,14 @@ fn tracker_of(object: &Value) -> Option<&'static str> {
     }
 }
 
+fn is_suspended(object: &Value) -> bool {
+    object["metadata"]["annotations"][objects::SUSPEND] == "true"
+}
+
+fn rotation(secret: &Value) -> &str {
+    object::text(&secret["metadata"]["annotations"][objects::ROTATION])
+}
+
 fn is_rolling(deployment: &Value) -> bool {
     let status = &deployment["status"];
     status["observedGeneration"] != deployment["metadata"]["generation"]
@@ -118,6 +132,7 @@ impl Judge {
             stalled_until: Timestamp::UNIX_EPOCH,
             awaits_record: false,
             budget_full_at: Timestamp::UNIX_EPOCH,
+            suspended_since: None,
             in_call: BTreeSet::new(),
             stamps: 0,
             trace: Vec::new(),
@@ -132,6 +147,9 @@ impl Judge {
             match &*write.address.plural {
                 "secrets" => self.on_secret(&write),
                 "configmaps" => self.awaits_record = false,
+                "namespaces" => {
+                    self.suspended_since = is_suspended(&write.object()).then_some(write.time)
+                }
                 "events" => {}
                 _ => self.on_parent(&write),
             }
@@ -224,7 +242,11 @@ impl Judge {
             let account = self.parents.get_mut(name).unwrap();
             let is_spared = kind == "Deployment" && is_exempt;
             let may_look_changed = self.is_faulty && was_exempt && !is_exempt;
-            account.credit += usize::from(tracked != before && !is_spared || may_look_changed);
+            // A time does not tell which key has changed, and a Secret without its label is found late.
+            let is_in_doubt =
+                account.is_unrecorded && leaves_time || old.is_null() && !write.is_reviewed;
+            account.credit +=
+                usize::from(tracked != before && !is_spared || may_look_changed || is_in_doubt);
             let is_unseen =
                 account.is_unrecorded && kind == "Database" && (!leaves_time || self.awaits_record);
             for index in 0..SECRETS.len() {
@@ -235,6 +257,27 @@ impl Judge {
         }
         if write.manager == "user" {
             self.changed[changed] = write.time;
+        }
+        match [&old, &self.secrets[changed]].map(rotation) {
+            ["Pending" | "Failed", "Complete"] => self.on_complete(changed, write.time),
+            [_, "Complete" | "Failed"] if leaves_time && write.is_reviewed => {
+                self.find(write.time, format!("a change of {} is not Pending", SECRETS[changed]));
+            }
+            _ => {}
+        }
+    }
+
+    fn on_complete(&mut self, index: usize, time: Timestamp) {
+        let is_behind = |account: &Account| {
+            let content = &self.inputs(&account.object, false)[index];
+            account.object["kind"] == "Deployment"
+                && !content.is_null()
+                && self.is_known(account.last_edit, time)
+                && (is_rolling(&account.object) && account.has_taken[index]
+                    || !account.settled[index].contains(content))
+        };
+        if let Some((name, _)) = self.parents.iter().find(|(_, account)| is_behind(account)) {
+            self.find(time, format!("{} is Complete before {name} has it", SECRETS[index]));
         }
     }
 
@@ -260,6 +303,7 @@ impl Judge {
         } else if write.manager != "controller" {
             let is_in_doubt = self.is_faulty || !write.is_reviewed;
             let is_close = self.changed.iter().any(|time| *time + REACTION > write.time);
+            account.last_edit = write.time;
             account.is_unrecorded |= is_in_doubt;
             account.credit += usize::from(is_in_doubt || is_close && old["spec"] != object["spec"]);
             if !write.is_reviewed || tracker_of(&old) != tracker_of(&object) {
@@ -277,7 +321,11 @@ impl Judge {
                 self.on_rollout(&mut account, write, is_rolling(&old));
             }
             if object["kind"] != "Broker" {
-                account.settled = self.inputs(&object, false).map(|it| vec![it]);
+                let inputs = self.inputs(&object, false);
+                account.has_taken = std::array::from_fn(|at| {
+                    !old.is_null() && !account.settled[at].contains(&inputs[at])
+                });
+                account.settled = inputs.map(|it| vec![it]);
             }
         } else if is_workload && !is_rolling(&object) {
             account.trials.clear();
@@ -290,6 +338,11 @@ impl Judge {
         match account.credit.checked_sub(1) {
             Some(rest) => account.credit = rest,
             None => self.find(time, format!("{name} is woken without a change")),
+        }
+        if is_suspended(&account.object)
+            || self.suspended_since.is_some_and(|since| self.is_known(since, time))
+        {
+            self.find(time, format!("{name} is woken while it is suspended"));
         }
         let (burst, period) = BUDGET;
         self.budget_full_at = self.budget_full_at.max(time) + period;
@@ -384,6 +437,20 @@ impl Judge {
                 ]
             });
             self.compare_labels(secret, &expected.collect());
+            let restarts = tracked.iter().any(|(name, tracker)| {
+                *name == object::name(secret) && tracker.ends_with("deployments")
+            });
+            let expected = if restarts && secret["metadata"]["annotations"][EXEMPTION].is_null() {
+                "Complete"
+            } else {
+                ""
+            };
+            if rotation(secret) != expected {
+                self.find(
+                    now(),
+                    format!("the rotation of {} is {:?}", object::name(secret), rotation(secret)),
+                );
+            }
         }
     }
 

@@ -16,8 +16,10 @@ mod network;
 mod objects;
 mod random;
 mod replica;
+mod rotation;
 mod scale;
 mod staging;
+mod suspension;
 mod waits;
 mod world;
 
@@ -25,6 +27,11 @@ use std::{cell::Cell, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
+
+/// A long run spends a quarter of its time in the system's allocator.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 thread_local! {
     static START: Cell<Option<Instant>> = const { Cell::new(None) };

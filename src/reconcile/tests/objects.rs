@@ -10,6 +10,8 @@ use crate::api::object;
 pub(super) const NAMESPACE: &str = "shop";
 pub(super) const STAMP: &str = "example.com/wake";
 pub(super) const EXEMPTION: &str = "lanyard.dev/restart";
+pub(super) const SUSPEND: &str = "lanyard.dev/suspend";
+pub(super) const ROTATION: &str = "lanyard.dev/rotation";
 pub(super) const AUTO: &str = "reloader.stakater.com/auto";
 pub(super) const RELOAD: &str = "secret.reloader.stakater.com/reload";
 
@@ -49,6 +51,15 @@ pub(super) fn encode(text: &str) -> String {
 
 pub(super) fn named(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": NAMESPACE, "name": name}})
+}
+
+pub(super) fn namespace() -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+}
+
+/// The patch that suspends a parent or a Namespace, or lifts that.
+pub(super) fn suspend(is_suspended: bool) -> Value {
+    json!({"metadata": {"annotations": {SUSPEND: is_suspended.then_some("true")}}})
 }
 
 pub(super) fn secret(name: &str, password: &str) -> Value {

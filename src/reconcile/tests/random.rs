@@ -1,4 +1,4 @@
-//! Rounds of random writes and faults. After each, the cluster is repaired and left to come to rest.
+//! A round of random writes and faults, after which the cluster is repaired and left to come to rest.
 
 use std::{
     ops::Range,
@@ -26,8 +26,22 @@ use crate::{
     reconcile::{Failure, Outcome, Reconciler, Request},
 };
 
-const WORKLOADS: [&str; 3] = ["a", "b", "c"];
-const OTHERS: [(&str, &str); 3] = [("Database", "x"), ("Database", "y"), ("Broker", "z")];
+const PARENTS: [(&str, &str); 6] = [
+    ("Deployment", "a"),
+    ("Deployment", "b"),
+    ("Deployment", "c"),
+    ("Database", "x"),
+    ("Database", "y"),
+    ("Broker", "z"),
+];
+const CASTS: [&[&str]; 6] = [
+    &["Deployment"],
+    &["Deployment"],
+    &["Deployment"],
+    &["Database"],
+    &["Database", "Broker"],
+    &["Deployment", "Database", "Broker"],
+];
 const OPT_INS: [OptIn; 3] = [OptIn::Label, OptIn::Auto, OptIn::Names];
 const STAGES: [Option<usize>; 3] = [None, Some(1), Some(2)];
 const EDITS: [Also; 3] = [Also::Nothing, Also::Chain, Also::Selector];
@@ -69,6 +83,14 @@ fn definitions(max_concurrent: Option<usize>, also: Also) -> Definitions {
     catalog(&trackers).definitions
 }
 
+fn suspendable() -> [Value; 3] {
+    [
+        objects::namespace(),
+        objects::named("apps/v1", "Deployment", "a"),
+        objects::named("example.com/v1", "Database", "x"),
+    ]
+}
+
 /// It takes a while, and fails at times in a round with faults.
 struct Broker {
     judge: Arc<Mutex<Judge>>,
@@ -107,6 +129,8 @@ struct Run {
     random: fastrand::Rng,
     world: World,
     judge: Arc<Mutex<Judge>>,
+    /// The kinds of parents that this seed has. With few, the writes meet each other more often.
+    kinds: &'static [&'static str],
     stage: usize,
     edit: usize,
     last_kill: Instant,
@@ -124,18 +148,16 @@ impl Run {
         world.pacing.budget =
             format!("{}/{}s", BUDGET.0, (BUDGET.1 * BUDGET.0).as_secs()).parse().unwrap();
         world.pacing.breaker = "3/30s".parse().unwrap();
-        world.define(DEFINITIONS[stage][edit].clone(), Duration::ZERO).await;
-        let mut run = Self { random, world, judge, stage, edit, last_kill: Instant::now() };
+        let kinds = pick(&mut random, &CASTS);
+        let mut run = Self { random, world, judge, kinds, stage, edit, last_kill: Instant::now() };
+        run.world.define(run.definitions(), Duration::ZERO).await;
         for name in &SECRETS[..3] {
             run.world
                 .replace(&with(objects::secret(name, "one"), &json!({"data": {"user": ""}})))
                 .await;
         }
-        for name in WORKLOADS {
-            run.create_workload(name).await;
-        }
-        for (kind, name) in OTHERS {
-            run.write_other(kind, name).await;
+        for (kind, name) in run.parents() {
+            run.write_parent(kind, name).await;
         }
         // The first install must wake nobody, so nothing before it counts as a reason.
         run.note("Lanyard is installed");
@@ -144,6 +166,24 @@ impl Run {
         wait(5).await;
         run.judge.lock().end_round();
         run
+    }
+
+    fn definitions(&self) -> Definitions {
+        let mut definitions = DEFINITIONS[self.stage][self.edit].clone();
+        definitions.trackers.retain(|tracker| self.kinds.contains(&&*tracker.parent.kind));
+        definitions
+    }
+
+    fn parents(&self) -> Vec<(&'static str, &'static str)> {
+        PARENTS.into_iter().filter(|(kind, _)| self.kinds.contains(kind)).collect()
+    }
+
+    async fn write_parent(&mut self, kind: &str, name: &str) {
+        if kind == "Deployment" {
+            self.write_workload(name).await
+        } else {
+            self.write_other(kind, name).await
+        }
     }
 
     fn note(&self, line: &str) {
@@ -162,8 +202,7 @@ impl Run {
         self.world.replace(&with(objects::deployment(name, secrets, how), &patch)).await;
     }
 
-    async fn write_workload(&mut self) {
-        let name = self.pick(&WORKLOADS);
+    async fn write_workload(&mut self, name: &str) {
         let stored = self.world.get(&objects::named("apps/v1", "Deployment", name));
         match self.random.u8(..10) {
             _ if stored.is_null() => self.create_workload(name).await,
@@ -262,12 +301,26 @@ impl Run {
         self.world.patch(&stored, &patch).await;
     }
 
+    async fn suspend(&self, object: &Value, is_suspended: bool) {
+        let stored = self.world.get(object);
+        if !stored.is_null()
+            && stored["metadata"]["annotations"][objects::SUSPEND].is_null() == is_suspended
+        {
+            self.note(&format!(
+                "{} is {}",
+                object::name(object),
+                if is_suspended { "suspended" } else { "resumed" }
+            ));
+            self.world.patch(object, &objects::suspend(is_suspended)).await;
+        }
+    }
+
     async fn edit_trackers(&mut self, is_faulty: bool) {
         self.edit = (self.edit + self.random.usize(1..EDITS.len())) % EDITS.len();
         self.note(&format!("the Trackers are edited: {:?}", EDITS[self.edit]));
         self.judge.lock().on_tracker_edit(EDITS[self.edit]);
         let lag = Duration::from_millis(if is_faulty { self.random.u64(..500) } else { 0 });
-        self.world.define(DEFINITIONS[self.stage][self.edit].clone(), lag).await;
+        self.world.define(self.definitions(), lag).await;
     }
 
     fn cause_fault(&mut self) {
@@ -279,7 +332,7 @@ impl Run {
                 self.world.set_webhook_down(is_down);
             }
             2 => {
-                let plural = self.pick(&["secrets", "deployments", "databases"]);
+                let plural = self.pick(&["secrets", "deployments", "databases", "namespaces"]);
                 let time = Duration::from_secs(self.random.u64(1..30));
                 self.note(&format!("replica {number} sees no {plural} for {time:?}"));
                 self.judge.lock().on_stall(now() + time);
@@ -317,13 +370,16 @@ impl Run {
         self.judge.lock().is_faulty = is_faulty;
         self.world.network.state.lock().fault_rate =
             if is_faulty { self.pick(&[0, 30, 100]) } else { 0 };
-        for _ in 0..self.random.usize(3..16) {
+        for _ in 0..self.random.usize(3..14) {
             match self.random.u8(..if is_faulty { 28 } else { 20 }) {
-                0..10 => self.write_secret().await,
-                10..16 => self.write_workload().await,
-                16..19 => {
-                    let (kind, name) = self.pick(&OTHERS);
-                    self.write_other(kind, name).await;
+                0..9 => self.write_secret().await,
+                9 => {
+                    let object = self.pick(&suspendable());
+                    self.suspend(&object, true).await;
+                }
+                10..19 => {
+                    let (kind, name) = self.pick(&self.parents());
+                    self.write_parent(kind, name).await;
                 }
                 19 => self.edit_trackers(is_faulty).await,
                 20..26 => self.cause_fault(),
@@ -346,6 +402,9 @@ impl Run {
             wait(1).await;
             self.revive();
         }
+        for object in suspendable() {
+            self.suspend(&object, false).await;
+        }
         sleep(STAGE_TIMEOUT * 2).await;
         for name in &SECRETS[..2] {
             if self.world.get(&objects::secret(name, ""))["data"]["password"]
@@ -356,7 +415,7 @@ impl Run {
             }
         }
         sleep(STAGE_TIMEOUT).await;
-        for name in WORKLOADS {
+        for (_, name) in PARENTS {
             let stored = self.world.get(&objects::named("apps/v1", "Deployment", name));
             if stored["status"]["replicas"] != stored["status"]["updatedReplicas"]
                 || stored["status"]["availableReplicas"] == 0
@@ -382,15 +441,10 @@ impl Run {
     }
 }
 
-/// Returns the judge, which has stopped at the first round with a finding.
 fn run(seed: u64) -> Arc<Mutex<Judge>> {
     simulate(async {
         let mut run = Run::start(seed).await;
-        for _ in 0..2 {
-            if run.judge.lock().findings.is_empty() {
-                run.round().await;
-            }
-        }
+        run.round().await;
         run.world.stop();
         run.judge
     })
@@ -398,7 +452,7 @@ fn run(seed: u64) -> Arc<Mutex<Judge>> {
 
 /// `LANYARD_SEEDS` is a count, or a range such as `17..18`.
 fn seeds() -> Range<u64> {
-    let text = std::env::var("LANYARD_SEEDS").unwrap_or_else(|_| "40".to_owned());
+    let text = std::env::var("LANYARD_SEEDS").unwrap_or_else(|_| "200".to_owned());
     let (first, end) = text.split_once("..").unwrap_or(("0", &text));
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -416,9 +470,7 @@ fn every_change_reaches_every_parent_within_the_stage_and_the_budget() {
                 .iter()
                 .position(|line| line.contains("WRONG"))
                 .map_or(judge.trace.len(), |at| at + 1);
-            let round = judge.trace[..end].iter().rposition(|line| line.contains("a round with"));
-            let start = if seeds().count() == 1 { 0 } else { round.unwrap_or_default() };
-            eprintln!("\nseed {seed}: {finding}\n{}", judge.trace[start..end].join("\n"));
+            eprintln!("\nseed {seed}: {finding}\n{}", judge.trace[..end].join("\n"));
             failed.push(seed);
         }
     }
@@ -427,7 +479,10 @@ fn every_change_reaches_every_parent_within_the_stage_and_the_budget() {
         failed.is_empty(),
         "these seeds fail, and LANYARD_SEEDS=N..N+1 repeats one: {failed:?}"
     );
-    assert!(seeds().count() < 10 || stamps > seeds().count(), "only {stamps} stamps were judged");
+    assert!(
+        seeds().count() < 10 || stamps * 2 > seeds().count(),
+        "only {stamps} stamps were judged"
+    );
 }
 
 #[test]

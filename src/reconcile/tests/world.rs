@@ -47,6 +47,7 @@ impl World {
         };
         tokio::spawn(deployments::run(world.network.clone()));
         world.put_key(1).await;
+        world.replace(&objects::namespace()).await;
         world
     }
 
@@ -135,6 +136,15 @@ impl World {
 
     pub(super) async fn patch(&self, object: &Value, patch: &Value) {
         self.send(Method::PATCH, &objects::path(object), patch).await;
+    }
+
+    pub(super) async fn patch_status(&self, object: &Value, status: &Value) {
+        self.send(
+            Method::PATCH,
+            &format!("{}/status", objects::path(object)),
+            &json!({"status": status}),
+        )
+        .await;
     }
 
     pub(super) async fn delete(&self, object: &Value) {

@@ -289,7 +289,7 @@ impl<'a> Supervisor<'a> {
         );
         let trackers = if self.role().leads() { &*catalog.definitions.trackers } else { &[] };
         gauges.failing.set(trackers.iter().map(|tracker| {
-            let (count, _) = self.controller.problems(&tracker.name, 0);
+            let count = self.controller.failing_parents(&tracker.name);
             (tracker.name.to_string(), count.try_into().unwrap_or(i64::MAX))
         }));
     }

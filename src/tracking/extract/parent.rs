@@ -11,7 +11,8 @@ use crate::{
     compact::{Compact, View},
     labels::{self, FINALIZER_PREFIX},
     tracking::{
-        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker, Workload,
+        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Suspension, Tracker,
+        Workload,
         extract::{
             references::{self, Extraction, Inputs},
             start::Start,
@@ -34,6 +35,8 @@ pub(crate) struct Parent {
     /// In RFC 3339, which sorts by time; empty before it is stored.
     pub(in crate::tracking) created: Box<str>,
     pub(crate) is_terminating: bool,
+    /// Whether it has `lanyard.dev/suspend`.
+    pub(in crate::tracking) is_suspended: bool,
     pub(crate) generation: i64,
     /// Whether a controller owns it, and so decides what its pod template holds.
     pub(in crate::tracking) is_controlled: bool,
@@ -69,7 +72,7 @@ pub(in crate::tracking) struct TrackerMatch {
     pub(in crate::tracking) has_finalizer: bool,
 }
 
-/// What the references that depend on others read of the parent; `None` if there are no such.
+/// What expressions read of the parent that run later than the others; `None` if there are no such.
 pub(in crate::tracking) struct Kept(Option<Box<Compact>>);
 
 impl Kept {
@@ -158,6 +161,7 @@ impl Parent {
             resource_version: metadata("resourceVersion"),
             uid: metadata("uid"),
             created: metadata("creationTimestamp").into(),
+            is_suspended: Suspension::is_asked_by(object),
             is_terminating: object::is_terminating(object),
             managed: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
             start: Start::default(),
@@ -271,7 +275,9 @@ pub(in crate::tracking) fn stamp_paths(
     matches: &[TrackerMatch],
 ) -> impl Iterator<Item = &[String]> {
     let sound = matches.iter().filter(|matched| matched.fault.is_none());
-    sound.filter_map(|matched| Some(matched.tracker.stamp()?.path.as_slice()))
+    sound
+        .filter_map(|matched| matched.tracker.stamp())
+        .flat_map(|stamp| stamp.paths().map(Vec::as_slice))
 }
 
 impl TrackerMatch {
@@ -308,7 +314,8 @@ impl TrackerMatch {
                 .then(|| references::collect(reference, &key.namespace, inputs))
         };
         let extraction: Vec<_> = tracker.references.iter().map(extracted).collect();
-        let kept = extraction.contains(&None).then(|| parts::for_dependents(whole(), tracker));
+        let kept = (extraction.contains(&None) || tracker.suspend_when.is_some())
+            .then(|| parts::kept(whole(), tracker));
         let refs_digest = revision::refs_digest(tracker, key, inputs, whole, &extraction);
         Some(Self {
             tracker: tracker.clone(),

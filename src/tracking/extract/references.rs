@@ -93,6 +93,8 @@ pub(in crate::tracking) struct Inputs<'a> {
     compact: OnceCell<[Compact; 2]>,
     budget: RefCell<Budget>,
     allowance: Option<&'a Allowance>,
+    /// Only `suspendWhen` may know the time.
+    pub(in crate::tracking) now: Option<jiff::Timestamp>,
 }
 
 impl<'a> Inputs<'a> {
@@ -102,13 +104,16 @@ impl<'a> Inputs<'a> {
         allowance: Option<&'a Allowance>,
     ) -> Self {
         let budget = RefCell::new(Budget::new(BUDGET));
-        Self { object, related, compact: OnceCell::new(), budget, allowance }
+        Self { object, related, compact: OnceCell::new(), budget, allowance, now: None }
     }
 
     pub(in crate::tracking) fn eval(&self, program: &Program) -> Result<Value, String> {
         let compact = self.compact.get_or_init(|| [self.object, self.related].map(Compact::of));
         let inputs = compact.each_ref().map(|input| cel::Value::from_view(input.view()));
-        let activation = Activation::of(program, &inputs).within(self.allowance);
+        let mut activation = Activation::of(program, &inputs).within(self.allowance);
+        if let Some(now) = self.now {
+            activation = activation.with_now(now);
+        }
         let value = program.eval(&activation, &mut self.budget.borrow_mut());
         value.and_then(|value| value.to_json()).map_err(|error| error.redacted().to_owned())
     }

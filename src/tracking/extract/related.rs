@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 use crate::{
     api::{ObjectKey, TypeRef, object},
     compact::Compact,
+    labels::FINGERPRINT_ANNOTATION,
     tracking::{
-        Digest, Key, ManagedMetadata, Moment, ObjectId,
+        Digest, Key, ManagedMetadata, Moment, ObjectId, Rotation,
         extract::steady::{essence, steady},
         format::digest::Content,
     },
 };
 
-/// So many earlier views are enough to tell whether an exemption outlasted the last change.
-const MAX_EARLIER_VIEWS: usize = 3;
+/// So many are enough to tell what an object held when its exemption was lifted.
+const MAX_EARLIER: usize = 3;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Related {
@@ -27,9 +28,10 @@ pub(crate) struct Related {
     view: Box<str>,
     view_digest: OnceLock<Digest>,
     /// When it got its content.
-    pub(in crate::tracking) written: Moment,
-    /// Those that this content has had under other labels and annotations, the latest first.
-    earlier_views: Box<[Box<str>]>,
+    pub(crate) written: Moment,
+    pub(crate) rotation: Option<Rotation>,
+    /// Its last version under each of the labels and annotations that it has had, the latest first.
+    pub(in crate::tracking) earlier: Box<[Arc<Self>]>,
 }
 
 impl Related {
@@ -88,27 +90,36 @@ impl Related {
             view: view.into(),
             view_digest: OnceLock::new(),
             written,
-            earlier_views: Box::default(),
+            rotation: Rotation::of(header),
+            earlier: Box::default(),
         }
     }
 
-    /// Adds what only an earlier version can tell, if that had the same content.
+    /// Adds what only the version before can tell.
     pub(in crate::tracking) fn succeeding(self: Arc<Self>, before: Option<Arc<Self>>) -> Arc<Self> {
-        let Some(before) = before.filter(|before| before.content == self.content) else {
-            return self;
-        };
-        if before.resource_version == self.resource_version {
+        let Some(before) = before else { return self };
+        let is_same = before.content == self.content;
+        if is_same && before.resource_version == self.resource_version {
             return before;
         }
         let is_relabelled = TypeRef::new("v1", &self.key.kind).holds_data()
             && before.view_digest() != self.view_digest();
-        let views = is_relabelled.then_some(&before.view).into_iter().chain(&before.earlier_views);
-        let earlier_views = views.take(MAX_EARLIER_VIEWS).cloned().collect();
-        Arc::new(Self { written: before.written, earlier_views, ..Arc::unwrap_or_clone(self) })
+        let last = is_relabelled
+            .then(|| Arc::new(Self { earlier: Box::default(), ..Self::clone(&before) }));
+        let earlier =
+            last.into_iter().chain(before.earlier.iter().cloned()).take(MAX_EARLIER).collect();
+        let written = if is_same { before.written } else { self.written };
+        Arc::new(Self { written, earlier, ..Arc::unwrap_or_clone(self) })
     }
 
-    pub(in crate::tracking) fn earlier_views(&self) -> impl Iterator<Item = Value> {
-        self.earlier_views.iter().map(|text| self.parse_view(text))
+    pub(crate) fn has_same_content(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
+
+    /// False after a write that the webhook missed, until the loop has caught up.
+    pub(crate) fn has_current_fingerprint(&self, key: &Key) -> bool {
+        self.view()["metadata"]["annotations"][FINGERPRINT_ANNOTATION]
+            == self.content.fingerprint(key)
     }
 
     /// Changes with all of the view that Lanyard does not write itself. It has no Secret's values.
@@ -119,11 +130,7 @@ impl Related {
     /// What expressions see: of a Secret or ConfigMap its `metadata`, `type` and `keys`, and of
     /// any other kind the whole object.
     pub(crate) fn view(&self) -> Value {
-        self.parse_view(&self.view)
-    }
-
-    fn parse_view(&self, text: &str) -> Value {
-        let mut view: Value = serde_json::from_str(text).unwrap_or_default();
+        let mut view: Value = serde_json::from_str(&self.view).unwrap_or_default();
         if let Some(Value::Object(metadata)) = view.get_mut("metadata") {
             let held = [
                 ("name", &self.key.name),

@@ -8,10 +8,11 @@ use serde_json::Value;
 use crate::{
     api::{TypeRef, object, parse_period},
     labels,
-    tracking::{Change, Rollout, Staged, Tracker, Trial, extract::references::Inputs},
+    tracking::{Change, Progress, Rollout, Staged, Tracker, Trial, extract::references::Inputs},
 };
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub(crate) struct Workload {
     /// The result of `delayExpression`, or why there is none.
     pub(in crate::tracking) delay: Result<Duration, String>,
@@ -21,6 +22,10 @@ pub(crate) struct Workload {
     is_observed: bool,
     /// Whether all of its pods are of the current template, ready or not.
     is_updated: bool,
+    /// Whether it has replaced all the pods that it is going to, and they are ready as far as its kind tells.
+    is_rolled_out: bool,
+    /// Whether its controller says that the rollout has passed its deadline.
+    is_stuck: bool,
     /// How many of the desired pods are ready; 0 if its kind does not tell.
     ready: u32,
     /// Whether a pod of the current template may be running.
@@ -74,9 +79,17 @@ impl Workload {
         let is_observed = (object["status"]["observedGeneration"].as_i64())
             .map_or(pods.is_none(), |seen| Some(seen) >= object["metadata"]["generation"].as_i64());
         let rollout = &object["metadata"]["annotations"][labels::rollout_annotation(&tracker.name)];
+        let health = health(&object["spec"], pods.as_ref(), is_ready);
+        let is_stuck = |condition: &Value| condition["reason"] == "ProgressDeadlineExceeded";
         Some(Self {
             delay,
-            health: health(&object["spec"], pods.as_ref(), is_ready),
+            health,
+            is_rolled_out: match (health, &pods) {
+                (Health::Idle, Some(pods)) => pods.existing <= pods.updated,
+                (Health::Idle, None) => object["spec"]["replicas"] == 0,
+                _ => health == Health::Ready || pods.is_none() && is_ready.is_none(),
+            },
+            is_stuck: object::items(&object["status"]["conditions"]).iter().any(is_stuck),
             is_observed,
             is_updated: pods.as_ref().is_none_or(Pods::are_updated),
             ready: pods
@@ -99,6 +112,29 @@ impl Workload {
         let is_as_before =
             trial.ready.is_some_and(|before| self.is_updated && self.ready >= before);
         self.is_observed && (self.health == Health::Ready || is_as_before)
+    }
+
+    /// How the rollout of its present template stands.
+    pub(crate) fn progress(&self, tracker: &Tracker, now: Timestamp) -> Progress {
+        let is_overdue = self.deadline(tracker).is_some_and(|deadline| deadline <= now);
+        if is_overdue || self.is_observed && self.is_stuck && !self.is_rolled_out {
+            Progress::Failed
+        } else if self.is_observed && self.is_rolled_out && self.rollout.0.is_empty() {
+            Progress::Current
+        } else {
+            Progress::Rolling
+        }
+    }
+
+    /// When the first of its unfinished trials times out.
+    pub(crate) fn deadline(&self, tracker: &Tracker) -> Option<Timestamp> {
+        let staged = tracker.staged().filter(|_| self.health != Health::Idle)?;
+        self.rollout
+            .0
+            .values()
+            .filter(|trial| !self.has_finished(trial))
+            .map(|trial| trial.deadline(staged))
+            .min()
     }
 
     /// Its rollout after a restart for these changes. One that has no pods to lose starts no trial.

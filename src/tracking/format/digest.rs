@@ -135,6 +135,13 @@ impl Content {
         format!("{FORMAT_VERSION}.{}.{}", key.id(), self.whole)
     }
 
+    /// Whether both have the same in these keys, or else in all.
+    pub(in crate::tracking) fn agrees_with(&self, other: &Self, keys: Option<&[String]>) -> bool {
+        keys.map_or(self.whole == other.whole, |keys| {
+            keys.iter().all(|key| self.value(key) == other.value(key))
+        })
+    }
+
     pub(in crate::tracking) fn whole(&self) -> Digest {
         self.whole
     }

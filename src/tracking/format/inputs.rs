@@ -1,6 +1,10 @@
 //! The record of a workload's inputs. A revision tells that something has changed; this tells what.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use crate::{
     api::ObjectKey,
@@ -50,6 +54,8 @@ enum State {
     /// Its content is not recorded, so that a change to it causes no write.
     Exempt,
     Present(Tag),
+    /// The same, but it has been exempt since the pods started, so they may have read other content.
+    Lifted(Tag),
     /// Nothing of it is there, and no pod starts without it.
     Awaited,
 }
@@ -64,6 +70,30 @@ pub(crate) struct Change {
     pub(crate) tag: Tag,
     /// `None` if it is no longer a candidate, or may not have changed after all.
     pub(crate) object: Option<ObjectKey>,
+}
+
+impl Change {
+    /// Such as `Secret shop/db has changed`. `viewer` is the parent that is told.
+    pub(crate) fn describe(changes: &[Self], viewer: &ObjectKey) -> String {
+        const MAX_NAMED: usize = 5;
+        const UNKNOWN: &str = "a related object";
+        let name = |change: &Self| {
+            change.object.as_ref().map_or(UNKNOWN.to_owned(), |it| it.as_seen_by(viewer))
+        };
+        let names = Vec::from_iter(changes.iter().map(name).collect::<BTreeSet<_>>());
+        match names.as_slice() {
+            [] => format!("{UNKNOWN} has changed"),
+            [only] => format!("{only} has changed"),
+            all if all.len() > MAX_NAMED => {
+                format!(
+                    "{} and {} more have changed",
+                    all[..MAX_NAMED].join(", "),
+                    all.len() - MAX_NAMED
+                )
+            }
+            [first @ .., last] => format!("{} and {last} have changed", first.join(", ")),
+        }
+    }
 }
 
 /// The inputs as they were when the workload's revision was stored.
@@ -82,7 +112,10 @@ impl InputRecord {
             let state = match state {
                 "exempt" => State::Exempt,
                 "awaited" => State::Awaited,
-                content => State::Present(Tag::parse(content)?),
+                content => match content.strip_prefix("lifted:") {
+                    Some(content) => State::Lifted(Tag::parse(content)?),
+                    None => State::Present(Tag::parse(content)?),
+                },
             };
             Some((Tag::parse(tag)?, state))
         });
@@ -98,6 +131,24 @@ impl InputRecord {
         self.0.values().any(|state| *state == UNKNOWN)
     }
 
+    /// For a record that is stored without a restart: notes the inputs that were exempt `before`.
+    pub(in crate::tracking) fn note_lifted(&mut self, before: &Self) {
+        for (tag, state) in &mut self.0 {
+            if let (State::Present(content), Some(State::Exempt | State::Lifted(_))) =
+                (*state, before.0.get(tag))
+            {
+                *state = State::Lifted(content);
+            }
+        }
+    }
+
+    /// A lifted input is compared like any other.
+    fn get(&self, tag: Tag) -> Option<State> {
+        self.0.get(&tag).map(|state| {
+            if let State::Lifted(content) = state { State::Present(*content) } else { *state }
+        })
+    }
+
     /// Where both have an input, this one holds.
     pub(in crate::tracking) fn or(mut self, other: Self) -> Self {
         for (tag, state) in other.0 {
@@ -110,6 +161,7 @@ impl InputRecord {
     pub(in crate::tracking) fn text(&self, revision: &str) -> Option<String> {
         let entries = self.0.iter().map(|(tag, state)| match state {
             State::Present(content) => format!("{tag}={content}"),
+            State::Lifted(content) => format!("{tag}=lifted:{content}"),
             State::Awaited => format!("{tag}=awaited"),
             State::Exempt | State::Absent => format!("{tag}=exempt"),
         });
@@ -167,8 +219,8 @@ impl<'a> CurrentInputs<'a> {
         for (tag, (_, input)) in &self.inputs {
             if changes.contains(&self.change(input)) {
                 // The old content stays if it is known, so that putting it back cancels the restart.
-                let old = before.0.get(tag).filter(|state| matches!(state, State::Present(_)));
-                record.0.insert(*tag, old.copied().unwrap_or(UNKNOWN));
+                let old = before.get(*tag).filter(|state| matches!(state, State::Present(_)));
+                record.0.insert(*tag, old.unwrap_or(UNKNOWN));
             }
         }
         record
@@ -193,6 +245,12 @@ impl<'a> CurrentInputs<'a> {
         missed.collect()
     }
 
+    /// Whether the record has the object's content as it is now, and no exemption has come in between.
+    pub(in crate::tracking) fn agrees_with(&self, record: &InputRecord, id: ObjectId) -> bool {
+        let mut own = self.inputs.iter().filter(|(_, (_, input))| input.id == id);
+        own.all(|(tag, (state, _))| record.0.get(tag) == Some(state))
+    }
+
     /// What running pods may have read otherwise than it is now.
     ///
     /// Unless the basis is the same, an input that only one side has came or went with an edit.
@@ -202,23 +260,23 @@ impl<'a> CurrentInputs<'a> {
         is_same_basis: bool,
         has_started: bool,
     ) -> Vec<Change> {
-        let has_changed = |tag, now: State, input: &CandidateResult| match (before.0.get(tag), now)
-        {
+        let has_changed = |tag, now: State, input: &CandidateResult| match (before.get(tag), now) {
             // The write that lifted the exemption changed the content too, or a later one did.
             (Some(State::Exempt), State::Present(_)) => !input.was_exempt,
             (Some(State::Exempt), _) | (_, State::Exempt) => false,
-            (Some(State::Present(_)), _) => before.0.get(tag) != Some(&now),
+            (Some(State::Present(_)), _) => before.get(tag) != Some(now),
             (_, State::Absent | State::Awaited) => false,
             // Pods that could not start read it when they do. Once one runs, it may have changed since.
             (Some(State::Awaited), _) => has_started,
             _ => is_same_basis,
         };
         let differing =
-            self.inputs.iter().filter(|(tag, (now, input))| has_changed(*tag, *now, input));
+            self.inputs.iter().filter(|(tag, (now, input))| has_changed(**tag, *now, input));
         let mut changes: Vec<_> = differing.map(|(_, (_, input))| self.change(input)).collect();
         if is_same_basis {
             let gone = (before.0.iter()).filter(|(tag, state)| {
-                matches!(state, State::Present(_)) && !self.inputs.contains_key(tag)
+                matches!(state, State::Present(_) | State::Lifted(_))
+                    && !self.inputs.contains_key(tag)
             });
             changes.extend(gone.map(|(tag, _)| Change { tag: *tag, object: None }));
         }

@@ -6,3 +6,4 @@ pub(super) mod inputs;
 pub(crate) mod owner;
 pub(super) mod revision;
 pub(super) mod rollout;
+pub(super) mod rotation;

@@ -5,9 +5,14 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value;
+
 use crate::{
     api::tracker::Severity,
-    tracking::{NamePattern, ObjectId, Parent, Query, Reference, Resolution, Tracker, WatchSpec},
+    tracking::{
+        NamePattern, ObjectId, Parent, Query, Reference, Resolution, Tracker, WatchSpec,
+        extract::references::Inputs,
+    },
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -30,6 +35,17 @@ pub(super) struct Interest {
 impl Interest {
     pub(super) fn reference(&self) -> Option<&Reference> {
         self.tracker.references.get(self.reference?)
+    }
+
+    /// Whether a change of this object, of which only the metadata need be there, restarts the parents.
+    pub(super) fn restarts(&self, object: &Value) -> bool {
+        let can_restart = self.tracker.restarts() && self.tracker.futility().is_none();
+        self.reference().is_some_and(|reference| {
+            can_restart
+                && reference.wakes()
+                && Inputs::new(object, &Value::Null, None).holds(reference.restart_when.as_ref())
+                    != Ok(false)
+        })
     }
 
     fn identity(&self) -> (usize, Option<usize>, bool) {

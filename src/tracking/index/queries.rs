@@ -175,6 +175,7 @@ impl Index {
         for interest in interests {
             desired.trackers.insert(interest.tracker.name.clone());
             desired.is_guarded |= interest.guards;
+            desired.restarts |= interest.restarts(object);
             desired.add_labels.extend(
                 interest
                     .reference()
@@ -194,6 +195,21 @@ impl Index {
         let ids: BTreeSet<_> =
             self.interests(key, object).into_iter().flat_map(|(_, parents)| parents).collect();
         ids.into_iter().filter_map(|id| self.parent(*id).cloned()).collect()
+    }
+
+    /// The workloads that a change of the object may restart, if there are any, and whether each of
+    /// their Trackers has linked all of its own.
+    pub(crate) fn restarted_by(&self, related: &Related) -> Option<(Vec<Arc<Parent>>, bool)> {
+        let view = related.view();
+        let mut interests = self.interests(&related.key, &view);
+        interests.retain(|(interest, _)| interest.restarts(&view));
+        let ids: BTreeSet<_> = interests.iter().flat_map(|(_, parents)| parents).collect();
+        let workloads: Vec<_> =
+            ids.into_iter().filter_map(|id| self.parent(*id).cloned()).collect();
+        let is_known =
+            |tracker: &str| !self.is_held(tracker) && !self.unlinked.contains_key(tracker);
+        (!workloads.is_empty())
+            .then(|| (workloads, ManagedMetadata::of(&view).trackers().all(is_known)))
     }
 
     /// The parents whose claim on an Output comes before that of `parent`, oldest first.

@@ -6,10 +6,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
+
 use crate::{
     labels,
     tracking::{
-        CandidateResult, Change, Key, ManagedMetadata, Moment, Parent, PlanMode, Resolution, Wake,
+        CandidateResult, Change, Key, ManagedMetadata, Moment, Parent, PlanMode, Resolution,
+        Suspension, Wake,
         format::{inputs::InputRecord, revision},
         plan::parent::{Plan, Terms},
     },
@@ -25,9 +28,23 @@ pub(crate) struct Arrears {
     pub(crate) doubts: BTreeMap<Arc<str>, Vec<Moment>>,
     /// The Trackers whose revision is left to the loop, which knows more.
     pub(crate) deferred: Vec<Arc<str>>,
+    /// The Trackers under which what is owed must stay so.
+    pub(crate) suspensions: BTreeMap<Arc<str>, Suspension>,
 }
 
 impl Arrears {
+    pub(crate) fn suspend(
+        &mut self,
+        parent: &Parent,
+        is_namespace_suspended: bool,
+        now: Timestamp,
+    ) {
+        for tracker in parent.trackers().filter(|tracker| tracker.stamp().is_some()) {
+            let suspension = parent.suspension(tracker, is_namespace_suspended, now);
+            self.suspensions.extend(suspension.map(|it| (tracker.name.clone(), it)));
+        }
+    }
+
     pub(super) fn doubts(&self, tracker: &str, input: &CandidateResult) -> bool {
         let moments = self.doubts.get(tracker).filter(|moments| !moments.is_empty());
         moments

@@ -35,10 +35,14 @@ impl Parent {
         let created =
             Moment::exact(Moment::of_write(&orphan, &[]).time() + Duration::from_secs(1), 0);
         for (tracker, _) in self.workloads() {
-            let path = &tracker.stamp()?.path;
-            let stamp = object::text(object::at(&orphan, path));
-            if revision::is_stamp_of(self.id, stamp) {
-                stored.stamps.entry(path.clone()).or_insert_with(|| stamp.to_owned());
+            let stamp = tracker.stamp()?;
+            if !stored.stamps.contains_key(&stamp.path)
+                && revision::is_stamp_of(self.id, object::text(object::at(&orphan, &stamp.path)))
+            {
+                let marks = stamp.paths().filter_map(|path| {
+                    Some((path.clone(), object::at(&orphan, path).as_str()?.to_owned()))
+                });
+                stored.stamps.extend(marks);
             }
             for record in [labels::revision_annotation, labels::inputs_annotation]
                 .map(|key| key(&tracker.name))

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use crate::{
     api::object,
     labels::{
-        self, ADDED_LABELS_ANNOTATION, CONDITION_PREFIX, FINGERPRINT_ANNOTATION, GUARDED_LABEL,
-        HANDLED_PREFIX, ID_LABEL, INPUTS_PREFIX, OWNER_ANNOTATION, OWNER_PREFIX, REFERENCE_PREFIX,
-        RESTART_PREFIX, REVISION_PREFIX, ROLLOUT_PREFIX, TRACKED_LABEL, TRACKER_PREFIX,
+        self, ADDED_LABELS_ANNOTATION, CAUSE_PREFIX, CONDITION_PREFIX, FINGERPRINT_ANNOTATION,
+        GUARDED_LABEL, HANDLED_PREFIX, ID_LABEL, INPUTS_PREFIX, OWNER_ANNOTATION, OWNER_PREFIX,
+        REFERENCE_PREFIX, RESTART_PREFIX, REVISION_PREFIX, ROLLOUT_PREFIX, ROTATION_ANNOTATION,
+        TRACKED_LABEL, TRACKER_PREFIX,
     },
     tracking::{
         Key,
@@ -73,7 +74,10 @@ impl ManagedMetadata {
         let is_own_annotation = |key: &str| match annotating_tracker(key) {
             Some(tracker) => !metadata["labels"][labels::tracker_label(tracker)].is_null(),
             None if key == OWNER_ANNOTATION => !is_attachment,
-            None => matches!(key, FINGERPRINT_ANNOTATION | ADDED_LABELS_ANNOTATION),
+            None => matches!(
+                key,
+                FINGERPRINT_ANNOTATION | ROTATION_ANNOTATION | ADDED_LABELS_ANNOTATION
+            ),
         };
         Self {
             labels: own("labels", &is_own_label),
@@ -114,16 +118,23 @@ impl ManagedMetadata {
     }
 
     pub(crate) fn is_reserved(key: &str) -> bool {
-        const KEYS: [&str; 6] = [
+        const KEYS: [&str; 7] = [
             TRACKED_LABEL,
             ID_LABEL,
             GUARDED_LABEL,
             FINGERPRINT_ANNOTATION,
             ADDED_LABELS_ANNOTATION,
             OWNER_ANNOTATION,
+            ROTATION_ANNOTATION,
         ];
-        const PREFIXES: [&str; 5] =
-            [TRACKER_PREFIX, REFERENCE_PREFIX, RESTART_PREFIX, OWNER_PREFIX, HANDLED_PREFIX];
+        const PREFIXES: [&str; 6] = [
+            TRACKER_PREFIX,
+            REFERENCE_PREFIX,
+            RESTART_PREFIX,
+            CAUSE_PREFIX,
+            OWNER_PREFIX,
+            HANDLED_PREFIX,
+        ];
         KEYS.contains(&key)
             || PREFIXES.iter().chain(&PARENT_PREFIXES).any(|prefix| key.starts_with(prefix))
     }
@@ -238,13 +249,13 @@ impl ManagedMetadata {
         self
     }
 
-    /// Gives `object` the keyed digests of `original`.
+    /// Gives `object` the keyed digests of `original`, and what follows from them.
     pub(crate) fn restore_digests(original: &Value, object: &mut Value) {
         let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
             return;
         };
         let is_digest = |key: &str| {
-            key == FINGERPRINT_ANNOTATION
+            [FINGERPRINT_ANNOTATION, ROTATION_ANNOTATION].contains(&key)
                 || key.starts_with(REVISION_PREFIX)
                 || key.starts_with(INPUTS_PREFIX)
         };

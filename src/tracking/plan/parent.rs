@@ -10,7 +10,7 @@ use crate::{
     labels::{self, ObjectId},
     tracking::{
         Arrears, CandidateState, Change, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp,
-        Tracker,
+        Suspension, Tracker,
         extract::parent::{TrackerMatch, stamp_paths},
         format::revision,
         plan::metadata::parent_annotations,
@@ -50,11 +50,30 @@ pub(crate) struct Wake {
     pub(crate) changes: Vec<Change>,
 }
 
-/// A restart that is owed, and would do harm or fail.
+/// A wake-up that is owed and must not go out, such as a restart that would do harm or fail.
 #[derive(Debug)]
 pub(crate) struct Obstacle {
     pub(crate) wake: Wake,
     pub(crate) message: String,
+    /// Set if it would do no harm, but somebody has asked for it to wait.
+    pub(crate) suspension: Option<Suspension>,
+}
+
+impl Wake {
+    /// The stamp and, for a restart, its cause, each with its path.
+    pub(in crate::tracking) fn marks(
+        &self,
+        parent: &ObjectKey,
+    ) -> impl Iterator<Item = (Vec<String>, String)> {
+        let values = [self.stamp.clone(), Change::describe(&self.changes, parent)];
+        self.tracker.stamp().into_iter().flat_map(Stamp::paths).cloned().zip(values)
+    }
+}
+
+impl Obstacle {
+    pub(super) fn suspended(wake: Wake, suspension: &Suspension) -> Self {
+        Self { wake, message: suspension.message.clone(), suspension: Some(suspension.clone()) }
+    }
 }
 
 /// What a plan starts from.
@@ -96,15 +115,21 @@ impl Parent {
         let mut managed = ManagedMetadata::of_parent(old, names, stamp_paths(&self.matches));
         let own = self.managed.unpack();
         let sound = self.matches.iter().filter(|matched| matched.fault.is_none());
-        for Stamp { path, restart } in sound.filter_map(|matched| matched.tracker.stamp()) {
+        for stamp @ Stamp { path, restart, .. } in
+            sound.filter_map(|matched| matched.tracker.stamp())
+        {
             let incoming = own.stamps.get(path);
             let latest = incoming.or(managed.stamps.get(path));
             if old.is_null()
                 || restart.is_some() && self.is_controlled
                 || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value))
             {
-                managed.stamps.remove(path);
-                managed.stamps.extend(incoming.map(|value| (path.clone(), value.clone())));
+                for path in stamp.paths() {
+                    managed.stamps.remove(path);
+                    managed
+                        .stamps
+                        .extend(own.stamps.get(path).map(|value| (path.clone(), value.clone())));
+                }
             }
         }
         managed
@@ -222,7 +247,13 @@ impl Parent {
         if let Some(stamp) = stamp
             && tells_of_change
         {
-            plan.wakes.push(self.wake(planning, stamp, &revision, Vec::new()));
+            let wake = self.wake(planning, stamp, &revision, Vec::new());
+            match arrears.suspensions.get(name) {
+                Some(suspension) => {
+                    return plan.obstacles.push(Obstacle::suspended(wake, suspension));
+                }
+                None => plan.wakes.push(wake),
+            }
         }
         let is_owed = !is_recorded && arrears.owes_wake_up(self, resolution);
         plan.managed

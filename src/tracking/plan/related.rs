@@ -7,9 +7,9 @@ use serde_json::Value;
 use crate::{
     api::object,
     compact::View,
-    labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION},
+    labels::{self, ADDED_LABELS_ANNOTATION, OWNER_ANNOTATION, ROTATION_ANNOTATION},
     tracking::{
-        Key, ManagedMetadata, ObjectId, Parent, Related,
+        Key, ManagedMetadata, ObjectId, Parent, Related, Rotation,
         format::{digest::Content, owner},
         parts,
         plan::metadata::Entries,
@@ -21,6 +21,8 @@ use crate::{
 pub(crate) struct DesiredMetadata {
     pub(in crate::tracking) trackers: BTreeSet<Arc<str>>,
     pub(in crate::tracking) is_guarded: bool,
+    /// Whether a change of it restarts some workload.
+    pub(in crate::tracking) restarts: bool,
     pub(in crate::tracking) add_labels: Entries,
     /// The oldest parent that has it as an Output, and under which Tracker.
     pub(crate) owner: Option<(Arc<Parent>, Arc<str>)>,
@@ -77,6 +79,7 @@ impl DesiredMetadata {
         &self,
         key: &Key,
         related: &Related,
+        rotation: Option<Rotation>,
         keep: impl Fn(&str) -> bool,
     ) -> MetadataChange {
         let view = related.view();
@@ -84,8 +87,13 @@ impl DesiredMetadata {
         let is_users = |key: &str| {
             !view["metadata"]["labels"][key].is_null() && !stored.labels.contains_key(key)
         };
-        let wanted =
+        let mut wanted =
             self.plan(related.id, &stored, keep, is_users, || related.content.fingerprint(key));
+        wanted.annotations.extend(
+            rotation
+                .filter(|_| self.restarts)
+                .map(|it| (ROTATION_ANNOTATION.to_owned(), it.name())),
+        );
         MetadataChange { current: stored, desired: wanted }
     }
 
@@ -110,7 +118,13 @@ impl DesiredMetadata {
         }
         managed.flag(labels::TRACKED_LABEL.to_owned());
         managed.labels.insert(labels::ID_LABEL.to_owned(), id.to_string());
-        managed.annotations.insert(labels::FINGERPRINT_ANNOTATION.to_owned(), fingerprint());
+        let fingerprint = fingerprint();
+        if stored.annotations.get(labels::FINGERPRINT_ANNOTATION) != Some(&fingerprint)
+            && (self.restarts || managed.annotations.contains_key(ROTATION_ANNOTATION))
+        {
+            managed.annotations.insert(ROTATION_ANNOTATION.to_owned(), Rotation::Pending.name());
+        }
+        managed.annotations.insert(labels::FINGERPRINT_ANNOTATION.to_owned(), fingerprint);
         if self.is_guarded {
             managed.flag(labels::GUARDED_LABEL.to_owned());
         }

@@ -6,7 +6,7 @@ use crate::{
     compact::View,
     labels,
     tracking::{
-        Parent, PlanMode, Resolution, Stamp, Tracker, Wake,
+        Arrears, Parent, PlanMode, Resolution, Stamp, Tracker, Wake,
         extract::{steady, workload::WorkloadKind},
         format::{inputs::CurrentInputs, revision},
         plan::parent::{Obstacle, Plan, Planning, Revision, Terms},
@@ -76,14 +76,18 @@ impl Parent {
             None => None,
         };
         let mut record = now.record();
+        if let (None, Some(before), false) = (&owed, &before, is_released) {
+            record.note_lifted(before);
+        }
         match owed.map(|changes| self.wake(planning, stamp, &revision, changes)) {
-            Some(wake) if is_released => self.ride_along(plan, wake, mode),
-            Some(wake) if may_stamp && obstacle(tracker, all).is_none() => plan.wakes.push(wake),
+            Some(wake) if is_released => self.ride_along(plan, &wake, mode),
+            Some(wake) if may_stamp && obstacle(&wake, all, arrears).is_none() => {
+                plan.wakes.push(wake)
+            }
             Some(wake) => {
                 record = now.record_without(&wake.changes, &before.unwrap_or_default());
                 revision = revision::outdated(&revision);
-                plan.obstacles
-                    .extend(obstacle(tracker, all).map(|message| Obstacle { wake, message }));
+                plan.obstacles.extend(obstacle(&wake, all, arrears));
                 if is_same_basis {
                     return;
                 }
@@ -105,23 +109,19 @@ impl Parent {
     }
 
     /// Makes a release the restart that was owed, and the first of its stage.
-    fn ride_along(
-        &self,
-        plan: &mut Plan,
-        Wake { tracker, stamp, changes }: Wake,
-        mode: PlanMode<'_>,
-    ) {
+    fn ride_along(&self, plan: &mut Plan, wake: &Wake, mode: PlanMode<'_>) {
+        let Wake { tracker, changes, .. } = wake;
         // Without a stamp, undoing the release would bring back the pods with the old values. But an
         // operator would take it off again, which is a rollout of its own.
-        if let Some(place) = tracker.stamp().filter(|_| !self.is_controlled) {
-            plan.managed.stamps.insert(place.path.clone(), stamp);
+        if !self.is_controlled {
+            plan.managed.stamps.extend(wake.marks(&self.key));
         }
         // The status of the incoming object is whatever the client sent.
         if let (PlanMode::Release { old, now, .. }, Some(staged)) = (mode, tracker.staged())
             && let Some((_, workload)) =
                 old.workloads().min_by_key(|(its, _)| its.name != tracker.name)
         {
-            let rollout = workload.rollout_on(&changes, staged, now);
+            let rollout = workload.rollout_on(changes, staged, now);
             if !rollout.0.is_empty() {
                 plan.managed
                     .annotations
@@ -135,13 +135,22 @@ fn basis_of(revision: &str) -> Option<&str> {
     Some(revision.rsplit_once('.')?.0)
 }
 
-/// Why a restart must wait. What one Tracker misses holds all that restart the same pods.
-fn obstacle(tracker: &Tracker, all: &[Resolution]) -> Option<String> {
-    let holder = tracker.stamp().map(Stamp::holder);
-    let sharing = all.iter().filter(|other| other.tracker.stamp().map(Stamp::holder) == holder);
-    let missing = sharing.flat_map(|other| &other.problems).find(|problem| problem.holds_restart);
-    (tracker.futility().map(str::to_owned))
-        .or_else(|| Some(format!("{}, so a restart is held back", missing?.message())))
+/// Why a restart must wait. What holds up one Tracker holds up all that restart the same pods.
+fn obstacle(wake: &Wake, all: &[Resolution], arrears: &Arrears) -> Option<Obstacle> {
+    let holder = wake.tracker.stamp().map(Stamp::holder);
+    let mut sharing = all
+        .iter()
+        .filter(|other| other.applies && other.tracker.stamp().map(Stamp::holder) == holder);
+    let missing =
+        sharing.clone().flat_map(|other| &other.problems).find(|problem| problem.holds_restart);
+    let harm = (wake.tracker.futility().map(str::to_owned))
+        .or_else(|| Some(format!("{}, so a restart is held back", missing?.message())));
+    match harm {
+        Some(message) => Some(Obstacle { wake: wake.clone(), message, suspension: None }),
+        None => sharing.find_map(|it| {
+            Some(Obstacle::suspended(wake.clone(), arrears.suspensions.get(&it.tracker.name)?))
+        }),
+    }
 }
 
 /// Whether a parent whose revision has no record gets one now, rather than with its next revision.

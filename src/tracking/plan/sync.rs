@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use crate::{
+    api::TypeRef,
     labels,
     tracking::{
         Arrears, Index, Key, ObjectId, Obstacle, Parent, PlanMode, Related, Resolution, Rollouts,
-        Source, Terms, Wake,
+        Rotation, Source, Terms, Uptake, Wake,
         plan::{parent::Plan, related::MetadataChange},
         refresh, resolve_live,
     },
@@ -53,6 +55,41 @@ impl<'a> ParentSync<'a> {
         let mut sync = Self { index, key, parent, resolutions, arrears, cached: Plan::default() };
         sync.cached = sync.plan(&sync.resolutions, PlanMode::Wake);
         Some(sync)
+    }
+
+    /// Sets aside what it is owed under the Trackers that are suspended for it.
+    pub(crate) fn suspend(&mut self, is_namespace_suspended: bool, now: Timestamp) {
+        if !self.cached.wakes.is_empty() {
+            self.arrears.suspend(&self.parent, is_namespace_suspended, now);
+        }
+        if !self.arrears.suspensions.is_empty() {
+            self.cached = self.plan(&self.resolutions, PlanMode::Wake);
+        }
+    }
+
+    pub(crate) fn suspended(&self) -> Vec<Wake> {
+        self.obstacles()
+            .iter()
+            .filter(|it| it.suspension.is_some())
+            .map(|it| it.wake.clone())
+            .collect()
+    }
+
+    pub(crate) fn uptake(&self, input: &Related, now: Timestamp) -> Vec<Uptake> {
+        self.parent.uptake(self.key, &self.resolutions, &self.arrears, input, now)
+    }
+
+    /// The inputs that restart it, and whose rotation is under way or should be.
+    pub(crate) fn rotating_inputs(&self) -> Vec<ObjectId> {
+        let owed = self.owed().iter().chain(self.obstacles().iter().map(|it| &it.wake));
+        let changed =
+            owed.flat_map(|wake| &wake.changes).filter_map(|change| change.object.as_ref());
+        let changed =
+            changed.filter(|key| TypeRef::new("v1", &key.kind).holds_data()).map(ObjectId::of);
+        let restarting = self.resolutions.iter().filter(|resolution| resolution.tracker.restarts());
+        let chosen = restarting.flat_map(Resolution::candidates).filter_map(|it| it.chosen());
+        let open = chosen.filter(|input| input.rotation.is_some_and(|it| it != Rotation::Complete));
+        open.map(|input| input.id).chain(changed).collect()
     }
 
     /// The stamps that the parent seems to be owed.
@@ -106,8 +143,11 @@ impl<'a> ParentSync<'a> {
         };
         // A busy parent has moved on during the reads, and would never be patched in time.
         let latest = self.index.read().parent(self.parent.id).cloned();
-        let alike = latest
-            .filter(|now| now.has_same_refs(&self.parent) && now.managed == self.parent.managed);
+        let alike = latest.filter(|now| {
+            now.has_same_refs(&self.parent)
+                && now.is_suspended == self.parent.is_suspended
+                && now.managed == self.parent.managed
+        });
         let parent = alike.unwrap_or_else(|| self.parent.clone());
         Ok(confirmed
             .wakes
@@ -133,16 +173,13 @@ impl<'a> ParentSync<'a> {
         started: Option<&Rollouts>,
     ) -> ParentPatch {
         let managed = parent.managed.unpack();
-        let mut patch = managed.patch_to(&plan.managed).unwrap_or_default();
+        let mut wanted = plan.managed.clone();
+        wanted.stamps.extend(plan.wakes.iter().flat_map(|wake| wake.marks(&parent.key)));
+        let mut patch = managed.patch_to(&wanted).unwrap_or_default();
         if let Some(kept) =
             parent.without_orphaned_finalizers(|name| self.index.read().is_held(name))
         {
             patch["metadata"]["finalizers"] = json!(kept);
-        }
-        for wake in &plan.wakes {
-            if let Some(stamp) = wake.tracker.stamp() {
-                json_patch::merge(&mut patch, &stamp.patch(&wake.stamp));
-            }
         }
         let started =
             plan.wakes.iter().filter_map(|wake| started?.get_key_value(&wake.tracker.name));
@@ -159,7 +196,6 @@ impl<'a> ParentSync<'a> {
 
 /// What to write to a Secret or ConfigMap.
 pub(crate) struct RelatedPatch {
-    pub(crate) related: Arc<Related>,
     /// A JSON merge patch, or `null`.
     pub(crate) patch: Value,
     /// Whether some metadata stays only because a parent's candidates are not all known yet.
@@ -167,15 +203,18 @@ pub(crate) struct RelatedPatch {
 }
 
 impl RelatedPatch {
-    /// `None` unless a watch or a read has shown the object.
-    pub(crate) fn plan(index: &Index, key: &Key, id: ObjectId) -> Option<Self> {
-        let related = index.related(id)?;
+    pub(crate) fn plan(
+        index: &Index,
+        key: &Key,
+        related: &Related,
+        rotation: Option<Rotation>,
+    ) -> Self {
         let is_undecided = |name: &str| index.has_unknown_candidates(name);
         let desired = index.desired(&related.key, &related.view());
         let plan = |keep: &dyn Fn(&str) -> bool| {
-            let mut change = desired.plan_for_sync(key, &related, keep);
+            let mut change = desired.plan_for_sync(key, related, rotation, keep);
             // A ConfigMap can be a parent too.
-            if let Some(parent) = index.parent(id) {
+            if let Some(parent) = index.parent(related.id) {
                 let labelling = parent.trackers().filter(|tracker| tracker.labels_parents());
                 let labels = change.current.tracker_labels(labelling.map(|tracker| &*tracker.name));
                 change.desired.merge(change.current.by_role().as_parent);
@@ -188,6 +227,6 @@ impl RelatedPatch {
             .then(|| plan(&|name| index.is_held(name) || is_undecided(name)).desired);
         let desired = cautious.as_ref().unwrap_or(&decided);
         let patch = current.patch_to(desired).unwrap_or_default();
-        Some(Self { related, patch, is_provisional: *desired != decided })
+        Self { patch, is_provisional: *desired != decided }
     }
 }

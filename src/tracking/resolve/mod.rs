@@ -189,8 +189,11 @@ impl Resolver<'_> {
                     Inputs::new(object, &Value::Null, self.allowance).holds(Some(condition))
                 };
                 let holds = holds_for(&related.view());
-                let was_exempt = related.earlier_views().any(|view| holds_for(&view) == Ok(false));
-                result.was_exempt = was_exempt;
+                let last_exempt =
+                    related.earlier.iter().find(|it| holds_for(&it.view()) == Ok(false));
+                let keys = result.used_keys.as_deref();
+                result.was_exempt =
+                    last_exempt.is_some_and(|it| it.content.agrees_with(&related.content, keys));
                 result.is_exempt = holds == Ok(false);
                 faults.extend(holds.err());
             }

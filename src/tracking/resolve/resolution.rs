@@ -54,7 +54,7 @@ pub(crate) struct CandidateResult {
     pub(in crate::tracking) keys_to_start: Option<Vec<String>>,
     /// Whether `restartWhen` is false for it.
     pub(crate) is_exempt: bool,
-    /// Whether that is known to have been so at some time since it got its content.
+    /// Whether it is known to have had the content that is used when it was last exempt.
     pub(in crate::tracking) was_exempt: bool,
     /// Its digests are kept, since the parents of a selector share its candidates.
     pub(in crate::tracking) used_content: OnceLock<Digest>,

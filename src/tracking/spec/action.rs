@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use serde_json::Value;
 
 use crate::{
     api::{
@@ -37,8 +36,9 @@ pub(crate) enum Action {
 #[derive(Debug)]
 pub(crate) struct Stamp {
     /// The fields that lead to the stamp; the last is its key.
-    pub(in crate::tracking) path: Vec<String>,
-    /// For a stamp on a pod template.
+    pub(crate) path: Vec<String>,
+    /// For a stamp on a pod template: those that lead to its cause.
+    pub(in crate::tracking) cause_path: Option<Vec<String>>,
     pub(in crate::tracking) restart: Option<Box<Restart>>,
 }
 
@@ -72,7 +72,7 @@ impl Action {
         let in_metadata = |action: &str, field: &str, SetKey { key }: &SetKey| {
             check_user_key(key).map_err(|cause| at.key(action).key("key").error(cause))?;
             let path = ["metadata", field, key].map(str::to_owned).into();
-            Ok(Self::Stamp(Stamp { path, restart: None }))
+            Ok(Self::Stamp(Stamp { path, cause_path: None, restart: None }))
         };
         let OnChange { set_annotation, set_label, restart, hook, reconciler } = spec;
         match (set_annotation, set_label, restart, hook, reconciler) {
@@ -81,9 +81,10 @@ impl Action {
             (None, None, Some(restart), None, None) => {
                 let at = at.key("restart");
                 let template = restart.template_path.as_deref().unwrap_or("$.spec.template");
-                let path = Stamp::path_in_template(tracker, template, &at)?;
+                let path_to = |prefix| Stamp::path_in_template(&format!("{prefix}{tracker}"), template, &at);
+                let (path, cause_path) = (path_to(labels::RESTART_PREFIX)?, Some(path_to(labels::CAUSE_PREFIX)?));
                 let restart = Some(Box::new(Restart::compile(restart, parent, env, &at)?));
-                Ok(Self::Stamp(Stamp { path, restart }))
+                Ok(Self::Stamp(Stamp { path, cause_path, restart }))
             }
             (None, None, None, Some(hook), None) => {
                 Hook::compile(hook, &at.key("hook")).map(|hook| Self::Hook(Box::new(hook)))
@@ -101,7 +102,7 @@ impl Action {
 
 impl Stamp {
     fn path_in_template(
-        tracker: &str,
+        key: &str,
         template: &str,
         at: &FieldPath,
     ) -> Result<Vec<String>, FieldError> {
@@ -110,8 +111,7 @@ impl Stamp {
             let cause = "must be plain fields, such as `$.spec.jobTemplate.spec.template`";
             return Err(at.key("templatePath").error(cause));
         }
-        let key = format!("{}{tracker}", labels::RESTART_PREFIX);
-        Ok(fields.chain(["metadata", "annotations", &key]).map(str::to_owned).collect())
+        Ok(fields.chain(["metadata", "annotations", key]).map(str::to_owned).collect())
     }
 
     pub(in crate::tracking) fn restarts(&self) -> bool {
@@ -123,10 +123,9 @@ impl Stamp {
         &self.path[..self.path.len() - 3]
     }
 
-    /// The JSON merge patch that puts `value` in its place.
-    pub(crate) fn patch(&self, value: &str) -> Value {
-        let nest = |inner, field: &String| Value::from_iter([(field.clone(), inner)]);
-        self.path.iter().rev().fold(value.into(), nest)
+    /// Its own path, and that of its cause, which comes and goes with it.
+    pub(in crate::tracking) fn paths(&self) -> impl Iterator<Item = &Vec<String>> {
+        [&self.path].into_iter().chain(&self.cause_path)
     }
 }
 

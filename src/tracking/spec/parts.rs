@@ -9,7 +9,7 @@ use crate::{
     cel::Program,
     compact::{Compact, View},
     tracking::{
-        Reference, Tracker,
+        Reference, Stamp, Tracker,
         spec::path::{self, Selector},
     },
 };
@@ -29,15 +29,18 @@ pub(crate) fn as_parent(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
 
 /// Only its name, labels and annotations, and what stands where these Trackers put stamps.
 pub(crate) fn marks(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
-    let stamps = trackers.iter().filter_map(|tracker| Some(tracker.stamp()?.path.join(".")));
-    let stamps: Vec<_> = stamps.collect();
+    let paths = trackers.iter().filter_map(|tracker| tracker.stamp()).flat_map(Stamp::paths);
+    let stamps: Vec<_> = paths.map(|path| path.join(".")).collect();
     object.part(&stamps.iter().map(String::as_str).chain(MARKS).collect::<Vec<_>>())
 }
 
-/// What the references that depend on others read, and so what must be kept to resolve them.
-pub(in crate::tracking) fn for_dependents(object: &Compact, tracker: &Tracker) -> Compact {
+/// What must be kept for later: what `suspendWhen` and the references that depend on others read.
+pub(in crate::tracking) fn kept(object: &Compact, tracker: &Tracker) -> Compact {
     let dependents = tracker.references.iter().filter(|reference| reference.is_dependent());
-    let paths: Vec<_> = dependents.flat_map(read_by_reference).collect();
+    let paths: Vec<_> = dependents
+        .flat_map(read_by_reference)
+        .chain(tracker.suspend_when.iter().flat_map(read_by_program))
+        .collect();
     let object = object.with_metadata(object::drop_last_applied);
     object.view().compact_part(&paths.iter().map(String::as_str).collect::<Vec<_>>())
 }
@@ -48,7 +51,7 @@ pub(super) fn read_by(tracker: &Tracker) -> Vec<String> {
     let mut paths: Vec<_> = programs.flat_map(read_by_program).collect();
     paths.extend(tracker.references.iter().flat_map(read_by_reference));
     paths.extend(tracker.status_condition().map(|_| "status.conditions".to_owned()));
-    paths.extend(tracker.stamp().map(|stamp| stamp.path.join(".")));
+    paths.extend(tracker.stamp().into_iter().flat_map(Stamp::paths).map(|path| path.join(".")));
     paths.extend(tracker.restart().iter().flat_map(|_| WORKLOAD.map(str::to_owned)));
     paths.sort();
     paths.dedup();

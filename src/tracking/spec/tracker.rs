@@ -31,6 +31,7 @@ pub(crate) struct Tracker {
     pub(crate) selector: LabelSelector,
     pub(crate) namespace_selector: LabelSelector,
     pub(in crate::tracking) when: Option<Program>,
+    pub(in crate::tracking) suspend_when: Option<Program>,
     pub(crate) references: Vec<Reference>,
     /// `None` if the Tracker only labels and checks.
     pub(crate) action: Option<Action>,
@@ -81,6 +82,9 @@ impl Tracker {
         let action = (spec.on_change.as_ref())
             .map(|spec| Action::compile(name, &parent, spec, &env, &at.key("onChange")));
         let action = action.transpose()?;
+        let (source, with_now) = (spec.suspend_when.as_deref(), env.with_secret_functions());
+        let suspend_when =
+            reference::optional_program(&with_now, source, &Type::Bool, &at.key("suspendWhen"))?;
         let fewest = usize::from(matches!(action, None | Some(Action::Stamp(_))));
         if !(fewest..=MAX_REFERENCES).contains(&spec.references.len()) {
             return Err(at
@@ -114,6 +118,7 @@ impl Tracker {
                 &spec.parent.namespace_selector,
             )?,
             when,
+            suspend_when,
             references,
             action,
             digest: Digest::unkeyed(&format!("{spec:?}")),
@@ -140,6 +145,10 @@ impl Tracker {
 
     pub(in crate::tracking) fn restart(&self) -> Option<&Restart> {
         self.stamp()?.restart.as_deref()
+    }
+
+    pub(crate) fn restarts(&self) -> bool {
+        self.restart().is_some()
     }
 
     pub(crate) fn staged(&self) -> Option<&Staged> {

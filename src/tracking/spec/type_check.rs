@@ -59,6 +59,7 @@ impl Tracker {
                 Naming::Paths(_) | Naming::PodSpec(_) | Naming::Selector(_) => {}
             }
         }
+        all.push(("spec.suspendWhen".to_owned(), self.suspend_when.as_ref()));
         let delay = self.restart().and_then(|restart| restart.delay.as_ref());
         all.push(("spec.onChange.restart.delayExpression".to_owned(), delay));
         let ready_when = self.staged().and_then(|staged| staged.ready_when.as_ref());

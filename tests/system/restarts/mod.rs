@@ -2,6 +2,7 @@
 
 mod reloader;
 mod rollouts;
+mod rotation;
 mod staging;
 
 use serde_json::{Value, json};

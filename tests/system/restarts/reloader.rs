@@ -229,7 +229,8 @@ fn two_trackers_roll_once_after_the_pause_period(table: &Table<'_>) {
             .as_object()
             .map(serde_json::Map::len)
     };
-    eventually_eq(stamps, &Some(2));
+    // Each Tracker has a stamp and a cause.
+    eventually_eq(stamps, &Some(4));
     assert!(start.duration_until(jiff::Timestamp::now()).as_secs() >= 3, "it was not paused");
     table.settle();
     assert_eq!(cluster.writes_to(&workload), 1);

@@ -196,11 +196,6 @@ fn nothing<T>(
 
 fn decode<T: DeserializeOwned>(caller: &Caller, answer: &Value) -> Result<T, Failure> {
     serde_path_to_error::deserialize(answer).map_err(|error| {
-        let cause = error.inner().to_string();
-        // Serde's other messages quote the value.
-        let names_a_field =
-            cause.starts_with("missing field") || cause.starts_with("unknown field");
-        let cause = if names_a_field { &cause } else { "has the wrong type or value" };
-        caller.invalid(&format!("{}: {cause}", error.path()))
+        caller.invalid(&format!("{}: {}", error.path(), object::without_value(error.inner())))
     })
 }
