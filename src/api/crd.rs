@@ -59,6 +59,9 @@ fn definition<Spec: JsonSchema, State: JsonSchema>(
         json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
     ]);
     let spec = structural_schema::<Spec>();
+    let mut status = structural_schema::<State>();
+    // Flux and Helm take an object without this field for healthy.
+    status["default"] = json!({"observedGeneration": -1});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -87,7 +90,7 @@ fn definition<Spec: JsonSchema, State: JsonSchema>(
                         "kind": {"type": "string"},
                         "metadata": {"type": "object", "properties": {"name": name}},
                         "spec": spec,
-                        "status": structural_schema::<State>(),
+                        "status": status,
                     },
                 }},
             }],
@@ -104,7 +107,7 @@ fn structural_schema<T: JsonSchema>() -> Value {
 }
 
 fn make_structural(schema: &mut Schema) {
-    // The API server prunes unknown fields and nulls itself. Defaults stay out of stored objects,
+    // The API server prunes unknown fields and nulls itself. Defaults stay out of stored specs,
     // where they would show up as drift from Git.
     for keyword in ["title", "nullable", "default"] {
         schema.remove(keyword);

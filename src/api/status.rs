@@ -9,13 +9,17 @@ use super::type_checking::TypeChecking;
 
 /// What Lanyard made of this object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Status {
-    /// `Ready` is true while this generation is in force; otherwise its message has the cause.
+    /// The generation that the conditions are about, or -1 until Lanyard has seen the object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) observed_generation: Option<i64>,
+    /// `Ready` is false while something keeps this generation out of force, and its message has the cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub(crate) conditions: Vec<Condition>,
     /// What stays in force if a later version is invalid.
-    #[serde(rename = "lastValid", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) last_valid: Option<LastValid>,
 }
 

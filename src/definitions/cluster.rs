@@ -191,7 +191,7 @@ impl Merged {
             let Some(exception) = exceptions.get(object::name(&report.object)) else { continue };
             if let Some(time) = exception.expires.filter(|_| exception.has_expired(now)) {
                 let message = format!("it has excused nothing since {}", time_text(time));
-                report.readiness = Readiness::not_ready("Expired", message);
+                report.readiness = Readiness::Expired { message };
             } else if let Some(names) = self.definitions.unknown_policies(exception) {
                 let message = format!("no policy named {names} is in force");
                 report.readiness = Readiness::not_ready("UnknownPolicy", message);

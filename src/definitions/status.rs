@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, sync::Arc};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,16 +14,33 @@ use crate::{
 };
 
 const READY: &str = "Ready";
+const EXPIRED: &str = "Expired";
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Readiness {
     Ready,
-    NotReady { reason: &'static str, message: String },
+    /// An exception that has lapsed as it was told to. `Ready` stays true, or Flux would wait for ever.
+    Expired {
+        message: String,
+    },
+    NotReady {
+        reason: &'static str,
+        message: String,
+    },
 }
 
 impl Readiness {
     pub(crate) fn not_ready(reason: &'static str, message: impl Display) -> Self {
         Self::NotReady { reason, message: message.to_string() }
+    }
+
+    /// Why it is not in force as written, if it is not.
+    pub(crate) fn reason(&self) -> Option<&'static str> {
+        match self {
+            Self::Ready => None,
+            Self::Expired { .. } => Some(EXPIRED),
+            Self::NotReady { reason, .. } => Some(reason),
+        }
     }
 }
 
@@ -38,8 +56,8 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// Sets the Ready condition, `lastValid` and these `fields`, and removes those that are `null`.
-    /// It keeps all others, and writes only a difference.
+    /// Sets its conditions, `observedGeneration`, `lastValid` and these `fields`, and removes those
+    /// that are `null`. It keeps all others, and writes only a difference.
     pub(crate) async fn publish(
         &self,
         client: &Client,
@@ -48,15 +66,29 @@ impl Report {
         let stored = &self.object["status"];
         let mut conditions = Status::deserialize(stored).unwrap_or_default().conditions;
         let has_mistakes = !fields["typeChecking"].is_null();
-        match conditions.iter_mut().find(|condition| condition.name == READY) {
-            Some(ready) => *ready = self.condition(Some(ready), has_mistakes),
-            None => conditions.push(self.condition(None, has_mistakes)),
+        let generation = self.object["metadata"]["generation"].as_i64().unwrap_or_default();
+        let verdict = self.verdict(has_mistakes);
+        let mut set = |name: &str| {
+            let before = conditions.iter_mut().find(|condition| condition.name == name);
+            let new =
+                Condition::new(name, verdict, generation, before.as_deref(), Timestamp::now());
+            match before {
+                Some(before) => *before = new,
+                None => conditions.push(new),
+            }
+        };
+        set(READY);
+        if matches!(self.readiness, Readiness::Expired { .. }) {
+            set(EXPIRED);
+        } else {
+            conditions.retain(|condition| condition.name != EXPIRED);
         }
         let mut status = stored.as_object().cloned().unwrap_or_default();
         if let Value::Object(fields) = fields {
             status.extend(fields);
         }
         status.insert("conditions".to_owned(), json!(conditions));
+        status.insert("observedGeneration".to_owned(), json!(generation));
         status.extend(self.last_valid.iter().map(|it| ("lastValid".to_owned(), json!(it))));
         let mut status = Value::Object(status);
         object::drop_nulls(&mut status);
@@ -70,16 +102,15 @@ impl Report {
         }
     }
 
-    fn condition(&self, before: Option<&Condition>, has_mistakes: bool) -> Condition {
-        let verdict = match &self.readiness {
+    fn verdict(&self, has_mistakes: bool) -> (bool, &str, &str) {
+        match &self.readiness {
             Readiness::Ready if has_mistakes => {
                 (true, "InForce", "this version is in force, but see status.typeChecking")
             }
             Readiness::Ready => (true, "InForce", "this version is in force"),
-            Readiness::NotReady { reason, message } => (false, *reason, message.as_str()),
-        };
-        let generation = self.object["metadata"]["generation"].as_i64().unwrap_or_default();
-        Condition::new(READY, verdict, generation, before, jiff::Timestamp::now())
+            Readiness::Expired { message } => (true, EXPIRED, message),
+            Readiness::NotReady { reason, message } => (false, reason, message),
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl Gauges {
             not_in_force: by(
                 "reason",
                 "definitions_not_in_force",
-                "Stored definitions whose Ready condition is False",
+                "Stored definitions that are not in force as written",
             ),
             failing: by("tracker", "failing_parents", "Parents that have a problem, on the leader"),
             violations: by(

@@ -146,8 +146,14 @@ fn a_stored_policy_reloads_and_shows_its_errors_in_its_status() {
     eventually_eq(state, &"True InForce");
     lanyard.stop();
     cluster.patch(&stored, &policy("named", "object.metadata.name !=")).ok();
+    let generations = || {
+        let now = cluster.get(&stored);
+        json!([now["status"]["observedGeneration"], now["metadata"]["generation"]])
+    };
+    assert_eq!(generations(), json!([2, 3]));
     lanyard.start();
     eventually_eq(state, &"False Invalid");
+    assert_eq!(generations(), json!([3, 3]));
     let message = cluster.get(&stored)["status"]["conditions"][0]["message"].to_string();
     assert_contains(&message, "spec.validations[0].expression: ");
     assert_contains(&message, "the last valid version stays in force");
@@ -172,8 +178,10 @@ fn an_invalid_tracker_is_not_a_deleted_one() {
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();
     shop.cluster.install_lanyard_crds();
     let tracker = shop.cluster.create(&objects::tracker()).ok();
+    assert_eq!(tracker["status"], json!({"observedGeneration": -1}));
     shop.start_lanyard();
     eventually_eq(|| readiness(&shop.cluster.get(&tracker)), &"True InForce");
+    assert_eq!(shop.cluster.get(&tracker)["status"]["observedGeneration"], 1);
     let (parent, db) = shop.add_pair("orders", "db");
 
     let other = |name: &str, parent: Value| {

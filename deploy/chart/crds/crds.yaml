@@ -644,10 +644,12 @@ spec:
             - parent
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Lanyard made of this Tracker, and of its parents.
             properties:
               conditions:
-                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                description: "`Ready` is false while something keeps this generation out of force, and its message has the cause."
                 items:
                   properties:
                     lastTransitionTime:
@@ -692,6 +694,12 @@ spec:
                 - generation
                 - spec
                 type: object
+              observedGeneration:
+                description: >-
+                  The generation that the conditions are about, or -1 until Lanyard has seen the
+                  object.
+                format: int64
+                type: integer
               parents:
                 description: How many parents it has. Absent while it is not in force.
                 minimum: 0
@@ -1179,6 +1187,8 @@ spec:
             - matchConstraints
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Lanyard made of this policy, and of the objects that the cluster holds.
             properties:
               audit:
@@ -1246,7 +1256,7 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                description: "`Ready` is false while something keeps this generation out of force, and its message has the cause."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1287,6 +1297,12 @@ spec:
                 - generation
                 - spec
                 type: object
+              observedGeneration:
+                description: >-
+                  The generation that the conditions are about, or -1 until Lanyard has seen the
+                  object.
+                format: int64
+                type: integer
               typeChecking:
                 description: The resources and fields that the spec names and the cluster lacks.
                 properties:
@@ -1432,10 +1448,12 @@ spec:
             - reason
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Lanyard made of this object.
             properties:
               conditions:
-                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                description: "`Ready` is false while something keeps this generation out of force, and its message has the cause."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1476,6 +1494,12 @@ spec:
                 - generation
                 - spec
                 type: object
+              observedGeneration:
+                description: >-
+                  The generation that the conditions are about, or -1 until Lanyard has seen the
+                  object.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

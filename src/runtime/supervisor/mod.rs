@@ -28,7 +28,7 @@ use crate::{
         Backoff, Error, Health, Installation, Inventory, LiveCluster, Reflector, Registration,
         Role, SharedIndex,
     },
-    definitions::{ClusterSource, Merged, Readiness, Report, TypeChecks},
+    definitions::{ClusterSource, Merged, Report, TypeChecks},
     reconcile::{Controller, Watches},
     webhook::Decider,
 };
@@ -260,7 +260,7 @@ impl<'a> Supervisor<'a> {
         // An alert needs a series to watch.
         let mut not_in_force = BTreeMap::from([("Invalid".to_owned(), 0)]);
         for report in reports.into_iter().filter_map(|report| self.complete(report, registered)) {
-            if let Readiness::NotReady { reason, .. } = report.readiness {
+            if let Some(reason) = report.readiness.reason() {
                 *not_in_force.entry(reason.to_owned()).or_default() += 1;
             }
             let mut fields = match self.census(&report) {

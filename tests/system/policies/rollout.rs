@@ -109,11 +109,19 @@ fn a_policy_goes_from_audit_to_deny_and_wedges_nothing() {
     cluster.patch(&exception, &json!({"spec": spec})).ok();
     eventually_eq(|| readiness(&cluster.get(&exception)), &"False UnknownPolicy");
     cluster.patch(&exception, &json!({"spec": {"expires": soon.to_string()}})).ok();
-    eventually_eq(|| readiness(&cluster.get(&exception)), &"False Expired");
+    eventually_eq(|| readiness(&cluster.get(&exception)), &"True Expired");
+    let condition = cluster.get(&exception)["status"]["conditions"][1].take();
+    assert_eq!([&condition["type"], &condition["status"]], ["Expired", "True"]);
+    assert_contains(condition["message"].as_str().unwrap(), "it has excused nothing since");
+    eventually_eq(|| lanyard.metric(r#"lanyard_definitions_not_in_force{reason="Expired"}"#), &1);
     assert_contains(
         cluster.patch(&agent, &release).warnings.concat().as_str(),
         "an existing violation",
     );
+    let renewal = json!({"spec": {"policies": ["no-host-network"], "expires": null}});
+    cluster.patch(&exception, &renewal).ok();
+    eventually_eq(|| readiness(&cluster.get(&exception)), &"True InForce");
+    assert_eq!(cluster.get(&exception)["status"]["conditions"][1], Value::Null);
     let aimless = with(
         exception,
         &json!({"metadata": {"name": "all"}, "spec": {"match": {"kinds": null, "names": null, "namespaces": []}}}),
