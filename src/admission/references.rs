@@ -54,12 +54,16 @@ pub(super) fn check(
     };
     for (tracker, problem) in found {
         let is_new = !known.iter().any(|(of, known)| *of == tracker && known.is_same(&problem));
-        let effect = match problem.severity {
+        let (effect, note) = match problem.severity {
             Severity::Allow => continue,
-            Severity::Deny if is_new => Effect::FORBID,
-            _ => Effect::Warn,
+            // Flux tries a whole commit before it applies any of it, the missing Secret included.
+            Severity::Deny if is_new && request.dry_run && problem.reason == Reason::Missing => {
+                (Effect::Warn, "; a real write would be denied")
+            }
+            Severity::Deny if is_new => (Effect::FORBID, ""),
+            _ => (Effect::Warn, ""),
         };
-        verdict.add(&tracker, effect, format!("Tracker '{tracker}': {}", problem.message()));
+        verdict.add(&tracker, effect, format!("Tracker '{tracker}': {}{note}", problem.message()));
     }
 }
 

@@ -23,7 +23,7 @@ fn start() -> Cluster {
     cluster
 }
 
-/// A write, which is only ever tried.
+/// A write, which is only tried unless it is `for_real`.
 #[derive(Debug)]
 struct Write {
     method: &'static str,
@@ -46,6 +46,10 @@ impl Write {
     fn delete(path: String, options: &Value) -> Self {
         let body = with(json!({"dryRun": ["All"]}), options);
         Self { method: "DELETE", path, user: None, body }
+    }
+
+    fn for_real(self) -> Self {
+        Self { path: self.path.replace("?dryRun=All", ""), ..self }
     }
 
     fn by(self, user: &'static str, manager: &str) -> Self {
@@ -250,8 +254,11 @@ fn references_the_guard_and_lanyards_own_writes() {
             && !written["metadata"]["managedFields"].to_string().contains("guarded")
     });
     let missing = || json!({"secret": "absent"});
+    // A dry run only warns of what is missing.
+    let new = parent("new", missing());
+    wait_until("the check", || cluster.dry_run(&new).warnings.concat().contains("would be denied"));
     let denied = [
-        (Write::create(parent("new", missing())), "Secret shop/absent does not exist"),
+        (Write::create(new).for_real(), "Secret shop/absent does not exist"),
         (Write::delete(object_path(&db), &json!({})), "needed by Database shop/orders"),
         (Write::patch(&db, "", json!({"data": {"password": null}})), "Database shop/orders"),
         (Write::patch(&map, "", json!({"binaryData": null})), "Database shop/orders"),

@@ -210,6 +210,10 @@ fn only_a_new_violation_is_denied_and_only_its_kind_fails_closed() {
         &json!([{"name": "strict", "paths": ["$.spec.strict[*]"], "requiredKeys": ["password"], "whenMissing": "Deny"}]),
     );
     let strict = |names: Value| with(database("orders", &[]), &json!({"spec": {"strict": names}}));
+    let tried = shop.cluster.dry_run(&strict(json!(["db"])));
+    let warning =
+        "Tracker 'databases': Secret shop/db does not exist; a real write would be denied";
+    assert_eq!((tried.code, tried.warnings), (201, vec![warning.to_owned()]));
     let reply = shop.cluster.create(&strict(json!(["db"])));
     assert_eq!((reply.code, &reply.body["reason"]), (403, &json!("Forbidden")));
     assert!(
@@ -220,6 +224,10 @@ fn only_a_new_violation_is_denied_and_only_its_kind_fails_closed() {
     assert_contains(
         shop.cluster.create(&strict(json!(["keyless"]))).message(),
         "Secret shop/keyless has no key \"password\"",
+    );
+    assert_contains(
+        &shop.cluster.dry_run(&strict(json!(["keyless"]))).warnings.concat(),
+        "has no key \"password\"; a real write would be denied",
     );
 
     let db = shop.cluster.create(&secret("db", "one")).ok();
