@@ -45,6 +45,34 @@ cases:
       verdict: Allow
       references:
         ociSecrets: [{name: login}, {name: tls}]
+  - name: a HelmChart uses its repository's Secrets
+    given:
+      - &repository
+        apiVersion: source.toolkit.fluxcd.io/v1
+        kind: HelmRepository
+        metadata: {namespace: shop, name: charts}
+        spec: {type: oci, secretRef: {name: login}, certSecretRef: {name: tls}}
+    object:
+      apiVersion: source.toolkit.fluxcd.io/v1
+      kind: HelmChart
+      metadata: {namespace: shop, name: sample}
+      spec: {sourceRef: {kind: HelmRepository, name: charts}, verify: {secretRef: {name: keys}}}
+    expect:
+      verdict: Allow
+      references:
+        repository: [{name: charts}]
+        repositorySecrets: [{name: login}, {name: tls}]
+        verificationKeys: [{name: keys}]
+  - name: a HelmChart from Git ignores a HelmRepository of the same name
+    given: [*repository]
+    object:
+      apiVersion: source.toolkit.fluxcd.io/v1
+      kind: HelmChart
+      metadata: {namespace: shop, name: sample}
+      spec: {sourceRef: {kind: GitRepository, name: charts}}
+    expect:
+      verdict: Allow
+      references: {}
   - name: a Bucket
     object:
       apiVersion: source.toolkit.fluxcd.io/v1

@@ -10,9 +10,7 @@ use super::{
 };
 use crate::support::{
     Cluster, assert_contains, corpus, eventually_eq,
-    objects::{
-        crd, database, external_secret_crd, labels, namespace, readiness, secret, tracker, with,
-    },
+    objects::{crd, database, labels, namespace, readiness, secret, stand_in_crds, tracker, with},
     project_path, wait_until,
 };
 
@@ -97,7 +95,9 @@ fn each_shipped_tracker_works_with_only_its_own_rules() {
     let release = Release::on(Cluster::start());
     let cluster = &release.cluster;
     release.install_crds(&crds, "");
-    cluster.install_crd(&external_secret_crd());
+    for crd in stand_in_crds() {
+        cluster.install_crd(&crd);
+    }
     let samples: Vec<Value> =
         serde_saphyr::from_str(include_str!("../shipped_trackers/samples.yaml")).unwrap();
     let defaults = fs::read_to_string(project_path("deploy/chart/values.yaml")).unwrap();

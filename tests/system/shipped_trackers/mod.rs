@@ -12,9 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Cluster, Shop, assert_contains, collection_path, corpus, eventually_eq, object_path,
-    objects::{
-        FINGERPRINT, Labels, annotation, external_secret_crd, labels, namespace, readiness, with,
-    },
+    objects::{FINGERPRINT, Labels, annotation, labels, namespace, readiness, stand_in_crds, with},
     project_path, wait_for, wait_until,
 };
 
@@ -153,7 +151,9 @@ impl Scene {
             .map(|file| file.path().display().to_string())
             .collect();
         cluster.kubectl(&["apply", "--server-side", "-f", &files.join(",")], "").ok();
-        cluster.install_crd(&external_secret_crd());
+        for crd in stand_in_crds() {
+            cluster.install_crd(&crd);
+        }
         cluster.install_lanyard_crds();
         let mut scene = Self(Shop::on(cluster));
         // Stored before the start, they are part of the registration that the start waits for.
@@ -265,6 +265,7 @@ fn each_tracker_labels_both_sides_and_sends_only_its_signal() {
     let sample = |name| samples.iter().find(|sample| sample.tracker == name).unwrap();
     a_restart_needs_the_label_and_its_inputs(&scene, sample("deployments"));
     what_cert_manager_issues_need_not_exist(&scene, [sample("ingresses"), sample("gateways")]);
+    a_helm_chart_follows_its_repositorys_secrets(&scene, sample("flux-helm-charts"));
     scene.create(&namespace(MANAGEMENT));
     sap_follows_the_chain(&scene);
     sap_named_credentials_replace_the_chain(&scene);
@@ -346,6 +347,25 @@ fn a_restart_needs_the_label_and_its_inputs(scene: &Scene, sample: &Sample) {
         });
     });
     assert_eq!(labels(&scene.get(&unlabelled)), Labels::new());
+}
+
+fn a_helm_chart_follows_its_repositorys_secrets(scene: &Scene, sample: &Sample) {
+    let [login, tls] =
+        ["login", "tls"].map(|name| holder("Secret", sample.namespace(), name, &["password"]));
+    let spec = json!({"type": "oci", "url": "oci://example.com", "secretRef": {"name": "login"}, "certSecretRef": {"name": "tls"}});
+    let repository = with(sample.parent(), &json!({"kind": "HelmRepository", "spec": null}));
+    let repository = with(repository, &json!({"spec": spec}));
+    let spec = json!({"sourceRef": {"kind": "HelmRepository", "name": "sample"}, "verify": null});
+    let chart = with(sample.parent(), &json!({"metadata": {"name": "private"}, "spec": spec}));
+    for object in [&login, &tls, &repository, &chart] {
+        assert_eq!(scene.create(object), [""; 0]);
+    }
+    scene.expect_labels(&chart, &parent_labels(&sample.tracker, [&login, &tls, &repository]));
+    scene.0.settle();
+    for secret in [&login, &tls] {
+        let signal = sample.signal.as_ref().unwrap();
+        scene.expect_wake(&[(&sample.tracker, &chart)], signal, || scene.rotate(secret));
+    }
 }
 
 /// An instance and a binding to it.

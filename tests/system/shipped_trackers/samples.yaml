@@ -110,6 +110,13 @@
     apiVersion: source.toolkit.fluxcd.io/v1
     kind: HelmRepository
     spec: {type: oci, url: "oci://example.com", secretRef: {name: login}, certSecretRef: {name: tls}}
+- tracker: flux-helm-charts
+  signal: *requested-at
+  related: [{name: keys, wakes: true}]
+  parent:
+    apiVersion: source.toolkit.fluxcd.io/v1
+    kind: HelmChart
+    spec: {interval: 1h, chart: web, sourceRef: {kind: GitRepository, name: a}, verify: {secretRef: {name: keys}}}
 - tracker: flux-buckets
   signal: *requested-at
   related: [{name: login, wakes: true}]

@@ -62,10 +62,14 @@ pub(crate) fn crd(kind: &str, scope: &str) -> Value {
     })
 }
 
-/// A stand-in without a schema, since the corpus lacks this CRD.
-pub(crate) fn external_secret_crd() -> Value {
-    let text = crd("ExternalSecret", "Namespaced").to_string();
-    serde_json::from_str(&text.replace("example.com", "external-secrets.io")).unwrap()
+/// Stand-ins without a schema, for the shipped Trackers' kinds that the corpus lacks.
+pub(crate) fn stand_in_crds() -> [Value; 2] {
+    [("ExternalSecret", "external-secrets.io"), ("HelmChart", "source.toolkit.fluxcd.io")].map(
+        |(kind, group)| {
+            let text = crd(kind, "Namespaced").to_string();
+            serde_json::from_str(&text.replace("example.com", group)).unwrap()
+        },
+    )
 }
 
 pub(crate) fn database(name: &str, secrets: &[&str]) -> Value {

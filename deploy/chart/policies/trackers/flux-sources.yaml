@@ -50,13 +50,41 @@ spec:
       paths:
         - $.spec.certSecretRef
         - $.spec.secretRef
-    # Flux never reconciles this type. Each of its HelmCharts reads the Secrets on its own next run.
+    # Flux never reconciles this type. Its HelmCharts read the Secrets, and are woken below.
     - name: ociSecrets
       when: object.spec.?type.orValue('') == 'oci'
       wake: false
       paths:
         - $.spec.certSecretRef
         - $.spec.secretRef
+  onChange:
+    setAnnotation: {key: reconcile.fluxcd.io/requestedAt}
+---
+# A HelmChart downloads with its HelmRepository's Secrets, but Flux wakes it only when that repository's index changes.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata:
+  name: flux-helm-charts
+spec:
+  parent:
+    apiVersion: source.toolkit.fluxcd.io/v1
+    kind: HelmChart
+  references:
+    - name: repository
+      apiVersion: source.toolkit.fluxcd.io/v1
+      kind: HelmRepository
+      wake: false
+      whenMissing: Allow
+      paths: ["$.spec.sourceRef"]
+    # The repository's own Tracker warns of these.
+    - name: repositorySecrets
+      whenMissing: Allow
+      whenDeleted: Allow
+      expression: >-
+        related.repository.map(r, r.spec.?secretRef.name.orValue('')) +
+        related.repository.map(r, r.spec.?certSecretRef.name.orValue(''))
+    - name: verificationKeys
+      paths: ["$.spec.verify.secretRef"]
   onChange:
     setAnnotation: {key: reconcile.fluxcd.io/requestedAt}
 ---
