@@ -1,3 +1,6 @@
+# For a parent chart's `condition: lanyard.enabled`.
+enabled: true
+
 # Required: a full reference, with a tag or digest. docs/operations.md shows how to build one.
 image: ""
 imagePullPolicy: IfNotPresent
@@ -51,6 +54,11 @@ trackers:
 # Makes the Trackers of `workloads` and `reloader` restart one workload at a time, and stop at one that fails.
 # `true`, or the options, as in: {maxConcurrent: 2, timeout: 10m}
 stagedRestarts: null
+
+# Makes the wake-ups of all those Trackers wait: always, or while a CEL expression holds, as in:
+# now().getHours('Europe/Berlin') >= 6
+suspend: false
+suspendWhen: ""
 
 # Where those Trackers' operators keep their own Secrets.
 operatorNamespaces:
@@ -122,6 +130,9 @@ affinity: {}
 topologySpreadConstraints: []
 podAnnotations: {}
 podLabels: {}
+# For every object but the CRDs. The pods get the labels too.
+commonLabels: {}
+commonAnnotations: {}
 
 # Both need the Prometheus operator's CRDs.
 serviceMonitor:
@@ -130,3 +141,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+# A ConfigMap, with the label by which Grafana's sidecar finds it.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

@@ -7,7 +7,6 @@ metadata:
     app.kubernetes.io/name: lanyard
     app.kubernetes.io/part-of: lanyard
   annotations:
-    # Otherwise AKS edits every namespaceSelector.
     admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: lanyard-system/lanyard
 webhooks:
@@ -30,7 +29,6 @@ metadata:
     app.kubernetes.io/name: lanyard
     app.kubernetes.io/part-of: lanyard
   annotations:
-    # Otherwise AKS edits every namespaceSelector.
     admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: lanyard-system/lanyard
 webhooks:

@@ -1,19 +1,25 @@
 {{- define "lanyard.labels" -}}
-app.kubernetes.io/name: lanyard
-app.kubernetes.io/part-of: lanyard
+{{- $own := dict "app.kubernetes.io/name" "lanyard" "app.kubernetes.io/part-of" "lanyard" }}
+{{- merge $own (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
-{{/* The start of a cluster-scoped object's metadata, given its name. */}}
+{{/* A cluster-scoped object's metadata, given a list of the root, the name and maybe more `labels` and `annotations`. */}}
 {{- define "lanyard.clusterMetadata" -}}
-name: {{ . }}
+{{- $values := (first .).Values }}
+{{- $more := index (append . dict) 2 -}}
+name: {{ index . 1 }}
 labels:
-  {{- include "lanyard.labels" . | nindent 2 }}
+  {{- merge (include "lanyard.labels" (first .) | fromYaml) ($more.labels | default dict) | toYaml | nindent 2 }}
+{{- with merge (dict) ($more.annotations | default dict) ($values.commonAnnotations | default dict) }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
-{{/* The same in the release's namespace, given a list of the root and the name. */}}
+{{/* The same in the release's namespace. */}}
 {{- define "lanyard.metadata" -}}
 namespace: {{ (first .).Release.Namespace | quote }}
-{{ include "lanyard.clusterMetadata" (last .) }}
+{{ include "lanyard.clusterMetadata" . }}
 {{- end }}
 
 {{/* With defaults of its own, since `helm upgrade --reuse-values` brings none for a new value. */}}

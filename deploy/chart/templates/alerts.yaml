@@ -4,10 +4,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  namespace: {{ quote .Release.Namespace }}
-  name: lanyard
-  labels:
-    {{- merge (include "lanyard.labels" . | fromYaml) .Values.prometheusRule.labels | toYaml | nindent 4 }}
+  {{- include "lanyard.metadata" (list . "lanyard" .Values.prometheusRule) | nindent 2 }}
 spec:
   groups:
     - name: lanyard

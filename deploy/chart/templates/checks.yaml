@@ -21,6 +21,9 @@
 {{- fail (printf "policyOverrides.%s needs policies.%s to be true" $name $name) }}
 {{- end }}
 {{- end }}
+{{- if eq (toString .Values.enabled) "false" }}
+{{- fail "enabled: false works only through a parent chart's `condition`, as in `condition: lanyard.enabled`" }}
+{{- end }}
 {{- if has .Release.Namespace (list "default" "kube-system") }}
 {{- fail "Lanyard reviews nothing in its own namespace, so give it one to itself: --namespace lanyard-system --create-namespace" }}
 {{- end }}

@@ -6,7 +6,7 @@
 apiVersion: {{ $policy.apiVersion }}
 kind: {{ $policy.kind }}
 metadata:
-  {{- include "lanyard.clusterMetadata" $policy.metadata.name | nindent 2 }}
+  {{- include "lanyard.clusterMetadata" (list $ $policy.metadata.name) | nindent 2 }}
 spec:
   {{- mergeOverwrite $policy.spec (get $.Values.policyOverrides $name | default dict) | toYaml | nindent 2 }}
 {{- end }}

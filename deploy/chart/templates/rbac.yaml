@@ -38,7 +38,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "lanyard.clusterMetadata" "lanyard" | nindent 2 }}
+  {{- include "lanyard.clusterMetadata" (list $ "lanyard") | nindent 2 }}
 rules:
   # No create, so that deleting them switches Lanyard off.
   - apiGroups: [admissionregistration.k8s.io]
@@ -110,7 +110,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "lanyard.clusterMetadata" "lanyard-aggregated" | nindent 2 }}
+  {{- include "lanyard.clusterMetadata" (list $ "lanyard-aggregated") | nindent 2 }}
 # No `rules`: that field is the aggregation controller's.
 aggregationRule:
   clusterRoleSelectors:
@@ -128,7 +128,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  {{- include "lanyard.clusterMetadata" . | nindent 2 }}
+  {{- include "lanyard.clusterMetadata" (list $ .) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
 subjects:
   - {kind: ServiceAccount, name: lanyard, namespace: {{ quote $.Release.Namespace }}}

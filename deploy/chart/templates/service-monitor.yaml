@@ -2,10 +2,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  namespace: {{ quote .Release.Namespace }}
-  name: lanyard
-  labels:
-    {{- merge (include "lanyard.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+  {{- include "lanyard.metadata" (list . "lanyard" .Values.serviceMonitor) | nindent 2 }}
 spec:
   selector:
     matchLabels:

@@ -7,11 +7,17 @@
 {{- else if and (kindIs "map" $restart) $.Values.stagedRestarts }}
   {{- $_ := set $restart "staged" dict }}
 {{- end }}
+{{- if and .spec.onChange $.Values.suspend }}
+  {{- $_ := set .spec "suspend" true }}
+{{- end }}
+{{- if and .spec.onChange $.Values.suspendWhen }}
+  {{- $_ := set .spec "suspendWhen" $.Values.suspendWhen }}
+{{- end }}
 ---
 apiVersion: {{ .apiVersion }}
 kind: {{ .kind }}
 metadata:
-  {{- include "lanyard.clusterMetadata" .metadata.name | nindent 2 }}
+  {{- include "lanyard.clusterMetadata" (list $ .metadata.name) | nindent 2 }}
 spec:
   {{- toYaml .spec | nindent 2 }}
 {{- end }}

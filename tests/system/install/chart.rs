@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::helm::{helm, of_kind, render, template, text};
-use crate::support::{assert_contains, project_path, run};
+use crate::support::{Lanyard, assert_contains, objects::namespace, project_path, run};
 
 /// The content of each YAML file, by its name without the ending.
 fn files(folder: &Path) -> BTreeMap<String, String> {
@@ -117,6 +117,62 @@ fn the_settings_for_managed_clusters_reach_the_pod() {
 }
 
 #[test]
+fn common_labels_and_annotations_reach_every_object_and_replace_none_of_its_own() {
+    let on = json!({"enabled": true});
+    let objects = render(&json!({
+        "commonLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
+        "commonAnnotations": {"owner": "123", "admissions.enforcer/disabled": "false"},
+        "trackers": {"workloads": true},
+        "serviceMonitor": {"enabled": true, "labels": {"release": "monitoring"}},
+        "prometheusRule": on,
+        "grafanaDashboard": on,
+    }));
+    let metadata = |kind| of_kind(&objects, kind)[0]["metadata"].take();
+    let pod = &of_kind(&objects, "Deployment")[0]["spec"]["template"];
+    for object in objects.iter().chain([pod]) {
+        let labels = &object["metadata"]["labels"];
+        assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["platform", "lanyard"]);
+        assert!(object == pod || object["metadata"]["annotations"]["owner"] == "123", "{object}");
+    }
+    assert_eq!(metadata("ServiceMonitor")["labels"]["release"], "monitoring");
+    let annotations = &metadata("MutatingWebhookConfiguration")["annotations"];
+    assert_eq!(annotations["admissions.enforcer/disabled"], "true");
+}
+
+#[test]
+fn a_parent_chart_can_switch_it_on_and_off() {
+    let parent = TempDir::new().unwrap();
+    let path = parent.path().to_str().unwrap();
+    let dependency = json!({"name": "lanyard", "version": "*", "condition": "lanyard.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    helm(&["package", "deploy/chart", "--destination", &format!("{path}/charts")], "").ok();
+    let rendered = |enabled: bool| -> Vec<Value> {
+        let own = json!({"enabled": enabled, "image": "image.invalid/lanyard:1"});
+        let values = json!({"global": {"region": "eu"}, "lanyard": own}).to_string();
+        serde_saphyr::from_multiple(&helm(&["template", path, "-f", "-"], &values).ok()).unwrap()
+    };
+    assert_eq!(rendered(true), render(&json!({})));
+    assert_eq!(rendered(false), [Value::Null; 0]);
+}
+
+#[test]
+fn a_freeze_reaches_the_trackers_that_wake() {
+    let window = "now().getHours('Europe/Berlin') >= 6";
+    let values =
+        json!({"trackers": switches("policies/trackers"), "suspend": true, "suspendWhen": window});
+    let trackers = of_kind(&render(&values), "Tracker");
+    for spec in trackers.iter().map(|tracker| &tracker["spec"]) {
+        let expected =
+            if spec["onChange"].is_null() { json!([null, null]) } else { json!([true, window]) };
+        assert_eq!(json!([spec["suspend"], spec["suspendWhen"]]), expected);
+    }
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": trackers});
+    let folder = Lanyard::standalone().with_file("policies/trackers.json", list);
+    folder.run(&["check", "-p", "policies", "-"], &namespace("shop").to_string()).ok();
+}
+
+#[test]
 fn cleanup_keeps_a_trackers_rules_without_the_tracker() {
     let [on, cleanup] = [json!(true), json!("cleanup")]
         .map(|state| render(&json!({"trackers": {"workloads": state}})));
@@ -214,6 +270,7 @@ fn mistaken_values_are_refused() {
         (json!({"image": ""}), "set `image`"),
         (json!({"ports": {"admin": 8443}}), "must differ"),
         (json!({"exemptNamespaces": ["a,b"]}), "exemptNamespaces"),
+        (json!({"enabled": false}), "condition: lanyard.enabled"),
         (json!({"replica": 3}), "'replica'"),
         (json!({"certificate": {"sorce": "lanyard"}}), "'sorce'"),
         (json!({"certificate": {"lifetime": "30d"}}), "lifetime"),

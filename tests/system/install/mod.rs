@@ -6,6 +6,7 @@ pub(crate) mod helm;
 mod injection;
 mod leftovers;
 mod lifecycle;
+mod monitoring;
 mod neighbours;
 mod on_node;
 mod permissions;

@@ -86,6 +86,16 @@ pub(crate) fn skip(reason: &str) {
     report_skip(reason);
 }
 
+/// A program from `PATH`. `None` means that the test is skipped.
+pub(crate) fn installed(program: &str) -> Option<Command> {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    if std::env::split_paths(&folders).any(|folder| folder.join(program).is_file()) {
+        return Some(Command::new(program));
+    }
+    skip(&format!("{program} is not on PATH"));
+    None
+}
+
 pub(crate) fn report_skip(reason: &str) {
     let test = std::thread::current();
     // Past the test runner's capture, so that the skip is seen.
