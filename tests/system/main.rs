@@ -24,6 +24,7 @@ mod explain;
 mod exports;
 mod faults;
 mod getting_started;
+mod gitops;
 mod guard;
 mod hooks;
 #[cfg(target_os = "linux")]
