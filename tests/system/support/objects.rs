@@ -62,14 +62,23 @@ pub(crate) fn crd(kind: &str, scope: &str) -> Value {
     })
 }
 
-/// Stand-ins without a schema, for the shipped Trackers' kinds that the corpus lacks.
+/// A stand-in without a schema for another project's CRD.
+pub(crate) fn foreign_crd(api_version: &str, kind: &str, scope: &str) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let mut crd = crd(kind, scope);
+    crd["spec"]["group"] = group.into();
+    crd["spec"]["versions"][0]["name"] = version.into();
+    crd["metadata"] = json!({
+        "name": format!("{}s.{group}", kind.to_lowercase()),
+        "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+    });
+    crd
+}
+
+/// For the shipped Trackers' kinds that the corpus lacks.
 pub(crate) fn stand_in_crds() -> [Value; 2] {
-    [("ExternalSecret", "external-secrets.io"), ("HelmChart", "source.toolkit.fluxcd.io")].map(
-        |(kind, group)| {
-            let text = crd(kind, "Namespaced").to_string();
-            serde_json::from_str(&text.replace("example.com", group)).unwrap()
-        },
-    )
+    [("external-secrets.io/v1", "ExternalSecret"), ("source.toolkit.fluxcd.io/v1", "HelmChart")]
+        .map(|(api_version, kind)| foreign_crd(api_version, kind, "Namespaced"))
 }
 
 pub(crate) fn database(name: &str, secrets: &[&str]) -> Value {
