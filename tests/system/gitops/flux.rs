@@ -8,7 +8,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, Write},
     net::TcpListener,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Command},
 };
 
@@ -21,7 +21,7 @@ use crate::support::{
     node::PEERS,
     object_path,
     objects::{namespace, with},
-    report_skip, run,
+    run,
 };
 
 const PROGRAM: &str = "kustomize-controller";
@@ -35,15 +35,6 @@ pub(super) struct Flux<'a> {
     counter: Cell<u32>,
     /// The last revision of each repository.
     revisions: RefCell<BTreeMap<String, String>>,
-}
-
-/// `None` means that the test is left out.
-pub(super) fn peers() -> Option<PathBuf> {
-    let peers = std::env::var_os(PEERS).map(PathBuf::from).filter(|it| it.join(PROGRAM).exists());
-    if peers.is_none() {
-        report_skip(&format!("{PEERS} names no folder with {PROGRAM}"));
-    }
-    peers
 }
 
 /// It applies the folder of its own name from the repository of its own name, waits as briefly as
@@ -62,7 +53,10 @@ pub(super) fn kustomization(name: &str, spec: &Value) -> Value {
 }
 
 impl<'a> Flux<'a> {
-    pub(super) fn start(cluster: &'a Cluster, peers: &Path) -> Self {
+    pub(super) fn start(cluster: &'a Cluster) -> Self {
+        let peers =
+            std::env::var_os(PEERS).map(PathBuf::from).filter(|it| it.join(PROGRAM).exists());
+        let peers = peers.unwrap_or_else(|| panic!("{PEERS} names no folder with {PROGRAM}"));
         let crds = peers.join(format!("{PROGRAM}.crds.yaml")).display().to_string();
         cluster.kubectl(&["create", "-f", &crds], "").ok();
         cluster.kubectl(&["wait", "--for=condition=Established", "-f", &crds], "").ok();

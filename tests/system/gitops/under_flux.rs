@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     documents,
-    flux::{Flux, kustomization, peers},
+    flux::{Flux, kustomization},
 };
 use crate::support::{
     Cluster, Lanyard, Shop, assert_contains, eventually_eq, object_path,
@@ -89,11 +89,11 @@ impl Scene<'_> {
 
 /// One test, because the control plane and Flux take long to start.
 #[test]
+#[ignore = "needs kustomize-controller in LANYARD_PEERS"]
 fn flux_waits_for_what_is_not_done_and_for_nothing_else() {
-    let Some(peers) = peers() else { return };
     let Shop { cluster, .. } = &Shop::on(Cluster::start_with_controllers());
     cluster.install_lanyard_crds();
-    let scene = Scene { cluster, flux: Flux::start(cluster, &peers) };
+    let scene = Scene { cluster, flux: Flux::start(cluster) };
 
     let strict = json!([{"name": "login", "paths": ["$.spec.secrets[*]"], "whenMissing": "Deny", "whenDeleted": "Deny"}]);
     let mut definitions = documents("policies/trackers/workloads.yaml");
