@@ -11,9 +11,10 @@ use serde::{
 };
 use serde_json::Value;
 
+use super::imports::Imported;
 use crate::{
     api::{self, TypeRef, names, object, policy::BindingSpec},
-    import::{Foreign, Translation},
+    import::Foreign,
     manifest::{self, Document, FieldError, FieldPath},
     policy::{Binding, Dialect, Exception, Policy},
     tracking::Tracker,
@@ -166,6 +167,12 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) fn read(document: &Document) -> Result<Option<Self>, manifest::Error> {
         if let Some(source) = Self::read_foreign(document)? {
+            // Refused here already, so that on a reload one such file does not hold the others back.
+            if matches!(&source.definition, Definition::Foreign(Foreign::Policy(it)) if !it.refused.is_empty())
+                && let Some(refusal) = Self::import(&[&source], false)?.refused.into_iter().next()
+            {
+                return Err(refusal);
+            }
             return Ok(Some(source));
         }
         Self::new(document, Definition::read(&document.value))
@@ -188,38 +195,17 @@ impl Source {
         Ok(definition.map(|definition| Self { document: Arc::new(document.clone()), definition }))
     }
 
-    /// Translates those that are Kyverno's or Gatekeeper's, each constraint with its template.
-    pub(crate) fn import<'a>(sources: &[&'a Self]) -> Result<Imported<'a>, manifest::Error> {
+    /// Translates those that are Kyverno's or Gatekeeper's. `is_native` asks for the API server's own CEL.
+    pub(crate) fn import<'a>(
+        sources: &[&'a Self],
+        is_native: bool,
+    ) -> Result<Imported<'a>, manifest::Error> {
         Self::by_name(sources)?;
         let foreign = sources.iter().filter_map(|source| match &source.definition {
             Definition::Foreign(foreign) => Some((&*source.document, foreign)),
             _ => None,
         });
-        let templates = foreign.clone().filter_map(|(_, foreign)| match foreign {
-            Foreign::Template(template) => Some(&**template),
-            _ => None,
-        });
-        let mut imported = Imported::default();
-        for (document, item) in foreign.clone() {
-            imported.warnings.extend(item.warnings().iter().map(|it| document.error(it.clone())));
-            match item {
-                Foreign::Policy(policy) => imported.policies.push((document, policy.clone())),
-                Foreign::Constraint(constraint) => {
-                    let policy = constraint.translate(templates.clone());
-                    imported.policies.push((document, policy.map_err(|it| document.error(it))?));
-                }
-                Foreign::Template(template) => {
-                    let kind = template.kind.as_str();
-                    if foreign.clone().all(|(other, _)| other.value["kind"] != kind) {
-                        let cause = format!(
-                            "no file has a constraint of the kind {kind}, so it does nothing"
-                        );
-                        imported.warnings.push(document.error(FieldPath::default().error(cause)));
-                    }
-                }
-            }
-        }
-        Ok(imported)
+        Imported::of(&foreign.collect::<Vec<_>>(), is_native)
     }
 
     /// By kind and name, which no two may share.
@@ -227,7 +213,12 @@ impl Source {
         sources: &[&'a Self],
     ) -> Result<HashMap<(&'a str, &'a str), &'a Self>, manifest::Error> {
         let mut by_name = HashMap::new();
-        for source in sources {
+        // Kyverno's namespaced kinds may repeat a name.
+        let is_namespaced = |source: &&&Self| {
+            matches!(source.definition, Definition::Foreign(_))
+                && !object::namespace(&source.document.value).is_empty()
+        };
+        for source in sources.iter().filter(|source| !is_namespaced(source)) {
             let kind = object::text(&source.document.value["kind"]);
             if let Some(first) = by_name.insert((kind, source.name()), *source) {
                 let cause =
@@ -247,13 +238,6 @@ impl Source {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Imported<'a> {
-    /// Each with the policy or constraint that it was translated from.
-    pub(crate) policies: Vec<(&'a Document, Translation)>,
-    pub(crate) warnings: Vec<manifest::Error>,
-}
-
 /// What is in force.
 #[derive(Clone, Default)]
 pub(crate) struct Definitions {
@@ -269,8 +253,11 @@ impl Definitions {
     pub(crate) fn link(
         sources: &[&Source],
     ) -> Result<(Self, Vec<manifest::Error>), manifest::Error> {
-        let (by_name, imported) = (Source::by_name(sources)?, Source::import(sources)?);
-        let mut translated = imported.policies.into_iter().map(|(_, policy)| policy.binding);
+        let by_name = Source::by_name(sources)?;
+        let imported = Source::import(sources, false)?;
+        if let Some(refusal) = imported.refused.into_iter().next() {
+            return Err(refusal);
+        }
         let mut linked = Self::default();
         for source in sources {
             match &source.definition {
@@ -279,8 +266,14 @@ impl Definitions {
                 }
                 Definition::AdmissionPolicy(binding) => linked.bindings.push(binding.clone()),
                 Definition::Exception(exception) => linked.exceptions.push(exception.clone()),
-                Definition::Policy(_) | Definition::Foreign(Foreign::Template(_)) => {}
-                Definition::Foreign(_) => linked.bindings.extend(translated.next()),
+                Definition::Policy(_) => {}
+                Definition::Foreign(_) => {
+                    let own = imported
+                        .policies
+                        .iter()
+                        .filter(|(from, _)| std::ptr::eq(*from, &*source.document));
+                    linked.bindings.extend(own.map(|(_, policy)| policy.binding.clone()));
+                }
                 Definition::Binding(dialect, spec) => {
                     let named = by_name.get(&(dialect.kind(), spec.policy_name.as_str()));
                     let Some(Definition::Policy(policy)) = named.map(|source| &source.definition)

@@ -13,9 +13,9 @@ use crate::{
         schema::Schema,
         type_checking::Served,
     },
-    cel::{AccessCheck, AccessDecision, Allowance},
+    cel::{AccessCheck, AccessDecision, Allowance, ResourceQuery},
     compact::View,
-    policy::{self, ParamSource, Params},
+    policy::{self, Objects, ParamSource, Params},
     tracking::{Index, Key, Parent, Query, QueryResult, Resolution, Source, Tracker},
 };
 
@@ -36,6 +36,8 @@ pub(crate) enum Lookup {
         namespace: String,
         name: String,
     },
+    /// What an expression asks for.
+    Resources(ResourceQuery),
     Schema(TypeRef),
     /// The resources of an API group, or of all for `*`.
     Served(String),
@@ -50,6 +52,7 @@ pub(crate) enum Answer {
     Object(Fact<Arc<Value>>),
     Params(Fact<Params>),
     Related(Fact<QueryResult>),
+    Resources(Fact<Objects>),
     Schema(Fact<Schema>),
     Served(Served),
     Access(AccessDecision),
@@ -177,6 +180,13 @@ impl policy::Facts for ReviewFacts<'_> {
     ) -> Fact<Arc<Value>> {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         self.object(&Lookup::Metadata { resource, namespace, name })
+    }
+
+    fn resources(&self, query: &ResourceQuery) -> Fact<Objects> {
+        match self.answer(&Lookup::Resources(query.clone())) {
+            Some(Answer::Resources(fact)) => fact,
+            _ => unread(),
+        }
     }
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema> {

@@ -14,6 +14,7 @@ mod expand;
 mod facts;
 mod groups;
 mod guard;
+mod imports;
 mod labelling;
 mod mistakes;
 mod offline;

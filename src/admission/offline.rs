@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request, schema::defaults},
-    cel::AccessDecision,
+    cel::{AccessDecision, ResourceQuery},
     compact::Compact,
-    policy::{Context, ParamSource, Params, Probe},
+    policy::{Context, Objects, ParamSource, Params, Probe, as_looked_up},
     tracking::{
         self, Index, Key, Parent, Query, QueryResult, Related, Resolution, WatchSpec, WatchStatus,
         Work,
@@ -99,6 +99,25 @@ impl OfflineCluster {
             (!namespaced || key.namespace == namespace) && source.selects(object)
         });
         Params { namespaced, objects: selected.map(|(_, object)| object.clone()).collect() }
+    }
+
+    /// It finds an object in whichever version it was given.
+    fn resources(&self, query: &ResourceQuery) -> Objects {
+        let group = TypeRef::new(&query.api_version, "").group().to_owned();
+        if let (Some(name), "", "namespaces", "") =
+            (&query.name, &*group, &*query.resource, &*query.namespace)
+        {
+            return [as_looked_up(Value::clone(&self.namespace(name)))].into();
+        }
+        let is_asked = |key: &ObjectKey, object: &Value| {
+            key.group == group
+                && (query.namespace == key.namespace
+                    || query.namespace.is_empty() && query.name.is_none())
+                && query.name.as_ref().is_none_or(|name| *name == key.name)
+                && self.kinds.plural(&TypeRef::of(object)) == query.resource
+        };
+        let found = self.objects.iter().filter(|(key, object)| is_asked(key, object));
+        found.map(|(_, object)| as_looked_up(Value::clone(object))).collect()
     }
 
     fn access(&self) -> AccessDecision {
@@ -258,6 +277,7 @@ impl ClusterCache for Offline {
                 Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))
             }
             Lookup::Metadata { .. } => Answer::Object(Fact::Failed(NO_CLUSTER.to_owned())),
+            Lookup::Resources(query) => Answer::Resources(Fact::Found(world.resources(query))),
             Lookup::Schema(kind) => {
                 Answer::Schema(world.kinds.schema(kind).map_or(Fact::Absent, Fact::Found))
             }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     api::{
-        TypeRef, object,
+        TypeRef, names, object,
         review::{GroupVersionKind, GroupVersionResource, Operation, Request, UserInfo},
         schema::{self, Schema, built_in},
         type_checking::Served,
@@ -78,22 +78,14 @@ impl Kinds {
             .or_else(|| Some(built_in::kind(kind)?.namespaced))
     }
 
-    /// For an unknown kind it is a guess, by the rules of English that CRD generators follow.
-    fn plural(&self, kind: &TypeRef) -> String {
+    /// For an unknown kind it is a guess.
+    pub(super) fn plural(&self, kind: &TypeRef) -> String {
         let known = self
             .custom
             .get(kind)
             .map(|custom| &custom.plural)
             .or_else(|| Some(&built_in::kind(kind)?.plural));
-        let name = kind.kind.to_lowercase();
-        match (known, name.strip_suffix('y')) {
-            (Some(plural), _) => plural.clone(),
-            (None, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-            _ if ["s", "x", "z", "ch", "sh"].iter().any(|end| name.ends_with(end)) => {
-                format!("{name}es")
-            }
-            _ => format!("{name}s"),
-        }
+        known.cloned().unwrap_or_else(|| names::likely_plural(&kind.kind))
     }
 
     /// The object as admission would see it. `namespace` is for one of a namespaced kind that names

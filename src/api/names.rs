@@ -89,6 +89,18 @@ fn is_word(text: &str, is_edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
         && bytes.iter().all(|byte| is_edge(byte) || inner.contains(byte))
 }
 
+/// The plural of a kind, by the rules of English that CRD generators follow.
+pub(crate) fn likely_plural(kind: &str) -> String {
+    let name = kind.to_lowercase();
+    match name.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "z", "ch", "sh"].iter().any(|end| name.ends_with(end)) => {
+            format!("{name}es")
+        }
+        _ => format!("{name}s"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

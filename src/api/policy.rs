@@ -53,6 +53,8 @@ pub(crate) struct PolicySpec {
     pub(crate) background: Option<bool>,
     /// Whether an `ApplyConfiguration` may replace an atomic list or map. The default is false.
     pub(crate) replace_atomic_fields: Option<bool>,
+    /// The only namespace in which `resource.Get` and `resource.List` may read.
+    pub(crate) lookup_namespace: Option<String>,
     /// Evaluates the policy with another engine's functions and rules. `lanyard convert` sets it.
     pub(crate) compatibility: Option<Compatibility>,
 }
@@ -60,6 +62,7 @@ pub(crate) struct PolicySpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub(crate) enum Compatibility {
     Kyverno,
+    KyvernoClassic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -21,6 +21,8 @@ pub(crate) struct Env {
     pub(super) extensions: Extensions,
     /// Skips Kubernetes' extra checks of literals, which the language itself doesn't make.
     pub(super) lenient_literals: bool,
+    /// The only namespace in which expressions may read objects.
+    pub(super) lookup_namespace: Option<Arc<str>>,
 }
 
 /// A named expression that is evaluated when it is first read.
@@ -65,6 +67,17 @@ impl Env {
         let mut env = self.clone();
         env.extensions.secrets = true;
         env
+    }
+
+    /// A copy with `podSecurity`, and the functions that read other objects.
+    pub(crate) fn with_policy_functions(&self) -> Self {
+        let mut env = self.clone();
+        env.extensions.policy = true;
+        env
+    }
+
+    pub(crate) fn confine_lookups(&mut self, namespace: Option<&str>) {
+        self.lookup_namespace = namespace.map(Arc::from);
     }
 
     /// A copy with Kyverno's functions and its looser types.

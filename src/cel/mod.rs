@@ -34,6 +34,9 @@ pub(crate) use library::Pattern;
 pub(crate) use library::authorizer::{
     AccessCheck, AccessDecision, AccessTarget, Authorizer, ResourceAttributes, ServiceAccount,
 };
+pub(crate) use library::kyverno::{classic, jmespath};
+pub(crate) use library::pod_security::Standard;
+pub(crate) use library::resource::{ResourceQuery, Resources};
 pub(crate) use library::secrets::expiry;
 pub(crate) use program::{Activation, Program, fields};
 pub(crate) use types::Type;

@@ -5,11 +5,13 @@ pub(crate) mod fields;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use super::budget::{Allowance, Budget};
 use super::env::{Env, is_within};
 use super::error::Result;
 use super::eval;
+use super::library::resource::Resources;
 use super::plan::Node;
 use super::value::Value;
 
@@ -68,12 +70,15 @@ pub(crate) struct Activation<'a> {
     pub(super) variables: Box<[OnceCell<Result<Value<'a>>>]>,
     pub(super) now: Option<jiff::Timestamp>,
     pub(super) allowance: Option<&'a Allowance>,
+    pub(super) resources: Option<&'a dyn Resources>,
+    pub(super) lookup_namespace: Option<Arc<str>>,
 }
 
 impl<'a> Activation<'a> {
     /// `inputs` are in the order in which `env` declares them.
     pub(crate) fn new(env: &Env, inputs: &'a [Value<'a>]) -> Self {
-        Self::with_slots(env.variable_count(), inputs)
+        let lookup_namespace = env.lookup_namespace.clone();
+        Self { lookup_namespace, ..Self::with_slots(env.variable_count(), inputs) }
     }
 
     /// The same for one program, whose environment is no longer at hand.
@@ -87,12 +92,20 @@ impl<'a> Activation<'a> {
             variables: (0..variable_count).map(|_| OnceCell::new()).collect(),
             now: None,
             allowance: None,
+            resources: None,
+            lookup_namespace: None,
         }
     }
 
     #[must_use]
     pub(crate) fn within(self, allowance: Option<&'a Allowance>) -> Self {
         Self { allowance, ..self }
+    }
+
+    /// Sets what `resource.Get` and its like read.
+    #[must_use]
+    pub(crate) fn reading(self, resources: &'a dyn Resources) -> Self {
+        Self { resources: Some(resources), ..self }
     }
 
     /// Sets what `now()` returns.

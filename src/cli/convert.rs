@@ -10,7 +10,7 @@ use crate::{
     api::TypeRef,
     definitions::search,
     import::metacontroller::{self, Conversion},
-    manifest::{Document, FieldPath},
+    manifest::{self, Document, FieldPath},
 };
 
 const EXAMPLES: &str = "Examples:
@@ -28,6 +28,9 @@ pub(super) struct Arguments {
     /// their CRDs: files, folders, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// Print the rest if a rule or a policy cannot be converted, and list each that is left out
+    #[arg(long)]
+    skip_unsupported: bool,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
@@ -39,9 +42,16 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         kinds.learn(&document.value);
     }
     let (mut sources, mut output) = (Vec::new(), String::new());
+    let leave_out = |refusal: manifest::Error| {
+        if !arguments.skip_unsupported {
+            return Err(refusal);
+        }
+        warn(&format!("left out: {refusal}"));
+        Ok(())
+    };
     for document in &documents {
-        if let Some(source) = Source::read_foreign(document)? {
-            sources.push(source);
+        if let Some(source) = Source::read_foreign(document).transpose() {
+            source.map(|source| sources.push(source)).or_else(leave_out)?;
         } else if let Some(trackers) = trackers_for(document, &kinds)? {
             output.push_str(&trackers);
         } else if !TypeRef::of(&document.value).is_crd() {
@@ -50,7 +60,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             warn(&document.error(FieldPath::default().error(cause)));
         }
     }
-    let imported = Source::import(&sources.iter().collect::<Vec<_>>())?;
+    let imported = Source::import(&sources.iter().collect::<Vec<_>>(), false)?;
+    imported.refused.into_iter().try_for_each(leave_out)?;
     imported.warnings.iter().for_each(warn);
     if imported.policies.is_empty() && output.is_empty() {
         return Err("there is no policy, constraint or controller to convert".into());

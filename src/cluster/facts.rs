@@ -6,7 +6,10 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Error, Filter, Installation, Name, Reflector, Resource, access, schemas::Schemas};
+use super::{
+    Error, Filter, Installation, Name, Reflector, Resource, access, lookups::Lookups,
+    schemas::Schemas,
+};
 use crate::{
     admission::{Answer, Catalog, ClusterCache, Lookup},
     api::{Fact, TypeRef, review::GroupVersionResource},
@@ -28,6 +31,7 @@ pub(crate) struct LiveCluster {
     schemas: Arc<Schemas>,
     namespaces: Option<Arc<Reflector>>,
     params: HashMap<Arc<ParamSource>, Arc<Reflector>>,
+    lookups: Lookups,
 }
 
 impl LiveCluster {
@@ -40,6 +44,7 @@ impl LiveCluster {
             index,
             namespaces: None,
             params: HashMap::new(),
+            lookups: Lookups::default(),
         }
     }
 
@@ -68,6 +73,7 @@ impl LiveCluster {
             schemas: self.schemas.clone(),
             namespaces,
             params,
+            lookups: Lookups::default(),
         }
     }
 
@@ -100,6 +106,9 @@ impl LiveCluster {
             Lookup::Params { source, namespace } => {
                 Answer::Params(until(deadline, self.fetch_params(source, namespace)).await)
             }
+            Lookup::Resources(query) => Answer::Resources(
+                until(deadline, self.lookups.fetch(&self.installation.client, query)).await,
+            ),
             Lookup::Related(query) => {
                 Answer::Related(until(deadline, self.installation.read(query)).await)
             }
@@ -214,6 +223,9 @@ impl ClusterCache for LiveCluster {
             }
             Lookup::Schema(kind) => {
                 self.schemas.cached(kind).map(|schema| Answer::Schema(Fact::Found(schema)))
+            }
+            Lookup::Resources(query) => {
+                self.lookups.watched(query).map(|objects| Answer::Resources(Fact::Found(objects)))
             }
             Lookup::Related(_)
             | Lookup::Parent(..)

@@ -14,6 +14,7 @@ mod inventory;
 mod lease;
 mod list;
 mod live;
+mod lookups;
 pub(crate) mod openreports;
 mod reflector;
 mod registration;

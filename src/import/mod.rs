@@ -1,10 +1,11 @@
 //! Kyverno's and Gatekeeper's policies, translated to AdmissionPolicies.
 //!
-//! Each policy or constraint becomes one AdmissionPolicy of the same name. `-p` compiles the very
+//! Each policy or constraint, or each rule of a ClusterPolicy, becomes one AdmissionPolicy.
+//! `-p` compiles the very
 //! manifest that `lanyard convert` prints. What cannot be followed is an error in the user's field.
 
 mod gatekeeper;
-mod kyverno;
+pub(crate) mod kyverno;
 pub(crate) mod metacontroller;
 
 use std::sync::Arc;
@@ -22,7 +23,10 @@ use crate::{
 /// A document of another project, checked as far as it can be without the others.
 #[derive(Clone)]
 pub(crate) enum Foreign {
-    Policy(Translation),
+    /// One of Kyverno's, translated for a default installation that has no exceptions.
+    Policy(kyverno::Translated),
+    Exception(Arc<kyverno::Exception>),
+    Filters(Arc<kyverno::Filters>),
     Template(Arc<Template>),
     Constraint(Arc<Constraint>),
 }
@@ -31,27 +35,26 @@ impl Foreign {
     /// `None` for an object that is neither project's.
     pub(crate) fn read(object: &Value) -> Result<Option<Self>, FieldError> {
         let kind = TypeRef::of(object);
-        let read = if kyverno::claims(&kind) {
-            kyverno::read
+        let foreign = if kyverno::claims(&kind, object) {
+            kyverno::read(&kind, object)?
         } else if gatekeeper::claims(&kind) {
-            gatekeeper::read
+            let mut object = object.clone();
+            object::drop_nulls(&mut object);
+            gatekeeper::read(&kind, &object)?
         } else {
             return Ok(None);
         };
-        let mut object = object.clone();
-        object::drop_nulls(&mut object);
-        let foreign = read(&kind, &object)?;
-        if !names::is_dns_subdomain(object::name(&object)) {
+        if !names::is_dns_subdomain(object::name(object)) {
             let cause = format!("must be {}", names::DNS_SUBDOMAIN_RULE);
             return Err(FieldPath::of(&["metadata", "name"]).error(cause));
         }
         Ok(Some(foreign))
     }
 
-    /// The fields that have no effect, in the other project as here.
+    /// The fields of Gatekeeper's documents that have no effect, there as here.
     pub(crate) fn warnings(&self) -> &[FieldError] {
         match self {
-            Self::Policy(translation) => &translation.warnings,
+            Self::Policy(_) | Self::Exception(_) | Self::Filters(_) => &[],
             Self::Template(template) => &template.warnings,
             Self::Constraint(constraint) => constraint.warning.as_slice(),
         }
@@ -64,13 +67,23 @@ pub(crate) struct Translation {
     /// As JSON text, which takes a fraction of a tree's memory.
     manifest: Arc<str>,
     pub(crate) binding: Arc<Binding>,
-    warnings: Vec<FieldError>,
+    /// For a ClusterPolicy, the name of the rule.
+    pub(crate) rule: Option<String>,
 }
 
 impl Translation {
     /// It has the name, labels and annotations of the `original`.
     fn new(original: &Value, spec: &Value) -> Result<Self, FieldError> {
-        let (name, given) = (object::name(original), &original["metadata"]);
+        Self::named(object::name(original), original, spec)
+    }
+
+    fn named(name: &str, original: &Value, spec: &Value) -> Result<Self, FieldError> {
+        if name.len() > 253 {
+            return Err(
+                FieldPath::of(&["metadata", "name"]).error("would be longer than 253 characters")
+            );
+        }
+        let given = &original["metadata"];
         let mut manifest = json!({
             "apiVersion": format!("{}/{}", api::GROUP, api::VERSION),
             "kind": api::policy::KIND,
@@ -78,9 +91,26 @@ impl Translation {
             "spec": spec,
         });
         object::drop_nulls(&mut manifest);
+        if let Some(spec) = manifest["spec"].as_object_mut() {
+            spec.retain(|field, list| field != "variables" || !object::items(list).is_empty());
+        }
         object::drop_last_applied(&mut manifest);
         let binding = Binding::compile_inline(name, spec_of(&manifest)?)?.into();
-        Ok(Self { manifest: manifest.to_string().into(), binding, warnings: Vec::new() })
+        Ok(Self { manifest: manifest.to_string().into(), binding, rule: None })
+    }
+
+    /// A policy that denies whatever this one matches, before preconditions and exceptions.
+    pub(crate) fn selection(&self) -> Result<Arc<Binding>, String> {
+        let mut manifest = self.manifest().map_err(|error| error.to_string())?;
+        let spec = &mut manifest["spec"];
+        let selects =
+            |it: &&Value| !["preconditions", "not-excepted"].contains(&object::text(&it["name"]));
+        spec["matchConditions"] =
+            object::items(&spec["matchConditions"]).iter().filter(selects).cloned().collect();
+        spec["validations"] = json!([{"expression": "false"}]);
+        spec["mutations"] = json!([]);
+        spec["existingViolations"] = "Deny".into();
+        Ok(Self::new(&manifest, &manifest["spec"]).map_err(|error| error.to_string())?.binding)
     }
 
     pub(crate) fn manifest(&self) -> serde_json::Result<Value> {

@@ -57,6 +57,8 @@ pub(crate) struct Policy {
     pub(crate) is_audited: bool,
     pub(super) replaces_atomics: bool,
     pub(super) follows_kyverno: bool,
+    /// Whether it was a rule of a ClusterPolicy.
+    pub(super) is_classic: bool,
     /// Whether its rules for workloads are those that Kyverno generates from one for Pods.
     pub(super) has_generated_rules: bool,
     pub(super) existing_violations: ExistingViolations,
@@ -91,7 +93,8 @@ impl Policy {
         let at = FieldPath::of(&["spec"]);
         shape::check(dialect, spec, &at)?;
         let mut env = environment::of(dialect);
-        let follows_kyverno = spec.compatibility == Some(Compatibility::Kyverno);
+        let follows_kyverno = spec.compatibility.is_some();
+        env.confine_lookups(spec.lookup_namespace.as_deref());
         if follows_kyverno {
             env = env.with_kyverno_dialect();
         }
@@ -148,6 +151,7 @@ impl Policy {
             is_audited: spec.background != Some(false),
             replaces_atomics: spec.replace_atomic_fields == Some(true),
             follows_kyverno,
+            is_classic: spec.compatibility == Some(Compatibility::KyvernoClassic),
             has_generated_rules: follows_kyverno
                 && derived::has_generated_rules(&spec.match_constraints),
             existing_violations: spec.existing_violations.unwrap_or(ExistingViolations::Deny),

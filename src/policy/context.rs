@@ -5,7 +5,7 @@ use std::{cell::OnceCell, cmp::Reverse, sync::Arc};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Exception, ParamSource, Params, exception::Cover, scrub};
+use super::{Exception, Objects, ParamSource, Params, exception::Cover, resources::Reads, scrub};
 use crate::{
     api::{
         Fact, TypeRef,
@@ -14,7 +14,7 @@ use crate::{
     },
     cel::{
         self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
-        ResourceAttributes,
+        ResourceAttributes, ResourceQuery,
     },
     compact::View,
 };
@@ -37,6 +37,9 @@ pub(crate) trait Facts {
         name: &str,
     ) -> Fact<Arc<Value>>;
 
+    /// `Absent` if the cluster has no such resource.
+    fn resources(&self, query: &ResourceQuery) -> Fact<Objects>;
+
     fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
 
     /// For the user of the request, unless the check names a service account.
@@ -57,6 +60,7 @@ pub(crate) struct Context<'a> {
     exceptions: &'a [Arc<Exception>],
     now: Timestamp,
     allowance: Option<&'a Allowance>,
+    pub(super) reads: Reads,
     request_as_json: OnceCell<Value>,
     namespace: OnceCell<Result<Option<Arc<Value>>, String>>,
 }
@@ -105,6 +109,7 @@ impl<'a> Context<'a> {
             exceptions: &[],
             now,
             allowance: None,
+            reads: Reads::default(),
             request_as_json: OnceCell::new(),
             namespace: OnceCell::new(),
         }
@@ -122,6 +127,11 @@ impl<'a> Context<'a> {
     pub(crate) fn for_pod<'b>(&'b self, pod: &'b Request, previous: View<'b>) -> Context<'b> {
         let context = Context::new(pod, self.facts, self.now).within(self.allowance);
         Context { previous, workload: Some(self.request), ..context.excusing(self.exceptions) }
+    }
+
+    /// Another request in the same cluster, with nothing excused.
+    pub(super) fn for_request<'b>(&'b self, request: &'b Request) -> Context<'b> {
+        Context::new(request, self.facts, self.now).within(self.allowance)
     }
 
     /// The same request, with nothing excused.
@@ -197,7 +207,7 @@ impl<'a> Context<'a> {
         env: &Env,
         inputs: &'b [cel::Value<'b>],
     ) -> Activation<'b> {
-        Activation::new(env, inputs).with_now(self.now).within(self.allowance)
+        Activation::new(env, inputs).with_now(self.now).within(self.allowance).reading(self)
     }
 
     /// Removes the values of every Secret in sight from text that an expression produced.

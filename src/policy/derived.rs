@@ -25,7 +25,7 @@ pub(super) fn has_generated_rules(constraints: &MatchResources) -> bool {
     };
     pods.api_groups == [""]
         && pods.api_versions == ["v1"]
-        && pods.resources == ["pods"]
+        && (pods.resources == ["pods"] || pods.resources == ["pods", "pods/ephemeralcontainers"])
         && generated.iter().all(is_generated)
 }
 

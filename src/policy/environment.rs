@@ -22,7 +22,9 @@ pub(super) fn of(dialect: Dialect) -> Env {
     match dialect {
         // Only the mutations themselves get the mutation types.
         Dialect::Validating | Dialect::Mutating => env,
-        Dialect::Lanyard => env.with_mutation_types().with_secret_functions(),
+        Dialect::Lanyard => {
+            env.with_mutation_types().with_secret_functions().with_policy_functions()
+        }
     }
 }
 

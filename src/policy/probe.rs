@@ -18,6 +18,12 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
+    /// Fails unless it is a condition in Kyverno's dialect.
+    pub(crate) fn check_as_kyverno(source: &str) -> Result<(), CompileError> {
+        let env = environment::of(Dialect::Lanyard).with_kyverno_dialect();
+        env.compile(source, &[crate::cel::Type::Bool]).map(drop)
+    }
+
     pub(crate) fn compile(source: &str) -> Result<Self, CompileError> {
         let env = environment::of(Dialect::Lanyard).without(environment::RELATED);
         Ok(Self { program: env.compile(source, &[])?, env })

@@ -24,6 +24,9 @@ pub(super) fn check(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Resu
     if spec.tracker.as_deref().is_some_and(|name| !names::is_dns_label(name)) {
         return Err(at.key("tracker").error("must be the name of a Tracker"));
     }
+    if spec.lookup_namespace.as_deref().is_some_and(|name| !names::is_dns_label(name)) {
+        return Err(at.key("lookupNamespace").error(format!("must be {}", names::DNS_LABEL_RULE)));
+    }
     if let Some(kind) = &spec.param_kind {
         kind.validate().map_err(|(field, cause)| at.key("paramKind").key(field).error(cause))?;
     }
@@ -84,6 +87,7 @@ fn check_dialect(dialect: Dialect, spec: &PolicySpec, at: &FieldPath) -> Result<
         ("existingViolations", spec.existing_violations.is_some(), Lanyard),
         ("background", spec.background.is_some(), Lanyard),
         ("replaceAtomicFields", spec.replace_atomic_fields.is_some(), Lanyard),
+        ("lookupNamespace", spec.lookup_namespace.is_some(), Lanyard),
         ("compatibility", spec.compatibility.is_some(), Lanyard),
         ("validations", !spec.validations.is_empty(), Validating),
         ("auditAnnotations", !spec.audit_annotations.is_empty(), Validating),

@@ -11,7 +11,10 @@ use super::{
     verdict::Misconfigured,
 };
 use crate::{
-    api::policy::{ExistingViolations, Reason, ValidationAction},
+    api::{
+        policy::{ExistingViolations, Reason, ValidationAction},
+        review::Operation,
+    },
     cel::{Budget, EvalError, Program},
 };
 
@@ -26,6 +29,7 @@ struct Failure {
     index: Option<usize>,
     message: String,
     reason: Option<Reason>,
+    is_error: bool,
 }
 
 #[derive(Default)]
@@ -68,7 +72,7 @@ impl Binding {
     }
 
     fn error_as_failure(&self, index: Option<usize>, message: String) -> Option<Failure> {
-        self.fails_on_error().then_some(Failure { index, message, reason: None })
+        self.fails_on_error().then_some(Failure { index, message, reason: None, is_error: true })
     }
 
     /// Whether a failure may pass because the old object had it too.
@@ -82,10 +86,37 @@ impl Binding {
     /// Judges the old object, with its own related objects, as if it were written again unchanged.
     /// So a rule about a change is never one that it failed.
     fn failures_before(&self, context: &Context<'_>, now: Subject<'_>) -> Option<Vec<Failure>> {
+        if self.policy.is_classic
+            && self.policy.existing_violations == ExistingViolations::Warn
+            && !self.sees_release(context.request)
+            && !context.claims_exception(&self.policy.name)
+        {
+            return Some(self.failures_as_new(context));
+        }
         let object = Some(context.previous).filter(|old| self.selects(*old))?;
         let related = &self.related_to(context, object).ok()?.unwrap_or_default();
         let subject = Subject { object, related, ..now };
         Some(Run { binding: self, context, subject }.findings().failures)
+    }
+
+    /// Kyverno judges the old object as if it were being created. If that fails, and not by an error,
+    /// the update may fail any validation.
+    fn failures_as_new(&self, context: &Context<'_>) -> Vec<Failure> {
+        let mut creation = context.request.clone();
+        creation.operation = Operation::Create;
+        creation.object = std::mem::take(&mut creation.old_object);
+        let context = context.for_request(&creation);
+        let object = creation.object.view();
+        let mut has_failed = false;
+        _ = self.for_each_subject(&context, object, |surroundings| {
+            let subject = Subject::new(object, &surroundings);
+            let findings = Run { binding: self, context: &context, subject }.findings();
+            has_failed |= findings.failures.first().is_some_and(|it| !it.is_error);
+        });
+        let every = (0..self.policy.validations.len()).filter(|_| has_failed).map(Some);
+        every
+            .map(|index| Failure { index, message: String::new(), reason: None, is_error: false })
+            .collect()
     }
 
     /// Reports the finding as excused, if an exception covers the request as far as is `needed`.
@@ -119,7 +150,7 @@ impl Binding {
             let reason = reason.unwrap_or(policy.dialect.default_reason());
             reason.refusal(format!("{} denied request: {cause}", self.title()))
         };
-        for Failure { index, mut message, reason } in findings.failures {
+        for Failure { index, mut message, reason, .. } in findings.failures {
             if self.expansion.is_some() {
                 message.push_str(" (in the pod template)");
             }
@@ -249,7 +280,12 @@ impl<'a> Run<'a> {
             let validation = &policy.validations[index];
             let computed = messages.iter().find(|(of, _)| *of == index);
             let message = computed.map_or(&validation.message, |(_, message)| message).clone();
-            Some(Failure { index: Some(index), message, reason: validation.reason })
+            Some(Failure {
+                index: Some(index),
+                message,
+                reason: validation.reason,
+                is_error: false,
+            })
         });
         Ok(failures.collect())
     }
@@ -259,8 +295,8 @@ impl<'a> Run<'a> {
         if self.context.facts.lacks_values() {
             return None;
         }
-        if self.binding.policy.follows_kyverno {
-            return Some(Failure { index: Some(index), message, reason: None });
+        if self.binding.policy.follows_kyverno && !self.binding.policy.is_classic {
+            return Some(Failure { index: Some(index), message, reason: None, is_error: true });
         }
         self.binding.error_as_failure(Some(index), message)
     }
@@ -330,7 +366,7 @@ impl<'a> Run<'a> {
             match annotation.value.eval(&activation, &mut budget) {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 Err(_) if self.context.facts.lacks_values() => {}
-                Err(error) if policy.follows_kyverno => {
+                Err(error) if policy.follows_kyverno && policy.mutations.is_empty() => {
                     let cause =
                         describe_error(self.context, self.subject, &annotation.value, &error);
                     findings

@@ -256,7 +256,7 @@ impl<'a> Evaluator<'_, 'a> {
         failure: Option<EvalError>,
     ) -> Result<Value<'a>> {
         match failure {
-            None => library::invoke(call, arguments, &mut self.meter, self.activation.now),
+            None => library::invoke(call, arguments, &mut self.meter, self.activation),
             Some(error) => library::abandon(call, arguments, &mut self.meter, error),
         }
     }

@@ -3,7 +3,8 @@
 use super::{Cost, Mismatch, Overload, Pattern};
 use crate::cel::budget::Meter;
 use crate::cel::error::{EvalError, Result};
-use crate::cel::plan::Call;
+use crate::cel::plan::{Call, Node};
+use crate::cel::program::Activation;
 use crate::cel::value::{List, Opaque, Text, Value};
 
 /// What the body of an overload works with. The arguments fit its signature.
@@ -14,13 +15,16 @@ pub(super) struct Invocation<'i, 'a> {
     /// The regular expression, if it was a literal.
     pub(super) pattern: Option<&'i Pattern>,
     pub(super) now: Option<jiff::Timestamp>,
+    pub(super) activation: &'i Activation<'a>,
+    /// The arguments as they were written.
+    pub(super) nodes: &'i [Node],
 }
 
 pub(in crate::cel) fn invoke<'a>(
     call: &Call,
     arguments: &[Value<'a>],
     meter: &mut Meter,
-    now: Option<jiff::Timestamp>,
+    activation: &Activation<'a>,
 ) -> Result<Value<'a>> {
     let fits = |overload: &&&Overload| {
         let mut pairs = arguments.iter().zip(&overload.guards);
@@ -35,7 +39,9 @@ pub(in crate::cel) fn invoke<'a>(
         arguments,
         meter,
         pattern: call.pattern.as_ref(),
-        now,
+        now: activation.now,
+        activation,
+        nodes: &call.arguments,
     })?;
     // A function whose result can far outgrow its arguments also accounts for it beforehand.
     if !matches!(result, Value::String(Text::Borrowed(_))) {

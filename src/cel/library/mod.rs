@@ -6,13 +6,15 @@ pub(super) mod extended_lists;
 mod format;
 mod invocation;
 mod ip;
-pub(super) mod kyverno;
+pub(crate) mod kyverno;
 mod lists;
 pub(super) mod mutation;
 mod optional;
+pub(super) mod pod_security;
 mod quantity;
 mod re2;
 mod regex;
+pub(super) mod resource;
 pub(super) mod secrets;
 mod semver;
 mod sets;
@@ -48,9 +50,11 @@ pub(super) const ORDERED_TYPES: [Type; 8] = [
 
 /// The libraries that an environment has to ask for.
 #[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub(super) struct Extensions {
     pub(super) mutation: bool,
     pub(super) secrets: bool,
+    pub(super) policy: bool,
     pub(super) kyverno: bool,
 }
 
@@ -79,6 +83,8 @@ static KUBERNETES: LazyLock<Table> = LazyLock::new(|| {
 });
 static MUTATION: LazyLock<Table> = LazyLock::new(|| table([mutation::overloads()]));
 static SECRETS: LazyLock<Table> = LazyLock::new(|| table([secrets::overloads()]));
+static POLICY: LazyLock<Table> =
+    LazyLock::new(|| table([resource::overloads(), pod_security::overloads()]));
 static KYVERNO: LazyLock<Table> = LazyLock::new(|| table([kyverno::overloads()]));
 
 fn table<const N: usize>(libraries: [Vec<Overload>; N]) -> Table {
@@ -98,6 +104,7 @@ pub(super) fn overloads(
         Some(&KUBERNETES),
         extensions.mutation.then_some(&MUTATION),
         extensions.secrets.then_some(&SECRETS),
+        extensions.policy.then_some(&POLICY),
         extensions.kyverno.then_some(&KYVERNO),
     ];
     tables.into_iter().flatten().filter_map(move |table| table.get(name)).flatten()

@@ -64,7 +64,7 @@ fn operand(call: &Invocation<'_, '_>, index: usize) -> Result<Quantity> {
 
 /// `digits` × 10^`exponent`.
 #[derive(Clone, Copy)]
-struct Quantity {
+pub(super) struct Quantity {
     digits: i128,
     exponent: i64,
     /// Whether Kubernetes would hold it in 64 bits. Only then can it count as an integer, which
@@ -101,7 +101,7 @@ impl Suffix {
 }
 
 impl Quantity {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         if text.is_empty() {
             return Err(MALFORMED);
         }
@@ -187,6 +187,11 @@ impl Quantity {
             compact: compact
                 && [a, b, a + b].into_iter().all(|digits| i64::try_from(digits).is_ok()),
         }
+    }
+
+    /// `None` if it is too large to count that way.
+    pub(super) fn billionths(self) -> Option<i128> {
+        Some(self.at(NANO).digits).filter(|digits| digit_count(*digits) <= MAX_DIGITS)
     }
 
     fn as_integer(self) -> Option<i64> {

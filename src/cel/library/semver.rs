@@ -64,7 +64,7 @@ fn normalize(text: &str) -> Result<String, String> {
 
 /// The derived order is the precedence of versions. Build metadata has no part in it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Version {
+pub(super) struct Version {
     numbers: [u64; 3],
     stage: Stage,
 }
@@ -82,7 +82,7 @@ enum Identifier {
 }
 
 impl Version {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
         if text.is_empty() {
             return Err("Version string empty".to_owned());
         }

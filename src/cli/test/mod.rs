@@ -1,6 +1,7 @@
 //! `lanyard test`
 
 mod expectation;
+mod kyverno;
 mod references;
 mod suite;
 
@@ -30,20 +31,26 @@ Exit codes: 0 every case passes, 1 one fails, 2 a file cannot be read.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
-    /// Test files, or folders to search for *.test.yaml
+    /// Test files, or folders to search for *.test.yaml and kyverno-test.yaml
     #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
-    let files = search::find_deep(&arguments.paths, search::is_test)?;
+    let mut files = search::find_deep(&arguments.paths, search::is_test)?;
+    for folder in arguments.paths.iter().filter(|path| path.is_dir()) {
+        files.extend(kyverno::find(folder)?);
+    }
     if files.is_empty() {
-        return Err("there is no test: their files are named *.test.yaml".into());
+        return Err(
+            "there is no test: their files are named *.test.yaml or kyverno-test.yaml".into()
+        );
     }
     let (mut output, palette) = (std::io::stdout(), Palette::of(&std::io::stdout()));
     let (mut passed, mut failed, mut is_complete) = (0, 0, true);
     for file in files {
-        let results = Suite::run_file(&file).unwrap_or_else(|error| {
+        let run_file = if kyverno::is_suite(&file) { kyverno::run_file } else { Suite::run_file };
+        let results = run_file(&file).unwrap_or_else(|error| {
             terminal::print_error(error);
             is_complete = false;
             Vec::new()

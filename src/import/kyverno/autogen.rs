@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Switch, items_mut};
+use super::{super::items_mut, cel_kinds::Switch};
 use crate::{
     api::{object, workload::POD_MAKERS},
     manifest::{FieldError, FieldPath},
@@ -80,13 +80,13 @@ impl Settings {
             || resources.any(is_workload)
     }
 
-    /// Extends a valid `spec` for Pods alone to the controllers. Returns whether there are any.
-    pub(super) fn extend(&self, mutates: bool, spec: &mut Value) -> bool {
+    /// Extends a valid `spec` for Pods alone to the controllers.
+    pub(super) fn extend(&self, mutates: bool, spec: &mut Value) {
         let constraints = &mut spec["matchConstraints"];
         let operations = constraints["resourceRules"][0]["operations"].clone();
         let rules = self.rules(&operations);
         if rules.is_empty() {
-            return false;
+            return;
         }
         let plurals = || rules.iter().flat_map(|rule| object::items(&rule["resources"]));
         let forms = Forms {
@@ -114,7 +114,6 @@ impl Settings {
                 }
             }
         }
-        true
     }
 
     fn rules(&self, operations: &Value) -> Vec<Value> {

@@ -1,221 +1,152 @@
-//! Kyverno's ValidatingPolicy and MutatingPolicy.
+//! Kyverno's policies, its PolicyExceptions, and the filters in its ConfigMap.
 //!
-//! Their specs are Kubernetes' own with a few more fields, so most fields keep their place, and
-//! errors with them. `compatibility: Kyverno` has the engine evaluate them as Kyverno does.
+//! A policy is translated for an [`Installation`], since the other two become a part of it.
 
 mod autogen;
+mod cel_kinds;
+mod classic;
+mod exception;
+mod filters;
+mod kinds;
+mod logic;
 
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use super::{
-    Foreign, Translation, check_fields, check_version, conform_texts, items_mut, on_one_line,
-    spec_of, unsupported_kind,
-};
+use serde_json::Value;
+
+pub(crate) use self::{exception::Exception, filters::Filters};
+use super::{Foreign, Translation, check_version, items_mut, unsupported_kind};
 use crate::{
-    api::{TypeRef, object, policy::ValidationAction},
+    api::{TypeRef, names, object},
     manifest::{FieldError, FieldPath},
 };
 
 const GROUP: &str = "policies.kyverno.io";
-const VALIDATING: &str = "ValidatingPolicy";
-const MUTATING: &str = "MutatingPolicy";
-
-/// The fields that an AdmissionPolicy has too.
-const SHARED: [&str; 5] =
-    ["matchConstraints", "matchConditions", "variables", "auditAnnotations", "failurePolicy"];
-const OF_VALIDATING: [&str; 2] = ["validations", "validationActions"];
-const OF_MUTATING: [&str; 2] = ["mutations", "reinvocationPolicy"];
-/// Lanyard has one timeout for all webhooks, so `webhookConfiguration` has no effect.
-const OWN: [&str; 5] = [
-    "autogen",
-    "evaluation",
-    "webhookConfiguration",
-    "targetMatchConstraints",
-    "targetMatchConditions",
+const CLASSIC_GROUP: &str = "kyverno.io";
+const CEL_KINDS: [&str; 4] = [
+    "ValidatingPolicy",
+    "MutatingPolicy",
+    "NamespacedValidatingPolicy",
+    "NamespacedMutatingPolicy",
 ];
 
-/// The fields that need more than copying.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Settings {
-    autogen: autogen::Settings,
-    evaluation: Evaluation,
-    validation_actions: Vec<ValidationAction>,
-    target_match_constraints: serde_json::Map<String, Value>,
-    target_match_conditions: Vec<IgnoredAny>,
+/// What a policy is translated for.
+pub(crate) struct Installation<'a> {
+    pub(crate) filters: &'a Filters,
+    pub(crate) exceptions: &'a [&'a Exception],
+    /// Whether to write only what the API server's own CEL has, where there is a choice.
+    pub(crate) is_native: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Evaluation {
-    mode: String,
-    admission: Switch,
-    background: Switch,
-    mutate_existing: Switch,
-    use_server_side_apply: bool,
-    /// It is about the requests of Kyverno's own controller.
-    #[serde(rename = "skipBackgroundRequests")]
-    _skip_background_requests: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Switch {
-    enabled: Option<bool>,
-}
-
-impl Switch {
-    fn is_off(&self) -> bool {
-        self.enabled == Some(false)
-    }
+/// What became of one policy.
+#[derive(Clone, Default)]
+pub(crate) struct Translated {
+    pub(crate) policies: Vec<Translation>,
+    /// The rules that have no translation, by name.
+    pub(crate) refused: Vec<(String, FieldError)>,
+    pub(crate) warnings: Vec<FieldError>,
 }
 
 /// A known kind in another group counts too, so that a typo cannot switch a policy off.
-pub(super) fn claims(kind: &TypeRef) -> bool {
-    [GROUP, "kyverno.io"].contains(&kind.group())
-        || [VALIDATING, MUTATING].contains(&kind.kind.as_str())
+pub(super) fn claims(kind: &TypeRef, object: &Value) -> bool {
+    [GROUP, CLASSIC_GROUP].contains(&kind.group())
+        || CEL_KINDS.contains(&kind.kind.as_str())
+        || Filters::claims(object)
 }
 
-pub(super) fn read(kind: &TypeRef, policy: &Value) -> Result<Foreign, FieldError> {
-    let of_kind = match kind.kind.as_str() {
-        VALIDATING => OF_VALIDATING,
-        MUTATING => OF_MUTATING,
-        other => return Err(unsupported_kind("Kyverno", kind, advice_for(other))),
-    };
-    check_version(kind, GROUP)?;
-    let (settings, mutates): (Settings, _) = (spec_of(policy)?, kind.kind == MUTATING);
-    let copied = [&SHARED[..], &of_kind].concat();
-    check_fields(&policy["spec"], &FieldPath::of(&["spec"]), &[&copied[..], &OWN].concat())?;
-    settings.check(mutates)?;
-
-    let mut spec: Value =
-        copied.iter().map(|field| (*field, policy["spec"][field].clone())).collect();
-    settings.apply(mutates, &mut spec);
-    conform_validations(&mut spec);
-    conform_texts(&mut spec);
-    let has_controllers = autogen::is_for_pods_alone(&spec["matchConstraints"]);
-    let idle_rules = drop_incomplete_rules(&mut spec["matchConstraints"]);
-    // Compiled as it was written first, so that an error's place is one in the user's text.
-    let mut translation = Translation::new(policy, &spec)?;
-    if has_controllers && settings.autogen.extend(mutates, &mut spec) {
-        translation = Translation::new(policy, &spec).map_err(|error| {
-            error.path.error(format!("as rewritten for pod controllers: {}", error.message))
-        })?;
-    }
-    let risks = translation.binding.policy.mutations_of_derived();
-    translation.warnings = [idle_rules, settings.autogen.warnings(), risks].concat();
-    Ok(Foreign::Policy(translation))
+pub(super) fn read(kind: &TypeRef, document: &Value) -> Result<Foreign, FieldError> {
+    Ok(match kind.kind.as_str() {
+        "ConfigMap" => Foreign::Filters(Arc::new(Filters::read(document)?)),
+        "PolicyException" => {
+            Foreign::Exception(Arc::new(Exception::read(&without_nulls(document))?))
+        }
+        _ => {
+            let filters = &Filters::of_default_installation();
+            Foreign::Policy(
+                Installation { filters, exceptions: &[], is_native: false }.translate(document)?,
+            )
+        }
+    })
 }
 
-fn advice_for(kind: &str) -> &'static str {
-    match kind {
-        "ClusterPolicy" | "Policy" => {
-            "write it in CEL, as a ValidatingPolicy, a MutatingPolicy or an AdmissionPolicy"
-        }
-        "PolicyException" => "use a PolicyException of lanyard.dev/v1alpha1",
-        "NamespacedValidatingPolicy" | "NamespacedMutatingPolicy" => {
-            "use the cluster-wide kind with a namespaceSelector"
-        }
-        _ => "Lanyard reads only its ValidatingPolicy and MutatingPolicy",
-    }
-}
-
-impl Settings {
-    fn check(&self, mutates: bool) -> Result<(), FieldError> {
-        const EXISTING: &str = "mutateExisting is not supported: Lanyard mutates only at admission";
-        let Evaluation { mode, admission, mutate_existing, .. } = &self.evaluation;
-        let refusals: [(bool, &[&str], &str); 5] = [
-            (
-                !["", "Kubernetes"].contains(&mode.as_str()),
-                &["spec", "evaluation", "mode"],
-                "only the mode `Kubernetes` is supported, not `JSON` or another payload",
-            ),
-            (
-                mutate_existing.enabled == Some(true),
-                &["spec", "evaluation", "mutateExisting"],
-                EXISTING,
-            ),
-            (
-                !self.target_match_constraints.is_empty(),
-                &["spec", "targetMatchConstraints"],
-                EXISTING,
-            ),
-            (
-                !self.target_match_conditions.is_empty(),
-                &["spec", "targetMatchConditions"],
-                EXISTING,
-            ),
-            (
-                admission.is_off() && mutates,
-                &["spec", "evaluation", "admission"],
-                "with this off, only mutateExisting would run the policy, and that is not supported",
-            ),
-        ];
-        match refusals.into_iter().find(|(applies, ..)| *applies) {
-            Some((_, path, cause)) => Err(FieldPath::of(path).error(cause)),
-            None => Ok(()),
+impl Installation<'_> {
+    pub(crate) fn translate(&self, policy: &Value) -> Result<Translated, FieldError> {
+        let kind = TypeRef::of(policy);
+        let policy = without_nulls(policy);
+        match kind.kind.as_str() {
+            "ClusterPolicy" | "Policy"
+                if ["kyverno.io/v1", "kyverno.io/v2beta1"].contains(&&*kind.api_version) =>
+            {
+                classic::translate(&policy, self)
+            }
+            "ClusterPolicy" | "Policy" => {
+                Err(FieldPath::of(&["apiVersion"])
+                    .error("must be kyverno.io/v1 or kyverno.io/v2beta1"))
+            }
+            name if CEL_KINDS.contains(&name) => {
+                check_version(&kind, GROUP)?;
+                cel_kinds::translate(&policy, self)
+            }
+            _ => Err(unsupported_kind("Kyverno", &kind, "Lanyard only validates and mutates")),
         }
     }
 
-    fn apply(&self, mutates: bool, spec: &mut Value) {
-        spec["compatibility"] = "Kyverno".into();
-        if mutates {
-            spec["replaceAtomicFields"] =
-                self.evaluation.use_server_side_apply.then_some(true).into();
-            return;
-        }
-        spec["validationActions"] = json!(self.actions());
-        spec["background"] = self.evaluation.background.is_off().then_some(false).into();
-        spec["expandPodTemplates"] =
-            self.autogen.decides_on_workloads(spec).then_some(false).into();
-    }
-
-    fn actions(&self) -> Vec<ValidationAction> {
-        use ValidationAction::{Audit, Deny, Warn};
-        if self.evaluation.admission.is_off() {
-            return vec![Audit];
-        }
-        let has = |action: &ValidationAction| self.validation_actions.contains(action);
-        // Kyverno allows a warning beside a denial, which would only repeat it.
-        let told = [Deny, Warn].into_iter().find(has);
-        let actions: Vec<_> = told.into_iter().chain(Some(Audit).filter(has)).collect();
-        if actions.is_empty() { vec![Deny] } else { actions }
+    /// Keeps the filtered requests from a `spec`. Returns a warning if it asks for such requests.
+    fn narrow(&self, spec: &mut Value) -> Option<String> {
+        let in_vain = self.filters.apply(spec).join(", ");
+        (!in_vain.is_empty()).then(|| {
+            format!("has no effect on {in_vain}, which Kyverno's resourceFilters skip; to change that, give Kyverno's ConfigMap too")
+        })
     }
 }
 
-/// Kyverno takes a rule that lacks one of its lists, and has it match nothing. Returns a warning
-/// for each. A policy with no other rule keeps them, and so is refused.
-fn drop_incomplete_rules(constraints: &mut Value) -> Vec<FieldError> {
-    let lack = |rule: &Value| {
-        let is_empty = |list: &Value| list.is_null() || *list == json!([]);
-        let lists = ["apiGroups", "apiVersions", "resources", "operations"];
-        lists.into_iter().find(|list| rule.is_object() && is_empty(&rule[list]))
-    };
-    let mut warnings = Vec::new();
-    for field in ["resourceRules", "excludeResourceRules"] {
-        let Some(Value::Array(rules)) = constraints.get_mut(field) else { continue };
-        if field == "resourceRules" && rules.iter().all(|rule| lack(rule).is_some()) {
-            continue;
-        }
-        let at = FieldPath::of(&["spec", "matchConstraints", field]);
-        warnings.extend(rules.iter().enumerate().filter_map(|(index, rule)| {
-            let cause = format!("has no effect, as in Kyverno, since it has no {}", lack(rule)?);
-            Some(at.index(index).error(cause))
-        }));
-        rules.retain(|rule| lack(rule).is_none());
+/// A null means nothing, but within a pattern or a patch.
+fn without_nulls(value: &Value) -> Value {
+    const VERBATIM: [&str; 5] =
+        ["pattern", "anyPattern", "patchStrategicMerge", "value", "default"];
+    match value {
+        Value::Object(fields) => (fields.iter().filter(|(_, it)| !it.is_null()))
+            .map(|(key, it)| {
+                (
+                    key.clone(),
+                    if VERBATIM.contains(&key.as_str()) { it.clone() } else { without_nulls(it) },
+                )
+            })
+            .collect(),
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        scalar => scalar.clone(),
     }
-    warnings
 }
 
-/// Kyverno ignores `reason`. A default message is spelt out before the expression is rewritten.
-fn conform_validations(spec: &mut Value) {
-    for validation in items_mut(spec, "validations") {
-        validation.remove("reason");
-        let is_blank = |message: &Value| message.as_str().is_some_and(|it| it.trim().is_empty());
-        if validation.get("message").is_none_or(is_blank) {
-            let expression = on_one_line(validation.get("expression").map_or("", object::text));
-            validation.insert("message".into(), format!("failed expression: {expression}").into());
-        }
+/// `None` for a policy of a cluster-wide kind.
+fn namespace_of(policy: &Value) -> Result<Option<&str>, FieldError> {
+    let kind = object::text(&policy["kind"]);
+    match object::namespace(policy) {
+        _ if kind != "Policy" && !kind.starts_with("Namespaced") => Ok(None),
+        "" => Ok(Some("default")),
+        namespace if names::is_dns_label(namespace) => Ok(Some(namespace)),
+        _ => Err(FieldPath::of(&["metadata", "namespace"])
+            .error(format!("must be {}", names::DNS_LABEL_RULE))),
+    }
+}
+
+/// An AdmissionPolicy has no namespace, so that becomes a part of its name.
+fn name_of(policy: &Value) -> String {
+    let namespace = namespace_of(policy).unwrap_or_default();
+    namespace.into_iter().chain([object::name(policy)]).collect::<Vec<_>>().join(".")
+}
+
+/// Keeps a namespaced policy to the objects in its namespace, both those it judges and those it reads.
+fn confine(spec: &mut Value, namespace: Option<&str>) {
+    let Some(namespace) = namespace else { return };
+    spec["lookupNamespace"] = namespace.into();
+    filters::select_namespaces(spec, "In", &[namespace]);
+    let constraints = &mut spec["matchConstraints"];
+    let cluster_scoped = serde_json::json!({
+        "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*/*"], "scope": "Cluster",
+    });
+    filters::push(&mut constraints["excludeResourceRules"], cluster_scoped);
+    for rule in items_mut(constraints, "resourceRules") {
+        rule.entry("scope").or_insert("Namespaced".into());
     }
 }

@@ -19,8 +19,20 @@ enum Halt {
 
 /// `None` if a `test` failed, which discards the whole patch without an error.
 pub(super) fn apply(document: Value, operations: &Value) -> Result<Option<Value>, String> {
+    apply_with(document, operations, |_, _| Ok(false))
+}
+
+/// The same, but `dialect` sees each operation first, and returns whether it has dealt with it.
+pub(super) fn apply_with(
+    document: Value,
+    operations: &Value,
+    mut dialect: impl FnMut(&mut Value, &Value) -> Result<bool, String>,
+) -> Result<Option<Value>, String> {
     let mut patcher = Patcher { document, copied_bytes: 0 };
     for operation in object::items(operations) {
+        if dialect(&mut patcher.document, operation)? {
+            continue;
+        }
         match patcher.apply(operation) {
             Ok(()) => {}
             Err(Halt::TestFailed) => return Ok(None),

@@ -1,10 +1,12 @@
 //! Running mutations: in order, on one value. It is a tree only while a mutation changes it.
 
 mod apply;
+mod classic;
 mod conformance;
 mod json_patch;
 mod kyverno;
 mod numbers;
+mod strategic;
 
 use std::{borrow::Cow, cell::OnceCell};
 
@@ -241,6 +243,9 @@ impl Run<'_, '_> {
             ))),
             (PatchType::ApplyConfiguration, Fact::Failed(cause)) => {
                 Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")))
+            }
+            (PatchType::JSONPatch, _) if policy.is_classic => {
+                classic::apply(object.to_tree(), &change, &kind).map(Some).map_err(failed)
             }
             (PatchType::JSONPatch, _) => {
                 let Some(patched) = json_patch::apply(object.to_tree(), &change).map_err(failed)?

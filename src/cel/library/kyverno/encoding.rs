@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::read::{GzEncoder, MultiGzDecoder};
 
 use super::of_text;
-use crate::cel::budget::scan_cost;
+use crate::cel::budget::{Meter, scan_cost};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::library::secrets::{input, json, parser};
 use crate::cel::library::string_format::hex;
@@ -32,10 +32,12 @@ pub(super) fn overloads() -> Vec<Overload> {
         parser("json.unmarshal", &Dyn, |call| {
             json::parse_with_doubles(input(call, 0)?, call.meter)
         }),
-        parser("yaml.parse", &Dyn, parse_yaml),
+        parser("yaml.parse", &Dyn, |call| {
+            json::parse_with_doubles(yaml_as_json(input(call, 0)?)?.as_bytes(), call.meter)
+        }),
         vec![
-            function("json.marshal", [Dyn], String, marshal),
-            function("json.encode", [Dyn], String, marshal),
+            function("json.marshal", [Dyn], String, |call| marshal(&call.arguments[0], call.meter)),
+            function("json.encode", [Dyn], String, |call| marshal(&call.arguments[0], call.meter)),
             function("gzip.compress", [String], Bytes, compress).cost(SCAN),
             function("gzip.decompress", [Bytes], String, decompress).cost(SCAN),
         ],
@@ -43,20 +45,22 @@ pub(super) fn overloads() -> Vec<Overload> {
     all.into_iter().flatten().collect()
 }
 
-fn parse_yaml<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
+/// The first document.
+pub(super) fn yaml_as_json(text: &[u8]) -> Result<String> {
     let options = serde_saphyr::options! { legacy_octal_numbers: true };
-    let tree: serde_json::Value = serde_saphyr::from_slice_with_options(input(call, 0)?, options)
-        .map_err(|_| EvalError::new("invalid YAML"))?;
-    json::parse_with_doubles(tree.to_string().as_bytes(), call.meter)
+    let documents: Vec<serde_json::Value> =
+        serde_saphyr::from_slice_multiple_with_options(text, options)
+            .map_err(|_| EvalError::new("invalid YAML"))?;
+    Ok(documents.first().unwrap_or_default().to_string())
 }
 
 /// As Go writes it: with sorted keys, whole numbers without a fraction, and HTML's marks escaped.
-fn marshal<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
-    let mut tree = call.arguments[0].to_json()?;
+pub(super) fn marshal<'a>(value: &Value<'_>, meter: &mut Meter) -> Result<Value<'a>> {
+    let mut tree = value.to_json()?;
     tree.sort_all_objects();
     drop_zero_fractions(&mut tree);
     let text = tree.to_string();
-    call.meter.charge(scan_cost(text.len() as u64))?;
+    meter.charge(scan_cost(text.len() as u64))?;
     let escape = |text: String, mark| text.replace(mark, &format!("\\u{:04x}", u32::from(mark)));
     Ok(['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(text, escape).into())
 }

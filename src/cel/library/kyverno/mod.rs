@@ -1,8 +1,10 @@
 //! The functions that Kyverno gives its policies beyond Kubernetes' own, as far as their results
 //! depend on nothing but the request and the time.
 
+pub(crate) mod classic;
 mod encoding;
 mod image;
+pub(crate) mod jmespath;
 mod math;
 mod regex;
 mod time;
@@ -22,6 +24,8 @@ pub(super) fn overloads() -> Vec<Overload> {
         ["listObjToMap", "transform.listObjToMap"]
             .map(|name| function(name, lists.clone(), Type::map(Type::Dyn, Type::Dyn), zip))
             .into(),
+        classic::overloads(),
+        jmespath::overloads(),
         encoding::overloads(),
         image::overloads(),
         math::overloads(),
@@ -35,9 +39,8 @@ pub(super) fn overloads() -> Vec<Overload> {
 /// Why Lanyard does not have this function of Kyverno's; `None` for any other name.
 pub(in crate::cel) fn refusal(name: &str) -> Option<&'static str> {
     Some(match name.split_once('.').unwrap_or((name, "")) {
-        ("resource", _) => {
-            "it calls the API server; an AdmissionPolicy reads other objects as `params`"
-        }
+        ("resource", "Post" | "post") => "it writes to the API server",
+        ("resource", "ToGVR" | "toGVR") => "give the apiVersion and the plural instead",
         ("http", _) => "it makes HTTP requests",
         ("globalContext", _) => "it reads a GlobalContextEntry",
         ("image", "GetMetadata" | "getMetadata") => "it calls an image registry",

@@ -14,9 +14,10 @@ use x509_parser::prelude::{
 };
 use x509_parser::public_key::PublicKey;
 
+use crate::cel::budget::Meter;
 use crate::cel::error::{EvalError, Result};
+use crate::cel::library::Overload;
 use crate::cel::library::secrets::{input, json, parser, pem};
-use crate::cel::library::{Invocation, Overload};
 use crate::cel::types::Type;
 use crate::cel::value::Value;
 
@@ -24,11 +25,11 @@ use crate::cel::value::Value;
 const MAX_MODULUS_BYTES: usize = 2049;
 
 pub(super) fn overloads() -> Vec<Overload> {
-    parser("x509.decode", &Type::Dyn, decode)
+    parser("x509.decode", &Type::Dyn, |call| decode(input(call, 0)?, call.meter))
 }
 
-fn decode<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
-    let block = pem::blocks(input(call, 0)?)?.swap_remove(0);
+pub(super) fn decode<'a>(text: &[u8], meter: &mut Meter) -> Result<Value<'a>> {
+    let block = pem::blocks(text)?.swap_remove(0);
     let decoded = match block.label {
         "CERTIFICATE" => certificate(&block.der),
         "CERTIFICATE REQUEST" => request(&block.der),
@@ -36,7 +37,7 @@ fn decode<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {
     };
     let cause = "x509.decode needs a certificate or a request for one, with an RSA key";
     let decoded = decoded.ok_or_else(|| EvalError::new(cause))?;
-    json::parse_with_doubles(decoded.to_string().as_bytes(), call.meter)
+    json::parse_with_doubles(decoded.to_string().as_bytes(), meter)
 }
 
 /// Kyverno leaves out its subject, but for the raw one.

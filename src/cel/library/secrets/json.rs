@@ -18,7 +18,7 @@ pub(super) fn overloads() -> Vec<Overload> {
     all
 }
 
-pub(super) fn parse(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
+pub(in crate::cel::library) fn parse(text: &[u8], meter: &mut Meter) -> Result<Value<'static>> {
     build(text, Builder { meter, only_doubles: false, failure: None })
 }
 

@@ -1,0 +1,247 @@
+//! The queries that have a plain form in CEL: paths, defaults, projections, filters and a few functions.
+//!
+//! Each function gives `None` unless the plain form means the same for every value of the known type.
+
+use serde_json::Value;
+
+use super::{
+    super::logic::{Logic, chain, comprehension, literal},
+    scope::Scope,
+    term::{Absence, Fallback, Meaning, Term, Type},
+};
+use crate::cel::{Pattern, jmespath::Query};
+
+impl Scope {
+    /// `current` is `@`, and `None` at the root.
+    pub(super) fn plain(&mut self, query: &Query, current: Option<&Term>) -> Option<Term> {
+        match (query, current) {
+            (Query::Current, _) => current.cloned(),
+            (Query::Literal(value), _) => Some(Term::literal(value)),
+            (Query::Bound(name), _) => self.root(&format!("${name}")).ok(),
+            (Query::Field(name), None) => self.root(name).ok(),
+            (Query::Field(name), Some(holder)) => (holder.ty.is_map()
+                || holder.ty == Type::Any && holder.attempt().is_none())
+            .then(|| holder.field(name)),
+            (Query::Chain(left, right), _) => match (&**left, &**right, current) {
+                (Query::Field(root), Query::Field(field), None) if root == "request" => {
+                    self.request(field).ok()
+                }
+                (_, Query::Field(field), _)
+                    if let Some(user) = user_field(left, field, current) =>
+                {
+                    Some(user)
+                }
+                _ => {
+                    let left = self.plain(left, current)?;
+                    // A function would not be called for a missing key, and the query would give null.
+                    (left.absence.is_none() || !matches!(**right, Query::Call(..))).then_some(())?;
+                    self.plain(right, Some(&left))
+                }
+            },
+            (Query::Pipe(left, right), _) => {
+                let left = self.plain(left, current)?.lenient();
+                Some(self.plain(right, Some(&left))?.lenient())
+            }
+            (Query::Or(left, right), _) if let Query::Literal(default) = &**right => {
+                with_default(&self.plain(left, current)?, default)
+            }
+            (Query::Flatten(list), _) => self.flatten(list, current),
+            (Query::Project { list, filter, each }, _) => {
+                let list = self.plain(list, current)?;
+                self.project(&list, filter.as_deref(), each)
+            }
+            (Query::Call(name, arguments), _) => self.function(name, arguments, current),
+            (Query::Compare("==" | "!=", ..) | Query::Not(_), _) => {
+                Some(Term::new(format!("({})", self.truth(query, current)?), Type::Bool))
+            }
+            _ => None,
+        }
+    }
+
+    fn flatten(&mut self, list: &Query, current: Option<&Term>) -> Option<Term> {
+        if let Query::Chain(holder, members) = list
+            && let Query::List(members) = &**members
+        {
+            // As in `spec.[initContainers, containers][]`.
+            let holder = self.plain(holder, current)?;
+            let lists: Option<Vec<_>> =
+                members.iter().map(|it| self.plain(it, Some(&holder.present()))).collect();
+            let lists = lists.filter(|all| all.iter().all(|it| it.ty.item().is_some()))?;
+            let ty = lists.iter().map(|it| it.ty.clone()).reduce(Type::common)?;
+            let text = format!(
+                "({})",
+                chain(&lists.iter().map(|it| it.or("[]")).collect::<Vec<_>>(), "+")
+            );
+            let is_present = holder.is_present();
+            let lists: Option<Vec<_>> =
+                members.iter().map(|it| Some(self.plain(it, Some(&holder))?.or("[]"))).collect();
+            let fallback = Fallback::OrEmpty(format!("({})", chain(&lists?, "+")));
+            return Some(Term {
+                text,
+                ty,
+                absence: Some(Absence { is_present, fallback, meaning: Meaning::Null }),
+            });
+        }
+        let list = self.plain(list, current)?;
+        match list.ty.item()? {
+            Type::Any => None,
+            inner @ Type::List(_) if !self.is_native => {
+                Some(derive(&list, inner.clone(), |it| format!("{it}.flatten()")))
+            }
+            Type::List(_) => None,
+            _ => Some(list.lenient()),
+        }
+    }
+
+    fn project(&mut self, list: &Term, filter: Option<&Query>, each: &Query) -> Option<Term> {
+        let item = Term::new("it", list.ty.item().filter(|item| **item != Type::Any)?.clone());
+        let chosen =
+            filter.map_or(Some(Logic::Fixed(true)), |filter| self.truth(filter, Some(&item)))?;
+        let result = self.plain(each, Some(&item)).filter(|it| it.ty != Type::Any)?;
+        let condition = chosen.and(result.is_present());
+        Some(derive(list, Type::List(result.ty.clone().into()), |list| {
+            match (&condition, result.text.as_str()) {
+                (Logic::Fixed(true), "it") => list.to_owned(),
+                (_, "it") => comprehension(list, "filter", "it", &[condition.to_string()]),
+                (Logic::Fixed(true), _) => {
+                    comprehension(list, "map", "it", std::slice::from_ref(&result.text))
+                }
+                _ => {
+                    comprehension(list, "map", "it", &[condition.to_string(), result.text.clone()])
+                }
+            }
+        }))
+    }
+
+    /// Whether the query gives something other than null, false or an empty value.
+    fn truth(&mut self, query: &Query, current: Option<&Term>) -> Option<Logic> {
+        Some(match query {
+            Query::And(left, right) => self.truth(left, current)?.and(self.truth(right, current)?),
+            Query::Or(left, right) => self.truth(left, current)?.or(self.truth(right, current)?),
+            Query::Not(operand) => !self.truth(operand, current)?,
+            Query::Compare(mark @ ("==" | "!="), left, right) => {
+                let left = self.plain(left, current)?;
+                let right = self.plain(right, current).filter(|it| it.absence.is_none())?;
+                let is_alike = left.ty.is_text() && right.ty.is_text()
+                    || left.ty == right.ty && matches!(left.ty, Type::Int | Type::Bool);
+                let equal = left.is_present().and(Logic::compare(&left.text, "==", &right.text));
+                is_alike.then(|| if *mark == "==" { equal } else { !equal })?
+            }
+            _ => {
+                let value = self.plain(query, current)?;
+                value.is_present().and(match &value.ty {
+                    Type::Any => return None,
+                    Type::Int => Logic::Fixed(true),
+                    Type::Bool => value.is_true(),
+                    _ => Logic::compare(&format!("size({})", value.text), ">", "0"),
+                })
+            }
+        })
+    }
+
+    /// These fail on null, just as their plain forms fail on an absent value.
+    fn function(
+        &mut self,
+        name: &str,
+        arguments: &[Query],
+        current: Option<&Term>,
+    ) -> Option<Term> {
+        let values: Option<Vec<_>> = arguments.iter().map(|it| self.plain(it, current)).collect();
+        let method = |subject: &Term, method: &str, argument: &Term| {
+            Term::new(format!("{}.{method}({})", subject.text, argument.text), Type::Bool)
+        };
+        Some(match (name, &values?[..]) {
+            ("length", [value]) if !matches!(value.ty, Type::Int | Type::Bool) => {
+                Term::new(format!("size({})", value.text), Type::Int)
+            }
+            ("keys", [map]) if map.ty.is_map() => {
+                Term::new(format!("{}.map(key, key)", map.text), Type::List(Type::Text.into()))
+            }
+            ("to_string", [value]) if value.absence.is_none() && value.ty != Type::Any => {
+                value.as_text()
+            }
+            ("contains", [list, wanted])
+                if list.ty.item().is_some_and(Type::is_text)
+                    && wanted.ty.is_text()
+                    && wanted.absence.is_none() =>
+            {
+                let holder = list.text.strip_suffix(".map(key, key)").unwrap_or(&list.text);
+                Term::new(format!("({} in {holder})", wanted.text), Type::Bool)
+            }
+            (_, [one, other]) if one.ty.is_text() && other.ty.is_text() => {
+                match (name, &arguments[0]) {
+                    ("contains", _) if other.absence.is_none() => method(one, "contains", other),
+                    ("starts_with", _) => method(one, "startsWith", other),
+                    ("ends_with", _) => method(one, "endsWith", other),
+                    ("split", _) => {
+                        Term { ty: Type::List(Type::Text.into()), ..method(one, "split", other) }
+                    }
+                    ("regex_match", Query::Literal(Value::String(pattern)))
+                        if Pattern::small(pattern).is_ok() =>
+                    {
+                        method(other, "matches", one)
+                    }
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Term {
+    /// For a bool. The API server's checker takes a field for one only after a comparison.
+    pub(super) fn is_true(&self) -> Logic {
+        if self.text.ends_with(')') && !self.text.contains(".orValue(") {
+            return Logic::call(self.text.clone());
+        }
+        Logic::compare(&self.text, "==", "true")
+    }
+}
+
+/// `request.userInfo.username` and `request.userInfo.groups`.
+fn user_field(holder: &Query, field: &str, current: Option<&Term>) -> Option<Term> {
+    let user =
+        Query::Chain(Query::Field("request".into()).into(), Query::Field("userInfo".into()).into());
+    let ty = match field {
+        "username" => Type::Text,
+        "groups" => Type::List(Type::Text.into()),
+        _ => return None,
+    };
+    (current.is_none() && *holder == user)
+        .then(|| Term { ty, ..Term::new("request.userInfo", Type::Any).field(field) })
+}
+
+/// A list that is made from another, and is null if that one is absent.
+fn derive(list: &Term, ty: Type, write: impl Fn(&str) -> String) -> Term {
+    let absence = list.absence.as_ref().map(|absence| Absence {
+        is_present: absence.is_present.clone(),
+        fallback: Fallback::OrEmpty(write(&list.or("[]"))),
+        meaning: Meaning::Null,
+    });
+    Term { text: write(&list.text), ty, absence }
+}
+
+/// `value || default`, where false and an empty value give way to the default too.
+fn with_default(value: &Term, default: &Value) -> Option<Term> {
+    let written = literal(default);
+    let ty = match (&value.ty, default) {
+        _ if value.text == "request.operation" => return Some(value.clone()),
+        (Type::Int, _) if default.is_i64() => Type::Int,
+        (Type::Bool, Value::Bool(false)) => Type::Bool,
+        (Type::List(_), Value::Array(items)) if items.is_empty() => value.ty.clone(),
+        (ty, Value::Object(fields)) if ty.is_map() && fields.is_empty() => ty.clone(),
+        (ty, Value::String(text)) if ty.is_text() => {
+            let ty = if *ty == Type::Name { Term::literal(default).ty } else { Type::Text };
+            if !text.is_empty() {
+                return Some(Term::new(
+                    format!("({} != '' ? {} : {written})", value.or("''"), value.text),
+                    ty,
+                ));
+            }
+            ty
+        }
+        _ => return None,
+    };
+    Some(Term::new(value.or(&written), ty))
+}
