@@ -13,7 +13,10 @@ use serde_json::Value;
 
 use super::imports::Imported;
 use crate::{
-    api::{self, TypeRef, names, object, policy::BindingSpec},
+    api::{
+        self, TypeRef, names, object,
+        policy::{BindingSpec, NotFoundAction},
+    },
     import::Foreign,
     manifest::{self, Document, FieldError, FieldPath},
     policy::{Binding, Dialect, Exception, Policy},
@@ -99,7 +102,18 @@ impl Definition {
             Kind::Policy(dialect) => {
                 Self::Policy(Policy::compile(dialect, name, &spec_of(object)?)?.into())
             }
-            Kind::Binding(dialect) => Self::Binding(dialect, Arc::new(spec_of(object)?)),
+            Kind::Binding(dialect) => {
+                let mut spec: BindingSpec = spec_of(object)?;
+                // Only this version has a default.
+                for params in spec
+                    .param_ref
+                    .iter_mut()
+                    .filter(|_| TypeRef::of(object).version() == "v1alpha1")
+                {
+                    params.parameter_not_found_action.get_or_insert(NotFoundAction::Deny);
+                }
+                Self::Binding(dialect, Arc::new(spec))
+            }
         }))
     }
 

@@ -63,6 +63,7 @@ pub(crate) struct PolicySpec {
 pub(crate) enum Compatibility {
     Kyverno,
     KyvernoClassic,
+    KyvernoClassicCel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt::Write as _, io::Write, path::PathBuf, proce
 
 use clap::Args;
 
-use super::{Error, Outcome, inputs};
+use super::{Error, Outcome, inputs, tidy};
 use crate::{
     admission::{Definition, Kinds, Source},
     api::TypeRef,
@@ -16,10 +16,12 @@ use crate::{
 const EXAMPLES: &str = "Examples:
   lanyard convert require-labels.yaml | kubectl apply -f -
   lanyard convert template.yaml constraints/ > policies.yaml
+    lanyard convert --native --skip-unsupported cluster-policies/ > native.yaml
   lanyard convert composite-controller.yaml crd.yaml > tracker.yaml
   kubectl get validatingpolicies -o yaml | lanyard convert -
 
-Exit codes: 0 everything is converted, 2 something is not, and then nothing is printed.";
+Exit codes: 0 everything is converted, 2 something is not, and then nothing is printed.
+With --skip-unsupported, what is left out is listed on standard error, and the code is 0.";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -31,6 +33,9 @@ pub(super) struct Arguments {
     /// Print the rest if a rule or a policy cannot be converted, and list each that is left out
     #[arg(long)]
     skip_unsupported: bool,
+    /// Print a ValidatingAdmissionPolicy and its binding for each, which the API server runs by itself
+    #[arg(long)]
+    native: bool,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
@@ -60,10 +65,12 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             warn(&document.error(FieldPath::default().error(cause)));
         }
     }
-    let imported = Source::import(&sources.iter().collect::<Vec<_>>(), false)?;
+    let imported = Source::import(&sources.iter().collect::<Vec<_>>(), arguments.native)?;
     imported.refused.into_iter().try_for_each(leave_out)?;
     imported.warnings.iter().for_each(warn);
-    if imported.policies.is_empty() && output.is_empty() {
+    if arguments.native && !output.is_empty() {
+        return Err("a controller of Metacontroller's has no native form".into());
+    } else if imported.policies.is_empty() && output.is_empty() {
         return Err("there is no policy, constraint or controller to convert".into());
     }
     let mut places = HashMap::new();
@@ -72,7 +79,20 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             let cause = format!("{first} has this name too, and an AdmissionPolicy needs its own");
             return Err(document.error(FieldPath::of(&["metadata", "name"]).error(cause)).into());
         }
-        write!(output, "---\n{}", serde_saphyr::to_string(&policy.manifest()?)?)?;
+        let manifests = if arguments.native {
+            policy.native().map(Vec::from)
+        } else {
+            Ok(vec![policy.manifest()?])
+        };
+        match manifests {
+            Ok(manifests) => {
+                output.extend(manifests.iter().map(tidy::to_yaml).collect::<Result<Vec<_>, _>>()?)
+            }
+            Err(cause) => {
+                let cause = format!("{} has no native form: {cause}", policy.binding.name);
+                leave_out(document.error(FieldPath::default().error(cause)))?;
+            }
+        }
     }
     std::io::stdout().write_all(output.as_bytes())?;
     Ok(ExitCode::SUCCESS)

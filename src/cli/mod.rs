@@ -16,6 +16,7 @@ mod secrets;
 mod serve;
 mod terminal;
 mod test;
+mod tidy;
 mod uninstall;
 
 use std::{

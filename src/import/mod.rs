@@ -7,6 +7,7 @@
 mod gatekeeper;
 pub(crate) mod kyverno;
 pub(crate) mod metacontroller;
+mod native;
 
 use std::sync::Arc;
 

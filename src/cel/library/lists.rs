@@ -20,6 +20,9 @@ pub(super) fn overloads() -> Vec<Overload> {
             let list = traversed(call)?;
             find(call, list.iter().enumerate())
         }),
+        method("includes", [Type::list(A), A], Type::Bool, |call| {
+            traversed(call)?.contains(&call.arguments[1], call.meter).map(Value::Bool)
+        }),
         method("lastIndexOf", [Type::list(A), A], Type::Int, |call| {
             let list = traversed(call)?;
             find(call, list.iter().enumerate().rev())

@@ -64,6 +64,11 @@ impl Timestamp {
         Some(Self::from_nanos(utc.as_nanos()).map(|instant| Self { offset, ..instant }))
     }
 
+    /// The date and time at the offset that it was written with.
+    pub(in crate::cel) fn as_written(self) -> DateTime {
+        self.local(self.offset.into())
+    }
+
     pub(in crate::cel) fn seconds(self) -> i64 {
         self.seconds
     }

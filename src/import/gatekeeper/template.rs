@@ -80,7 +80,7 @@ impl Template {
             let cause = "must be the template's name, but for its case";
             return Err(FieldPath::of(&["spec", "crd", "spec", "names", "kind"]).error(cause));
         }
-        if operations.is_empty() {
+        if operations.is_empty() || operations.contains(&RuleOperation::All) {
             // Gatekeeper's webhook is registered for these.
             operations = vec![RuleOperation::Create, RuleOperation::Update];
         }

@@ -172,10 +172,10 @@ impl Forms {
     }
 }
 
-/// Moves `spec` and `metadata` into the template, but for the namespace.
+/// Moves `spec` and `metadata` into the template, but for the name and the namespace.
 fn rewrite_validating(source: &str, template: &str) -> String {
     static PATH: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(object|oldObject)\.(spec|metadata)(\.namespace(?-u:\b))?").ok()
+        Regex::new(r"(object|oldObject)\.(spec|metadata)(\.\??name(?:space)?(?-u:\b))?").ok()
     });
     move_into(template, PATH.as_ref(), source)
 }
@@ -183,7 +183,7 @@ fn rewrite_validating(source: &str, template: &str) -> String {
 /// Moves `spec`, labels and annotations into the template, and with them a leading `Object{...}`.
 fn rewrite_mutating(source: &str, template: &str) -> String {
     static PATH: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(?-u:\b)(object|oldObject|Object)\.(spec|metadata\.(?:labels|annotations))")
+        Regex::new(r"(?-u:\b)(object|oldObject|Object)\.(spec|metadata\.(?:labels|annotations)|metadata\s*\{)")
             .ok()
     });
     let moved = move_into(template, PATH.as_ref(), source);
@@ -198,11 +198,13 @@ fn rewrite_mutating(source: &str, template: &str) -> String {
     format!("{opening}{fields}{}{rest}", "}".repeat(opening.matches('{').count()))
 }
 
-/// Puts `template` between the first two groups of each match, unless that has a third.
+/// Puts `template` between the first two groups of each match, unless a third names the object.
 fn move_into(template: &str, path: Option<&Regex>, source: &str) -> String {
     let moved = |found: &Captures<'_>| match found.get(3) {
-        Some(_) => found[0].to_owned(),
-        None => format!("{}.{template}.{}", &found[1], &found[2]),
+        Some(_) if &found[2] == "metadata" => found[0].to_owned(),
+        rest => {
+            format!("{}.{template}.{}{}", &found[1], &found[2], rest.map_or("", |it| it.as_str()))
+        }
     };
     path.map_or(source.into(), |path| path.replace_all(source, moved)).into_owned()
 }
@@ -223,12 +225,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_validation_moves_into_the_template_but_for_the_namespace() {
+    fn a_validation_moves_into_the_template_but_for_the_names() {
         let source = "object.spec.a + oldObject.metadata.name + object.metadata.namespace \
             + object.metadata.namespaces + namespaceObject.metadata.name + object.?spec";
         assert_eq!(
             rewrite_validating(source, TEMPLATE),
-            "object.spec.template.spec.a + oldObject.spec.template.metadata.name + object.metadata.namespace \
+            "object.spec.template.spec.a + oldObject.metadata.name + object.metadata.namespace \
             + object.spec.template.metadata.namespaces + namespaceObject.metadata.name + object.?spec"
         );
     }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
+    super::items_mut,
     kinds::{Kind, or_any},
     logic::Logic,
 };
@@ -129,6 +130,17 @@ fn exclude(constraints: &mut Value, kind: &Kind) -> Vec<String> {
     let resources = kind.resources();
     let named = object::items(&constraints["resourceRules"][0]["resources"]);
     let in_vain = resources.iter().filter(|it| named.contains(&json!(it))).cloned().collect();
+    // Where a later rule just lists it among others, it is struck from that list.
+    for rule in items_mut(constraints, "resourceRules").skip(1).filter(|_| kind.group == "*") {
+        if let Some(Value::Array(listed)) = rule.get_mut("resources")
+            && listed.len() > resources.len()
+        {
+            listed.retain(|it| !resources.iter().any(|own| it == own));
+        }
+    }
+    if !may_match(constraints, kind) {
+        return in_vain;
+    }
     let rule = json!({
         "apiGroups": [or_any(&kind.group)], "apiVersions": ["*"], "operations": ["*"], "resources": resources,
     });

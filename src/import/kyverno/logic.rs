@@ -91,6 +91,13 @@ impl Logic {
     pub(super) fn each(all: bool, list: &str, names: &str, body: Self) -> Self {
         match body {
             Self::Fixed(value) if value == all => body,
+            Self::Test { ref text, ref opposite }
+                if let Some(wanted) =
+                    (if all { opposite } else { text }).strip_prefix(&format!("{names} == '")) =>
+            {
+                let is_in = Self::compare(&format!("'{wanted}"), "in", list);
+                if all { !is_in } else { is_in }
+            }
             Self::Fixed(_) => {
                 Self::compare(&format!("size({list})"), if all { "==" } else { "!=" }, "0")
             }

@@ -72,6 +72,11 @@ fn make_parents(holder: &mut Value, keys: &[String]) {
             items.resize(items.len().max(index + 1), Value::Null);
             &mut items[index]
         }
+        (Value::Array(items), _) if key == "-1" => {
+            let last = items.len().saturating_sub(1);
+            items.resize(last + 1, Value::Null);
+            &mut items[last]
+        }
         _ => return,
     };
     if parent.is_null() {

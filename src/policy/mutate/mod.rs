@@ -64,7 +64,8 @@ pub(crate) fn mutate<'a>(
         return run.object;
     }
     let mut ran = run.pass(bindings, |_| true);
-    ran.retain(|invocation| invocation.binding.policy.reinvokes);
+    // Kyverno runs a policy once in a call, and leaves any further run to the API server.
+    ran.retain(|it| it.binding.policy.reinvokes && !it.binding.policy.follows_kyverno);
     // As in the API server, any mutation at all brings a second pass, even the policy's own.
     if matches!(run.object, Cow::Owned(_)) && !ran.is_empty() && run.verdict.is_allowed() {
         run.pass(bindings, |invocation| ran.iter().any(|earlier| earlier.is_same(invocation)));

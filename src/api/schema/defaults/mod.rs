@@ -56,7 +56,7 @@ pub(crate) fn applied(mut object: Value) -> Value {
 }
 
 /// Whether Go writes this field of a named shape even if it is an empty list, or none.
-pub(super) fn is_always_written(shape: &str, field: &str) -> bool {
+pub(crate) fn is_always_written(shape: &str, field: &str) -> bool {
     NULLS.get(shape).is_some_and(|fields| fields.iter().any(|listed| listed == field))
 }
 

@@ -13,7 +13,7 @@ pub(super) fn overloads() -> Vec<Overload> {
             let [Value::Timestamp(at)] = call.arguments else {
                 return Err(EvalError::no_such_overload());
             };
-            let at = at.local(0);
+            let at = at.as_written();
             let weekday = at.weekday().to_sunday_zero_offset();
             let fields = [at.minute(), at.hour(), at.day(), at.month(), weekday];
             Ok(fields.map(|field| field.to_string()).join(" ").into())

@@ -150,7 +150,9 @@ impl Suite {
             .map(|file| first(&folder.join(file)))
             .transpose()?
             .unwrap_or_default();
-        requester.user_info = inputs::authenticated(requester.user_info);
+        if !requester.roles.is_empty() || !requester.cluster_roles.is_empty() {
+            requester.user_info = inputs::authenticated(requester.user_info);
+        }
 
         let others =
             [&self.param_resources[..], &self.cluster_resources, self.context.as_slice()].concat();
@@ -239,7 +241,24 @@ fn documents(folder: &Path, paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     Ok(all)
 }
 
-/// As the API server would decode them. One of an unknown kind counts as namespaced.
+/// Puts back what decoding has dropped, since Kyverno's tests see it. Of nulls, a Role's `rules` matter.
+fn restore(decoded: &mut Value, written: &Value) {
+    match (decoded, written) {
+        (Value::Object(fields), Value::Object(given)) => {
+            for (key, value) in given.iter().filter(|(key, it)| !it.is_null() || *key == "rules") {
+                if key != "namespace" {
+                    restore(fields.entry(key).or_insert_with(|| value.clone()), value);
+                }
+            }
+        }
+        (Value::Array(items), Value::Array(given)) => {
+            items.iter_mut().zip(given).for_each(|(item, given)| restore(item, given))
+        }
+        _ => {}
+    }
+}
+
+/// With values spelt as the API server does. One of an unknown kind counts as namespaced.
 fn objects(folder: &Path, paths: &[PathBuf], world: &OfflineCluster) -> Result<Vec<Value>, Error> {
     let prepare = |document: &Document| {
         let prepared = world.kinds.prepare(document.value.clone(), inputs::DEFAULT_NAMESPACE);
@@ -249,6 +268,7 @@ fn objects(folder: &Path, paths: &[PathBuf], world: &OfflineCluster) -> Result<V
         {
             prepared["metadata"]["namespace"] = inputs::DEFAULT_NAMESPACE.into();
         }
+        restore(&mut prepared, &document.value);
         Ok(prepared)
     };
     documents(folder, paths)?.iter().map(prepare).collect()

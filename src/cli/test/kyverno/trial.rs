@@ -66,9 +66,22 @@ impl Bench {
                 && namespace.is_none_or(|own| ["", own].contains(&object::namespace(&it.value)))
         };
         let position = self.policies.iter().position(is_meant).ok_or("no file has this policy")?;
+        if !object::text(&self.policies[position].value["apiVersion"]).contains("kyverno.io/") {
+            return Err(
+                "only Kyverno's own kinds run from this file; test others with a *.test.yaml"
+                    .to_owned(),
+            );
+        }
         // A rule that Lanyard would refuse must not pass because values stand in for a part of it.
         self.rules(position, &self.policies[position].value.clone(), &expected.rule)?;
         let own = self.rules(position, &self.with_values(position, resource), &expected.rule)?;
+        if own.is_empty() {
+            return Ok(" (the policy has no such rule in force)");
+        }
+        // Kyverno reports an error in a rule's `cel` as a failure.
+        let errors_fail = own.iter().any(|it| {
+            it.manifest().is_ok_and(|it| it["spec"]["compatibility"] == "KyvernoClassicCel")
+        });
         let mutates = own.iter().any(|it| it.binding.mutates());
 
         let mut submission = self.submission(expected, name, resource);
@@ -93,13 +106,20 @@ impl Bench {
         let difference = match (admitted.verdict.findings.first(), expected.result) {
             (Some(_), Outcome::Error) => None,
             (Some(finding), Outcome::Fail | Outcome::Warn)
-                if !finding.message.contains("resulted in error") =>
+                if errors_fail || !finding.message.contains("resulted in error") =>
             {
                 None
             }
             (Some(finding), _) => Some(finding.message.clone()),
             (None, wanted) if mutates => {
-                compare_mutation(wanted, admitted.mutated.is_some(), &result, patched)
+                let decode = |it: &Value| {
+                    self.world
+                        .kinds
+                        .prepare(it.clone(), inputs::DEFAULT_NAMESPACE)
+                        .unwrap_or_default()
+                };
+                let patched: Vec<_> = patched.iter().map(decode).collect();
+                compare_mutation(wanted, admitted.mutated.is_some(), &decode(&result), &patched)
             }
             (None, Outcome::Pass | Outcome::Skip) => None,
             (None, _) => Some("pass or skip".to_owned()),
@@ -116,6 +136,7 @@ impl Bench {
             &self.policies[position].value,
             object::name(resource),
             self.has_cluster,
+            self.user != UserInfo::default(),
         )
     }
 
@@ -140,10 +161,7 @@ impl Bench {
         {
             return Err(located(refusal));
         }
-        let names = object::items(&policy["spec"]["rules"]);
-        if !names.is_empty() && !names.iter().any(|it| is_meant(object::text(&it["name"]))) {
-            return Err("the policy has no such rule".to_owned());
-        }
+
         Ok(translated
             .policies
             .into_iter()
@@ -236,7 +254,9 @@ fn compare_mutation(
         (Outcome::Pass | Outcome::Skip, paths) => {
             Some(format!("the patched object differs at {paths}"))
         }
-        (Outcome::Fail, paths) if !paths.is_empty() => None,
+        (Outcome::Fail, paths) if !paths.is_empty() || nearest.is_none() && !patched.is_empty() => {
+            None
+        }
         _ => Some("pass or skip".to_owned()),
     }
 }

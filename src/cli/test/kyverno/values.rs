@@ -67,7 +67,13 @@ impl Values {
 
     /// The policy with the values as variables of its rules. A look-up without a value finds nothing,
     /// unless the test `has_cluster`.
-    pub(super) fn applied_to(&self, policy: &Value, resource: &str, has_cluster: bool) -> Value {
+    pub(super) fn applied_to(
+        &self,
+        policy: &Value,
+        resource: &str,
+        has_cluster: bool,
+        has_user: bool,
+    ) -> Value {
         let name = object::name(policy);
         let mut policy = policy.clone();
         for rule in
@@ -96,6 +102,7 @@ impl Values {
                 }
             }
             replace_lookups(rule, &tree, has_cluster);
+            rule.get_mut("match").filter(|_| !has_user).into_iter().for_each(forget_users);
             let given =
                 tree.as_object().into_iter().flatten().map(|(name, value)| variable(name, value));
             let context: Value =
@@ -103,6 +110,18 @@ impl Values {
             rule.as_object_mut().map(|rule| rule.insert("context".to_owned(), context));
         }
         policy
+    }
+}
+
+/// Without a user, Kyverno's command matches a rule whichever users it names.
+fn forget_users(filter: &mut Value) {
+    match filter {
+        Value::Object(fields) => {
+            fields.retain(|key, _| !["subjects", "roles", "clusterRoles"].contains(&key.as_str()));
+            fields.values_mut().filter(|it| it.is_array()).for_each(forget_users);
+        }
+        Value::Array(items) => items.iter_mut().for_each(forget_users),
+        _ => {}
     }
 }
 

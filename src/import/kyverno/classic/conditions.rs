@@ -99,7 +99,14 @@ impl Scope {
         on_error: OnError,
     ) -> Result<(Logic, Logic), String> {
         let operator = Operator::named(&condition.operator).ok_or("unknown operator")?;
-        let key = self.value(&condition.key)?;
+        let mut key = self.value(&condition.key)?;
+        // Neither null nor an empty list has a key that could be among others, or not.
+        if matches!(operator, Operator::Among { all: false, .. })
+            && key.ty.item().is_some()
+            && key.absence.as_ref().is_some_and(|absence| absence.meaning == Meaning::Null)
+        {
+            key = Term::new(key.or("[]"), key.ty);
+        }
         let value = self.value(&condition.value)?;
         let is_readable = |term: &Term| match (term.attempt(), &term.absence) {
             _ if on_error == OnError::Fail => Logic::Fixed(true),
@@ -119,15 +126,11 @@ impl Scope {
             (Some(key), None) => self.constant_among(&key, operator, &value.settled()),
             (None, None) => between(&key.present(), operator, &value.settled()),
         };
-        let holds = plain.map_or_else(
-            || {
-                let arguments =
-                    [key.settled().text, quote(&condition.operator), value.settled().text];
-                Logic::call(enclose("kyverno.compare(", &arguments, ")"))
-            },
-            |test| has_key.and(test),
-        );
-        Ok((is_readable(&key).and(is_readable(&value)), holds))
+        let holds = plain.unwrap_or_else(|| {
+            let arguments = [key.text.clone(), quote(&condition.operator), value.settled().text];
+            Logic::call(enclose("kyverno.compare(", &arguments, ")"))
+        });
+        Ok((is_readable(&key).and(is_readable(&value)), has_key.and(holds)))
     }
 
     fn against_constant(&self, key: &Term, operator: Operator, value: &Value) -> Option<Logic> {

@@ -94,6 +94,12 @@ impl Scope {
     }
 
     fn patch(&mut self, mutate: &Mutate, at: &FieldPath) -> Result<String, FieldError> {
+        if let [Part::Variable(query)] = &parse(mutate.patches_json6902.trim())[..] {
+            let list =
+                self.substitute(query).map_err(|cause| at.key("patchesJson6902").error(cause))?;
+            let patch = "JSONPatch{op: it.op, from: it.?from.orValue(''), path: it.path, value: it.?value.orValue(null)}";
+            return Ok(comprehension(&list.settled().text, "map", "it", &[patch.to_owned()]));
+        }
         let operations = match (&mutate.patch_strategic_merge, mutate.patches_json6902.as_str()) {
             (Some(patch), _) => vec![
                 self.merge(patch).map_err(|cause| at.key("patchStrategicMerge").error(cause))?,

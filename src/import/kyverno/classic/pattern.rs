@@ -283,11 +283,8 @@ fn element(holder: &str, list: &Term, depth: usize) -> Term {
         }
         _ => "item",
     };
-    let name = if list.text.contains(name) && depth > 0 {
-        format!("{name}{depth}")
-    } else {
-        name.to_owned()
-    };
+    let is_taken = list.text.split(['.', '[']).next().is_some_and(|root| root.starts_with(name));
+    let name = if is_taken { format!("{name}{depth}") } else { name.to_owned() };
     Term::new(name, list.ty.item().cloned().unwrap_or(Type::Any))
 }
 

@@ -65,22 +65,21 @@ impl Scope {
             // As in `spec.[initContainers, containers][]`.
             let holder = self.plain(holder, current)?;
             let lists: Option<Vec<_>> =
-                members.iter().map(|it| self.plain(it, Some(&holder.present()))).collect();
+                members.iter().map(|it| self.plain(it, Some(&holder))).collect();
             let lists = lists.filter(|all| all.iter().all(|it| it.ty.item().is_some()))?;
             let ty = lists.iter().map(|it| it.ty.clone()).reduce(Type::common)?;
-            let text = format!(
-                "({})",
-                chain(&lists.iter().map(|it| it.or("[]")).collect::<Vec<_>>(), "+")
-            );
-            let is_present = holder.is_present();
-            let lists: Option<Vec<_>> =
-                members.iter().map(|it| Some(self.plain(it, Some(&holder))?.or("[]"))).collect();
-            let fallback = Fallback::OrEmpty(format!("({})", chain(&lists?, "+")));
-            return Some(Term {
-                text,
-                ty,
-                absence: Some(Absence { is_present, fallback, meaning: Meaning::Null }),
-            });
+            let sum = chain(&lists.iter().map(|it| it.or("[]")).collect::<Vec<_>>(), "+");
+            let is_shared = self.shares_lists
+                && (holder.text.starts_with("variables.") || holder.text.starts_with("object."));
+            let name =
+                if sum.to_lowercase().contains("containers") { "containers" } else { "items" };
+            let text = if is_shared { self.variable(name, &sum) } else { format!("({sum})") };
+            let absence = Absence {
+                is_present: holder.is_present(),
+                fallback: Fallback::OrEmpty(text.clone()),
+                meaning: Meaning::Null,
+            };
+            return Some(Term { text, ty, absence: Some(absence) });
         }
         let list = self.plain(list, current)?;
         match list.ty.item()? {

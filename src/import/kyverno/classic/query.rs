@@ -149,8 +149,16 @@ impl Scope {
         if let Some(given) = given {
             return Ok(given.settled().text);
         }
+        // A name that nothing defines is a missing key, as in `a || ""`, unless all are such.
+        let mut known: Vec<_> = roots
+            .iter()
+            .filter(|(name, _)| *name == "request" || self.root(name).is_ok())
+            .collect();
+        if known.is_empty() {
+            known.extend(roots);
+        }
         let mut entries = Vec::new();
-        for (name, fields) in roots {
+        for (name, fields) in known {
             let source = if name == "request" {
                 let fields = fields.iter().map(|field| {
                     Ok(format!(

@@ -115,6 +115,7 @@ impl<'p> Translator<'p> {
         scope.has_controllers = !reach.controllers.is_empty();
         scope.sees_creates = reach.has(Create) || reach.has(Connect);
         scope.sees_deletes = reach.has(Delete);
+        scope.shares_lists = rule.mutate.is_none();
         for variable in rule
             .validate
             .iter()
@@ -260,7 +261,7 @@ impl<'p> Translator<'p> {
                 .pod_security(standard, exclusions)
                 .map_err(|cause| at.key("podSecurity").error(cause))?;
         } else if let Some(cel) = &validate.cel {
-            spec["compatibility"] = "Kyverno".into();
+            spec["compatibility"] = "KyvernoClassicCel".into();
             checks.cel(cel, spec, &at.key("cel"))?;
         } else {
             spec["validations"] = checks.validations(validate, &at)?;
@@ -333,7 +334,7 @@ impl<'p> Translator<'p> {
             Translation::named(&name, self.policy.document, spec).map_err(|error| {
                 let cel = self.at.key("validate").key("cel").key("expressions");
                 let own = error.path.moved(&FieldPath::of(&["spec", "validations"]), &cel);
-                match own.filter(|_| spec["compatibility"] == "Kyverno") {
+                match own.filter(|_| spec["compatibility"] == "KyvernoClassicCel") {
                     Some(path) => path.error(error.message),
                     None => self.at.error(format!("as an AdmissionPolicy: {error}")),
                 }

@@ -48,6 +48,8 @@ pub(super) struct Scope {
     pub(super) sees_deletes: bool,
     /// Between `{{` and `}}`, `request.object` is the old object of a deletion.
     pub(super) is_in_braces: bool,
+    /// Whether a list may go into a variable. In a mutation, that would miss earlier changes.
+    pub(super) shares_lists: bool,
     /// What `context` and `foreach` have defined. Later ones hide earlier ones.
     pub(super) names: Vec<(String, Term)>,
     variables: Vec<(String, String)>,
@@ -64,6 +66,7 @@ impl Scope {
             sees_creates: true,
             sees_deletes: true,
             is_in_braces: true,
+            shares_lists: false,
             names: Vec::new(),
             variables: Vec::new(),
             taken: RESERVED.map(str::to_owned).into(),

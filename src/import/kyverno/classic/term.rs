@@ -11,7 +11,7 @@ use super::super::logic::{Logic, literal, quote};
 use crate::{
     api::{
         TypeRef, names,
-        schema::{Schema, Shape, built_in},
+        schema::{Schema, Shape, built_in, defaults},
     },
     cel::classic::has_wildcard,
 };
@@ -94,6 +94,14 @@ impl Type {
             }
             _ => Self::Any,
         }
+    }
+
+    /// Whether the API server writes null for this field when it is empty, as for a Role's `rules`.
+    fn may_hold_null(&self, field: &str) -> bool {
+        let Self::Map(shapes) = self else { return false };
+        shapes.iter().any(
+            |shape| matches!(shape, Shape::Named(name) if defaults::is_always_written(name, field)),
+        )
     }
 
     pub(super) fn item(&self) -> Option<&Self> {
@@ -194,9 +202,20 @@ impl Term {
             None if self.ty.is_map() => Logic::compare(&quote(name), "in", &self.text),
             _ => Logic::call(format!("{chain}.hasValue()")),
         };
+        let ty = self.ty.field(name);
+        if ty.item().is_some() && self.ty.may_hold_null(name) {
+            let is_present = is_present.and(Logic::compare(&text, "!=", "null"));
+            let fallback = Fallback::OrEmpty(format!("({is_present} ? {text} : [])"));
+            return Self {
+                text,
+                ty,
+                absence: Some(Absence { is_present, fallback, meaning: Meaning::Null }),
+            };
+        }
         let meaning = self.absence.as_ref().map_or(Meaning::Error, |it| it.meaning.clone());
+
         let absence = Some(Absence { is_present, fallback: Fallback::Chain(chain), meaning });
-        Self { text, ty: self.ty.field(name), absence }
+        Self { text, ty, absence }
     }
 
     pub(super) fn is_present(&self) -> Logic {

@@ -117,7 +117,14 @@ impl Checks<'_> {
     fn computed_message(&mut self) -> Option<String> {
         constant(&self.message.into()).is_none().then_some(())?;
         let text = self.scope.text(&parse(self.message.trim())).ok()?.text;
-        Some(if text.starts_with("('") { text } else { format!("'' + {text}") })
+        let is_lanyards =
+            ["kyverno.", "jmespath", "parseServiceAccount"].iter().any(|name| text.contains(name));
+        let text = if text.starts_with("('") {
+            text[1..text.len() - 1].to_owned()
+        } else {
+            format!("'' + {text}")
+        };
+        (!(is_lanyards && self.scope.is_native)).then_some(text)
     }
 
     fn foreach(

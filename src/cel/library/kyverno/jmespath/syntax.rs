@@ -114,7 +114,7 @@ impl<'t> Parser<'t> {
             if self.sees_index() || is_star.is_some_and(|rest| rest.trim_start().starts_with(']')) {
                 self.brackets(current())?
             } else {
-                Query::List(self.several("]", |parser| parser.expression(0))?)
+                self.list()?
             }
         } else if self.eat("{") {
             self.map()?
@@ -196,7 +196,7 @@ impl<'t> Parser<'t> {
 
     fn after_dot(&mut self, power: u8) -> Parsed {
         if self.eat("[") {
-            self.several("]", |parser| parser.expression(0)).map(Query::List)
+            self.list()
         } else if self.eat("{") {
             self.map()
         } else if self.eat("$") {
@@ -209,16 +209,18 @@ impl<'t> Parser<'t> {
         }
     }
 
+    /// Kyverno's parser does not insist on the commas, here or in a call.
     fn map(&mut self) -> Parsed {
-        let entries = self.several("}", |parser| {
-            let name = parser.name()?;
-            parser.expect(":")?;
-            Ok((name, parser.expression(0)?))
-        });
-        entries.map(Query::Map)
+        let mut entries = Vec::new();
+        while entries.is_empty() || !self.eat("}") {
+            let name = self.name()?;
+            self.expect(":")?;
+            entries.push((name, self.expression(0)?));
+            self.eat(",");
+        }
+        Ok(Query::Map(entries))
     }
 
-    /// Kyverno's parser does not insist on the commas.
     fn call(&mut self, name: String) -> Parsed {
         let mut arguments = Vec::new();
         while !self.eat(")") {
@@ -228,12 +230,12 @@ impl<'t> Parser<'t> {
         Ok(Query::Call(name, arguments))
     }
 
-    fn several<T>(&mut self, end: &str, one: fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let mut all = vec![one(self)?];
+    fn list(&mut self) -> Parsed {
+        let mut all = vec![self.expression(0)?];
         while self.eat(",") {
-            all.push(one(self)?);
+            all.push(self.expression(0)?);
         }
-        self.expect(end).map(|()| all)
+        self.expect("]").map(|()| Query::List(all))
     }
 
     fn name(&mut self) -> Parsed<String> {
