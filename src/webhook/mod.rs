@@ -6,9 +6,11 @@ mod connections;
 mod decider;
 mod findings;
 mod listener;
+mod log_limit;
 mod metrics;
 mod review;
 pub(crate) mod tls;
+mod unread;
 
 pub(crate) use admin::Admin;
 pub(crate) use decider::Decider;

@@ -8,6 +8,7 @@
 
 mod audit;
 mod budget;
+mod callers;
 mod certificates;
 mod check;
 mod confidentiality;
@@ -33,6 +34,7 @@ mod kubeconfig;
 mod labels;
 mod layout;
 mod limits;
+mod match_conditions;
 mod operator;
 mod outputs;
 mod pacing;
@@ -40,6 +42,7 @@ mod parity;
 mod policies;
 mod policy_tools;
 mod references;
+mod refused_entries;
 mod registration;
 mod replicas;
 mod repository;

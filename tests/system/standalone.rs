@@ -71,7 +71,7 @@ fn both_versions_of_http_are_served() {
             lanyard.post("/validate?timeout=10s", review.as_bytes(), &[option, "--include"]);
         assert!(reply.starts_with(version), "{reply}");
         let body: Value = serde_json::from_str(reply.lines().last().unwrap()).unwrap();
-        let status = json!({"code": 422, "reason": "Invalid", "message": "AdmissionPolicy 'never' denied request: not never"});
+        let status = json!({"code": 403, "reason": "Forbidden", "message": "AdmissionPolicy 'never' denied request: not never"});
         let response = json!({"uid": "the-uid", "allowed": false, "status": status});
         assert_eq!(
             body,
@@ -80,6 +80,23 @@ fn both_versions_of_http_are_served() {
     }
     assert_eq!(lanyard.metric("lanyard_reviews_total{phase=\"validate\",result=\"denied\"}"), 2);
     assert_eq!(lanyard.admin("/validate").0, 404);
+}
+
+#[test]
+fn denials_are_logged_at_a_bounded_rate_that_warnings_do_not_use_up() {
+    let acting = |action: &str| {
+        with(policy("never", "false"), &json!({"spec": {"validationActions": [action]}}))
+    };
+    let lanyard = Lanyard::standalone().with_file("policies/a.json", acting("Warn")).started();
+    let is_allowed =
+        || lanyard.review("/validate", &review_of(&secret("db", "x")))["allowed"].take();
+    (0..12).for_each(|_| assert_eq!(is_allowed(), true));
+    lanyard.write("policies/a.json", &acting("Deny").to_string());
+    wait_until("a denial", || is_allowed() == false);
+    (0..12).for_each(|_| assert_eq!(is_allowed(), false));
+    let line =
+        r#"policy="never" action="deny" kind="Secret" namespace="shop" name="db" user="someone""#;
+    assert_eq!(lanyard.log().matches(line).count(), 10, "{}", lanyard.log());
 }
 
 #[test]
@@ -98,6 +115,14 @@ fn only_a_post_to_a_phase_or_to_one_of_its_webhooks_is_a_review() {
         let reply = lanyard.post(path, review.as_bytes(), &["--request", method]);
         assert_eq!(reply.0, code, "{method} {path}");
     }
+}
+
+#[test]
+fn a_refusal_reaches_a_caller_that_is_still_sending() {
+    let lanyard = Lanyard::standalone().started();
+    assert_eq!(lanyard.status_for_large_body("POST", "/validates", 8), 404);
+    assert_eq!(lanyard.status_for_large_body("PUT", "/validate", 8), 405);
+    assert_eq!(lanyard.status_for_large_body("POST", "/validate", 80), 413);
 }
 
 #[test]
@@ -251,10 +276,7 @@ fn an_unreachable_api_server_is_waited_for_and_reviews_are_not_waved_through() {
     lanyard.spawn();
     lanyard.wait_for_log("cannot reach the API server");
     assert_eq!(lanyard.admin("/readyz"), (503, "waiting for the API server\n".to_owned()));
-    assert_eq!(
-        lanyard.post("/validate", review_of(&secret("db", "x")).to_string().as_bytes(), &[]).0,
-        503
-    );
+    assert_eq!(lanyard.status_for_large_body("POST", "/validate", 8), 503);
     lanyard.stop();
 }
 

@@ -7,12 +7,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Endpoint, builtin};
+use super::{
+    Endpoint, builtin,
+    refusals::title,
+    token::{self, Exposure, Issues},
+};
 use crate::{
     admission::{Catalog, Phase, Route},
-    api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL},
+    api::{FIELD_MANAGER, GROUP, LabelSelector, object::NAMESPACE_NAME_LABEL, tracker},
     cluster::{Installation, Resource},
-    policy::Footprint,
+    policy::{Binding, Footprint},
 };
 
 /// A write that waits on a dead fail-open webhook should not wait long, and Lanyard's own hardly at all.
@@ -40,27 +44,68 @@ impl Default for Exemptions {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Builder<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) exemptions: &'a Exemptions,
+    /// Empty if somebody else says which CAs to trust.
     pub(super) ca_bundle: &'a str,
     pub(super) installation: &'a Installation,
     pub(super) phase: Phase,
+    pub(super) catalog: &'a Catalog,
+    /// The tracked kinds that the cluster serves.
+    pub(super) parents: &'a [Arc<Resource>],
+    /// `None` if the paths are to have no tokens.
+    pub(super) issues: Option<Issues>,
+}
+
+/// The URL of an entry, or the path at its Service.
+pub(super) fn address_of(entry: &mut Value) -> Option<&mut String> {
+    let config = entry.get_mut("clientConfig")?;
+    let pointer = if config["url"].is_string() { "/url" } else { "/service/path" };
+    if let Value::String(address) = config.pointer_mut(pointer)? { Some(address) } else { None }
 }
 
 impl Builder<'_> {
-    /// Labelling comes last, to see what the policies' mutations leave.
-    pub(super) fn all(&self, catalog: &Catalog, parents: &[Arc<Resource>]) -> Vec<Value> {
-        let mut webhooks = Vec::new();
-        for group in catalog.groups(self.phase) {
-            let (route, reinvoked) = (&group.route, group.may_be_reinvoked());
-            webhooks.push(self.webhook(route, route.fails_closed(), &group.footprint, reinvoked));
-            if route.fails_closed() && !self.exemptions.fail_open.is_empty() {
-                webhooks.push(self.fail_open_twin(route, &group.footprint, reinvoked));
+    /// Adds the tokens to [`entries`](Self::entries). They have none, so that a renewal differs from a change.
+    pub(super) fn signed(&self, entries: &[Value]) -> Vec<Value> {
+        let mut entries = entries.to_vec();
+        for address in entries.iter_mut().filter_map(address_of) {
+            if let (Some(issues), Some((start, route))) = (self.issues, address.rsplit_once('/')) {
+                let issued = issues[Exposure::of(route) as usize].time;
+                let segment = token::sign(&self.installation.key, self.phase, route, issued);
+                *address = format!("{start}/{segment}");
             }
         }
+        entries
+    }
+
+    /// The titles of the Trackers and bindings, each once.
+    pub(super) fn definitions(&self) -> Vec<String> {
+        let definitions = &self.catalog.definitions;
+        let trackers = definitions.trackers.iter().map(|it| title(tracker::KIND, &it.name));
+        trackers.chain(definitions.bindings.iter().map(|binding| binding.title())).collect()
+    }
+
+    /// The entries for the definitions whose titles are kept.
+    ///
+    /// Labelling comes last, to see what the policies' mutations leave.
+    pub(super) fn entries(&self, is_kept: impl Fn(&str) -> bool) -> Vec<Value> {
+        let mut webhooks = Vec::new();
+        for group in self.catalog.groups(self.phase) {
+            let is_kept = |binding: &Binding| is_kept(&binding.title());
+            let Some(footprint) = group.narrowed(self.phase, is_kept) else { continue };
+            let (route, reinvoked) = (&group.route, group.may_be_reinvoked());
+            webhooks.push(self.webhook(route, route.fails_closed(), &footprint, reinvoked));
+            if route.fails_closed() && !self.exemptions.fail_open.is_empty() {
+                webhooks.push(self.fail_open_twin(route, &footprint, reinvoked));
+            }
+        }
+        let trackers = self.catalog.definitions.trackers.iter().map(Arc::as_ref);
+        let trackers: Vec<_> =
+            trackers.filter(|it| is_kept(&title(tracker::KIND, &it.name))).collect();
         // A check that fails closed needs no twin: one that fails open covers the same writes.
-        for check in builtin::of(self.phase, catalog, parents) {
+        for check in builtin::of(self.phase, &trackers, self.parents) {
             // A later webhook may change what a parent refers to, or what a Secret holds.
             webhooks.push(self.webhook(
                 &check.route,

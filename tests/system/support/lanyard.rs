@@ -217,11 +217,30 @@ impl Lanyard {
         page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).unwrap_or(0)
     }
 
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("https://localhost:{}{path}", self.port)
+    }
+
     pub(crate) fn post(&self, path: &str, body: &[u8], options: &[&str]) -> (u16, String) {
-        let (authority, url) =
-            (self.path("certs/ca.crt"), format!("https://localhost:{}{path}", self.port));
+        let authority = self.path("certs/ca.crt");
+        let url = self.url(path);
         let arguments = ["--cacert", authority.to_str().unwrap(), "--data-binary", "@-", &url];
         curl(&[&arguments, options].concat(), body)
+    }
+
+    /// The status of a request whose body is far larger than a socket's buffers, and must be taken whole.
+    #[track_caller]
+    pub(crate) fn status_for_large_body(&self, method: &str, path: &str, mebibytes: usize) -> u16 {
+        let body = vec![b' '; mebibytes << 20];
+        let [first, second] = ["--http1.1", "--http2"].map(|protocol| {
+            let report = "\n%{size_upload}\n%{http_code}";
+            let options = [protocol, "--request", method, "--write-out", report];
+            let (code, reply) = self.post(path, &body, &options);
+            assert!(reply.ends_with(&format!("\n{}", body.len())), "{protocol} {path}: {reply}");
+            code
+        });
+        assert_eq!(first, second, "{method} {path}");
+        first
     }
 
     /// The response to a review that is well-formed.
