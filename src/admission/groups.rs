@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{Phase, Route, route::short_digest};
 use crate::{
     api::LabelSelector,
-    policy::{Binding, Footprint},
+    policy::{Binding, Footprint, any_applies},
 };
 
 pub(crate) struct WebhookGroup {
@@ -25,7 +25,8 @@ impl WebhookGroup {
         self.bindings.iter().all(|binding| binding.reinvokes())
     }
 
-    /// Its footprint with the rules of only some bindings. `None` if that leaves no rule.
+    /// Its footprint with the rules and the conditions of only some bindings.
+    /// `None` if that leaves no rule.
     pub(crate) fn narrowed(
         &self,
         phase: Phase,
@@ -36,6 +37,10 @@ impl WebhookGroup {
             let kept = self.bindings.iter().filter(|binding| is_kept(binding));
             footprint.rules = kept.flat_map(|binding| needs(binding, phase).1.rules).collect();
         }
+        let kept = self.bindings.iter().map(Arc::as_ref).filter(|binding| is_kept(binding));
+        let terms =
+            footprint.condition.take().into_iter().chain(any_applies(kept, phase == Phase::Mutate));
+        footprint.condition = terms.reduce(|own, applies| format!("{own} && {applies}"));
         Some(footprint).filter(|footprint| !footprint.rules.is_empty())
     }
 }

@@ -20,6 +20,7 @@ mod error;
 mod eval;
 mod library;
 mod plan;
+mod portable;
 mod program;
 mod syntax;
 #[cfg(test)]
@@ -38,6 +39,7 @@ pub(crate) use library::kyverno::{classic, jmespath};
 pub(crate) use library::pod_security::Standard;
 pub(crate) use library::resource::{ResourceQuery, Resources};
 pub(crate) use library::secrets::expiry;
+pub(crate) use portable::portable_part;
 pub(crate) use program::{Activation, Program, fields};
 pub(crate) use types::Type;
 pub(crate) use value::Value;

@@ -75,7 +75,10 @@ fn check(spec: &Value) -> Result<(), String> {
         "it uses podSecurity; label the namespaces for Pod Security admission instead"
     } else if all.contains("jmespath") {
         "one of its JMESPath queries has no plain form in CEL"
-    } else if all.contains("kyverno.compare(") || all.contains("kyverno.matches(") {
+    } else if ["compare(", "matches(", "text("]
+        .iter()
+        .any(|name| all.contains(&format!("kyverno.{name}")))
+    {
         "it compares values whose types are known only at run time"
     } else if counts_errors && spec["failurePolicy"] == "Ignore" {
         "under `failurePolicy: Ignore`, the API server would admit what Kyverno denies for an error"

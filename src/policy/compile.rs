@@ -1,6 +1,6 @@
 //! From a policy's spec to programs.
 
-use super::{derived, environment, shape};
+use super::{derived, environment, portable::Portable, shape};
 use crate::{
     api::{
         TypeRef,
@@ -46,6 +46,7 @@ pub(crate) struct Policy {
     pub(crate) tracker: Option<String>,
     pub(super) env: Env,
     pub(super) conditions: Vec<Program>,
+    pub(super) portable: Portable,
     pub(super) variable_count: usize,
     pub(super) validations: Vec<Validation>,
     pub(super) annotations: Vec<Annotation>,
@@ -141,6 +142,7 @@ impl Policy {
             tracker: spec.tracker.clone(),
             env,
             conditions,
+            portable: Portable::default(),
             variable_count: spec.variables.len(),
             validations,
             annotations,

@@ -269,3 +269,40 @@ fn references_the_guard_and_lanyards_own_writes() {
     ];
     assert_split(&mut shop, &denied, &passing);
 }
+
+#[test]
+fn a_policys_own_conditions_hold_in_an_outage() {
+    let when = |expression: &str| json!([{"name": "when", "expression": expression}]);
+    let unless_admin =
+        "!('admins' in request.userInfo.groups) && !request.userInfo.username.startsWith('oncall')";
+    let on_maps = json!({"resourceRules": [rule("", "configmaps")]});
+    let labelled = "has(object.metadata.labels) && object.metadata.labels['tier'] in ['web'] && size(object) > 0";
+    let specs = [
+        ("glass", json!({"matchConditions": when(unless_admin)})),
+        (
+            "typed",
+            json!({"matchConditions": when("object.type == 'a/b' && request.namespace != 'lab'")}),
+        ),
+        ("tier", json!({"matchConstraints": on_maps, "matchConditions": when(labelled)})),
+    ];
+    let mut shop = denying(start(), &specs);
+    shop.start_lanyard();
+    let in_tier = |tier: &str| {
+        with(config_map("a", &json!({})), &json!({"metadata": {"labels": {"tier": tier}}}))
+    };
+    let denied = [
+        (Write::create(secret("a", "x")), "not glass"),
+        (
+            Write::create(with(secret("a", "x"), &json!({"type": "a/b"})))
+                .by("oncall-ann", "kubectl"),
+            "not typed",
+        ),
+        (Write::create(in_tier("web")), "not tier"),
+    ];
+    let passing = [
+        Write::create(secret("a", "x")).by("oncall-ann", "kubectl"),
+        Write::create(in_tier("db")),
+        Write::create(config_map("a", &json!({}))),
+    ];
+    assert_split(&mut shop, &denied, &passing);
+}

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod authorizer;
+mod classic;
 mod conformance;
 mod interface;
 mod kyverno;

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::cel::classic::has_wildcard;
 
 const WIDTH: usize = 90;
+pub(super) const FLATTEN: &str = ".flatten()";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Logic {
@@ -89,6 +90,9 @@ impl Logic {
     }
 
     pub(super) fn each(all: bool, list: &str, names: &str, body: Self) -> Self {
+        if let Some(nested) = list.strip_suffix(FLATTEN).filter(|_| !names.contains(',')) {
+            return Self::each(all, nested, "inner", Self::each(all, "inner", names, body));
+        }
         match body {
             Self::Fixed(value) if value == all => body,
             Self::Test { ref text, ref opposite }

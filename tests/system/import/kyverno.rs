@@ -200,14 +200,7 @@ fn what_cannot_be_followed_is_refused_by_name() {
     };
     let checking = |expression| validating(&json!({"validations": [{"expression": expression}]}));
     for (policy, error) in [
-        (
-            as_kind("kyverno.io/v1", "ClusterPolicy"),
-            "kind: Kyverno's ClusterPolicy is not supported: write it in CEL, as a ValidatingPolicy",
-        ),
-        (
-            as_kind("policies.kyverno.io/v1", "PolicyException"),
-            "use a PolicyException of lanyard.dev",
-        ),
+        (as_kind("kyverno.io/v1", "ClusterPolicy"), "spec.matchConstraints: unknown field"),
         (
             as_kind("policies.kyverno.io/v1", "GeneratingPolicy"),
             "GeneratingPolicy is not supported",

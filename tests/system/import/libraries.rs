@@ -12,13 +12,12 @@ use super::{check, items, review, stream, text};
 use crate::support::{Lanyard, assert_contains, corpus};
 
 /// The policies that need more than the request, each with the function that says so.
-const REFUSED: [(&str, &str); 3] = [
+const REFUSED: [(&str, &str); 2] = [
     ("block-stale-images", "`image.GetMetadata` is not supported"),
-    ("check-hpa-exists", "`resource.List` is not supported"),
     ("check-nvidia-gpus", "`image.GetMetadata` is not supported"),
 ];
 
-fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
+pub(super) fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let within = |path: PathBuf| {
         if path.is_dir() {
@@ -31,11 +30,11 @@ fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The file that a suite names.
-fn read(suite: &Path, relative: &Value) -> String {
+pub(super) fn read(suite: &Path, relative: &Value) -> String {
     fs::read_to_string(suite.parent().unwrap().join(text(relative))).unwrap()
 }
 
-fn documents(yaml: &str) -> Vec<Value> {
+pub(super) fn documents(yaml: &str) -> Vec<Value> {
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,

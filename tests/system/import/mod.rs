@@ -1,7 +1,11 @@
 //! Kyverno's and Gatekeeper's files, loaded as they are and converted.
 
 mod admission;
+mod classic;
+mod classic_in_cluster;
+mod classic_library;
 mod gatekeeper;
+mod generated;
 mod kyverno;
 mod libraries;
 

@@ -100,6 +100,17 @@ impl Scope {
     ) -> Result<(Logic, Logic), String> {
         let operator = Operator::named(&condition.operator).ok_or("unknown operator")?;
         let mut key = self.value(&condition.key)?;
+        // Among a list of values, `list || ''` gives what a list of that one string would.
+        let as_list = condition
+            .key
+            .as_str()
+            .and_then(|it| it.strip_suffix("}}")?.trim_end().strip_suffix("|| ''"));
+        if let (Some(start), Operator::Among { .. }, true) =
+            (as_list, operator, condition.value.is_array())
+        {
+            let list = self.value(&format!("{start}|| `[\"\"]` }}}}").into())?;
+            key = if list.ty.item().is_some() { list } else { key };
+        }
         // Neither null nor an empty list has a key that could be among others, or not.
         if matches!(operator, Operator::Among { all: false, .. })
             && key.ty.item().is_some()
@@ -123,6 +134,13 @@ impl Scope {
         let plain = match (constant(&condition.key), constant(&condition.value)) {
             (Some(key), Some(value)) => Some(Logic::Fixed(operator.holds(&key, &value))),
             (None, Some(value)) => self.against_constant(&key.present(), operator, &value),
+            // No operator for lists holds if the value is null.
+            (Some(key), None)
+                if value.absence.as_ref().is_some_and(|it| it.meaning == Meaning::Null) =>
+            {
+                self.constant_among(&key, operator, &value.present())
+                    .map(|it| value.is_present().and(it))
+            }
             (Some(key), None) => self.constant_among(&key, operator, &value.settled()),
             (None, None) => between(&key.present(), operator, &value.settled()),
         };
@@ -155,11 +173,11 @@ impl Scope {
                 is_short.then(|| if negated { is_there.and(!equal) } else { equal })
             }
             (Operator::Among { all, negated }, Type::List(item)) => {
-                let is_in = self.alike(&Term::new("key", (**item).clone()), &strings(value)?)?;
+                let is_in = self.alike(&Term::new("key", (**item).clone()), value.as_array()?)?;
                 Some(Logic::each(all, &key.text, "key", if negated { !is_in } else { is_in }))
             }
             (Operator::Among { negated, .. } | Operator::Subset { negated }, _) => {
-                self.alike(key, &strings(value)?).map(|is_in| if negated { !is_in } else { is_in })
+                self.alike(key, value.as_array()?).map(|is_in| if negated { !is_in } else { is_in })
             }
             _ => None,
         }
@@ -168,16 +186,26 @@ impl Scope {
     fn constant_among(&self, key: &Value, operator: Operator, values: &Term) -> Option<Logic> {
         let Operator::Among { all, negated } = operator else { return None };
         let item = Term::new("value", values.ty.item()?.clone());
-        let keys = key.as_str().map(|only| vec![only]).or_else(|| strings(key))?;
-        let tests = keys.into_iter().map(|key| {
-            let is_in = Logic::each(false, &values.text, "value", self.alike(&item, &[key])?);
+        let keys = key.as_array().map_or(std::slice::from_ref(key), Vec::as_slice);
+        let tests = keys.iter().map(|key| {
+            let is_in = Logic::each(
+                false,
+                &values.text,
+                "value",
+                self.alike(&item, std::slice::from_ref(key))?,
+            );
             Some(if negated { !is_in } else { is_in })
         });
         Some(Logic::join(all, tests.collect::<Option<Vec<_>>>()?))
     }
 
     /// Whether the term matches one of the constants, or one of them matches the term as a pattern.
-    fn alike(&self, term: &Term, constants: &[&str]) -> Option<Logic> {
+    fn alike(&self, term: &Term, constants: &[Value]) -> Option<Logic> {
+        if let ([Value::Bool(wanted)], Type::Bool) = (constants, &term.ty) {
+            return Some(Logic::compare(&term.text, "==", &wanted.to_string()));
+        }
+        let constants: Vec<_> = constants.iter().map(Value::as_str).collect::<Option<_>>()?;
+
         let forwards = Logic::like_any(&term.text, constants.iter().copied());
         match term.ty {
             Type::Name => Some(forwards),
@@ -237,8 +265,4 @@ fn between(key: &Term, operator: Operator, value: &Term) -> Option<Logic> {
         _ => return None,
     };
     (key.ty == value.ty).then(|| Logic::compare(&key.text, mark, &value.text))
-}
-
-fn strings(list: &Value) -> Option<Vec<&str>> {
-    list.as_array()?.iter().map(Value::as_str).collect()
 }

@@ -98,7 +98,13 @@ impl Scope {
             let list =
                 self.substitute(query).map_err(|cause| at.key("patchesJson6902").error(cause))?;
             let patch = "JSONPatch{op: it.op, from: it.?from.orValue(''), path: it.path, value: it.?value.orValue(null)}";
-            return Ok(comprehension(&list.settled().text, "map", "it", &[patch.to_owned()]));
+            // It may be the list, or its text.
+            return Ok(comprehension(
+                &format!("yaml.parse({})", list.as_text().text),
+                "map",
+                "it",
+                &[patch.to_owned()],
+            ));
         }
         let operations = match (&mutate.patch_strategic_merge, mutate.patches_json6902.as_str()) {
             (Some(patch), _) => vec![

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::{
-    super::logic::{Logic, chain, comprehension, literal},
+    super::logic::{FLATTEN, Logic, chain, comprehension, literal},
     scope::Scope,
     term::{Absence, Fallback, Meaning, Term, Type},
 };
@@ -33,9 +33,18 @@ impl Scope {
                 }
                 _ => {
                     let left = self.plain(left, current)?;
-                    // A function would not be called for a missing key, and the query would give null.
-                    (left.absence.is_none() || !matches!(**right, Query::Call(..))).then_some(())?;
-                    self.plain(right, Some(&left))
+                    let Some(absence) =
+                        left.absence.clone().filter(|_| !matches!(**right, Query::Field(_)))
+                    else {
+                        return self.plain(right, Some(&left));
+                    };
+                    // After a missing key the rest is not evaluated, and so is absent too.
+                    let rest = self.plain(right, Some(&left.present()))?;
+                    let is_plain = rest.absence.is_none() && absence.meaning == Meaning::Error;
+                    is_plain.then_some(Term {
+                        absence: Some(Absence { fallback: Fallback::Guarded, ..absence }),
+                        ..rest
+                    })
                 }
             },
             (Query::Pipe(left, right), _) => {
@@ -84,10 +93,10 @@ impl Scope {
         let list = self.plain(list, current)?;
         match list.ty.item()? {
             Type::Any => None,
-            inner @ Type::List(_) if !self.is_native => {
-                Some(derive(&list, inner.clone(), |it| format!("{it}.flatten()")))
+            inner @ Type::List(_) => {
+                Some(derive(&list, inner.clone(), |it| format!("{it}{FLATTEN}")))
             }
-            Type::List(_) => None,
+
             _ => Some(list.lenient()),
         }
     }
@@ -98,17 +107,17 @@ impl Scope {
             filter.map_or(Some(Logic::Fixed(true)), |filter| self.truth(filter, Some(&item)))?;
         let result = self.plain(each, Some(&item)).filter(|it| it.ty != Type::Any)?;
         let condition = chosen.and(result.is_present());
-        Some(derive(list, Type::List(result.ty.clone().into()), |list| {
-            match (&condition, result.text.as_str()) {
-                (Logic::Fixed(true), "it") => list.to_owned(),
-                (_, "it") => comprehension(list, "filter", "it", &[condition.to_string()]),
-                (Logic::Fixed(true), _) => {
-                    comprehension(list, "map", "it", std::slice::from_ref(&result.text))
-                }
-                _ => {
-                    comprehension(list, "map", "it", &[condition.to_string(), result.text.clone()])
-                }
+        let write = |list: &str| match (&condition, result.text.as_str()) {
+            (Logic::Fixed(true), "it") => list.to_owned(),
+            (_, "it") => comprehension(list, "filter", "it", &[condition.to_string()]),
+            (Logic::Fixed(true), _) => {
+                comprehension(list, "map", "it", std::slice::from_ref(&result.text))
             }
+            _ => comprehension(list, "map", "it", &[condition.to_string(), result.text.clone()]),
+        };
+        let ty = Type::List(result.ty.clone().into());
+        Some(derive(list, ty, |list| {
+            if self.is_native { within_nesting(list, &write) } else { write(list) }
         }))
     }
 
@@ -153,7 +162,12 @@ impl Scope {
             ("length", [value]) if !matches!(value.ty, Type::Int | Type::Bool) => {
                 Term::new(format!("size({})", value.text), Type::Int)
             }
-            ("keys", [map]) if map.ty.is_map() => {
+            ("to_array", [list]) if list.ty.item().is_some() && list.absence.is_none() => {
+                list.clone()
+            }
+            ("keys", [map])
+                if map.ty.is_map() || map.ty == Type::Any && map.attempt().is_none() =>
+            {
                 Term::new(format!("{}.map(key, key)", map.text), Type::List(Type::Text.into()))
             }
             ("to_string", [value]) if value.absence.is_none() && value.ty != Type::Any => {
@@ -165,7 +179,13 @@ impl Scope {
                     && wanted.absence.is_none() =>
             {
                 let holder = list.text.strip_suffix(".map(key, key)").unwrap_or(&list.text);
-                Term::new(format!("({} in {holder})", wanted.text), Type::Bool)
+                let is_equal = Logic::compare("value", "==", &wanted.text);
+                let is_in = if wanted.text.starts_with('\'') {
+                    Logic::each(false, holder, "value", is_equal)
+                } else {
+                    Logic::compare(&wanted.text, "in", holder)
+                };
+                Term::new(format!("({is_in})"), Type::Bool)
             }
             (_, [one, other]) if one.ty.is_text() && other.ty.is_text() => {
                 match (name, &arguments[0]) {
@@ -211,6 +231,13 @@ fn user_field(holder: &Query, field: &str, current: Option<&Term>) -> Option<Ter
         .then(|| Term { ty, ..Term::new("request.userInfo", Type::Any).field(field) })
 }
 
+/// Leaves each `flatten()` at the end. The API server has none, but a loop can stand in for it there.
+fn within_nesting(list: &str, write: &dyn Fn(&str) -> String) -> String {
+    let Some(nested) = list.strip_suffix(FLATTEN) else { return write(list) };
+    within_nesting(nested, &|lists| comprehension(lists, "map", "inner", &[write("inner")]))
+        + FLATTEN
+}
+
 /// A list that is made from another, and is null if that one is absent.
 fn derive(list: &Term, ty: Type, write: impl Fn(&str) -> String) -> Term {
     let absence = list.absence.as_ref().map(|absence| Absence {
@@ -229,6 +256,12 @@ fn with_default(value: &Term, default: &Value) -> Option<Term> {
         (Type::Int, _) if default.is_i64() => Type::Int,
         (Type::Bool, Value::Bool(false)) => Type::Bool,
         (Type::List(_), Value::Array(items)) if items.is_empty() => value.ty.clone(),
+        (Type::List(item), Value::Array(items))
+            if item.is_text() && items.iter().all(Value::is_string) =>
+        {
+            let text = format!("(size({}) > 0 ? {} : {written})", value.or("[]"), value.text);
+            return Some(Term::new(text, Type::List(Type::Text.into())));
+        }
         (ty, Value::Object(fields)) if ty.is_map() && fields.is_empty() => ty.clone(),
         (ty, Value::String(text)) if ty.is_text() => {
             let ty = if *ty == Type::Name { Term::literal(default).ty } else { Type::Text };

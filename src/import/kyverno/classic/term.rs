@@ -139,6 +139,8 @@ pub(super) enum Fallback {
     Chain(String),
     /// As a list, which is empty if the value is absent.
     OrEmpty(String),
+    /// Only by asking first whether it is there.
+    Guarded,
 }
 
 /// What Kyverno makes of the absence.

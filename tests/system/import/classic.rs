@@ -1,0 +1,398 @@
+//! ClusterPolicies and Policies: what Kyverno's library does not show.
+
+use serde_json::{Value, json};
+
+use super::{
+    assert_refused, check, cron_job_of, deployment_of, effects, kyverno, pod, review, stream, text,
+};
+use crate::support::{
+    Lanyard, assert_contains,
+    objects::{config_map, in_namespace, secret, with},
+};
+
+/// An enforced policy whose rules are for Pods, unless they say otherwise.
+pub(super) fn cluster_policy(rules: &[Value]) -> Value {
+    let rule =
+        |(index, rule)| with(json!({"name": format!("r{index}"), "match": kinds("Pod")}), rule);
+    let rules: Value = rules.iter().enumerate().map(rule).collect();
+    let spec = json!({"validationFailureAction": "Enforce", "rules": rules});
+    json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "p"}, "spec": spec})
+}
+
+pub(super) fn kinds(kind: &str) -> Value {
+    json!({"any": [{"resources": {"kinds": [kind]}}]})
+}
+
+pub(super) fn deny_if(key: &str, operator: &str, value: &Value) -> Value {
+    json!({"validate": {"deny": {"conditions": {"all": [{"key": key, "operator": operator, "value": value}]}}}})
+}
+
+/// The image `nginx` fails it.
+pub(super) fn pinned() -> Value {
+    json!({"validate": {"message": "pin the tag", "pattern": {"spec": {"containers": [{"image": "*:?*"}]}}}})
+}
+
+fn with_spec(policy: Value, spec: &Value) -> Value {
+    with(policy, &json!({"spec": spec}))
+}
+
+fn by(user: &Value, object: &Value) -> Value {
+    with(review("CREATE", object, &Value::Null), &json!({"request": {"userInfo": user}}))
+}
+
+#[test]
+fn match_and_exclude_choose_the_requests() {
+    let other = with(
+        in_namespace("lab", pod()),
+        &json!({"metadata": {"name": "db", "labels": {"app": "db"}, "annotations": {"a/b": "c"}}}),
+    );
+    let requests = [
+        by(&json!({"username": "ann", "groups": ["dev"]}), &pod()),
+        by(&json!({"username": "system:serviceaccount:ci:robot"}), &other),
+    ];
+    let world = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    let binding = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "b", "namespace": "shop"},
+        "roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [{"kind": "Group", "name": "dev"}]});
+    let shop = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "labels": {"env": "prod"}}});
+    std::fs::write(&world, stream(&[binding, shop])).unwrap();
+    let filters = [
+        (json!({"resources": {"names": ["w?b"]}}), 0),
+        (json!({"resources": {"namespaces": ["lab"]}}), 1),
+        (json!({"resources": {"namespaces": ["sh*"]}}), 0),
+        (json!({"resources": {"annotations": {"a/*": "?"}}}), 1),
+        (json!({"resources": {"selector": {"matchLabels": {"app": "w*"}}}}), 0),
+        (
+            json!({"resources": {"namespaceSelector": {"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["prod"]}]}}}),
+            1,
+        ),
+        (json!({"subjects": [{"kind": "Group", "name": "dev"}]}), 0),
+        (json!({"subjects": [{"kind": "ServiceAccount", "namespace": "ci", "name": "*"}]}), 1),
+        (json!({"clusterRoles": ["edit"]}), 0),
+    ];
+    let rules = filters.iter().flat_map(|(filter, _)| {
+        let chosen = with(filter.clone(), &json!({"resources": {"kinds": ["Pod"]}}));
+        [json!({"match": {"any": [chosen]}}), json!({"exclude": {"all": [filter]}})]
+            .map(|it| with(pinned(), &it))
+    });
+    let policy = cluster_policy(&rules.collect::<Vec<_>>());
+    let results =
+        check(&policy.to_string(), &requests, &["--with", world.path().to_str().unwrap()]);
+    for (position, result) in results.iter().enumerate() {
+        let denying: Vec<_> =
+            super::items(&result["findings"]).iter().map(|it| text(&it["source"])).collect();
+        let expected = filters.iter().enumerate().map(|(index, (_, chosen))| {
+            format!("p.r{}", 2 * index + usize::from(*chosen != position))
+        });
+        assert_eq!(denying, expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn controllers_are_covered_as_the_annotation_says() {
+    let workloads = [pod(), deployment_of(&pod()), cron_job_of(&pod())];
+    let only = |chosen: &str| json!({"metadata": {"annotations": {"pod-policies.kyverno.io/autogen-controllers": chosen}}});
+    let named = deny_if(
+        "{{request.object.metadata.name}}/{{request.object.spec.containers[0].name}}",
+        "Equals",
+        &json!("web/web"),
+    );
+    for (policy, expected) in [
+        (cluster_policy(&[pinned()]), ["deny"; 3]),
+        (cluster_policy(&[named]), ["deny"; 3]),
+        (with(cluster_policy(&[pinned()]), &only("none")), ["deny", "", ""]),
+        (with(cluster_policy(&[pinned()]), &only("CronJob")), ["deny", "", "deny"]),
+    ] {
+        assert_eq!(effects(&[policy], &workloads, &[]), expected);
+    }
+}
+
+#[test]
+fn actions_errors_and_existing_violations_follow_kyverno() {
+    let good = with(pod(), &json!({"spec": {"containers": [{"name": "web", "image": "nginx:1"}]}}));
+    let requests = [
+        pod(),
+        in_namespace("lab", pod()),
+        review("UPDATE", &pod(), &pod()),
+        review("UPDATE", &pod(), &good),
+        review("DELETE", &Value::Null, &pod()),
+    ];
+    let one = |rule: Value| cluster_policy(&[rule]);
+    let validating = |fields: Value| one(with(pinned(), &json!({"validate": fields})));
+    let broken = || one(deny_if("{{request.object.missing}}", "Equals", &json!("a")));
+    let in_lab = json!([{"action": "audit", "namespaces": ["l*"]}]);
+    for (policy, expected) in [
+        (one(pinned()), ["deny", "deny", "warn", "deny", ""]),
+        (
+            validating(json!({"allowExistingViolations": false})),
+            ["deny", "deny", "deny", "deny", ""],
+        ),
+        (
+            validating(json!({"failureActionOverrides": in_lab})),
+            ["deny", "audit", "warn", "deny", ""],
+        ),
+        (
+            with_spec(validating(json!({"failureAction": "Audit"})), &json!({"emitWarning": true})),
+            ["warn", "warn", "warn", "warn", ""],
+        ),
+        (
+            one(deny_if("{{request.operation}}", "AnyIn", &json!(["UPDATE", "DELETE"]))),
+            ["", "", "deny", "deny", "deny"],
+        ),
+        (
+            one(deny_if("{{request.object.metadata.labels.app}}", "Equals", &json!("web"))),
+            ["deny", "deny", "warn", "warn", "deny"],
+        ),
+        (broken(), ["deny"; 5]),
+        (with_spec(broken(), &json!({"failurePolicy": "Ignore"})), [""; 5]),
+        (
+            with_spec(cluster_policy(&[pinned(), pinned()]), &json!({"applyRules": "One"})),
+            ["deny", "deny", "warn", "deny", ""],
+        ),
+    ] {
+        assert_eq!(effects(std::slice::from_ref(&policy), &requests, &[]), expected, "{policy}");
+    }
+}
+
+#[test]
+fn a_value_stays_text_in_a_query_a_patch_and_a_message() {
+    let note = "x' || 'y \"}\n- {op: remove, path: /spec} {{request.name}} \\";
+    let noted = with(pod(), &json!({"metadata": {"annotations": {"note": note}}}));
+    let value = "{{request.object.metadata.annotations.note}}";
+    let patch = format!("- {{op: add, path: /metadata/annotations/copy, value: \"{value}\"}}");
+    let same = deny_if(
+        &format!("{{{{ request.object.metadata.annotations.copy == '{value}' }}}}"),
+        "Equals",
+        &json!(true),
+    );
+    let same = with(
+        same,
+        &json!({"validate": {"message": "it's \"{{request.object.metadata.name}}\" \\{{a}}"}}),
+    );
+    let policy = cluster_policy(&[json!({"mutate": {"patchesJson6902": patch}}), same]);
+    let result = check(&policy.to_string(), &[noted], &[]).remove(0);
+    assert_eq!(
+        result["findings"][0]["message"],
+        "AdmissionPolicy 'p.r1' denied request: it's \"web\" {{a}}"
+    );
+}
+
+#[test]
+fn mutations_run_in_the_order_of_their_rules() {
+    let merge = |name: &str, spec: Value| json!({"name": name, "mutate": {"patchStrategicMerge": {"spec": spec}}});
+    let policy = cluster_policy(&[
+        merge(
+            "z",
+            json!({"containers": [{"name": "side", "image": "corp/side"}], "+(hostname)": "first"}),
+        ),
+        merge(
+            "y",
+            json!({"containers": [{"(image)": "corp/*", "workingDir": "/"}], "+(hostname)": "second"}),
+        ),
+        merge("x", json!({"containers": [{"<(image)": "other/*"}], "subdomain": "never"})),
+    ]);
+    let result = check(&policy.to_string(), &[deployment_of(&pod())], &[]).remove(0);
+    let containers = json!([{"name": "side", "image": "corp/side", "workingDir": "/"}, {"name": "web", "image": "nginx"}]);
+    assert_eq!(
+        result["object"]["spec"]["template"]["spec"],
+        json!({"containers": containers, "hostname": "first"})
+    );
+}
+
+#[test]
+fn exceptions_of_both_groups_become_part_of_their_policies() {
+    let exception = |api_version: &str, spec: Value| json!({"apiVersion": api_version, "kind": "PolicyException", "metadata": {"name": "e", "namespace": "any"}, "spec": spec});
+    let for_rules = |rules: Value, more: Value| {
+        let spec = json!({"exceptions": [{"policyName": "p", "ruleNames": rules}], "match": {"any": [{"resources": {"namespaces": ["shop"]}}]}});
+        exception("kyverno.io/v2", with(spec, &more))
+    };
+    let for_policy = |more: Value| {
+        let spec = json!({"policyRefs": [{"name": "theirs", "kind": "ValidatingPolicy"}],
+            "matchConditions": [{"name": "a", "expression": "request.namespace == 'shop' // only"}]});
+        exception("policies.kyverno.io/v1beta1", with(spec, &more))
+    };
+    let host = with(pod(), &json!({"spec": {"hostPID": true}}));
+    let objects = [host.clone(), deployment_of(&host), in_namespace("lab", host)];
+    let baseline = cluster_policy(&[json!({"validate": {"podSecurity": {"level": "baseline"}}})]);
+    let control = |name: &str| json!({"podSecurity": [{"controlName": name}]});
+    let unreadable = json!({"conditions": {"all": [{"key": "{{request.object.missing}}", "operator": "NotEquals", "value": "a"}]}});
+    let listed = json!({"validations": [{"expression": "object.spec.containers.all(c, c.image in exceptions.allowedImages)"}]});
+    for (documents, expected) in [
+        ([cluster_policy(&[pinned()]), for_rules(json!(["r0"]), json!({}))], ["", "deny", "deny"]),
+        ([cluster_policy(&[pinned()]), for_rules(json!(["*r0"]), json!({}))], ["", "", "deny"]),
+        ([cluster_policy(&[pinned()]), for_rules(json!(["*"]), unreadable)], ["deny"; 3]),
+        ([baseline.clone(), for_rules(json!(["*"]), control("Host Namespaces"))], ["", "", "deny"]),
+        ([baseline, for_rules(json!(["*"]), control("Sysctls"))], ["deny"; 3]),
+        ([kyverno::validating(&json!({})), for_policy(json!({}))], ["", "", "deny"]),
+        (
+            [
+                kyverno::validating(&json!({})),
+                for_policy(json!({"expiresAt": "2020-01-01T00:00:00Z"})),
+            ],
+            ["deny"; 3],
+        ),
+        (
+            [kyverno::validating(&listed), for_policy(json!({"images": ["nginx"]}))],
+            ["", "", "deny"],
+        ),
+    ] {
+        assert_eq!(effects(&documents, &objects, &[]), expected, "{}", documents[1]);
+    }
+}
+
+#[test]
+fn a_namespaced_policy_neither_reaches_nor_reads_beyond_its_namespace() {
+    let world = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    let settings = config_map("settings", &json!({"open": "yes"}));
+    std::fs::write(
+        &world,
+        stream(&[settings.clone(), in_namespace("lab", settings), secret("db", "hunter2")]),
+    )
+    .unwrap();
+    let in_shop = |kind: &str, policy| {
+        with(policy, &json!({"kind": kind, "metadata": {"namespace": "shop"}}))
+    };
+    let classic = |namespace: &str| {
+        let context = json!({"context": [{"name": "it", "configMap": {"name": "settings", "namespace": namespace}}]});
+        in_shop(
+            "Policy",
+            cluster_policy(&[with(
+                deny_if("{{it.data.open}}", "NotEquals", &json!("yes")),
+                &context,
+            )]),
+        )
+    };
+    let checking = |expression: &str| {
+        in_shop(
+            "NamespacedValidatingPolicy",
+            kyverno::validating(&json!({"validations": [{"expression": expression}]})),
+        )
+    };
+    let everything = with(pinned(), &json!({"match": kinds("*")}));
+    let objects = [pod(), in_namespace("lab", pod()), crate::support::objects::namespace("shop")];
+    for (policy, in_its_own) in [
+        (classic(""), ""),
+        (classic("lab"), "deny"),
+        (in_shop("Policy", cluster_policy(&[everything])), "deny"),
+        (checking("resource.Get('v1', 'configmaps', 'settings').data.open == 'yes'"), ""),
+        (checking("size(resource.List('v1', 'configmaps', '').items) > 0"), "deny"),
+        (
+            checking(
+                "resource.List('v1', 'secrets').items.map(s, [s.keys, has(s.data)]) == [[['password'], false]]",
+            ),
+            "",
+        ),
+    ] {
+        let found = effects(
+            std::slice::from_ref(&policy),
+            &objects,
+            &["--with", world.path().to_str().unwrap()],
+        );
+        assert_eq!(found, [in_its_own, "", ""], "{policy}");
+    }
+}
+
+#[test]
+fn what_kyverno_filters_is_skipped_unless_its_config_map_says_otherwise() {
+    let requests = [
+        pod(),
+        in_namespace("kube-system", pod()),
+        by(&json!({"groups": ["system:nodes"]}), &pod()),
+    ];
+    let own = config_map(
+        "kyverno",
+        &json!({"resourceFilters": "[Event,*,*] [Pod,shop,w*]", "excludeGroups": "system:*,!system:nodes"}),
+    );
+    for policy in [cluster_policy(&[pinned()]), kyverno::validating(&json!({}))] {
+        assert_eq!(effects(std::slice::from_ref(&policy), &requests, &[]), ["deny", "", ""]);
+        let open = config_map("kyverno", &json!({"resourceFilters": ""}));
+        assert_eq!(effects(&[policy.clone(), open], &requests, &[]), ["deny"; 3]);
+        let in_lab = |group: &str| by(&json!({"groups": [group]}), &in_namespace("lab", pod()));
+        let others = [by(&json!({}), &pod()), in_lab("system:masters"), in_lab("system:nodes")];
+        assert_eq!(effects(&[policy, own.clone()], &others, &[]), ["", "", "deny"]);
+    }
+    let for_nodes = cluster_policy(&[with(pinned(), &json!({"match": kinds("Node")}))]);
+    assert_contains(
+        &Lanyard::command(&["convert", "-"], &for_nodes.to_string()).stderr,
+        "has no effect on nodes",
+    );
+}
+
+#[test]
+fn what_has_no_translation_is_refused_by_name_or_left_out() {
+    let reading =
+        |entry: Value| with(pinned(), &json!({"context": [with(entry, &json!({"name": "it"}))]}));
+    let refused = [
+        (
+            json!({"generate": {"kind": "ConfigMap"}}),
+            "rules[0].generate: `generate` is not supported",
+        ),
+        (
+            json!({"mutate": {"targets": [{"kind": "Pod"}]}}),
+            "mutate.targets: `targets` is not supported: mutateExisting",
+        ),
+        (
+            reading(json!({"imageRegistry": {"reference": "a"}})),
+            "context[0].imageRegistry: `imageRegistry` is not supported",
+        ),
+        (reading(json!({"apiCall": {"service": {"url": "a"}}})), "it calls an outside service"),
+        (
+            reading(json!({"apiCall": {"urlPath": "/version"}})),
+            "context[0]: an apiCall is supported only for an object or a list",
+        ),
+        (
+            reading(json!({"apiCall": {"urlPath": "/api/v1/secrets", "jmesPath": "items[].data"}})),
+            "a Secret's `data` is not supported",
+        ),
+        (deny_if("{{ random('a') }}", "Equals", &json!("a")), "`random` is not supported"),
+        (
+            deny_if("{{ requets.name }}", "Equals", &json!("a")),
+            "there is no variable named \"requets\"",
+        ),
+        (
+            deny_if("a", "Resembles", &json!("a")),
+            "deny.conditions: \"Resembles\" is not an operator",
+        ),
+        (json!({"validate": {"patern": {"a": 1}}}), "rules[0].validate.patern: unknown field"),
+    ];
+    for (rule, error) in &refused {
+        assert_refused(&[cluster_policy(std::slice::from_ref(rule))], error);
+    }
+    let rules: Vec<_> = refused.iter().map(|(rule, _)| rule.clone()).chain([pinned()]).collect();
+    let cleanup =
+        json!({"apiVersion": "kyverno.io/v2", "kind": "CleanupPolicy", "metadata": {"name": "c"}});
+    let ran = Lanyard::command(
+        &["convert", "--skip-unsupported", "-"],
+        &stream(&[cluster_policy(&rules), cleanup]),
+    );
+    assert_eq!(
+        ran.stderr.matches("left out: <stdin>:").count(),
+        refused.len() + 1,
+        "{}",
+        ran.stderr
+    );
+    let printed = ran.ok();
+    assert_eq!(printed.matches("kind: AdmissionPolicy").count(), 1);
+    assert_contains(&printed, "name: p.r10");
+}
+
+#[test]
+fn a_kyverno_test_runs_as_it_is_and_can_fail() {
+    let folder = tempfile::tempdir().unwrap();
+    let hidden = folder.path().join(".kyverno-test");
+    std::fs::create_dir(&hidden).unwrap();
+    let context = json!({"context": [{"name": "count", "apiCall": {"urlPath": "/api/v1/pods", "jmesPath": "length(items)"}}]});
+    let policy =
+        cluster_policy(&[with(deny_if("{{count}}", "GreaterThan", &json!(3)), &context), pinned()]);
+    std::fs::write(folder.path().join("policy.yaml"), stream(&[policy])).unwrap();
+    std::fs::write(hidden.join("pods.yaml"), stream(&[pod()])).unwrap();
+    let result = |rule: &str, result: &str| json!({"policy": "p", "rule": rule, "resources": ["web"], "result": result});
+    let suite = json!({
+        "policies": ["../policy.yaml"], "resources": ["pods.yaml"], "values": {"globalValues": {"count": 4}},
+        "results": [result("r0", "fail"), result("r1", "fail"), result("r1", "pass")],
+    });
+    std::fs::write(hidden.join("kyverno-test.yaml"), suite.to_string()).unwrap();
+    let ran = Lanyard::command(&["test", folder.path().to_str().unwrap()], "");
+    assert_eq!(ran.code, Some(1), "{}", ran.stderr);
+    assert_contains(&ran.stdout, "+ AdmissionPolicy 'p.r1' denied request: pin the tag");
+    assert_contains(&ran.stdout, "2 passed, 1 failed");
+}
