@@ -285,7 +285,7 @@ impl Definitions {
                     let own = imported
                         .policies
                         .iter()
-                        .filter(|(from, _)| std::ptr::eq(*from, &*source.document));
+                        .filter(|(from, _)| std::ptr::eq(*from, &raw const *source.document));
                     linked.bindings.extend(own.map(|(_, policy)| policy.binding.clone()));
                 }
                 Definition::Binding(dialect, spec) => {

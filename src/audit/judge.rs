@@ -112,6 +112,7 @@ fn failure_of(answer: &Answer) -> Option<&str> {
     match answer {
         Answer::Object(Fact::Failed(cause))
         | Answer::Params(Fact::Failed(cause))
+        | Answer::Resources(Fact::Failed(cause))
         | Answer::Related(Fact::Failed(cause)) => Some(cause),
         // An authorizer's own error is part of its answer, and policies can test for it.
         Answer::Access(decision) => decision.error.as_deref().filter(|cause| is_forbidden(cause)),

@@ -86,7 +86,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         };
         match manifests {
             Ok(manifests) => {
-                output.extend(manifests.iter().map(tidy::to_yaml).collect::<Result<Vec<_>, _>>()?)
+                output.extend(manifests.iter().map(tidy::to_yaml).collect::<Result<Vec<_>, _>>()?);
             }
             Err(cause) => {
                 let cause = format!("{} has no native form: {cause}", policy.binding.name);

@@ -195,14 +195,23 @@ impl Binding {
         if !applies {
             return Ok(());
         }
-        let namespace = if self.policy.reads_namespace {
-            context.namespace().map_err(Misconfigured::Binding)?
-        } else {
+        let Request { resource, old_object, .. } = context.request;
+        let has_empty_objects = self.policy.has_kyvernos_inputs;
+        let namespace = if !self.policy.reads_namespace {
             None
+        } else if has_empty_objects && resource.is_core("namespaces") && !old_object.is_null() {
+            Some(Arc::new(old_object.to_tree()))
+        } else {
+            context.namespace().map_err(Misconfigured::Binding)?
         };
         let subject = if object.is_null() { context.request.old_object.view() } else { object };
         let related = self.related_to(context, subject).map_err(Misconfigured::Policy)?;
-        let shared = Surroundings { params: None, namespace, related: related.map(Arc::new) };
+        let shared = Surroundings {
+            params: None,
+            namespace,
+            related: related.map(Arc::new),
+            has_empty_objects,
+        };
         match &self.params {
             None => evaluate(shared),
             Some(params) => params.collect(context)?.into_iter().for_each(|params| {

@@ -58,6 +58,8 @@ pub(crate) struct Policy {
     pub(crate) is_audited: bool,
     pub(super) replaces_atomics: bool,
     pub(super) follows_kyverno: bool,
+    /// Whether an absent object is `{}`, and a stored Namespace is its own `namespaceObject`.
+    pub(super) has_kyvernos_inputs: bool,
     /// Whether it was a rule of a ClusterPolicy.
     pub(super) is_classic: bool,
     /// Whether its rules for workloads are those that Kyverno generates from one for Pods.
@@ -153,6 +155,7 @@ impl Policy {
             is_audited: spec.background != Some(false),
             replaces_atomics: spec.replace_atomic_fields == Some(true),
             follows_kyverno,
+            has_kyvernos_inputs: spec.compatibility == Some(Compatibility::Kyverno),
             is_classic: spec.compatibility == Some(Compatibility::KyvernoClassic),
             has_generated_rules: follows_kyverno
                 && derived::has_generated_rules(&spec.match_constraints),

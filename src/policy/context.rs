@@ -1,6 +1,10 @@
 //! One request, with all that its policies may read.
 
-use std::{cell::OnceCell, cmp::Reverse, sync::Arc};
+use std::{
+    cell::OnceCell,
+    cmp::Reverse,
+    sync::{Arc, LazyLock},
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -16,8 +20,10 @@ use crate::{
         self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
         ResourceAttributes, ResourceQuery,
     },
-    compact::View,
+    compact::{Compact, View},
 };
+
+static EMPTY: LazyLock<Compact> = LazyLock::new(|| Compact::of(&serde_json::json!({})));
 
 /// The cluster, as far as policies see it.
 pub(crate) trait Facts {
@@ -71,6 +77,7 @@ pub(super) struct Surroundings {
     pub(super) params: Option<Arc<Value>>,
     pub(super) namespace: Option<Arc<Value>>,
     pub(super) related: Option<Arc<Value>>,
+    pub(super) has_empty_objects: bool,
 }
 
 /// The inputs that differ from one evaluation to the next.
@@ -82,16 +89,25 @@ pub(super) struct Subject<'a> {
     pub(super) related: &'a Value,
     /// The API server withholds the authorizer from audit annotations.
     pub(super) may_authorize: bool,
+    /// Whether an absent `object` or `oldObject` is an empty map, and not null.
+    pub(super) has_empty_objects: bool,
 }
 
 impl<'a> Subject<'a> {
     pub(super) fn new(
         object: View<'a>,
-        Surroundings { params, namespace, related }: &'a Surroundings,
+        Surroundings { params, namespace, related, has_empty_objects }: &'a Surroundings,
     ) -> Self {
         let [params, namespace, related] =
             [params, namespace, related].map(|value| value.as_deref().unwrap_or(&Value::Null));
-        Self { object, params, namespace, related, may_authorize: true }
+        Self {
+            object,
+            params,
+            namespace,
+            related,
+            may_authorize: true,
+            has_empty_objects: *has_empty_objects,
+        }
     }
 }
 
@@ -188,11 +204,18 @@ impl<'a> Context<'a> {
             &Value::Null
         };
         let json = cel::Value::from_json;
+        let object = |given: View<'b>| {
+            cel::Value::from_view(if given.is_null() && subject.has_empty_objects {
+                EMPTY.view()
+            } else {
+                given
+            })
+        };
         let authorizer =
             if subject.may_authorize { cel::Value::Authorizer(self) } else { cel::Value::Null };
         [
-            cel::Value::from_view(subject.object),
-            cel::Value::from_view(self.request.old_object.view()),
+            object(subject.object),
+            object(self.request.old_object.view()),
             json(request),
             json(subject.params),
             json(subject.namespace),

@@ -39,6 +39,7 @@ impl Probe {
             params: params.cloned(),
             namespace: context.namespace()?,
             related: None,
+            has_empty_objects: false,
         };
         let subject = Subject::new(context.request.object.view(), &surroundings);
         let inputs = context.inputs(true, subject);

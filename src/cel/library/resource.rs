@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{Cost, Invocation, Overload, function};
 use crate::cel::error::{EvalError, Result};
+use crate::cel::plan::Node;
 use crate::cel::types::Type;
 use crate::cel::value::Value;
 use crate::compact::View;
@@ -100,7 +101,7 @@ fn query(call: &Invocation<'_, '_>, is_named: bool) -> Result<ResourceQuery> {
             .nodes
             .iter()
             .take(texts.len() + usize::from(is_named))
-            .all(|it| it.is_constant()),
+            .all(Node::is_constant),
     })
 }
 

@@ -86,9 +86,10 @@ pub(super) fn translate(
     let name = name_of(policy);
     let namespace = namespace_of(policy)?;
     spec["lookupNamespace"] = namespace.into();
-    // Compiled as it was written first, so that an error's place is one in the user's text.
-    Translation::named(&name, policy, &spec)?;
     if has_controllers {
+        // Compiled as it was written first, so that an error's place is one in the user's text.
+        Translation::named(&name, policy, &spec)?;
+
         settings.autogen.extend(mutates, &mut spec);
     }
     exception::apply(installation.exceptions, policy, &mut spec);
@@ -98,7 +99,8 @@ pub(super) fn translate(
         filtered.map(|cause| FieldPath::of(&["spec", "matchConstraints"]).error(cause)),
     );
     let translation = Translation::named(&name, policy, &spec).map_err(|error| {
-        error.path.error(format!("as rewritten for pod controllers: {}", error.message))
+        let context = if has_controllers { "as rewritten for pod controllers: " } else { "" };
+        error.path.error(format!("{context}{}", error.message))
     })?;
     let risks = translation.binding.policy.mutations_of_derived();
     let warnings = [idle_rules, settings.autogen.warnings(), risks, filtered].concat();

@@ -32,13 +32,13 @@ pub(super) fn apply(document: Value, operations: &Value, kind: &TypeRef) -> Resu
         let exists = find(document, &keys).is_some();
         match text(&operation["op"]) {
             "merge" => {
-                let patch =
+                let overlay =
                     keys.iter().rfold(operation["value"].clone(), |inner, key| json!({key: inner}));
-                work = work.saturating_add(weight(&patch).saturating_mul(weight(document)));
+                work = work.saturating_add(weight(&overlay).saturating_mul(weight(document)));
                 if work > MAX_MERGE_WORK {
                     return Err("the object and the patches are too large to merge".to_owned());
                 }
-                strategic::apply(document, patch, schema.as_ref()).map(|()| true)
+                strategic::apply(document, overlay, schema.as_ref()).map(|()| true)
             }
             "replace" if !exists => Err(format!("there is nothing to replace at {path}")),
             "remove" => Ok(!exists),

@@ -88,3 +88,20 @@ fn converted_policies_apply_and_give_the_verdicts_of_their_files() {
     let findings = items(&report["results"]).iter().flat_map(|result| items(&result["findings"]));
     assert_eq!(findings.map(|it| text(&it["source"])).collect::<Vec<_>>(), ["ours"]);
 }
+
+#[test]
+fn an_alpha_binding_denies_without_its_params() {
+    let native = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1alpha1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule("", "pods")]},
+        "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
+        "validations": [{"expression": "true"}],
+    });
+    let binding =
+        json!({"policyName": "a", "validationActions": ["Deny"], "paramRef": {"name": "absent"}});
+    let files = [
+        native("ValidatingAdmissionPolicy", policy),
+        native("ValidatingAdmissionPolicyBinding", binding),
+    ];
+    assert_eq!(super::effects(&files, &[pod()], &[]), ["deny"]);
+}

@@ -191,10 +191,31 @@ fn mutations_run_in_the_order_of_their_rules() {
         merge("x", json!({"containers": [{"<(image)": "other/*"}], "subdomain": "never"})),
     ]);
     let result = check(&policy.to_string(), &[deployment_of(&pod())], &[]).remove(0);
-    let containers = json!([{"name": "side", "image": "corp/side", "workingDir": "/"}, {"name": "web", "image": "nginx"}]);
+    let containers = json!([
+        {"name": "side", "image": "corp/side", "workingDir": "/", "resources": {}},
+        {"name": "web", "image": "nginx", "resources": {}},
+    ]);
     assert_eq!(
         result["object"]["spec"]["template"]["spec"],
         json!({"containers": containers, "hostname": "first"})
+    );
+}
+
+#[test]
+fn a_later_foreach_sees_what_an_earlier_one_did_to_a_template() {
+    let each = |container: Value| {
+        let container = with(json!({"(name)": "{{element.name}}"}), &container);
+        json!({"list": "request.object.spec.containers", "patchStrategicMerge": {"spec": {"containers": [container]}}})
+    };
+    let steps = [
+        each(json!({"image": "corp/{{element.image}}"})),
+        each(json!({"workingDir": "/{{element.image}}"})),
+    ];
+    let policy = cluster_policy(&[json!({"mutate": {"foreach": steps}})]);
+    let result = check(&policy.to_string(), &[deployment_of(&pod())], &[]).remove(0);
+    assert_eq!(
+        result["object"]["spec"]["template"]["spec"]["containers"][0]["workingDir"],
+        "/corp/nginx"
     );
 }
 

@@ -57,7 +57,7 @@ fn converted_rules_mutate_validate_and_look_things_up() {
     });
     let before = reads();
     assert!((0..100).all(|_| team() == "blue"));
-    assert_eq!(reads(), before);
+    assert!(before > 0 && reads() == before);
     cluster.patch(&settings, &json!({"data": {"team": "red"}})).ok();
     wait_until("the change", || team() == "red");
     cluster.delete(&settings).ok();

@@ -172,6 +172,8 @@ fn actions_operations_and_conditions_follow_gatekeeper() {
     let requests =
         [pod(), review("DELETE", &Value::Null, &pod()), review("DELETE", &Value::Null, &other)];
     assert_eq!(effects(&files, &requests, &[]), ["deny", "", ""]);
+    files[0]["spec"]["targets"][0]["operations"] = json!(["*"]);
+    assert_eq!(effects(&files, &requests, &[]), ["deny", "", ""]);
     files[0]["spec"]["targets"][0]["operations"] = json!(["DELETE"]);
     assert_eq!(effects(&files, &requests, &[]), ["", "deny", ""]);
 }

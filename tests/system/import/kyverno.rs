@@ -231,3 +231,33 @@ fn convert_prints_nothing_if_two_would_share_a_name() {
     assert_eq!((ran.code, ran.stdout.as_str()), (Some(2), ""));
     assert_contains(&ran.stderr, "metadata.name: <stdin>:2:1 has this name too");
 }
+
+#[test]
+fn a_rule_for_controllers_does_what_its_author_meant() {
+    let label = "Object{metadata: Object.metadata{labels: {'of': object.metadata.name}}}";
+    let append =
+        "[JSONPatch{op: 'add', path: '/spec/containers/-', value: {'name': 'side', 'image': 'a'}}]";
+    let named = json!({"validations": [{"expression": "object.metadata.name == 'web'"}]});
+    assert_eq!(effects(&[validating(&named)], &workloads(), &[]), [""; 3]);
+    let result =
+        check(&stream(&[mutating(&json!({}), &[label])]), &[deployment_of(&pod())], &[]).remove(0);
+    assert_eq!(result["object"]["spec"]["template"]["metadata"]["labels"]["of"], "web");
+
+    let failing = json!([{"key": "a", "valueExpression": "string(object.missing)"}]);
+    let again = json!({"reinvocationPolicy": "IfNeeded", "failurePolicy": "Ignore", "auditAnnotations": failing});
+    let result = check(&stream(&[mutating(&again, &[append])]), &[pod()], &[]).remove(0);
+    assert_eq!(super::items(&result["object"]["spec"]["containers"]).len(), 2);
+    assert_eq!(result["allowed"], true);
+}
+
+#[test]
+fn an_absent_object_is_empty_and_a_namespace_is_its_own() {
+    let all = with(rule("", "namespaces"), &json!({"operations": ["*"]}));
+    let expression = "{'CREATE': oldObject == {}, 'DELETE': object == {}}[?request.operation] \
+        .orValue(namespaceObject.metadata.name == 'shop')";
+    let spec = json!({"matchConstraints": {"resourceRules": [all]}, "validations": [{"expression": expression}]});
+    let shop = crate::support::objects::namespace("shop");
+    let requests =
+        [shop.clone(), review("UPDATE", &shop, &shop), review("DELETE", &Value::Null, &shop)];
+    assert_eq!(effects(&[validating(&spec)], &requests, &[]), [""; 3]);
+}

@@ -105,7 +105,7 @@ fn kyvernos_library_passes_its_suites() {
         }
         let objects: Vec<_> = files("resources").iter().flat_map(|file| documents(file)).collect();
         let namespaces = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
-        fs::write(&namespaces, stream(&namespaces_of(&path, &suite))).unwrap();
+        fs::write(&namespaces, stream(&cluster_of(&path, &suite))).unwrap();
         let options = ["--with", namespaces.path().to_str().unwrap()];
         let results = check(&policies.join("\n---\n"), &objects, &options);
         loaded.extend(policies);
@@ -135,12 +135,18 @@ fn kyvernos_library_passes_its_suites() {
     println!("{} policies loaded, {} refused, {cases} cases", loaded.len(), REFUSED.len());
 }
 
-/// The Namespaces that a suite's values describe.
-fn namespaces_of(path: &Path, suite: &Value) -> Vec<Value> {
+/// The objects that a suite's values and context describe.
+fn cluster_of(path: &Path, suite: &Value) -> Vec<Value> {
     let values = suite.get("variables").map(|file| documents(&read(path, file)).remove(0));
     let namespace =
         |metadata| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-    items(&values.unwrap_or_default()["namespaceSelector"]).iter().map(namespace).collect()
+    let context = suite.get("context").map(|file| documents(&read(path, file)).remove(0));
+    let stored = items(&context.unwrap_or_default()["spec"]["resources"]).to_vec();
+    items(&values.unwrap_or_default()["namespaceSelector"])
+        .iter()
+        .map(namespace)
+        .chain(stored)
+        .collect()
 }
 
 fn result_holds(path: &Path, expected: &Value, object: &Value, result: &Value) -> bool {

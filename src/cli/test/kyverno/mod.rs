@@ -252,7 +252,9 @@ fn restore(decoded: &mut Value, written: &Value) {
             }
         }
         (Value::Array(items), Value::Array(given)) => {
-            items.iter_mut().zip(given).for_each(|(item, given)| restore(item, given))
+            for (item, given) in items.iter_mut().zip(given) {
+                restore(item, given);
+            }
         }
         _ => {}
     }

@@ -217,8 +217,8 @@ impl Bench {
         // A request with a uid is taken as it is.
         "test".clone_into(&mut request.uid);
         if let Some((parent, resource, subresource)) = self.values.subresource(&submission.object) {
-            request.resource.group = object::text(&parent["group"]).to_owned();
-            request.resource.version = object::text(&parent["version"]).to_owned();
+            object::text(&parent["group"]).clone_into(&mut request.resource.group);
+            object::text(&parent["version"]).clone_into(&mut request.resource.version);
             resource.clone_into(&mut request.resource.resource);
             subresource.clone_into(&mut request.sub_resource);
             if request.kind.kind.ends_with("Options") {

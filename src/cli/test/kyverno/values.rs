@@ -11,7 +11,8 @@ type Dotted = Map<String, Value>;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Values {
-    global_values: Dotted,
+    #[serde(rename = "globalValues")]
+    global: Dotted,
     policies: Vec<OfPolicy>,
     namespace_selector: Vec<Value>,
     namespaces: Vec<Value>,
@@ -55,7 +56,7 @@ impl Values {
     pub(super) fn tree(&self, policy: &str, resource: &str) -> Value {
         let own = self.of(policy).flat_map(|it| &it.resources).filter(|it| it.name == resource);
         let mut tree = json!({});
-        for (name, value) in self.global_values.iter().chain(own.flat_map(|it| &it.values)) {
+        for (name, value) in self.global.iter().chain(own.flat_map(|it| &it.values)) {
             insert(&mut tree, name, value);
         }
         tree
@@ -142,7 +143,9 @@ fn replace_lookups(part: &mut Value, tree: &Value, has_cluster: bool) {
             .filter(|(key, _)| ["context", "validate", "mutate", "foreach"].contains(&key.as_str()))
             .for_each(|(_, inner)| replace_lookups(inner, tree, has_cluster)),
         Value::Array(items) => {
-            items.iter_mut().for_each(|item| replace_lookups(item, tree, has_cluster))
+            for item in items {
+                replace_lookups(item, tree, has_cluster);
+            }
         }
         _ => {}
     }

@@ -106,7 +106,7 @@ impl Scope {
             .as_str()
             .and_then(|it| it.strip_suffix("}}")?.trim_end().strip_suffix("|| ''"));
         if let (Some(start), Operator::Among { .. }, true) =
-            (as_list, operator, condition.value.is_array())
+            (as_list, operator, self.is_native && condition.value.is_array())
         {
             let list = self.value(&format!("{start}|| `[\"\"]` }}}}").into())?;
             key = if list.ty.item().is_some() { list } else { key };

@@ -30,8 +30,10 @@ impl Scope {
     ) -> Result<Value, FieldError> {
         let mut sources = Vec::new();
         for (index, each) in mutate.foreach.iter().enumerate() {
-            let source = self.each_patch(each, 0, reads_index, &at.key("foreach").index(index))?;
-            sources.push(if index == 0 { source } else { self.with_current_pod(&source) });
+            let write = |scope: &mut Self| {
+                scope.each_patch(each, 0, reads_index, &at.key("foreach").index(index))
+            };
+            sources.push(if index == 0 { write(self)? } else { self.with_current_pod(write)? });
         }
         if sources.is_empty() {
             sources.push(self.patch(mutate, at)?);
@@ -123,12 +125,12 @@ impl Scope {
     }
 
     fn merge(&mut self, patch: &Value) -> Result<String, String> {
-        let path =
+        let target =
             if self.has_controllers { self.variable("podPath", TEMPLATE_PATH) } else { quote("") };
         let value = self.source(&references::resolve(patch)?)?;
         Ok(enclose(
             "JSONPatch{op: 'merge', ",
-            &[format!("path: {path}"), format!("value: {value}")],
+            &[format!("path: {target}"), format!("value: {value}")],
             "}",
         ))
     }

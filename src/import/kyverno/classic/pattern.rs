@@ -35,7 +35,10 @@ impl Judgement {
     /// `next` counts only if this one passes.
     fn then(self, next: Self) -> Self {
         Self {
-            is_accepted: self.is_skipped.clone().or(self.is_accepted.and(next.is_accepted)),
+            is_accepted: match next.is_accepted {
+                Logic::Fixed(true) => self.is_accepted,
+                test => self.is_skipped.clone().or(self.is_accepted.and(test)),
+            },
             is_skipped: self.is_skipped.or(self.passes.clone().and(next.is_skipped)),
             passes: self.passes.and(next.passes),
         }

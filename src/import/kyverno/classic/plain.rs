@@ -168,7 +168,13 @@ impl Scope {
             ("keys", [map])
                 if map.ty.is_map() || map.ty == Type::Any && map.attempt().is_none() =>
             {
-                Term::new(format!("{}.map(key, key)", map.text), Type::List(Type::Text.into()))
+                // The built-in kinds allow no wildcard in a key.
+                let key = if matches!(map.ty, Type::Any | Type::Custom) {
+                    Type::Text
+                } else {
+                    Type::Name
+                };
+                Term::new(format!("{}.map(key, key)", map.text), Type::List(key.into()))
             }
             ("to_string", [value]) if value.absence.is_none() && value.ty != Type::Any => {
                 value.as_text()

@@ -13,8 +13,9 @@ use super::{
 };
 use crate::api::names;
 
+const CURRENT_POD: &str = "currentPod";
 /// Names that CEL has already, or that the translation gives to its own locals.
-const RESERVED: [&str; 18] = [
+const RESERVED: [&str; 23] = [
     "object",
     "oldObject",
     "request",
@@ -33,6 +34,11 @@ const RESERVED: [&str; 18] = [
     "key",
     "value",
     "scope",
+    "inner",
+    "listed",
+    "found",
+    "item",
+    CURRENT_POD,
 ];
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
@@ -52,6 +58,7 @@ pub(super) struct Scope {
     pub(super) shares_lists: bool,
     /// What `context` and `foreach` have defined. Later ones hide earlier ones.
     pub(super) names: Vec<(String, Term)>,
+    is_pod_local: bool,
     variables: Vec<(String, String)>,
     taken: HashSet<String>,
 }
@@ -68,6 +75,7 @@ impl Scope {
             is_in_braces: true,
             shares_lists: false,
             names: Vec::new(),
+            is_pod_local: false,
             variables: Vec::new(),
             taken: RESERVED.map(str::to_owned).into(),
         }
@@ -135,6 +143,8 @@ impl Scope {
         let subject = self.subject();
         if !self.has_controllers {
             return subject;
+        } else if self.is_pod_local {
+            return Term::new(CURRENT_POD, Type::pod());
         }
         Term::new(self.variable("pod", &pod_of(&subject.text)), Type::pod())
     }
@@ -152,20 +162,18 @@ impl Scope {
         if self.names.iter().any(|(name, _)| name == "pod") { "pod_" } else { "pod" }
     }
 
-    /// Makes an expression read the pod template anew. A variable would miss earlier mutations.
-    pub(super) fn with_current_pod(&mut self, source: &str) -> String {
+    /// Has what `write` gives read the pod template anew. A variable would miss earlier mutations.
+    pub(super) fn with_current_pod<E>(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<String, E>,
+    ) -> Result<String, E> {
         if !self.has_controllers {
-            return source.to_owned();
+            return write(self);
         }
-        let variable = self.pod_or_subject().text;
-        let local = self.fresh_name("currentPod");
-        bind(
-            &local,
-            &pod_of("object"),
-            &source
-                .replace(&format!("{variable}."), &format!("{local}."))
-                .replace(&format!(": {variable}"), &format!(": {local}")),
-        )
+        self.is_pod_local = true;
+        let source = write(self)?;
+        self.is_pod_local = false;
+        Ok(bind(CURRENT_POD, &pod_of("object"), &source))
     }
 
     pub(super) fn root(&mut self, name: &str) -> Result<Term, String> {

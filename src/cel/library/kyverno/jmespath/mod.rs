@@ -230,7 +230,7 @@ fn length(list: &List<'_>) -> i64 {
     list.len().try_into().unwrap_or(i64::MAX)
 }
 
-fn slice<'a>(list: &List<'a>, [start, stop, step]: [Option<i64>; 3]) -> Result<Vec<Value<'a>>> {
+fn slice<'a>(list: &List<'a>, [start, until, step]: [Option<i64>; 3]) -> Result<Vec<Value<'a>>> {
     let step = step.unwrap_or(1);
     let length = length(list);
     let (first, end) = match step.signum() {
@@ -241,10 +241,10 @@ fn slice<'a>(list: &List<'a>, [start, stop, step]: [Option<i64>; 3]) -> Result<V
     let clamp = |bound: i64| {
         (if bound < 0 { bound + length } else { bound }).clamp(first.min(end), first.max(end))
     };
-    let stop = stop.map_or(end, clamp);
+    let until = until.map_or(end, clamp);
     let positions =
         std::iter::successors(Some(start.map_or(first, clamp)), |at| at.checked_add(step));
-    let within = positions.take_while(|at| if step > 0 { *at < stop } else { *at > stop });
+    let within = positions.take_while(|at| if step > 0 { *at < until } else { *at > until });
     Ok(within.filter_map(|at| list.get(at.try_into().ok()?)).collect())
 }
 
