@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::references;
 use crate::{
     api::{
-        Fact, LookupRecorder, ObjectKey, TypeRef,
+        Fact, LookupRecorder, ObjectKey, ReadFailure, TypeRef,
         review::{GroupVersionResource, Request, UserInfo},
         schema::Schema,
         type_checking::Served,
     },
     cel::{AccessCheck, AccessDecision, Allowance, ResourceQuery},
-    compact::View,
+    compact::{Compact, View},
     policy::{self, Objects, ParamSource, Params},
     tracking::{Index, Key, Parent, Query, QueryResult, Resolution, Source, Tracker},
 };
@@ -49,13 +49,13 @@ pub(crate) enum Lookup {
 #[derive(Clone)]
 pub(crate) enum Answer {
     /// For a Namespace, a parent or metadata.
-    Object(Fact<Arc<Value>>),
+    Object(Fact<Arc<Compact>>),
     Params(Fact<Params>),
     Related(Fact<QueryResult>),
     Resources(Fact<Objects>),
     Schema(Fact<Schema>),
     Served(Served),
-    Access(AccessDecision),
+    Access(Result<AccessDecision, ReadFailure>),
     Paused {
         has_time_left: bool,
     },
@@ -96,6 +96,16 @@ pub(super) struct ReviewFacts<'a> {
 }
 
 impl ReviewFacts<'_> {
+    /// Reads the parent, and counts its expressions against the review's allowance.
+    pub(super) fn parent(
+        &self,
+        key: ObjectKey,
+        object: View<'_>,
+        trackers: &[Arc<Tracker>],
+    ) -> Parent {
+        Parent::read_within(key, object, trackers, self.allowance)
+    }
+
     /// Resolves the parent, and counts its expressions against the review's allowance.
     pub(super) fn resolve(&self, parent: &Parent, source: Source<'_>) -> Vec<Resolution> {
         parent.resolve_within(source, self.allowance)
@@ -133,10 +143,10 @@ impl ReviewFacts<'_> {
             return Fact::Absent;
         };
         let object = self.object(&Lookup::Parent(tracker.parent.clone(), parent.key.clone()));
-        object.map(|object| Parent::read(parent.key.clone(), &object, &trackers, &[]))
+        object.map(|object| self.parent(parent.key.clone(), object.view(), &trackers))
     }
 
-    fn object(&self, lookup: &Lookup) -> Fact<Arc<Value>> {
+    fn object(&self, lookup: &Lookup) -> Fact<Arc<Compact>> {
         match self.answer(lookup) {
             Some(Answer::Object(fact)) => fact,
             _ => unread(),
@@ -149,7 +159,7 @@ impl ReviewFacts<'_> {
 }
 
 impl policy::Facts for ReviewFacts<'_> {
-    fn namespace(&self, name: &str) -> Fact<Arc<Value>> {
+    fn namespace(&self, name: &str) -> Fact<Arc<Compact>> {
         self.object(&Lookup::Namespace(name.to_owned()))
     }
 
@@ -177,7 +187,7 @@ impl policy::Facts for ReviewFacts<'_> {
         resource: GroupVersionResource,
         namespace: &str,
         name: &str,
-    ) -> Fact<Arc<Value>> {
+    ) -> Fact<Arc<Compact>> {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         self.object(&Lookup::Metadata { resource, namespace, name })
     }
@@ -198,7 +208,10 @@ impl policy::Facts for ReviewFacts<'_> {
 
     fn authorize(&self, check: &AccessCheck) -> AccessDecision {
         match self.answer(&Lookup::Access(Box::new((self.user.clone(), check.clone())))) {
-            Some(Answer::Access(decision)) => decision,
+            Some(Answer::Access(Ok(decision))) => decision,
+            Some(Answer::Access(Err(cause))) => {
+                AccessDecision { error: Some(cause.text), ..AccessDecision::default() }
+            }
             _ => AccessDecision::default(),
         }
     }
@@ -209,5 +222,50 @@ impl policy::Facts for ReviewFacts<'_> {
 }
 
 fn unread<T>() -> Fact<T> {
-    Fact::Failed("not read yet".to_owned())
+    Fact::failed("not read yet")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::admission::{
+        Catalog, Definitions, Offline, OfflineCluster, Phase, ReviewInput, Submission,
+    };
+
+    #[test]
+    fn a_costly_parent_uses_up_the_allowance_in_either_phase() {
+        let when = "object.spec.text.contains(object.spec.text)";
+        let spec = json!({
+            "parent": {"apiVersion": "example.com/v1", "kind": "Database", "when": when},
+            "references": [{"name": "login", "paths": ["$.spec.secret"]}],
+        });
+        let tracker = Tracker::compile("t", serde_json::from_value(spec).unwrap()).unwrap();
+        let definitions = Definitions { trackers: vec![tracker.into()], ..Definitions::default() };
+        let offline = Offline::new(
+            Catalog::new(definitions),
+            Key::new(b"key").into(),
+            OfflineCluster::default(),
+        );
+        let runs_out = |phase, length| {
+            let spec = json!({"text": "a".repeat(length)});
+            let metadata = json!({"namespace": "shop", "name": "orders"});
+            let parent = json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata, "spec": spec});
+            let request = &Submission::create(parent, &UserInfo::default()).to_request("databases");
+            let allowance = Allowance::new(1000);
+            let now = jiff::Timestamp::UNIX_EPOCH;
+            offline.decide(ReviewInput {
+                phase,
+                route: None,
+                request,
+                now,
+                allowance: Some(&allowance),
+            });
+            allowance.has_run_out()
+        };
+        for phase in [Phase::Mutate, Phase::Validate] {
+            assert_eq!([10, 1000].map(|length| runs_out(phase, length)), [false, true]);
+        }
+    }
 }

@@ -10,6 +10,7 @@ use super::{Client, Error, Filter, Health, Reflector, Resource};
 use crate::{
     api::TypeRef,
     cel::{ResourceQuery, classic::weight},
+    compact::Compact,
     policy::{Objects, as_looked_up},
 };
 
@@ -25,7 +26,7 @@ pub(super) struct Lookups {
 }
 
 struct Watched {
-    reflector: Reflector,
+    reflector: Reflector<Compact>,
     /// The reflector's objects as look-ups show them, until the next change.
     shown: Arc<Mutex<Option<Objects>>>,
 }
@@ -40,8 +41,7 @@ impl Lookups {
         let mut shown = watched.shown.lock();
         if shown.is_none() {
             let contents = watched.reflector.read().filter(|it| it.objects.len() <= MAX_OBJECTS)?;
-            *shown =
-                Some(contents.objects.values().map(|it| as_looked_up((**it).clone())).collect());
+            *shown = Some(contents.objects.values().map(|it| as_looked_up(it.to_tree())).collect());
         }
         shown.clone().filter(|objects| query.name.is_none() || !objects.is_empty())
     }
@@ -122,13 +122,13 @@ async fn list(client: &Client, resource: &Resource, filter: &Filter) -> Result<O
     Ok(objects.into())
 }
 
-fn with_advice(error: Error, query: &ResourceQuery) -> Error {
-    if !error.is_forbidden() {
-        return error;
+fn with_advice(mut error: Error, query: &ResourceQuery) -> Error {
+    if let Error::Refused { code: 403, message, .. } = &mut error {
+        *message = format!(
+            "Lanyard lacks the right; give it the rule {{apiGroups: [{:?}], resources: [{}], verbs: [get, list, watch]}}",
+            TypeRef::new(&query.api_version, "").group(),
+            query.resource,
+        );
     }
-    Error::Unusable(format!(
-        "Lanyard lacks the right; give it the rule {{apiGroups: [{:?}], resources: [{}], verbs: [get, list, watch]}}",
-        TypeRef::new(&query.api_version, "").group(),
-        query.resource,
-    ))
+    error
 }

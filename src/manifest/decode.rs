@@ -6,8 +6,8 @@
 use std::{borrow::Cow, fmt};
 
 use serde::de::{
-    self, DeserializeOwned, Deserializer, Error as _, Expected, IntoDeserializer, Unexpected,
-    Visitor,
+    self, DeserializeOwned, Deserializer, Error as _, Expected, IgnoredAny, IntoDeserializer,
+    Unexpected, Visitor,
     value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer},
 };
 use serde_json::{Map, Value};
@@ -34,14 +34,33 @@ pub(crate) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, FieldError
             };
         }
         match error.inner() {
-            // Serde buffers the fields of a tagged enum, so the path stops short of them.
-            problem @ Problem::UnknownField(field, _) if last_key != Some(field) => {
-                path.key(field).error(problem)
+            problem @ Problem::UnknownField(field, _) => {
+                // Serde buffers the fields of a tagged enum, so the path stops short of them.
+                let path = if last_key == Some(field) { path } else { path.key(field) };
+                FieldError { is_unknown_field: true, ..path.error(problem) }
             }
             Problem::Custom(message) if repeats(message, culprit) => path.error("invalid value"),
             problem => path.error(problem),
         }
     })
+}
+
+/// Decodes an object's `spec`. A field that has slipped out of it is an error.
+pub(crate) fn spec_of<Spec: DeserializeOwned>(object: &Value) -> Result<Spec, FieldError> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Envelope<Spec> {
+        #[serde(rename = "apiVersion")]
+        _api_version: Option<IgnoredAny>,
+        #[serde(rename = "kind")]
+        _kind: Option<IgnoredAny>,
+        #[serde(rename = "metadata")]
+        _metadata: Option<IgnoredAny>,
+        spec: Spec,
+        #[serde(rename = "status")]
+        _status: Option<IgnoredAny>,
+    }
+    decode(object).map(|envelope: Envelope<Spec>| envelope.spec)
 }
 
 /// Whether `message` has the string `value` in it, other than as a part of a word.

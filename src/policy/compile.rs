@@ -1,12 +1,12 @@
 //! From a policy's spec to programs.
 
-use super::{derived, environment, portable::Portable, shape};
+use super::{derived, environment, portable::Portable, semantics::Semantics, shape};
 use crate::{
     api::{
         TypeRef,
         policy::{
-            self, Compatibility, ExistingViolations, FailurePolicy, MatchResources,
-            NamedExpression, PatchType, PolicySpec, Reason, ReinvocationPolicy,
+            self, ExistingViolations, FailurePolicy, MatchResources, NamedExpression, PatchType,
+            PolicySpec, Reason, ReinvocationPolicy,
         },
     },
     cel::{Env, Program, Type},
@@ -57,11 +57,7 @@ pub(crate) struct Policy {
     pub(super) refuses_expansion: bool,
     pub(crate) is_audited: bool,
     pub(super) replaces_atomics: bool,
-    pub(super) follows_kyverno: bool,
-    /// Whether an absent object is `{}`, and a stored Namespace is its own `namespaceObject`.
-    pub(super) has_kyvernos_inputs: bool,
-    /// Whether it was a rule of a ClusterPolicy.
-    pub(super) is_classic: bool,
+    pub(super) semantics: Semantics,
     /// Whether its rules for workloads are those that Kyverno generates from one for Pods.
     pub(super) has_generated_rules: bool,
     pub(super) existing_violations: ExistingViolations,
@@ -96,9 +92,9 @@ impl Policy {
         let at = FieldPath::of(&["spec"]);
         shape::check(dialect, spec, &at)?;
         let mut env = environment::of(dialect);
-        let follows_kyverno = spec.compatibility.is_some();
         env.confine_lookups(spec.lookup_namespace.as_deref());
-        if follows_kyverno {
+        let semantics = Semantics::of(spec.compatibility);
+        if semantics.has_kyverno_dialect {
             env = env.with_kyverno_dialect();
         }
         if spec.param_kind.is_none() {
@@ -136,7 +132,7 @@ impl Policy {
             dialect,
             name: name.to_owned(),
             constraints: MatchResources {
-                matches_generated_names: follows_kyverno,
+                matches_generated_names: semantics.matches_generated_names,
                 ..spec.match_constraints.clone()
             },
             on_failure: spec.failure_policy,
@@ -151,13 +147,12 @@ impl Policy {
             mutations,
             reinvokes: spec.reinvocation_policy == Some(ReinvocationPolicy::IfNeeded),
             expands_pod_templates: spec.expand_pod_templates == Some(true),
-            refuses_expansion: follows_kyverno && spec.expand_pod_templates == Some(false),
+            refuses_expansion: semantics.has_own_workload_rules
+                && spec.expand_pod_templates == Some(false),
             is_audited: spec.background != Some(false),
             replaces_atomics: spec.replace_atomic_fields == Some(true),
-            follows_kyverno,
-            has_kyvernos_inputs: spec.compatibility == Some(Compatibility::Kyverno),
-            is_classic: spec.compatibility == Some(Compatibility::KyvernoClassic),
-            has_generated_rules: follows_kyverno
+            semantics,
+            has_generated_rules: semantics.has_own_workload_rules
                 && derived::has_generated_rules(&spec.match_constraints),
             existing_violations: spec.existing_violations.unwrap_or(ExistingViolations::Deny),
             reads_request: false,

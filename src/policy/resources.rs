@@ -43,7 +43,7 @@ impl Resources for Context<'_> {
                 _ if read.query != query => reads = &read.later,
                 Fact::Found(objects) => return Ok(objects.iter().map(|it| it.view()).collect()),
                 Fact::Absent => return Err(format!("{} has no such resource", query.api_version)),
-                Fact::Failed(cause) => return Err(cause.clone()),
+                Fact::Failed(cause) => return Err(cause.text.clone()),
             }
         }
         Err(format!("a review may make up to {MAX_LOOKUPS} look-ups"))

@@ -1,6 +1,6 @@
 //! Running a binding's validations and audit annotations.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Binding, Context, Effect, Exception, Verdict,
@@ -16,6 +16,7 @@ use crate::{
         review::Operation,
     },
     cel::{Budget, EvalError, Program},
+    compact::View,
 };
 
 const EXPRESSION_LIMIT: u64 = 1_000_000;
@@ -86,7 +87,7 @@ impl Binding {
     /// Judges the old object, with its own related objects, as if it were written again unchanged.
     /// So a rule about a change is never one that it failed.
     fn failures_before(&self, context: &Context<'_>, now: Subject<'_>) -> Option<Vec<Failure>> {
-        if self.policy.is_classic
+        if self.policy.semantics.is_classic
             && self.policy.existing_violations == ExistingViolations::Warn
             && !self.sees_release(context.request)
             && !context.claims_exception(&self.policy.name)
@@ -94,8 +95,8 @@ impl Binding {
             return Some(self.failures_as_new(context));
         }
         let object = Some(context.previous).filter(|old| self.selects(*old))?;
-        let related = &self.related_to(context, object).ok()?.unwrap_or_default();
-        let subject = Subject { object, related, ..now };
+        let related = self.related_to(context, object).ok()?.unwrap_or_default();
+        let subject = Subject { object, related: related.view(), ..now };
         Some(Run { binding: self, context, subject }.findings().failures)
     }
 
@@ -253,7 +254,7 @@ impl<'a> Run<'a> {
                 outcome => failed.push((index, outcome.err())),
             }
             // Where old failures pass, one of them must not hide a new one.
-            if policy.follows_kyverno
+            if policy.semantics.stops_at_first_failure
                 && !failed.is_empty()
                 && !self.binding.looks_back(self.context)
             {
@@ -295,7 +296,7 @@ impl<'a> Run<'a> {
         if self.context.facts.lacks_values() {
             return None;
         }
-        if self.binding.policy.follows_kyverno && !self.binding.policy.is_classic {
+        if self.binding.policy.semantics.counts_errors_as_failures {
             return Some(Failure { index: Some(index), message, reason: None, is_error: true });
         }
         self.binding.error_as_failure(Some(index), message)
@@ -334,7 +335,8 @@ impl<'a> Run<'a> {
                 Err(error) if error.is_budget_exhausted() => return None,
                 Ok(value) if is_needed => {
                     let text = value.as_str().unwrap_or_default().trim();
-                    let has_usable_lines = policy.follows_kyverno || !text.contains('\n');
+                    let has_usable_lines =
+                        policy.semantics.takes_multiline_messages || !text.contains('\n');
                     if !text.is_empty() && text.len() <= MAX_MESSAGE && has_usable_lines {
                         messages.push((index, self.scrub(program, text).replace('\n', " ")));
                     }
@@ -348,7 +350,7 @@ impl<'a> Run<'a> {
     /// What is hidden gives away what matched. So params, which the requester may have no right to
     /// read, count only for an expression that can see them.
     fn scrub(&self, program: &Program, text: &str) -> String {
-        let params = if program.reads(PARAMS) { self.subject.params } else { &Value::Null };
+        let params = if program.reads(PARAMS) { self.subject.params } else { View::null() };
         self.context.scrub(Subject { params, ..self.subject }, text.to_owned())
     }
 
@@ -366,7 +368,10 @@ impl<'a> Run<'a> {
             match annotation.value.eval(&activation, &mut budget) {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 Err(_) if self.context.facts.lacks_values() => {}
-                Err(error) if policy.follows_kyverno && policy.mutations.is_empty() => {
+                Err(error)
+                    if policy.semantics.counts_errors_as_failures
+                        && policy.mutations.is_empty() =>
+                {
                     let cause =
                         describe_error(self.context, self.subject, &annotation.value, &error);
                     findings

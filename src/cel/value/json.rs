@@ -13,19 +13,7 @@ use crate::compact::{Kind, View};
 const MAX_JSON_BYTES: usize = 64 << 20;
 
 impl<'a> Value<'a> {
-    /// A view of `json`. A whole number is an `int` if it fits one; any other is a `double`.
-    #[inline]
-    pub(crate) fn from_json(json: &'a Json) -> Self {
-        match json {
-            Json::Null => Self::Null,
-            Json::Bool(value) => Self::Bool(*value),
-            Json::Number(number) => Self::from_number(number),
-            Json::String(text) => text.as_str().into(),
-            Json::Array(items) => Self::List(List::Json(items)),
-            Json::Object(fields) => Self::Map(Map::Json(fields)),
-        }
-    }
-
+    /// A whole number is an `int` if it fits one; any other is a `double`.
     #[inline]
     pub(crate) fn from_view(view: View<'a>) -> Self {
         match view.kind() {
@@ -111,4 +99,19 @@ impl Converter {
 fn unconvertible(what: &str, value: &Value<'_>) -> EvalError {
     let name = value.type_name();
     EvalError::new(format!("{what} of type '{name}' cannot be converted to JSON"))
+}
+
+/// Go writes a whole double without a fraction, so `60.0` fits an integer field and equals `60`.
+pub(crate) fn drop_zero_fractions(value: &mut Json) {
+    match value {
+        Json::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().and_then(|double| double.to_string().parse::<i64>().ok());
+            if let Some(whole) = whole {
+                *number = whole.into();
+            }
+        }
+        Json::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Json::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
+        _ => {}
+    }
 }

@@ -5,7 +5,6 @@ mod classic;
 mod conformance;
 mod json_patch;
 mod kyverno;
-mod numbers;
 mod strategic;
 
 use std::{borrow::Cow, cell::OnceCell};
@@ -28,7 +27,7 @@ use crate::{
         review::Operation,
         schema::{Schema, built_in, defaults},
     },
-    cel::{Activation, Budget},
+    cel::{Activation, Budget, drop_zero_fractions},
     compact::{Compact, View},
 };
 
@@ -41,7 +40,8 @@ struct Invocation<'a> {
 impl Invocation<'_> {
     fn is_same(&self, other: &Self) -> bool {
         std::ptr::eq(self.binding, other.binding)
-            && self.surroundings.params == other.surroundings.params
+            && self.surroundings.params.as_deref().map(Compact::view)
+                == other.surroundings.params.as_deref().map(Compact::view)
     }
 }
 
@@ -65,7 +65,9 @@ pub(crate) fn mutate<'a>(
     }
     let mut ran = run.pass(bindings, |_| true);
     // Kyverno runs a policy once in a call, and leaves any further run to the API server.
-    ran.retain(|it| it.binding.policy.reinvokes && !it.binding.policy.follows_kyverno);
+    ran.retain(|it| {
+        it.binding.policy.reinvokes && !it.binding.policy.semantics.ignores_reinvocation
+    });
     // As in the API server, any mutation at all brings a second pass, even the policy's own.
     if matches!(run.object, Cow::Owned(_)) && !ran.is_empty() && run.verdict.is_allowed() {
         run.pass(bindings, |invocation| ran.iter().any(|earlier| earlier.is_same(invocation)));
@@ -168,7 +170,7 @@ impl Run<'_, '_> {
 
     fn invoke(&mut self, invocation: &Invocation<'_>) {
         let policy = &invocation.binding.policy;
-        if policy.follows_kyverno {
+        if policy.semantics.mutates_all_or_nothing {
             return self.take(invocation.binding, self.apply_all(invocation));
         }
         let needs_defaults = self.came_with_defaults();
@@ -230,7 +232,7 @@ impl Run<'_, '_> {
         })?;
         let mut change =
             change.to_json().map_err(|error| Failure::Policy(context.describe(subject, &error)))?;
-        numbers::write_as_go_does(&mut change);
+        drop_zero_fractions(&mut change);
         let failed = |cause| Failure::Policy(context.scrub(subject, cause));
         let kind = context.request.kind.type_ref();
         match (mutation.patch_type, self.schema()) {
@@ -245,7 +247,7 @@ impl Run<'_, '_> {
             (PatchType::ApplyConfiguration, Fact::Failed(cause)) => {
                 Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")))
             }
-            (PatchType::JSONPatch, _) if policy.is_classic => {
+            (PatchType::JSONPatch, _) if policy.semantics.is_classic => {
                 classic::apply(object.to_tree(), &change, &kind).map(Some).map_err(failed)
             }
             (PatchType::JSONPatch, _) => {
@@ -253,8 +255,8 @@ impl Run<'_, '_> {
                 else {
                     return Ok(None);
                 };
-                // Kyverno leaves that to the API server, which drops a webhook's unknown fields.
-                let checked_by = if policy.follows_kyverno { None } else { self.decoder() };
+                let checked_by =
+                    if policy.semantics.allows_unknown_fields { None } else { self.decoder() };
                 check_decodable(checked_by.as_ref(), object, &patched)
                     .map_err(|cause| Failure::Undecodable(context.scrub(subject, cause)))?;
                 Ok(Some(patched))

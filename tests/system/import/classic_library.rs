@@ -10,7 +10,7 @@ use super::{
     results, stream, text,
 };
 use crate::support::{
-    Cluster, Lanyard, corpus,
+    Cluster, Lanyard, needed_corpus,
     objects::{in_namespace, with},
     wait_until,
 };
@@ -21,8 +21,9 @@ const REFUSED: [(&str, usize); 2] =
 const CASE: &str = "lanyard.dev/case";
 
 #[test]
+#[ignore = "needs the corpus"]
 fn the_library_passes_its_own_tests() {
-    let Some(root) = corpus("kyverno-classic") else { return };
+    let root = needed_corpus("kyverno-classic");
     let ran = Lanyard::command(&["test", root.to_str().unwrap()], "");
     assert_eq!(ran.stderr, "");
     let failures: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("     +")).collect();
@@ -38,8 +39,9 @@ fn the_library_passes_its_own_tests() {
 
 /// Each policy is bound to the objects that carry its number, so that one denial cannot hide another.
 #[test]
+#[ignore = "needs the corpus"]
 fn the_api_server_accepts_the_native_policies_and_gives_the_same_verdicts() {
-    let Some(root) = corpus("kyverno-classic") else { return };
+    let root = needed_corpus("kyverno-classic");
     let (mut policies, mut cases) = (Vec::new(), Vec::new());
     for path in files_named("kyverno-test.yaml", &root) {
         let suite = documents(&fs::read_to_string(&path).unwrap()).remove(0);

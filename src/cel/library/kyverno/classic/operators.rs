@@ -10,6 +10,7 @@ use crate::cel::library::quantity::Quantity;
 use crate::cel::library::semver::Version;
 use crate::cel::value::number::double_to_int;
 use crate::cel::value::{NANOS_PER_SECOND, Value, parse_duration};
+use crate::compact::Compact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operator {
@@ -96,7 +97,10 @@ fn equals(key: &Json, value: &Json) -> bool {
         // CEL takes 1 and 1.0 for equal, as Kyverno does.
         _ => {
             let mut meter = crate::cel::budget::Meter::new(&crate::cel::Budget::new(u64::MAX));
-            Value::from_json(key).equals(&Value::from_json(value), &mut meter).unwrap_or(false)
+            let [key, value] = [key, value].map(Compact::of);
+            Value::from_view(key.view())
+                .equals(&Value::from_view(value.view()), &mut meter)
+                .unwrap_or(false)
         }
     }
 }
