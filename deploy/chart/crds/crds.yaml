@@ -817,6 +817,8 @@ spec:
                   convert` sets it.
                 enum:
                 - Kyverno
+                - KyvernoClassic
+                - KyvernoClassicCel
                 type: string
               existingViolations:
                 description: >-
@@ -836,6 +838,9 @@ spec:
                 enum:
                 - Fail
                 - Ignore
+                type: string
+              lookupNamespace:
+                description: The only namespace in which `resource.Get` and `resource.List` may read.
                 type: string
               matchConditions:
                 description: Expressions that must all be true for the policy to apply.

@@ -3,8 +3,9 @@
 //! | Module | Turns this into CEL |
 //! |---|---|
 //! | `rule` | A rule as a whole, with its exceptions and its action |
-//! | `matching` | `match` and `exclude` |
+//! | `matching`, `reach` | `match` and `exclude` |
 //! | `validate`, `pattern`, `conditions`, `mutate`, `context` | The fields of those names |
+//! | `scalar` | A pattern for one value |
 //! | `template`, `query`, `plain` | `{{ variables }}`, and the JMESPath in them |
 //!
 //! All of them write into one `Scope` for the rule, and pass values around as `Term`s.
@@ -16,8 +17,10 @@ mod mutate;
 mod pattern;
 mod plain;
 mod query;
+mod reach;
 mod references;
 mod rule;
+mod scalar;
 mod scope;
 mod spec;
 mod template;
