@@ -106,6 +106,7 @@ fn failure_of(answer: &Answer) -> Option<&ReadFailure> {
     match answer {
         Answer::Object(Fact::Failed(cause))
         | Answer::Params(Fact::Failed(cause))
+        | Answer::Resources(Fact::Failed(cause))
         | Answer::Related(Fact::Failed(cause)) => Some(cause),
         // An authorizer's own error is part of its answer, and policies can test for it.
         Answer::Access(Err(cause)) if cause.is_forbidden() => Some(cause),

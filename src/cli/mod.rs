@@ -17,6 +17,7 @@ mod secrets;
 mod serve;
 mod terminal;
 mod test;
+mod tidy;
 mod uninstall;
 
 use std::{

@@ -1,6 +1,6 @@
 //! From a policy's spec to programs.
 
-use super::{derived, environment, semantics::Semantics, shape};
+use super::{derived, environment, portable::Portable, semantics::Semantics, shape};
 use crate::{
     api::{
         TypeRef,
@@ -46,6 +46,7 @@ pub(crate) struct Policy {
     pub(crate) tracker: Option<String>,
     pub(super) env: Env,
     pub(super) conditions: Vec<Program>,
+    pub(super) portable: Portable,
     pub(super) variable_count: usize,
     pub(super) validations: Vec<Validation>,
     pub(super) annotations: Vec<Annotation>,
@@ -91,6 +92,7 @@ impl Policy {
         let at = FieldPath::of(&["spec"]);
         shape::check(dialect, spec, &at)?;
         let mut env = environment::of(dialect);
+        env.confine_lookups(spec.lookup_namespace.as_deref());
         let semantics = Semantics::of(spec.compatibility);
         if semantics.has_kyverno_dialect {
             env = env.with_kyverno_dialect();
@@ -138,6 +140,7 @@ impl Policy {
             tracker: spec.tracker.clone(),
             env,
             conditions,
+            portable: Portable::default(),
             variable_count: spec.variables.len(),
             validations,
             annotations,

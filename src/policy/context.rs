@@ -1,11 +1,15 @@
 //! One request, with all that its policies may read.
 
-use std::{cell::OnceCell, cmp::Reverse, sync::Arc};
+use std::{
+    cell::OnceCell,
+    cmp::Reverse,
+    sync::{Arc, LazyLock},
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Exception, ParamSource, Params, exception::Cover, scrub};
+use super::{Exception, Objects, ParamSource, Params, exception::Cover, resources::Reads, scrub};
 use crate::{
     api::{
         Fact, TypeRef,
@@ -14,10 +18,12 @@ use crate::{
     },
     cel::{
         self, AccessCheck, AccessDecision, Activation, Allowance, Authorizer, Env, EvalError,
-        ResourceAttributes,
+        ResourceAttributes, ResourceQuery,
     },
     compact::{Compact, Stored, View},
 };
+
+static EMPTY: LazyLock<Compact> = LazyLock::new(|| Compact::of(&serde_json::json!({})));
 
 /// The cluster, as far as policies see it.
 pub(crate) trait Facts {
@@ -36,6 +42,9 @@ pub(crate) trait Facts {
         namespace: &str,
         name: &str,
     ) -> Fact<Arc<Compact>>;
+
+    /// `Absent` if the cluster has no such resource.
+    fn resources(&self, query: &ResourceQuery) -> Fact<Objects>;
 
     fn schema(&self, kind: &TypeRef) -> Fact<Schema>;
 
@@ -57,6 +66,7 @@ pub(crate) struct Context<'a> {
     exceptions: &'a [Arc<Exception>],
     now: Timestamp,
     allowance: Option<&'a Allowance>,
+    pub(super) reads: Reads,
     request_as_json: OnceCell<Compact>,
     namespace: OnceCell<Result<Option<Arc<Compact>>, String>>,
 }
@@ -67,6 +77,7 @@ pub(super) struct Surroundings {
     pub(super) params: Option<Arc<Compact>>,
     pub(super) namespace: Option<Arc<Compact>>,
     pub(super) related: Option<Arc<Compact>>,
+    pub(super) has_empty_objects: bool,
 }
 
 /// The inputs that differ from one evaluation to the next.
@@ -78,16 +89,25 @@ pub(super) struct Subject<'a> {
     pub(super) related: View<'a>,
     /// The API server withholds the authorizer from audit annotations.
     pub(super) may_authorize: bool,
+    /// Whether an absent `object` or `oldObject` is an empty map, and not null.
+    pub(super) has_empty_objects: bool,
 }
 
 impl<'a> Subject<'a> {
     pub(super) fn new(
         object: View<'a>,
-        Surroundings { params, namespace, related }: &'a Surroundings,
+        Surroundings { params, namespace, related, has_empty_objects }: &'a Surroundings,
     ) -> Self {
         let [params, namespace, related] = [params, namespace, related]
             .map(|value| value.as_deref().map_or(View::null(), Compact::view));
-        Self { object, params, namespace, related, may_authorize: true }
+        Self {
+            object,
+            params,
+            namespace,
+            related,
+            may_authorize: true,
+            has_empty_objects: *has_empty_objects,
+        }
     }
 
     fn has_secret_params(self) -> bool {
@@ -110,6 +130,7 @@ impl<'a> Context<'a> {
             exceptions: &[],
             now,
             allowance: None,
+            reads: Reads::default(),
             request_as_json: OnceCell::new(),
             namespace: OnceCell::new(),
         }
@@ -127,6 +148,11 @@ impl<'a> Context<'a> {
     pub(crate) fn for_pod<'b>(&'b self, pod: &'b Request, previous: View<'b>) -> Context<'b> {
         let context = Context::new(pod, self.facts, self.now).within(self.allowance);
         Context { previous, workload: Some(self.request), ..context.excusing(self.exceptions) }
+    }
+
+    /// Another request in the same cluster, with nothing excused.
+    pub(super) fn for_request<'b>(&'b self, request: &'b Request) -> Context<'b> {
+        Context::new(request, self.facts, self.now).within(self.allowance)
     }
 
     /// The same request, with nothing excused.
@@ -186,11 +212,18 @@ impl<'a> Context<'a> {
             View::null()
         };
         let json = cel::Value::from_view;
+        let object = |given: View<'b>| {
+            cel::Value::from_view(if given.is_null() && subject.has_empty_objects {
+                EMPTY.view()
+            } else {
+                given
+            })
+        };
         let authorizer =
             if subject.may_authorize { cel::Value::Authorizer(self) } else { cel::Value::Null };
         [
-            json(subject.object),
-            json(self.request.old_object.view()),
+            object(subject.object),
+            object(self.request.old_object.view()),
             json(request),
             json(subject.params),
             json(subject.namespace),
@@ -205,7 +238,7 @@ impl<'a> Context<'a> {
         env: &Env,
         inputs: &'b [cel::Value<'b>],
     ) -> Activation<'b> {
-        Activation::new(env, inputs).with_now(self.now).within(self.allowance)
+        Activation::new(env, inputs).with_now(self.now).within(self.allowance).reading(self)
     }
 
     /// Removes the values of every Secret in sight from text that an expression produced.

@@ -1,9 +1,11 @@
 //! Running mutations: in order, on one value. It is a tree only while a mutation changes it.
 
 mod apply;
+mod classic;
 mod conformance;
 mod json_patch;
 mod kyverno;
+mod strategic;
 
 use std::{borrow::Cow, cell::OnceCell};
 
@@ -62,7 +64,10 @@ pub(crate) fn mutate<'a>(
         return run.object;
     }
     let mut ran = run.pass(bindings, |_| true);
-    ran.retain(|invocation| invocation.binding.policy.reinvokes);
+    // Kyverno runs a policy once in a call, and leaves any further run to the API server.
+    ran.retain(|it| {
+        it.binding.policy.reinvokes && !it.binding.policy.semantics.ignores_reinvocation
+    });
     // As in the API server, any mutation at all brings a second pass, even the policy's own.
     if matches!(run.object, Cow::Owned(_)) && !ran.is_empty() && run.verdict.is_allowed() {
         run.pass(bindings, |invocation| ran.iter().any(|earlier| earlier.is_same(invocation)));
@@ -241,6 +246,9 @@ impl Run<'_, '_> {
             ))),
             (PatchType::ApplyConfiguration, Fact::Failed(cause)) => {
                 Err(Failure::Policy(format!("cannot read the schema of {kind}: {cause}")))
+            }
+            (PatchType::JSONPatch, _) if policy.semantics.is_classic => {
+                classic::apply(object.to_tree(), &change, &kind).map(Some).map_err(failed)
             }
             (PatchType::JSONPatch, _) => {
                 let Some(patched) = json_patch::apply(object.to_tree(), &change).map_err(failed)?
