@@ -15,6 +15,7 @@ mod policy_engines;
 mod reloader;
 mod reviews;
 mod scaling;
+mod simulation;
 mod soak;
 mod stored;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -22,7 +23,7 @@ mod stored;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 19] = [
+const BENCHMARKS: [(&str, fn()); 20] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("memory", memory::many_large_reviews),
@@ -40,6 +41,7 @@ const BENCHMARKS: [(&str, fn()); 19] = [
     ("missing", change::missing_secrets),
     ("quiet", tracking::latency_and_idleness),
     ("scaling", scaling::ten_times_the_input),
+    ("simulation", simulation::ten_times_the_parents),
     ("audit", audit::many_objects),
     ("soak", soak::ten_minutes),
 ];

@@ -627,6 +627,12 @@ spec:
                   The type of a condition to keep in each parent's `status.conditions`. For kinds
                   that you own.
                 type: string
+              suspend:
+                description: Makes all wake-ups wait. Labels, checks and the guard go on.
+                type: boolean
+              suspendWhen:
+                description: "CEL over `object` and `now()`: whether a parent's wake-up must wait. It is looked at again each minute."
+                type: string
               variables:
                 description: CEL over `object`, which the other expressions read as `variables.<name>`.
                 items:
