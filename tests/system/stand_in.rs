@@ -125,7 +125,11 @@ impl Transcript {
         }
         let managers = metadata["managedFields"].as_array().unwrap().iter().filter_map(|entry| {
             let is_recent = entry["time"].as_str() >= self.tick.as_deref();
-            let fields = leaves(&entry["fieldsV1"], "");
+            let mut fields = leaves(&entry["fieldsV1"], "");
+            // The real server also remembers who made a map, after others have taken all that is in it.
+            fields.retain(|path| {
+                !reply.pointer(&path.replace("f:", "")).is_some_and(Value::is_object)
+            });
             (!fields.is_empty()).then(|| {
                 (json!([entry["manager"], entry["subresource"]]).to_string(), (is_recent, fields))
             })
