@@ -6,6 +6,7 @@
 mod audit;
 mod change;
 mod engine;
+mod generate;
 mod installed;
 mod measure;
 mod memory;
@@ -23,7 +24,7 @@ mod stored;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 20] = [
+const BENCHMARKS: [(&str, fn()); 21] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("memory", memory::many_large_reviews),
@@ -39,6 +40,7 @@ const BENCHMARKS: [(&str, fn()); 20] = [
     ("rotation", change::one_rotation),
     ("selector", change::one_of_a_selection),
     ("missing", change::missing_secrets),
+    ("generate", generate::many_copies),
     ("quiet", tracking::latency_and_idleness),
     ("scaling", scaling::ten_times_the_input),
     ("simulation", simulation::ten_times_the_parents),

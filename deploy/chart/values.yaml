@@ -76,6 +76,9 @@ rbac:
   secrets: true
   # For policies that use `authorizer`.
   subjectAccessReviews: false
+  # What Trackers may `generate` in every namespace, as in: [secrets, networkpolicies.networking.k8s.io]
+  # With any, Lanyard may also label Namespaces, which are the usual parents.
+  generate: []
 
 certificate:
   # cert-manager, or lanyard for a CA that Lanyard keeps and rotates itself.

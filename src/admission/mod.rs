@@ -12,6 +12,7 @@ mod decision;
 mod definitions;
 mod expand;
 mod facts;
+mod generated;
 mod groups;
 mod guard;
 mod imports;

@@ -60,6 +60,10 @@ impl OfflineCluster {
         }
     }
 
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Compact> {
+        self.objects.get(key).map(AsRef::as_ref)
+    }
+
     /// What every cluster has, whether or not it was given.
     fn implied(&self, kind: &TypeRef, key: &ObjectKey) -> Option<Arc<Compact>> {
         if kind.is_namespace() {
@@ -87,7 +91,7 @@ impl OfflineCluster {
     }
 
     /// An unknown kind is judged by its objects.
-    fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
+    pub(super) fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
         self.kinds
             .is_namespaced(kind)
             .or_else(|| self.of_kind(kind).next().map(|(key, _)| !key.namespace.is_empty()))
@@ -145,7 +149,43 @@ pub(crate) struct Offline {
 }
 
 impl Offline {
+    /// What `generate` would make for the objects of the world exists too.
     pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: OfflineCluster) -> Self {
+        let trackers = catalog.definitions.trackers.iter().filter(|it| it.generate().is_some());
+        let kinds: Vec<_> = trackers.map(|tracker| tracker.parent.clone()).collect();
+        let mut offline = Self::indexed(catalog, key, world);
+        // One Tracker may feed another, but none itself.
+        for _ in &kinds {
+            let parents = kinds.iter().flat_map(|kind| offline.world.of_kind(kind));
+            let generations = parents.flat_map(|(_, parent)| offline.generate(parent));
+            let objects = generations.filter_map(|it| it.objects.ok()).flatten();
+            let new: Vec<_> =
+                objects.filter(|it| offline.world.get(&ObjectKey::of(it)).is_none()).collect();
+            if new.is_empty() {
+                break;
+            }
+            for object in new {
+                offline.world.add(object);
+            }
+            offline = Self::indexed(offline.catalog, offline.key, offline.world);
+        }
+        offline
+    }
+
+    pub(super) fn world(&self) -> &OfflineCluster {
+        &self.world
+    }
+
+    pub(super) fn related(&self, query: &Query) -> Fact<QueryResult> {
+        match query {
+            Query::Object(kind, key) if let Some(object) = self.world.implied(kind, key) => {
+                Fact::Found(QueryResult::Object(Related::of_stored(&self.key, &object).into()))
+            }
+            _ => self.index.read().get(query).unwrap_or(Fact::Absent),
+        }
+    }
+
+    fn indexed(catalog: Catalog, key: Arc<Key>, world: OfflineCluster) -> Self {
         let mut index = Index::exhaustive();
         let watch_specs: HashSet<_> =
             catalog.definitions.trackers.iter().flat_map(|tracker| tracker.watch_specs()).collect();
@@ -264,15 +304,7 @@ impl ClusterCache for Offline {
             Lookup::Params { source, namespace } => {
                 Answer::Params(Fact::Found(world.params(source, namespace)))
             }
-            Lookup::Related(Query::Object(kind, key))
-                if let Some(object) = world.implied(kind, key) =>
-            {
-                let related = Related::of_stored(&self.key, &object);
-                Answer::Related(Fact::Found(QueryResult::Object(related.into())))
-            }
-            Lookup::Related(query) => {
-                Answer::Related(self.index.read().get(query).unwrap_or(Fact::Absent))
-            }
+            Lookup::Related(query) => Answer::Related(self.related(query)),
             Lookup::Parent(_, key) => {
                 Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))
             }

@@ -13,6 +13,7 @@ use super::{
 
 pub(crate) const KIND: &str = "Tracker";
 pub(crate) const MAX_REFERENCES: usize = 64;
+pub(crate) const MAX_GENERATED: usize = 64;
 pub(crate) const MAX_PATH_LENGTH: usize = 1024;
 pub(crate) const MAX_TIERS: usize = 16;
 
@@ -25,8 +26,8 @@ pub(crate) struct TrackerSpec {
     /// CEL over `object`, which the other expressions read as `variables.<name>`.
     #[serde(default)]
     pub(crate) variables: Vec<NamedExpression>,
-    /// What a parent refers to. Each can read the results of those before it. Only a hook or a
-    /// reconciler can do without any.
+    /// What a parent refers to. Each can read the results of those before it. Only `generate`,
+    /// a hook or a reconciler can do without any.
     #[serde(default)]
     #[schemars(length(max = MAX_REFERENCES))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
@@ -123,7 +124,7 @@ pub(crate) struct Reference {
     /// More labels for the Secret or ConfigMap, such as another operator's watch label.
     #[serde(default)]
     pub(crate) add_labels: BTreeMap<String, String>,
-    /// Whether a hook or a reconciler receives Secret values.
+    /// Whether `generate`, a hook or a reconciler receives Secret values.
     #[serde(default)]
     pub(crate) send_data: bool,
 }
@@ -198,7 +199,7 @@ pub(crate) enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.setAnnotation), has(self.setLabel), has(self.restart), has(self.hook), has(self.reconciler)].exists_one(given, given)",
+    "rule": "[has(self.setAnnotation), has(self.setLabel), has(self.restart), has(self.generate), has(self.hook), has(self.reconciler)].exists_one(given, given)",
     "message": "needs exactly one action",
 }]))]
 pub(crate) struct OnChange {
@@ -208,10 +209,26 @@ pub(crate) struct OnChange {
     pub(crate) set_label: Option<SetKey>,
     /// Writes a new value to an annotation of its pod template, unless an input is missing.
     pub(crate) restart: Option<Restart>,
+    /// Keeps the objects that these expressions return.
+    #[schemars(length(min = 1, max = MAX_GENERATED))]
+    pub(crate) generate: Option<Vec<Generated>>,
+    /// With false, `generate` creates its objects once, and then leaves them to their users.
+    pub(crate) synchronize: Option<bool>,
+    /// With false, `generate` skips a parent that was last written before the Tracker came into force.
+    pub(crate) generate_existing: Option<bool>,
     /// Calls an HTTP controller, in Metacontroller's format.
     pub(crate) hook: Option<Hook>,
     /// Calls the Rust reconciler that the program embedding Lanyard has for this Tracker.
     pub(crate) reconciler: Option<Embedded>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Generated {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    /// CEL over `object`, `variables` and `related`: an object of that kind, or a list of them.
+    pub(crate) expression: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -80,6 +80,11 @@ impl Env {
         self.lookup_namespace = namespace.map(Arc::from);
     }
 
+    /// A copy in which the items of a list or a map need not have one type.
+    pub(crate) fn with_mixed_literals(&self) -> Self {
+        Self { lenient_literals: true, ..self.clone() }
+    }
+
     /// A copy with Kyverno's functions and its looser types.
     pub(crate) fn with_kyverno_dialect(&self) -> Self {
         let mut env = self.clone();

@@ -108,6 +108,14 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     for (manifest, request) in requests {
         let Admitted { verdict, mut mutated } =
             offline.admit_from(&manifest.file(), manifest.has_hidden_values(), &request, now);
+        for generation in offline.generate(&request.object).into_iter().filter(|it| !it.is_blind) {
+            if let Err(cause) = generation.objects {
+                let (place, tracker) = (manifest.document.location(), generation.tracker);
+                terminal::print_warning(&terminal::plain(format!(
+                    "{place}: Tracker '{tracker}': {cause}"
+                )));
+            }
+        }
         if arguments.print_mutated && mutated.is_some() {
             policy::redact(mutated.as_mut_slice(), &request, &secrets);
         }

@@ -125,7 +125,7 @@ fn summary(report: &RotationReport) -> String {
     let pods = (!report.older_pods.is_empty()).then(|| {
         format!("{} that no Tracker restarts", count(report.older_pods.len(), "older pod"))
     });
-    format!("Not yet: {}", Vec::from_iter(users.into_iter().chain(pods)).join(", and "))
+    format!("Not yet: {}", users.into_iter().chain(pods).collect::<Vec<_>>().join(", and "))
 }
 
 fn write_text(
@@ -149,7 +149,9 @@ fn write_text(
             .as_ref()
             .filter(|time| !why.contains(*time))
             .map(|time| format!(", until {time}"));
-        let line = format!("{} ({}){why}{}", user.parent, user.tracker, until.unwrap_or_default());
+        let via = user.via.as_ref().map(|copy| format!(", through {copy}")).unwrap_or_default();
+        let line =
+            format!("{} ({}{via}){why}{}", user.parent, user.tracker, until.unwrap_or_default());
         writeln!(output, "  {state} {}", plain(line))?;
     }
     for pod in &report.older_pods {

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use super::{Connection, Error, Filter, Name, Resource, apply_body, dates};
 use crate::{
-    api::{FIELD_MANAGER, names::path_segment, object},
+    api::{FIELD_MANAGER, ObjectKey, names::path_segment, object},
     compact::{Compact, Stored},
 };
 
@@ -220,6 +220,20 @@ impl Client {
         let collection = resource.collection(namespace);
         let request = collection.patch(&path_segment(name), &own_patch(), &Patch::Merge(patch))?;
         self.write(resource, request).await
+    }
+
+    /// The same as another field manager.
+    pub(crate) async fn merge_as(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        patch: &Value,
+        manager: &str,
+    ) -> Result<Value, Error> {
+        let (name, params) = (path_segment(&key.name), PatchParams::apply(manager));
+        let request =
+            resource.collection(&key.namespace).patch(&name, &params, &Patch::Merge(patch))?;
+        self.write(resource, request).await?.tree()
     }
 
     /// Fails with a conflict if the cluster no longer has this version of `object`.

@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::usage::{Survey, Usage, Wanted, built_in};
+use super::{
+    copies::Origin,
+    usage::{Survey, Usage, Wanted, built_in},
+};
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Error, Resource},
     compact::Compact,
-    tracking::{Parent, Reason, Resolution, Tracker},
+    tracking::{Parent, Reason, Resolution, Tracker, owner::Creator},
 };
 
 /// All that was found out about one object.
@@ -19,6 +22,9 @@ pub(crate) struct Inquiry {
     /// What it names, if it is of a built-in kind and no Tracker selects it.
     pub(crate) names: BTreeSet<ObjectKey>,
     pub(crate) usage: Usage,
+    pub(crate) origin: Option<Origin>,
+    /// What has been generated from it.
+    pub(crate) copies: BTreeSet<ObjectKey>,
 }
 
 /// One of the Trackers of an object's kind. Without a resolution, it does not select the object.
@@ -89,8 +95,16 @@ impl Survey {
         };
         let usage = self.users(Wanted { kind, namespace, only: Some(&key) }).await?;
         let exists = read.as_ref().ok().map(Option::is_some);
-        let mut inquiry =
-            Inquiry { key, exists, as_parent: Vec::new(), names: BTreeSet::new(), usage };
+        let copies = self.copies_for(&usage.tracked).await?;
+        let mut inquiry = Inquiry {
+            key,
+            exists,
+            as_parent: Vec::new(),
+            names: BTreeSet::new(),
+            usage,
+            origin: None,
+            copies,
+        };
         match read {
             Ok(Some(object)) => self.follow(&object, &mut inquiry).await,
             Ok(None) => {}
@@ -107,6 +121,9 @@ impl Survey {
     async fn follow(&mut self, object: &Compact, inquiry: &mut Inquiry) {
         let outline = object.view().part(&["apiVersion", "kind", "metadata", "type"]);
         inquiry.usage.add_account_of(&outline);
+        if let Some(creator) = Creator::of(&outline) {
+            inquiry.origin = self.origin(creator).await;
+        }
         let trackers = self.trackers_of(&TypeRef::of(&outline));
         let parent = Parent::of_stored(object, &trackers, &[]);
         let mut resolutions = self.resolve(&parent).await;

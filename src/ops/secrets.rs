@@ -6,11 +6,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::usage::{Coverage, Survey, Usage, Wanted, may_not_list, too_deep};
+use super::{
+    copies::Origin,
+    usage::{Coverage, Survey, Usage, Wanted, may_not_list, too_deep},
+};
 use crate::{
     api::{ObjectKey, object},
     cel,
     cluster::{Error, Filter, KEY_SECRET, PART_OF_LABEL, Resource},
+    tracking::owner::Creator,
 };
 
 const HELM_RELEASE_TYPE: &str = "helm.sh/release.v1";
@@ -31,6 +35,8 @@ pub(crate) struct SecretSummary {
     /// `None` if the Secret could not be read, and is known only from its users.
     pub(crate) r#type: Option<String>,
     pub(crate) used_by: BTreeSet<ObjectKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) generated: Option<Origin>,
     /// The program that keeps its own state in it.
     pub(crate) kept_by: Option<&'static str>,
     /// `None` if no user was found, but something could not be read.
@@ -53,16 +59,22 @@ impl Survey {
         let resource = Resource::secrets();
         let wanted = Wanted { kind: &resource.kind, namespace, only: None };
         let mut usage = self.users(wanted).await?;
-        let mut secrets = BTreeMap::new();
+        let (mut secrets, mut attachments) = (BTreeMap::new(), Vec::new());
         let each = |secret: Result<Value, _>| match secret {
             Ok(secret) => {
                 usage.add_account_of(&secret);
+                attachments
+                    .extend(Creator::of(&secret).map(|creator| (ObjectKey::of(&secret), creator)));
                 secrets.insert(ObjectKey::of(&secret), SecretSummary::read(&secret));
             }
             Err(name) => _ = usage.coverage.unread.insert(too_deep(&resource.kind, name)),
         };
         let filter = Filter { namespace: namespace.to_owned(), ..Filter::default() };
         let listed = self.installation.client.list(&resource, &filter, each).await;
+        for (key, creator) in attachments {
+            let origin = self.origin(creator).await;
+            secrets.entry(key).and_modify(|summary| summary.generated = origin);
+        }
 
         let Usage { tracked, named_by: mut users, mut coverage, .. } = usage;
         for (parent, resolution) in tracked {

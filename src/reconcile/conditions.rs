@@ -92,7 +92,8 @@ fn verdict(
     problem: Option<ActiveProblem>,
     is_attempted: bool,
 ) -> Verdict {
-    let (is_called, knows_inputs) = (resolution.wants_call(parent), resolution.knows_its_inputs());
+    let is_called = resolution.wants_call(parent) && resolution.generate_lacks().is_none();
+    let knows_inputs = resolution.knows_its_inputs();
     match problem {
         _ if is_called && knows_inputs && !is_attempted => Verdict::Unknown,
         Some(problem) => Verdict::Failing(problem),

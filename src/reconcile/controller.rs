@@ -115,6 +115,10 @@ impl Controller {
         let term = Arc::new(Term::new(cache, state, embedded, metrics, status_changed));
         *self.term.lock() = Arc::downgrade(&term);
         cache.update(Index::queue_everything);
+        let hooks = cache.attachments().hooks();
+        for key in hooks {
+            term.add(Task::Call(key));
+        }
         term.run().await;
     }
 
@@ -203,7 +207,9 @@ impl Controller {
         if unwatched.is_some() {
             let parents: Vec<_> = self.cache.index().naming(id).map(|parent| parent.id).collect();
             term.update(|state, now| {
-                parents.into_iter().for_each(|id| state.report_look_up(id, next, now))
+                for id in parents {
+                    state.report_look_up(id, next, now);
+                }
             });
         }
     }

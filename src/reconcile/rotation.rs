@@ -14,9 +14,9 @@ impl Term {
         let inputs = sync.rotating_inputs();
         if !inputs.is_empty() {
             self.update(|state, now| {
-                inputs
-                    .into_iter()
-                    .for_each(|id| state.run_by(Task::Related(id), now.instant + BATCH))
+                for id in inputs {
+                    state.run_by(Task::Related(id), now.instant + BATCH);
+                }
             });
         }
     }

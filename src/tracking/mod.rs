@@ -38,6 +38,8 @@ pub(crate) use self::{
     index::{Changes, Index, ProblemSummary, Side, WatchStatus, Work},
     plan::{
         arrears::Arrears,
+        attachment,
+        generation::GENERATED_ONCE,
         managed_fields,
         metadata::ManagedMetadata,
         parent::{Obstacle, PlanMode, Terms, Wake},
@@ -58,6 +60,7 @@ pub(crate) use self::{
     spec::{
         action::{Action, Endpoint, Hook, Stamp},
         customize::{Customized, Rule},
+        generate::Generate,
         reference::Reference,
         restart::Staged,
         tracker::Tracker,

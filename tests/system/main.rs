@@ -23,6 +23,7 @@ mod examples;
 mod explain;
 mod exports;
 mod faults;
+mod generate;
 mod getting_started;
 mod gitops;
 mod guard;

@@ -52,10 +52,11 @@ fn table() -> Vec<(String, Value)> {
         (format!("merge {SECRETS}/db?fieldManager=second"), labelled("true".into())),
         (format!("put {SECRETS}/tls?fieldManager=third"), secret("tls")),
         (format!("merge {SECRETS}/db?fieldManager=second"), json!({"data": {"c": "YQ=="}})),
+        (format!("delete {SECRETS}/db"), json!({"preconditions": {"uid": "another"}})),
         (format!("delete {SECRETS}/db"), none.clone()),
         (format!("delete {SECRETS}/db"), none.clone()),
         (
-            format!("watch {SECRETS}?watch=true&labelSelector=tracked%3Dtrue&resourceVersion=$6"),
+            format!("watch {SECRETS}?watch=true&labelSelector=tracked%3Dtrue&resourceVersion=$7"),
             4.into(),
         ),
         (format!("post {BROKERS}?fieldManager=first"), broker),

@@ -71,6 +71,16 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
+  {{- range .Values.rbac.generate }}
+  - apiGroups: [{{ splitList "." . | rest | join "." | quote }}]
+    resources: [{{ splitList "." . | first }}]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  {{- if .Values.rbac.generate }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [patch]
+  {{- end }}
   {{- if include "lanyard.auditInterval" . }}
   # For the audit: its reports, and the kinds that policies are commonly about.
   - apiGroups: [openreports.io]

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use super::instead_of_users;
+use super::{instead_of_users, origin};
 use crate::{
     cli::{coverage, terminal::plain},
     ops::Listing,
@@ -30,7 +30,7 @@ impl Graph {
             let mut label = vec![format!("Secret {}/{}", secret.namespace, secret.name)];
             let first = secret.expiries.first();
             label.extend(first.map(|first| format!("expires {}", first.time.strftime("%F"))));
-            label.extend(instead_of_users(secret));
+            label.extend(instead_of_users(secret).into_iter().chain(origin(secret)));
             secrets.push(label);
         }
         let comments = [coverage::searched(&listing.coverage), coverage::unread(&listing.coverage)];

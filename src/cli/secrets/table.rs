@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
-use super::instead_of_users;
+use super::{instead_of_users, origin};
 use crate::{
     api::ObjectKey,
     cli::{
@@ -65,6 +65,7 @@ fn row(secret: &SecretSummary, now: Timestamp) -> [String; 5] {
         secret.name.clone(),
         secret.r#type.as_deref().unwrap_or("?").to_owned(),
         expires,
-        instead_of_users(secret).unwrap_or_else(users),
+        instead_of_users(secret).unwrap_or_else(users)
+            + &origin(secret).map(|it| format!(" ({it})")).unwrap_or_default(),
     ]
 }

@@ -4,7 +4,7 @@ use json_patch::Patch;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::references::References;
+use super::{generated::Generated, references::References};
 use crate::{
     admission::Admitted,
     api::{object, review::Request, schema::defaults},
@@ -24,6 +24,7 @@ pub(super) struct Expectation {
     #[serde(default)]
     patch: Patch,
     pub(super) references: Option<References>,
+    pub(super) generated: Option<Generated>,
 }
 
 /// The strongest effect among the findings.
@@ -62,7 +63,7 @@ impl Expectation {
         let mut expected = patched(request.object.to_tree())
             .or_else(|_| patched(defaults::applied(request.object.to_tree())))?;
         let mut actual = admitted.mutated.clone().unwrap_or_else(|| request.object.to_tree());
-        if self.references.is_some() {
+        if self.references.is_some() || self.generated.is_some() {
             drop_tracking_labels(&mut expected);
             drop_tracking_labels(&mut actual);
         }

@@ -1,6 +1,7 @@
 //! `lanyard test`
 
 mod expectation;
+mod generated;
 mod kyverno;
 mod references;
 mod suite;

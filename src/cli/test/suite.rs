@@ -139,11 +139,12 @@ impl Setting<'_> {
             .expect
             .compare(&request, &admitted, &secrets)
             .map_err(|cause| self.document.error(at.key("expect").key("patch").error(cause)))?;
+        let parent = admitted.mutated.unwrap_or_else(|| request.object.to_tree());
+        if let Some(generated) = &case.expect.generated {
+            differences.extend(generated.compare(&offline, &parent));
+        }
         if let Some(references) = &case.expect.references {
-            let (parent, at) = (
-                admitted.mutated.unwrap_or_else(|| request.object.to_tree()),
-                at.key("expect").key("references"),
-            );
+            let at = at.key("expect").key("references");
             let lines = references.compare(&offline, &request, &parent, &at);
             differences.extend(lines.map_err(|error| self.document.error(error))?);
         }

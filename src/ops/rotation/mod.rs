@@ -4,24 +4,24 @@
 //! content itself, and each pod's start with the time of the change.
 
 mod pods;
+mod search;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
-use self::pods::Reader;
-use super::usage::{Survey, Wanted, may_not_list, too_deep};
+use self::{pods::Reader, search::Search};
+use super::{
+    copies::Values,
+    usage::{Survey, may_not_list},
+};
 use crate::{
     api::{LabelSelector, ObjectKey, TypeRef, object},
-    cluster::{Error, Filter, Installation, Inventory, KEY_SECRET, Registration, Resource},
-    compact::Compact,
+    cluster::{Error, Installation, Inventory, KEY_SECRET, Registration, Resource},
     labels,
-    tracking::{
-        Arrears, ManagedMetadata, Moment, Parent, Progress, Related, Resolution, Rotation,
-        Suspension, Uptake, WatchSpec,
-    },
+    tracking::{ManagedMetadata, Related, Rotation},
 };
 
 const USUAL_NAMESPACE: &str = "lanyard-system";
@@ -45,6 +45,9 @@ pub(crate) struct RotationReport {
 pub(crate) struct User {
     pub(crate) parent: ObjectKey,
     pub(crate) tracker: String,
+    /// The copy that it uses, if it does not use the object itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) via: Option<ObjectKey>,
     pub(crate) state: UserState,
     /// As the Tracker's status has it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,13 +83,24 @@ impl RotationReport {
     pub(crate) fn is_done(&self) -> bool {
         self.older_pods.is_empty() && self.users.iter().all(|user| user.state.is_done())
     }
+}
 
-    fn judge(&mut self, Reader { pod, started }: &Reader) {
+/// The object that is rotated or one of its copies, with the users that have been found.
+struct Subject {
+    input: Related,
+    users: Vec<User>,
+}
+
+impl Subject {
+    /// Whether the pod may have older content, and no user that is not done accounts for it. A user
+    /// whose old pod this is counts as rolling from now on.
+    fn is_left_behind(&mut self, Reader { pod, started }: &Reader) -> bool {
+        let written = self.input.written.time();
         let is_terminating = object::is_terminating(pod);
-        let mut is_fresh = *started > self.written;
+        let mut is_fresh = *started > written;
         let mut is_accounted_for = false;
         for user in
-            self.users.iter_mut().filter(|user| user.parent.namespace == self.object.namespace)
+            self.users.iter_mut().filter(|user| user.parent.namespace == self.input.key.namespace)
         {
             let Some(workload) = user
                 .workload
@@ -98,7 +112,7 @@ impl RotationReport {
             let has_stamp = pod["metadata"]["annotations"]
                 [format!("{}{}", labels::RESTART_PREFIX, user.tracker)]
                 == workload.stamp;
-            let is_restarted = !workload.stamp.is_null() && *started == self.written;
+            let is_restarted = !workload.stamp.is_null() && *started == written;
             is_fresh |= has_stamp && !is_terminating && (is_restarted || workload.is_unaffected);
             if !is_fresh && (is_terminating || !has_stamp) && user.state == UserState::Current {
                 let doing = if is_terminating { "terminating" } else { "still there" };
@@ -107,9 +121,7 @@ impl RotationReport {
             }
             is_accounted_for |= !user.state.is_done();
         }
-        if !is_fresh && !is_accounted_for {
-            self.older_pods.push(ObjectKey::of(pod));
-        }
+        !is_fresh && !is_accounted_for
     }
 }
 
@@ -117,15 +129,6 @@ impl UserState {
     pub(crate) fn is_done(self) -> bool {
         matches!(self, Self::Current | Self::Woken)
     }
-}
-
-/// What all parents are compared with.
-struct Subject {
-    input: Related,
-    /// Why revisions cannot be compared, if they cannot.
-    key_error: Option<Error>,
-    inventory: Option<Inventory>,
-    now: Timestamp,
 }
 
 impl Survey {
@@ -171,141 +174,43 @@ impl Survey {
             }
         }
         let inventory = Inventory::load(&client, home).await.ok();
-        let subject = Subject { input, key_error, inventory, now: client.now() };
-        let wanted = Wanted { kind: &resource.kind, namespace, only: Some(&key) };
-        let waking: Vec<_> =
-            self.trackers.iter().filter(|it| it.action.is_some()).cloned().collect();
-        for kind in wanted.parent_kinds(&waking).collect::<BTreeSet<_>>() {
-            match self.add_users(&kind, wanted, &subject, &mut report).await {
-                Err(error) if error.is_forbidden() => {
-                    _ = report.unread.insert(may_not_list(&kind, ""))
+        let RotationReport { users, older_pods, unread, .. } = &mut report;
+        let mut search = Search {
+            survey: self,
+            key_error,
+            inventory,
+            now: client.now(),
+            values: Values::new(),
+            copies: vec![input],
+            unread,
+        };
+        let mut seen = BTreeSet::new();
+        // First the object itself, then its copies, then theirs.
+        while !search.copies.is_empty() {
+            let new = search.copies.drain(..).filter(|input| seen.insert(input.key.clone()));
+            let mut subjects = new
+                .map(|input| (input.key.clone(), Subject { input, users: Vec::new() }))
+                .collect();
+            search.add_users(&mut subjects).await?;
+            for (own, mut subject) in subjects {
+                match pods::readers(&client, &own).await {
+                    Err(error) if error.is_forbidden() => {
+                        search
+                            .unread
+                            .insert(may_not_list(&TypeRef::new("v1", "Pod"), &own.namespace));
+                    }
+                    readers => {
+                        let older =
+                            readers?.into_iter().filter(|reader| subject.is_left_behind(reader));
+                        older_pods.extend(older.map(|reader| ObjectKey::of(&reader.pod)));
+                    }
                 }
-                listed => listed?,
+                let via = (own != key).then_some(own);
+                users.extend(
+                    subject.users.into_iter().map(|user| User { via: via.clone(), ..user }),
+                );
             }
-        }
-        match pods::readers(&client, &key).await {
-            Err(error) if error.is_forbidden() => {
-                _ = report.unread.insert(may_not_list(&TypeRef::new("v1", "Pod"), namespace))
-            }
-            readers => readers?.iter().for_each(|reader| report.judge(reader)),
         }
         Ok(report)
-    }
-
-    async fn add_users(
-        &mut self,
-        kind: &TypeRef,
-        wanted: Wanted<'_>,
-        subject: &Subject,
-        report: &mut RotationReport,
-    ) -> Result<(), Error> {
-        let Some(resource) = self.installation.resource(kind).await? else { return Ok(()) };
-        let client = self.installation.client.clone();
-        let trackers = self.trackers_of(kind);
-        let filter = Filter { is_dated: true, ..Filter::default() };
-        let mut pages = client.pages(&resource, &filter);
-        while let Some(page) = pages.next().await? {
-            for object in page {
-                let Ok(object) = object.map_err(|name| report.unread.insert(too_deep(kind, name)))
-                else {
-                    continue;
-                };
-                let parent = Parent::of_stored(&object, &trackers, &[]);
-                if !parent.resolve(&|_| None).iter().any(|blind| wanted.needs_reads(blind)) {
-                    continue;
-                }
-                let resolutions = self.resolve(&parent).await;
-                report
-                    .unread
-                    .extend(resolutions.iter().flat_map(|it| wanted.blind_spots(&parent.key, it)));
-                let mut arrears = Arrears::default();
-                arrears.suspend(
-                    &parent,
-                    self.is_suspended(&parent.key.namespace).await,
-                    subject.now,
-                );
-                for uptake in parent.uptake(
-                    &self.installation.key,
-                    &resolutions,
-                    &arrears,
-                    &subject.input,
-                    subject.now,
-                ) {
-                    subject.key_error.clone().map_or(Ok(()), Err)?;
-                    report.users.push(self.user(&object, &parent, &resolutions, uptake, subject));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn is_suspended(&mut self, namespace: &str) -> bool {
-        let key = ObjectKey::new("", "Namespace", "", namespace);
-        !namespace.is_empty()
-            && self
-                .read(WatchSpec::namespaces().kind, key)
-                .await
-                .is_some_and(|it| Suspension::is_asked_by(&it.view()))
-    }
-
-    fn user(
-        &self,
-        object: &Compact,
-        parent: &Parent,
-        resolutions: &[Resolution],
-        uptake: Uptake,
-        subject: &Subject,
-    ) -> User {
-        let Uptake { tracker, mut progress, is_recorded, is_vouched_for, obstacle } = uptake;
-        let handled =
-            object.view().metadata("annotations").field(&labels::handled_annotation(&tracker.name));
-        if let Some((handled, resolution)) =
-            handled.as_str().zip(resolutions.iter().find(|it| it.tracker == tracker))
-        {
-            let awaits =
-                parent.awaits_guest(&self.installation.key, resolution, &subject.input, handled);
-            progress = if awaits { Progress::Waiting } else { Progress::Woken };
-        }
-        let (state, why) = match progress {
-            Progress::Unknown => (
-                UserState::Waiting,
-                Some("some of its inputs cannot be read, or have just changed"),
-            ),
-            _ if !is_recorded => (UserState::Waiting, Some("Lanyard has yet to record its inputs")),
-            Progress::Waiting => (
-                UserState::Waiting,
-                Some(obstacle.as_deref().unwrap_or("Lanyard has yet to wake it")),
-            ),
-            Progress::Failed => (UserState::Failed, Some("its rollout has passed its deadline")),
-            Progress::Rolling => (UserState::Rolling, None),
-            Progress::Current => (UserState::Current, None),
-            Progress::Woken => (UserState::Woken, None),
-        };
-        let problem =
-            self.problem(&tracker.name, &parent.key).filter(|_| state == UserState::Waiting);
-        let workload = tracker.stamp().filter(|_| tracker.restarts()).and_then(|stamp| {
-            let since =
-                subject.inventory.as_ref().and_then(|it| it.in_force_since().remove(&tracker.name));
-            let last_write = Moment::of_write(&object.outline(), &[""]);
-            let was_followed = since
-                .is_some_and(|it| it.time().max(last_write.time()) < subject.input.written.time());
-            Some(Workload {
-                selector: LabelSelector::deserialize(
-                    object.view().at(["spec", "selector"]).to_tree(),
-                )
-                .ok()?,
-                stamp: object.view().at(&stamp.path).to_tree(),
-                is_unaffected: is_vouched_for && was_followed,
-            })
-        });
-        User {
-            parent: parent.key.clone(),
-            tracker: tracker.name.to_string(),
-            state,
-            reason: problem.map(|it| it.reason.clone()),
-            why: problem.map(|it| &*it.message).or(why).map(str::to_owned),
-            until: problem.and_then(|it| it.next_attempt_time.clone()),
-            workload,
-        }
     }
 }

@@ -55,11 +55,11 @@ fn reads(pod: &Compact, input: &ObjectKey) -> bool {
 fn started(pod: &Compact) -> Timestamp {
     let status = pod.view().field("status");
     let lists = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
-    let states = lists
+    let containers = lists
         .into_iter()
         .flat_map(|list| status.field(list).items())
         .flat_map(|it| it.field("state").entries());
-    let first = states
+    let first = containers
         .filter_map(|[_, state]| state.field("startedAt").text().parse::<Timestamp>().ok())
         .min();
     let created = object::text(&pod.outline()["metadata"]["creationTimestamp"]).parse().ok();

@@ -1,18 +1,18 @@
-//! Which attachments each hook has. Only their names and versions are kept.
+//! Which attachments each hook has. Only their names and digests are kept.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
 use crate::{
-    api::{ObjectKey, TypeRef, object},
+    api::{ObjectKey, TypeRef},
     reconcile::task::HookKey,
     tracking::{Digest, Tracker, owner::Creator},
 };
 
-/// The resource version of each attachment.
+/// The `attachment::state` of each attachment.
 #[derive(Clone, Default)]
-pub(in crate::reconcile) struct Versions(pub(in crate::reconcile) BTreeMap<ObjectKey, String>);
+pub(in crate::reconcile) struct Versions(pub(in crate::reconcile) BTreeMap<ObjectKey, Digest>);
 
 #[derive(Default)]
 pub(in crate::reconcile) struct Attachments {
@@ -22,13 +22,12 @@ pub(in crate::reconcile) struct Attachments {
 
 impl Attachments {
     /// Returns the hooks that this concerns.
-    pub(in crate::reconcile) fn put(&mut self, object: &Value) -> Vec<HookKey> {
+    pub(in crate::reconcile) fn put(&mut self, object: &Value, state: Digest) -> Vec<HookKey> {
         let key = ObjectKey::of(object);
         let mut hooks = Vec::from_iter(self.remove(&key));
         if let Some(creator) = Creator::of(object) {
             let hook = HookKey::new(creator.parent(), &creator.tracker);
-            let version = object::resource_version(object).to_owned();
-            self.by_hook.entry(hook).or_default().0.insert(key.clone(), version);
+            self.by_hook.entry(hook).or_default().0.insert(key.clone(), state);
             self.hooks.insert(key, hook);
             hooks.push(hook);
         }
@@ -49,6 +48,14 @@ impl Attachments {
         for key in self.hooks.keys().filter(|key| key.is_of(kind)).cloned().collect::<Vec<_>>() {
             self.remove(&key);
         }
+    }
+
+    pub(in crate::reconcile) fn has(&self, hook: HookKey) -> bool {
+        self.by_hook.contains_key(&hook)
+    }
+
+    pub(in crate::reconcile) fn hooks(&self) -> BTreeSet<HookKey> {
+        self.by_hook.keys().copied().collect()
     }
 
     /// Those of the kinds that `tracker` declares.

@@ -24,7 +24,9 @@ use crate::{
     cluster::{Installation, Reads, Resource, SharedIndex, until_answered},
     compact::Compact,
     labels,
-    tracking::{self, Arrears, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source},
+    tracking::{
+        self, Arrears, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source, Tracker,
+    },
 };
 
 pub(super) struct Cache {
@@ -100,6 +102,17 @@ impl Cache {
         self.installation.with_live_reads(&mut Reads::default(), attempt).await.map_err(unreadable)
     }
 
+    /// The same from reads that parents share.
+    pub(super) async fn resolve_confirmed(
+        &self,
+        parent: &Parent,
+    ) -> Result<Vec<Resolution>, Failure> {
+        self.with_confirmed_facts(parent.id, |live| {
+            tracking::resolve_live(&self.index, parent, live)
+        })
+        .await
+    }
+
     /// Runs `attempt` on facts that are confirmed for `parent`. Its error is the cause of a failed read.
     pub(super) async fn with_confirmed_facts<T>(
         &self,
@@ -113,6 +126,12 @@ impl Cache {
 
     pub(super) fn kind_of(&self, parent: &ObjectKey) -> Option<Arc<ParentKind>> {
         self.kinds.lock().iter().find(|kind| parent.is_of(&kind.resource.kind)).cloned()
+    }
+
+    pub(super) fn tracker_of(&self, key: HookKey) -> Option<Arc<Tracker>> {
+        let kinds = self.kinds.lock();
+        let mut trackers = kinds.iter().flat_map(|kind| &kind.trackers.current);
+        trackers.find(|tracker| HookKey::new(key.parent, &tracker.name) == key).cloned()
     }
 
     /// Reads the parent from the API server, since none is kept whole.

@@ -15,7 +15,7 @@ use crate::{
     cluster::{Event, Filter, Health, Name, Resource, Watch},
     compact::Compact,
     reconcile::Metrics,
-    tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus},
+    tracking::{ObjectId, Parent, Related, Tracker, WatchSpec, WatchStatus, attachment},
 };
 
 #[derive(Clone, Default, PartialEq)]
@@ -175,7 +175,8 @@ impl Watches {
             if is_owned { Counter::default() } else { self.metrics.watch_events(&kind.kind) };
         self.spawn(kind, filter, HashSet::new(), events, move |cache, event, state| match event {
             Event::Applied(object) if is_owned => {
-                let hooks = cache.attachments().put(&object.outline());
+                let state = attachment::state(&cache.installation.key, object);
+                let hooks = cache.attachments().put(&object.outline(), state);
                 cache.announce(hooks.into_iter().map(CacheEvent::AttachmentChanged));
             }
             Event::Gone(name) if is_owned => {

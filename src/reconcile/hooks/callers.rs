@@ -1,17 +1,23 @@
 //! What each Tracker's calls share: a connection, and a bound on how many run at once.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::http::HttpHook;
+use super::{generate::Sources, http::HttpHook};
 use crate::{reconcile::cache::Cache, tracking::Tracker};
 
 const CONCURRENT_CALLS: usize = 16;
 
 #[derive(Default)]
-pub(in crate::reconcile) struct Callers(Mutex<HashMap<Arc<str>, Caller>>);
+pub(in crate::reconcile) struct Callers {
+    by_tracker: Mutex<HashMap<Arc<str>, Caller>>,
+    sources: Mutex<Weak<Sources>>,
+}
 
 #[derive(Clone)]
 pub(super) struct Caller {
@@ -30,7 +36,7 @@ impl Caller {
 
 impl Callers {
     pub(super) fn of(&self, tracker: &Arc<Tracker>, cache: &Cache) -> Caller {
-        let mut callers = self.0.lock();
+        let mut callers = self.by_tracker.lock();
         let permits = match callers.get(&tracker.name) {
             Some(known) if known.tracker == *tracker => return known.clone(),
             Some(known) => known.permits.clone(),
@@ -44,9 +50,17 @@ impl Callers {
         caller
     }
 
+    /// For a call of `generate` to hold from before it waits for its permit.
+    pub(super) fn sources(&self) -> Arc<Sources> {
+        let mut shared = self.sources.lock();
+        let sources = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&sources);
+        sources
+    }
+
     /// Forgets the Trackers that have no parent and no call in flight.
     pub(super) fn forget_idle(&self, cache: &Cache) {
-        self.0.lock().retain(|name, caller| {
+        self.by_tracker.lock().retain(|name, caller| {
             Arc::strong_count(&caller.permits) > 1 || cache.index().tally(name).is_some()
         });
     }

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    generate::{Sources, without_quotation},
     http::{HttpHook, Tokens},
     scrubber::Scrubber,
     writer::Writer,
@@ -17,9 +18,9 @@ use crate::{
     labels,
     reconcile::{
         Failure, Outcome, Request,
-        cache::{Cache, ParentKind},
+        cache::{Cache, ParentKind, Versions},
         reconciler::{AnyReconciler, SyncError},
-        state::{Cause, Charge, Done, HookInputs, HookState, Revisions},
+        state::{Attempt, Cause, Charge, Done, HookInputs, HookState, Revisions},
         task::{HookKey, Task, TrackedParent},
         term::Term,
     },
@@ -35,14 +36,15 @@ pub(super) struct Invocation<'a> {
     pub(super) key: HookKey,
     pub(super) tracker: &'a Arc<Tracker>,
     pub(super) hook: Option<Arc<HttpHook>>,
+    /// Only for `generate`.
+    pub(super) sources: Option<Arc<Sources>>,
     pub(super) scrubber: Scrubber,
 }
 
 /// The annotation that says which related objects the last call was about.
 struct Record {
-    annotation: String,
-    /// For this call.
-    text: String,
+    /// Its key, and its value for this call.
+    annotation: Option<(String, String)>,
     tells_of_change: bool,
 }
 
@@ -53,7 +55,9 @@ struct Reading {
     parent: Parent,
     /// All of it but the parent.
     request: Request,
+    resolution: Resolution,
     inputs: HookInputs,
+    versions: Versions,
     record: Record,
     cause: Cause,
 }
@@ -73,7 +77,12 @@ impl Invocation<'_> {
         cached: HookInputs,
         state: &mut HookState,
     ) -> Result<Option<Done>, SyncError> {
-        self.call(key, cached, state).await.map_err(|error| self.scrubber.error(error))
+        let has_values =
+            self.sources.is_some() && self.tracker.references.iter().any(|it| it.spec.send_data);
+        let result = self.call(key, cached, state).await;
+        result.map_err(|error| {
+            self.scrubber.error(if has_values { without_quotation(error) } else { error })
+        })
     }
 
     async fn call(
@@ -86,7 +95,17 @@ impl Invocation<'_> {
             self.term.update(|leader, now| leader.settle(Task::Call(self.key), None, now));
             return Ok(None);
         };
-        let Reading { kind, object, parent, request, inputs, record, cause } = reading;
+        let Reading {
+            kind,
+            object,
+            parent,
+            request,
+            resolution,
+            mut inputs,
+            mut versions,
+            record,
+            cause,
+        } = reading;
         let mut writer = Writer::new(self.cache, &kind, &parent, self.tracker, object);
         if self.tracker.finalizes() && !request.is_finalizing {
             writer.add_finalizer().await?;
@@ -101,7 +120,14 @@ impl Invocation<'_> {
             outcome.requeue_after.map(|it| it.clamp(SHORTEST_REQUEUE, LONGEST_PERIOD));
         let is_unfinished = request.is_finalizing && outcome.is_unfinished;
         let is_released = request.is_finalizing && !is_unfinished;
-        let written = self.write(&mut writer, &parent, &request, outcome, record).await;
+        let written = self
+            .write(&mut writer, (&parent, &resolution), &request, outcome, record, &mut versions)
+            .await;
+        // Unlike a hook, it would say the same again if it saw what it has made.
+        let wants_echo = self.tracker.generate().is_none();
+        if !wants_echo {
+            inputs.attachments = versions.digest();
+        }
         if written.is_ok() {
             state.handled = Some(inputs.revisions.declared.revision.clone());
         }
@@ -112,12 +138,14 @@ impl Invocation<'_> {
             requeue_after,
             rewrote: wrote_attachments || wrote_parent,
             is_unfinished,
-            owes_echo: (wrote_attachments || wrote_parent && self.hook.is_some()) && !is_released,
+            owes_echo: wants_echo
+                && (wrote_attachments || wrote_parent && self.hook.is_some())
+                && !is_released,
             cause,
         }))
     }
 
-    /// `None` if all is as the last attempt saw it, and no timer is due.
+    /// `None` if all is as the last attempt saw it and no timer is due, or `generate` has nothing to do.
     async fn read(
         &self,
         key: &ObjectKey,
@@ -128,9 +156,18 @@ impl Invocation<'_> {
         let (kind, object) = self.cache.read_parent(key).await?;
         let parent = kind.trackers.parent(&object);
         let outline = object.outline();
-        let resolution = find(self.key, &parent, self.cache.resolve_live(&parent).await?);
+        let resolutions = match self.tracker.generate() {
+            Some(_) => self.cache.resolve_confirmed(&parent).await?,
+            None => self.cache.resolve_live(&parent).await?,
+        };
+        let resolution = find(self.key, &parent, resolutions);
         let resolution =
             resolution.filter(|live| live.tracker == *self.tracker).ok_or(SyncError::Outdated)?;
+        if resolution.generate_lacks().is_some() || self.is_passed_over(&parent, &outline).await? {
+            (state.due, state.attempted) = (None, parent.essence);
+            self.term.finish(Task::Call(self.key), Attempt::Done);
+            return Ok(None);
+        }
         let is_finalizing = parent.is_terminating || resolution.is_leaving;
         // First, since an earlier answer may have put a token into the name of what is read next.
         let tokens = match &self.hook {
@@ -165,32 +202,46 @@ impl Invocation<'_> {
             tokens,
         };
         let cause = Cause::between(before.as_ref(), &inputs);
-        Ok(Some(Reading { kind, object, parent, request, inputs, record, cause }))
+        Ok(Some(Reading {
+            kind,
+            object,
+            parent,
+            request,
+            resolution,
+            inputs,
+            versions,
+            record,
+            cause,
+        }))
     }
 
     /// Returns whether it changed an attachment.
     async fn write(
         &self,
         writer: &mut Writer<'_>,
-        parent: &Parent,
+        parent: (&Parent, &Resolution),
         request: &Request,
         mut outcome: Outcome,
         record: Record,
+        versions: &mut Versions,
     ) -> Result<bool, SyncError> {
         check(&mut outcome)?;
         if self.tracker.hook().is_some_and(|hook| hook.spec.dialect == Dialect::Composite) {
             writer.observe_generation(&mut outcome.status);
         }
         let is_released = request.is_finalizing && !outcome.is_unfinished;
-        let rewrote =
-            self.apply_attachments(parent, request, &outcome.attachments, is_released).await?;
+        let rewrote = self
+            .apply_attachments(parent, request, &outcome.attachments, is_released, versions)
+            .await?;
         // A last status that is refused must not keep the parent for ever.
         writer
             .set_status(outcome.status.take())
             .await
             .or_else(|error| is_released.then_some(()).ok_or(error))?;
-        outcome.patch["metadata"]["annotations"][record.annotation] = record.text.into();
-        writer.finish(&outcome.patch, is_released).await?;
+        if let Some((key, text)) = record.annotation {
+            outcome.patch["metadata"]["annotations"][key] = text.into();
+            writer.finish(&outcome.patch, is_released).await?;
+        }
         Ok(rewrote)
     }
 
@@ -204,7 +255,13 @@ impl Invocation<'_> {
     ) -> Result<(Inputs, Record), SyncError> {
         let (installation, name) = (&self.cache.installation, &self.tracker.name);
         let revision = parent.revision(&installation.key, resolution).ok_or(SyncError::Outdated)?;
-        let record = if installation.guest_for.is_some() {
+        let record = if let Some(generate) = self.tracker.generate() {
+            // The objects themselves show whether they are up to date, so a rotation writes no parent.
+            let is_selective = !generate.synchronizes || !generate.covers_existing;
+            let annotation =
+                is_selective.then(|| (labels::handled_annotation(name), parent.uid.clone()));
+            Record { annotation, tells_of_change: false }
+        } else if installation.guest_for.is_some() {
             // Its own key lasts only as long as the process.
             let (annotation, text) =
                 (labels::handled_annotation(name), parent.revision_without_key(resolution));
@@ -213,10 +270,10 @@ impl Invocation<'_> {
                 Some(handled) => tells_of_change(handled, &revision.text),
                 None => tells_of_change(stored, &text),
             };
-            Record { annotation, text, tells_of_change }
+            Record { annotation: Some((annotation, text)), tells_of_change }
         } else {
             let (text, tells_of_change) = (revision.text.clone(), revision.tells_of_change);
-            Record { annotation: labels::revision_annotation(name), text, tells_of_change }
+            Record { annotation: Some((labels::revision_annotation(name), text)), tells_of_change }
         };
         Ok((parent.inputs(&installation.key, resolution, revision.text), record))
     }
@@ -249,6 +306,7 @@ impl Invocation<'_> {
             Some(Action::Embedded { timeout, .. }) => {
                 (self.term.embedded.get(&*tracker.name).cloned(), timeout)
             }
+            Some(Action::Generate(_)) => return self.generate(request),
             // A hook keeps to the timeouts of its endpoints.
             _ => (self.hook.clone().map(|hook| hook as _), LONGEST_PERIOD),
         };

@@ -1,7 +1,8 @@
-//! Calls HTTP hooks and embedded reconcilers, and writes what they answer.
+//! Asks `generate`, HTTP hooks and embedded reconcilers, and writes what they answer.
 
 mod attachments;
 mod callers;
+mod generate;
 mod http;
 mod invoke;
 mod schedule;

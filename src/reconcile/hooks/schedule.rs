@@ -52,7 +52,7 @@ impl Term {
         let Some((resolution, parent)) =
             found.filter(|(it, _)| !self.is_left_to_others(&it.tracker))
         else {
-            return self.forget_calls(key);
+            return Box::pin(self.leave(key)).await;
         };
         let tracker = &resolution.tracker;
         let owner = TrackedParent::new(&tracker.name, &parent.key);
@@ -63,6 +63,10 @@ impl Term {
         };
         if self.update(|state, now| state.is_rate_limited(task, now)) {
             return;
+        }
+        if resolution.generate_lacks().is_some() {
+            // The references' own problem says why, and the input's arrival brings the parent back.
+            return self.forget_calls(key);
         }
         let trigger = calls.trigger(&inputs, is_owed, parent.is_terminating, Instant::now());
         match trigger {
@@ -76,6 +80,7 @@ impl Term {
             Trigger::WakeUp | Trigger::Call => {}
         }
         let caller = self.callers.of(tracker, &self.cache);
+        let sources = tracker.generate().map(|_| self.callers.sources());
         let permits = caller.permits(self.update(|state, _| state.is_failing(task)));
         let _permit = self.acquire(permits, task, &owner).await;
         if let Trigger::WakeUp = trigger {
@@ -86,8 +91,15 @@ impl Term {
             }
         }
         let (cache, hook) = (&*self.cache, caller.hook.clone());
-        let invocation =
-            Invocation { term: self, cache, key, tracker, hook, scrubber: Scrubber::default() };
+        let invocation = Invocation {
+            term: self,
+            cache,
+            key,
+            tracker,
+            hook,
+            sources,
+            scrubber: Scrubber::default(),
+        };
         // Boxed, so that thousands of calls that wait for a permit stay small.
         if let Some(result) =
             Box::pin(invocation.run(&parent.key, inputs, &mut calls)).await.transpose()
@@ -192,10 +204,44 @@ impl Term {
         let revision = parent.revision(digest_key, resolution)?;
         let declared = parent.inputs(digest_key, resolution, revision.text);
         let revisions = Revisions { declared, custom };
-        let is_owed = state.owes_wake_up(&revisions, revision.tells_of_change);
-        let attachments = self.cache.attachments().of(key, tracker).digest();
+        let attachments = self.cache.attachments().of(key, tracker);
+        // No stored revision tells whether copies are outdated, so a suspension holds for any that exist.
+        let has_copies = tracker.generate().is_some() && !attachments.0.is_empty();
+        let is_owed = state.owes_wake_up(&revisions, revision.tells_of_change || has_copies);
+        let attachments = attachments.digest();
         let (essence, is_leaving) = (parent.essence, resolution.is_leaving);
         Some((HookInputs { essence, is_leaving, revisions, attachments }, is_owed))
+    }
+
+    /// Ends the calls for a parent that has none due any more, and deletes what was generated for it.
+    async fn leave(&self, key: HookKey) {
+        let task = Task::Call(key);
+        let has_attachments = self.cache.attachments().has(key);
+        let tracker = has_attachments.then(|| self.cache.tracker_of(key)).flatten();
+        let Some(tracker) = tracker.filter(|tracker| tracker.generate().is_some()) else {
+            return self.forget_calls(key);
+        };
+        if self.cache.index().is_held(&tracker.name) {
+            return self.update(|state, now| state.run_by(task, now.instant + BRIEF));
+        }
+        let caller = self.callers.of(&tracker, &self.cache);
+        let _permit = caller.permits(false).acquire().await;
+        let invocation = Invocation {
+            term: self,
+            cache: &self.cache,
+            key,
+            tracker: &tracker,
+            hook: None,
+            sources: None,
+            scrubber: Scrubber::default(),
+        };
+        match Box::pin(invocation.retire()).await {
+            Ok(()) => self.forget_calls(key),
+            Err(error) => {
+                self.update(|state, _| state.calls.remove(&key));
+                self.finish(task, Attempt::Failed(error, key.parent.to_string(), Vec::new()));
+            }
+        }
     }
 
     fn forget_calls(&self, key: HookKey) {

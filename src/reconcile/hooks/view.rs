@@ -141,9 +141,18 @@ impl Invocation<'_> {
     ) -> Result<Value, SyncError> {
         let kind: &TypeRef = &reference.kind;
         let mut view = related.view();
-        if kind.holds_data() && (reference.spec.send_data || !kind.is_secret()) {
-            let read = self.cache.installation.read_object(kind, &related.key).await;
-            view = read.map_err(SyncError::of("read", &related.key))?.ok_or(SyncError::Outdated)?;
+        if reference.is_read_whole() {
+            let shared = self.sources.as_ref();
+            if let Some(read) = shared.and_then(|it| it.get(related.id, &related.resource_version))
+            {
+                view = read;
+            } else {
+                let read = self.cache.installation.read_object(kind, &related.key).await;
+                view = read
+                    .map_err(SyncError::of("read", &related.key))?
+                    .ok_or(SyncError::Outdated)?;
+                shared.inspect(|it| it.put(related.id, &view));
+            }
             // Otherwise the call would be about other content than its revision.
             if object::resource_version(&view) != related.resource_version {
                 return Err(SyncError::Outdated);

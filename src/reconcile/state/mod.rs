@@ -178,7 +178,11 @@ impl LeaderState {
             return Gate::Wait;
         }
         let restart = Restart::among(owed, parent);
-        let wait = match self.turns.request(
+        // A copy wakes nobody, and its users take turns of their own.
+        let is_free = owed.iter().all(|wake| wake.tracker.generate().is_some());
+        let ask = if is_free { Turns::delay } else { Turns::request };
+        let wait = match ask(
+            &mut self.turns,
             &self.pacer,
             task,
             &parent.key.namespace,

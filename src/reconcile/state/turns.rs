@@ -118,6 +118,20 @@ impl Turns {
         self.owed.entry(key).or_insert_with(new).merges_until(pacing, restart, now)
     }
 
+    /// The same, and returns what it must wait for before the budget counts.
+    pub(super) fn delay(
+        &mut self,
+        pacer: &Pacer,
+        key: Task,
+        namespace: &str,
+        restart: Option<Restart>,
+        now: Instant,
+    ) -> Option<Delay> {
+        let merged = self.note(&pacer.pacing, key, namespace, restart, now);
+        let flapping = pacer.breaker_closes(key, now).map(Delay::Flapping);
+        flapping.or((merged > now).then_some(Delay::Merging(merged)))
+    }
+
     /// The same, and asks for a turn. `None` means that it has one.
     pub(super) fn request(
         &mut self,
@@ -127,12 +141,10 @@ impl Turns {
         restart: Option<Restart>,
         now: Instant,
     ) -> Option<Delay> {
-        let merged = self.note(&pacer.pacing, key, namespace, restart, now);
+        let delay = self.delay(pacer, key, namespace, restart, now);
         let owed = self.owed.get_mut(&key)?;
-        if let Some(closes) = pacer.breaker_closes(key, now) {
-            return Some(Delay::Flapping(closes));
-        } else if merged > now {
-            return Some(Delay::Merging(merged));
+        if delay.is_some() {
+            return delay;
         } else if let Some(estimate) = owed.in_line_until {
             return Some(Delay::Throttled(estimate));
         }

@@ -147,10 +147,10 @@ impl Judge {
             match &*write.address.plural {
                 "secrets" => self.on_secret(&write),
                 "configmaps" => self.awaits_record = false,
-                "namespaces" => {
+                "namespaces" if write.address.name == objects::NAMESPACE => {
                     self.suspended_since = is_suspended(&write.object()).then_some(write.time)
                 }
-                "events" => {}
+                "events" | "namespaces" => {}
                 _ => self.on_parent(&write),
             }
         }
@@ -161,7 +161,7 @@ impl Judge {
         self.trace.push(format!("{} {line}", time.strftime("%T%.3f")));
     }
 
-    fn find(&mut self, time: Timestamp, finding: String) {
+    pub(super) fn find(&mut self, time: Timestamp, finding: String) {
         self.log(time, &format!("WRONG: {finding}"));
         self.findings.push(finding);
     }
@@ -186,7 +186,7 @@ impl Judge {
             self.parents.values().map(|it| self.inputs(&it.object, true)).collect();
         self.also = also;
         self.awaits_record = true;
-        for (name, before) in Vec::from_iter(self.parents.keys().cloned()).iter().zip(before) {
+        for (name, before) in self.parents.keys().cloned().collect::<Vec<_>>().iter().zip(before) {
             let inputs = self.inputs(&self.parents[name].object, true);
             let account = self.parents.get_mut(name).unwrap();
             account.is_unrecorded = true;
@@ -235,7 +235,7 @@ impl Judge {
             .map(|it| it["metadata"]["annotations"][EXEMPTION] == "false");
         let leaves_time =
             !self.secrets[changed].is_null() && self.secrets[changed]["data"] != old["data"];
-        for (name, before) in Vec::from_iter(self.parents.keys().cloned()).iter().zip(before) {
+        for (name, before) in self.parents.keys().cloned().collect::<Vec<_>>().iter().zip(before) {
             let parent = &self.parents[name].object;
             let (tracked, read) = (self.inputs(parent, true), self.inputs(parent, false));
             let kind = object::text(&parent["kind"]).to_owned();
@@ -403,7 +403,7 @@ impl Judge {
     /// For a cluster that has had time to come to rest.
     pub(super) fn end_round(&mut self) {
         self.note("at rest");
-        let mut tracked = BTreeSet::new();
+        let mut uses = BTreeSet::new();
         for (name, mut account) in std::mem::take(&mut self.parents) {
             let inputs = self.inputs(&account.object, false);
             for index in (0..SECRETS.len())
@@ -423,12 +423,12 @@ impl Judge {
             let selected = (0..SECRETS.len())
                 .filter(|index| !inputs[*index].is_null())
                 .map(|index| SECRETS[index]);
-            tracked.extend(named.into_iter().chain(selected).map(|secret| (secret, tracker)));
+            uses.extend(named.into_iter().chain(selected).map(|secret| (secret, tracker)));
             account.settled = inputs.map(|it| vec![it]);
             self.parents.insert(name, Account { credit: 0, is_unrecorded: false, ..account });
         }
         for secret in self.secrets.clone().iter().filter(|secret| !secret.is_null()) {
-            let trackers = tracked.iter().filter(|(name, _)| *name == object::name(secret));
+            let trackers = uses.iter().filter(|(name, _)| *name == object::name(secret));
             let expected = trackers.flat_map(|(_, tracker)| {
                 [
                     labels::TRACKED_LABEL.to_owned(),
@@ -437,7 +437,7 @@ impl Judge {
                 ]
             });
             self.compare_labels(secret, &expected.collect());
-            let restarts = tracked.iter().any(|(name, tracker)| {
+            let restarts = uses.iter().any(|(name, tracker)| {
                 *name == object::name(secret) && tracker.ends_with("deployments")
             });
             let expected = if restarts && secret["metadata"]["annotations"][EXEMPTION].is_null() {
@@ -445,7 +445,13 @@ impl Judge {
             } else {
                 ""
             };
-            if rotation(secret) != expected {
+            // As for `kubectl rollout status`, a workload that lacks room never finishes.
+            let is_cramped = |it: &Account| {
+                !it.object["metadata"]["annotations"]["room"].is_null()
+                    && self.named_by(&it.object).contains(&object::name(secret))
+            };
+            let may_be_open = !expected.is_empty() && self.parents.values().any(is_cramped);
+            if rotation(secret) != expected && !(may_be_open && rotation(secret) == "Pending") {
                 self.find(
                     now(),
                     format!("the rotation of {} is {:?}", object::name(secret), rotation(secret)),

@@ -9,6 +9,7 @@
 //! sequence each.
 
 mod api_server;
+mod copies;
 mod deployments;
 mod judge;
 mod lost_restarts;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
+    copies,
     judge::{Also, BUDGET, Judge, SECRETS, STAGE_TIMEOUT},
     now,
     objects::{self, EXEMPTION, OptIn, with},
@@ -26,15 +27,18 @@ use crate::{
     reconcile::{Failure, Outcome, Reconciler, Request},
 };
 
-const PARENTS: [(&str, &str); 6] = [
+const PARENTS: [(&str, &str); 8] = [
     ("Deployment", "a"),
     ("Deployment", "b"),
     ("Deployment", "c"),
     ("Database", "x"),
     ("Database", "y"),
     ("Broker", "z"),
+    ("Namespace", copies::TEAMS[0]),
+    ("Namespace", copies::TEAMS[1]),
 ];
-const CASTS: [&[&str]; 6] = [
+const CASTS: [&[&str]; 7] = [
+    &["Namespace"],
     &["Deployment"],
     &["Deployment"],
     &["Deployment"],
@@ -80,6 +84,7 @@ fn definitions(max_concurrent: Option<usize>, also: Also) -> Definitions {
     }
     let condition = json!({"spec": {"statusCondition": "Ready"}});
     trackers.push(with(objects::tracker("Broker", &json!({"reconciler": {}})), &condition));
+    trackers.push(copies::tracker());
     catalog(&trackers).definitions
 }
 
@@ -164,8 +169,16 @@ impl Run {
         run.judge.lock().forget_reasons();
         run.world.start().await;
         wait(5).await;
-        run.judge.lock().end_round();
+        run.end_round();
         run
+    }
+
+    fn end_round(&self) {
+        let mut judge = self.judge.lock();
+        if self.kinds != ["Namespace"] {
+            return judge.end_round();
+        }
+        copies::judge(&self.world).into_iter().for_each(|finding| judge.find(now(), finding));
     }
 
     fn definitions(&self) -> Definitions {
@@ -179,10 +192,13 @@ impl Run {
     }
 
     async fn write_parent(&mut self, kind: &str, name: &str) {
-        if kind == "Deployment" {
-            self.write_workload(name).await
-        } else {
-            self.write_other(kind, name).await
+        match kind {
+            "Deployment" => self.write_workload(name).await,
+            "Namespace" => {
+                let line = copies::write(&self.world, &mut self.random, name).await;
+                self.note(&line);
+            }
+            _ => self.write_other(kind, name).await,
         }
     }
 
@@ -390,7 +406,7 @@ impl Run {
         }
         self.repair().await;
         self.come_to_rest().await;
-        self.judge.lock().end_round();
+        self.end_round();
     }
 
     /// Ends the faults, lets a halted stage stand for a while, and then puts right what halts it.

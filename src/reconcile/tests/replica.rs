@@ -84,7 +84,7 @@ async fn retry<T, E>(
     mut attempt: impl FnMut() -> futures::future::BoxFuture<'static, Result<T, E>>,
 ) -> T {
     loop {
-        if let Some(done) = attempt().await.ok() {
+        if let Ok(done) = attempt().await {
             return done;
         }
         sleep(RETRY).await;

@@ -21,9 +21,11 @@ fn database(number: usize) -> Value {
 
 /// Lanyard starts with these limits, and the parents are at rest.
 async fn paced(merge_window: u64, budget: &str, breaker: &str, parents: usize) -> World {
-    let mut world =
-        World::with(&[objects::stamping_tracker()], &Vec::from_iter((0..parents).map(database)))
-            .await;
+    let mut world = World::with(
+        &[objects::stamping_tracker()],
+        &(0..parents).map(database).collect::<Vec<_>>(),
+    )
+    .await;
     world.stop();
     world.pacing.merge_window = Duration::from_secs(merge_window);
     world.pacing.budget = budget.parse().unwrap();
@@ -182,9 +184,11 @@ fn every_event_arrives_at_a_bounded_rate_and_one_that_is_refused_is_counted() {
         );
         assert_eq!(world.metric("lanyard_events_dropped_total"), 1);
         let times = |plural: &str| {
-            Vec::from_iter(
-                world.writes().filter(|it| it.address.plural == plural).map(|it| it.time),
-            )
+            world
+                .writes()
+                .filter(|it| it.address.plural == plural)
+                .map(|it| it.time)
+                .collect::<Vec<_>>()
         };
         let (events, last_stamp) = (times("events"), times("databases").pop().unwrap());
         assert!(events.iter().filter(|time| **time < last_stamp).count() < 30);

@@ -223,9 +223,19 @@ impl World {
         events.filter(|event| event["reason"] == reason).collect()
     }
 
-    async fn send(&self, method: Method, path: &str, body: &Value) {
+    /// For a write that may lose a race with Lanyard's. The error is the refusal.
+    pub(super) async fn try_send(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<(), String> {
         let request = Request::new(method, &format!("{path}?fieldManager=user"), "", body.clone());
         let Reply::Json(code, text) = self.network.send(&request).await else { unreachable!() };
-        assert!(code < 300, "{path}: {text}");
+        if code < 300 { Ok(()) } else { Err(format!("{path}: {text}")) }
+    }
+
+    async fn send(&self, method: Method, path: &str, body: &Value) {
+        self.try_send(method, path, body).await.unwrap();
     }
 }

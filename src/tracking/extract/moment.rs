@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::api::object;
+use crate::api::{FIELD_MANAGER, object};
 
 /// The times in an object have only seconds, so versions settle a tie.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,6 +36,14 @@ impl Moment {
         let version = object::resource_version(object).parse().unwrap_or_default();
         let time = latest.and_then(|text| text.parse().ok()).unwrap_or_default();
         Self { is_exact: false, ..Self::exact(time, version) }
+    }
+
+    /// The last write by anyone but Lanyard. It needs the whole `managedFields`.
+    pub(crate) fn of_edit(mut object: Value) -> Self {
+        if let Some(Value::Array(entries)) = object.pointer_mut("/metadata/managedFields") {
+            entries.retain(|entry| entry["manager"] != FIELD_MANAGER);
+        }
+        Self::of_write(&object, &[""])
     }
 
     pub(crate) fn time(self) -> Timestamp {

@@ -26,7 +26,7 @@ pub(in crate::tracking) fn steady(object: &Compact) -> Compact {
 }
 
 /// Sums up all of the object but Lanyard's writes: managed metadata, finalizers and `conditions`.
-pub(super) fn essence(object: &Compact, conditions: &[&str]) -> Digest {
+pub(in crate::tracking) fn essence(object: &Compact, conditions: &[&str]) -> Digest {
     let rest = object.with_metadata(|outline| {
         object::drop_metadata(outline, &["resourceVersion", "generation", "managedFields"]);
         if let Some(Value::Array(finalizers)) = outline.pointer_mut("/metadata/finalizers") {

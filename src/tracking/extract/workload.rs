@@ -147,7 +147,9 @@ impl Workload {
         let mut trials = self.rollout.0.clone();
         let fresh = Trial { since: now, is_retry: false, ready: None };
         if self.health == Health::Ready {
-            trials.values_mut().for_each(|trial| *trial = fresh);
+            for trial in trials.values_mut() {
+                *trial = fresh;
+            }
         }
         for Change { tag, .. } in changes {
             match (trials.get_mut(tag), self.health) {

@@ -19,7 +19,7 @@ use crate::{
 pub(crate) struct Inputs {
     pub(crate) revision: String,
     pub(crate) objects: usize,
-    /// Of all that a hook is sent of them. A reconciler follows only the revision.
+    /// Of all that a hook or `generate` sees of them. A reconciler follows only the revision.
     sent: Option<Digest>,
 }
 
@@ -29,11 +29,10 @@ impl Parent {
             let candidates = waking_candidates(self.id, resolution);
             candidates.filter_map(|(reference, candidate)| Some((reference, candidate.chosen()?)))
         };
-        let sent = resolution.tracker.hook().map(|_| {
+        let sent = (!resolution.tracker.has_reconciler()).then(|| {
             let digests = chosen().flat_map(|(reference, related)| {
-                let has_values = reference.kind.holds_data()
-                    && (reference.spec.send_data || !reference.kind.is_secret());
-                has_values
+                reference
+                    .is_read_whole()
                     .then(|| related.content.whole())
                     .into_iter()
                     .chain([related.view_digest()])

@@ -1,5 +1,7 @@
 //! The metadata that says whose an Output or an attachment is.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,9 +17,12 @@ const ATTACHMENT: &str = "Attachment";
 #[derive(Deserialize)]
 pub(crate) struct Creator {
     #[serde(flatten)]
-    parent: ObjectKey,
+    pub(crate) parent: ObjectKey,
     pub(crate) uid: String,
     pub(crate) tracker: String,
+    /// The Trackers that made what it was generated from.
+    #[serde(default)]
+    pub(in crate::tracking) via: Vec<String>,
     role: String,
     /// The attachment's own name: tools copy annotations, and a copy is not Lanyard's to delete.
     object: String,
@@ -46,8 +51,11 @@ impl Creator {
 }
 
 /// Marks `object` as created for `parent`.
-pub(crate) fn attach(object: &mut Value, parent: &Parent, tracker: &str) {
-    let role = json!({"role": ATTACHMENT, "object": own_name(object)});
+pub(crate) fn attach(object: &mut Value, parent: &Parent, tracker: &str, via: &BTreeSet<String>) {
+    let mut role = json!({"role": ATTACHMENT, "object": own_name(object)});
+    if !via.is_empty() {
+        role["via"] = json!(via);
+    }
     let patch = ManagedMetadata::default().patch_to(&metadata(parent, tracker, role));
     json_patch::merge(object, &patch.unwrap_or_else(|| json!({})));
 }
@@ -98,8 +106,6 @@ fn label_value(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     #[test]

@@ -1,6 +1,8 @@
 //! Computes the metadata that an object should have.
 
 pub(super) mod arrears;
+pub(crate) mod attachment;
+pub(super) mod generation;
 mod history;
 pub(crate) mod managed_fields;
 pub(super) mod metadata;

@@ -168,7 +168,7 @@ impl Parent {
                 let planning = Planning { terms, matched, resolution };
                 if matched.workload.is_some() {
                     self.plan_restart(&mut plan, planning, resolutions);
-                } else if matched.tracker.action.is_some() {
+                } else if matched.tracker.action.is_some() && matched.tracker.generate().is_none() {
                     self.plan_revision(&mut plan, planning);
                 }
             }

@@ -212,6 +212,13 @@ impl Resolution {
             })
     }
 
+    /// Returns an object or key that is missing, and that `generate` must not do without.
+    pub(crate) fn generate_lacks(&self) -> Option<&ReferenceProblem> {
+        let is_required =
+            |it: &&ReferenceProblem| it.reason == Reason::Missing && it.severity > Severity::Allow;
+        self.tracker.generate().and_then(|_| self.problems.iter().find(is_required))
+    }
+
     /// Whether all that it needs to know has been read.
     pub(crate) fn is_settled(&self) -> bool {
         self.is_enumerated && self.references.iter().all(|resolved| resolved.is_settled)

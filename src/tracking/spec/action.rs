@@ -9,12 +9,14 @@ use crate::{
         TypeRef,
         hook::{self, Allowance, Attachment},
         names, object, parse_duration, parse_period,
-        tracker::{OnChange, SetKey},
+        tracker::{self, OnChange, SetKey},
     },
     cel::Env,
     labels,
     manifest::{FieldError, FieldPath},
-    tracking::spec::{restart::Restart, tracker::check_user_key},
+    tracking::spec::{
+        generate::Generate, reference::with_related, restart::Restart, tracker::check_user_key,
+    },
 };
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,6 +26,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_mins(10);
 #[derive(Debug)]
 pub(crate) enum Action {
     Stamp(Stamp),
+    Generate(Generate),
     Hook(Box<Hook>),
     /// A reconciler of the program that embeds Lanyard.
     Embedded {
@@ -66,6 +69,7 @@ impl Action {
         tracker: &str,
         parent: &TypeRef,
         spec: &OnChange,
+        references: &[tracker::Reference],
         env: &Env,
         at: &FieldPath,
     ) -> Result<Self, FieldError> {
@@ -74,33 +78,54 @@ impl Action {
             let path = ["metadata", field, key].map(str::to_owned).into();
             Ok(Self::Stamp(Stamp { path, cause_path: None, restart: None }))
         };
-        let OnChange { set_annotation, set_label, restart, hook, reconciler } = spec;
-        match (set_annotation, set_label, restart, hook, reconciler) {
-            (Some(key), None, None, None, None) => in_metadata("setAnnotation", "annotations", key),
-            (None, Some(key), None, None, None) => in_metadata("setLabel", "labels", key),
-            (None, None, Some(restart), None, None) => {
-                let at = at.key("restart");
-                let template = restart.template_path.as_deref().unwrap_or("$.spec.template");
-                let path_to = |prefix| Stamp::path_in_template(&format!("{prefix}{tracker}"), template, &at);
-                let (path, cause_path) = (path_to(labels::RESTART_PREFIX)?, Some(path_to(labels::CAUSE_PREFIX)?));
-                let restart = Some(Box::new(Restart::compile(restart, parent, env, &at)?));
-                Ok(Self::Stamp(Stamp { path, cause_path, restart }))
+        let OnChange { set_annotation, set_label, restart, generate, hook, reconciler, .. } = spec;
+        let options =
+            [("synchronize", spec.synchronize), ("generateExisting", spec.generate_existing)];
+        if let Some((field, _)) = options.iter().find(|(_, it)| it.is_some() && generate.is_none())
+        {
+            return Err(at.key(field).error("is only for `generate`"));
+        }
+        match (set_annotation, set_label, restart, generate, hook, reconciler) {
+            (Some(key), None, None, None, None, None) => in_metadata("setAnnotation", "annotations", key),
+            (None, Some(key), None, None, None, None) => in_metadata("setLabel", "labels", key),
+            (None, None, Some(restart), None, None, None) => {
+                Stamp::of_restart(tracker, parent, restart, env, &at.key("restart")).map(Self::Stamp)
             }
-            (None, None, None, Some(hook), None) => {
+            (None, None, None, Some(_), None, None) => {
+                let env = with_related(env, references);
+                Generate::compile(spec, &env, &at.key("generate")).map(Self::Generate)
+            }
+            (None, None, None, None, Some(hook), None) => {
                 Hook::compile(hook, &at.key("hook")).map(|hook| Self::Hook(Box::new(hook)))
             }
-            (None, None, None, None, Some(spec)) => Ok(Self::Embedded {
+            (None, None, None, None, None, Some(spec)) => Ok(Self::Embedded {
                 finalizes: spec.finalize,
                 timeout: timeout(spec.timeout.as_deref(), RECONCILER_TIMEOUT, &at.key("reconciler"))?,
             }),
             _ => Err(at.error(
-                "needs exactly one of `setAnnotation`, `setLabel`, `restart`, `hook` and `reconciler`",
+                "needs exactly one of `setAnnotation`, `setLabel`, `restart`, `generate`, `hook` and `reconciler`",
             )),
         }
     }
 }
 
 impl Stamp {
+    fn of_restart(
+        tracker: &str,
+        parent: &TypeRef,
+        spec: &tracker::Restart,
+        env: &Env,
+        at: &FieldPath,
+    ) -> Result<Self, FieldError> {
+        let template = spec.template_path.as_deref().unwrap_or("$.spec.template");
+        let path_to = |prefix| Self::path_in_template(&format!("{prefix}{tracker}"), template, at);
+        Ok(Self {
+            path: path_to(labels::RESTART_PREFIX)?,
+            cause_path: Some(path_to(labels::CAUSE_PREFIX)?),
+            restart: Some(Box::new(Restart::compile(spec, parent, env, at)?)),
+        })
+    }
+
     fn path_in_template(
         key: &str,
         template: &str,

@@ -2,6 +2,7 @@
 
 pub(super) mod action;
 pub(super) mod customize;
+pub(super) mod generate;
 pub(crate) mod parts;
 mod path;
 pub(super) mod reference;

@@ -27,6 +27,14 @@ pub(crate) fn as_parent(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
     object.part(&paths.chain(["apiVersion", "kind", "metadata"]).collect::<Vec<_>>())
 }
 
+/// What the expressions of one Tracker read, without the last applied manifest.
+pub(in crate::tracking) fn shown_to(object: &Compact, tracker: &Tracker) -> Value {
+    let mut part =
+        object.view().part(&tracker.paths_read.iter().map(String::as_str).collect::<Vec<_>>());
+    object::drop_last_applied(&mut part);
+    part
+}
+
 /// Only its name, labels and annotations, and what stands where these Trackers put stamps.
 pub(crate) fn marks(object: View<'_>, trackers: &[Arc<Tracker>]) -> Value {
     let paths = trackers.iter().filter_map(|tracker| tracker.stamp()).flat_map(Stamp::paths);

@@ -90,7 +90,8 @@ impl Reference {
         kind.validate().map_err(|(field, cause)| at.key(field).error(cause))?;
         check_namespace(spec.namespace.as_deref(), at)?;
         check_options(spec, &kind, at)?;
-        let (env, mut input_env) = (with_related(parent_env, earlier), Env::new());
+        let (env, mut input_env) =
+            (with_related(parent_env, earlier.iter().map(|it| &it.spec)), Env::new());
         input_env.declare("input", Type::Dyn);
         let optional = |env, source: &Option<String>, expected, field| {
             optional_program(env, source.as_deref(), &expected, &at.key(field))
@@ -108,6 +109,11 @@ impl Reference {
 
     pub(crate) fn is_input(&self) -> bool {
         self.spec.role == Role::Input
+    }
+
+    /// Whether a call gets values of its objects, which are not kept and so take a read.
+    pub(crate) fn is_read_whole(&self) -> bool {
+        self.kind.holds_data() && (self.spec.send_data || !self.kind.is_secret())
     }
 
     pub(crate) fn wakes(&self) -> bool {
@@ -307,9 +313,12 @@ pub(super) fn parent_environment(
 }
 
 /// Adds `related`, with a field for each of the `earlier` references.
-fn with_related(parent_env: &Env, earlier: &[Reference]) -> Env {
+pub(super) fn with_related<'a>(
+    parent_env: &Env,
+    earlier: impl IntoIterator<Item = &'a tracker::Reference>,
+) -> Env {
     let fields =
-        earlier.iter().map(|reference| (reference.spec.name.as_str(), Type::list(Type::Dyn)));
+        earlier.into_iter().map(|reference| (reference.name.as_str(), Type::list(Type::Dyn)));
     let mut env = parent_env.clone();
     env.declare("related", Type::object("lanyard.Related", fields));
     env

@@ -14,7 +14,7 @@ use crate::{
     cel::{Program, Type},
     manifest::{FieldError, FieldPath},
     tracking::{
-        Action, Digest, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
+        Action, Digest, Generate, Hook, ManagedMetadata, Reference, Staged, Stamp, WatchSpec,
         extract::workload::WorkloadKind,
         spec::{parts, reference, restart::Restart},
     },
@@ -79,8 +79,9 @@ impl Tracker {
         let env = reference::parent_environment(&spec.variables, &at.key("variables"))?;
         let when = spec.parent.when.as_deref();
         let when = reference::optional_program(&env, when, &Type::Bool, &at_parent.key("when"))?;
-        let action = (spec.on_change.as_ref())
-            .map(|spec| Action::compile(name, &parent, spec, &env, &at.key("onChange")));
+        let action = (spec.on_change.as_ref()).map(|action| {
+            Action::compile(name, &parent, action, &spec.references, &env, &at.key("onChange"))
+        });
         let action = action.transpose()?;
         let (source, with_now) = (spec.suspend_when.as_deref(), env.with_secret_functions());
         let suspend_when =
@@ -166,7 +167,11 @@ impl Tracker {
         if let Some(Action::Hook(hook)) = &self.action { Some(hook) } else { None }
     }
 
-    /// Whether its action is a hook or an embedded reconciler.
+    pub(crate) fn generate(&self) -> Option<&Generate> {
+        if let Some(Action::Generate(generate)) = &self.action { Some(generate) } else { None }
+    }
+
+    /// Whether its action is `generate`, a hook or an embedded reconciler.
     pub(crate) fn calls(&self) -> bool {
         self.action.is_some() && self.stamp().is_none()
     }
@@ -185,7 +190,11 @@ impl Tracker {
     }
 
     pub(crate) fn attachments(&self) -> &[Attachment] {
-        self.hook().map_or(&[], |hook| &hook.spec.attachments)
+        match &self.action {
+            Some(Action::Hook(hook)) => &hook.spec.attachments,
+            Some(Action::Generate(generate)) if generate.synchronizes => &generate.kinds,
+            _ => &[],
+        }
     }
 
     pub(crate) fn status_condition(&self) -> Option<&str> {

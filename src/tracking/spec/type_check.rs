@@ -64,6 +64,10 @@ impl Tracker {
         all.push(("spec.onChange.restart.delayExpression".to_owned(), delay));
         let ready_when = self.staged().and_then(|staged| staged.ready_when.as_ref());
         all.push(("spec.onChange.restart.staged.readyWhen".to_owned(), ready_when));
+        let generated = self.generate().into_iter().flat_map(|it| &it.expressions).enumerate();
+        all.extend(generated.map(|(index, (_, program))| {
+            (format!("spec.onChange.generate[{index}].expression"), Some(program))
+        }));
         all.into_iter().filter_map(|(place, program)| Some((place, program?))).collect()
     }
 }

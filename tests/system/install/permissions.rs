@@ -45,7 +45,22 @@ fn policies_need_no_secrets_and_a_missing_rule_can_be_added() {
     refusals.retain(|request| !request.ends_with("/api/v1/secrets?&limit=50\""));
     assert_eq!(refusals, [""; 0]);
 
-    release.deploy(&values(&json!({})));
+    release.deploy(&values(&json!({"rbac": {"generate": ["networkpolicies.networking.k8s.io"]}})));
+    let example = project_path("examples/generate/network-policy.yaml");
+    cluster.kubectl(&["create", "-f", example.to_str().unwrap()], "").ok();
+    let team =
+        cluster.patch(&namespace("shop"), &json!({"metadata": {"labels": {"team": "a"}}})).ok();
+    with_a_pod(&release, || {
+        let policies =
+            || cluster.kubectl(&["get", "networkpolicies", "-n", "shop", "-o", "name"], "").ok();
+        wait_until("the NetworkPolicy", || !policies().is_empty());
+        wait_until("the label", || {
+            labels(&cluster.get(&team)).contains_key("tracker.lanyard.dev/network-policy")
+        });
+        cluster.patch(&team, &json!({"metadata": {"labels": {"team": null}}})).ok();
+        wait_until("it to go", || policies().is_empty());
+    });
+
     cluster.install_crd(&crd("Database", "Namespaced"));
     let parent = cluster.create(&database("orders", &["db"])).ok();
     with_a_pod(&release, || {

@@ -1,28 +1,42 @@
-//! The objects that a hook owns.
+//! The objects that a hook or `generate` owns.
 
+mod generated;
 mod read;
 mod write;
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use super::invoke::Invocation;
 use crate::{
-    api::{FIELD_MANAGER, object},
+    api::object,
+    compact::Compact,
     tracking::{
-        Parent, Tracker,
+        Digest, Parent, Tracker, attachment,
         owner::{self, Creator},
     },
 };
 
-/// Not Lanyard's own, whose writes skip its webhooks: attachments are admitted like anyone's.
-fn field_manager(tracker: &Tracker) -> String {
-    format!("{FIELD_MANAGER}-{}", tracker.name)
-}
-
 impl Invocation<'_> {
+    fn manager(&self) -> String {
+        attachment::field_manager(&self.tracker.name)
+    }
+
+    fn state_of(&self, object: &Value) -> Digest {
+        attachment::state(&self.cache.installation.key, &Compact::of(object))
+    }
+
+    /// Tells the cache of a write at once, since the watch may be behind when the next call is made.
+    fn remember(&self, written: &Value) -> Digest {
+        let state = self.state_of(written);
+        self.cache.attachments().put(written, state);
+        state
+    }
+
     /// Adds the owner labels and the ownerReference.
-    fn mark(&self, object: &mut Value, parent: &Parent, owner: &Value) {
-        owner::attach(object, parent, &self.tracker.name);
+    fn mark(&self, object: &mut Value, parent: &Parent, owner: &Value, via: &BTreeSet<String>) {
+        owner::attach(object, parent, &self.tracker.name, via);
         let others = object::items(&object["metadata"]["ownerReferences"]).iter();
         let others = others.filter(|other| other["uid"] != *parent.uid).cloned();
         let controller = json!({

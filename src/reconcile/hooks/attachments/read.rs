@@ -1,9 +1,11 @@
 //! Reading attachments for a call, and taking back those that a restore has cut loose.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Invocation, field_manager, is_of};
+use super::{Invocation, is_of};
 use crate::{
     api::{ObjectKey, TypeRef, object},
     reconcile::{cache::Versions, hooks::view::CONCURRENT_READS, reconciler::SyncError},
@@ -17,25 +19,30 @@ impl Invocation<'_> {
         parent: &Parent,
         owner: &Value,
     ) -> Result<(Vec<Value>, Versions), SyncError> {
-        let (known, mut reads) = (self.cache.attachments().of(self.key, self.tracker), Vec::new());
+        let mut found = self.read_stored_attachments().await?;
+        for object in &mut found {
+            self.adopt_if_restored(object, parent, owner).await?;
+        }
+        let versions =
+            Versions(found.iter().map(|it| (ObjectKey::of(it), self.state_of(it))).collect());
+        found.retain(|object| is_of(object, parent, self.tracker));
+        for object in &mut found {
+            keep_own_values(object, &self.manager());
+            object::drop_last_applied(object);
+            object::drop_metadata(object, &["managedFields"]);
+        }
+        Ok((found, versions))
+    }
+
+    pub(super) async fn read_stored_attachments(&self) -> Result<Vec<Value>, SyncError> {
+        let known = self.cache.attachments().of(self.key, self.tracker);
+        let mut reads = Vec::new();
         for declared in self.tracker.attachments() {
             let keys = known.0.keys().filter(|key| key.is_of(&declared.type_ref()));
             reads.extend(keys.map(|key| self.read_attachment(declared.type_ref(), key)));
         }
         let found: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).try_collect().await?;
-        let mut found: Vec<_> = found.into_iter().flatten().collect();
-        for object in &mut found {
-            self.adopt_if_restored(object, parent, owner).await?;
-        }
-        let version = |object| (ObjectKey::of(object), object::resource_version(object).to_owned());
-        let versions = Versions(found.iter().map(version).collect());
-        found.retain(|object| is_of(object, parent, self.tracker));
-        for object in &mut found {
-            keep_own_values(object, &field_manager(self.tracker));
-            object::drop_last_applied(object);
-            object::drop_metadata(object, &["managedFields"]);
-        }
-        Ok((found, versions))
+        Ok(found.into_iter().flatten().collect())
     }
 
     async fn read_attachment(
@@ -75,10 +82,10 @@ impl Invocation<'_> {
         let metadata: Value =
             kept.map(|field| (field, object["metadata"][field].clone())).into_iter().collect();
         let mut patch = json!({"metadata": metadata});
-        self.mark(&mut patch, parent, owner);
+        self.mark(&mut patch, parent, owner, &BTreeSet::new());
         let patched = installation.client.merge(&resource, &key.namespace, &key.name, &patch).await;
         *object = patched.map_err(SyncError::of("adopt", &key))?;
-        self.cache.attachments().put(object);
+        self.remember(object);
         tracing::info!(
             parent = parent.key.to_string(),
             object = self.scrubber.text(&key),

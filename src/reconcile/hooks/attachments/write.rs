@@ -5,62 +5,42 @@ use std::{
     sync::Arc,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::api::PatchParams;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Invocation, field_manager, is_of};
+use super::{Invocation, is_of};
 use crate::{
-    api::{ObjectKey, TypeRef, hook::UpdateStrategy, names, object},
+    api::{ObjectKey, TypeRef, hook::UpdateStrategy, object},
     cluster::Resource,
-    reconcile::{Failure, Request, reconciler::SyncError},
-    tracking::{ManagedMetadata, Parent},
+    labels,
+    reconcile::{Failure, Request, cache::Versions, reconciler::SyncError},
+    tracking::{GENERATED_ONCE, Parent, Resolution, attachment},
 };
 
-/// What the API server fills in, and a hook may hand back with an object that it was sent.
-const SERVER_FIELDS: [&str; 7] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-];
 /// Older than any object, so that an apply with it can create but never overwrite.
 const NO_VERSION: &str = "1";
 
-struct Wanted {
-    key: ObjectKey,
-    resource: Arc<Resource>,
+pub(super) struct Wanted {
+    pub(super) key: ObjectKey,
+    pub(super) resource: Arc<Resource>,
     strategy: UpdateStrategy,
-    object: Value,
+    pub(super) object: Value,
 }
 
 impl Invocation<'_> {
-    /// Returns whether anything changed. After a failed write it goes on with the others.
+    /// Returns whether anything changed, and notes in `versions` what it has written. After a failed
+    /// write it goes on with the others.
     pub(in crate::reconcile::hooks) async fn apply_attachments(
         &self,
-        parent: &Parent,
+        (parent, resolution): (&Parent, &Resolution),
         request: &Request,
         answer: &[Value],
         is_released: bool,
+        versions: &mut Versions,
     ) -> Result<bool, SyncError> {
         let owner = request.parent.outline();
-        let (mut wanted, mut keys) = (Vec::new(), BTreeSet::new());
-        for (index, object) in answer.iter().enumerate() {
-            let invalid =
-                |cause| Failure::because("InvalidAnswer", format!("owned object {index}: {cause}"));
-            let one = self.prepare(parent, &owner, object.clone()).await.map_err(invalid)?;
-            // A name is logged by the webhook too, which knows nothing of this call.
-            if request.tokens.are_in(&one.key.to_string()) {
-                return Err(invalid(format!("{} is named after the hook's token", one.key)).into());
-            }
-            if !keys.insert(one.key.clone()) {
-                return Err(invalid(format!("{} is given twice", one.key)).into());
-            }
-            wanted.push(one);
-        }
+        let mut wanted = self.check_answer(parent, request, answer).await?;
+        let keys: BTreeSet<_> = wanted.iter().map(|one| one.key.clone()).collect();
         let is_deleted_with = |finalizer| {
             parent.is_terminating && object::finalizers(&owner).any(|name| name == finalizer)
         };
@@ -72,27 +52,59 @@ impl Invocation<'_> {
             wanted.clear();
         }
         let sent = request.attachments.iter().filter(|sent| !object::is_terminating(sent));
-        let sent: BTreeMap<_, _> = sent.map(|sent| (ObjectKey::of(sent), sent)).collect();
+        let mut sent: BTreeMap<_, _> = sent.map(|sent| (ObjectKey::of(sent), sent)).collect();
         let place = |key: &ObjectKey| ObjectKey { name: String::new(), ..key.clone() };
         let (mut results, mut awaiting_successor) = (Vec::new(), BTreeSet::new());
         for one in wanted {
-            let key = one.key.clone();
-            let result = self.apply_one(one, parent).await;
+            let result = self.apply_one(&one, parent, request, versions).await;
             // A new one may be meant to replace any of its kind in its namespace.
-            if result.is_err() && !sent.contains_key(&key) {
-                awaiting_successor.insert(place(&key));
+            if result.is_err() && !sent.contains_key(&one.key) {
+                awaiting_successor.insert(place(&one.key));
             }
             results.push(result);
         }
+        sent.retain(|key, _| !keys.contains(key) && !awaiting_successor.contains(&place(key)));
+        if !sent.is_empty() && self.tracker.generate().is_some() {
+            self.confirm_selections(resolution).await?;
+        }
         for (key, object) in &sent {
-            if !keys.contains(key) && !awaiting_successor.contains(&place(key)) {
-                results.push(self.delete_one(key, object, parent).await);
-            }
+            results.push(self.delete_one(key, object, parent).await);
         }
         results.into_iter().try_fold(false, |changed, result| Ok(result? || changed))
     }
 
-    async fn delete_one(
+    async fn check_answer(
+        &self,
+        parent: &Parent,
+        request: &Request,
+        answer: &[Value],
+    ) -> Result<Vec<Wanted>, Failure> {
+        let owner = request.parent.outline();
+        let generate = self.tracker.generate();
+        let via =
+            generate.map(|_| self.tracker.lineage(&owner, &request.related)).unwrap_or_default();
+        let (mut wanted, mut keys) = (Vec::new(), BTreeSet::new());
+        for (index, object) in answer.iter().enumerate() {
+            let invalid =
+                |cause| Failure::because("InvalidAnswer", format!("owned object {index}: {cause}"));
+            let mut one = self.prepare(parent, object.clone()).await.map_err(invalid)?;
+            // A name is logged by the webhook too, which knows nothing of this call.
+            if request.tokens.are_in(&one.key.to_string()) {
+                return Err(invalid(format!("{} is named after the hook's token", one.key)));
+            } else if !keys.insert(one.key.clone()) {
+                return Err(invalid(format!("{} is given twice", one.key)));
+            } else if generate.is_none_or(|it| it.synchronizes) {
+                self.mark(&mut one.object, parent, &owner, &via);
+            } else {
+                one.object["metadata"]["annotations"]
+                    [labels::handled_annotation(&self.tracker.name)] = GENERATED_ONCE.into();
+            }
+            wanted.push(one);
+        }
+        Ok(wanted)
+    }
+
+    pub(super) async fn delete_one(
         &self,
         key: &ObjectKey,
         object: &Value,
@@ -116,34 +128,16 @@ impl Invocation<'_> {
         Ok(true)
     }
 
-    async fn prepare(
-        &self,
-        parent: &Parent,
-        owner: &Value,
-        mut object: Value,
-    ) -> Result<Wanted, String> {
+    async fn prepare(&self, parent: &Parent, object: Value) -> Result<Wanted, String> {
         let kind = TypeRef::of(&object);
-        let declared =
-            self.tracker.attachments().iter().find(|declared| declared.type_ref() == kind);
+        let declared = self.tracker.generate().map_or(self.tracker.attachments(), |it| &it.kinds);
+        let declared = declared.iter().find(|declared| declared.type_ref() == kind);
         let declared =
             declared.ok_or_else(|| format!("{kind} is not among the Tracker's `attachments`"))?;
         let resource =
             self.cache.installation.resource(&kind).await.map_err(|cause| cause.to_string())?;
         let resource = resource.ok_or_else(|| format!("{kind} is not installed"))?;
-        if !kind.allows_name(object::name(&object)) {
-            return Err(format!("metadata.name is not a valid name for a {}", kind.kind));
-        }
-        let (own, given) = (parent.key.namespace.as_str(), object::namespace(&object));
-        let namespace = if given.is_empty() { own } else { given }.to_owned();
-        if !own.is_empty() && (!resource.namespaced || namespace != own) {
-            return Err(format!("{} is outside the parent's namespace", ObjectKey::of(&object)));
-        }
-        if resource.namespaced && !names::is_dns_label(&namespace) {
-            return Err("metadata.namespace must name a namespace".to_owned());
-        }
-        object["metadata"]["namespace"] = json!(resource.namespaced.then_some(namespace));
-        clean(&mut object);
-        self.mark(&mut object, parent, owner);
+        let object = attachment::place(object, &parent.key, resource.namespaced)?;
         Ok(Wanted {
             key: ObjectKey::of(&object),
             resource,
@@ -152,58 +146,48 @@ impl Invocation<'_> {
         })
     }
 
-    async fn apply_one(&self, wanted: Wanted, parent: &Parent) -> Result<bool, SyncError> {
-        let Wanted { key, resource, strategy, mut object } = wanted;
-        let (client, params) =
-            (&self.cache.installation.client, PatchParams::apply(&field_manager(self.tracker)));
-        let stored = client
-            .get(&resource, &key.namespace, &key.name)
-            .await
-            .map_err(SyncError::of("read", &key))?;
-        object["metadata"]["resourceVersion"] =
-            stored.as_ref().map_or(NO_VERSION, object::resource_version).into();
-        if let Some(stored) = &stored {
-            if !is_of(stored, parent, self.tracker) && parent.is_terminating {
-                return Ok(false);
-            } else if !is_of(stored, parent, self.tracker) {
+    async fn apply_one(
+        &self,
+        wanted: &Wanted,
+        parent: &Parent,
+        request: &Request,
+        versions: &mut Versions,
+    ) -> Result<bool, SyncError> {
+        let Wanted { key, resource, strategy, .. } = wanted;
+        let client = &self.cache.installation.client;
+        let stored = client.get(resource, &key.namespace, &key.name).await;
+        let generate = self.tracker.generate();
+        let written = match stored.map_err(SyncError::of("read", key))? {
+            None => Some(self.create(wanted).await?),
+            Some(_) if generate.is_some_and(|it| !it.synchronizes) => None,
+            Some(stored)
+                if !is_of(&stored, parent, self.tracker)
+                    && !self.may_take_over(&stored, parent, request) =>
+            {
                 let cause =
                     format!("{key} already exists, and Lanyard did not create it for this parent");
-                return Err(Failure::because("Conflict", cause).into());
+                return if parent.is_terminating {
+                    Ok(false)
+                } else {
+                    Err(Failure::because("Conflict", cause).into())
+                };
             }
-            if strategy == UpdateStrategy::OnDelete || object::is_terminating(stored) {
-                return Ok(false);
+            Some(stored)
+                if *strategy == UpdateStrategy::OnDelete || object::is_terminating(&stored) =>
+            {
+                None
             }
-            // Only the API server knows its defaults, and which fields an apply would prune.
-            match client.apply(&resource, &object, params.clone().dry_run()).await {
-                Ok(result) if is_same(&result, stored) => return Ok(false),
-                Ok(_) => {}
-                Err(error) if strategy == UpdateStrategy::Recreate && error.code() == Some(422) => {
-                    self.check_successor(&resource, &object, &key).await?;
-                }
-                Err(error) => return Err(SyncError::of("apply", &key)(error)),
-            }
-            if strategy == UpdateStrategy::Recreate {
+            Some(stored) if generate.is_some() => self.repair(wanted, &stored).await?,
+            Some(stored) if !self.differs(wanted, &stored).await? => None,
+            Some(stored) if *strategy == UpdateStrategy::Recreate => {
                 // Its deletion causes the call that creates it again.
-                return client
-                    .delete(&resource, stored)
-                    .await
-                    .map(|()| true)
-                    .map_err(SyncError::of("delete", &key));
+                let deleted = client.delete(resource, &stored).await;
+                return deleted.map(|()| true).map_err(SyncError::of("delete", key));
             }
-        }
-        let applied = match client.apply(&resource, &object, params).await {
-            // Its namespace is missing, and no event will tell when that changes.
-            Err(error) if error.code() == Some(404) => {
-                return Err(Failure::because(
-                    "RequestFailed",
-                    format!("cannot apply {key}: {error}"),
-                )
-                .into());
-            }
-            other => other.map_err(SyncError::of("apply", &key))?,
+            Some(stored) => Some(self.apply(wanted, object::resource_version(&stored)).await?),
         };
-        // The watch may be behind when the next call is made.
-        self.cache.attachments().put(&applied);
+        let Some(written) = written else { return Ok(false) };
+        versions.0.insert(key.clone(), self.remember(&written));
         tracing::info!(
             parent = parent.key.to_string(),
             object = self.scrubber.text(&key),
@@ -212,55 +196,71 @@ impl Invocation<'_> {
         Ok(true)
     }
 
-    /// An update can be invalid because a field is immutable, or because the object is. Only the
-    /// first is a reason to delete. A create is validated before its name is found to be taken.
-    async fn check_successor(
-        &self,
-        resource: &Resource,
-        object: &Value,
-        key: &ObjectKey,
-    ) -> Result<(), SyncError> {
-        let mut object = object.clone();
-        object::drop_metadata(&mut object, &["resourceVersion"]);
+    /// Only the API server knows its defaults, and which fields an apply would prune.
+    async fn differs(&self, wanted: &Wanted, stored: &Value) -> Result<bool, SyncError> {
+        let object = wanted.at_version(object::resource_version(stored));
+        let params = PatchParams::apply(&self.manager()).dry_run();
+        match self.cache.installation.client.apply(&wanted.resource, &object, params).await {
+            Ok(result) => Ok(!is_same(&result, stored)),
+            Err(error)
+                if wanted.strategy == UpdateStrategy::Recreate && error.code() == Some(422) =>
+            {
+                self.check_successor(wanted).await.map(|()| true)
+            }
+            Err(error) => Err(SyncError::of("apply", &wanted.key)(error)),
+        }
+    }
+
+    pub(super) async fn create(&self, wanted: &Wanted) -> Result<Value, SyncError> {
+        self.apply(wanted, NO_VERSION).await
+    }
+
+    async fn apply(&self, wanted: &Wanted, version: &str) -> Result<Value, SyncError> {
+        let Wanted { key, resource, .. } = wanted;
+        let params = PatchParams::apply(&self.manager());
         match self
             .cache
             .installation
             .client
-            .try_create(resource, &object, &field_manager(self.tracker))
+            .apply(resource, &wanted.at_version(version), params)
             .await
         {
-            Err(error) if error.code() != Some(409) => Err(SyncError::of("apply", key)(error)),
+            // Its namespace is missing, and no event will tell when that changes.
+            Err(error) if error.code() == Some(404) => Err(Failure::because(
+                Failure::REQUEST_FAILED,
+                format!("cannot apply {key}: {error}"),
+            )
+            .into()),
+            other => other.map_err(SyncError::of("apply", key)),
+        }
+    }
+
+    /// An update can be invalid because a field is immutable, or because the object is. Only the
+    /// first is a reason to delete. A create is validated before its name is found to be taken.
+    pub(super) async fn check_successor(&self, wanted: &Wanted) -> Result<(), SyncError> {
+        let client = &self.cache.installation.client;
+        match client.try_create(&wanted.resource, &wanted.object, &self.manager()).await {
+            Err(error) if error.code() != Some(409) => {
+                Err(SyncError::of("apply", &wanted.key)(error))
+            }
             _ => Ok(()),
         }
+    }
+}
+
+impl Wanted {
+    fn at_version(&self, version: &str) -> Value {
+        let mut object = self.object.clone();
+        object["metadata"]["resourceVersion"] = version.into();
+        object
     }
 }
 
 fn is_same(one: &Value, other: &Value) -> bool {
     let [one, other] = [one, other].map(|object| {
         let mut object = object.clone();
-        object::drop_metadata(&mut object, &SERVER_FIELDS);
+        object::drop_metadata(&mut object, &attachment::SERVER_FIELDS);
         object
     });
     one == other
-}
-
-/// Leaves what the hook has a say in. `stringData` becomes `data`, or an apply could not prune it.
-fn clean(object: &mut Value) {
-    object::drop_nulls(object);
-    object::drop_metadata(object, &SERVER_FIELDS);
-    for field in ["/metadata/labels", "/metadata/annotations"] {
-        if let Some(Value::Object(entries)) = object.pointer_mut(field) {
-            entries.retain(|key, _| !ManagedMetadata::is_reserved(key));
-        }
-    }
-    let is_secret = TypeRef::of(object).is_secret();
-    let Some(fields) = object.as_object_mut() else { return };
-    fields.remove("status");
-    let is_text =
-        |given: &Value| given.as_object().is_some_and(|map| map.values().all(Value::is_string));
-    if is_secret && fields.get("stringData").is_some_and(is_text) {
-        let given = fields.remove("stringData").unwrap_or_default();
-        let encoded = object::entries(&given).map(|(key, text)| (key, STANDARD.encode(text)));
-        json_patch::merge(object, &json!({"data": encoded.collect::<Value>()}));
-    }
 }

@@ -221,6 +221,13 @@ impl ApiServer {
             Method::DELETE if self.store.lock().text(address).is_none() => {
                 Reply::error(404, "NotFound")
             }
+            Method::DELETE
+                if (request.body["preconditions"].get("uid")).is_some_and(|uid| {
+                    *uid != self.store.lock().tree(address)["metadata"]["uid"]
+                }) =>
+            {
+                Reply::error(409, "Conflict")
+            }
             Method::DELETE => {
                 self.commit(address, Value::Null, request, true);
                 Reply::Json(200, json!({"kind": "Status", "status": "Success"}).to_string())
