@@ -1,4 +1,4 @@
-//! Lanyard under the GitOps tools, with the files in `examples/gitops`.
+//! Lanyard under Flux and Argo CD, with the files in `examples/gitops`.
 
 mod argo_cd;
 mod flux;
