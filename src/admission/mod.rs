@@ -14,15 +14,17 @@ mod expand;
 mod facts;
 mod groups;
 mod guard;
+mod imports;
 mod labelling;
 mod mistakes;
 mod offline;
 mod phases;
+mod preview;
 mod references;
 mod route;
 mod submission;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Decision, Phase, ReviewInput};

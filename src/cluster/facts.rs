@@ -5,7 +5,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Error, Filter, Installation, Name, Reflector, Resource, access, schemas::Schemas};
+use super::{
+    Error, Filter, Installation, Name, Reflector, Resource, access, lookups::Lookups,
+    schemas::Schemas,
+};
 use crate::{
     admission::{Answer, Catalog, ClusterCache, Lookup},
     api::{Fact, TypeRef, review::GroupVersionResource},
@@ -27,6 +30,7 @@ pub(crate) struct LiveCluster {
     schemas: Arc<Schemas>,
     namespaces: Option<Arc<Reflector<Compact>>>,
     params: HashMap<Arc<ParamSource>, Arc<Reflector<Compact>>>,
+    lookups: Lookups,
 }
 
 impl LiveCluster {
@@ -39,6 +43,7 @@ impl LiveCluster {
             index,
             namespaces: None,
             params: HashMap::new(),
+            lookups: Lookups::default(),
         }
     }
 
@@ -67,6 +72,7 @@ impl LiveCluster {
             schemas: self.schemas.clone(),
             namespaces,
             params,
+            lookups: Lookups::default(),
         }
     }
 
@@ -95,6 +101,9 @@ impl LiveCluster {
             Lookup::Params { source, namespace } => {
                 Answer::Params(until(deadline, self.fetch_params(source, namespace)).await)
             }
+            Lookup::Resources(query) => Answer::Resources(
+                until(deadline, self.lookups.fetch(&self.installation.client, query)).await,
+            ),
             Lookup::Related(query) => {
                 Answer::Related(until(deadline, self.installation.read(query)).await)
             }
@@ -216,6 +225,9 @@ impl ClusterCache for LiveCluster {
             }
             Lookup::Schema(kind) => {
                 self.schemas.cached(kind).map(|schema| Answer::Schema(Fact::Found(schema)))
+            }
+            Lookup::Resources(query) => {
+                self.lookups.watched(query).map(|objects| Answer::Resources(Fact::Found(objects)))
             }
             Lookup::Related(_)
             | Lookup::Parent(..)

@@ -60,7 +60,7 @@ fn operand(call: &Invocation<'_, '_>, index: usize) -> Result<Quantity> {
 
 /// `digits` × 10^`exponent`.
 #[derive(Clone, Copy)]
-struct Quantity {
+pub(super) struct Quantity {
     digits: i128,
     exponent: i64,
     /// Whether Kubernetes would hold it in 64 bits. Only then can it count as an integer, which
@@ -69,7 +69,7 @@ struct Quantity {
 }
 
 impl Quantity {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         let Written { is_negative, whole: written, fraction, suffix } = Written::parse(text)?;
         let whole = written.trim_start_matches('0');
         let (whole_len, fraction_len) = (length(whole).max(1), length(fraction));
@@ -152,6 +152,11 @@ impl Quantity {
             compact: compact
                 && [a, b, a + b].into_iter().all(|digits| i64::try_from(digits).is_ok()),
         }
+    }
+
+    /// `None` if it is too large to count that way.
+    pub(super) fn billionths(self) -> Option<i128> {
+        Some(self.at(NANO).digits).filter(|digits| digit_count(*digits) <= MAX_DIGITS)
     }
 
     fn as_integer(self) -> Option<i64> {

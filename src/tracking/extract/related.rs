@@ -1,20 +1,24 @@
 //! A related object as Lanyard remembers it. Reading one is the last that it sees of any values.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectKey, TypeRef, object},
     compact::Compact,
+    labels::FINGERPRINT_ANNOTATION,
     tracking::{
-        Digest, Key, ManagedMetadata, ObjectId,
+        Digest, Key, ManagedMetadata, Moment, ObjectId, Rotation,
         extract::steady::{essence, steady},
         format::digest::Content,
     },
 };
 
-#[derive(Debug)]
+/// So many are enough to tell what an object held when its exemption was lifted.
+const MAX_EARLIER: usize = 3;
+
+#[derive(Clone, Debug)]
 pub(crate) struct Related {
     pub(crate) id: ObjectId,
     pub(crate) key: ObjectKey,
@@ -23,6 +27,11 @@ pub(crate) struct Related {
     /// As text, which takes a fraction of a tree's memory, and without what the other fields hold.
     view: Box<str>,
     view_digest: OnceLock<Digest>,
+    /// When it got its content.
+    pub(crate) written: Moment,
+    pub(crate) rotation: Option<Rotation>,
+    /// Its last version under each of the labels and annotations that it has had, the latest first.
+    pub(in crate::tracking) earlier: Box<[Arc<Self>]>,
 }
 
 impl Related {
@@ -55,21 +64,23 @@ impl Related {
         let mut view = json!({"metadata": object["metadata"], "type": object::text(&object["type"]), "keys": content.keys()});
         trim_metadata(&mut view);
         drop_copies_of_values(object, &mut view);
-        Self::new(object, content, &view.to_string())
+        let written = Moment::of_write(object, &["/f:data", "/f:binaryData", "/f:stringData"]);
+        Self::new(object, content, written, &view.to_string())
     }
 
     fn of_other(digest_key: &Key, object: &Compact) -> Self {
-        let header = object.header();
+        let header = object.outline();
         let steady = steady(object);
         let steady = steady.view();
         let essence =
             [steady.metadata("labels"), steady.metadata("annotations"), steady.field("spec")];
         let content =
             Content::of_other(digest_key, ObjectId::of(&ObjectKey::of(&header)), json!(essence));
-        Self::new(&header, content, &object.with_metadata(trim_metadata).view().to_json())
+        let view = object.with_metadata(trim_metadata).view().to_json();
+        Self::new(&header, content, Moment::of_write(&header, &[""]), &view)
     }
 
-    fn new(header: &Value, content: Content, view: &str) -> Self {
+    fn new(header: &Value, content: Content, written: Moment, view: &str) -> Self {
         let key = ObjectKey::of(header);
         Self {
             id: ObjectId::of(&key),
@@ -78,7 +89,37 @@ impl Related {
             content,
             view: view.into(),
             view_digest: OnceLock::new(),
+            written,
+            rotation: Rotation::of(header),
+            earlier: Box::default(),
         }
+    }
+
+    /// Adds what only the version before can tell.
+    pub(in crate::tracking) fn succeeding(self: Arc<Self>, before: Option<Arc<Self>>) -> Arc<Self> {
+        let Some(before) = before else { return self };
+        let is_same = before.content == self.content;
+        if is_same && before.resource_version == self.resource_version {
+            return before;
+        }
+        let is_relabelled = TypeRef::new("v1", &self.key.kind).holds_data()
+            && before.view_digest() != self.view_digest();
+        let last = is_relabelled
+            .then(|| Arc::new(Self { earlier: Box::default(), ..Self::clone(&before) }));
+        let earlier =
+            last.into_iter().chain(before.earlier.iter().cloned()).take(MAX_EARLIER).collect();
+        let written = if is_same { before.written } else { self.written };
+        Arc::new(Self { written, earlier, ..Arc::unwrap_or_clone(self) })
+    }
+
+    pub(crate) fn has_same_content(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
+
+    /// False after a write that the webhook missed, until the loop has caught up.
+    pub(crate) fn has_current_fingerprint(&self, key: &Key) -> bool {
+        self.view()["metadata"]["annotations"][FINGERPRINT_ANNOTATION]
+            == self.content.fingerprint(key)
     }
 
     /// Changes with all of the view that Lanyard does not write itself. It has no Secret's values.

@@ -92,7 +92,7 @@ impl Hasher {
 }
 
 /// All that Lanyard keeps of an object's content: its keys, and digests in place of values.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Content {
     /// Sorted by key.
     values: Vec<(String, Digest)>,
@@ -133,6 +133,13 @@ impl Content {
 
     pub(in crate::tracking) fn fingerprint(&self, key: &Key) -> String {
         format!("{FORMAT_VERSION}.{}.{}", key.id(), self.whole)
+    }
+
+    /// Whether both have the same in these keys, or else in all.
+    pub(in crate::tracking) fn agrees_with(&self, other: &Self, keys: Option<&[String]>) -> bool {
+        keys.map_or(self.whole == other.whole, |keys| {
+            keys.iter().all(|key| self.value(key) == other.value(key))
+        })
     }
 
     pub(in crate::tracking) fn whole(&self) -> Digest {

@@ -16,7 +16,7 @@ use crate::{
     api::{Fact, ObjectKey, TypeRef},
     labels,
     tracking::{
-        Customized, DesiredMetadata, ManagedMetadata, ObjectId, Parent, Query, QueryResult,
+        Customized, DesiredMetadata, ManagedMetadata, Moment, ObjectId, Parent, Query, QueryResult,
         Related, Tracker, WatchSpec,
         owner::{self, Creator},
     },
@@ -55,6 +55,24 @@ impl Index {
         let selected =
             || self.store.watch_specs.values().find_map(|members| members.objects.get(&id));
         self.store.tracked.get(&id).or_else(selected).cloned()
+    }
+
+    /// Adds to an object that has just been read what the index knows of its past.
+    pub(in crate::tracking) fn with_past(&self, read: Arc<Related>) -> Arc<Related> {
+        let known = self.store.any_version(read.id);
+        read.succeeding(known)
+    }
+
+    /// Content that is later than all of these may have been missed, if the parent has no revision.
+    pub(in crate::tracking) fn doubt(&self, parent: &Parent, tracker: &Tracker) -> Vec<Moment> {
+        let Some(since) = self.in_force_since.get(&tracker.name) else { return Vec::new() };
+        let selected_by = (!tracker.namespace_selector.is_empty()).then(|| {
+            self.store.any_version(ObjectId::new("", "Namespace", "", &parent.key.namespace))
+        });
+        [*since, parent.start.moment]
+            .into_iter()
+            .chain(selected_by.flatten().map(|it| it.written))
+            .collect()
     }
 
     /// Whether every parent of the Tracker has been listed, and linked to all that it may hold.
@@ -157,6 +175,7 @@ impl Index {
         for interest in interests {
             desired.trackers.insert(interest.tracker.name.clone());
             desired.is_guarded |= interest.guards;
+            desired.restarts |= interest.restarts(object);
             desired.add_labels.extend(
                 interest
                     .reference()
@@ -176,6 +195,21 @@ impl Index {
         let ids: BTreeSet<_> =
             self.interests(key, object).into_iter().flat_map(|(_, parents)| parents).collect();
         ids.into_iter().filter_map(|id| self.parent(*id).cloned()).collect()
+    }
+
+    /// The workloads that a change of the object may restart, if there are any, and whether each of
+    /// their Trackers has linked all of its own.
+    pub(crate) fn restarted_by(&self, related: &Related) -> Option<(Vec<Arc<Parent>>, bool)> {
+        let view = related.view();
+        let mut interests = self.interests(&related.key, &view);
+        interests.retain(|(interest, _)| interest.restarts(&view));
+        let ids: BTreeSet<_> = interests.iter().flat_map(|(_, parents)| parents).collect();
+        let workloads: Vec<_> =
+            ids.into_iter().filter_map(|id| self.parent(*id).cloned()).collect();
+        let is_known =
+            |tracker: &str| !self.is_held(tracker) && !self.unlinked.contains_key(tracker);
+        (!workloads.is_empty())
+            .then(|| (workloads, ManagedMetadata::of(&view).trackers().all(is_known)))
     }
 
     /// The parents whose claim on an Output comes before that of `parent`, oldest first.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     api::ObjectKey,
     labels::{self, ObjectId},
     tracking::{
-        CandidateState, Change, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp, Tracker,
+        Arrears, CandidateState, Change, Key, ManagedMetadata, Parent, Resolution, Resolved, Stamp,
+        Suspension, Tracker,
         extract::parent::{TrackerMatch, stamp_paths},
         format::revision,
         plan::metadata::parent_annotations,
@@ -20,9 +22,9 @@ use crate::{
 pub(crate) enum PlanMode<'a> {
     /// Leave it, as admission does: replacing it would swallow a wake-up that is still owed.
     Record,
-    /// The same, but the write replaces the pods of these Trackers' templates. A restart that one of
+    /// The same, but the write replaces the pods of some Trackers' templates. A restart that one of
     /// them owes goes along with it.
-    Release(&'a [Arc<str>]),
+    Release { trackers: &'a [Arc<str>], old: &'a Parent, now: Timestamp },
     /// Compare it and stamp the parent if it is outdated, as the loop does.
     Wake,
 }
@@ -32,9 +34,11 @@ pub(crate) struct Plan {
     pub(crate) managed: ManagedMetadata,
     /// One for each Tracker whose revision this plan advances because of a change.
     pub(crate) wakes: Vec<Wake>,
-    pub(crate) holds: Vec<Hold>,
+    pub(crate) obstacles: Vec<Obstacle>,
     /// Whether some Tracker has no revision stored for the current basis.
     pub(crate) needs_revision: bool,
+    /// Whether it keeps records only because a workload that has opted out is owed a restart.
+    pub(super) keeps_lapsing_debt: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,21 +50,47 @@ pub(crate) struct Wake {
     pub(crate) changes: Vec<Change>,
 }
 
-/// A restart that is owed, and would do harm or fail.
+/// A wake-up that is owed and must not go out, such as a restart that would do harm or fail.
 #[derive(Debug)]
-pub(crate) struct Hold {
-    pub(crate) tracker: Arc<str>,
+pub(crate) struct Obstacle {
+    pub(crate) wake: Wake,
     pub(crate) message: String,
+    /// Set if it would do no harm, but somebody has asked for it to wait.
+    pub(crate) suspension: Option<Suspension>,
+}
+
+impl Wake {
+    /// The stamp and, for a restart, its cause, each with its path.
+    pub(in crate::tracking) fn marks(
+        &self,
+        parent: &ObjectKey,
+    ) -> impl Iterator<Item = (Vec<String>, String)> {
+        let values = [self.stamp.clone(), Change::describe(&self.changes, parent)];
+        self.tracker.stamp().into_iter().flat_map(Stamp::paths).cloned().zip(values)
+    }
+}
+
+impl Obstacle {
+    pub(super) fn suspended(wake: Wake, suspension: &Suspension) -> Self {
+        Self { wake, message: suspension.message.clone(), suspension: Some(suspension.clone()) }
+    }
+}
+
+/// What a plan starts from.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    pub(crate) key: &'a Key,
+    pub(crate) stored: &'a ManagedMetadata,
+    pub(crate) mode: PlanMode<'a>,
+    pub(crate) arrears: &'a Arrears,
 }
 
 /// One Tracker's part in a plan.
 #[derive(Clone, Copy)]
 pub(super) struct Planning<'a> {
-    pub(super) key: &'a Key,
-    pub(super) stored: &'a ManagedMetadata,
+    pub(super) terms: Terms<'a>,
     pub(super) matched: &'a TrackerMatch,
     pub(super) resolution: &'a Resolution,
-    pub(super) mode: PlanMode<'a>,
 }
 
 pub(crate) struct Revision {
@@ -85,32 +115,37 @@ impl Parent {
         let mut managed = ManagedMetadata::of_parent(old, names, stamp_paths(&self.matches));
         let own = self.managed.unpack();
         let sound = self.matches.iter().filter(|matched| matched.fault.is_none());
-        for Stamp { path, restart } in sound.filter_map(|matched| matched.tracker.stamp()) {
+        for stamp @ Stamp { path, restart, .. } in
+            sound.filter_map(|matched| matched.tracker.stamp())
+        {
             let incoming = own.stamps.get(path);
             let latest = incoming.or(managed.stamps.get(path));
             if old.is_null()
                 || restart.is_some() && self.is_controlled
                 || !latest.is_some_and(|value| revision::is_stamp_of(self.id, value))
             {
-                managed.stamps.remove(path);
-                managed.stamps.extend(incoming.map(|value| (path.clone(), value.clone())));
+                for path in stamp.paths() {
+                    managed.stamps.remove(path);
+                    managed
+                        .stamps
+                        .extend(own.stamps.get(path).map(|value| (path.clone(), value.clone())));
+                }
             }
         }
         managed
     }
 
-    /// The metadata that this parent should have, given what is `stored` and its `resolutions`.
+    /// The metadata that this parent should have, given its `resolutions`.
     ///
     /// The metadata of any other Tracker stays if `keep` accepts its name. So does whatever rests on a
     /// fact that is not known.
     pub(crate) fn plan(
         &self,
-        key: &Key,
-        stored: &ManagedMetadata,
+        terms: Terms<'_>,
         resolutions: &[Resolution],
-        mode: PlanMode<'_>,
         keep: impl Fn(&str) -> bool,
     ) -> Plan {
+        let stored = terms.stored;
         let mut plan = Plan::default();
         plan.managed.stamps.clone_from(&stored.stamps);
         let is_used = |name: &str| self.trackers().any(|tracker| *tracker.name == *name);
@@ -130,13 +165,16 @@ impl Parent {
             }
             if resolution.is_followed {
                 plan.add_labels(resolution);
-                let planning = Planning { key, stored, matched, resolution, mode };
+                let planning = Planning { terms, matched, resolution };
                 if matched.workload.is_some() {
                     self.plan_restart(&mut plan, planning, resolutions);
                 } else if matched.tracker.action.is_some() {
                     self.plan_revision(&mut plan, planning);
                 }
             }
+        }
+        if !resolutions.iter().any(|it| it.applies && it.tracker.restart().is_some()) {
+            Self::plan_departure(&mut plan, terms);
         }
         plan
     }
@@ -187,14 +225,18 @@ impl Parent {
     }
 
     fn plan_revision(&self, plan: &mut Plan, planning: Planning<'_>) {
-        let Planning { key, stored, matched, resolution, mode } = planning;
+        let Planning { terms: Terms { key, stored, mode, arrears }, matched, resolution } =
+            planning;
         let (name, stamp) = (&matched.tracker.name, matched.tracker.stamp());
         let annotation = labels::revision_annotation(name);
         plan.carry_annotation(stored, &annotation);
         let recorded = self.recorded(key, matched, stored);
-        plan.needs_revision |= recorded.is_none();
+        let is_recorded = recorded.is_some();
+        plan.needs_revision |= !is_recorded;
         // A call stores its own revision, once it has succeeded.
-        if recorded.is_some() && (!matches!(mode, PlanMode::Wake) || stamp.is_none()) {
+        if is_recorded && (!matches!(mode, PlanMode::Wake) || stamp.is_none())
+            || arrears.deferred.contains(name)
+        {
             return;
         }
         let Some(Revision { text: revision, tells_of_change }) =
@@ -205,14 +247,23 @@ impl Parent {
         if let Some(stamp) = stamp
             && tells_of_change
         {
-            plan.wakes.push(self.wake(planning, stamp, &revision, Vec::new()));
+            let wake = self.wake(planning, stamp, &revision, Vec::new());
+            match arrears.suspensions.get(name) {
+                Some(suspension) => {
+                    return plan.obstacles.push(Obstacle::suspended(wake, suspension));
+                }
+                None => plan.wakes.push(wake),
+            }
         }
-        plan.managed.annotations.insert(annotation, revision);
+        let is_owed = !is_recorded && arrears.owes_wake_up(self, resolution);
+        plan.managed
+            .annotations
+            .insert(annotation, if is_owed { revision::outdated(&revision) } else { revision });
     }
 
     pub(super) fn wake(
         &self,
-        Planning { key, stored, matched, .. }: Planning<'_>,
+        Planning { terms: Terms { key, stored, .. }, matched, .. }: Planning<'_>,
         stamp: &Stamp,
         revision: &str,
         changes: Vec<Change>,
@@ -250,7 +301,7 @@ impl Plan {
         }
     }
 
-    fn carry_trackers<'a>(
+    pub(super) fn carry_trackers<'a>(
         &mut self,
         stored: &ManagedMetadata,
         trackers: impl Iterator<Item = &'a str>,

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use crate::{
+    api::TypeRef,
     labels,
     tracking::{
-        Hold, Index, Key, ObjectId, Parent, PlanMode, Related, Resolution, Rollout, Source, Wake,
+        Arrears, Index, Key, ObjectId, Obstacle, Parent, PlanMode, Related, Resolution, Rollouts,
+        Rotation, Source, Terms, Uptake, Wake,
         plan::{parent::Plan, related::MetadataChange},
         refresh, resolve_live,
     },
@@ -20,6 +23,7 @@ pub(crate) struct ParentSync<'a> {
     key: &'a Key,
     pub(crate) parent: Arc<Parent>,
     resolutions: Vec<Resolution>,
+    arrears: Arrears,
     cached: Plan,
 }
 
@@ -38,11 +42,54 @@ pub(crate) struct ParentPatch {
 
 impl<'a> ParentSync<'a> {
     /// `None` if the parent is gone.
-    pub(crate) fn begin(index: &'a RwLock<Index>, key: &'a Key, id: ObjectId) -> Option<Self> {
+    pub(crate) fn begin(
+        index: &'a RwLock<Index>,
+        key: &'a Key,
+        id: ObjectId,
+        mut arrears: Arrears,
+    ) -> Option<Self> {
         let (parent, resolutions) = refresh(index, id)?;
-        let mut sync = Self { index, key, parent, resolutions, cached: Plan::default() };
+        for tracker in parent.trackers().filter(|tracker| tracker.action.is_some()) {
+            arrears.doubts.insert(tracker.name.clone(), index.read().doubt(&parent, tracker));
+        }
+        let mut sync = Self { index, key, parent, resolutions, arrears, cached: Plan::default() };
         sync.cached = sync.plan(&sync.resolutions, PlanMode::Wake);
         Some(sync)
+    }
+
+    /// Sets aside what it is owed under the Trackers that are suspended for it.
+    pub(crate) fn suspend(&mut self, is_namespace_suspended: bool, now: Timestamp) {
+        if !self.cached.wakes.is_empty() {
+            self.arrears.suspend(&self.parent, is_namespace_suspended, now);
+        }
+        if !self.arrears.suspensions.is_empty() {
+            self.cached = self.plan(&self.resolutions, PlanMode::Wake);
+        }
+    }
+
+    pub(crate) fn suspended(&self) -> Vec<Wake> {
+        self.obstacles()
+            .iter()
+            .filter(|it| it.suspension.is_some())
+            .map(|it| it.wake.clone())
+            .collect()
+    }
+
+    pub(crate) fn uptake(&self, input: &Related, now: Timestamp) -> Vec<Uptake> {
+        self.parent.uptake(self.key, &self.resolutions, &self.arrears, input, now)
+    }
+
+    /// The inputs that restart it, and whose rotation is under way or should be.
+    pub(crate) fn rotating_inputs(&self) -> Vec<ObjectId> {
+        let owed = self.owed().iter().chain(self.obstacles().iter().map(|it| &it.wake));
+        let changed =
+            owed.flat_map(|wake| &wake.changes).filter_map(|change| change.object.as_ref());
+        let changed =
+            changed.filter(|key| TypeRef::new("v1", &key.kind).holds_data()).map(ObjectId::of);
+        let restarting = self.resolutions.iter().filter(|resolution| resolution.tracker.restarts());
+        let chosen = restarting.flat_map(Resolution::candidates).filter_map(|it| it.chosen());
+        let open = chosen.filter(|input| input.rotation.is_some_and(|it| it != Rotation::Complete));
+        open.map(|input| input.id).chain(changed).collect()
     }
 
     /// The stamps that the parent seems to be owed.
@@ -50,42 +97,71 @@ impl<'a> ParentSync<'a> {
         &self.cached.wakes
     }
 
-    pub(crate) fn holds(&self) -> &[Hold] {
-        &self.cached.holds
+    pub(crate) fn obstacles(&self) -> &[Obstacle] {
+        &self.cached.obstacles
     }
 
-    /// Plans the patch, with reads from `live` where the index is not proof enough. A wake-up that
-    /// is held does not hold the labels up.
+    /// Whether its revisions tell all that it is owed.
+    pub(crate) fn is_recorded(&self) -> bool {
+        !self.cached.needs_revision && self.resolutions.iter().all(Resolution::is_known)
+    }
+
+    pub(crate) fn keeps_lapsing_debt(&self) -> bool {
+        self.cached.keeps_lapsing_debt
+    }
+
+    /// Plans the patch, with reads from `live` where the index is not proof enough. It has stamps only
+    /// with `started`, the rollouts that go with them. A wake-up that waits does not hold the labels up.
     ///
-    /// Each of the `rollouts` is stored if its Tracker stamps. An empty one takes the stored one off.
+    /// `None` if the reads show a change that the parent has no slot for, since the index lacks it.
     ///
     /// # Errors
     ///
     /// The cause, if such a read failed.
     pub(crate) fn finish(
         &self,
-        is_held: bool,
-        rollouts: &[(Arc<str>, Rollout)],
+        remaining: &Rollouts,
+        started: Option<&Rollouts>,
         live: Source<'_>,
-    ) -> Result<ParentPatch, String> {
-        let recorded = is_held.then(|| self.plan(&self.resolutions, PlanMode::Record));
+    ) -> Result<Option<ParentPatch>, String> {
+        let waits = started.is_none() && !self.cached.wakes.is_empty();
+        let recorded = waits.then(|| self.plan(&self.resolutions, PlanMode::Record));
         let plan = recorded.as_ref().unwrap_or(&self.cached);
         if !plan.needs_confirming(&self.resolutions) {
-            return Ok(self.patch(self.parent.clone(), plan, rollouts));
+            return Ok(Some(self.patch(self.parent.clone(), plan, remaining, started)));
         }
         let mode = if plan.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake };
         let confirmed = self.plan(&resolve_live(self.index, &self.parent, live)?, mode);
+        let is_admitted = |wake: &Wake| {
+            let admitted = self
+                .owed()
+                .iter()
+                .filter(|it| it.tracker == wake.tracker)
+                .flat_map(|it| &it.changes);
+            wake.tracker.staged().is_none()
+                || wake.changes.iter().all(|it| admitted.clone().any(|known| known.tag == it.tag))
+        };
         // A busy parent has moved on during the reads, and would never be patched in time.
         let latest = self.index.read().parent(self.parent.id).cloned();
-        let alike = latest
-            .filter(|now| now.has_same_refs(&self.parent) && now.managed == self.parent.managed);
-        Ok(self.patch(alike.unwrap_or_else(|| self.parent.clone()), &confirmed, rollouts))
+        let alike = latest.filter(|now| {
+            now.has_same_refs(&self.parent)
+                && now.is_suspended == self.parent.is_suspended
+                && now.managed == self.parent.managed
+        });
+        let parent = alike.unwrap_or_else(|| self.parent.clone());
+        Ok(confirmed
+            .wakes
+            .iter()
+            .all(is_admitted)
+            .then(|| self.patch(parent, &confirmed, remaining, started)))
     }
 
     fn plan(&self, resolutions: &[Resolution], mode: PlanMode<'_>) -> Plan {
-        let (parent, is_held) = (&self.parent, |tracker: &str| self.index.read().is_held(tracker));
-        let mut plan = parent.plan(self.key, &parent.managed.unpack(), resolutions, mode, is_held);
-        plan.managed.merge(self.index.read().metadata_as_related(parent));
+        let stored = &self.parent.managed.unpack();
+        let terms = Terms { key: self.key, stored, mode, arrears: &self.arrears };
+        let mut plan =
+            self.parent.plan(terms, resolutions, |tracker| self.index.read().is_held(tracker));
+        plan.managed.merge(self.index.read().metadata_as_related(&self.parent));
         plan
     }
 
@@ -93,25 +169,23 @@ impl<'a> ParentSync<'a> {
         &self,
         parent: Arc<Parent>,
         plan: &Plan,
-        rollouts: &[(Arc<str>, Rollout)],
+        remaining: &Rollouts,
+        started: Option<&Rollouts>,
     ) -> ParentPatch {
         let managed = parent.managed.unpack();
-        let mut patch = managed.patch_to(&plan.managed).unwrap_or_default();
+        let mut wanted = plan.managed.clone();
+        wanted.stamps.extend(plan.wakes.iter().flat_map(|wake| wake.marks(&parent.key)));
+        let mut patch = managed.patch_to(&wanted).unwrap_or_default();
         if let Some(kept) =
             parent.without_orphaned_finalizers(|name| self.index.read().is_held(name))
         {
             patch["metadata"]["finalizers"] = json!(kept);
         }
-        for wake in &plan.wakes {
-            if let Some(stamp) = wake.tracker.stamp() {
-                json_patch::merge(&mut patch, &stamp.patch(&wake.stamp));
-            }
-        }
-        for (tracker, rollout) in rollouts {
+        let started =
+            plan.wakes.iter().filter_map(|wake| started?.get_key_value(&wake.tracker.name));
+        for (tracker, rollout) in remaining.iter().chain(started) {
             let text = (!rollout.0.is_empty()).then(|| rollout.to_string());
-            if text.is_none() || plan.wakes.iter().any(|wake| wake.tracker.name == *tracker) {
-                patch["metadata"]["annotations"][labels::rollout_annotation(tracker)] = json!(text);
-            }
+            patch["metadata"]["annotations"][labels::rollout_annotation(tracker)] = json!(text);
         }
         let is_dropped = |name: &&str| !plan.managed.conditions().any(|kept| kept == *name);
         let dropped_conditions =
@@ -122,7 +196,6 @@ impl<'a> ParentSync<'a> {
 
 /// What to write to a Secret or ConfigMap.
 pub(crate) struct RelatedPatch {
-    pub(crate) related: Arc<Related>,
     /// A JSON merge patch, or `null`.
     pub(crate) patch: Value,
     /// Whether some metadata stays only because a parent's candidates are not all known yet.
@@ -130,15 +203,18 @@ pub(crate) struct RelatedPatch {
 }
 
 impl RelatedPatch {
-    /// `None` unless a watch or a read has shown the object.
-    pub(crate) fn plan(index: &Index, key: &Key, id: ObjectId) -> Option<Self> {
-        let related = index.related(id)?;
+    pub(crate) fn plan(
+        index: &Index,
+        key: &Key,
+        related: &Related,
+        rotation: Option<Rotation>,
+    ) -> Self {
         let is_undecided = |name: &str| index.has_unknown_candidates(name);
         let desired = index.desired(&related.key, &related.view());
         let plan = |keep: &dyn Fn(&str) -> bool| {
-            let mut change = desired.plan_for_sync(key, &related, keep);
+            let mut change = desired.plan_for_sync(key, related, rotation, keep);
             // A ConfigMap can be a parent too.
-            if let Some(parent) = index.parent(id) {
+            if let Some(parent) = index.parent(related.id) {
                 let labelling = parent.trackers().filter(|tracker| tracker.labels_parents());
                 let labels = change.current.tracker_labels(labelling.map(|tracker| &*tracker.name));
                 change.desired.merge(change.current.by_role().as_parent);
@@ -151,6 +227,6 @@ impl RelatedPatch {
             .then(|| plan(&|name| index.is_held(name) || is_undecided(name)).desired);
         let desired = cautious.as_ref().unwrap_or(&decided);
         let patch = current.patch_to(desired).unwrap_or_default();
-        Some(Self { related, patch, is_provisional: *desired != decided })
+        Self { patch, is_provisional: *desired != decided }
     }
 }

@@ -12,13 +12,12 @@ use super::{check, items, review, stream, text};
 use crate::support::{Lanyard, assert_contains, needed_corpus};
 
 /// The policies that need more than the request, each with the function that says so.
-const REFUSED: [(&str, &str); 3] = [
+const REFUSED: [(&str, &str); 2] = [
     ("block-stale-images", "`image.GetMetadata` is not supported"),
-    ("check-hpa-exists", "`resource.List` is not supported"),
     ("check-nvidia-gpus", "`image.GetMetadata` is not supported"),
 ];
 
-fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
+pub(super) fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let within = |path: PathBuf| {
         if path.is_dir() {
@@ -31,11 +30,11 @@ fn files_named(name: &str, folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The file that a suite names.
-fn read(suite: &Path, relative: &Value) -> String {
+pub(super) fn read(suite: &Path, relative: &Value) -> String {
     fs::read_to_string(suite.parent().unwrap().join(text(relative))).unwrap()
 }
 
-fn documents(yaml: &str) -> Vec<Value> {
+pub(super) fn documents(yaml: &str) -> Vec<Value> {
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
@@ -108,7 +107,7 @@ fn kyvernos_library_passes_its_suites() {
         }
         let objects: Vec<_> = files("resources").iter().flat_map(|file| documents(file)).collect();
         let namespaces = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
-        fs::write(&namespaces, stream(&namespaces_of(&path, &suite))).unwrap();
+        fs::write(&namespaces, stream(&cluster_of(&path, &suite))).unwrap();
         let options = ["--with", namespaces.path().to_str().unwrap()];
         let results = check(&policies.join("\n---\n"), &objects, &options);
         loaded.extend(policies);
@@ -138,12 +137,18 @@ fn kyvernos_library_passes_its_suites() {
     println!("{} policies loaded, {} refused, {cases} cases", loaded.len(), REFUSED.len());
 }
 
-/// The Namespaces that a suite's values describe.
-fn namespaces_of(path: &Path, suite: &Value) -> Vec<Value> {
+/// The objects that a suite's values and context describe.
+fn cluster_of(path: &Path, suite: &Value) -> Vec<Value> {
     let values = suite.get("variables").map(|file| documents(&read(path, file)).remove(0));
     let namespace =
         |metadata| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-    items(&values.unwrap_or_default()["namespaceSelector"]).iter().map(namespace).collect()
+    let context = suite.get("context").map(|file| documents(&read(path, file)).remove(0));
+    let stored = items(&context.unwrap_or_default()["spec"]["resources"]).to_vec();
+    items(&values.unwrap_or_default()["namespaceSelector"])
+        .iter()
+        .map(namespace)
+        .chain(stored)
+        .collect()
 }
 
 fn result_holds(path: &Path, expected: &Value, object: &Value, result: &Value) -> bool {
