@@ -7,7 +7,7 @@ use super::{
     flux::{Flux, kustomization},
 };
 use crate::support::{
-    Cluster, Lanyard, Shop, assert_contains, eventually_eq, object_path,
+    Cluster, Lanyard, Shop, assert_contains, eventually_eq,
     objects::{
         annotation, crd, database, deployment, in_namespace, labels, namespace, policy, readiness,
         secret, tracker, widget_tracker, with,
@@ -60,24 +60,14 @@ impl Scene<'_> {
         serde_json::from_value(self.cluster.get_path(&path)["items"].take()).unwrap()
     }
 
-    /// A stand-in for the `ReplicaSet` controller and the kubelet. Pods that once got ready stay so.
+    /// Pods start when their `ReplicaSet` is new, and stay as they are from then on.
     fn run_pods(&self) {
         for stage in ["staging", "prod"] {
             for set in self.replica_sets(stage) {
-                let (count, generation) =
-                    (&set["spec"]["replicas"], &set["metadata"]["generation"]);
-                if set["status"]["observedGeneration"] == *generation {
-                    continue;
-                }
-                let is_bad = self.password(stage) == "YmFk" && set["status"]["replicas"] == 0;
-                let ready = if is_bad { &json!(0) } else { count };
-                let status = json!({"status": {
-                    "replicas": count, "readyReplicas": ready, "availableReplicas": ready,
-                    "observedGeneration": generation,
-                }});
-                let set = with(set, &json!({"apiVersion": "apps/v1", "kind": "ReplicaSet"}));
-                let headers = [("content-type", "application/merge-patch+json")];
-                self.cluster.send("PATCH", &(object_path(&set) + "/status"), &headers, &status);
+                let is_new = set["status"]["replicas"] == 0;
+                let were_ready = set["status"]["readyReplicas"] == 1;
+                let are_ready = if is_new { self.password(stage) != "YmFk" } else { were_ready };
+                self.cluster.report_pods(&set, are_ready);
             }
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{open, opted_in, replica_sets, shipped, template};
 use crate::support::{
-    Lanyard, Shop, assert_contains, object_path,
+    Lanyard, Shop, assert_contains,
     objects::{annotation, labels, secret, with},
     wait_for, wait_until,
 };
@@ -29,32 +29,11 @@ impl Scene {
     fn run_pods(&self) {
         let cluster = &self.shop.cluster;
         for set in replica_sets(cluster, "app") {
-            let (name, count) =
-                (set["metadata"]["name"].as_str().unwrap(), &set["spec"]["replicas"]);
+            let name = set["metadata"]["name"].as_str().unwrap();
             let is_good = self.is_value_good.get() || name.starts_with("unrelated");
             let is_good = is_good && !name.starts_with("broken");
             let is_healthy = *self.healthy.borrow_mut().entry(name.to_owned()).or_insert(is_good);
-            let ready = if is_healthy { count.clone() } else { json!(0) };
-            let status = json!({
-                "replicas": count, "readyReplicas": ready, "availableReplicas": ready,
-                "observedGeneration": set["metadata"]["generation"],
-            });
-            let path = object_path(&with(
-                set.clone(),
-                &json!({"apiVersion": "apps/v1", "kind": "ReplicaSet"}),
-            ));
-            let headers = [("content-type", "application/merge-patch+json")];
-            let differs = |(field, value): (&String, &Value)| {
-                set["status"][field].as_i64().unwrap_or_default() != *value
-            };
-            if status.as_object().unwrap().iter().any(differs) {
-                cluster.send(
-                    "PATCH",
-                    &format!("{path}/status"),
-                    &headers,
-                    &json!({"status": status}),
-                );
-            }
+            cluster.report_pods(&set, is_healthy);
         }
         assert!(self.rolling().len() <= 1, "{:?}", self.rolling());
     }

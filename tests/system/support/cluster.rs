@@ -9,7 +9,7 @@ use std::{
 };
 
 use http_body_util::BodyExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -197,6 +197,25 @@ impl Cluster {
         self.request("PATCH", &object_path(object), "application/merge-patch+json", patch)
     }
 
+    /// Stands in for a `ReplicaSet`'s controller and the kubelet.
+    pub(crate) fn report_pods(&self, set: &Value, are_ready: bool) {
+        let count = &set["spec"]["replicas"];
+        let ready = if are_ready { count } else { &json!(0) };
+        let status = json!({
+            "replicas": count, "readyReplicas": ready, "availableReplicas": ready,
+            "observedGeneration": set["metadata"]["generation"],
+        });
+        let differs = |(field, value): (&String, &Value)| {
+            set["status"][field].as_i64().unwrap_or_default() != *value
+        };
+        if status.as_object().unwrap().iter().any(differs) {
+            let set =
+                json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": set["metadata"]});
+            let (path, patch) = (object_path(&set) + "/status", json!({"status": status}));
+            self.request("PATCH", &path, "application/merge-patch+json", &patch);
+        }
+    }
+
     /// Applies as Lanyard itself, whose writes no webhook of its own sees.
     pub(crate) fn store_unreviewed(&self, object: &Value) {
         let arguments = [
@@ -259,7 +278,7 @@ impl Cluster {
         let (head, bytes) = match exchange {
             Ok(reply) => reply,
             Err(cause) => {
-                let body = serde_json::json!({"kind": "Status", "message": cause.to_string()});
+                let body = json!({"kind": "Status", "message": cause.to_string()});
                 return Reply { code: 0, body, warnings: Vec::new(), audit_id: String::new() };
             }
         };
