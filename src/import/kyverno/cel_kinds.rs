@@ -11,7 +11,10 @@ use super::{
     Installation, Translated, autogen, confine, exception, name_of, namespace_of,
 };
 use crate::{
-    api::{object, policy::ValidationAction},
+    api::{
+        object,
+        policy::{PolicySpec, ValidationAction},
+    },
     manifest::{FieldError, FieldPath},
 };
 
@@ -83,13 +86,16 @@ pub(super) fn translate(
     conform_texts(&mut spec);
     let has_controllers = autogen::is_for_pods_alone(&spec["matchConstraints"]);
     let idle_rules = drop_incomplete_rules(&mut spec["matchConstraints"]);
+    // What follows edits the spec, and relies on the types of its fields.
+    let mut given = json!({"spec": spec});
+    object::drop_nulls(&mut given);
+    spec_of::<PolicySpec>(&given)?;
     let name = name_of(policy);
     let namespace = namespace_of(policy)?;
     spec["lookupNamespace"] = namespace.into();
     if has_controllers {
         // Compiled as it was written first, so that an error's place is one in the user's text.
         Translation::named(&name, policy, &spec)?;
-
         settings.autogen.extend(mutates, &mut spec);
     }
     exception::apply(installation.exceptions, policy, &mut spec);

@@ -160,7 +160,12 @@ impl Scope {
         };
         Some(match (name, &values?[..]) {
             ("length", [value]) if !matches!(value.ty, Type::Int | Type::Bool) => {
-                Term::new(format!("size({})", value.text), Type::Int)
+                let count = if self.is_native {
+                    sum_of_sizes(&value.text)
+                } else {
+                    format!("size({})", value.text)
+                };
+                Term::new(count, Type::Int)
             }
             ("to_array", [list]) if list.ty.item().is_some() && list.absence.is_none() => {
                 list.clone()
@@ -242,6 +247,17 @@ fn within_nesting(list: &str, write: &dyn Fn(&str) -> String) -> String {
     let Some(nested) = list.strip_suffix(FLATTEN) else { return write(list) };
     within_nesting(nested, &|lists| comprehension(lists, "map", "inner", &[write("inner")]))
         + FLATTEN
+}
+
+/// The size of a list, without the `flatten()` at its end.
+fn sum_of_sizes(list: &str) -> String {
+    let nested = list.trim_end_matches(FLATTEN);
+    let depth = (list.len() - nested.len()) / FLATTEN.len();
+    let sum = |list, each| comprehension(list, "map", "inner", &[each]) + ".sum()";
+    match depth {
+        0 => format!("size({list})"),
+        _ => sum(nested, (1..depth).fold("size(inner)".to_owned(), |each, _| sum("inner", each))),
+    }
 }
 
 /// A list that is made from another, and is null if that one is absent.
