@@ -66,7 +66,7 @@ enum Command {
     Test(test::Arguments),
     /// Print a Tracker for a CRD, guessed from its schema
     Draft(draft::Arguments),
-    /// Print Kyverno's and Gatekeeper's CEL policies as AdmissionPolicies, and Metacontroller's controllers as Trackers
+    /// Print Kyverno's policies and Gatekeeper's CEL policies as AdmissionPolicies, and Metacontroller's controllers as Trackers
     Convert(convert::Arguments),
     /// Evaluate one CEL expression
     Eval(eval::Arguments),

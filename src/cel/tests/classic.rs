@@ -72,6 +72,10 @@ fn queries_give_kyvernos_results() {
             "[image_normalize('nginx'), parse_yaml('k: [1]').k, to_string(a.b)]",
             json!(["docker.io/nginx:latest", [1], "[1,2,3]"]),
         ),
+        (
+            "[divide('3ms', `2`), subtract('1s', '61s'), subtract('1s', '1s')]",
+            json!(["1.5ms", "-1m0s", "0s"]),
+        ),
         ("time_add('2024-01-31T23:00:00+02:00', '2h')", json!("2024-02-01T01:00:00+02:00")),
         ("time_since('', '2024-01-01T00:00:00Z', '2024-01-02T00:00:30.5Z')", json!("24h0m30.5s")),
         (

@@ -66,7 +66,6 @@ fn the_libraries_give_kyvernos_results() {
         ("time.toCron(timestamp('2024-03-03T14:05:00Z'))", json!("5 14 3 3 0")),
         ("time.toCron(timestamp('2024-03-03T14:05:00+02:00'))", json!("5 14 3 3 0")),
         (r"yaml.parse('a: b\n---\nc: d')", json!({"a": "b"})),
-        ("[[1, 2].includes(2), [1, 2].includes(3)]", json!([true, false])),
         (
             "time.truncate(timestamp('2024-03-03T14:05:00Z'), duration('168h'))",
             json!("2024-02-26T00:00:00Z"),
@@ -86,6 +85,12 @@ fn the_libraries_give_kyvernos_results() {
             "{source}"
         );
     }
+}
+
+#[test]
+fn includes_needs_no_dialect() {
+    let source = "[[1, 2].includes(2), [1, 2].includes(3)]";
+    assert_eq!(evaluate(&Env::new(), source, &json!({}), &mut budget()), Ok(json!([true, false])));
 }
 
 #[test]

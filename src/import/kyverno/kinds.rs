@@ -39,9 +39,11 @@ impl Kind {
             [group, version, name, subresource] => [group, version, name, subresource],
             _ => [""; 4],
         };
-        if !name.starts_with(|first: char| first.is_ascii_uppercase() || "*?".contains(first))
-            || text.contains("{{")
-        {
+        // A few custom kinds are in lower case. Without a group, such a name is more likely a plural.
+        let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+        let may_lead =
+            |first: char| first.is_ascii_uppercase() || "*?".contains(first) || is_custom;
+        if !name.starts_with(may_lead) || text.contains("{{") {
             return Err(format!(
                 "{text:?} must be a kind, such as Pod, apps/v1/Deployment or Pod/exec"
             ));

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    assert_refused, check, cron_job_of, deployment_of, effects, kyverno, pod, review, stream, text,
+    assert_refused, check, cron_job_of, deployment_of, effects, items, kyverno, pod, results,
+    review, stream, text,
 };
 use crate::support::{
     Lanyard, assert_contains,
@@ -416,4 +417,15 @@ fn a_kyverno_test_runs_as_it_is_and_can_fail() {
     assert_eq!(ran.code, Some(1), "{}", ran.stderr);
     assert_contains(&ran.stdout, "+ AdmissionPolicy 'p.r1' denied request: pin the tag");
     assert_contains(&ran.stdout, "2 passed, 1 failed");
+}
+
+#[test]
+fn a_custom_kind_may_be_in_lower_case() {
+    let rule = |kind| with(deny_if("a", "Equals", &json!("a")), &json!({"match": kinds(kind)}));
+    let of_kind =
+        |kind| json!({"apiVersion": "db.test/v1", "kind": kind, "metadata": {"name": "a"}});
+    let policy = cluster_policy(&[rule("db.test/v1/postgresql")]);
+    let found = results(&policy.to_string(), &["postgresql", "Other"].map(of_kind), &[]);
+    assert_eq!(found.iter().map(|it| items(&it["findings"]).len()).collect::<Vec<_>>(), [1, 0]);
+    assert_refused(&[cluster_policy(&[rule("apps/v1/deployments")])], "must be a kind");
 }

@@ -146,3 +146,23 @@ fn pod_security_agrees_with_the_api_servers_own_admission() {
         }
     }
 }
+
+#[test]
+fn a_mutation_that_names_connect_changes_an_exec() {
+    let cluster = Cluster::start();
+    cluster.install_lanyard_crds();
+    open_namespace(&cluster, "shop", &json!({}));
+    cluster.create(&pod()).ok();
+    let matches =
+        json!({"any": [{"resources": {"kinds": ["Pod/exec"], "operations": ["CONNECT"]}}]});
+    let patch = "[{op: replace, path: /command/0, value: bash}]";
+    let mutation = json!({"match": matches, "mutate": {"patchesJson6902": patch}});
+    let witness = deny_if("{{request.object.command[0]}}", "Equals", &json!("bash"));
+    let rules = [mutation, with(witness, &json!({"match": matches}))];
+    let converted = Lanyard::command(&["convert", "-"], &cluster_policy(&rules).to_string()).ok();
+    cluster.kubectl(&["apply", "-f", "-"], &converted).ok();
+    let _lanyard = Lanyard::in_cluster(&cluster).started();
+    // The Pod is on no node, so an exec that is admitted goes nowhere.
+    let exec = || cluster.kubectl(&["exec", "-n", "shop", "web", "--", "sh"], "").stderr;
+    wait_until("the denial of the changed command", || exec().contains("rule r1 failed"));
+}

@@ -2,10 +2,11 @@
 
 use super::functions::wrong_type;
 use super::number;
+use super::time::spell_duration;
 use crate::cel::error::{EvalError, Result};
 use crate::cel::library::quantity::Quantity;
 use crate::cel::value::number::{double_to_int, int_to_double};
-use crate::cel::value::{Value, format_duration, parse_duration};
+use crate::cel::value::{Value, parse_duration};
 
 const NANO: i128 = 1_000_000_000;
 
@@ -99,7 +100,7 @@ impl Operand {
         const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
         let (mut count, step, suffixes) = match self {
             Self::Number(value) => return number(value),
-            Self::Span(nanos) => return format_duration(nanos).into(),
+            Self::Span(nanos) => return spell_duration(nanos).into(),
             Self::Amount(0, _) => return "0".into(),
             Self::Amount(amount, true) if amount % NANO == 0 && (amount / NANO).abs() >= 1024 => {
                 (amount / NANO, 1024, &BINARY[..])

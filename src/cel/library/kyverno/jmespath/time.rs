@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp, Zoned};
 
 use super::functions::wrong_type;
 use crate::cel::error::{EvalError, Result};
-use crate::cel::value::{self, Value, format_duration, parse_duration};
+use crate::cel::value::{self, Value, parse_duration};
 
 /// The parts of Go's reference time, longer ones first, each with its directive for `strptime`.
 const LAYOUT: [(&str, &str); 26] = [
@@ -55,7 +55,7 @@ fn evaluate<'a>(name: &str, texts: &[&str], now: Option<Timestamp>) -> Option<Va
     let time = |text| parse("", text);
     let between = |start: Zoned, end: Zoned| {
         let nanos = start.duration_until(&end).as_nanos().clamp(i64::MIN.into(), i64::MAX.into());
-        Some(format_duration(nanos.try_into().ok()?).into())
+        Some(spell_duration(nanos.try_into().ok()?).into())
     };
     let result = match (name, texts) {
         ("time_now" | "time_now_utc", []) => now()?,
@@ -120,4 +120,26 @@ fn parse(layout: &str, text: &str) -> Option<Zoned> {
     let date = jiff::civil::Date::new(parts.year().unwrap_or(0), month, day).ok()?;
     let zone = parts.offset().unwrap_or(Offset::UTC).to_time_zone();
     date.to_datetime(parts.to_time().ok()?).to_zoned(zone).ok()
+}
+
+/// As Go writes it, such as `1h0m30.5s` or `1.5ms`.
+pub(super) fn spell_duration(nanos: i64) -> String {
+    let sign = if nanos < 0 { "-" } else { "" };
+    let nanos = nanos.unsigned_abs();
+    let minutes = nanos / 60_000_000_000;
+    let larger = match minutes {
+        0 => String::new(),
+        1..60 => format!("{minutes}m"),
+        _ => format!("{}h{}m", minutes / 60, minutes % 60),
+    };
+    let (decimals, unit) = match nanos {
+        1..1_000 => (0, "ns"),
+        1_000..1_000_000 => (3, "µs"),
+        1_000_000..1_000_000_000 => (6, "ms"),
+        _ => (9, "s"),
+    };
+    let digits = format!("{:0width$}", nanos % 60_000_000_000, width = decimals + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - decimals);
+    let fraction = format!(".{fraction}");
+    format!("{sign}{larger}{whole}{}{unit}", fraction.trim_end_matches(['0', '.']))
 }

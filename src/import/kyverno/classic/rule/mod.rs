@@ -289,6 +289,8 @@ fn useful_operations(rule: &Rule) -> Vec<RuleOperation> {
             || validate.cel.is_some()
             || validate.foreach.iter().any(has_elements)
     });
-    let connect = rule.validate.is_some().then_some(Connect);
+    let names_connect = |it: &super::Filter| it.resources.operations.contains(&Connect);
+    let sees_connects = rule.validate.is_some() || rule.matches.items().0.iter().any(names_connect);
+    let connect = sees_connects.then_some(Connect);
     [Create, Update].into_iter().chain(judges_deletes.then_some(Delete)).chain(connect).collect()
 }
