@@ -19,11 +19,12 @@ mod labelling;
 mod mistakes;
 mod offline;
 mod phases;
+mod preview;
 mod references;
 mod route;
 mod submission;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Decision, Phase, ReviewInput};

@@ -24,6 +24,7 @@ mod explain;
 mod exports;
 mod faults;
 mod getting_started;
+mod gitops;
 mod guard;
 mod hooks;
 #[cfg(target_os = "linux")]
@@ -51,6 +52,7 @@ mod scope;
 mod secrets;
 mod shipped;
 mod shipped_trackers;
+mod stand_in;
 mod standalone;
 mod status;
 mod stress;

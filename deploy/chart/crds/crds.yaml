@@ -627,6 +627,12 @@ spec:
                   The type of a condition to keep in each parent's `status.conditions`. For kinds
                   that you own.
                 type: string
+              suspend:
+                description: Makes all wake-ups wait. Labels, checks and the guard go on.
+                type: boolean
+              suspendWhen:
+                description: "CEL over `object` and `now()`: whether a parent's wake-up must wait. It is looked at again each minute."
+                type: string
               variables:
                 description: CEL over `object`, which the other expressions read as `variables.<name>`.
                 items:
@@ -644,10 +650,12 @@ spec:
             - parent
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Lanyard made of this Tracker, and of its parents.
             properties:
               conditions:
-                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                description: "`Ready` is false while something keeps this generation out of force, and its message has the cause."
                 items:
                   properties:
                     lastTransitionTime:
@@ -692,6 +700,12 @@ spec:
                 - generation
                 - spec
                 type: object
+              observedGeneration:
+                description: >-
+                  The generation that the conditions are about, or -1 until Lanyard has seen the
+                  object.
+                format: int64
+                type: integer
               parents:
                 description: How many parents it has. Absent while it is not in force.
                 minimum: 0
@@ -1184,6 +1198,8 @@ spec:
             - matchConstraints
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Lanyard made of this policy, and of the objects that the cluster holds.
             properties:
               audit:
@@ -1251,7 +1267,7 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                description: "`Ready` is false while something keeps this generation out of force, and its message has the cause."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1292,6 +1308,12 @@ spec:
                 - generation
                 - spec
                 type: object
+              observedGeneration:
+                description: >-
+                  The generation that the conditions are about, or -1 until Lanyard has seen the
+                  object.
+                format: int64
+                type: integer
               typeChecking:
                 description: The resources and fields that the spec names and the cluster lacks.
                 properties:
@@ -1437,10 +1459,12 @@ spec:
             - reason
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Lanyard made of this object.
             properties:
               conditions:
-                description: "`Ready` is true while this generation is in force; otherwise its message has the cause."
+                description: "`Ready` is false while something keeps this generation out of force, and its message has the cause."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1481,6 +1505,12 @@ spec:
                 - generation
                 - spec
                 type: object
+              observedGeneration:
+                description: >-
+                  The generation that the conditions are about, or -1 until Lanyard has seen the
+                  object.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

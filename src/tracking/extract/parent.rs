@@ -11,9 +11,11 @@ use crate::{
     compact::{Compact, View},
     labels::{self, FINALIZER_PREFIX},
     tracking::{
-        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Tracker, Workload,
+        Digest, ManagedMetadata, ObjectId, Reference, Resolution, Source, Suspension, Tracker,
+        Workload,
         extract::{
             references::{self, Extraction, Inputs},
+            start::Start,
             steady::essence,
         },
         format::revision,
@@ -33,6 +35,8 @@ pub(crate) struct Parent {
     /// In RFC 3339, which sorts by time; empty before it is stored.
     pub(in crate::tracking) created: Box<str>,
     pub(crate) is_terminating: bool,
+    /// Whether it has `lanyard.dev/suspend`.
+    pub(in crate::tracking) is_suspended: bool,
     pub(crate) generation: i64,
     /// Whether a controller owns it, and so decides what its pod template holds.
     pub(in crate::tracking) is_controlled: bool,
@@ -44,6 +48,8 @@ pub(crate) struct Parent {
     pub(crate) essence: Option<Digest>,
     /// What it carries now, with whatever stands where its Trackers put stamps.
     pub(crate) managed: PackedMetadata,
+    /// Known only of a stored one.
+    pub(in crate::tracking) start: Start,
     /// One for each Tracker whose `selector` and `when` accept it.
     pub(in crate::tracking) matches: Box<[TrackerMatch]>,
 }
@@ -66,7 +72,7 @@ pub(in crate::tracking) struct TrackerMatch {
     pub(in crate::tracking) has_finalizer: bool,
 }
 
-/// What the references that depend on others read of the parent; `None` if there are no such.
+/// What expressions read of the parent that run later than the others; `None` if there are no such.
 pub(in crate::tracking) struct Kept(Option<Box<Compact>>);
 
 impl Kept {
@@ -92,7 +98,9 @@ impl Parent {
         former: &[Arc<str>],
     ) -> Self {
         let parts = parts::as_parent(object.view(), trackers);
-        Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former, None)
+        let parent =
+            Self::extract(ObjectKey::of(&parts), &parts, &|| object, trackers, former, None);
+        Self { start: parent.read_start(object.view(), &parts), ..parent }
     }
 
     /// `former` names Trackers that have left this kind, whose revisions are still Lanyard's.
@@ -153,8 +161,10 @@ impl Parent {
             resource_version: metadata("resourceVersion"),
             uid: metadata("uid"),
             created: metadata("creationTimestamp").into(),
+            is_suspended: Suspension::is_asked_by(object),
             is_terminating: object::is_terminating(object),
             managed: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
+            start: Start::default(),
             matches,
         }
     }
@@ -172,6 +182,11 @@ impl Parent {
     ) -> Vec<Resolution> {
         let resolve = |matched| resolve::resolve(&self.key, matched, source, allowance);
         self.matches.iter().map(resolve).collect()
+    }
+
+    /// Its resource version, or 0 if that is no number.
+    pub(crate) fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or_default()
     }
 
     pub(crate) fn trackers(&self) -> impl Iterator<Item = &Arc<Tracker>> {
@@ -260,7 +275,9 @@ pub(in crate::tracking) fn stamp_paths(
     matches: &[TrackerMatch],
 ) -> impl Iterator<Item = &[String]> {
     let sound = matches.iter().filter(|matched| matched.fault.is_none());
-    sound.filter_map(|matched| Some(matched.tracker.stamp()?.path.as_slice()))
+    sound
+        .filter_map(|matched| matched.tracker.stamp())
+        .flat_map(|stamp| stamp.paths().map(Vec::as_slice))
 }
 
 impl TrackerMatch {
@@ -297,7 +314,8 @@ impl TrackerMatch {
                 .then(|| references::collect(reference, &key.namespace, inputs))
         };
         let extraction: Vec<_> = tracker.references.iter().map(extracted).collect();
-        let kept = extraction.contains(&None).then(|| parts::for_dependents(whole(), tracker));
+        let kept = (extraction.contains(&None) || tracker.suspend_when.is_some())
+            .then(|| parts::kept(whole(), tracker));
         let refs_digest = revision::refs_digest(tracker, key, inputs, whole, &extraction);
         Some(Self {
             tracker: tracker.clone(),

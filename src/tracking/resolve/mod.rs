@@ -185,9 +185,15 @@ impl Resolver<'_> {
         let mut faults = Vec::new();
         for result in &mut all {
             if let (Some(condition), Some(related)) = (&reference.restart_when, result.chosen()) {
-                let object = &related.view();
-                let inputs = Inputs::new(object, &Value::Null, self.allowance);
-                let holds = inputs.holds(Some(condition));
+                let holds_for = |object: &Value| {
+                    Inputs::new(object, &Value::Null, self.allowance).holds(Some(condition))
+                };
+                let holds = holds_for(&related.view());
+                let last_exempt =
+                    related.earlier.iter().find(|it| holds_for(&it.view()) == Ok(false));
+                let keys = result.used_keys.as_deref();
+                result.was_exempt =
+                    last_exempt.is_some_and(|it| it.content.agrees_with(&related.content, keys));
                 result.is_exempt = holds == Ok(false);
                 faults.extend(holds.err());
             }
@@ -490,6 +496,7 @@ fn candidate_result(
         required_keys: extracted.required_keys.clone(),
         keys_to_start: extracted.keys_to_start.clone(),
         is_exempt: false,
+        was_exempt: false,
         used_content: OnceLock::new(),
         tag: OnceLock::new(),
     }

@@ -75,9 +75,10 @@ pub(crate) fn foreign_crd(api_version: &str, kind: &str, scope: &str) -> Value {
     crd
 }
 
-/// The corpus lacks this CRD.
-pub(crate) fn external_secret_crd() -> Value {
-    foreign_crd("external-secrets.io/v1", "ExternalSecret", "Namespaced")
+/// For the shipped Trackers' kinds that the corpus lacks.
+pub(crate) fn stand_in_crds() -> [Value; 2] {
+    [("external-secrets.io/v1", "ExternalSecret"), ("source.toolkit.fluxcd.io/v1", "HelmChart")]
+        .map(|(api_version, kind)| foreign_crd(api_version, kind, "Namespaced"))
 }
 
 pub(crate) fn database(name: &str, secrets: &[&str]) -> Value {
