@@ -2,6 +2,7 @@
 
 mod admission;
 mod classic;
+mod classic_commands;
 mod classic_in_cluster;
 mod classic_library;
 mod gatekeeper;
