@@ -91,6 +91,7 @@ fn labels_fingerprints_and_owners() {
         &mut attached,
         &Parent::read(ObjectKey::of(&objects[0]), &objects[0], &[], &[]),
         "t",
+        &std::collections::BTreeSet::new(),
     );
     assert_eq!(json!(admit(&json!([output]), &objects)[..2]), marks);
     assert_eq!(attached["metadata"], attachment);
