@@ -285,6 +285,16 @@ impl Definitions {
                 }
             }
         }
+        for (document, generator) in &imported.generators {
+            let name = &*generator.tracker.name;
+            let added = match by_name.get(&(api::tracker::KIND, name)) {
+                Some(other) => Err(format!("{} has this name too", other.document.location())),
+                None => linked.add_tracker(&generator.tracker).map_err(|error| error.to_string()),
+            };
+            let located =
+                |cause| FieldPath::default().error(format!("as the Tracker {name:?}: {cause}"));
+            added.map_err(|cause| document.error(located(cause)))?;
+        }
         let unbound = sources.iter().filter(|source| {
             matches!(&source.definition, Definition::Policy(policy)
                 if !linked.bindings.iter().any(|binding| Arc::ptr_eq(&binding.policy, policy)))

@@ -3,7 +3,7 @@
 use crate::{
     import::{
         Foreign, Translation,
-        kyverno::{Filters, Installation},
+        kyverno::{Filters, Generator, Installation},
     },
     manifest::{self, Document, FieldPath},
 };
@@ -12,6 +12,7 @@ use crate::{
 pub(crate) struct Imported<'a> {
     /// Each with the policy or constraint that it was translated from.
     pub(crate) policies: Vec<(&'a Document, Translation)>,
+    pub(crate) generators: Vec<(&'a Document, Generator)>,
     /// The rules that have no translation.
     pub(crate) refused: Vec<manifest::Error>,
     pub(crate) warnings: Vec<manifest::Error>,
@@ -63,6 +64,9 @@ impl<'a> Imported<'a> {
                     imported
                         .policies
                         .extend(translated.policies.into_iter().map(|it| (document, it)));
+                    for generator in translated.generators {
+                        imported.add_generator(document, generator)?;
+                    }
                     imported.refused.extend(translated.refused.into_iter().map(|(rule, error)| {
                         document.error(
                             error.path.error(format!("{} (in the rule {rule:?})", error.message)),
@@ -93,5 +97,19 @@ impl<'a> Imported<'a> {
             }
         }
         Ok(imported)
+    }
+
+    fn add_generator(
+        &mut self,
+        document: &'a Document,
+        generator: Generator,
+    ) -> Result<(), manifest::Error> {
+        let name = &generator.tracker.name;
+        if let Some((first, _)) = self.generators.iter().find(|(_, it)| it.tracker.name == *name) {
+            let cause = format!("{} becomes the Tracker {name:?} too", first.location());
+            return Err(document.error(FieldPath::of(&["metadata", "name"]).error(cause)));
+        }
+        self.generators.push((document, generator));
+        Ok(())
     }
 }

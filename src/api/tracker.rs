@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     LabelSelector,
     hook::{Embedded, Hook},
-    policy::NamedExpression,
+    policy::{Compatibility, NamedExpression},
 };
 
 pub(crate) const KIND: &str = "Tracker";
@@ -43,6 +43,8 @@ pub(crate) struct TrackerSpec {
     pub(crate) label_parents: Option<bool>,
     /// The type of a condition to keep in each parent's `status.conditions`. For kinds that you own.
     pub(crate) status_condition: Option<String>,
+    /// Gives the expressions another engine's functions. `lanyard convert` sets it.
+    pub(crate) compatibility: Option<Compatibility>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

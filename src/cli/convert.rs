@@ -70,7 +70,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     imported.warnings.iter().for_each(warn);
     if arguments.native && !output.is_empty() {
         return Err("a controller of Metacontroller's has no native form".into());
-    } else if imported.policies.is_empty() && output.is_empty() {
+    } else if imported.policies.is_empty() && imported.generators.is_empty() && output.is_empty() {
         return Err("there is no policy, constraint or controller to convert".into());
     }
     let mut places = HashMap::new();
@@ -92,6 +92,15 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
                 let cause = format!("{} has no native form: {cause}", policy.binding.name);
                 leave_out(document.error(FieldPath::default().error(cause)))?;
             }
+        }
+    }
+    for (document, generator) in &imported.generators {
+        if arguments.native {
+            let cause =
+                format!("{} has no native form: it generates objects", generator.tracker.name);
+            leave_out(document.error(FieldPath::default().error(cause)))?;
+        } else {
+            output.push_str(&tidy::to_yaml(&generator.manifest)?);
         }
     }
     std::io::stdout().write_all(output.as_bytes())?;

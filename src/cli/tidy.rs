@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_saphyr::FlowSeq;
 
 /// These come first, in this order. Others follow by name.
-const ORDER: [&str; 22] = [
+const ORDER: [&str; 27] = [
     "apiVersion",
     "kind",
     "metadata",
@@ -22,7 +22,12 @@ const ORDER: [&str; 22] = [
     "matchConstraints",
     "resourceRules",
     "matchConditions",
+    "parent",
     "variables",
+    "references",
+    "onChange",
+    "synchronize",
+    "generateExisting",
     "validations",
     "patchType",
     "apiGroups",

@@ -1,8 +1,8 @@
 //! Kyverno's and Gatekeeper's policies, translated to AdmissionPolicies.
 //!
-//! Each policy or constraint, or each rule of a ClusterPolicy, becomes one AdmissionPolicy.
-//! `-p` compiles the very
-//! manifest that `lanyard convert` prints. What cannot be followed is an error in the user's field.
+//! Each policy or constraint, or each rule of a ClusterPolicy, becomes one AdmissionPolicy, or
+//! Trackers if it generates. `-p` compiles the very manifest that `lanyard convert` prints. What
+//! cannot be followed is an error in the user's field.
 
 mod gatekeeper;
 pub(crate) mod kyverno;
@@ -83,18 +83,7 @@ impl Translation {
                 FieldPath::of(&["metadata", "name"]).error("would be longer than 253 characters")
             );
         }
-        let given = &original["metadata"];
-        let mut manifest = json!({
-            "apiVersion": format!("{}/{}", api::GROUP, api::VERSION),
-            "kind": api::policy::KIND,
-            "metadata": {"name": name, "labels": given["labels"], "annotations": given["annotations"]},
-            "spec": spec,
-        });
-        object::drop_nulls(&mut manifest);
-        if let Some(spec) = manifest["spec"].as_object_mut() {
-            spec.retain(|field, list| field != "variables" || !object::items(list).is_empty());
-        }
-        object::drop_last_applied(&mut manifest);
+        let manifest = manifest_of(api::policy::KIND, name, original, spec);
         let binding = Binding::compile_inline(name, spec_of(&manifest)?)?.into();
         Ok(Self { manifest: manifest.to_string().into(), binding, rule: None })
     }
@@ -116,6 +105,23 @@ impl Translation {
     pub(crate) fn manifest(&self) -> serde_json::Result<Value> {
         serde_json::from_str(&self.manifest)
     }
+}
+
+/// It has the labels and annotations of the `original`.
+fn manifest_of(kind: &str, name: &str, original: &Value, spec: &Value) -> Value {
+    let given = &original["metadata"];
+    let mut manifest = json!({
+        "apiVersion": format!("{}/{}", api::GROUP, api::VERSION),
+        "kind": kind,
+        "metadata": {"name": name, "labels": given["labels"], "annotations": given["annotations"]},
+        "spec": spec,
+    });
+    object::drop_nulls(&mut manifest);
+    if let Some(spec) = manifest["spec"].as_object_mut() {
+        spec.retain(|field, list| field != "variables" || !object::items(list).is_empty());
+    }
+    object::drop_last_applied(&mut manifest);
+    manifest
 }
 
 fn check_fields(map: &Value, at: &FieldPath, known: &[&str]) -> Result<(), FieldError> {

@@ -110,7 +110,7 @@ pub(super) fn translate(
     })?;
     let risks = translation.binding.policy.mutations_of_derived();
     let warnings = [idle_rules, settings.autogen.warnings(), risks, filtered].concat();
-    Ok(Translated { policies: vec![translation], refused: Vec::new(), warnings })
+    Ok(Translated { policies: vec![translation], warnings, ..Translated::default() })
 }
 
 impl Settings {

@@ -95,6 +95,23 @@ impl Filters {
         in_vain
     }
 
+    /// Whether they skip an object of this kind, whoever writes it.
+    pub(super) fn skips(&self, kind: &TypeRef, has_namespace: bool) -> Logic {
+        let own = self.resources.iter().filter(|(it, ..)| it.covers(kind));
+        let (whole, named): (Vec<_>, Vec<_>) = own.partition(|(.., name)| name == "*");
+        let is_in = |patterns: Vec<&str>| {
+            if has_namespace {
+                Logic::like_any(NAMESPACE, patterns)
+            } else {
+                Logic::Fixed(patterns.iter().any(|pattern| is_like(pattern, "")))
+            }
+        };
+        let named = named.iter().map(|(_, namespace, name)| {
+            is_in(vec![namespace]).and(Logic::like_any("request.name", [name.as_str()]))
+        });
+        is_in(whole.iter().map(|it| it.1.as_str()).collect()).or(Logic::any(named))
+    }
+
     fn is_excluded_user(&self) -> Logic {
         let is_listed = |overrides: bool| {
             let patterns = |all: &'_ [String]| -> Vec<String> {
@@ -107,6 +124,13 @@ impl Filters {
         };
         is_listed(false).and(!is_listed(true))
     }
+}
+
+/// For a policy that names what is filtered.
+pub(super) fn warning(skipped: &str) -> String {
+    format!(
+        "has no effect on {skipped}, which Kyverno's resourceFilters skip; to change that, give Kyverno's ConfigMap too"
+    )
 }
 
 fn may_match(constraints: &Value, kind: &Kind) -> bool {

@@ -2,7 +2,7 @@
 
 use super::logic::Logic;
 use crate::{
-    api::{names, schema::built_in},
+    api::{TypeRef, names, schema::built_in},
     cel::classic::{has_wildcard, is_like},
 };
 
@@ -56,6 +56,13 @@ impl Kind {
 
     pub(super) fn is_pod(&self) -> bool {
         self.name == "Pod" && self.group.is_empty() && self.subresource.is_empty()
+    }
+
+    /// Whether it takes in the objects of that kind, in some version.
+    pub(super) fn covers(&self, kind: &TypeRef) -> bool {
+        is_like(&self.name, &kind.kind)
+            && is_like(&self.group, kind.group())
+            && is_like(&self.subresource, "")
     }
 
     /// The built-in kinds that it names.

@@ -7,6 +7,7 @@ mod cel_kinds;
 mod classic;
 mod exception;
 mod filters;
+mod generate;
 mod kinds;
 mod logic;
 
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub(crate) use self::{exception::Exception, filters::Filters};
+pub(crate) use self::{exception::Exception, filters::Filters, generate::Generator};
 use super::{Foreign, Translation, check_version, items_mut, unsupported_kind};
 use crate::{
     api::{TypeRef, names, object},
@@ -29,6 +30,7 @@ const CEL_KINDS: [&str; 4] = [
     "NamespacedValidatingPolicy",
     "NamespacedMutatingPolicy",
 ];
+const GENERATING_KINDS: [&str; 2] = ["GeneratingPolicy", "NamespacedGeneratingPolicy"];
 
 /// What a policy is translated for.
 pub(crate) struct Installation<'a> {
@@ -42,6 +44,7 @@ pub(crate) struct Installation<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct Translated {
     pub(crate) policies: Vec<Translation>,
+    pub(crate) generators: Vec<Generator>,
     /// The rules that have no translation, by name.
     pub(crate) refused: Vec<(String, FieldError)>,
     pub(crate) warnings: Vec<FieldError>,
@@ -51,6 +54,7 @@ pub(crate) struct Translated {
 pub(super) fn claims(kind: &TypeRef, object: &Value) -> bool {
     [GROUP, CLASSIC_GROUP].contains(&kind.group())
         || CEL_KINDS.contains(&kind.kind.as_str())
+        || GENERATING_KINDS.contains(&kind.kind.as_str())
         || Filters::claims(object)
 }
 
@@ -87,16 +91,22 @@ impl Installation<'_> {
                 check_version(&kind, GROUP)?;
                 cel_kinds::translate(&policy, self)
             }
-            _ => Err(unsupported_kind("Kyverno", &kind, "Lanyard only validates and mutates")),
+            name if GENERATING_KINDS.contains(&name) => {
+                check_version(&kind, GROUP)?;
+                generate::policy::translate(&policy, self)
+            }
+            _ => Err(unsupported_kind(
+                "Kyverno",
+                &kind,
+                "Lanyard only validates, mutates and generates",
+            )),
         }
     }
 
     /// Keeps the filtered requests from a `spec`. Returns a warning if it asks for such requests.
     fn narrow(&self, spec: &mut Value) -> Option<String> {
         let in_vain = self.filters.apply(spec).join(", ");
-        (!in_vain.is_empty()).then(|| {
-            format!("has no effect on {in_vain}, which Kyverno's resourceFilters skip; to change that, give Kyverno's ConfigMap too")
-        })
+        (!in_vain.is_empty()).then(|| filters::warning(&in_vain))
     }
 }
 

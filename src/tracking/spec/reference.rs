@@ -297,12 +297,15 @@ impl Tier {
 
 /// `object` and the Tracker's variables.
 pub(super) fn parent_environment(
-    variables: &[NamedExpression],
+    spec: &tracker::TrackerSpec,
     at: &FieldPath,
 ) -> Result<Env, FieldError> {
     let mut env = Env::new();
+    if spec.compatibility.is_some() {
+        env = env.with_kyverno_dialect();
+    }
     env.declare("object", Type::Dyn);
-    for (index, NamedExpression { name, expression }) in variables.iter().enumerate() {
+    for (index, NamedExpression { name, expression }) in spec.variables.iter().enumerate() {
         let at = at.index(index);
         if !names::is_cel_identifier(name) {
             return Err(at.key("name").error("must be a CEL identifier"));

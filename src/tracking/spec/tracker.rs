@@ -76,7 +76,7 @@ impl Tracker {
                 Err(at.error(format!("Lanyard sets {key:?} itself, so it cannot select")))
             })
         };
-        let env = reference::parent_environment(&spec.variables, &at.key("variables"))?;
+        let env = reference::parent_environment(&spec, &at.key("variables"))?;
         let when = spec.parent.when.as_deref();
         let when = reference::optional_program(&env, when, &Type::Bool, &at_parent.key("when"))?;
         let action = (spec.on_change.as_ref()).map(|action| {

@@ -14,10 +14,7 @@ fn what_has_no_translation_is_refused_by_name_or_left_out() {
     let reading =
         |entry: Value| with(pinned(), &json!({"context": [with(entry, &json!({"name": "it"}))]}));
     let refused = [
-        (
-            json!({"generate": {"kind": "ConfigMap"}}),
-            "rules[0].generate: `generate` is not supported",
-        ),
+        (json!({"generate": {"kind": "ConfigMap"}}), "rules[0].generate.name: is missing"),
         (
             json!({"mutate": {"targets": [{"kind": "Pod"}]}}),
             "mutate.targets: `targets` is not supported: mutateExisting",

@@ -4,10 +4,12 @@ use serde_json::{Value, json};
 
 use super::{
     classic::{cluster_policy, deny_if, kinds, pinned},
-    deployment_of, items, pod, results, stream,
+    deployment_of,
+    generate::{cloning, generating, generating_policy, labelled, source},
+    items, pod, results, stream,
 };
 use crate::support::{
-    Cluster, Lanyard, assert_contains, count_requests,
+    Cluster, Lanyard, assert_contains, count_requests, eventually_eq, object_path,
     objects::{config_map, in_namespace, namespace, policy, rule, secret, with},
     wait_until,
 };
@@ -67,6 +69,43 @@ fn converted_rules_mutate_validate_and_look_things_up() {
             .message()
             .contains("configmaps \"settings\" in \"shop\" not found")
     });
+    converted_rules_generate(&cluster);
+}
+
+/// `pull` is synchronized for all Namespaces, and `registry` is made once for the new ones.
+fn converted_rules_generate(cluster: &Cluster) {
+    let stored = |namespace, name| {
+        let path = object_path(&in_namespace(namespace, secret(name, "")));
+        cluster.send("GET", &path, &[], &Value::Null).body
+    };
+    let team = |name| labelled(namespace(name), &json!({"team": "blue"}));
+    cluster.create(&namespace("central")).ok();
+    let first = cluster.create(&source("registry", "first")).ok();
+    let old = cluster.create(&team("old")).ok();
+    let created: jiff::Timestamp =
+        old["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
+    wait_until("the next second", || jiff::Timestamp::now().as_second() > created.as_second());
+    let teams = json!({"matchLabels": {"team": "blue"}});
+    let synchronized = generating(
+        &with(cloning("pull"), &json!({"synchronize": true, "generateExisting": true})),
+        &json!({"match": {"any": [{"resources": {"kinds": ["Namespace"], "selector": teams}}]}}),
+    );
+    let apply =
+        "generator.Apply(object.metadata.name, [resource.List('v1', 'secrets', 'central')])";
+    let once = json!({"matchConstraints": {"namespaceSelector": teams}, "generate": [{"expression": apply}]});
+    let policies = stream(&[generating_policy("namespaces", &once), synchronized]);
+    let converted = Lanyard::command(&["convert", "-"], &policies).ok();
+    cluster.kubectl(&["apply", "--validate=strict", "-f", "-"], &converted).ok();
+    eventually_eq(|| stored("old", "pull")["data"].take(), &first["data"]);
+    cluster.create(&team("new")).ok();
+    eventually_eq(|| stored("new", "registry")["data"].take(), &first["data"]);
+
+    let second = cluster.patch(&first, &json!({"stringData": {"password": "second"}})).ok();
+    eventually_eq(|| stored("new", "pull")["data"].take(), &second["data"]);
+    cluster.delete(&second).ok();
+    eventually_eq(|| stored("new", "pull")["code"].take(), &404);
+    assert_eq!(stored("new", "registry")["data"], first["data"]);
+    assert_eq!(stored("old", "registry")["code"], 404);
 }
 
 #[test]

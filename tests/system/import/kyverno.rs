@@ -201,10 +201,7 @@ fn what_cannot_be_followed_is_refused_by_name() {
     let checking = |expression| validating(&json!({"validations": [{"expression": expression}]}));
     for (policy, error) in [
         (as_kind("kyverno.io/v1", "ClusterPolicy"), "spec.matchConstraints: unknown field"),
-        (
-            as_kind("policies.kyverno.io/v1", "GeneratingPolicy"),
-            "GeneratingPolicy is not supported",
-        ),
+        (as_kind("policies.kyverno.io/v1", "DeletingPolicy"), "DeletingPolicy is not supported"),
         (as_kind("policy.kyverno.io/v1", "ValidatingPolicy"), "apiVersion: must be v1"),
         (
             checking("http.Get('a') == 1"),

@@ -6,6 +6,7 @@ mod classic_commands;
 mod classic_in_cluster;
 mod classic_library;
 mod gatekeeper;
+mod generate;
 mod generated;
 mod kyverno;
 mod libraries;

@@ -2,6 +2,7 @@
 //! depend on nothing but the request and the time.
 
 pub(crate) mod classic;
+mod copy;
 mod encoding;
 mod image;
 pub(crate) mod jmespath;
@@ -25,6 +26,7 @@ pub(super) fn overloads() -> Vec<Overload> {
             .map(|name| function(name, lists.clone(), Type::map(Type::Dyn, Type::Dyn), zip))
             .into(),
         classic::overloads(),
+        copy::overloads(),
         jmespath::overloads(),
         encoding::overloads(),
         image::overloads(),

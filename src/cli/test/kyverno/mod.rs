@@ -2,6 +2,7 @@
 //!
 //! As in Kyverno's own command, objects get no defaults and no request is filtered.
 
+mod generation;
 mod trial;
 mod values;
 
@@ -61,6 +62,8 @@ struct Expected {
     operation: Option<String>,
     #[serde(alias = "patchedResource")]
     patched_resources: Option<PathBuf>,
+    generated_resource: Option<PathBuf>,
+    clone_source_resource: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -104,11 +107,14 @@ pub(super) fn run_file(file: &Path) -> Result<Vec<CaseResult>, Error> {
         let resources = objects(folder, &suite.resources, &bench.world)?;
         for (index, expected) in suite.results.iter().enumerate() {
             let location = document.locate(&FieldPath::of(&["results"]).index(index));
-            let patched = objects(folder, expected.patched_resources.as_slice(), &bench.world)?;
+            let files =
+                [expected.patched_resources.as_slice(), expected.generated_resource.as_slice()];
+            let outcomes = objects(folder, &files.concat(), &bench.world)?;
+            let sources = objects(folder, expected.clone_source_resource.as_slice(), &bench.world)?;
             for (name, resource) in expected.subjects(&resources) {
                 let judged = resource.ok_or_else(|| "no file has this resource".to_owned());
-                let judged =
-                    judged.and_then(|resource| bench.compare(expected, resource, &patched));
+                let judged = judged
+                    .and_then(|resource| bench.compare(expected, resource, &outcomes, &sources));
                 let note = judged.as_deref().unwrap_or_default();
                 let name = format!("{} {} on {name}{note}", expected.policy, expected.rule);
                 let differences = judged.err().map(|actual| {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Expected, Outcome, values::Values};
+use super::{Expected, Outcome, generation, values::Values};
 use crate::{
     admission::{Admitted, Definitions, OfflineCluster, Submission},
     api::{
@@ -52,12 +52,14 @@ impl Bench {
         }
     }
 
-    /// A note on a case that passes, or else what happened.
+    /// A note on a case that passes, or else what happened. The `outcomes` are the patched or the
+    /// generated objects, and the `sources` are there to be cloned.
     pub(super) fn compare(
         &mut self,
         expected: &Expected,
         resource: &Value,
-        patched: &[Value],
+        outcomes: &[Value],
+        sources: &[Value],
     ) -> Result<&'static str, String> {
         let name = expected.policy.rsplit('/').next().unwrap_or_default();
         let is_meant = |it: &Document| {
@@ -74,8 +76,13 @@ impl Bench {
         }
         // A rule that Lanyard would refuse must not pass because values stand in for a part of it.
         self.rules(position, &self.policies[position].value.clone(), &expected.rule)?;
-        let own = self.rules(position, &self.with_values(position, resource), &expected.rule)?;
-        if own.is_empty() {
+        let Translated { policies: own, generators, .. } =
+            self.rules(position, &self.with_values(position, resource), &expected.rule)?;
+        if !generators.is_empty() {
+            let mut world = self.world.clone();
+            sources.iter().for_each(|source| world.add(source.clone()));
+            return generation::compare(&generators, world, resource, expected.result, outcomes);
+        } else if own.is_empty() {
             return Ok(" (the policy has no such rule in force)");
         }
         // Kyverno reports an error in a rule's `cel` as a failure.
@@ -118,7 +125,7 @@ impl Bench {
                         .prepare(it.clone(), inputs::DEFAULT_NAMESPACE)
                         .unwrap_or_default()
                 };
-                let patched: Vec<_> = patched.iter().map(decode).collect();
+                let patched: Vec<_> = outcomes.iter().map(decode).collect();
                 compare_mutation(wanted, admitted.mutated.is_some(), &decode(&result), &patched)
             }
             (None, Outcome::Pass | Outcome::Skip) => None,
@@ -141,15 +148,10 @@ impl Bench {
     }
 
     /// What a rule became, or all of a policy that has no rules.
-    fn rules(
-        &mut self,
-        position: usize,
-        policy: &Value,
-        rule: &str,
-    ) -> Result<Vec<Translation>, String> {
+    fn rules(&mut self, position: usize, policy: &Value, rule: &str) -> Result<Translated, String> {
         let translated = self.translate(policy);
         let located = |error| self.policies[position].error(error).to_string();
-        let translated = translated.map_err(located)?;
+        let mut translated = translated.map_err(located)?;
         let is_meant = |name: &str| {
             rule.is_empty()
                 || ["", "autogen-", "autogen-cronjob-"].iter().any(|prefix| {
@@ -157,16 +159,12 @@ impl Bench {
                     full == rule || rule.len() == 63 && full.starts_with(rule)
                 })
         };
-        if let Some((_, refusal)) = translated.refused.into_iter().find(|(name, _)| is_meant(name))
-        {
+        if let Some((_, refusal)) = translated.refused.drain(..).find(|(name, _)| is_meant(name)) {
             return Err(located(refusal));
         }
-
-        Ok(translated
-            .policies
-            .into_iter()
-            .filter(|it| it.rule.as_deref().is_none_or(is_meant))
-            .collect())
+        translated.policies.retain(|it| it.rule.as_deref().is_none_or(is_meant));
+        translated.generators.retain(|it| it.rule.as_deref().is_none_or(is_meant));
+        Ok(translated)
     }
 
     fn translate(&mut self, policy: &Value) -> Result<Translated, crate::manifest::FieldError> {
@@ -262,7 +260,7 @@ fn compare_mutation(
 }
 
 /// Without what is null or empty, as Kyverno compares objects.
-fn tidy(value: &Value) -> Value {
+pub(super) fn tidy(value: &Value) -> Value {
     let tidied: Value = match value {
         Value::Object(fields) => {
             fields.iter().map(|(key, it)| (key, tidy(it))).filter(|(_, it)| !it.is_null()).collect()

@@ -140,7 +140,9 @@ fn replace_lookups(part: &mut Value, tree: &Value, has_cluster: bool) {
             }
         }
         Value::Object(fields) => (fields.iter_mut())
-            .filter(|(key, _)| ["context", "validate", "mutate", "foreach"].contains(&key.as_str()))
+            .filter(|(key, _)| {
+                ["context", "validate", "mutate", "generate", "foreach"].contains(&key.as_str())
+            })
             .for_each(|(_, inner)| replace_lookups(inner, tree, has_cluster)),
         Value::Array(items) => {
             for item in items {

@@ -78,7 +78,7 @@ impl Scope {
         Ok(if is_uniform { rests.remove(0) } else { Logic::join(all, tests) })
     }
 
-    fn resources(&mut self, reach: &Reach, resources: &Resources, role: Role) -> Logic {
+    pub(super) fn resources(&mut self, reach: &Reach, resources: &Resources, role: Role) -> Logic {
         let Resources {
             name, names, namespaces, annotations, selector, namespace_selector, ..
         } = resources;

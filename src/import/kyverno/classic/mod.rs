@@ -1,10 +1,10 @@
-//! Kyverno's ClusterPolicy and Policy: one AdmissionPolicy for each rule.
+//! Kyverno's ClusterPolicy and Policy: one AdmissionPolicy for each rule, or Trackers if it generates.
 //!
 //! | Module | Turns this into CEL |
 //! |---|---|
 //! | `rule` | A rule as a whole, with its exceptions and its action |
 //! | `matching`, `reach` | `match` and `exclude` |
-//! | `validate`, `pattern`, `conditions`, `mutate`, `context` | The fields of those names |
+//! | `validate`, `pattern`, `conditions`, `mutate`, `generate`, `context` | The fields of those names |
 //! | `scalar` | A pattern for one value |
 //! | `template`, `query`, `plain` | `{{ variables }}`, and the JMESPath in them |
 //!
@@ -12,6 +12,7 @@
 
 mod conditions;
 mod context;
+mod generate;
 mod matching;
 mod mutate;
 mod pattern;
@@ -49,8 +50,7 @@ const MAX_RULES: usize = 1000;
 const MAX_RULE_BYTES: usize = 256 << 10;
 
 /// The fields that have no translation, each under the field that holds it.
-const UNSUPPORTED: [(&str, &str, &str); 9] = [
-    ("", "generate", "Lanyard creates no objects for a policy"),
+const UNSUPPORTED: [(&str, &str, &str); 8] = [
     ("", "verifyImages", "it calls an image registry"),
     ("", "imageExtractors", "read the image's field with a query"),
     (
@@ -92,15 +92,17 @@ pub(super) fn translate(
     let policy = Policy { document, spec, rules, namespace: namespace_of(document)?, installation };
     let mut translated = Translated::default();
     for (index, rule) in policy.rules.iter().enumerate() {
+        let Translated { policies, generators, refused, warnings } = &mut translated;
         let outcome = rule.as_ref().map_err(Clone::clone).and_then(|rule| {
-            Translator::new(&policy, rule, index).translate(&mut translated.warnings)
-        });
-        match outcome {
-            Ok(policies) => translated.policies.extend(policies),
-            Err(error) => {
-                let name = object::text(&policy.spec.rules[index]["name"]);
-                translated.refused.push((name.to_owned(), error));
+            if rule.generate.is_null() {
+                policies.extend(Translator::new(&policy, rule, index).translate(warnings)?);
+            } else {
+                generators.extend(generate::translate(&policy, rule, index, warnings)?);
             }
+            Ok(())
+        });
+        if let Err(error) = outcome {
+            refused.push((object::text(&policy.spec.rules[index]["name"]).to_owned(), error));
         }
     }
     Ok(translated)
@@ -111,7 +113,8 @@ fn read_rule(rule: &Value, at: &FieldPath) -> Result<Rule, FieldError> {
     if text.len() > MAX_RULE_BYTES {
         return Err(at.error("a rule may have up to 256 KiB"));
     }
-    refuse_unsupported("", rule, &text, at)?;
+    let generates = rule.get("generate").is_some_and(|it| !is_blank(it));
+    refuse_unsupported("", rule, (!generates).then_some(&text), at)?;
     let mut rule = rule.clone();
     // A stored policy has these even where it does not use them.
     if let Some(fields) = rule.as_object_mut() {
@@ -120,10 +123,11 @@ fn read_rule(rule: &Value, at: &FieldPath) -> Result<Rule, FieldError> {
     within(&rule, at)
 }
 
+/// `rule` is the text of the whole rule, unless that may read a Secret's data.
 fn refuse_unsupported(
     holder: &str,
     value: &Value,
-    rule: &str,
+    rule: Option<&str>,
     at: &FieldPath,
 ) -> Result<(), FieldError> {
     for (index, item) in object::items(value).iter().enumerate() {
@@ -134,11 +138,13 @@ fn refuse_unsupported(
     {
         if let Some((.., cause)) = UNSUPPORTED.iter().find(|it| (it.0, it.1) == (holder, key)) {
             return Err(at.key(key).error(format!("`{key}` is not supported: {cause}")));
-        } else if key == "context" && context::wants_secret_data(inner, rule) {
+        } else if key == "context" && rule.is_some_and(|it| context::wants_secret_data(inner, it)) {
             return Err(at
                 .key(key)
                 .error("a Secret's `data` is not supported: a look-up gives only its `keys`"));
-        } else if ["validate", "mutate", "foreach", "context", "apiCall"].contains(&key.as_str()) {
+        } else if ["validate", "mutate", "generate", "foreach", "context", "apiCall"]
+            .contains(&key.as_str())
+        {
             refuse_unsupported(key, inner, rule, &at.key(key))?;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::api::policy::RuleOperation;
@@ -20,6 +20,7 @@ pub(super) struct Spec {
     pub(super) emit_warning: bool,
     pub(super) admission: Option<bool>,
     pub(super) background: Option<bool>,
+    pub(super) generate_existing: bool,
     pub(super) webhook_configuration: Webhook,
     #[serde(rename = "schemaValidation")]
     _schema_validation: Option<IgnoredAny>,
@@ -29,8 +30,6 @@ pub(super) struct Spec {
     _mutate_existing: Option<IgnoredAny>,
     #[serde(rename = "generateExistingOnPolicyUpdate")]
     _generate_on_update: Option<IgnoredAny>,
-    #[serde(rename = "generateExisting")]
-    _generate_existing: Option<IgnoredAny>,
     #[serde(rename = "useServerSideApply")]
     _server_side_apply: Option<IgnoredAny>,
 }
@@ -80,14 +79,14 @@ pub(super) struct Rule {
     pub(super) cel_preconditions: Vec<Value>,
     pub(super) validate: Option<Validate>,
     pub(super) mutate: Option<Mutate>,
+    pub(super) generate: Value,
+    pub(super) skip_background_requests: Option<bool>,
     #[serde(rename = "reportProperties")]
     _report_properties: Option<IgnoredAny>,
-    #[serde(rename = "skipBackgroundRequests")]
-    _skip_background_requests: Option<IgnoredAny>,
 }
 
 /// A `match` or an `exclude`, or one item of its `any` or `all`.
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Filter {
     pub(super) any: Vec<Self>,
@@ -98,7 +97,7 @@ pub(crate) struct Filter {
     pub(super) cluster_roles: Vec<String>,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Resources {
     pub(super) kinds: Vec<String>,
@@ -112,23 +111,25 @@ pub(super) struct Resources {
 }
 
 /// Unlike Kubernetes' own, it may have wildcards in `matchLabels`.
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Selector {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) match_labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) match_expressions: Vec<Requirement>,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Requirement {
     pub(super) key: String,
     pub(super) operator: Presence,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) values: Vec<String>,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Presence {
     In,
     NotIn,
@@ -136,7 +137,7 @@ pub(super) enum Presence {
     DoesNotExist,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub(super) struct Subject {
     pub(super) kind: SubjectKind,
     pub(super) name: String,
@@ -144,7 +145,7 @@ pub(super) struct Subject {
     pub(super) namespace: String,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub(super) enum SubjectKind {
     User,
     Group,

@@ -28,7 +28,8 @@ impl<'p> Translator<'p> {
         let mut applying = Vec::new();
         for (index, earlier) in self.policy.rules[..self.index].iter().enumerate() {
             let earlier = earlier.as_ref().map_err(|_| refusal())?;
-            if earlier.mutate.is_some() != self.rule.mutate.is_some() {
+            if earlier.mutate.is_some() != self.rule.mutate.is_some() || !earlier.generate.is_null()
+            {
                 continue;
             }
             let is_conditional = |anchor| matches!(anchor, Anchor::Condition | Anchor::Global);

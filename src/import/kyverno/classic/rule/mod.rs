@@ -60,7 +60,7 @@ impl<'p> Translator<'p> {
         let Self { policy, rule, .. } = self;
         let at = self.at.clone();
         if rule.validate.is_some() == rule.mutate.is_some() {
-            return Err(at.error("needs exactly one of `validate` and `mutate`"));
+            return Err(at.error("needs exactly one of `validate`, `mutate` and `generate`"));
         } else if rule.mutate.is_some() && policy.spec.admission == Some(false) {
             return Err(at.error("with `admission: false`, only mutateExisting would run it, and that is not supported"));
         }
@@ -258,7 +258,7 @@ impl Policy<'_> {
     }
 
     /// The rule's part of a name. Mutations run in the order of their names, so theirs are numbered.
-    fn label_of(&self, index: usize) -> String {
+    pub(super) fn label_of(&self, index: usize) -> String {
         let plain = |rule: &Value| {
             let name = object::text(&rule["name"]).to_lowercase();
             let words = name

@@ -1,0 +1,312 @@
+//! From a rule's `generate` to its Trackers: what to generate. `triggers` says for which objects.
+
+mod triggers;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{
+    super::{
+        filters,
+        generate::{
+            Draft, Generator, Settings,
+            known::{KnownKinds, is_namespaced},
+        },
+        kinds::Kind,
+        logic::{FLATTEN, Logic, bind, comprehension, enclose, quote},
+    },
+    Policy,
+    conditions::{Conditions, OnError},
+    context::LoopSpec,
+    references,
+    scope::Scope,
+    spec::{ApplyRules, Entry, Rule},
+    template::{constant, parse},
+    term::Type,
+    within,
+};
+use crate::{
+    api::{TypeRef, object},
+    manifest::{FieldError, FieldPath},
+};
+
+/// A rule's `generate`, or an item of its `foreach`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Generate {
+    api_version: String,
+    kind: String,
+    namespace: String,
+    name: String,
+    data: Value,
+    clone: Source,
+    clone_list: Sources,
+    foreach: Vec<Self>,
+    list: String,
+    context: Vec<Entry>,
+    preconditions: Value,
+    synchronize: bool,
+    #[serde(rename = "generateExisting")]
+    covers_existing: Option<bool>,
+    #[serde(rename = "orphanDownstreamOnPolicyDelete")]
+    _orphan: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Source {
+    namespace: String,
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Sources {
+    namespace: String,
+    kinds: Vec<String>,
+    selector: Option<Value>,
+}
+
+/// Objects of one kind.
+struct Target {
+    kind: TypeRef,
+    /// CEL for where they go, and for the list of them.
+    namespace: String,
+    objects: String,
+    at: FieldPath,
+}
+
+struct Translator<'p> {
+    policy: &'p Policy<'p>,
+    rule: &'p Rule,
+    index: usize,
+    at: FieldPath,
+    kinds: KnownKinds,
+    generate: Generate,
+}
+
+pub(super) fn translate(
+    policy: &Policy<'_>,
+    rule: &Rule,
+    index: usize,
+    warnings: &mut Vec<FieldError>,
+) -> Result<Vec<Generator>, FieldError> {
+    let at = FieldPath::of(&["spec", "rules"]).index(index);
+    let generates = |earlier: &Value| {
+        earlier["generate"]
+            .as_object()
+            .is_some_and(|it| it.values().any(|field| *field != json!({})))
+    };
+    if rule.validate.is_some() || rule.mutate.is_some() {
+        return Err(at.error("needs exactly one of `validate`, `mutate` and `generate`"));
+    } else if policy.spec.apply_rules == ApplyRules::One
+        && policy.spec.rules[..index].iter().any(generates)
+    {
+        return Err(at.error("`applyRules: One` is not supported after another `generate`"));
+    }
+    let given =
+        references::resolve(&rule.generate).map_err(|cause| at.key("generate").error(cause))?;
+    let generate: Generate = within(&given, &at.key("generate"))?;
+    let settings = Settings {
+        synchronizes: generate.synchronize,
+        covers_existing: generate.covers_existing.unwrap_or(policy.spec.generate_existing),
+        skips_generated: rule.skip_background_requests != Some(false),
+    };
+    if policy.spec.admission == Some(false) && !settings.covers_existing {
+        warnings
+            .push(at.error("has no effect, with `admission: false` and without generateExisting"));
+        return Ok(Vec::new());
+    }
+    let kinds = KnownKinds::read(policy.document)?;
+    let translator = Translator { policy, rule, index, at: at.clone(), kinds, generate };
+    let at_match = at.key("match");
+    let mut generators = Vec::new();
+    for (position, kind) in
+        translator.trigger_kinds().map_err(|it| at_match.error(it))?.iter().enumerate()
+    {
+        let draft = Draft::new(
+            policy.document,
+            &translator.kinds,
+            kind,
+            settings,
+            policy.installation.filters,
+        );
+        match draft.map_err(|cause| at_match.error(cause))? {
+            Some(draft) => generators.push(translator.complete(draft, kind, position)?),
+            None => warnings.push(at_match.error(filters::warning(&kind.kind))),
+        }
+    }
+    Ok(generators)
+}
+
+impl Translator<'_> {
+    /// Only the Trackers after the first have their kind in the name, so that adding a kind renames none.
+    fn complete(
+        &self,
+        mut draft: Draft<'_>,
+        kind: &TypeRef,
+        position: usize,
+    ) -> Result<Generator, FieldError> {
+        let mut scope = Scope::new(false, self.policy.namespace.map(str::to_owned));
+        scope.sees_deletes = false;
+        scope.object_type = Type::of_kinds([kind].into_iter());
+        let conditions = self.conditions(&mut scope, &mut draft, kind)?;
+        let targets = self.targets(&mut scope)?;
+
+        let texts =
+            conditions.iter().map(|(text, _)| text).chain(targets.iter().map(|it| &it.objects));
+        for variable in scope.used_variables(&texts.map(String::as_str).collect()) {
+            let defined = draft
+                .define(object::text(&variable["name"]), object::text(&variable["expression"]));
+            defined.map_err(|cause| self.at.key("context").error(cause))?;
+        }
+        for (condition, at) in &conditions {
+            draft.require(condition).map_err(|cause| at.error(cause))?;
+        }
+        for Target { kind, namespace, objects, at } in &targets {
+            draft
+                .check_target(kind, namespace)
+                .map_err(|cause| at.key("namespace").error(cause))?;
+            draft.add(kind, objects).map_err(|cause| at.error(cause))?;
+        }
+        let label = self.policy.label_of(self.index);
+        let suffixes = [label.as_str(), &kind.kind];
+        let generator = draft.finish(&suffixes[..=position.min(1)]);
+        let generator =
+            generator.map_err(|error| self.at.error(format!("as a Tracker: {error}")))?;
+        Ok(Generator { rule: Some(self.rule.name.clone()), ..generator })
+    }
+
+    fn targets(&self, scope: &mut Scope) -> Result<Vec<Target>, FieldError> {
+        let at = self.at.key("generate");
+        if self.generate.foreach.is_empty() {
+            return self.pattern(scope, &self.generate, &at);
+        }
+        let reads_index = self.rule.generate.to_string().contains("elementIndex");
+        let mut targets = Vec::new();
+        for (index, each) in self.generate.foreach.iter().enumerate() {
+            let at = at.key("foreach").index(index);
+            let spec = LoopSpec {
+                list: &each.list,
+                context: &each.context,
+                nesting: 0,
+                reads_index,
+                is_lenient: false,
+            };
+            let entered = scope.enter(&spec, &at)?;
+            let at_preconditions = at.key("preconditions");
+            let applies = scope.conditions(
+                &Conditions::read(&each.preconditions, &at_preconditions)?,
+                OnError::Fail,
+            );
+            let applies = applies.map_err(|cause| at_preconditions.error(cause))?;
+            for mut target in self.pattern(scope, each, &at)? {
+                if applies != Logic::Fixed(true) {
+                    target.objects = format!("{} ?\n{} : []", applies.grouped(), target.objects);
+                }
+                let body = entered
+                    .locals
+                    .iter()
+                    .rfold(target.objects, |body, (name, value)| bind(name, value, &body));
+                let form = if reads_index { "transformList" } else { "map" };
+                target.objects =
+                    comprehension(&entered.list, form, &entered.names, &[body]) + FLATTEN;
+                targets.push(target);
+            }
+            scope.names.truncate(entered.outer_names);
+        }
+        Ok(targets)
+    }
+
+    /// What `data`, `clone` or `cloneList` makes.
+    fn pattern(
+        &self,
+        scope: &mut Scope,
+        spec: &Generate,
+        at: &FieldPath,
+    ) -> Result<Vec<Target>, FieldError> {
+        let Generate { data, clone, clone_list, .. } = spec;
+        let mut text = |text: &str, at: FieldPath| {
+            scope.text(&parse(text)).map(|it| it.text).map_err(|cause| at.error(cause))
+        };
+        let namespace = text(&spec.namespace, at.key("namespace"))?;
+        let target = |kind: TypeRef, objects| {
+            if spec.namespace.is_empty() && is_namespaced(&kind) == Some(true) {
+                return Err(at.key("namespace").error(format!("is needed for a {}", kind.kind)));
+            }
+            Ok(Target { kind, namespace: namespace.clone(), objects, at: at.clone() })
+        };
+        let sources = |function: &str, kind: &TypeRef, from: &str, which: String| {
+            enclose(
+                function,
+                &[quote(&kind.api_version), quote(&kind.kind), from.to_owned(), which],
+                ")",
+            )
+        };
+        let forms = [!data.is_null(), !clone.name.is_empty(), !clone_list.kinds.is_empty()];
+        if forms.into_iter().filter(|is_given| *is_given).count() > 1 {
+            return Err(at.error("takes only one of `data`, `clone` and `cloneList`"));
+        } else if !clone_list.kinds.is_empty() {
+            let at = at.key("cloneList");
+            let from = text(&clone_list.namespace, at.key("namespace"))?;
+            let selector = clone_list.selector.as_ref().map_or(Some(json!({})), constant);
+            let selector = selector.ok_or_else(|| {
+                at.key("selector").error("a variable in a selector is not supported")
+            })?;
+            let copies = |kind: &String| {
+                let kind = self.kind(kind).map_err(|cause| at.key("kinds").error(cause))?;
+                let found =
+                    sources("resource.CloneList(", &kind, &from, quote(&selector.to_string()));
+                target(kind, enclose("kyverno.copy(", &[found, namespace.clone()], ")"))
+            };
+            return clone_list.kinds.iter().map(copies).collect();
+        }
+        if let Some((field, _)) =
+            [("kind", &spec.kind), ("name", &spec.name)].iter().find(|it| it.1.is_empty())
+        {
+            return Err(at.key(field).error("is missing"));
+        }
+        let kind = match spec.api_version.as_str() {
+            "" => self.kind(&spec.kind),
+            _ if [&spec.api_version, &spec.kind].iter().any(|it| it.contains("{{")) => {
+                Err("a variable in `apiVersion` or `kind` is not supported".to_owned())
+            }
+            api_version => Ok(TypeRef::new(api_version, &spec.kind)),
+        };
+        let kind = kind.map_err(|cause| at.key("kind").error(cause))?;
+        let name = text(&spec.name, at.key("name"))?;
+        let copy =
+            |original| enclose("kyverno.copy(", &[original, namespace.clone(), name.clone()], ")");
+        let objects = if clone.name.is_empty() {
+            let written = match placed(spec) {
+                Some(object) => scope.source(&object).map(|object| enclose("[", &[object], "]")),
+                None => scope.source(data).map(copy),
+            };
+            written.map_err(|cause| at.key("data").error(cause))?
+        } else {
+            let from = text(&clone.namespace, at.key("clone").key("namespace"))?;
+            copy(sources(
+                "resource.Clone(",
+                &kind,
+                &from,
+                text(&clone.name, at.key("clone").key("name"))?,
+            ))
+        };
+        Ok(vec![target(kind, objects)?])
+    }
+
+    fn kind(&self, text: &str) -> Result<TypeRef, String> {
+        self.kinds.named(&Kind::parse(text)?)
+    }
+}
+
+/// The `data` with its name and namespace. `None` if it or its `metadata` is a variable.
+fn placed(Generate { data, name, namespace, .. }: &Generate) -> Option<Value> {
+    let mut object = data.clone();
+    let metadata = json!({"name": name, "namespace": Some(namespace).filter(|it| !it.is_empty())});
+    json_patch::merge(
+        &mut object,
+        &json!({"apiVersion": null, "kind": null, "metadata": metadata}),
+    );
+    (!data.is_string() && !data["metadata"].is_string()).then_some(object)
+}
