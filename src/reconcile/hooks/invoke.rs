@@ -238,7 +238,10 @@ impl Invocation<'_> {
             .set_status(outcome.status.take())
             .await
             .or_else(|error| is_released.then_some(()).ok_or(error))?;
-        if let Some((key, text)) = record.annotation {
+        // A parent has not had its objects once while there were none.
+        let is_unserved = outcome.attachments.is_empty()
+            && self.tracker.generate().is_some_and(|it| !it.synchronizes);
+        if let Some((key, text)) = record.annotation.filter(|_| !is_unserved) {
             outcome.patch["metadata"]["annotations"][key] = text.into();
             writer.finish(&outcome.patch, is_released).await?;
         }

@@ -72,7 +72,7 @@ fn converted_rules_mutate_validate_and_look_things_up() {
     converted_rules_generate(&cluster);
 }
 
-/// `pull` is synchronized for all Namespaces, and `registry` is made once for the new ones.
+/// `pull` is synchronized for all Namespaces, and `registry` is made once for the new ones, when they are ready.
 fn converted_rules_generate(cluster: &Cluster) {
     let stored = |namespace, name| {
         let path = object_path(&in_namespace(namespace, secret(name, "")));
@@ -81,7 +81,7 @@ fn converted_rules_generate(cluster: &Cluster) {
     let team = |name| labelled(namespace(name), &json!({"team": "blue"}));
     cluster.create(&namespace("central")).ok();
     let first = cluster.create(&source("registry", "first")).ok();
-    let old = cluster.create(&team("old")).ok();
+    let old = cluster.create(&labelled(team("old"), &json!({"ready": "yes"}))).ok();
     let created: jiff::Timestamp =
         old["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
     wait_until("the next second", || jiff::Timestamp::now().as_second() > created.as_second());
@@ -90,14 +90,16 @@ fn converted_rules_generate(cluster: &Cluster) {
         &with(cloning("pull"), &json!({"synchronize": true, "generateExisting": true})),
         &json!({"match": {"any": [{"resources": {"kinds": ["Namespace"], "selector": teams}}]}}),
     );
-    let apply =
-        "generator.Apply(object.metadata.name, [resource.List('v1', 'secrets', 'central')])";
+    let apply = "!has(object.metadata.labels.ready) || \
+                 generator.Apply(object.metadata.name, [resource.List('v1', 'secrets', 'central')])";
     let once = json!({"matchConstraints": {"namespaceSelector": teams}, "generate": [{"expression": apply}]});
     let policies = stream(&[generating_policy("namespaces", &once), synchronized]);
     let converted = Lanyard::command(&["convert", "-"], &policies).ok();
     cluster.kubectl(&["apply", "--validate=strict", "-f", "-"], &converted).ok();
     eventually_eq(|| stored("old", "pull")["data"].take(), &first["data"]);
     cluster.create(&team("new")).ok();
+    eventually_eq(|| stored("new", "pull")["data"].take(), &first["data"]);
+    cluster.patch(&team("new"), &json!({"metadata": {"labels": {"ready": "yes"}}})).ok();
     eventually_eq(|| stored("new", "registry")["data"].take(), &first["data"]);
 
     let second = cluster.patch(&first, &json!({"stringData": {"password": "second"}})).ok();

@@ -17,7 +17,7 @@ use crate::support::{
 
 /// The cases that cannot pass, by the reason that `lanyard test` gives.
 const REFUSED: [(&str, usize); 2] =
-    [("`generate` is not supported", 4), ("`imageRegistry` is not supported", 6)];
+    [("is not built into Kubernetes", 1), ("`imageRegistry` is not supported", 6)];
 const CASE: &str = "lanyard.dev/case";
 
 #[test]
@@ -34,7 +34,7 @@ fn the_library_passes_its_own_tests() {
             "{failures:#?}"
         );
     }
-    assert_eq!(ran.stdout.lines().last(), Some("1656 passed, 10 failed"), "{failures:#?}");
+    assert_eq!(ran.stdout.lines().last(), Some("1659 passed, 7 failed"), "{failures:#?}");
 }
 
 /// Each policy is bound to the objects that carry its number, so that one denial cannot hide another.

@@ -114,7 +114,7 @@ fn data_has_the_triggers_values_and_its_context() {
 
 #[test]
 fn clone_and_clone_list_copy_their_sources() {
-    let list = json!({"namespace": "central", "kinds": ["v1/Secret", "ConfigMap"], "selector": {"matchLabels": {"shared": "yes"}}});
+    let list = json!({"namespace": "central", "kinds": ["v1/Secret", "ConfigMap"], "selector": {"matchLabels": {"shared": "{{ to_lower('YES') }}"}}});
     let rules = [
         cloning("pull"),
         json!({"namespace": "{{request.object.metadata.name}}", "cloneList": list}),
@@ -126,6 +126,7 @@ fn clone_and_clone_list_copy_their_sources() {
         source("registry", &large),
         shared.clone(),
         in_namespace("central", secret("private", "b")),
+        labelled(source("other", "c"), &json!({"shared": "no"})),
     ];
     let copies = [source("pull", &large), source("registry", &large), shared]
         .map(|it| in_namespace("web", it));
@@ -162,8 +163,9 @@ fn each_kind_of_trigger_has_its_own_conditions_and_a_policy_keeps_to_its_namespa
         {"resources": {"kinds": ["ServiceAccount"], "namespaceSelector": {"matchLabels": {"team": "b*"}}}},
         {"resources": {"kinds": ["Widget"], "selector": {"matchLabels": {"a": "b"}}}},
     ]);
+    let own = json!({"namespace": "{{ request.object.metadata.namespace }}"});
     let policy = generating(
-        &settings(&json!({"for": "{{request.kind.kind}}"})),
+        &with(settings(&json!({"for": "{{request.kind.kind}}"})), &own),
         &json!({"match": {"any": any}}),
     );
     let policy = with(

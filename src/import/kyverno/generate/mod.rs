@@ -42,6 +42,14 @@ use crate::{
 };
 
 const MAX_NAME_LENGTH: usize = 63;
+/// The ways in which people and the translation of a rule read the parent's namespace.
+const NAMESPACE_FIELDS: [&str; 5] = [
+    "object.metadata.namespace",
+    "object.metadata['namespace']",
+    "object.metadata[\"namespace\"]",
+    "object.metadata.?namespace.orValue('')",
+    "object.?metadata[?'namespace'].orValue('')",
+];
 
 /// A Tracker, as a manifest and compiled.
 #[derive(Clone)]
@@ -238,7 +246,8 @@ impl<'p> Draft<'p> {
     /// Whether rewritten CEL is the parent's namespace, or the only name that the conditions allow for it.
     fn is_own_namespace(&self, text: &str) -> bool {
         let is_own = |text| {
-            ["object.metadata.namespace", self.own_namespace()].contains(&self.resolved(text))
+            let text = self.resolved(text);
+            text == self.own_namespace() || NAMESPACE_FIELDS.contains(&text)
         };
         let Some(name) = self.constant(text) else { return is_own(text) };
         let mut comparisons = self.when.iter().filter_map(|it| scan::split_once(it, "=="));

@@ -20,7 +20,7 @@ use super::{
     context::LoopSpec,
     references,
     scope::Scope,
-    spec::{ApplyRules, Entry, Rule},
+    spec::{ApplyRules, Entry, Presence, Requirement, Rule, Selector},
     template::{constant, parse},
     term::Type,
     within,
@@ -64,7 +64,7 @@ struct Source {
 struct Sources {
     namespace: String,
     kinds: Vec<String>,
-    selector: Option<Value>,
+    selector: Selector,
 }
 
 /// Objects of one kind.
@@ -249,14 +249,16 @@ impl Translator<'_> {
         } else if !clone_list.kinds.is_empty() {
             let at = at.key("cloneList");
             let from = text(&clone_list.namespace, at.key("namespace"))?;
-            let selector = clone_list.selector.as_ref().map_or(Some(json!({})), constant);
-            let selector = selector.ok_or_else(|| {
-                at.key("selector").error("a variable in a selector is not supported")
-            })?;
+            let selection = selection(scope, clone_list.selector.clone());
+            let (selector, is_chosen) =
+                selection.map_err(|cause| at.key("selector").error(cause))?;
             let copies = |kind: &String| {
                 let kind = self.kind(kind).map_err(|cause| at.key("kinds").error(cause))?;
-                let found =
+                let mut found =
                     sources("resource.CloneList(", &kind, &from, quote(&selector.to_string()));
+                if is_chosen != Logic::Fixed(true) {
+                    found = comprehension(&found, "filter", "found", &[is_chosen.to_string()]);
+                }
                 target(kind, enclose("kyverno.copy(", &[found, namespace.clone()], ")"))
             };
             return clone_list.kinds.iter().map(copies).collect();
@@ -298,6 +300,24 @@ impl Translator<'_> {
     fn kind(&self, text: &str) -> Result<TypeRef, String> {
         self.kinds.named(&Kind::parse(text)?)
     }
+}
+
+/// A reference's selector is constant. So it only asks for a label whose value has a variable, and a
+/// condition on the object `found` does the rest.
+fn selection(scope: &mut Scope, mut selector: Selector) -> Result<(Value, Logic), String> {
+    let mut tests = Vec::new();
+    for (key, value) in selector.match_labels.extract_if(.., |_, value| value.contains("{{")) {
+        let label = format!("found.metadata.labels[{}]", quote(&key));
+        tests.push(Logic::compare(&label, "==", &scope.text(&parse(&value))?.text));
+        selector.match_expressions.push(Requirement {
+            key,
+            operator: Presence::Exists,
+            values: Vec::new(),
+        });
+    }
+    let selector = constant(&json!(selector))
+        .ok_or("a variable is supported only as a value in `matchLabels`")?;
+    Ok((selector, Logic::all(tests)))
 }
 
 /// The `data` with its name and namespace. `None` if it or its `metadata` is a variable.
