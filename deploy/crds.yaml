@@ -63,6 +63,30 @@ spec:
                   What to do when a parent's inputs change. Without it, Lanyard only labels and
                   checks.
                 properties:
+                  generate:
+                    description: Keeps the objects that these expressions return.
+                    items:
+                      properties:
+                        apiVersion:
+                          type: string
+                        expression:
+                          description: "CEL over `object`, `variables` and `related`: an object of that kind, or a list of them."
+                          type: string
+                        kind:
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - expression
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                  generateExisting:
+                    description: >-
+                      With false, `generate` skips a parent that was last written before the Tracker
+                      came into force.
+                    type: boolean
                   hook:
                     description: Calls an HTTP controller, in Metacontroller's format.
                     properties:
@@ -370,10 +394,15 @@ spec:
                     required:
                     - key
                     type: object
+                  synchronize:
+                    description: >-
+                      With false, `generate` creates its objects once, and then leaves them to their
+                      users.
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
                 - message: needs exactly one action
-                  rule: "[has(self.setAnnotation), has(self.setLabel), has(self.restart), has(self.hook), has(self.reconciler)].exists_one(given, given)"
+                  rule: "[has(self.setAnnotation), has(self.setLabel), has(self.restart), has(self.generate), has(self.hook), has(self.reconciler)].exists_one(given, given)"
               parent:
                 description: The objects that have the references.
                 properties:
@@ -454,8 +483,8 @@ spec:
                 type: object
               references:
                 description: >-
-                  What a parent refers to. Each can read the results of those before it. Only a
-                  hook or a reconciler can do without any.
+                  What a parent refers to. Each can read the results of those before it. Only
+                  `generate`, a hook or a reconciler can do without any.
                 items:
                   properties:
                     addLabels:
@@ -573,7 +602,7 @@ spec:
                           type: object
                       type: object
                     sendData:
-                      description: Whether a hook or a reconciler receives Secret values.
+                      description: Whether `generate`, a hook or a reconciler receives Secret values.
                       type: boolean
                     wake:
                       description: Whether a change wakes the parent. The default is true.

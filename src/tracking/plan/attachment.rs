@@ -114,7 +114,7 @@ pub(crate) fn may_take_over(
 /// It removes what the `manager` set before, whatever others have added inside the top-level fields
 /// of `wanted`, and the marks of the tools that made a copy. Other labels and annotations stay.
 pub(crate) fn repair(wanted: &Value, stored: &Value, manager: &str) -> Map<String, Value> {
-    let mut claims = json!({"f:metadata": {"f:labels": {}, "f:annotations": {}}});
+    let mut claims = json!({".": {}});
     for entry in object::items(&stored["metadata"]["managedFields"]) {
         let is_edit = entry["subresource"].is_null() && entry["manager"] != CONTROLLER_MANAGER;
         for (field, below) in entry["fieldsV1"].as_object().into_iter().flatten() {
@@ -123,13 +123,15 @@ pub(crate) fn repair(wanted: &Value, stored: &Value, manager: &str) -> Map<Strin
                 .is_some_and(|it| it != "metadata" && wanted.get(it).is_some());
             if entry["manager"] == manager || is_edit && is_wanted {
                 json_patch::merge(&mut claims[field], below);
+                claims[field]["."] = json!({});
             }
         }
     }
+    let own_metadata = claims["f:metadata"].take();
     let mut patch = changes(wanted, stored, &claims);
     for field in ["labels", "annotations"] {
         let wanted = &wanted["metadata"][field];
-        let claims = &claims["f:metadata"][format!("f:{field}")];
+        let claims = &own_metadata[format!("f:{field}")];
         let is_left_over = |(key, value): &(&str, &str)| {
             let is_foreign_mark = key.starts_with(KYVERNO_PREFIX)
                 || key.starts_with(REFLECTOR_PREFIX)
@@ -146,29 +148,26 @@ pub(crate) fn repair(wanted: &Value, stored: &Value, manager: &str) -> Map<Strin
     patch
 }
 
-/// What differs, with `null` for each field that is not wanted and is among the `claims`.
+/// What differs, with `null` for each field that is not wanted and is among the `claims`. Claims with
+/// no entry are of an atomic map, such as a selector, and cover all that is in it.
 fn changes(wanted: &Value, stored: &Value, claims: &Value) -> Map<String, Value> {
+    let is_atomic = claims.as_object().is_some_and(Map::is_empty);
+    let claims_of = |key: &str| if is_atomic { claims } else { &claims[format!("f:{key}")] };
     let mut patch = Map::new();
     for (key, value) in wanted.as_object().into_iter().flatten() {
         // The API server does not store these when they are empty.
         let is_map = stored[key].is_object()
             || ["data", "binaryData", "labels", "annotations"].contains(&&**key);
         if value.is_object() && is_map {
-            let claims = if key == "metadata" && wanted.get("kind").is_some() {
-                &Value::Null
-            } else {
-                &claims[format!("f:{key}")]
-            };
-            let below = changes(value, &stored[key], claims);
+            let below = changes(value, &stored[key], claims_of(key));
             patch.extend((!below.is_empty()).then(|| (key.clone(), below.into())));
         } else if *value != stored[key] {
             patch.insert(key.clone(), value.clone());
         }
     }
-    let claimed =
-        claims.as_object().into_iter().flat_map(Map::keys).filter_map(|it| it.strip_prefix("f:"));
-    let unwanted = claimed.filter(|key| wanted.get(key).is_none() && stored.get(key).is_some());
-    patch.extend(unwanted.map(|key| (key.to_owned(), Value::Null)));
+    let keys = stored.as_object().into_iter().flat_map(Map::keys);
+    let unwanted = keys.filter(|key| wanted.get(key).is_none() && !claims_of(key).is_null());
+    patch.extend(unwanted.map(|key| (key.clone(), Value::Null)));
     patch
 }
 
@@ -184,5 +183,34 @@ pub(crate) fn first_difference(part: &Value, whole: &Value) -> Option<String> {
             .enumerate()
             .find_map(|(at, item)| below(format!("[{at}]"), item, &others[at])),
         _ => (part != whole && (*part != json!([]) || !whole.is_null())).then(String::new),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repair_removes_edits_and_spares_what_controllers_and_the_server_fill_in() {
+        let entry = |manager, fields| json!({"manager": manager, "fieldsV1": fields});
+        let own = json!({"f:metadata": {"f:labels": {"f:old": {}}}, "f:gone": {}, "f:spec": {"f:selector": {}}});
+        let edit = json!({"f:metadata": {"f:labels": {"f:theirs": {}}}, "f:other": {}, "f:spec": {"f:added": {}}});
+        let managers = [
+            entry("own", own),
+            entry("kubectl", edit),
+            entry(CONTROLLER_MANAGER, json!({"f:spec": {"f:volumeName": {}}})),
+            json!({"manager": "hpa", "subresource": "scale", "fieldsV1": {"f:spec": {"f:replicas": {}}}}),
+        ];
+        let stored = json!({
+            "metadata": {"name": "a", "labels": {"old": "a", "theirs": "a"}, "managedFields": managers},
+            "gone": 1, "other": 1,
+            "spec": {"selector": {"match": {"a": "a", "b": "b"}}, "added": 1, "volumeName": "a", "replicas": 1, "default": 1},
+        });
+        let wanted = json!({"metadata": {"name": "a"}, "data": {}, "spec": {"selector": {"match": {"a": "a"}}}});
+        let expected = json!({
+            "metadata": {"labels": {"old": null}}, "gone": null,
+            "spec": {"selector": {"match": {"b": null}}, "added": null},
+        });
+        assert_eq!(Value::Object(repair(&wanted, &stored, "own")), expected);
     }
 }

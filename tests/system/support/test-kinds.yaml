@@ -19,7 +19,13 @@ rules:
   - apiGroups: [example.com]
     resources: [databases]
     verbs: [create]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create]
   # Parents, related kinds and params.
+  - apiGroups: [""]
+    resources: [namespaces, services]
+    verbs: [get, list, watch, patch]
   - apiGroups:
       - apps
       - batch
