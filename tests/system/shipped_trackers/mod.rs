@@ -229,7 +229,10 @@ impl Scene {
                 signal.contains("restart.").then(|| revision.replace("revision.", "inputs."));
             let expected: BTreeSet<_> =
                 [signal.to_owned(), revision].into_iter().chain(inputs).collect();
-            eventually_eq(|| changes(before, &self.get(parent), ""), &expected);
+            // A restart's cause changes with it, unless it is the same as last time.
+            let cause = format!("/spec/template/metadata/annotations/cause.lanyard.dev~1{tracker}");
+            let changed = || &changes(before, &self.get(parent), "") - &[cause.clone()].into();
+            eventually_eq(changed, &expected);
         }
     }
 
