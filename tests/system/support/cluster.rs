@@ -211,8 +211,8 @@ impl Cluster {
         if status.as_object().unwrap().iter().any(differs) {
             let set =
                 json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": set["metadata"]});
-            let (path, patch) = (object_path(&set) + "/status", json!({"status": status}));
-            self.request("PATCH", &path, "application/merge-patch+json", &patch);
+            let (path, body) = (object_path(&set) + "/status", json!({"status": status}));
+            self.request("PATCH", &path, "application/merge-patch+json", &body);
         }
     }
 
