@@ -329,6 +329,18 @@ fn what_a_tracker_cannot_follow_is_refused_by_name() {
 }
 
 #[test]
+fn what_has_no_effect_is_left_out_with_a_warning() {
+    let misspelt =
+        with(settings(&json!({"a": "b"})), &json!({"data": {"metadata": {"lables": {}}}}));
+    let matches = json!({"match": {"any": [{"resources": {"kinds": ["Namespace", "Node"]}}]}});
+    let ran = Lanyard::command(&["convert", "-"], &generating(&misspelt, &matches).to_string());
+    assert_contains(&ran.stderr, "generate.data.metadata.lables: has no effect");
+    assert_contains(&ran.stderr, "match: has no effect on Node");
+    let printed = ran.ok();
+    assert!(!printed.contains("lables") && !printed.contains("Node"), "{printed}");
+}
+
+#[test]
 fn a_kyverno_test_compares_the_generated_object() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name, content: Value| {

@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::super::kinds::Kind;
 use crate::{
-    api::{TypeRef, names, object, schema::built_in},
+    api::{
+        TypeRef, names, object,
+        schema::{Schema, Shape, built_in},
+    },
     cel::classic::{has_wildcard, is_like},
     manifest::{FieldError, FieldPath},
 };
@@ -90,4 +93,46 @@ fn subresource_refusal(name: &str) -> String {
 /// `None` for a custom kind.
 pub(in crate::import::kyverno) fn is_namespaced(kind: &TypeRef) -> Option<bool> {
     built_in::kind(kind).map(|it| it.namespaced)
+}
+
+/// Removes the fields that a built-in kind lacks, and returns a warning for each. The API server passes
+/// over them when Kyverno creates an object, but refuses them when Lanyard applies it.
+pub(in crate::import::kyverno) fn drop_unknown_fields(
+    kind: &TypeRef,
+    object: &mut Value,
+    at: &FieldPath,
+) -> Vec<FieldError> {
+    built_in::schema(kind)
+        .map_or_else(Vec::new, |schema| drop_below(&schema, schema.root(), object, at))
+}
+
+fn drop_below(
+    schema: &Schema,
+    shape: &Shape,
+    value: &mut Value,
+    at: &FieldPath,
+) -> Vec<FieldError> {
+    let mut warnings = Vec::new();
+    match (schema.resolve(shape), value) {
+        (Shape::List(shape, _), Value::Array(items)) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                warnings.extend(drop_below(schema, shape, item, &at.index(index)));
+            }
+        }
+        (Shape::Map(map), Value::Object(fields)) => fields.retain(|key, field| {
+            match map.entry(key) {
+                Some(shape) => warnings.extend(drop_below(schema, shape, field, &at.key(key))),
+                None if key.contains("{{") => {}
+                None => {
+                    warnings.push(
+                        at.key(key).error("has no effect, as in Kyverno: there is no such field"),
+                    );
+                    return false;
+                }
+            }
+            true
+        }),
+        _ => {}
+    }
+    warnings
 }

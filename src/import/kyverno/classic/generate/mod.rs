@@ -10,7 +10,7 @@ use super::{
         filters,
         generate::{
             Draft, Generator, Settings,
-            known::{KnownKinds, is_namespaced},
+            known::{KnownKinds, drop_unknown_fields, is_namespaced},
         },
         kinds::Kind,
         logic::{FLATTEN, Logic, bind, comprehension, enclose, quote},
@@ -106,7 +106,7 @@ pub(super) fn translate(
     }
     let given =
         references::resolve(&rule.generate).map_err(|cause| at.key("generate").error(cause))?;
-    let generate: Generate = within(&given, &at.key("generate"))?;
+    let mut generate: Generate = within(&given, &at.key("generate"))?;
     let settings = Settings {
         synchronizes: generate.synchronize,
         covers_existing: generate.covers_existing.unwrap_or(policy.spec.generate_existing),
@@ -118,6 +118,7 @@ pub(super) fn translate(
         return Ok(Vec::new());
     }
     let kinds = KnownKinds::read(policy.document)?;
+    generate.drop_unknown_fields(&kinds, &at.key("generate"), warnings);
     let translator = Translator { policy, rule, index, at: at.clone(), kinds, generate };
     let at_match = at.key("match");
     let mut generators = Vec::new();
@@ -253,7 +254,8 @@ impl Translator<'_> {
             let (selector, is_chosen) =
                 selection.map_err(|cause| at.key("selector").error(cause))?;
             let copies = |kind: &String| {
-                let kind = self.kind(kind).map_err(|cause| at.key("kinds").error(cause))?;
+                let kind = Kind::parse(kind).and_then(|it| self.kinds.named(&it));
+                let kind = kind.map_err(|cause| at.key("kinds").error(cause))?;
                 let mut found =
                     sources("resource.CloneList(", &kind, &from, quote(&selector.to_string()));
                 if is_chosen != Logic::Fixed(true) {
@@ -268,14 +270,7 @@ impl Translator<'_> {
         {
             return Err(at.key(field).error("is missing"));
         }
-        let kind = match spec.api_version.as_str() {
-            "" => self.kind(&spec.kind),
-            _ if [&spec.api_version, &spec.kind].iter().any(|it| it.contains("{{")) => {
-                Err("a variable in `apiVersion` or `kind` is not supported".to_owned())
-            }
-            api_version => Ok(TypeRef::new(api_version, &spec.kind)),
-        };
-        let kind = kind.map_err(|cause| at.key("kind").error(cause))?;
+        let kind = spec.type_ref(&self.kinds).map_err(|cause| at.key("kind").error(cause))?;
         let name = text(&spec.name, at.key("name"))?;
         let copy =
             |original| enclose("kyverno.copy(", &[original, namespace.clone(), name.clone()], ")");
@@ -296,9 +291,31 @@ impl Translator<'_> {
         };
         Ok(vec![target(kind, objects)?])
     }
+}
 
-    fn kind(&self, text: &str) -> Result<TypeRef, String> {
-        self.kinds.named(&Kind::parse(text)?)
+impl Generate {
+    fn type_ref(&self, kinds: &KnownKinds) -> Result<TypeRef, String> {
+        if [&self.api_version, &self.kind].iter().any(|it| it.contains("{{")) {
+            Err("a variable in `apiVersion` or `kind` is not supported".to_owned())
+        } else if self.api_version.is_empty() {
+            kinds.named(&Kind::parse(&self.kind)?)
+        } else {
+            Ok(TypeRef::new(&self.api_version, &self.kind))
+        }
+    }
+
+    fn drop_unknown_fields(
+        &mut self,
+        kinds: &KnownKinds,
+        at: &FieldPath,
+        warnings: &mut Vec<FieldError>,
+    ) {
+        if let Ok(kind) = self.type_ref(kinds) {
+            warnings.extend(drop_unknown_fields(&kind, &mut self.data, &at.key("data")));
+        }
+        for (index, each) in self.foreach.iter_mut().enumerate() {
+            each.drop_unknown_fields(kinds, &at.key("foreach").index(index), warnings);
+        }
     }
 }
 
