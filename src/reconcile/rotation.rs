@@ -26,10 +26,7 @@ impl Term {
     /// Once it is complete, only a restart that is owed reopens it: a later release is not its business.
     pub(super) fn rotation(&self, input: &Related) -> Option<Rotation> {
         let (workloads, are_all_known) = self.cache.index().restarted_by(input)?;
-        let has_changed = input.rotation.is_some()
-            && !input.has_current_fingerprint(&self.cache.installation.key);
-        let is_open =
-            has_changed || matches!(input.rotation, Some(Rotation::Pending | Rotation::Failed));
+        let is_open = input.is_rotating(&self.cache.installation.key);
         // A plan is costly, so those that look unfinished go first, and the first that is so decides.
         let mut suspects: Vec<_> = self.update(|state, now| {
             let deadlines = workloads

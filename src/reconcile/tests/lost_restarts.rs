@@ -245,3 +245,20 @@ fn lifting_an_exemption_restarts_only_with_a_change_in_the_same_write() {
         });
     }
 }
+
+#[test]
+fn a_restart_outlasts_other_keys_that_neither_the_webhook_nor_the_leader_saw() {
+    for [before, after] in [[OptIn::Auto, OptIn::Names], [OptIn::Names, OptIn::Auto]] {
+        simulate(async {
+            let web = deployment("web", &["db"], before);
+            let mut world = World::with(&trackers(), std::slice::from_ref(&web)).await;
+            world.rotate("db", "two").await;
+            wait(2).await;
+            world.stop();
+            world.patch(&web, &objects::opt_in(&web, after)).await;
+            world.start().await;
+            wait(60).await;
+            assert_eq!(world.wake_ups(&web), 1, "from {before:?}");
+        });
+    }
+}

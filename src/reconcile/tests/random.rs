@@ -485,6 +485,7 @@ fn every_change_reaches_every_parent_within_the_stage_and_the_budget() {
                 .trace
                 .iter()
                 .position(|line| line.contains("WRONG"))
+                .filter(|_| seeds().count() > 1)
                 .map_or(judge.trace.len(), |at| at + 1);
             eprintln!("\nseed {seed}: {finding}\n{}", judge.trace[..end].join("\n"));
             failed.push(seed);

@@ -116,6 +116,12 @@ impl Related {
         self.content == other.content
     }
 
+    /// Whether some workload may have yet to take its content.
+    pub(crate) fn is_rotating(&self, key: &Key) -> bool {
+        self.rotation
+            .is_some_and(|it| it != Rotation::Complete || !self.has_current_fingerprint(key))
+    }
+
     /// False after a write that the webhook missed, until the loop has caught up.
     pub(crate) fn has_current_fingerprint(&self, key: &Key) -> bool {
         self.view()["metadata"]["annotations"][FINGERPRINT_ANNOTATION]

@@ -245,6 +245,10 @@ impl<'a> CurrentInputs<'a> {
         missed.collect()
     }
 
+    pub(in crate::tracking) fn lacks_any_of(&self, record: &InputRecord) -> bool {
+        record.0.keys().any(|tag| !self.inputs.contains_key(tag))
+    }
+
     /// Whether the record has the object's content as it is now, and no exemption has come in between.
     pub(in crate::tracking) fn agrees_with(&self, record: &InputRecord, id: ObjectId) -> bool {
         let mut own = self.inputs.iter().filter(|(_, (_, input))| input.id == id);

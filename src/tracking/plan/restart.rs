@@ -66,8 +66,12 @@ impl Parent {
             Some(before) => {
                 let mut changes = now.changes_since(before, is_same_basis, workload.has_started);
                 if !is_same_basis {
+                    // The record may have an input under other keys, whose rotation it has yet to take.
+                    let is_blind = matches!(mode, PlanMode::Wake) && now.lacks_any_of(before);
                     changes.extend(now.missed(before, |change, input| {
-                        arrears.owes(change) || arrears.doubts(name, input)
+                        arrears.owes(change)
+                            || arrears.doubts(name, input)
+                            || is_blind && input.chosen().is_some_and(|it| it.is_rotating(key))
                     }));
                 }
                 (!changes.is_empty()).then_some(changes)
