@@ -344,7 +344,7 @@ fn what_has_no_effect_is_left_out_with_a_warning() {
 fn a_kyverno_test_compares_the_generated_object() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name, content: Value| {
-        std::fs::write(folder.path().join(name), content.to_string()).unwrap()
+        std::fs::write(folder.path().join(name), content.to_string()).unwrap();
     };
     let result = json!({
         "policy": "p", "rule": "r0", "resources": ["shop"], "result": "pass",

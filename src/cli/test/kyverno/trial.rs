@@ -80,7 +80,9 @@ impl Bench {
             self.rules(position, &self.with_values(position, resource), &expected.rule)?;
         if !generators.is_empty() {
             let mut world = self.world.clone();
-            sources.iter().for_each(|source| world.add(source.clone()));
+            for source in sources {
+                world.add(source.clone());
+            }
             return generation::compare(&generators, world, resource, expected.result, outcomes);
         } else if own.is_empty() {
             return Ok(" (the policy has no such rule in force)");

@@ -51,13 +51,10 @@ impl KnownKinds {
         if plural.contains('/') {
             return Err(subresource_refusal(plural));
         }
-        self.find([group, version, plural], |kind, known| match known {
-            Some(known) => known == plural,
-            None => {
-                let lower = kind.kind.to_lowercase();
-                [names::likely_plural(&kind.kind), format!("{lower}s"), lower]
-                    .contains(&plural.to_owned())
-            }
+        self.find([group, version, plural], |kind, known| {
+            let lower = kind.kind.to_lowercase();
+            let likely = [names::likely_plural(&kind.kind), format!("{lower}s"), lower];
+            known.map_or(likely.iter().any(|it| it == plural), |known| known == plural)
         })
     }
 

@@ -182,7 +182,11 @@ impl Draft<'_> {
             Some("") if !is_parent_namespaced || is_namespaced(kind) == Some(false) => None,
             Some(namespace) if !namespace.is_empty() => Some(namespace),
             None if is_parent_namespaced && self.is_own_namespace(namespace) => None,
-            _ => return Err("a list is supported only in a namespace that is spelt out, or in that of a namespaced trigger".to_owned()),
+            _ => {
+                let cause =
+                    "a list needs a namespace that is spelt out, or a namespaced trigger's own";
+                return Err(cause.to_owned());
+            }
         };
         let reference = json!({"namespace": namespace, "selector": selector});
         self.refer(kind, reference)

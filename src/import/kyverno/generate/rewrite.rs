@@ -121,7 +121,8 @@ impl Draft<'_> {
                 return Err(format!("`{name}` is not supported: {REQUEST_REFUSAL}"));
             }
             ["generator", ".", ..] => {
-                return Err("`generator.Apply` is supported only in `generate`, alone or under `all`, `&&`, `||` and `? :`".to_owned());
+                let places = "alone or under `all`, `&&`, `||` and `? :`";
+                return Err(format!("`generator.Apply` is supported only in `generate`, {places}"));
             }
             ["now", "()", ..] | ["time", ".", "now", ..] => return Err(time_refusal()),
             ["jmespath", arguments, ..] | ["jmespath", ".", "try", arguments, ..]

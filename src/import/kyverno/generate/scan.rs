@@ -1,5 +1,7 @@
 //! Cuts the text of a CEL expression apart, so that parts can be replaced and the rest keeps its layout.
 
+use super::super::logic::quote;
+
 const MAX_NESTING: usize = 64;
 
 /// The expression without its comments. The other functions rely on its brackets being paired.
@@ -23,10 +25,23 @@ pub(super) fn checked(mut text: &str) -> Result<String, String> {
         if open.len() > MAX_NESTING {
             return Err(format!("may have brackets {MAX_NESTING} deep"));
         }
-        kept.push_str(if token.starts_with("//") { "" } else { token });
+        if token.len() > 1 && token.contains('\n') {
+            kept.push_str(&on_one_line(token));
+        } else if !token.starts_with("//") {
+            kept.push_str(token);
+        }
         text = rest;
     }
     open.pop().map_or(Ok(kept.trim().to_owned()), |mark| Err(format!("lacks a `{mark}`")))
+}
+
+/// A string in triple quotes, which indenting would otherwise change.
+fn on_one_line(string: &str) -> String {
+    let (prefix, quoted) = string.split_at(string.find(['\'', '"']).unwrap_or_default());
+    match quoted.get(3..quoted.len().saturating_sub(3)).filter(|_| prefix.contains(['r', 'R'])) {
+        Some(raw) => prefix.replace(['r', 'R'], "") + &quote(raw),
+        None => string.replace('\n', "\\n"),
+    }
 }
 
 fn closing(opening: &str) -> &'static str {
@@ -198,6 +213,7 @@ mod tests {
     fn strings_comments_and_optional_fields_hide_their_marks() {
         let text = checked("a.?b == ')' // (, ?\n ? f(r'\\', \"\\\",\") : '''?:'é''' ").unwrap();
         assert_eq!(choice(&text), Some(["a.?b == ')'", "f(r'\\', \"\\\",\")", "'''?:'é'''"]));
+        assert_eq!(checked("'''a\nb''' + r'''\\\n'''").unwrap(), r"'''a\nb''' + '\\\n'");
         assert_eq!(items("[?a, {b: c, d: e},]"), ["?a", "{b: c, d: e}"]);
         assert!(mentions("f([x.y])", "x") && !mentions("a.?x + 'x'", "x"));
         assert_eq!(string("dyn((\"a\"))"), Some("a"));
