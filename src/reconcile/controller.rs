@@ -115,7 +115,7 @@ impl Controller {
         let term = Arc::new(Term::new(cache, state, embedded, metrics, status_changed));
         *self.term.lock() = Arc::downgrade(&term);
         cache.update(Index::queue_everything);
-        let hooks = cache.attachments().hooks();
+        let hooks = cache.attachments().hooks(..);
         for key in hooks {
             term.add(Task::Call(key));
         }

@@ -1,6 +1,9 @@
 //! Which attachments each hook has. Only their names and digests are kept.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::RangeBounds,
+};
 
 use serde_json::Value;
 
@@ -16,7 +19,7 @@ pub(in crate::reconcile) struct Versions(pub(in crate::reconcile) BTreeMap<Objec
 
 #[derive(Default)]
 pub(in crate::reconcile) struct Attachments {
-    by_hook: HashMap<HookKey, Versions>,
+    by_hook: BTreeMap<HookKey, Versions>,
     hooks: HashMap<ObjectKey, HookKey>,
 }
 
@@ -54,8 +57,9 @@ impl Attachments {
         self.by_hook.contains_key(&hook)
     }
 
-    pub(in crate::reconcile) fn hooks(&self) -> BTreeSet<HookKey> {
-        self.by_hook.keys().copied().collect()
+    /// Those in the range that have any.
+    pub(in crate::reconcile) fn hooks(&self, range: impl RangeBounds<HookKey>) -> Vec<HookKey> {
+        self.by_hook.range(range).map(|(key, _)| *key).collect()
     }
 
     /// Those of the kinds that `tracker` declares.

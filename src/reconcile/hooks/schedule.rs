@@ -35,7 +35,10 @@ impl Term {
         let known: Vec<_> = self.update(|state, _| {
             state.calls.range(HookKey::all_of(id)).map(|(key, _)| *key).collect()
         });
-        for key in trackers.map(|tracker| HookKey::new(id, &tracker.name)).chain(known) {
+        let owning = self.cache.attachments().hooks(HookKey::all_of(id));
+        for key in
+            trackers.map(|tracker| HookKey::new(id, &tracker.name)).chain(known).chain(owning)
+        {
             self.add(Task::Call(key));
         }
     }
@@ -216,14 +219,15 @@ impl Term {
     /// Ends the calls for a parent that has none due any more, and deletes what was generated for it.
     async fn leave(&self, key: HookKey) {
         let task = Task::Call(key);
-        let has_attachments = self.cache.attachments().has(key);
-        let tracker = has_attachments.then(|| self.cache.tracker_of(key)).flatten();
-        let Some(tracker) = tracker.filter(|tracker| tracker.generate().is_some()) else {
+        if !self.cache.attachments().has(key) {
             return self.forget_calls(key);
-        };
-        if self.cache.index().is_held(&tracker.name) {
+        } else if self.cache.index().held().any(|name| HookKey::new(key.parent, name) == key) {
+            self.forget_calls(key);
             return self.update(|state, now| state.run_by(task, now.instant + BRIEF));
         }
+        let Some(tracker) = self.cache.tracker_of(key).filter(|it| it.generate().is_some()) else {
+            return self.forget_calls(key);
+        };
         let caller = self.callers.of(&tracker, &self.cache);
         let _permit = caller.permits(false).acquire().await;
         let invocation = Invocation {

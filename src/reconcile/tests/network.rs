@@ -58,7 +58,9 @@ impl State {
     fn fault(&mut self, request: &Request) -> Option<Fault> {
         use Fault::{Conflict, LateWrite, LostReply, Refused};
         let is_patch = request.method == Method::PATCH;
-        self.writes_sent += usize::from(request.method != Method::GET);
+        // A stranger that stays is told of after each backoff.
+        self.writes_sent +=
+            usize::from(request.method != Method::GET && request.body["reason"] != "Conflict");
         let is_meant = |(plural, _): &(&str, Fault)| is_patch && *plural == request.address.plural;
         if let Some(place) = self.planned.iter().position(is_meant) {
             return Some(self.planned.remove(place).1);

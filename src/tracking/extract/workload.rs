@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::{
     api::{TypeRef, object, parse_period},
     labels,
-    tracking::{Change, Progress, Rollout, Staged, Tracker, Trial, extract::references::Inputs},
+    tracking::{
+        Change, Progress, Related, Rollout, Staged, Tracker, Trial, extract::references::Inputs,
+    },
 };
 
 #[derive(Debug)]
@@ -112,6 +114,12 @@ impl Workload {
         let is_as_before =
             trial.ready.is_some_and(|before| self.is_updated && self.ready >= before);
         self.is_observed && (self.health == Health::Ready || is_as_before)
+    }
+
+    /// Whether its unfinished rollout is known to be on the present content of `input`.
+    pub(in crate::tracking) fn is_on_trial_with(&self, change: &Change, input: &Related) -> bool {
+        let trial = self.rollout.0.get(&change.tag);
+        trial.is_some_and(|trial| trial.since.as_second() > input.written.time().as_second())
     }
 
     /// How the rollout of its present template stands.

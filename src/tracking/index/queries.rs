@@ -146,6 +146,10 @@ impl Index {
         self.dependents.parents(&Target::Object(id)).filter_map(|id| self.parent(id))
     }
 
+    pub(crate) fn held(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.held.iter()
+    }
+
     pub(crate) fn is_held(&self, tracker: &str) -> bool {
         self.held.contains(tracker)
     }

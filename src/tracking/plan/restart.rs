@@ -6,7 +6,7 @@ use crate::{
     compact::View,
     labels,
     tracking::{
-        Arrears, Parent, PlanMode, Resolution, Stamp, Tracker, Wake,
+        Arrears, Parent, PlanMode, Related, Resolution, Stamp, Tracker, Wake,
         extract::{steady, workload::WorkloadKind},
         format::{inputs::CurrentInputs, revision},
         plan::parent::{Obstacle, Plan, Planning, Revision, Terms},
@@ -66,12 +66,15 @@ impl Parent {
             Some(before) => {
                 let mut changes = now.changes_since(before, is_same_basis, workload.has_started);
                 if !is_same_basis {
-                    // The record may have an input under other keys, whose rotation it has yet to take.
-                    let is_blind = matches!(mode, PlanMode::Wake) && now.lacks_any_of(before);
+                    // The record may have an input under other keys. Only the loop has doubts.
+                    let is_blind = arrears.doubts.contains_key(name) && now.lacks_any_of(before);
                     changes.extend(now.missed(before, |change, input| {
+                        let is_untaken = |it: &Arc<Related>| {
+                            it.is_rotating(key) && !workload.is_on_trial_with(change, it)
+                        };
                         arrears.owes(change)
                             || arrears.doubts(name, input)
-                            || is_blind && input.chosen().is_some_and(|it| it.is_rotating(key))
+                            || is_blind && input.chosen().is_some_and(is_untaken)
                     }));
                 }
                 (!changes.is_empty()).then_some(changes)
