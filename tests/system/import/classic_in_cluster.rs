@@ -69,8 +69,8 @@ fn converted_rules_mutate_validate_and_look_things_up() {
             .message()
             .contains("configmaps \"settings\" in \"shop\" not found")
     });
-    cluster.delete(&secret("one", "")).ok();
-    wait_until("room in the quota", || cluster.dry_run(&secret("one", "a")).is_ok());
+    cluster.kubectl(&["delete", "admissionpolicy", "p.r2"], "").ok();
+    wait_until("the end of the quota", || cluster.dry_run(&secret("three", "a")).is_ok());
     converted_rules_generate(&cluster);
 }
 
