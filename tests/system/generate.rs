@@ -235,7 +235,7 @@ fn the_other_examples_work_and_an_added_rule_is_removed(scene: &Scene) {
 fn an_immutable_one_is_made_anew_and_a_failure_keeps_it_and_tells_no_value(scene: &Scene) {
     let cluster = &scene.0.cluster;
     let expression = "related.input.map(s, {'metadata': {'name': 'frozen', 'labels': {'a': object.data.value == 'label' \
-                      ? string(base64.decode(s.data.password)).reverse().reverse() + '?' : 'b'}}, 'immutable': true, 'stringData': \
+                      ? string(base64.decode(s.data.password)).replace('dd', '?') : 'b'}}, 'immutable': true, 'stringData': \
                       {'n': string(int(object.data.value in ['1', '2'] ? object.data.value \
                       : object.data.value == 'label' ? '2' : string(base64.decode(s.data.password))))}})";
     let references = json!({"references": [{"name": "input", "firstOf": [{"name": "input"}], "sendData": true}]});

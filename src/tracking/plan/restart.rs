@@ -69,12 +69,11 @@ impl Parent {
                     // The record may have an input under other keys. Only the loop has doubts.
                     let is_blind = arrears.doubts.contains_key(name) && now.lacks_any_of(before);
                     changes.extend(now.missed(before, |change, input| {
-                        let is_untaken = |it: &Arc<Related>| {
-                            it.is_rotating(key) && !workload.is_on_trial_with(change, it)
+                        let is_in_doubt = |it: &Arc<Related>| {
+                            (arrears.doubts(name, input) || is_blind && it.is_rotating(key))
+                                && !workload.is_on_trial_with(change, it)
                         };
-                        arrears.owes(change)
-                            || arrears.doubts(name, input)
-                            || is_blind && input.chosen().is_some_and(is_untaken)
+                        arrears.owes(change) || input.chosen().is_some_and(is_in_doubt)
                     }));
                 }
                 (!changes.is_empty()).then_some(changes)
