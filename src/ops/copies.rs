@@ -61,7 +61,7 @@ impl Survey {
             generating.clone().map(|(key, it)| (key, &*it.tracker.name)).collect();
         let kinds: BTreeSet<_> = generating
             .flat_map(|(_, it)| it.tracker.attachments())
-            .map(|it| it.type_ref())
+            .map(super::super::api::hook::Attachment::type_ref)
             .collect();
         let mut copies = BTreeSet::new();
         for kind in kinds {
