@@ -1,4 +1,4 @@
-//! From Audit to Deny on a cluster that already runs, with the documents of docs/rollout.md.
+//! From Audit to Deny on a cluster that already runs, with the documents of docs/audit.md.
 
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ const MESSAGE: &str = "a pod must not use the host's network";
 
 /// The policy and the exception.
 fn guide() -> [Value; 2] {
-    let page = std::fs::read_to_string(project_path("docs/rollout.md")).unwrap();
+    let page = std::fs::read_to_string(project_path("docs/audit.md")).unwrap();
     let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let documents: Vec<Value> = blocks.map(|text| serde_saphyr::from_str(text).unwrap()).collect();
     documents.try_into().unwrap()
