@@ -99,7 +99,7 @@ fn every_key_selector_has_a_path() {
     }
 }
 
-/// docs/commands.md states these figures.
+/// docs/testing.md states these figures.
 #[test]
 #[ignore = "needs the corpus"]
 fn drafts_find_the_same_places() {
