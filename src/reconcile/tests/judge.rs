@@ -258,9 +258,13 @@ impl Judge {
         if write.manager == "user" {
             self.changed[changed] = write.time;
         }
+        // It may put back what a write changed that Lanyard has not seen.
+        let [was, is] = [&old, &self.secrets[changed]]
+            .map(|it| &it["metadata"]["annotations"][labels::FINGERPRINT_ANNOTATION]);
+        let is_news = leaves_time && write.is_reviewed && (was != is || !self.is_faulty);
         match [&old, &self.secrets[changed]].map(rotation) {
             ["Pending" | "Failed", "Complete"] => self.on_complete(changed, write.time),
-            [_, "Complete" | "Failed"] if leaves_time && write.is_reviewed => {
+            [_, "Complete" | "Failed"] if is_news => {
                 self.find(write.time, format!("a change of {} is not Pending", SECRETS[changed]));
             }
             _ => {}
