@@ -43,4 +43,4 @@ pub(crate) use portable::portable_part;
 pub(crate) use program::{Activation, Program, fields};
 pub(crate) use types::Type;
 pub(crate) use value::Value;
-pub(crate) use value::drop_zero_fractions;
+pub(crate) use value::{drop_zero_fractions, parse_duration};

@@ -13,7 +13,8 @@ use std::rc::Rc;
 
 pub(super) use collections::{List, Map};
 pub(crate) use json::drop_zero_fractions;
-pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration, parse_duration};
+pub(crate) use time::parse_duration;
+pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration};
 
 use super::error::{EvalError, Result};
 use super::library::authorizer::{AUTHORIZER, Authorizer, PartialCheck};

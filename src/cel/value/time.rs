@@ -132,7 +132,7 @@ fn parse_offset(zone: &str) -> Option<i32> {
 }
 
 /// Reads a duration such as `-1h30m` or `1.5s`, in nanoseconds.
-pub(in crate::cel) fn parse_duration(text: &str) -> Option<i64> {
+pub(crate) fn parse_duration(text: &str) -> Option<i64> {
     let (sign, mut rest) = match text.strip_prefix('-') {
         Some(rest) => (-1, rest),
         None => (1, text.strip_prefix('+').unwrap_or(text)),

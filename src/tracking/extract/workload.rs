@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::{TypeRef, object, parse_period},
-    labels,
+    cel, labels,
     tracking::{Change, Progress, Rollout, Staged, Tracker, Trial, extract::references::Inputs},
 };
 
@@ -69,7 +69,7 @@ impl Workload {
         let delay = restart.delay.as_ref().map_or(Ok(Duration::ZERO), |program| {
             match inputs.string(program)?.as_str() {
                 "" => Ok(Duration::ZERO),
-                text => Ok(parse_period(text)?),
+                text => parse_delay(text),
             }
         });
         let pods = WorkloadKind::of(&tracker.parent).map(|kind| kind.pods(object));
@@ -164,6 +164,13 @@ impl Workload {
         }
         Rollout(trials)
     }
+}
+
+/// Go's syntax, in which a negative time is one that has passed, or that of Lanyard's flags.
+fn parse_delay(text: &str) -> Result<Duration, String> {
+    let as_in_go = cel::parse_duration(text).map(|nanos| nanos.try_into().unwrap_or_default());
+    let delay = as_in_go.map(Duration::from_nanos).or_else(|| parse_period(text).ok());
+    delay.ok_or_else(|| "expected a time such as 30s, 5m or 1.5h".to_owned())
 }
 
 fn health(spec: &Value, pods: Option<&Pods>, is_ready: Option<bool>) -> Health {

@@ -84,3 +84,24 @@ fn bad_options_name_their_field() {
     let staged = defaults.staged().unwrap();
     assert_eq!((staged.max_concurrent, staged.timeout), (1, Duration::from_mins(5)));
 }
+
+#[test]
+fn a_delay_is_any_duration_of_go() {
+    let spec = json!({
+        "parent": {"apiVersion": "apps/v1", "kind": "Deployment"},
+        "references": [{"name": "secrets", "podSpec": "$.spec.template.spec"}],
+        "onChange": {"restart": {"delayExpression": "string(object.spec.pause)"}},
+    });
+    let tracker = Arc::new(Tracker::compile("t", serde_json::from_value(spec).unwrap()).unwrap());
+    let seconds = |text: &str| {
+        let parent = read(&tracker, "web", &json!({"spec": {"pause": text}}));
+        let (_, workload) = parent.workloads().next().unwrap();
+        workload.delay.as_ref().ok().map(Duration::as_secs)
+    };
+    for (text, expected) in
+        [(".5h", 1800), ("48h", 172_800), ("1.5m1h", 3690), ("+1.s", 1), ("-5m", 0), ("0", 0)]
+    {
+        assert_eq!(seconds(text), Some(expected), "{text}");
+    }
+    assert_eq!(["soon", "5", "2d", "3000000h"].map(seconds), [None; 4]);
+}
