@@ -104,6 +104,8 @@ fn json_junit_and_sarif_carry_the_same_findings() {
     let place = json!({"artifactLocation": {"uri": "my%20app/deep/secrets.YML"}, "region": {"startLine": 12, "startColumn": 5}});
     assert_eq!(run["results"][0]["locations"][0]["physicalLocation"], place);
 
+    assert_eq!([0, 1].map(|index| &run["results"][index]["suppressions"]), [&json!([]); 2]);
+
     let junit = output("junit");
     assert_contains(&junit, r#"<testsuites name="lanyard" tests="3" failures="1" errors="0">"#);
     assert_contains(
@@ -123,6 +125,8 @@ fn a_users_text_stays_text() {
         &check(&project(), &["-o", "junit", "-"], &hostile).stdout,
         r#"name="Secret shop/a [2J&lt;b&gt;&quot;&amp;""#,
     );
+    let braced = secret("{0}", "MARKED").to_string();
+    assert_contains(&check(&project(), &["-o", "sarif", "-"], &braced).stdout, "shop/{{0}}: ");
 }
 
 #[test]

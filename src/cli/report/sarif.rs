@@ -47,10 +47,10 @@ impl Writer for Sarif {
                 Effect::Audit | Effect::Excused => "note",
             };
             let text = format!("{}: {}", entry.key, finding.message);
-            let mut result = json!({"ruleId": finding.source, "level": level, "message": message(text), "locations": [location]});
-            if finding.effect == Effect::Excused {
-                result["suppressions"] = json!([{"kind": "external"}]);
-            }
+            // A run has `suppressions` on all of its results, or on none.
+            let excuse = (finding.effect == Effect::Excused).then(|| json!({"kind": "external"}));
+            let suppressions = Vec::from_iter(excuse);
+            let result = json!({"ruleId": finding.source, "level": level, "message": message(text), "locations": [location], "suppressions": suppressions});
             self.results.push(&result)?;
             self.rules.insert(finding.source.clone());
         }
@@ -76,7 +76,8 @@ fn uri(file: &str) -> String {
     format!("{}{}", if file.starts_with('/') { "file://" } else { "" }, segments.join("/"))
 }
 
-/// Brackets would make a link of what a user wrote.
+/// Brackets would make a link of what a user wrote, and braces a placeholder.
 fn message(text: impl Display) -> Value {
-    json!({"text": text.to_string().replace('[', r"\[").replace(']', r"\]")})
+    let text = text.to_string().replace('[', r"\[").replace(']', r"\]");
+    json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
