@@ -89,6 +89,12 @@ impl LabelSelector {
         self.holds(|key| object.metadata("labels").get(key).map(View::text))
     }
 
+    /// Each requirement that the object fails, as a selector of its own.
+    pub(crate) fn unmet_by(&self, object: &Value) -> impl Iterator<Item = Self> {
+        let each = self.requirements().map(|requirement| Self::from_requirements([requirement]));
+        each.filter(|selector| !selector.matches(object))
+    }
+
     fn holds<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|wanted| wanted.holds(label(&wanted.key)))

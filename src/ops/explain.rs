@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::usage::{Survey, Usage, Wanted, built_in};
+use super::{
+    selection,
+    usage::{Survey, Usage, Wanted, built_in},
+};
 use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Error, Resource},
@@ -21,8 +24,8 @@ pub(crate) struct Inquiry {
     pub(crate) usage: Usage,
 }
 
-/// One of the Trackers of an object's kind. Without a resolution, it does not select the object.
-type AsParent = (Arc<Tracker>, Option<Resolution>);
+/// One of the Trackers of an object's kind, with its resolution or why it does not select the object.
+type AsParent = (Arc<Tracker>, Result<Resolution, Vec<String>>);
 
 impl Survey {
     /// The kinds that the Trackers know, as parents or as related.
@@ -121,6 +124,7 @@ impl Survey {
             let gaps =
                 unread.map(|problem| format!("Tracker '{}': {}", tracker.name, problem.message()));
             inquiry.usage.coverage.unread.extend(gaps);
+            let own = own.ok_or_else(|| selection::why_not(&tracker, &object.to_tree()));
             inquiry.as_parent.push((tracker, own));
         }
     }

@@ -3,6 +3,7 @@
 mod explain;
 mod rotation;
 mod secrets;
+mod selection;
 mod uninstall;
 mod usage;
 

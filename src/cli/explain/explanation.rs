@@ -39,9 +39,12 @@ pub(super) struct Explanation {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct TrackerView {
     name: String,
     applies: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    why_not: Vec<String>,
     references: Vec<ReferenceView>,
     problems: Vec<String>,
     /// Its entry in the Tracker's status.
@@ -98,7 +101,8 @@ impl Explanation {
         };
         let trackers = as_parent.iter().map(|(tracker, resolution)| TrackerView {
             name: tracker.name.to_string(),
-            applies: resolution.is_some(),
+            applies: resolution.is_ok(),
+            why_not: resolution.as_ref().err().cloned().unwrap_or_default(),
             status: status(&tracker.name, &key),
             references: resolution
                 .iter()
@@ -160,6 +164,9 @@ impl Explanation {
                 tracker.name,
                 if tracker.applies { "" } else { " does not select it" }
             )?;
+            for cause in &tracker.why_not {
+                writeln!(output, "    {}", plain(cause))?;
+            }
             for reference in &tracker.references {
                 writeln!(
                     output,

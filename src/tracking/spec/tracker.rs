@@ -139,6 +139,12 @@ impl Tracker {
         self
     }
 
+    /// The source of `parent.when`, and of the variables that it may use.
+    pub(crate) fn condition_texts(&self) -> impl Iterator<Item = &str> {
+        let variables = || self.spec.variables.iter().map(|variable| variable.expression.as_str());
+        self.when.iter().flat_map(move |when| [when.source()].into_iter().chain(variables()))
+    }
+
     pub(crate) fn stamp(&self) -> Option<&Stamp> {
         if let Some(Action::Stamp(stamp)) = &self.action { Some(stamp) } else { None }
     }
