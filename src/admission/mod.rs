@@ -25,6 +25,7 @@ mod route;
 mod submission;
 #[cfg(test)]
 pub(crate) mod tests;
+mod viewpoint;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Decision, Phase, ReviewInput};
@@ -36,3 +37,4 @@ pub(crate) use offline::{Offline, OfflineCluster};
 pub(crate) use phases::Admitted;
 pub(crate) use route::Route;
 pub(crate) use submission::{Kinds, Submission};
+pub(crate) use viewpoint::Viewpoint;

@@ -1,7 +1,7 @@
 //! Deciding without a cluster: the objects that were given are all there is.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::Path,
     sync::Arc,
 };
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     Answer, Catalog, ClusterCache, Decision, Kinds, Lookup, Lookups, ReviewInput,
-    copies::{Copies, Viewpoint},
+    copies::Copies,
     facts::ReviewFacts,
     phases::{Admission, Admitted, complete, with_defaults},
 };
@@ -37,6 +37,8 @@ pub(crate) struct OfflineCluster {
     pub(crate) kinds: Kinds,
     objects: BTreeMap<ObjectKey, Arc<Compact>>,
     copies: Copies,
+    /// The keys that something merges into a Secret or ConfigMap.
+    added_keys: HashMap<ObjectKey, Vec<String>>,
     /// The answer to every `authorizer` check. Without one, each check has an error.
     pub(crate) authorized: Option<bool>,
 }
@@ -52,12 +54,44 @@ impl OfflineCluster {
     }
 
     /// Adds an object that other files may have too. One from [`Self::add`] comes before them all.
-    pub(crate) fn add_from(&mut self, file: &Path, object: Value) {
+    ///
+    /// Only references find it, unless it `is_listed`: then params and look-ups do too.
+    pub(crate) fn add_from(&mut self, file: &Path, object: Value, is_listed: bool) {
         let (key, object) = (ObjectKey::of(&object), filled_in(defaults::applied(object)));
         if self.copies.has(&key) || !self.objects.contains_key(&key) {
             self.copies.add(key.clone(), file, &object);
-            self.objects.entry(key).or_insert(object);
+            if is_listed {
+                self.objects.entry(key).or_insert(object);
+            }
         }
+    }
+
+    pub(crate) fn add_keys(&mut self, key: ObjectKey, keys: Vec<String>) {
+        self.added_keys.entry(key).or_default().extend(keys);
+    }
+
+    pub(crate) fn has(&self, key: &ObjectKey) -> bool {
+        self.objects.contains_key(key) || self.copies.has(key)
+    }
+
+    /// The object as a reference in `file` finds it.
+    pub(crate) fn find(
+        &self,
+        kind: &TypeRef,
+        key: &ObjectKey,
+        file: &Path,
+    ) -> Option<Arc<Compact>> {
+        let given = self.copies.nearest(key, file).or_else(|| self.objects.get(key));
+        let object = given.cloned().or_else(|| self.implied(kind, key))?;
+        let Some(keys) = self.added_keys.get(key) else { return Some(object) };
+        let mut object = object.to_tree();
+        let data: Value = keys.iter().map(|key| (key.as_str(), "")).collect();
+        json_patch::merge(&mut object, &json!({"data": data}));
+        Some(Arc::new(Compact::of(&object)))
+    }
+
+    pub(crate) fn keys_of<'a>(&'a self, kind: &'a TypeRef) -> BTreeSet<&'a ObjectKey> {
+        self.of_kind(kind).map(|(key, _)| key).chain(self.copies.keys_of(kind)).collect()
     }
 
     /// What every cluster has, whether or not it was given.
@@ -87,7 +121,7 @@ impl OfflineCluster {
     }
 
     /// An unknown kind is judged by its objects.
-    fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
+    pub(super) fn is_namespaced(&self, kind: &TypeRef) -> Option<bool> {
         self.kinds
             .is_namespaced(kind)
             .or_else(|| self.of_kind(kind).next().map(|(key, _)| !key.namespace.is_empty()))
@@ -138,14 +172,19 @@ fn filled_in(mut object: Value) -> Arc<Compact> {
 }
 
 pub(crate) struct Offline {
-    pub(crate) catalog: Catalog,
+    pub(crate) catalog: Arc<Catalog>,
     key: Arc<Key>,
-    world: OfflineCluster,
+    pub(super) world: OfflineCluster,
     index: RwLock<Index>,
 }
 
 impl Offline {
-    pub(crate) fn new(catalog: Catalog, key: Arc<Key>, world: OfflineCluster) -> Self {
+    pub(crate) fn new(
+        catalog: impl Into<Arc<Catalog>>,
+        key: Arc<Key>,
+        world: OfflineCluster,
+    ) -> Self {
+        let catalog = catalog.into();
         let mut index = Index::exhaustive();
         let watch_specs: HashSet<_> =
             catalog.definitions.trackers.iter().flat_map(|tracker| tracker.watch_specs()).collect();
@@ -203,19 +242,7 @@ impl Offline {
     }
 
     pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> Admitted {
-        self.admit_from(Path::new(""), false, written, now)
-    }
-
-    /// The same for an object in `file`, which may have `null` for values that are not known.
-    pub(crate) fn admit_from(
-        &self,
-        file: &Path,
-        lacks_values: bool,
-        written: &Request,
-        now: Timestamp,
-    ) -> Admitted {
-        let view = Viewpoint { cluster: self, copies: &self.world.copies, file, lacks_values };
-        Admission { catalog: &self.catalog, view: &view, now }.admit(written)
+        Admission { catalog: &self.catalog, view: self, now }.admit(written)
     }
 
     /// What each Tracker of its kind finds for `object`.

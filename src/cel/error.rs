@@ -53,6 +53,8 @@ struct Failure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Ordinary,
+    /// It depends on a hidden value, so it might have had any result.
+    Unknown,
     CostLimit,
     BudgetExhausted,
 }
@@ -61,6 +63,10 @@ impl EvalError {
     /// Whether the shared budget ran out, as opposed to any fault of this one expression.
     pub(crate) fn is_budget_exhausted(&self) -> bool {
         self.0.kind == Kind::BudgetExhausted
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.0.kind == Kind::Unknown
     }
 
     /// The text without any value that was computed from the inputs.
@@ -94,6 +100,11 @@ impl EvalError {
     }
 
     #[cold]
+    pub(super) fn unknown() -> Self {
+        Self::of_kind(Kind::Unknown, "the value is hidden".into())
+    }
+
+    #[cold]
     pub(super) fn cost_limit() -> Self {
         let text = "operation cancelled: actual cost limit exceeded";
         Self::of_kind(Kind::CostLimit, text.into())
@@ -108,16 +119,19 @@ impl EvalError {
 
     /// Whether the evaluation must stop here: `||`, `&&` and the macros don't absorb the error.
     pub(super) fn cancels(&self) -> bool {
-        self.0.kind != Kind::Ordinary
+        matches!(self.0.kind, Kind::CostLimit | Kind::BudgetExhausted)
     }
 
     pub(super) fn text_len(&self) -> usize {
         self.0.text.len()
     }
 
-    /// An ordinary error that reads `<context>: <self>`.
+    /// An ordinary error that reads `<context>: <self>`. What is unknown stays so.
     #[cold]
     pub(super) fn within(&self, context: &str) -> Self {
+        if self.is_unknown() {
+            return self.clone();
+        }
         Self::quoting(format!("{context}: {}", self.redacted()), format!("{context}: {self}"))
     }
 

@@ -72,6 +72,7 @@ pub(crate) struct Activation<'a> {
     pub(super) allowance: Option<&'a Allowance>,
     pub(super) resources: Option<&'a dyn Resources>,
     pub(super) lookup_namespace: Option<Arc<str>>,
+    pub(super) has_hidden: bool,
 }
 
 impl<'a> Activation<'a> {
@@ -94,6 +95,7 @@ impl<'a> Activation<'a> {
             allowance: None,
             resources: None,
             lookup_namespace: None,
+            has_hidden: false,
         }
     }
 
@@ -106,6 +108,12 @@ impl<'a> Activation<'a> {
     #[must_use]
     pub(crate) fn reading(self, resources: &'a dyn Resources) -> Self {
         Self { resources: Some(resources), ..self }
+    }
+
+    /// Makes each string with [`HIDDEN`](crate::compact::HIDDEN) in it unknown.
+    #[must_use]
+    pub(crate) fn hiding(self, has_hidden: bool) -> Self {
+        Self { has_hidden, ..self }
     }
 
     /// Sets what `now()` returns.

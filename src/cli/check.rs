@@ -1,34 +1,23 @@
 //! `lanyard check`
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+mod judge;
+mod results;
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use clap::Args;
-use serde_json::Value;
 
+use self::{judge::Judge, results::Results};
 use super::{
-    Error, Outcome,
+    Outcome,
     inputs::{self, Requester},
-    report::{Entry, Report, ReportOptions},
+    report::{Report, ReportOptions},
     terminal,
 };
 use crate::{
-    admission::{Admitted, Definition, Definitions, OfflineCluster, Submission},
-    api::{
-        TypeRef,
-        review::{self, Request},
-    },
-    compact::Compact,
-    manifest::FieldPath,
-    policy,
-    repository::{
-        Exclusion, Manifest, Repository,
-        made::{self, StandIn},
-    },
-    tracking::Tracker,
+    admission::{Catalog, Definition, Definitions, OfflineCluster},
+    repository::{Exclusion, Repository},
+    tracking::Key,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -59,6 +48,9 @@ pub(super) struct Arguments {
     /// Have every policy on Pods also judge the Pod that a workload would make
     #[arg(long)]
     expand_pod_templates: bool,
+    /// Check only the references that the Trackers of -p find, and not those that Lanyard knows itself
+    #[arg(long)]
+    no_built_in_trackers: bool,
     /// The namespace of objects that name none
     #[arg(short, long, value_name = "NS", default_value = inputs::DEFAULT_NAMESPACE, value_parser = inputs::parse_namespace)]
     namespace: String,
@@ -78,40 +70,35 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut report = Report::new(arguments.report, arguments.print_mutated)?;
     let repository =
         Repository::read(&arguments.files, &arguments.exclusions, &arguments.namespace);
-    let is_blank = repository.is_blank();
-    let Repository { manifests, stand_ins, left_out, errors } = repository;
-    report.add_left_out(left_out, arguments.verbose);
-    for error in errors {
-        report.add_error(error);
+    report.add_left_out(repository.left_out.clone(), arguments.verbose);
+    for error in &repository.errors {
+        report.add_error(repository.placeholders.reveal(error));
     }
-    let (mut world, secrets) =
+    let manifests: Vec<_> = repository.manifests().collect();
+    let (world, secrets) =
         inputs::world_and_secrets(&arguments.with, &manifests, &arguments.namespace)?;
-    let mut requests = Vec::new();
-    for manifest in &manifests {
-        match requests_for(manifest, &world, arguments) {
-            Ok(found) => requests.extend(found.into_iter().map(|request| (manifest, request))),
-            Err(error) => report.add_error(error),
-        }
+    if manifests.iter().any(|manifest| manifest.is_judged) {
+        warn_of_mistakes(&definitions, &world);
     }
-    if requests.is_empty() {
-        match (report.has_errors(), is_blank) {
-            (true, _) => {}
-            (false, false) => terminal::print_warning("no object was checked"),
-            (false, true) => report.add_error("there is no object to check"),
-        }
-        return Ok(report.finish()?);
+    let judge = Judge {
+        arguments,
+        catalog: Arc::new(Catalog::new(definitions)),
+        key: Arc::new(Key::throwaway()?),
+        world,
+        secrets,
+        now: arguments.requester.now(),
+    };
+    let mut results = Results::new(&repository);
+    for environment in &repository.environments {
+        judge.judge(environment, &mut results);
     }
-    warn_of_mistakes(&definitions, &world);
-    add_context(&mut world, &requests, stand_ins, &definitions);
-
-    let (offline, now) = (inputs::offline(definitions, world)?, arguments.requester.now());
-    for (manifest, request) in requests {
-        let Admitted { verdict, mut mutated } =
-            offline.admit_from(&manifest.file(), manifest.has_hidden_values(), &request, now);
-        if arguments.print_mutated && mutated.is_some() {
-            policy::redact(mutated.as_mut_slice(), &request, &secrets);
+    results.write(&mut report, arguments.verbose)?;
+    if report.objects() == 0 && !report.has_errors() {
+        if repository.is_blank() {
+            report.add_error("there is no object to check");
+        } else {
+            terminal::print_warning("no object was checked");
         }
-        report.add(&Entry::new(&request, Some(manifest.document.location()), verdict, mutated))?;
     }
     Ok(report.finish()?)
 }
@@ -128,66 +115,6 @@ fn warn_of_mistakes(definitions: &Definitions, world: &OfflineCluster) {
     for tracker in &definitions.trackers {
         for warning in Definition::Tracker(tracker.clone()).type_check(&world.kinds) {
             terminal::print_warning(&format!("Tracker '{}': {warning}", tracker.name));
-        }
-    }
-}
-
-fn requests_for(
-    manifest: &Manifest,
-    world: &OfflineCluster,
-    arguments: &Arguments,
-) -> Result<Vec<Request>, Error> {
-    let document = &manifest.document;
-    if document.value["kind"] == review::KIND {
-        let request = review::read(document.value.to_string().as_bytes());
-        return Ok(vec![
-            request.map_err(|cause| document.error(FieldPath::default().error(cause)))?,
-        ]);
-    }
-    let create =
-        |object| world.kinds.request(&Submission::create(object, &arguments.requester.user()));
-    Ok(manifest.objects(&world.kinds, true)?.into_iter().map(create).collect())
-}
-
-/// The manifests, and what they have made, are one another's Namespaces, parents and related objects.
-/// They are not params: what is checked must not choose how strictly.
-fn add_context(
-    world: &mut OfflineCluster,
-    requests: &[(&Manifest, Request)],
-    mut stand_ins: Vec<StandIn>,
-    definitions: &Definitions,
-) {
-    let sources: Vec<_> =
-        definitions.bindings.iter().filter_map(|binding| binding.param_source()).collect();
-    let kinds_of = |tracker: &Tracker| {
-        tracker
-            .watch_specs()
-            .into_iter()
-            .map(|watch_spec| watch_spec.kind)
-            .chain([tracker.parent.clone()])
-    };
-    let tracked: Vec<_> =
-        definitions.trackers.iter().flat_map(|tracker| kinds_of(tracker)).collect();
-    let mut add = |file: &Path, object: &Value| {
-        let kind = TypeRef::of(object);
-        let is_tracked = tracked.iter().any(|tracked| tracked.is_same_kind(&kind));
-        let is_param = sources.iter().any(|source| {
-            source.kind.is_same_kind(&kind) && source.selects(Compact::of(object).view())
-        });
-        if (kind.is_namespace() || is_tracked) && !is_param {
-            world.add_from(file, object.clone());
-        }
-    };
-    for (manifest, Request { object, .. }) in requests {
-        let object = &object.to_tree();
-        add(&manifest.file(), object);
-        if !tracked.is_empty() {
-            stand_ins.extend(made::outputs(object, &manifest.file(), &definitions.trackers));
-        }
-    }
-    for stand_in in stand_ins {
-        if let Some(object) = stand_in.object() {
-            add(&stand_in.file, &object);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the offline commands share: their options, and reading objects.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,13 +17,10 @@ use crate::{
         TypeRef, names,
         review::{self, UserInfo},
     },
-    definitions::FileSource,
+    definitions::{FileSource, shipped::made},
     manifest::{self, Document, FieldPath},
     policy::SecretValues,
-    repository::{
-        self, Manifest, Repository,
-        made::{self, StandIn},
-    },
+    repository::{self, Manifest, Repository},
     tracking::Key,
 };
 
@@ -125,7 +123,7 @@ pub(super) fn read_one(path: &Path, world: &OfflineCluster) -> Result<Value, Err
 /// The objects in `paths`, and the kinds that they and the `others` define.
 pub(super) fn world(
     paths: &[PathBuf],
-    others: &[Manifest],
+    others: &[&Manifest],
     namespace: &str,
 ) -> Result<OfflineCluster, Error> {
     Ok(world_and_secrets(paths, others, namespace)?.0)
@@ -134,34 +132,43 @@ pub(super) fn world(
 /// Also the values of the Secrets in `paths`, which a mutation can copy from its params.
 pub(super) fn world_and_secrets(
     paths: &[PathBuf],
-    others: &[Manifest],
+    others: &[&Manifest],
     namespace: &str,
 ) -> Result<(OfflineCluster, SecretValues), Error> {
-    let Repository { manifests, mut stand_ins, errors, .. } =
-        Repository::read(paths, &[], namespace);
-    if let Some(error) = errors.into_iter().next() {
-        return Err(error.into());
+    let repository = Repository::read(paths, &[], namespace);
+    if let Some(error) = repository.errors.first() {
+        return Err(error.clone().into());
     }
     let (mut world, mut secrets) = (OfflineCluster::default(), SecretValues::default());
-    for manifest in others.iter().chain(&manifests) {
-        world.kinds.learn(&manifest.document.value);
+    let is_crd = |manifest: &&Manifest| TypeRef::of(&manifest.value).is_crd();
+    let mut learnt = HashSet::new();
+    for crd in others.iter().copied().chain(repository.manifests()).filter(is_crd) {
+        if learnt.insert(crd.location()) {
+            world.kinds.learn(&crd.value);
+        }
     }
     let mut objects = Vec::new();
     // A CRD matters for its kind alone, and may be very large.
-    for manifest in manifests.iter().filter(|it| !TypeRef::of(&it.document.value).is_crd()) {
-        for object in manifest.objects(&world.kinds, false)? {
-            if TypeRef::of(&object).is_secret() {
-                secrets.add(&object);
-            }
-            stand_ins.extend(made::outputs(&object, &manifest.file(), &[]));
-            objects.push(object);
+    for manifest in repository.manifests().filter(|it| !is_crd(it)) {
+        let mut object = manifest.object(&world.kinds, false)?;
+        // A param may be a template, which a policy is to read as it is.
+        manifest.unfill(&mut object);
+        if TypeRef::of(&object).is_secret() {
+            secrets.add(&object);
+        }
+        objects.push(object);
+    }
+    for made in objects.iter().flat_map(|object| made::by(object, &[], &objects)) {
+        if let Some(object) = made.object().filter(|_| made.creates) {
+            world.add(object);
+        }
+        if made.merges {
+            world.add_keys(made.key, made.keys);
         }
     }
-    stand_ins
-        .iter()
-        .filter_map(StandIn::object)
-        .chain(objects)
-        .for_each(|object| world.add(object));
+    for object in objects {
+        world.add(object);
+    }
     Ok((world, secrets))
 }
 

@@ -16,6 +16,9 @@ pub(crate) use build::{Bounded, Stored, TOO_MANY_VALUES};
 pub(crate) use diff::diff;
 pub(crate) use view::{Kind, View};
 
+/// Stands in a string for what a manifest does not show. It is valid in a name, and as base64.
+pub(crate) const HIDDEN: &str = "hidden0value";
+
 /// One JSON value, `null` by default. It has no `Debug`, since it may be a Secret.
 #[derive(Clone, Default)]
 pub(crate) struct Compact {

@@ -1,7 +1,8 @@
-//! Where Trackers and policies come from: files, and the cluster.
+//! Where Trackers and policies come from: files, the cluster, and the program itself.
 
 mod cluster;
 mod files;
+pub(crate) mod shipped;
 mod status;
 mod type_checks;
 

@@ -51,8 +51,8 @@ pub(crate) trait Facts {
     /// For the user of the request, unless the check names a service account.
     fn authorize(&self, check: &AccessCheck) -> AccessDecision;
 
-    /// Whether the object has `null` for values that are not known. An expression that fails on it
-    /// then says nothing.
+    /// Whether the object has [hidden](crate::compact::HIDDEN) values. An expression that depends on
+    /// one says nothing.
     fn lacks_values(&self) -> bool;
 }
 
@@ -238,7 +238,8 @@ impl<'a> Context<'a> {
         env: &Env,
         inputs: &'b [cel::Value<'b>],
     ) -> Activation<'b> {
-        Activation::new(env, inputs).with_now(self.now).within(self.allowance).reading(self)
+        let activation = Activation::new(env, inputs).hiding(self.facts.lacks_values());
+        activation.with_now(self.now).within(self.allowance).reading(self)
     }
 
     /// Removes the values of every Secret in sight from text that an expression produced.

@@ -29,7 +29,7 @@ pub(crate) use compile::{Dialect, Policy};
 pub(crate) use context::{Context, Facts};
 pub(crate) use exception::Exception;
 pub(crate) use footprint::Footprint;
-pub(crate) use mutate::{mutate, refuse_evasion};
+pub(crate) use mutate::{merge_strategically, mutate, refuse_evasion};
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use portable::any_applies;
 pub(crate) use probe::Probe;

@@ -222,7 +222,6 @@ impl<'a> Run<'a> {
     fn findings(&self) -> Findings<'a> {
         match self.evaluate() {
             Ok(findings) => findings,
-            Err(_) if self.context.facts.lacks_values() => Findings::default(),
             Err(error) => Findings {
                 failures: Vec::from_iter(self.binding.error_as_failure(None, error)),
                 ..Findings::default()
@@ -250,6 +249,7 @@ impl<'a> Run<'a> {
         for (index, validation) in policy.validations.iter().enumerate() {
             match validation.check.eval(&activation, &mut budget) {
                 Ok(value) if value.as_bool() == Some(true) => {}
+                Err(error) if error.is_unknown() => {}
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 outcome => failed.push((index, outcome.err())),
             }
@@ -293,9 +293,6 @@ impl<'a> Run<'a> {
 
     /// In Kyverno, `failurePolicy` excuses only the errors of match conditions.
     fn error_as_failure(&self, index: usize, message: String) -> Option<Failure> {
-        if self.context.facts.lacks_values() {
-            return None;
-        }
         if self.binding.policy.semantics.counts_errors_as_failures {
             return Some(Failure { index: Some(index), message, reason: None, is_error: true });
         }
@@ -367,7 +364,7 @@ impl<'a> Run<'a> {
         for annotation in &policy.annotations {
             match annotation.value.eval(&activation, &mut budget) {
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
-                Err(_) if self.context.facts.lacks_values() => {}
+                Err(error) if error.is_unknown() => {}
                 Err(error)
                     if policy.semantics.counts_errors_as_failures
                         && policy.mutations.is_empty() =>

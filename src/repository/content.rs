@@ -1,6 +1,6 @@
 //! Telling manifests from other files by what they hold.
 
-use std::path::Path;
+use std::{path::Path, rc::Rc};
 
 use serde_json::Value;
 
@@ -14,29 +14,41 @@ const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 pub(super) const EMPTY: &str = "it is empty";
 
-pub(super) enum Content {
-    Manifests(Vec<Document>),
-    /// Why it is taken for something else.
-    Other(&'static str),
+pub(super) type Documents = Vec<Rc<Document>>;
+
+/// A file that has been read.
+pub(super) struct Content {
+    documents: Result<Documents, String>,
+    /// Why it seems to be no manifest.
+    pub(super) doubt: Option<&'static str>,
 }
 
 impl Content {
-    /// A file that `is_named` by the user, and not found in a folder, must be a manifest.
-    pub(super) fn read(path: &Path, is_named: bool) -> Result<Self, String> {
-        let (name, bytes) = read_file(path)?;
-        let documents = match manifest::parse_any(&name, &bytes) {
-            Ok(documents) => documents,
-            Err(_) if !is_named && is_another_language(path, &bytes) => {
-                return Ok(Self::Other("it is a template, or in another syntax"));
-            }
-            Err(error) => return Err(error.to_string()),
+    pub(super) fn read(path: &Path) -> Self {
+        let (name, bytes) = match read_file(path) {
+            Ok(read) => read,
+            Err(error) => return Self { documents: Err(error), doubt: None },
         };
-        if !is_named && !documents.iter().any(|it| is_meant_as_manifest(&it.value)) {
-            let reason = "it has no object with an apiVersion and a kind";
-            return Ok(Self::Other(if documents.is_empty() { EMPTY } else { reason }));
-        }
-        documents.iter().try_for_each(Document::expect_object).map_err(|it| it.to_string())?;
-        Ok(Self::Manifests(documents))
+        let documents = manifest::parse_any(&name, &bytes);
+        let doubt = match documents.as_deref() {
+            Err(_) => is_another_language(path, &bytes)
+                .then_some("it is a template, or in another syntax"),
+            Ok([]) => Some(EMPTY),
+            Ok(all) => (!all.iter().any(|it| is_meant_as_manifest(&it.value)))
+                .then_some("it has no object with an apiVersion and a kind"),
+        };
+        let shared = documents.map(|all| all.into_iter().map(Rc::new).collect());
+        Self { documents: shared.map_err(|error| error.to_string()), doubt }
+    }
+
+    pub(super) fn documents(&self) -> Result<&Documents, String> {
+        self.documents.as_ref().map_err(Clone::clone)
+    }
+
+    pub(super) fn objects(&self) -> Result<&Documents, String> {
+        let documents = self.documents()?;
+        documents.iter().try_for_each(|it| it.expect_object()).map_err(|it| it.to_string())?;
+        Ok(documents)
     }
 }
 
@@ -79,11 +91,16 @@ pub(super) fn configures_a_tool(document: &Value) -> Option<&'static str> {
         || document["metadata"]["annotations"][LOCAL_CONFIG] == "true"
     {
         Some("it is for kustomize")
-    } else if is_unknown && document.get("metadata").is_none() {
+    } else if is_unknown && !has_anything_like_metadata(document) {
         Some("it has no metadata, so it is some tool's configuration")
     } else {
         None
     }
+}
+
+fn has_anything_like_metadata(document: &Value) -> bool {
+    let is_like = |key: &str| strsim::damerau_levenshtein(&key.to_lowercase(), "metadata") <= 2;
+    object::entries(document).any(|(key, _)| is_like(key))
 }
 
 pub(super) fn is_kustomization(document: &Value) -> bool {

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::api::{TypeRef, object};
+use crate::{
+    api::{TypeRef, object},
+    compact::HIDDEN,
+};
 
 /// `${NAME}` as for envsubst and Flux, `<path:…#key>` as for Argo CD's Vault plugin, `ref+vault://…`
 /// as for vals, and `op://…` as for 1Password.
@@ -17,16 +20,11 @@ static IN_TEXT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PLACEHOLDE
 static IN_BASE64: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!("{PLACEHOLDER}|{BARE_PLACEHOLDER}")).ok());
 
-/// An entry of the object as the API server would have it.
-pub(super) struct Hidden {
-    pub(super) field: &'static str,
-    pub(super) key: String,
-}
-
-/// Blanks the hidden values of a Secret or ConfigMap, and removes what SOPS added.
+/// Marks the hidden values of a Secret or ConfigMap, and removes what SOPS added. Returns whether
+/// there are any.
 ///
 /// `None` if something else is encrypted too, so that the object cannot be judged.
-pub(super) fn take(object: &mut Value) -> Option<Vec<Hidden>> {
+pub(super) fn mark(object: &mut Value) -> Option<bool> {
     let kind = TypeRef::of(object);
     let is_encrypted = object["sops"].is_object();
     if is_encrypted {
@@ -37,20 +35,35 @@ pub(super) fn take(object: &mut Value) -> Option<Vec<Hidden>> {
         (_, true) => &[("data", "data", None), ("binaryData", "binaryData", Some(&IN_BASE64))],
         _ => &[],
     };
-    let mut hidden = Vec::new();
+    let mut has_any = false;
     for (written, field, placeholder) in fields {
         let Some(Value::Object(entries)) = object.get_mut(written) else { continue };
         let placeholder = placeholder.and_then(|pattern| pattern.as_ref());
-        for (key, value) in entries {
-            if is_encrypted && has_ciphertext(value)
-                || placeholder.is_some_and(|pattern| pattern.is_match(object::text(value)))
-            {
-                *value = "".into();
-                hidden.push(Hidden { field, key: key.clone() });
-            }
+        let is_hidden = |value: &Value| {
+            let text = object::text(value);
+            is_encrypted && has_ciphertext(value)
+                || placeholder
+                    .is_some_and(|pattern| pattern.is_match(text) || text.contains(HIDDEN))
+        };
+        let keys: Vec<_> =
+            entries.iter().filter(|(_, it)| is_hidden(it)).map(|(key, _)| key.clone()).collect();
+        entries.retain(|_, value| !is_hidden(value));
+        // In `data` the mark is not encoded again.
+        for key in keys {
+            has_any = true;
+            json_patch::merge(object, &serde_json::json!({*field: {key: HIDDEN}}));
         }
     }
-    (!(is_encrypted && has_ciphertext(object))).then_some(hidden)
+    (!(is_encrypted && has_ciphertext(object))).then_some(has_any)
+}
+
+/// Whether the mark is anywhere in it.
+pub(super) fn is_within(value: &Value) -> bool {
+    match value {
+        Value::Object(entries) => entries.values().any(is_within),
+        Value::Array(items) => items.iter().any(is_within),
+        other => object::text(other).contains(HIDDEN),
+    }
 }
 
 fn has_ciphertext(value: &Value) -> bool {

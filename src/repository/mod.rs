@@ -1,52 +1,46 @@
-//! Finding the manifests among a repository's files, and what their tools will make of them.
+//! What each environment gets from a repository's files.
 //!
-//! It builds nothing: it applies no patch, renders no chart and decrypts no value. Whatever it leaves
-//! out, it lists with the reason.
+//! `walk` lists the files, and `roots` finds those from which the others are reached. `kustomize` builds
+//! a folder, and `deploy` follows Flux's and Argo CD's orders to further ones. Nothing is run, fetched,
+//! rendered or decrypted. Whatever is left out is listed with the reason.
 
+mod build;
 mod content;
+mod deploy;
+mod environment;
+mod files;
 mod hidden;
 mod kustomize;
-pub(crate) mod made;
+mod roots;
+mod unseen;
+mod variables;
 mod walk;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashMap, HashSet},
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use serde_json::Value;
-pub(crate) use walk::Exclusion;
-
-use self::{content::Content, hidden::Hidden, kustomize::Kustomizations, made::StandIn};
-use crate::{
-    admission::Kinds,
-    api::{ObjectKey, TypeRef, object},
-    manifest::{self, Document},
+use self::{build::Build, deploy::Deployer};
+pub(crate) use self::{
+    build::Manifest, environment::Environment, variables::Placeholders, walk::Exclusion,
 };
 
 const STANDARD_INPUT: &str = "-";
 
-#[derive(Default)]
 pub(crate) struct Repository {
-    pub(crate) manifests: Vec<Manifest>,
-    /// What exists although no manifest can be read for it.
-    pub(crate) stand_ins: Vec<StandIn>,
+    pub(crate) environments: Vec<Environment>,
+    pub(crate) placeholders: Placeholders,
+    /// Each input's place in the report, by its real path.
+    pub(crate) order: HashMap<PathBuf, usize>,
     pub(crate) left_out: Vec<LeftOut>,
     /// One bad file does not hide what is wrong in the others.
     pub(crate) errors: Vec<String>,
 }
 
-pub(crate) struct Manifest {
-    pub(crate) document: Document,
-    /// Each namespace that a kustomization puts it in. `None` leaves it as written.
-    namespaces: Vec<Option<String>>,
-    default_namespace: String,
-    hidden: Vec<Hidden>,
-}
-
-#[derive(serde::Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, serde::Serialize)]
 pub(crate) struct LeftOut {
     /// A path, or a place in a file.
     pub(crate) what: String,
@@ -56,115 +50,81 @@ pub(crate) struct LeftOut {
 impl Repository {
     /// `namespace` is for what nothing puts in another.
     pub(crate) fn read(paths: &[PathBuf], exclusions: &[Exclusion], namespace: &str) -> Self {
-        let mut repository = Self::default();
-        let files = walk::find(paths, exclusions, &mut repository);
-        let kustomizations = Kustomizations::read(&files);
-        repository.stand_ins = kustomizations.generated(namespace);
-        let named: HashSet<_> = paths.iter().collect();
-        for file in &files {
-            if let Some(reason) = kustomizations.use_of(file) {
-                repository.leave_out(file.display(), reason);
-                continue;
-            }
-            match Content::read(file, named.contains(file)) {
-                Ok(Content::Other(reason)) => repository.leave_out(file.display(), reason),
-                Ok(Content::Manifests(documents)) => {
-                    let namespaces = kustomizations.namespaces_of(file);
-                    let around = kustomizations.namespace_around(file);
-                    for document in documents {
-                        repository.add(
-                            document,
-                            &namespaces,
-                            around.as_deref().unwrap_or(namespace),
-                        );
-                    }
-                }
-                Err(error) => repository.errors.push(error),
+        let mut report = Build::default();
+        let files = walk::find(paths, exclusions, &mut report);
+        let mut deployer = Deployer::new(&files, namespace);
+        let (roots, loose_files) = roots::find(&files, &mut deployer, &mut report);
+        let mut environments = Vec::new();
+        for root in roots {
+            let folder = files.spelling(&root.folder).display().to_string();
+            let folder = if folder.is_empty() { ".".to_owned() } else { folder };
+            for (cluster, build) in root.clusters {
+                let name = if cluster.is_empty() {
+                    folder.clone()
+                } else {
+                    format!("{folder} on {cluster}")
+                };
+                environments.push(report.take_environment(name, build));
             }
         }
-        repository
+        let mut batches = BTreeMap::<_, Build>::new();
+        for file in &loose_files {
+            batches.entry(file.parent()).or_default().read(
+                &files,
+                file,
+                files.named.contains(file),
+            );
+        }
+        let mut loose = Build::default();
+        for mut batch in batches.into_values() {
+            deployer.finish(&mut batch, None, namespace);
+            deployer.add_unseen_of_orders(&mut batch);
+            loose.absorb(batch);
+        }
+        // Nothing says what these are deployed with, so it may be anything.
+        if !loose.manifests.is_empty() {
+            let deployed = environments.iter().flat_map(|it| &it.manifests);
+            let unjudged = deployed.map(|it| Manifest { is_judged: false, ..it.clone() });
+            loose.manifests.extend(unjudged);
+            loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
+        }
+        environments.push(report.take_environment(String::new(), loose));
+        Self {
+            environments,
+            placeholders: deployer.placeholders,
+            order: files.inputs.iter().cloned().zip(0..).collect(),
+            left_out: distinct(report.left_out, Clone::clone),
+            errors: distinct(report.errors, Clone::clone),
+        }
     }
 
-    fn add(&mut self, mut document: Document, namespaces: &[Option<String>], default: &str) {
-        let location = document.location();
-        if let Some(reason) = content::configures_a_tool(&document.value) {
-            return self.leave_out(location, reason);
-        }
-        let Some(hidden) = hidden::take(&mut document.value) else {
-            let written = ObjectKey::of(&document.value);
-            let own = if written.namespace.is_empty() { default } else { &written.namespace };
-            self.stand_ins.extend(namespaces.iter().map(|namespace| StandIn {
-                key: ObjectKey {
-                    namespace: namespace.as_deref().unwrap_or(own).to_owned(),
-                    ..written.clone()
-                },
-                file: Path::new(&*location.file).to_owned(),
-            }));
-            return self.leave_out(location, "SOPS has encrypted more than its values");
-        };
-        if !hidden.is_empty() {
-            let reason = "they are encrypted, or filled in at deploy time";
-            self.leave_out(format_args!("{location}: its values"), reason);
-        }
-        let (namespaces, default_namespace) = (namespaces.to_vec(), default.to_owned());
-        self.manifests.push(Manifest { document, namespaces, default_namespace, hidden });
+    pub(crate) fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.environments.iter().flat_map(|environment| &environment.manifests)
     }
 
     /// Whether the files were empty, as when the command that should have written them has failed.
     pub(crate) fn is_blank(&self) -> bool {
-        self.manifests.is_empty() && self.left_out.iter().all(|it| it.reason == content::EMPTY)
-    }
-
-    fn leave_out(&mut self, what: impl std::fmt::Display, reason: &'static str) {
-        self.left_out.push(LeftOut { what: what.to_string(), reason });
+        self.manifests().next().is_none()
+            && self.left_out.iter().all(|it| it.reason == content::EMPTY)
     }
 }
 
-impl Manifest {
-    pub(crate) fn file(&self) -> PathBuf {
-        Path::new(&*self.document.location().file).to_owned()
+impl Build {
+    /// Keeps what `build` has to report.
+    fn take_environment(&mut self, name: String, mut build: Build) -> Environment {
+        let manifests =
+            distinct(std::mem::take(&mut build.manifests), |it| (it.location(), it.key()));
+        let unseen = distinct(std::mem::take(&mut build.unseen), Clone::clone);
+        self.absorb(build);
+        Environment { name, manifests, unseen }
     }
+}
 
-    /// Such values are `null` in its objects.
-    pub(crate) fn has_hidden_values(&self) -> bool {
-        !self.hidden.is_empty()
-    }
-
-    /// The object as admission would see it, once for each of its namespaces.
-    ///
-    /// With `guesses_scope`, an unknown kind is in a namespace unless its name says otherwise.
-    pub(crate) fn objects(
-        &self,
-        kinds: &Kinds,
-        guesses_scope: bool,
-    ) -> Result<Vec<Value>, manifest::Error> {
-        let (written, default) = (&self.document.value, self.default_namespace.as_str());
-        let kind = TypeRef::of(written);
-        let is_namespaced = kinds.is_namespaced(&kind).unwrap_or_else(|| {
-            !object::namespace(written).is_empty() || !content::seems_cluster_scoped(&kind)
-        });
-        let mut objects: Vec<Value> = Vec::new();
-        for namespace in &self.namespaces {
-            let lacks_one = guesses_scope && object::namespace(written).is_empty();
-            let namespace = namespace.as_deref().or(lacks_one.then_some(default));
-            let mut object = written.clone();
-            if is_namespaced
-                && let (Some(namespace), Some(Value::Object(metadata))) =
-                    (namespace, object.get_mut("metadata"))
-            {
-                metadata.insert("namespace".to_owned(), namespace.into());
-            }
-            let mut object =
-                kinds.prepare(object, default).map_err(|it| self.document.error(it))?;
-            for Hidden { field, key } in &self.hidden {
-                object[field][key] = Value::Null;
-            }
-            if objects.iter().all(|other| object::namespace(other) != object::namespace(&object)) {
-                objects.push(object);
-            }
-        }
-        Ok(objects)
-    }
+/// The first of each.
+fn distinct<T, K: Eq + std::hash::Hash>(mut all: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut seen = HashSet::new();
+    all.retain(|one| seen.insert(key(one)));
+    all
 }
 
 /// The file's name in messages, and its content. `-` is standard input.

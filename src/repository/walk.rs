@@ -1,14 +1,18 @@
 //! Listing the files to read.
 
 use std::{
-    collections::HashSet,
+    collections::{HashSet, VecDeque},
     path::{Path, PathBuf},
     str::FromStr,
 };
 
 use glob::{MatchOptions, Pattern};
 
-use super::{Repository, kustomize};
+use super::{
+    Build,
+    files::{Files, real},
+    kustomize,
+};
 use crate::definitions::search;
 
 /// A pattern for the end of a path, such as `vendor` or `apps/*/test.yaml`.
@@ -28,18 +32,14 @@ impl FromStr for Exclusion {
 }
 
 impl Exclusion {
-    fn covers(&self, path: &Path) -> bool {
+    pub(super) fn covers(&self, path: &Path) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         self.0.matches_path_with(&path.components().collect::<PathBuf>(), options)
     }
 }
 
 /// Each named file, and the YAML and JSON files in each named folder and below. None comes twice.
-pub(super) fn find(
-    paths: &[PathBuf],
-    exclusions: &[Exclusion],
-    repository: &mut Repository,
-) -> Vec<PathBuf> {
+pub(super) fn find(paths: &[PathBuf], exclusions: &[Exclusion], report: &mut Build) -> Files {
     let reason_against = |path: &Path| {
         if exclusions.iter().any(|exclusion| exclusion.covers(path)) {
             Some("--exclude names it")
@@ -47,28 +47,45 @@ pub(super) fn find(
             is_chart_templates(path).then_some("it is a chart's; check what `helm template` prints")
         }
     };
-    let (mut files, mut seen, mut waiting) = (Vec::new(), HashSet::new(), Vec::new());
-    for named in paths {
+    let mut files = Files::new(exclusions);
+    let mut seen = HashSet::new();
+    // Links wait for the rest, so that a folder goes by its own name.
+    let mut starts: VecDeque<_> = paths.iter().map(|path| (path.clone(), true)).collect();
+    while let Some((start, is_named)) = starts.pop_front() {
         // What is above the working folder is no part of the repository.
-        let depth = if named.is_relative() { usize::MAX } else { 1 };
-        match named.ancestors().take(depth).find_map(reason_against) {
-            Some(reason) => repository.leave_out(named.display(), reason),
-            None => waiting.push(named.clone()),
-        }
-        while let Some(path) = waiting.pop() {
-            if let Some(reason) = reason_against(&path) {
-                repository.leave_out(path.display(), reason);
+        let depth = if start.is_relative() { usize::MAX } else { 1 };
+        let mut waiting =
+            vec![(start.ancestors().take(depth).find_map(reason_against), start.clone())];
+        while let Some((objection, path)) = waiting.pop() {
+            let is_link = path.is_symlink() && path.is_dir() && !(is_named && path == start);
+            let target = real(&path);
+            if let Some(reason) = objection {
+                report.leave_out(path.display(), reason);
+                files.exclude(target, path);
+            } else if is_link && path != start {
+                starts.push_back((path, false));
+            } else if is_link && path.parent().is_some_and(|it| real(it).starts_with(&target)) {
+                report.leave_out(path.display(), "it is a link to a folder that holds it");
+            } else if !seen.insert(target.clone()) {
+                if is_link {
+                    report
+                        .leave_out(path.display(), "it is a link to a folder that is read anyway");
+                }
             } else if path.is_dir() {
                 let is_wanted = |it: &Path| search::is_data(it) || kustomize::has_its_name(it);
                 match search::entries(&path, is_wanted, true) {
-                    Ok(entries) => waiting.extend(entries.into_iter().rev()),
-                    Err(error) => repository.errors.push(error.to_string()),
+                    Ok(all) => {
+                        waiting.extend(all.into_iter().rev().map(|it| (reason_against(&it), it)))
+                    }
+                    Err(error) => report.errors.push(error.to_string()),
                 }
-            } else if seen.insert(path.clone()) {
-                files.push(path);
+                files.add_folder(target, path);
+            } else {
+                files.add(target, path);
             }
         }
     }
+    files.named = paths.iter().map(|path| real(path)).collect();
     files
 }
 

@@ -3,6 +3,7 @@
 //! The functions that recurse are kept small, because a debug build gives every temporary of a
 //! function its own place on the stack.
 
+mod hidden;
 mod loops;
 mod operators;
 mod paths;
@@ -73,6 +74,7 @@ impl<'a> Evaluator<'_, 'a> {
     fn value(&mut self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<Value<'a>> {
         match node {
             Node::Constant(constant) => Ok(constant.value()),
+            _ if self.activation.has_hidden => self.known_value(node, scope),
             Node::Path(path) => self.path(path, scope),
             _ => self.compute(node, scope),
         }
@@ -138,7 +140,10 @@ impl<'a> Evaluator<'_, 'a> {
             return Err(error);
         }
         self.meter.read(error.text_len())?;
-        first.get_or_insert(error);
+        // What is unknown might have settled the result.
+        if first.is_none() || error.is_unknown() {
+            *first = Some(error);
+        }
         Ok(())
     }
 

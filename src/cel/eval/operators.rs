@@ -1,6 +1,6 @@
 //! Comparisons and arithmetic.
 
-use super::{Evaluator, Scope};
+use super::{Evaluator, Scope, hidden};
 use crate::cel::budget::{Meter, scan_cost};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::plan::{Binary, Operator, Pricing};
@@ -35,6 +35,7 @@ impl<'a> Evaluator<'_, 'a> {
     pub(super) fn relation(&mut self, binary: &'a Binary, scope: Scope<'_, 'a>) -> Result<bool> {
         // Much of a policy compares a field with a short string, which takes no values at all.
         if matches!(binary.operator, Operator::Equal | Operator::NotEqual)
+            && !self.activation.has_hidden
             && let Some((right, right_cost)) = self.peek_str(&binary.right, scope)
             && let Some((left, left_cost)) = self.peek_str(&binary.left, scope)
             && let Some(cost) = short_comparison_cost(left, right)
@@ -51,7 +52,11 @@ impl<'a> Evaluator<'_, 'a> {
         let right = self.operand(&binary.right, scope, &mut failure)?;
         charge(binary, &left, &right, &mut self.meter)?;
         failure.map_or(Ok(()), Err)?;
-        relate(binary.operator, &left, &right, &mut self.meter)
+        let holds = relate(binary.operator, &left, &right, &mut self.meter)?;
+        if self.activation.has_hidden && hidden::may_decide(binary.operator, &left, &right, holds) {
+            return Err(EvalError::unknown());
+        }
+        Ok(holds)
     }
 }
 

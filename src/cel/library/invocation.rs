@@ -7,6 +7,23 @@ use crate::cel::plan::{Call, Node};
 use crate::cel::program::Activation;
 use crate::cel::value::{List, Opaque, Text, Value};
 
+/// The functions that pass an argument's strings on, or read few of them. A hidden one elsewhere in
+/// the argument must not silence them.
+const BLIND_TO_TEXT: [&str; 12] = [
+    "size",
+    "dyn",
+    "type",
+    "first",
+    "last",
+    "hasValue",
+    "value",
+    "optional.of",
+    "podSecurity",
+    "jmespath",
+    "jmespath.try",
+    "kyverno.notNull",
+];
+
 /// What the body of an overload works with. The arguments fit its signature.
 pub(super) struct Invocation<'i, 'a> {
     pub(super) name: &'static str,
@@ -34,6 +51,12 @@ pub(in crate::cel) fn invoke<'a>(
         return abandon(call, arguments, meter, mismatch(call, arguments));
     };
     charge(call, overload, arguments, meter)?;
+    if activation.has_hidden
+        && !BLIND_TO_TEXT.contains(&overload.name)
+        && arguments.iter().any(Value::holds_hidden)
+    {
+        return Err(EvalError::unknown());
+    }
     let result = (overload.body)(&mut Invocation {
         name: overload.name,
         arguments,

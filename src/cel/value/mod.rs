@@ -124,6 +124,17 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Whether it is a hidden string, or has one anywhere within.
+    pub(super) fn holds_hidden(&self) -> bool {
+        match self {
+            Self::String(text) => text.contains(crate::compact::HIDDEN),
+            Self::List(list) => list.iter().any(|item| item.holds_hidden()),
+            Self::Map(map) => map.iter().any(|(_, value)| value.holds_hidden()),
+            Self::Optional(Some(value)) => value.holds_hidden(),
+            _ => false,
+        }
+    }
+
     pub(super) fn opaque(value: impl Opaque) -> Self {
         Self::Opaque(Rc::new(value))
     }

@@ -43,13 +43,14 @@ enum Format {
 }
 
 /// What became of one object.
+#[derive(PartialEq)]
 pub(super) struct Entry {
     kind: TypeRef,
-    key: ObjectKey,
+    pub(super) key: ObjectKey,
     location: Option<Location>,
-    verdict: Verdict,
+    pub(super) verdict: Verdict,
     /// Redacted, if it is to be printed.
-    mutated: Option<Value>,
+    pub(super) mutated: Option<Value>,
 }
 
 impl Entry {

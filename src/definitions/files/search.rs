@@ -32,7 +32,10 @@ fn search(
             files.push(path.clone());
             continue;
         }
-        files.extend(search(&entries(path, wanted, descend)?, wanted, descend)?);
+        let mut entries = entries(path, wanted, descend)?;
+        // A link to a folder may lead in a circle.
+        entries.retain(|entry| !(entry.is_dir() && entry.is_symlink()));
+        files.extend(search(&entries, wanted, descend)?);
     }
     Ok(files)
 }
@@ -47,10 +50,10 @@ pub(crate) fn entries(
         fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> =
         entries.map_err(|cause| FileError::Unreadable(folder.to_owned(), cause))?;
-    // Hidden entries are Git's, editors' and kubelet's. A link to a folder may lead in a circle.
+    // Hidden entries are Git's, editors' and kubelet's.
     entries.retain(|entry| {
         !file_name(entry).starts_with('.')
-            && if entry.is_dir() { with_folders && !entry.is_symlink() } else { wanted(entry) }
+            && if entry.is_dir() { with_folders } else { wanted(entry) }
     });
     entries.sort();
     Ok(entries)

@@ -12,6 +12,7 @@ use std::{borrow::Cow, cell::OnceCell};
 use serde_json::Value;
 
 use self::conformance::Fault;
+pub(crate) use self::strategic::merge_strategically;
 use super::{
     Binding, Context, Dialect, Effect, Policy, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},

@@ -28,8 +28,7 @@ pub(super) fn apply(
     if settle(&mut patch, Some(target)).is_err() || strip(&mut patch, false) {
         return Ok(());
     }
-    let root = schema.map_or(&Shape::Any, Schema::root);
-    *target = merge(target.take(), patch, schema, root)?;
+    *target = merge_strategically(target.take(), patch, schema)?;
     Ok(())
 }
 
@@ -142,6 +141,15 @@ fn strip(patch: &mut Value, is_in_condition: bool) -> bool {
         Value::Array(_) => false,
         _ => is_in_condition,
     }
+}
+
+/// Merges a patch without anchors, as kustomize does. The result is null if the patch deletes it all.
+pub(crate) fn merge_strategically(
+    target: Value,
+    patch: Value,
+    schema: Option<&Schema>,
+) -> Result<Value, String> {
+    merge(target, patch, schema, schema.map_or(&Shape::Any, Schema::root))
 }
 
 /// Null stands for a value that is gone.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ObjectKey, TypeRef, object},
-    compact::Compact,
+    compact::{Compact, HIDDEN},
     labels::FINGERPRINT_ANNOTATION,
     tracking::{
         Digest, Key, ManagedMetadata, Moment, ObjectId, Rotation,
@@ -40,6 +40,7 @@ impl Related {
 
     pub(in crate::tracking) fn has_key(&self, key: &str) -> bool {
         [key, Self::ANY_KEY].iter().any(|key| self.content.value(key).is_some())
+            || key.contains(HIDDEN)
     }
 
     pub(crate) fn read(digest_key: &Key, object: &Value) -> Self {

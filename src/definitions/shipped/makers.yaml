@@ -1,12 +1,4 @@
-# Kinds that have a Secret made, besides those of the shipped Trackers. These only tell `check` what will exist.
-apiVersion: lanyard.dev/v1alpha1
-kind: Tracker
-metadata: {name: sealed-secrets}
-spec:
-  parent: {apiVersion: bitnami.com/v1alpha1, kind: SealedSecret}
-  references:
-    - {name: secret, role: Output, paths: [$.metadata.name]}
----
+# Kinds that have a Secret made, besides those of the shipped Trackers.
 apiVersion: lanyard.dev/v1alpha1
 kind: Tracker
 metadata: {name: cloudnative-pg}
@@ -17,22 +9,10 @@ spec:
       role: Output
       expression: "['-app', '-superuser', '-ca', '-server', '-replication'].map(end, object.metadata.name + end)"
 ---
-# One that makes a Secret without owning it. The shipped Tracker has the others.
-apiVersion: lanyard.dev/v1alpha1
-kind: Tracker
-metadata: {name: external-secrets}
-spec:
-  parent:
-    apiVersion: external-secrets.io/v1
-    kind: ExternalSecret
-    when: object.spec.?target.creationPolicy.orValue('') == 'Orphan'
-  references:
-    - {name: target, role: Output, expression: "[object.spec.target.?name.orValue(object.metadata.name)]"}
----
 # cert-manager makes a Certificate for each of these Secrets.
 apiVersion: lanyard.dev/v1alpha1
 kind: Tracker
-metadata: {name: ingresses}
+metadata: {name: issued-for-ingresses}
 spec:
   parent:
     apiVersion: networking.k8s.io/v1
@@ -45,7 +25,7 @@ spec:
 ---
 apiVersion: lanyard.dev/v1alpha1
 kind: Tracker
-metadata: {name: gateways}
+metadata: {name: issued-for-gateways}
 spec:
   parent:
     apiVersion: gateway.networking.k8s.io/v1

@@ -1,0 +1,155 @@
+//! An offline cluster as one of a repository's manifests finds it.
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use serde_json::json;
+
+use super::{Admitted, Answer, ClusterCache, Lookup, Offline, phases::Admission};
+use crate::{
+    api::{
+        Fact, ObjectKey, TypeRef,
+        review::Request,
+        tracker::{Reach, Severity},
+    },
+    compact::Compact,
+    policy::{Effect, Verdict},
+    tracking::{Index, Key, Parent, Query, QueryResult, Reason, Related, Resolution, Tracker},
+};
+
+pub(crate) struct Viewpoint<'a> {
+    pub(crate) offline: &'a Offline,
+    /// Of several copies of an object, the one that is nearest to it counts.
+    pub(crate) file: &'a Path,
+    pub(crate) lacks_values: bool,
+    /// Whether something that cannot be read may make this Secret or ConfigMap.
+    pub(crate) may_exist: &'a dyn Fn(&ObjectKey) -> bool,
+}
+
+impl Viewpoint<'_> {
+    pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> Admitted {
+        Admission { catalog: &self.offline.catalog, view: self, now }.admit(written)
+    }
+
+    /// Warns of the broken references that `trackers` find, although they are not in force. Those in
+    /// force have the last word on what they refer to, and one replaces the Tracker of its name.
+    pub(crate) fn warn_by(
+        &self,
+        trackers: &[Arc<Tracker>],
+        request: &Request,
+        verdict: &mut Verdict,
+    ) {
+        let resolve = |trackers, settled: &HashSet<&ObjectKey>| {
+            let object = request.object.view();
+            let parent = Parent::read_within(request.key_of(object), object, trackers, None);
+            parent.resolve(&|query| Some(self.read(query, settled)))
+        };
+        let mut own = resolve(self.offline.catalog.trackers_for(request), &HashSet::new());
+        own.retain(|resolution| resolution.applies);
+        let settled = own.iter().flat_map(Resolution::candidates).map(|it| &it.key).collect();
+        for Resolution { tracker, problems, .. } in resolve(trackers, &settled) {
+            if own.iter().any(|resolution| resolution.tracker.name == tracker.name) {
+                continue;
+            }
+            for problem in problems {
+                let reference = problem.reference.and_then(|index| tracker.references.get(index));
+                let is_fault = match problem.reason {
+                    Reason::Forbidden => {
+                        reference.is_some_and(|it| it.spec.reach == Reach::Granted)
+                    }
+                    _ => problem.severity != Severity::Allow,
+                };
+                if is_fault
+                    && !own
+                        .iter()
+                        .any(|it| it.problems.iter().any(|it| it.message() == problem.message()))
+                {
+                    let message = format!("Tracker '{}': {}", tracker.name, problem.message());
+                    verdict.add(&tracker.name, Effect::Warn, message);
+                }
+            }
+        }
+    }
+
+    /// Answers without the index, which has only what the Trackers in force watch.
+    fn read(&self, query: &Query, settled: &HashSet<&ObjectKey>) -> Fact<QueryResult> {
+        let world = &self.offline.world;
+        match query {
+            Query::Object(kind, key) if settled.contains(key) => self.found(&stand_in(kind, key)),
+            Query::Object(kind, key) => self.object(kind, key),
+            Query::Scope(kind) => Fact::Found(QueryResult::Scope {
+                namespaced: world.is_namespaced(kind) != Some(false),
+            }),
+            Query::Selection(watch_spec, namespace) => {
+                let keys = world.keys_of(&watch_spec.kind).into_iter();
+                let members = keys
+                    .filter(|key| ["", &key.namespace].contains(&&**namespace))
+                    .filter_map(|key| world.find(&watch_spec.kind, key, self.file))
+                    .filter(|object| watch_spec.selector.matches_view(object.view()))
+                    .map(|object| Arc::new(Related::of_stored(self.key(), &object)));
+                Fact::Found(QueryResult::Selection(members.collect()))
+            }
+            Query::Names(_) => Fact::Absent,
+        }
+    }
+
+    fn object(&self, kind: &TypeRef, key: &ObjectKey) -> Fact<QueryResult> {
+        match self.offline.world.find(kind, key, self.file) {
+            Some(object) => self.found(&object),
+            None if kind.holds_data() && (self.may_exist)(key) => self.found(&stand_in(kind, key)),
+            None => Fact::Absent,
+        }
+    }
+
+    fn found(&self, object: &Compact) -> Fact<QueryResult> {
+        Fact::Found(QueryResult::Object(Related::of_stored(self.key(), object).into()))
+    }
+}
+
+fn stand_in(kind: &TypeRef, key: &ObjectKey) -> Compact {
+    let metadata = json!({"namespace": key.namespace, "name": key.name});
+    let data = json!({Related::ANY_KEY: ""});
+    Compact::of(
+        &json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "data": data}),
+    )
+}
+
+impl ClusterCache for Viewpoint<'_> {
+    fn key(&self) -> &Key {
+        self.offline.key()
+    }
+
+    fn own_user(&self) -> Option<&str> {
+        None
+    }
+
+    fn index(&self) -> &RwLock<Index> {
+        self.offline.index()
+    }
+
+    fn answer(&self, lookup: &Lookup) -> Option<Answer> {
+        match lookup {
+            Lookup::Related(Query::Object(kind, key)) => {
+                Some(Answer::Related(self.object(kind, key)))
+            }
+            Lookup::Namespace(name) => {
+                let kind = TypeRef::new("v1", "Namespace");
+                let key = ObjectKey::new("", &kind.kind, "", name);
+                Some(Answer::Object(Fact::Found(self.offline.world.find(&kind, &key, self.file)?)))
+            }
+            _ => self.offline.answer(lookup),
+        }
+    }
+
+    fn cached(&self, query: &Query) -> Option<Fact<QueryResult>> {
+        match query {
+            Query::Object(kind, key) => Some(self.object(kind, key)),
+            _ => self.offline.cached(query),
+        }
+    }
+
+    fn lacks_values(&self) -> bool {
+        self.lacks_values
+    }
+}

@@ -1,0 +1,110 @@
+//! Finding the roots: what nothing else in the repository includes or deploys.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap, HashSet},
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Build,
+    deploy::{self, Deployer},
+    files::Files,
+    kustomize::{self, Layer},
+};
+
+/// All that follows from one root.
+pub(super) struct Root {
+    pub(super) folder: PathBuf,
+    /// Its own file. If another root has that too, this is just a part of the other.
+    file: PathBuf,
+    pub(super) clusters: BTreeMap<String, Build>,
+}
+
+impl Root {
+    fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.clusters.values().flat_map(|build| &build.files)
+    }
+}
+
+/// Also returns the inputs that no root reaches. Those that are no manifests go to `report`.
+pub(super) fn find(
+    files: &Files,
+    deployer: &mut Deployer<'_>,
+    report: &mut Build,
+) -> (Vec<Root>, Vec<PathBuf>) {
+    let named_so = files.inputs.iter().filter(|file| kustomize::has_its_name(file));
+    let layers: Vec<_> = named_so.filter_map(|file| Layer::of(files, file.parent()?)).collect();
+    let included: HashSet<_> = layers.iter().flat_map(Layer::included).collect();
+    let uses: HashMap<_, _> = layers.iter().flat_map(Layer::other_files).collect();
+
+    // A folder starts with its kustomization, or with files that give orders to Flux or Argo CD.
+    let mut starts = BTreeMap::<&Path, Vec<&PathBuf>>::new();
+    let kustomized: HashSet<_> = layers.iter().map(|layer| &*layer.folder).collect();
+    for file in files.inputs.iter().filter(|it| !included.contains(*it) && !uses.contains_key(*it))
+    {
+        if let Some(folder) =
+            file.parent().filter(|it| it.is_absolute() && !kustomized.contains(it))
+        {
+            starts.entry(folder).or_default().push(file);
+        }
+    }
+    let gives_orders = |file: &Path| {
+        files
+            .content(file)
+            .documents()
+            .is_ok_and(|all| all.iter().any(|it| deploy::gives_orders(&it.value)))
+    };
+    starts.retain(|_, own| own.iter().any(|file| gives_orders(file)));
+    let mut candidates: Vec<(&Path, &Path, &[&PathBuf])> = Vec::new();
+    for (folder, own) in &starts {
+        candidates
+            .extend(own.iter().find(|it| gives_orders(it)).map(|file| (*folder, &***file, &**own)));
+    }
+    let outermost = layers.iter().filter(|it| !it.is_component() && !included.contains(&it.folder));
+    candidates.extend(outermost.map(|layer| (&*layer.folder, &*layer.origin.file, &[][..])));
+
+    let mut roots = Vec::new();
+    let mut reached = HashSet::new();
+    // Those near the top tend to reach the others, which then need no build of their own.
+    candidates.sort_by_key(|(folder, ..)| folder.components().count());
+    for (folder, file, own) in candidates {
+        if reached.contains(file) {
+            continue;
+        }
+        let mut build = if own.is_empty() { deployer.build(folder) } else { Build::default() };
+        for file in own {
+            build.read(files, file, files.named.contains(*file));
+        }
+        let root = Root {
+            folder: folder.to_owned(),
+            file: file.to_owned(),
+            clusters: deployer.deploy(build, folder),
+        };
+        // Files that deploy nothing here are no more than loose files.
+        if own.is_empty() || root.files().count() > own.len() {
+            reached.extend(root.files().cloned());
+            roots.push(root);
+        }
+    }
+    roots.sort_by_key(|root| Reverse(root.files().count()));
+    reached.clear();
+    roots.retain(|root| {
+        let is_root = !reached.contains(&root.file);
+        if is_root {
+            reached.extend(root.files().cloned());
+        }
+        is_root
+    });
+    roots.sort_by(|one, other| one.folder.cmp(&other.folder));
+
+    let mut loose = Vec::new();
+    for file in &files.inputs {
+        match uses.get(file).filter(|_| !included.contains(file)) {
+            Some(reason) => report.leave_out(files.spelling(file).display(), reason),
+            None if !reached.contains(file) => loose.push(file.clone()),
+            None => {}
+        }
+    }
+    (roots, loose)
+}
