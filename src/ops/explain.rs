@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     selection,
-    usage::{Survey, Usage, Wanted, built_in},
+    usage::{Drafter, Hints, Survey, Usage, Wanted, built_in},
 };
 use crate::{
     api::{ObjectKey, TypeRef},
@@ -83,6 +83,7 @@ impl Survey {
         resource: &Resource,
         namespace: &str,
         name: &str,
+        draft: Drafter,
     ) -> Result<Inquiry, Error> {
         let (kind, home) = (&resource.kind, if resource.namespaced { namespace } else { "" });
         let key = ObjectKey::new(kind.group(), &kind.kind, home, name);
@@ -90,7 +91,8 @@ impl Survey {
             Err(error) if !error.is_forbidden() => return Err(error),
             read => read,
         };
-        let usage = self.users(Wanted { kind, namespace, only: Some(&key) }).await?;
+        let wanted = Wanted { kind, namespace, only: Some(&key) };
+        let usage = self.users(wanted, Usage::seeking([&key].into_iter()), draft).await?;
         let exists = read.as_ref().ok().map(Option::is_some);
         let mut inquiry =
             Inquiry { key, exists, as_parent: Vec::new(), names: BTreeSet::new(), usage };
@@ -109,7 +111,9 @@ impl Survey {
     /// Adds what the object itself refers to.
     async fn follow(&mut self, object: &Compact, inquiry: &mut Inquiry) {
         let outline = object.view().part(&["apiVersion", "kind", "metadata", "type"]);
-        inquiry.usage.add_account_of(&outline);
+        if TypeRef::of(&outline).is_secret() {
+            inquiry.usage.add_hints(Hints::of(&outline));
+        }
         let trackers = self.trackers_of(&TypeRef::of(&outline));
         let parent = Parent::of_stored(object, &trackers, &[]);
         let mut resolutions = self.resolve(&parent).await;

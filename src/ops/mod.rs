@@ -11,4 +11,4 @@ pub(crate) use explain::Inquiry;
 pub(crate) use rotation::{RotationReport, UserState};
 pub(crate) use secrets::{Listing, SecretSummary};
 pub(crate) use uninstall::{Removal, Uninstall};
-pub(crate) use usage::{Coverage, Survey};
+pub(crate) use usage::{Coverage, Survey, Ties};

@@ -1,12 +1,12 @@
 //! The Secrets of a namespace or cluster, each with its users and expiry, and without its values.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::usage::{Coverage, Survey, Usage, Wanted, may_not_list, too_deep};
+use super::usage::{Coverage, Drafter, Hints, Survey, Ties, Usage, Wanted, may_not_list, too_deep};
 use crate::{
     api::{ObjectKey, object},
     cel,
@@ -30,10 +30,11 @@ pub(crate) struct SecretSummary {
     pub(crate) name: String,
     /// `None` if the Secret could not be read, and is known only from its users.
     pub(crate) r#type: Option<String>,
-    pub(crate) used_by: BTreeSet<ObjectKey>,
+    #[serde(flatten)]
+    pub(crate) ties: Ties,
     /// The program that keeps its own state in it.
     pub(crate) kept_by: Option<&'static str>,
-    /// `None` if no user was found, but something could not be read.
+    /// `None` if no user was found, but there is a possible one or something could not be read.
     pub(crate) unused: Option<bool>,
     /// The earliest first.
     pub(crate) expiries: Vec<Expiry>,
@@ -49,41 +50,55 @@ pub(crate) struct Expiry {
 
 impl Survey {
     /// `namespace` is empty for all. A user who may not list Secrets gets those that others name.
-    pub(crate) async fn secrets(&mut self, namespace: &str) -> Result<Listing, Error> {
+    pub(crate) async fn secrets(
+        &mut self,
+        namespace: &str,
+        draft: Drafter,
+    ) -> Result<Listing, Error> {
         let resource = Resource::secrets();
-        let wanted = Wanted { kind: &resource.kind, namespace, only: None };
-        let mut usage = self.users(wanted).await?;
-        let mut secrets = BTreeMap::new();
+        let (mut secrets, mut hints, mut unread) = (BTreeMap::new(), Vec::new(), Vec::new());
         let each = |secret: Result<Value, _>| match secret {
             Ok(secret) => {
-                usage.add_account_of(&secret);
+                hints.push(Hints::of(&secret));
                 secrets.insert(ObjectKey::of(&secret), SecretSummary::read(&secret));
             }
-            Err(name) => _ = usage.coverage.unread.insert(too_deep(&resource.kind, name)),
+            Err(name) => unread.push(too_deep(&resource.kind, name)),
         };
         let filter = Filter { namespace: namespace.to_owned(), ..Filter::default() };
-        let listed = self.installation.client.list(&resource, &filter, each).await;
-
-        let Usage { tracked, named_by: mut users, mut coverage, .. } = usage;
-        for (parent, resolution) in tracked {
-            for candidate in resolution.candidates().filter(|one| wanted.includes(&one.key)) {
-                users.entry(candidate.key.clone()).or_default().insert(parent.clone());
+        let refusal = match self.installation.client.list(&resource, &filter, each).await {
+            Err(error) if !error.is_forbidden() => return Err(error),
+            listed => listed.err(),
+        };
+        let wanted = Wanted { kind: &resource.kind, namespace, only: None };
+        let mut usage = self.users(wanted, Usage::seeking(secrets.keys()), draft).await?;
+        usage.coverage.unread.extend(unread);
+        for hints in hints {
+            usage.add_hints(hints);
+        }
+        for (parent, resolution) in &usage.tracked {
+            let inputs = resolution.each().filter(|(reference, _)| reference.is_input());
+            for candidate in inputs.flat_map(|(_, resolved)| resolved.candidates.iter()) {
+                if wanted.includes(&candidate.key) {
+                    usage.named_by.add(&candidate.key, parent);
+                }
             }
         }
-        match listed {
-            Err(error) if error.is_forbidden() && !coverage.searched.is_empty() => {
-                coverage.unread.insert(may_not_list(&resource.kind, namespace));
-                secrets.extend(users.keys().map(|key| (key.clone(), SecretSummary::default())));
+        if let Some(error) = refusal {
+            if usage.coverage.searched.is_empty() {
+                return Err(error);
             }
-            listed => _ = listed?,
+            usage.coverage.unread.insert(may_not_list(&resource.kind, namespace));
+            secrets
+                .extend(usage.named_by.wanted().map(|key| (key.clone(), SecretSummary::default())));
         }
         let secrets = secrets.into_iter().map(|(key, summary)| {
-            let used_by = users.remove(&key).unwrap_or_default();
-            let is_used = !used_by.is_empty() || summary.kept_by.is_some();
-            let unused = (is_used || coverage.unread.is_empty()).then_some(!is_used);
-            SecretSummary { namespace: key.namespace, name: key.name, used_by, unused, ..summary }
+            let ties = usage.take_ties(&key);
+            let is_used = !ties.used_by.is_empty() || summary.kept_by.is_some();
+            let is_certain = ties.possibly_used_by.is_empty() && usage.coverage.unread.is_empty();
+            let unused = (is_used || is_certain).then_some(!is_used);
+            SecretSummary { namespace: key.namespace, name: key.name, ties, unused, ..summary }
         });
-        Ok(Listing { secrets: secrets.collect(), coverage })
+        Ok(Listing { secrets: secrets.collect(), coverage: usage.coverage })
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) struct Build {
     pub(super) files: Vec<PathBuf>,
     /// The entries of `nameReference` in its kustomizations' `configurations`.
     pub(super) name_references: Vec<Value>,
+    pub(super) lacks_patches: bool,
     pub(super) left_out: Vec<LeftOut>,
     pub(super) errors: Vec<String>,
 }
@@ -63,6 +64,7 @@ impl Build {
                 self.name_references.push(reference);
             }
         }
+        self.lacks_patches |= other.lacks_patches;
         self.left_out.extend(other.left_out);
         self.errors.extend(other.errors);
     }

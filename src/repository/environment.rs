@@ -18,6 +18,8 @@ pub(crate) struct Environment {
     pub(crate) name: String,
     pub(crate) manifests: Vec<Manifest>,
     pub(super) unseen: Vec<Unseen>,
+    /// The Secrets that must be there before anything is deployed.
+    pub(super) bootstrapped: Vec<ObjectKey>,
 }
 
 /// What may exist in an environment, although no manifest shows it.
@@ -68,8 +70,10 @@ impl Environment {
         let mut all_made: Vec<(&Path, Made)> = Vec::new();
         for (file, object) in objects {
             let made = made::by(object, &definitions.trackers, &others);
-            all_made.extend(made.into_iter().chain(bootstrapped(object)).map(|made| (*file, made)));
+            all_made.extend(made.into_iter().map(|made| (*file, made)));
         }
+        let by_hand = |key: &ObjectKey| Made { merges: true, ..Made::with_any_keys(key.clone()) };
+        all_made.extend(self.bootstrapped.iter().map(|key| (Path::new(""), by_hand(key))));
         all_made.sort_by_key(|(_, made)| made.merges);
         for (file, made) in all_made {
             if made.creates
@@ -96,17 +100,4 @@ fn for_makers(world: &OfflineCluster, objects: &[(&Path, &Value)]) -> Vec<Value>
         names.into_iter().filter(|it| !it.is_empty()).filter_map(find).map(|it| it.to_tree());
     let stores = objects.iter().map(|(_, it)| *it).filter(|it| made::is_store(&TypeRef::of(it)));
     namespaces.chain(stores.cloned()).collect()
-}
-
-/// Flux needs these to read the repository at all, so they cannot come from there.
-fn bootstrapped(object: &Value) -> Option<Made> {
-    let kind = TypeRef::of(object);
-    let pointer = match (kind.group(), &*kind.kind, object::name(object)) {
-        ("kustomize.toolkit.fluxcd.io", "Kustomization", _) => "/spec/decryption/secretRef/name",
-        ("source.toolkit.fluxcd.io", _, "flux-system") => "/spec/secretRef/name",
-        _ => return None,
-    };
-    let key =
-        ObjectKey::new("", "Secret", object::namespace(object), object.pointer(pointer)?.as_str()?);
-    Some(Made::with_any_keys(key))
 }

@@ -23,7 +23,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use self::{build::Build, deploy::Deployer};
+use self::{build::Build, deploy::Deployer, files::Files};
 pub(crate) use self::{
     build::Manifest, environment::Environment, variables::Placeholders, walk::Exclusion,
 };
@@ -64,7 +64,7 @@ impl Repository {
                 } else {
                     format!("{folder} on {cluster}")
                 };
-                environments.push(report.take_environment(name, build));
+                environments.push(report.take_environment(&files, name, build));
             }
         }
         let mut batches = BTreeMap::<_, Build>::new();
@@ -88,7 +88,7 @@ impl Repository {
             loose.manifests.extend(unjudged);
             loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
         }
-        environments.push(report.take_environment(String::new(), loose));
+        environments.push(report.take_environment(&files, String::new(), loose));
         Self {
             environments,
             placeholders: deployer.placeholders,
@@ -111,12 +111,17 @@ impl Repository {
 
 impl Build {
     /// Keeps what `build` has to report.
-    fn take_environment(&mut self, name: String, mut build: Build) -> Environment {
+    fn take_environment(&mut self, files: &Files, name: String, mut build: Build) -> Environment {
         let manifests =
             distinct(std::mem::take(&mut build.manifests), |it| (it.location(), it.key()));
         let unseen = distinct(std::mem::take(&mut build.unseen), Clone::clone);
         self.absorb(build);
-        Environment { name, manifests, unseen }
+        Environment {
+            name,
+            bootstrapped: deploy::bootstrapped(files, &manifests),
+            manifests,
+            unseen,
+        }
     }
 }
 

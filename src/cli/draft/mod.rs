@@ -12,7 +12,7 @@ mod guess;
 mod print;
 mod wording;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{io::Write, path::PathBuf, process::ExitCode, sync::Arc};
 
 use clap::Args;
 use serde_json::Value;
@@ -20,12 +20,14 @@ use serde_json::Value;
 use self::print::{Draft, Names};
 use super::{Outcome, inputs, terminal};
 use crate::{
+    admission::Definition,
     api::{
         TypeRef,
         object::{items, text},
     },
     definitions::search,
     manifest::{FieldError, FieldPath},
+    tracking::Tracker,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -68,6 +70,16 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     }
     std::io::stdout().write_all(drafts.join("---\n").as_bytes())?;
     Ok(if drafts.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// The CRD's kind, and its draft as `-p` would load it. `None` if no version is served.
+pub(super) fn tracker(crd: &Value) -> Option<(TypeRef, Option<Arc<Tracker>>)> {
+    let (parent, schema) = stored_version(crd).ok()?;
+    let is_namespaced = crd["spec"]["scope"] != "Cluster";
+    let draft =
+        Draft { name: tracker_name(&parent), parent, is_namespaced, guesses: guess::all(schema) };
+    let tracker = Definition::built_in_trackers(&draft.to_string()).pop();
+    Some((draft.parent, tracker))
 }
 
 /// The kind and its schema in the version that is stored, or else in the first that is served.

@@ -15,7 +15,7 @@ use crate::{
         terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
     },
     labels,
-    ops::{Coverage, Inquiry, Survey},
+    ops::{Coverage, Inquiry, Survey, Ties},
     tracking::{
         CandidateResult, CandidateState, Reason, Reference, ReferenceProblem, Resolution, Resolved,
     },
@@ -34,6 +34,8 @@ pub(super) struct Explanation {
     used_by: Vec<User>,
     /// Those that name it although no Tracker says so.
     also_used_by: BTreeSet<ObjectKey>,
+    possibly_used_by: BTreeSet<ObjectKey>,
+    made_by: BTreeSet<ObjectKey>,
     #[serde(flatten)]
     pub(super) coverage: Coverage,
 }
@@ -116,9 +118,11 @@ impl Explanation {
                 .collect(),
         });
         let mut used_by = Vec::new();
-        let mut also_used_by = usage.named_by.remove(&key).unwrap_or_default();
+        let Ties { used_by: mut also_used_by, mut possibly_used_by, made_by } =
+            usage.take_ties(&key);
         for (parent, resolution) in &usage.tracked {
             also_used_by.remove(parent);
+            possibly_used_by.remove(parent);
             for (reference, resolved) in resolution.each() {
                 used_by.extend(resolved.mentions_of(&key).map(|candidate| User {
                     parent: parent.clone(),
@@ -131,11 +135,23 @@ impl Explanation {
             }
         }
         let (trackers, coverage) = (trackers.collect(), usage.coverage);
-        Self { object: key, exists, trackers, names, used_by, also_used_by, coverage }
+        Self {
+            object: key,
+            exists,
+            trackers,
+            names,
+            used_by,
+            also_used_by,
+            possibly_used_by,
+            made_by,
+            coverage,
+        }
     }
 
     pub(super) fn has_users(&self) -> bool {
-        !self.used_by.is_empty() || !self.also_used_by.is_empty()
+        !self.used_by.is_empty()
+            || !self.also_used_by.is_empty()
+            || !self.possibly_used_by.is_empty()
     }
 
     pub(super) fn write_text(&self, palette: Palette, output: &mut impl Write) -> io::Result<()> {
@@ -145,6 +161,8 @@ impl Explanation {
         write_list("Names, without a Tracker", &self.names, output)?;
         self.write_users(palette, output)?;
         write_list("Used, without a Tracker, by", &self.also_used_by, output)?;
+        write_list("Possibly used by", &self.possibly_used_by, output)?;
+        write_list("Made by", &self.made_by, output)?;
         let mut notes = Vec::new();
         let is_only_a_parent = self.coverage.searched.is_empty()
             && !(self.trackers.is_empty() && self.coverage.unread.is_empty());

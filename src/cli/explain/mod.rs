@@ -10,7 +10,7 @@ use self::explanation::Explanation;
 use super::{
     Error, Outcome,
     cluster::{self, ClusterChoice},
-    coverage, inputs,
+    coverage, draft, inputs,
     terminal::Palette,
 };
 use crate::{cluster::Resource, ops::Survey};
@@ -57,7 +57,10 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         let namespace = cluster::namespace(namespace, &client)?;
         let mut survey = Survey::new(client, &from_files).await?;
         let resource = choose_kind(&survey, word).await?;
-        Ok(Explanation::new(survey.inquire(&resource, &namespace, name).await?, &survey))
+        Ok(Explanation::new(
+            survey.inquire(&resource, &namespace, name, draft::tracker).await?,
+            &survey,
+        ))
     })?;
     // One that does not exist is still worth explaining if others are waiting for it.
     if explanation.exists == Some(false) && !explanation.has_users() {

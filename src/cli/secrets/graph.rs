@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use super::instead_of_users;
+use super::remarks;
 use crate::{
     cli::{coverage, terminal::plain},
     ops::Listing,
@@ -22,15 +22,15 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn of(listing: &Listing) -> Self {
-        let users: BTreeSet<_> = listing.secrets.iter().flat_map(|one| &one.used_by).collect();
+        let users: BTreeSet<_> = listing.secrets.iter().flat_map(|one| &one.ties.used_by).collect();
         let positions: BTreeMap<_, _> = users.iter().copied().zip(0..).collect();
         let (mut secrets, mut edges) = (Vec::new(), Vec::new());
         for (position, secret) in listing.secrets.iter().enumerate() {
-            edges.extend(secret.used_by.iter().map(|user| (positions[user], position)));
+            edges.extend(secret.ties.used_by.iter().map(|user| (positions[user], position)));
             let mut label = vec![format!("Secret {}/{}", secret.namespace, secret.name)];
             let first = secret.expiries.first();
             label.extend(first.map(|first| format!("expires {}", first.time.strftime("%F"))));
-            label.extend(instead_of_users(secret));
+            label.extend(remarks(secret));
             secrets.push(label);
         }
         let comments = [coverage::searched(&listing.coverage), coverage::unread(&listing.coverage)];

@@ -4,6 +4,7 @@ mod graph;
 mod table;
 
 use std::{
+    collections::BTreeSet,
     io::{self, BufWriter, Write},
     path::PathBuf,
     process::ExitCode,
@@ -16,9 +17,12 @@ use self::graph::Graph;
 use super::{
     Outcome,
     cluster::{self, ClusterChoice},
-    coverage, inputs,
+    coverage, draft, inputs,
 };
-use crate::ops::{SecretSummary, Survey};
+use crate::{
+    api::ObjectKey,
+    ops::{SecretSummary, Survey, Ties},
+};
 
 const EXAMPLES: &str = "Examples:
   lanyard secrets -n shop --unused
@@ -36,7 +40,7 @@ pub(super) struct Arguments {
     /// The Secrets of all namespaces
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
-    /// Only those for which no user was found
+    /// Only those for which no user was found, not even a possible one
     #[arg(long)]
     unused: bool,
     /// Only those with a certificate or token that has expired, or will within this time, such as 30d
@@ -70,13 +74,14 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         if !all_namespaces && client.lacks_namespace(&namespace).await {
             return Err(format!("the namespace {namespace:?} does not exist").into());
         }
-        Ok(Survey::new(client, &from_files).await?.secrets(&namespace).await?)
+        Ok(Survey::new(client, &from_files).await?.secrets(&namespace, draft::tracker).await?)
     })?;
     let now = Timestamp::now();
     listing.secrets.retain(|secret| {
         let expires_within =
             |horizon| secret.expiries.iter().any(|one| now.duration_until(one.time) <= horizon);
-        (!unused || secret.unused != Some(false)) && expiring.is_none_or(expires_within)
+        let has_no_user = secret.unused != Some(false) && secret.ties.possibly_used_by.is_empty();
+        (!unused || has_no_user) && expiring.is_none_or(expires_within)
     });
     if output != Format::Text {
         coverage::warn(&listing.coverage);
@@ -92,13 +97,26 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// What stands in for the users of a Secret that has none.
-fn instead_of_users(secret: &SecretSummary) -> Option<String> {
-    secret.used_by.is_empty().then(|| match (secret.kept_by, secret.unused) {
+/// What there is to say of a Secret, besides who is known to use it.
+fn remarks(secret: &SecretSummary) -> Vec<String> {
+    let Ties { used_by, possibly_used_by, made_by } = &secret.ties;
+    let in_place_of_users = used_by.is_empty().then(|| match (secret.kept_by, secret.unused) {
         (Some(program), _) => format!("kept by {program}"),
         (None, Some(_)) => "unused".to_owned(),
-        (None, None) => "no user found".to_owned(),
-    })
+        (None, None) if possibly_used_by.is_empty() => "no user found".to_owned(),
+        (None, None) => format!("possibly used by {}", names(possibly_used_by, secret)),
+    });
+    let makers = (!made_by.is_empty()).then(|| format!("made by {}", names(made_by, secret)));
+    in_place_of_users.into_iter().chain(makers).collect()
+}
+
+/// Without the namespace, where that is the Secret's.
+fn names(objects: &BTreeSet<ObjectKey>, secret: &SecretSummary) -> String {
+    let name = |object: &ObjectKey| {
+        let is_near = object.namespace == secret.namespace;
+        if is_near { format!("{} {}", object.kind, object.name) } else { object.to_string() }
+    };
+    objects.iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 /// Also takes days and weeks, which the other flags' times are too short to need.

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
-use super::instead_of_users;
+use super::{names, remarks};
 use crate::{
-    api::ObjectKey,
     cli::{
         coverage,
         terminal::{count, plain},
@@ -55,16 +54,12 @@ fn row(secret: &SecretSummary, now: Timestamp) -> [String; 5] {
         (None, Some(_)) => "-".to_owned(),
         (None, None) => "?".to_owned(),
     };
-    let name = |user: &ObjectKey| {
-        let is_near = user.namespace == secret.namespace;
-        if is_near { format!("{} {}", user.kind, user.name) } else { user.to_string() }
-    };
-    let users = || secret.used_by.iter().map(name).collect::<Vec<_>>().join(", ");
+    let users = Some(names(&secret.ties.used_by, secret)).filter(|names| !names.is_empty());
     [
         secret.namespace.clone(),
         secret.name.clone(),
         secret.r#type.as_deref().unwrap_or("?").to_owned(),
         expires,
-        instead_of_users(secret).unwrap_or_else(users),
+        users.into_iter().chain(remarks(secret)).collect::<Vec<_>>().join("; "),
     ]
 }

@@ -1,10 +1,11 @@
 //! What a search for users has found, and how far it got.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 use serde_json::Value;
 
+use super::mentions::{self, Mention};
 use crate::{
     api::{ObjectKey, TypeRef, object},
     tracking::{ObjectId, Resolution},
@@ -17,12 +18,69 @@ const ACCOUNT_ANNOTATION: &str = "kubernetes.io/service-account.name";
 pub(crate) struct Usage {
     /// The parents that have a wanted object among their candidates, under the user's Trackers.
     pub(crate) tracked: Vec<(ObjectKey, Resolution)>,
-    /// For each wanted object, the workloads, service accounts and Ingresses that name it.
-    pub(crate) named_by: BTreeMap<ObjectKey, BTreeSet<ObjectKey>>,
+    /// Those that name a wanted object, whether or not the user has a Tracker for them.
+    pub(crate) named_by: Links,
+    pub(super) made_by: Links,
+    /// Those that may use it. Some of them are also known to use or make it.
+    mentioned_by: Links,
+    /// The owners of each, and what a draft takes for its makers. They may also read it.
+    unknown_makers: Links,
+    /// By name, the wanted Secrets whose mentions are sought.
+    sought: HashMap<String, Vec<ObjectKey>>,
     pub(crate) coverage: Coverage,
     /// Every user and what it names, also those that are left out of `named_by`.
     mentions: HashSet<(ObjectId, ObjectId)>,
     accounts: HashSet<ObjectId>,
+}
+
+/// For each wanted object, some others.
+#[derive(Default)]
+pub(crate) struct Links(BTreeMap<ObjectKey, BTreeSet<ObjectKey>>);
+
+impl Links {
+    pub(crate) fn add(&mut self, wanted: &ObjectKey, other: &ObjectKey) {
+        self.0.entry(wanted.clone()).or_default().insert(other.clone());
+    }
+
+    pub(crate) fn take(&mut self, wanted: &ObjectKey) -> BTreeSet<ObjectKey> {
+        self.0.remove(wanted).unwrap_or_default()
+    }
+
+    pub(crate) fn wanted(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.0.keys()
+    }
+}
+
+/// What the search has found for one object.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Ties {
+    pub(crate) used_by: BTreeSet<ObjectKey>,
+    pub(crate) possibly_used_by: BTreeSet<ObjectKey>,
+    pub(crate) made_by: BTreeSet<ObjectKey>,
+}
+
+/// What a Secret's own metadata says of it and of others. It has none of its values.
+pub(crate) struct Hints {
+    key: ObjectKey,
+    account: Option<ObjectKey>,
+    owners: Vec<ObjectKey>,
+    mentions: Vec<Mention>,
+}
+
+impl Hints {
+    pub(crate) fn of(secret: &Value) -> Self {
+        let namespace = object::namespace(secret);
+        let account = object::text(&secret["metadata"]["annotations"][ACCOUNT_ANNOTATION]);
+        let account = ObjectKey::new("", "ServiceAccount", namespace, account);
+        let owners = object::items(&secret["metadata"]["ownerReferences"]).iter();
+        Self {
+            key: ObjectKey::of(secret),
+            account: (secret["type"] == TOKEN_TYPE).then_some(account),
+            owners: owners.map(|owner| owner_key(owner, namespace)).collect(),
+            mentions: mentions::within(secret, false),
+        }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -52,25 +110,69 @@ impl Usage {
         for key in named {
             let id = ObjectId::of(key);
             if !controller.is_some_and(|controller| self.mentions.contains(&(controller, id))) {
-                self.named_by.entry(key.clone()).or_default().insert(user.clone());
+                self.named_by.add(key, &user);
             }
             self.mentions.insert((user_id, id));
         }
     }
 
-    /// Counts a token's own service account as its user. Here it is the Secret that names the other.
-    pub(crate) fn add_account_of(&mut self, secret: &Value) {
-        let name = object::text(&secret["metadata"]["annotations"][ACCOUNT_ANNOTATION]);
-        let account = ObjectKey::new("", "ServiceAccount", object::namespace(secret), name);
-        if secret["type"] == TOKEN_TYPE && self.accounts.contains(&ObjectId::of(&account)) {
-            self.named_by.entry(ObjectKey::of(secret)).or_default().insert(account);
+    /// A search that also looks for mentions of these Secrets.
+    pub(crate) fn seeking<'a>(secrets: impl Iterator<Item = &'a ObjectKey>) -> Self {
+        let mut usage = Self::default();
+        for key in secrets {
+            usage.sought.entry(key.name.clone()).or_default().push(key.clone());
         }
+        usage
+    }
+
+    pub(super) fn add_mentions(&mut self, by: &ObjectKey, mentions: Vec<Mention>) {
+        for Mention { namespace, name } in mentions {
+            for key in self.sought.get(&name).into_iter().flatten() {
+                if key != by && ["", &key.namespace].contains(&&*namespace) {
+                    self.mentioned_by.add(key, by);
+                }
+            }
+        }
+    }
+
+    pub(super) fn add_unknown_maker(&mut self, made: &ObjectKey, maker: &ObjectKey) {
+        self.unknown_makers.add(made, maker);
+    }
+
+    /// After the search. A token's own service account counts as its user.
+    pub(crate) fn add_hints(&mut self, Hints { key, account, owners, mentions }: Hints) {
+        if let Some(account) = account.filter(|it| self.accounts.contains(&ObjectId::of(it))) {
+            self.named_by.add(&key, &account);
+        }
+        for owner in &owners {
+            self.add_unknown_maker(&key, owner);
+        }
+        self.add_mentions(&key, mentions);
+    }
+
+    pub(crate) fn take_ties(&mut self, key: &ObjectKey) -> Ties {
+        let used_by = self.named_by.take(key);
+        let mut made_by = self.made_by.take(key);
+        let mut possibly_used_by = self.mentioned_by.take(key);
+        possibly_used_by.retain(|other| !made_by.contains(other));
+        // An ownerReference does not say whether its owner has a namespace.
+        let mut unknown = self.unknown_makers.take(key);
+        unknown.retain(|it| {
+            !made_by.iter().any(|known| (&known.kind, &known.name) == (&it.kind, &it.name))
+        });
+        possibly_used_by.extend(unknown.clone());
+        possibly_used_by.retain(|other| !used_by.contains(other));
+        made_by.extend(unknown);
+        Ties { used_by, possibly_used_by, made_by }
     }
 }
 
 fn controller(object: &Value) -> Option<ObjectId> {
-    let owners = object::items(&object["metadata"]["ownerReferences"]);
-    let owner = owners.iter().find(|owner| owner["controller"] == true)?;
-    let (kind, name) = (TypeRef::of(owner), object::text(&owner["name"]));
-    Some(ObjectId::of(&ObjectKey::new(kind.group(), &kind.kind, object::namespace(object), name)))
+    let owner = Some(object::controller(object)).filter(|owner| !owner.is_null())?;
+    Some(ObjectId::of(&owner_key(owner, object::namespace(object))))
+}
+
+fn owner_key(owner: &Value, namespace: &str) -> ObjectKey {
+    let kind = TypeRef::of(owner);
+    ObjectKey::new(kind.group(), &kind.kind, namespace, object::text(&owner["name"]))
 }

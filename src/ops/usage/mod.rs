@@ -1,17 +1,25 @@
 //! Who uses an object: the parents of the user's Trackers, and objects of Kubernetes' own kinds
-//! whether or not a Tracker selects them.
+//! whether or not a Tracker selects them. For a Secret, `wider` adds every custom kind.
 //!
 //! Labels are not relied on, so the answer holds while Lanyard is down.
 
 pub(super) mod built_in;
 mod findings;
+mod mentions;
+mod wider;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 
-use self::findings::Searched;
-pub(crate) use self::findings::{Coverage, Usage};
+use self::{findings::Searched, wider::Further};
+pub(crate) use self::{
+    findings::{Coverage, Hints, Ties, Usage},
+    wider::Drafter,
+};
 use crate::{
     admission::Definitions,
     api::{Census, Fact, ObjectKey, Problem, TypeRef},
@@ -73,26 +81,44 @@ impl Survey {
         self.unusable.iter().map(|name| format!("Tracker '{name}' is not valid")).chain(forbidden)
     }
 
-    /// It goes on without what the user may not read. Any other failure to list is an error.
-    pub(crate) async fn users(&mut self, wanted: Wanted<'_>) -> Result<Usage, Error> {
-        let mut usage = Usage::default();
+    /// It goes on without what the user may not read, and without a custom kind that is out of order.
+    pub(crate) async fn users(
+        &mut self,
+        wanted: Wanted<'_>,
+        mut usage: Usage,
+        draft: Drafter,
+    ) -> Result<Usage, Error> {
         usage.coverage.unread.extend(self.unread_trackers());
-        let mut kinds: Vec<_> = wanted.parent_kinds(&self.trackers).collect();
-        kinds.sort();
-        kinds.dedup();
-        let tracked = kinds.clone();
-        let built_in: Vec<_> = wanted.parent_kinds(&built_in::TRACKERS).collect();
-        kinds.retain(|kind| !built_in.contains(kind));
-        for kind in built_in.into_iter().chain(kinds) {
+        let tracked: BTreeSet<_> = wanted.parent_kinds(&self.trackers).collect();
+        let further = if wanted.kind.is_secret() {
+            self.further_kinds(draft, &mut usage).await?
+        } else {
+            Vec::new()
+        };
+        let mut kinds: Vec<_> = wanted.parent_kinds(&built_in::TRACKERS).collect();
+        for kind in tracked.iter().chain(further.iter().map(|it| &it.kind)) {
+            if !kinds.iter().any(|known| known.is_same_kind(kind)) {
+                kinds.push(kind.clone());
+            }
+        }
+        for kind in kinds {
             let Some(resource) = self.installation.resource(&kind).await? else { continue };
-            // Only under a Tracker can a parent name something in another namespace.
-            let mut places = vec![if tracked.contains(&kind) { "" } else { wanted.namespace }];
+            let further = further.iter().find(|it| it.kind.is_same_kind(&kind));
+            let is_custom = further.is_some_and(|it| it.is_custom);
+            // Kubernetes' own kinds name nothing in another namespace.
+            let reaches_far = is_custom || tracked.contains(&kind) || !resource.namespaced;
+            let mut places = vec![if reaches_far { "" } else { wanted.namespace }];
             places.extend(resource.namespaced.then_some(wanted.namespace));
             places.dedup();
             let mut gap = None;
             for place in places {
-                match self.search(&resource, place, wanted, &mut usage).await {
+                match self.search(&resource, place, further, wanted, &mut usage).await {
                     Err(error) if error.is_forbidden() => gap = Some(may_not_list(&kind, place)),
+                    // Its conversion webhook may be down.
+                    Err(error @ Error::Refused { .. }) if is_custom => {
+                        gap = Some(format!("cannot list {kind}: {error}"));
+                        break;
+                    }
                     Err(error) => return Err(error),
                     Ok(()) => break,
                 }
@@ -106,6 +132,7 @@ impl Survey {
         &mut self,
         resource: &Resource,
         namespace: &str,
+        further: Option<&Further>,
         wanted: Wanted<'_>,
         usage: &mut Usage,
     ) -> Result<(), Error> {
@@ -117,7 +144,12 @@ impl Survey {
         while let Some(page) = pages.next().await? {
             for object in page {
                 match object {
-                    Ok(object) => self.examine(&object, &trackers, wanted, usage).await,
+                    Ok(object) => {
+                        self.examine(&object, &trackers, wanted, usage).await;
+                        if wanted.kind.is_secret() {
+                            self.examine_widely(&object, further, wanted, usage).await;
+                        }
+                    }
                     Err(name) => _ = usage.coverage.unread.insert(too_deep(kind, name)),
                 }
             }

@@ -1,5 +1,7 @@
 //! What a Flux Kustomization does.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{Data, Listing, Order};
@@ -16,6 +18,7 @@ use crate::{
     },
 };
 
+const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 /// The source that `flux bootstrap` makes for the repository.
 const OWN_SOURCE: &str = "flux-system";
 
@@ -92,4 +95,31 @@ pub(super) fn variables(by: &Manifest, data: &Data, own: &Build) -> Option<Varia
         (name.clone(), Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     }));
     Some(variables)
+}
+
+/// The Secrets that Flux needs to read this repository at all, and that so cannot come from it.
+pub(in crate::repository) fn bootstrapped(files: &Files, manifests: &[Manifest]) -> Vec<ObjectKey> {
+    let secret = |user: &Manifest, pointer: &str| {
+        Some(ObjectKey::new(
+            "",
+            "Secret",
+            &user.key().namespace,
+            user.value.pointer(pointer)?.as_str()?,
+        ))
+    };
+    let own_source = |manifest: &Manifest| {
+        order(files, manifest)?.folder?;
+        let source = &manifest.value["spec"]["sourceRef"];
+        let namespace =
+            source["namespace"].as_str().map_or(manifest.key().namespace, str::to_owned);
+        Some(ObjectKey::new(SOURCE_GROUP, text(&source["kind"]), &namespace, text(&source["name"])))
+    };
+    let own_sources: HashSet<_> = manifests.iter().filter_map(own_source).collect();
+    let is_own = |key: ObjectKey| {
+        key.group == SOURCE_GROUP && key.name == OWN_SOURCE || own_sources.contains(&key)
+    };
+    let logins =
+        manifests.iter().filter(|it| is_own(it.key())).map(|it| secret(it, "/spec/secretRef/name"));
+    let orders = manifests.iter().filter(|it| is_kustomization(&it.value));
+    logins.chain(orders.map(|it| secret(it, "/spec/decryption/secretRef/name"))).flatten().collect()
 }

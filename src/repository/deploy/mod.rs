@@ -11,6 +11,7 @@ use std::{
 
 use serde_json::Value;
 
+pub(super) use self::flux::bootstrapped;
 use super::{
     Build, Manifest, content,
     files::{Files, real},

@@ -48,6 +48,7 @@ const OTHER_FIELDS: [(&str, &[&str]); 2] = [
 const MAX_NESTING: usize = 64;
 /// Overlays that each take the one below twice would double it without end.
 const MAX_OBJECTS: usize = 200_000;
+const REMOTE: &str = "it is remote, and Lanyard fetches nothing";
 const NOT_RUN: &str = "Lanyard does not run it";
 
 pub(super) fn has_its_name(file: &Path) -> bool {
@@ -191,7 +192,7 @@ impl<'a> Kustomize<'a> {
                 }
             } else if is_remote(entry) || super::variables::is_hidden(entry) {
                 build.unseen.push(Unseen::remote());
-                build.leave_out(origin.location(), "it is remote, and Lanyard fetches nothing");
+                build.leave_out(origin.location(), REMOTE);
             } else if layer.content["ignoreMissingComponents"] != true {
                 build.errors.push(origin.error(format!("there is no file or folder {entry:?}")));
             }

@@ -16,8 +16,20 @@ use crate::{
 
 pub(super) fn run(files: &Files, layer: &Layer, field: &'static str, build: &mut Build) {
     for (origin, entry) in layer.entries(field) {
-        if let Err(error) = apply(files, layer, &origin, entry, build) {
-            build.errors.push(error);
+        if entry
+            .as_str()
+            .or(entry["path"].as_str())
+            .is_some_and(|path| path.starts_with("http") && path.contains("://"))
+        {
+            build.leave_out(origin.location(), super::REMOTE);
+            build.lacks_patches = true;
+        } else if let Err(error) = apply(files, layer, &origin, entry, build) {
+            // It may build on the one that is missing.
+            if build.lacks_patches {
+                build.leave_out(origin.location(), "it does not apply without a remote patch");
+            } else {
+                build.errors.push(error);
+            }
         }
     }
 }

@@ -1,0 +1,110 @@
+//! The wider search for a Secret's users and makers: every custom kind, with or without a Tracker.
+
+use std::sync::Arc;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::Value;
+
+use super::{Survey, Usage, Wanted, may_not_list, mentions, too_deep};
+use crate::{
+    api::{Fact, ObjectKey, TypeRef},
+    cluster::{Error, Filter, Resource},
+    compact::Compact,
+    definitions::shipped::{self, made},
+    tracking::{Parent, Resolution, Tracker},
+};
+
+/// Kinds that name Secrets only in annotations, such as those of load balancers and cert-manager.
+const ANNOTATED: [(&str, &str); 3] = [
+    ("v1", "Service"),
+    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+];
+/// These read the Secrets that they make: an account's key, and a database's certificates.
+const OWN_USERS: [(&str, &str); 3] = [
+    ("cert-manager.io", "Issuer"),
+    ("cert-manager.io", "ClusterIssuer"),
+    ("postgresql.cnpg.io", "Cluster"),
+];
+
+/// Gives a CRD's kind in its stored version, and the Tracker that its schema suggests.
+pub(crate) type Drafter = fn(&Value) -> Option<(TypeRef, Option<Arc<Tracker>>)>;
+
+/// A kind that the wider search adds.
+pub(super) struct Further {
+    pub(super) kind: TypeRef,
+    /// The shipped ones, or else a draft.
+    pub(super) trackers: Vec<Arc<Tracker>>,
+    pub(super) is_custom: bool,
+}
+
+impl Survey {
+    pub(super) async fn further_kinds(
+        &self,
+        draft: Drafter,
+        usage: &mut Usage,
+    ) -> Result<Vec<Further>, Error> {
+        let plain = |(api_version, kind)| Further {
+            kind: TypeRef::new(api_version, kind),
+            trackers: Vec::new(),
+            is_custom: false,
+        };
+        let mut all = Vec::from(ANNOTATED.map(plain));
+        let crds = Resource::built_in::<CustomResourceDefinition>();
+        let each = |crd: Result<Value, _>| match crd.map(|crd| draft(&crd)) {
+            Ok(Some((kind, drafted))) => {
+                let mut trackers = shipped::trackers_of(&kind);
+                trackers.extend(drafted.filter(|_| trackers.is_empty()));
+                all.push(Further { kind, trackers, is_custom: true });
+            }
+            Ok(None) => {}
+            Err(name) => _ = usage.coverage.unread.insert(too_deep(&crds.kind, name)),
+        };
+        match self.installation.client.list(&crds, &Filter::default(), each).await {
+            Err(error) if error.is_forbidden() => {
+                usage.coverage.unread.insert(may_not_list(&crds.kind, ""));
+            }
+            listed => _ = listed?,
+        }
+        Ok(all)
+    }
+
+    /// Notes which Secrets the object names, makes or mentions.
+    pub(super) async fn examine_widely(
+        &mut self,
+        stored: &Compact,
+        further: Option<&Further>,
+        wanted: Wanted<'_>,
+        usage: &mut Usage,
+    ) {
+        let object = stored.to_tree();
+        let key = ObjectKey::of(&object);
+        let is_own_user = OWN_USERS.contains(&(&key.group, &key.kind));
+        for made in
+            made::by(&object, &self.trackers, &[]).iter().filter(|it| wanted.includes(&it.key))
+        {
+            usage.made_by.add(&made.key, &key);
+            if is_own_user {
+                usage.named_by.add(&made.key, &key);
+            }
+        }
+        usage.add_mentions(&key, mentions::within(&object, further.is_some_and(|it| it.is_custom)));
+        let Some(Further { kind, trackers, .. }) = further else { return };
+        let parent = Parent::of_stored(stored, trackers, &[]);
+        // With nothing found, every tier of a chain and every name out of reach is a candidate.
+        let mut resolutions = parent.resolve(&|_| Some(Fact::Absent));
+        if parent.resolve(&|_| None).iter().any(|blind| !blind.is_enumerated) {
+            resolutions.extend(self.resolve(&parent).await);
+        }
+        let is_draft = shipped::trackers_of(kind).is_empty();
+        for (reference, resolved) in resolutions.iter().flat_map(Resolution::each) {
+            for candidate in resolved.candidates.iter().filter(|it| wanted.includes(&it.key)) {
+                if reference.is_input() {
+                    usage.named_by.add(&candidate.key, &key);
+                } else if is_draft {
+                    usage.add_unknown_maker(&candidate.key, &key);
+                }
+            }
+        }
+    }
+}
