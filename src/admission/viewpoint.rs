@@ -22,7 +22,6 @@ pub(crate) struct Viewpoint<'a> {
     pub(crate) offline: &'a Offline,
     /// Of several copies of an object, the one that is nearest to it counts.
     pub(crate) file: &'a Path,
-    pub(crate) lacks_values: bool,
     /// Whether something that cannot be read may make this Secret or ConfigMap.
     pub(crate) may_exist: &'a dyn Fn(&ObjectKey) -> bool,
 }
@@ -40,10 +39,10 @@ impl Viewpoint<'_> {
         request: &Request,
         verdict: &mut Verdict,
     ) {
-        let resolve = |trackers, settled: &HashSet<&ObjectKey>| {
+        let resolve = |trackers: &[_], settled: &HashSet<&ObjectKey>| {
             let object = request.object.view();
             let parent = Parent::read_within(request.key_of(object), object, trackers, None);
-            parent.resolve(&|query| Some(self.read(query, settled)))
+            parent.resolve(&|query| Some(self.read(query, settled, trackers)))
         };
         let mut own = resolve(self.offline.catalog.trackers_for(request), &HashSet::new());
         own.retain(|resolution| resolution.applies);
@@ -73,11 +72,23 @@ impl Viewpoint<'_> {
     }
 
     /// Answers without the index, which has only what the Trackers in force watch.
-    fn read(&self, query: &Query, settled: &HashSet<&ObjectKey>) -> Fact<QueryResult> {
+    fn read(
+        &self,
+        query: &Query,
+        settled: &HashSet<&ObjectKey>,
+        trackers: &[Arc<Tracker>],
+    ) -> Fact<QueryResult> {
         let world = &self.offline.world;
         match query {
             Query::Object(kind, key) if settled.contains(key) => self.found(&stand_in(kind, key)),
-            Query::Object(kind, key) => self.object(kind, key),
+            Query::Object(kind, key) => {
+                // The namespace that such a Tracker names is only where the operator usually runs.
+                let mut references = trackers.iter().flat_map(|tracker| &tracker.references);
+                let is_guess = !world.has(key)
+                    && references.any(|it| it.spec.namespace.as_ref() == Some(&key.namespace));
+                let namesake = || world.keys_of(kind).into_iter().find(|it| it.name == key.name);
+                self.object(kind, is_guess.then(namesake).flatten().unwrap_or(key))
+            }
             Query::Scope(kind) => Fact::Found(QueryResult::Scope {
                 namespaced: world.is_namespaced(kind) != Some(false),
             }),
@@ -150,6 +161,6 @@ impl ClusterCache for Viewpoint<'_> {
     }
 
     fn lacks_values(&self) -> bool {
-        self.lacks_values
+        true
     }
 }

@@ -51,7 +51,7 @@ pub(crate) trait Facts {
     /// For the user of the request, unless the check names a service account.
     fn authorize(&self, check: &AccessCheck) -> AccessDecision;
 
-    /// Whether the object has [hidden](crate::compact::HIDDEN) values. An expression that depends on
+    /// Whether there may be [hidden](crate::compact::HIDDEN) values. An expression that depends on
     /// one says nothing.
     fn lacks_values(&self) -> bool;
 }

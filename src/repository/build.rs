@@ -22,8 +22,8 @@ pub(super) struct Build {
     pub(super) unseen: Vec<Unseen>,
     /// The kustomizations and the files of objects that went into it.
     pub(super) files: Vec<PathBuf>,
-    /// The entries of `nameReference` in its kustomizations' `configurations`.
-    pub(super) name_references: Vec<Value>,
+    /// What its kustomizations have under `configurations` and `vars`.
+    pub(super) configurations: Vec<Value>,
     pub(super) lacks_patches: bool,
     pub(super) left_out: Vec<LeftOut>,
     pub(super) errors: Vec<String>,
@@ -59,14 +59,19 @@ impl Build {
         self.manifests.extend(other.manifests);
         self.unseen.extend(other.unseen);
         self.files.extend(other.files);
-        for reference in other.name_references {
-            if !self.name_references.contains(&reference) {
-                self.name_references.push(reference);
+        for configuration in other.configurations {
+            if !self.configurations.contains(&configuration) {
+                self.configurations.push(configuration);
             }
         }
         self.lacks_patches |= other.lacks_patches;
         self.left_out.extend(other.left_out);
         self.errors.extend(other.errors);
+    }
+
+    /// The entries under one heading of the configurations.
+    pub(super) fn configured(&self, heading: &str) -> Vec<Value> {
+        self.configurations.iter().flat_map(|it| object::items(&it[heading])).cloned().collect()
     }
 
     /// Adds the objects of a file. Unless it `is_named`, it may turn out to be something else.
@@ -157,10 +162,6 @@ impl Manifest {
             key.namespace = self.default_namespace.to_string();
         }
         key
-    }
-
-    pub(crate) fn has_hidden_values(&self) -> bool {
-        super::hidden::is_within(&self.value)
     }
 
     /// The object as admission would see it.

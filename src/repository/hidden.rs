@@ -57,15 +57,6 @@ pub(super) fn mark(object: &mut Value) -> Option<bool> {
     (!(is_encrypted && has_ciphertext(object))).then_some(has_any)
 }
 
-/// Whether the mark is anywhere in it.
-pub(super) fn is_within(value: &Value) -> bool {
-    match value {
-        Value::Object(entries) => entries.values().any(is_within),
-        Value::Array(items) => items.iter().any(is_within),
-        other => object::text(other).contains(HIDDEN),
-    }
-}
-
 fn has_ciphertext(value: &Value) -> bool {
     match value {
         Value::Object(entries) => entries.values().any(has_ciphertext),

@@ -61,13 +61,15 @@ pub(super) fn find(
         candidates
             .extend(own.iter().find(|it| gives_orders(it)).map(|file| (*folder, &***file, &**own)));
     }
-    let outermost = layers.iter().filter(|it| !it.is_component() && !included.contains(&it.folder));
-    candidates.extend(outermost.map(|layer| (&*layer.folder, &*layer.origin.file, &[][..])));
+    let whole = layers.iter().filter(|layer| !layer.is_component());
+    candidates.extend(whole.map(|layer| (&*layer.folder, &*layer.origin.file, &[][..])));
 
     let mut roots = Vec::new();
     let mut reached = HashSet::new();
-    // Those near the top tend to reach the others, which then need no build of their own.
-    candidates.sort_by_key(|(folder, ..)| folder.components().count());
+    // Those near the top tend to reach the others, which then need no build of their own. One that
+    // is included is left over only in a circle, or under a Component that nothing uses.
+    candidates
+        .sort_by_key(|(folder, ..)| (included.contains(*folder), folder.components().count()));
     for (folder, file, own) in candidates {
         if reached.contains(file) {
             continue;

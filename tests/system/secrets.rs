@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{
     Cluster, Lanyard, TRACKER_FILE, assert_contains,
     objects::{self, database, deployment, in_namespace, secret, with},
+    project_path,
 };
 
 fn object(api_version: &str, kind: &str, name: &str, fields: &Value) -> Value {
@@ -111,7 +112,9 @@ fn stocked_cluster(token_end: Timestamp) -> Cluster {
 }
 
 const SEARCHED: &str = "Searched the namespace shop: Deployment, StatefulSet, DaemonSet, ReplicaSet, \
-    ReplicationController, CronJob, Job, Pod, ServiceAccount, Ingress";
+    ReplicationController, CronJob, Job, Pod, ServiceAccount, Ingress, Service";
+const EVERYWHERE: &str = "Searched the whole cluster: PersistentVolume, StorageClass, Database, \
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration";
 
 fn table(token_end: Timestamp) -> String {
     let day = token_end.strftime("%F");
@@ -139,7 +142,7 @@ token      kubernetes.io/service-account-token   {day} (token, in 10d)      Serv
 
 18 Secrets
 {SEARCHED}
-Searched the whole cluster: Database
+{EVERYWHERE}
 "
     )
 }
@@ -168,7 +171,7 @@ fn secrets_are_listed_with_their_users_and_expiry_whether_or_not_they_are_tracke
     };
 
     assert_eq!(lanyard("secrets -n shop -p policies"), table(token_end));
-    assert_eq!(names("secrets -n shop --unused"), "idle selected shared stray");
+    assert_eq!(names("secrets -n shop --unused"), "idle selected stray");
     assert_eq!(names("secrets -n shop --unused -p policies"), "idle stray");
     assert_eq!(names("secrets -A --expiring 30d"), "tls token");
     assert_eq!(names("secrets -A --expiring 240h"), "tls");
@@ -179,6 +182,7 @@ fn secrets_are_listed_with_their_users_and_expiry_whether_or_not_they_are_tracke
     );
     let tls = json!({
         "namespace": "shop", "name": "tls", "type": "Opaque", "keptBy": null, "unused": false,
+        "possiblyUsedBy": [], "madeBy": [],
         "usedBy": [{"group": "networking.k8s.io", "kind": "Ingress", "namespace": "shop", "name": "site"}],
         "expiries": [
             {"key": "tls.crt", "holds": "certificate", "time": "2020-12-31T00:00:00Z"},
@@ -187,10 +191,10 @@ fn secrets_are_listed_with_their_users_and_expiry_whether_or_not_they_are_tracke
     });
     assert_eq!(answer("secrets -n shop --expiring 0")["secrets"], json!([tls]));
 
-    let mermaid = format!(
-        "flowchart LR\n  %% {SEARCHED}\n  s0([\"Secret shop/tls<br>expires 2020-12-31\"])\n  u0[\"Ingress shop/site\"]\n  u0 --> s0\n"
-    );
-    assert_eq!(lanyard("secrets -n shop --expiring 0 -o mermaid"), mermaid);
+    let mermaid = lanyard("secrets -n shop --expiring 0 -o mermaid");
+    let picture = "  s0([\"Secret shop/tls<br>expires 2020-12-31\"])\n  u0[\"Ingress shop/site\"]\n  u0 --> s0\n";
+    assert!(mermaid.starts_with(&format!("flowchart LR\n  %% {SEARCHED}\n")), "{mermaid}");
+    assert!(mermaid.ends_with(picture), "{mermaid}");
     assert_contains(
         &lanyard("secrets -n shop --expiring 0 -o dot"),
         "  s0 [label=\"Secret shop/tls\\nexpires 2020-12-31\"];\n  u0 [label=\"Ingress shop/site\", shape=box];\n  u0 -> s0;\n}\n",
@@ -218,7 +222,9 @@ fn secrets_are_listed_with_their_users_and_expiry_whether_or_not_they_are_tracke
     );
     let nobody =
         format!("Secret shop/idle\n  Nothing that was searched refers to it\n  {SEARCHED}\n");
-    assert_eq!(lanyard("explain -n shop secret/idle"), nobody);
+    assert!(lanyard("explain -n shop secret/idle").starts_with(&nobody));
+
+    other_kinds_count_too(&cluster, &lanyard);
 
     let requests = cluster.requests_by("lanyard");
     assert!(requests.iter().all(|event| event["verb"] == "get" || event["verb"] == "list"));
@@ -229,5 +235,127 @@ fn secrets_are_listed_with_their_users_and_expiry_whether_or_not_they_are_tracke
     assert_eq!(
         (mistyped.code, &*mistyped.stderr),
         (Some(2), "error: the namespace \"shpo\" does not exist\n")
+    );
+}
+
+/// Objects in the namespace `lab`, where each Secret is named after what becomes of it.
+fn other_kinds() -> Vec<Value> {
+    let in_lab = |api_version, kind, name, fields: Value| {
+        in_namespace("lab", object(api_version, kind, name, &fields))
+    };
+    let global = |api_version, kind, name, fields: Value| {
+        with(object(api_version, kind, name, &fields), &json!({"metadata": {"namespace": null}}))
+    };
+    let csi = json!({"driver": "a.example.com", "volumeHandle": "a", "nodeStageSecretRef": {"namespace": "lab", "name": "volume"}});
+    let volume =
+        json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": csi});
+    let parameters = json!({
+        "csi.storage.k8s.io/provisioner-secret-name": "class", "csi.storage.k8s.io/provisioner-secret-namespace": "lab",
+        "csi.storage.k8s.io/node-stage-secret-name": "templated", "csi.storage.k8s.io/node-stage-secret-namespace": "${pvc.namespace}",
+    });
+    let listener = json!({"tls": {"certificateRefs": [{"namespace": "lab", "name": "gateway"}]}});
+    let annotations =
+        json!({"example.com/login": "lab/annotated", "example.com/other": "shop/idle-too"});
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "Broker", "name": "queue", "uid": "1"});
+    vec![
+        global("v1", "PersistentVolume", "disk", json!({"spec": volume})),
+        global(
+            "storage.k8s.io/v1",
+            "StorageClass",
+            "fast",
+            json!({"provisioner": "a.example.com", "parameters": parameters}),
+        ),
+        object(
+            "gateway.networking.k8s.io/v1",
+            "Gateway",
+            "edge",
+            &json!({"spec": {"listeners": [listener]}}),
+        ),
+        in_lab(
+            "cert-manager.io/v1",
+            "Issuer",
+            "acme",
+            json!({"spec": {"acme": {"privateKeySecretRef": {"name": "account"}}}}),
+        ),
+        in_lab(
+            "example.com/v1",
+            "Broker",
+            "queue",
+            json!({"spec": {"loginSecretRef": {"name": "drafted"}}}),
+        ),
+        in_lab("external-secrets.io/v1", "ExternalSecret", "made", json!({"spec": {}})),
+        in_lab(
+            "helm.toolkit.fluxcd.io/v2",
+            "HelmRelease",
+            "app",
+            json!({"spec": {"values": {"auth": {"existing": "values"}}}}),
+        ),
+        in_lab(
+            "v1",
+            "Service",
+            "web",
+            json!({"metadata": {"annotations": annotations}, "spec": {"ports": [{"port": 80}]}}),
+        ),
+        in_lab("v1", "Secret", "owned", json!({"metadata": {"ownerReferences": [owner]}})),
+    ]
+}
+
+fn other_kinds_count_too(cluster: &Cluster, lanyard: &dyn Fn(&str) -> String) {
+    let mut brokers = objects::crd("Broker", "Namespaced");
+    let login = json!({"type": "object", "properties": {"name": {"type": "string"}}});
+    brokers["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"spec": {"type": "object", "properties": {"loginSecretRef": login}}});
+    cluster.install_crd(&brokers);
+    for (api_version, kind) in [
+        ("gateway.networking.k8s.io/v1", "Gateway"),
+        ("cert-manager.io/v1", "Issuer"),
+        ("external-secrets.io/v1", "ExternalSecret"),
+        ("helm.toolkit.fluxcd.io/v2", "HelmRelease"),
+    ] {
+        cluster.install_crd(&objects::foreign_crd(api_version, kind, "Namespaced"));
+    }
+    cluster.create(&objects::namespace("lab")).ok();
+    let names = "account annotated class drafted gateway idle-too made templated values volume";
+    let secrets = names.split(' ').map(|name| in_namespace("lab", secret(name, "MARKED")));
+    for object in secrets.chain(other_kinds()) {
+        cluster.create(&object).ok();
+    }
+    let rows = |line: &str| -> Vec<String> {
+        let printed = lanyard(line);
+        assert!(!printed.contains("Incomplete"), "{printed}");
+        let rows = printed.lines().skip(1).take_while(|row| !row.is_empty());
+        rows.map(|row| row.replace(" Opaque ", "").split_whitespace().collect::<Vec<_>>().join(" "))
+            .collect()
+    };
+    let unused = ["idle-too - unused", "made - unused; made by ExternalSecret made"];
+    assert_eq!(
+        rows("secrets -n lab"),
+        [
+            "account - Issuer acme; made by Issuer acme",
+            "annotated - possibly used by Service web",
+            "class - StorageClass fast",
+            "drafted - Broker queue",
+            "gateway - Gateway shop/edge",
+            unused[0],
+            unused[1],
+            "owned - possibly used by Broker queue; made by Broker queue",
+            "templated - possibly used by StorageClass fast",
+            "values - possibly used by HelmRelease app",
+            "volume - PersistentVolume disk",
+        ]
+    );
+    let shipped =
+        |name: &str| project_path(&format!("policies/trackers/{name}.yaml")).display().to_string();
+    for flags in [String::new(), format!(" -p {}", shipped("external-secrets"))] {
+        assert_eq!(rows(&format!("secrets -n lab --unused{flags}")), unused);
+    }
+    assert_contains(
+        &lanyard("explain -n lab secret/values"),
+        "Possibly used by\n    HelmRelease lab/app",
+    );
+    assert_contains(
+        &lanyard(&format!("explain -n shop deployment/web -p {}", shipped("workloads"))),
+        "does not select it\n    it needs the label lanyard.dev/restart=true\n",
     );
 }

@@ -52,8 +52,7 @@ impl Judge<'_> {
                 assumed.borrow_mut().extend(may_exist.then(|| key.clone()));
                 may_exist
             };
-            let lacks_values = manifest.has_hidden_values();
-            let view = Viewpoint { offline, file: manifest.file(), lacks_values, may_exist };
+            let view = Viewpoint { offline, file: manifest.file(), may_exist };
             let checks_references = review.is_none() && !self.arguments.no_built_in_trackers;
             let request = review
                 .unwrap_or_else(|| self.world.kinds.request(&Submission::create(object, &user)));

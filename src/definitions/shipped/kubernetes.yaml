@@ -121,5 +121,5 @@ spec:
     - name: secrets
       expression: >-
         variables.parameters.filter(key, key.matches('(?i)secret-?name$'))
-          .map(key, {'name': variables.parameters[key], 'namespace': variables.parameters[?key + 'space'].orValue('')})
+          .map(key, {'name': string(variables.parameters[key]), 'namespace': string(variables.parameters[?key + 'space'].orValue(''))})
           .filter(it, it['namespace'] != '' && !(it['name'] + it['namespace']).matches('[$]'))

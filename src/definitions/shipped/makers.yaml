@@ -35,3 +35,12 @@ spec:
         key in ['cert-manager.io/issuer', 'cert-manager.io/cluster-issuer'] || key == 'kubernetes.io/tls-acme' && value == 'true')
   references:
     - {name: certificates, role: Output, paths: ["$.spec.listeners[*].tls.certificateRefs[*]"]}
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: bucket-claims}
+spec:
+  parent: {apiVersion: objectbucket.io/v1alpha1, kind: ObjectBucketClaim}
+  references:
+    - {name: login, role: Output, paths: [$.metadata.name]}
+    - {name: address, kind: ConfigMap, role: Output, paths: [$.metadata.name]}

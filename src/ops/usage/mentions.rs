@@ -30,8 +30,8 @@ pub(super) struct Mention {
     pub(super) name: String,
 }
 
-/// Those in its annotations, in a chart's values and, for a custom kind, in fields about secrets.
-pub(super) fn within(object: &Value, is_custom: bool) -> Vec<Mention> {
+/// Those in its annotations, in a chart's values and, if it `has_free_fields`, in those about secrets.
+pub(super) fn within(object: &Value, has_free_fields: bool) -> Vec<Mention> {
     let (kind, key) = (TypeRef::of(object), ObjectKey::of(object));
     let mut found = Vec::new();
     // What has a controller mostly repeats that one's annotations.
@@ -50,7 +50,7 @@ pub(super) fn within(object: &Value, is_custom: bool) -> Vec<Mention> {
         let values = object.pointer(pointer).unwrap_or(&Value::Null);
         add_strings(values, target.unwrap_or(&key.namespace), &mut found);
     }
-    if is_custom {
+    if has_free_fields {
         let fields = object.as_object().into_iter().flatten();
         for (name, field) in fields.filter(|(name, _)| !["metadata", "status"].contains(&&***name))
         {
@@ -64,10 +64,11 @@ pub(super) fn within(object: &Value, is_custom: bool) -> Vec<Mention> {
 fn add_fields(value: &Value, path: [&str; 2], namespace: &str, found: &mut Vec<Mention>) {
     match value {
         Value::Object(fields) => {
-            let beside = fields.iter().find(|(name, _)| name.to_lowercase().ends_with("namespace"));
-            let beside =
-                beside.and_then(|(_, it)| it.as_str()).filter(|it| names::is_dns_label(it));
             for (name, field) in fields.iter().filter(|(name, _)| !NO_NAMES.contains(&&***name)) {
+                // As in `secretName` and `secretNamespace`.
+                let beside =
+                    fields.get(&format!("{name}space")).or_else(|| fields.get("namespace"));
+                let beside = beside.map(object::text).filter(|it| names::is_dns_label(it));
                 add_fields(field, [path[1], name], beside.unwrap_or(namespace), found);
             }
         }

@@ -79,6 +79,7 @@ impl Survey {
     ) {
         let object = stored.to_tree();
         let key = ObjectKey::of(&object);
+        let has_free_fields = key.kind == "StorageClass" || further.is_some_and(|it| it.is_custom);
         let is_own_user = OWN_USERS.contains(&(&key.group, &key.kind));
         for made in
             made::by(&object, &self.trackers, &[]).iter().filter(|it| wanted.includes(&it.key))
@@ -88,7 +89,7 @@ impl Survey {
                 usage.named_by.add(&made.key, &key);
             }
         }
-        usage.add_mentions(&key, mentions::within(&object, further.is_some_and(|it| it.is_custom)));
+        usage.add_mentions(&key, mentions::within(&object, has_free_fields));
         let Some(Further { kind, trackers, .. }) = further else { return };
         let parent = Parent::of_stored(stored, trackers, &[]);
         // With nothing found, every tier of a chain and every name out of reach is a candidate.

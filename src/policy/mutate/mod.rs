@@ -28,7 +28,7 @@ use crate::{
         review::Operation,
         schema::{Schema, built_in, defaults},
     },
-    cel::{Activation, Budget, drop_zero_fractions},
+    cel::{Activation, Budget, EvalError, drop_zero_fractions},
     compact::{Compact, View},
 };
 
@@ -227,6 +227,9 @@ impl Run<'_, '_> {
     ) -> Result<Option<Value>, Failure> {
         let (context, object) = (self.context, subject.object);
         let change = mutation.program.eval(activation, &mut Budget::new(BUDGET));
+        if change.as_ref().is_err_and(EvalError::is_unknown) {
+            return Ok(None);
+        }
         let change = change.map_err(|error| match error {
             _ if error.is_budget_exhausted() => Failure::Policy(OUT_OF_BUDGET.to_owned()),
             error => Failure::Policy(describe_error(context, subject, &mutation.program, &error)),
@@ -290,11 +293,7 @@ impl Run<'_, '_> {
 
     fn fail(&mut self, binding: &Binding, failure: Failure) {
         let (as_api_server, what) = match failure {
-            Failure::Policy(_)
-                if !binding.fails_on_error() || self.context.facts.lacks_values() =>
-            {
-                return;
-            }
+            Failure::Policy(_) if !binding.fails_on_error() => return,
             Failure::Policy(cause) => {
                 (Effect::Deny { code: 403, reason: "Invalid" }, format!("denied request: {cause}"))
             }

@@ -35,7 +35,7 @@ pub(super) fn run(files: &Files, layer: &Layer, build: &mut Build) {
     for (field, kind) in GENERATORS {
         for (origin, generator) in layer.entries(field) {
             let mut manifest = generate(layer, kind, generator, origin);
-            if manifest.has_hidden_values() {
+            if object::entries(&manifest.value["data"]).any(|(_, value)| value == HIDDEN) {
                 let reason = "a file of it is encrypted, or not there";
                 build.leave_out(format_args!("{}: its values", manifest.location()), reason);
             }
@@ -44,10 +44,14 @@ pub(super) fn run(files: &Files, layer: &Layer, build: &mut Build) {
         }
     }
     for (origin, chart) in layer.entries("helmCharts") {
-        let names = [text(&chart["name"]), text(&chart["releaseName"])];
-        build.unseen.push(Unseen::chart(text(&chart["namespace"]), &names));
-        build.leave_out(origin.location(), "it is a chart; check what `helm template` prints");
+        add_chart(chart, &origin, build);
     }
+}
+
+pub(super) fn add_chart(chart: &Value, origin: &Origin, build: &mut Build) {
+    let names = [text(&chart["name"]), text(&chart["releaseName"])];
+    build.unseen.push(Unseen::chart(text(&chart["namespace"]), &names));
+    build.leave_out(origin.location(), "it is a chart; check what `helm template` prints");
 }
 
 fn generate(layer: &Layer, kind: &str, generator: &Value, origin: Origin) -> Manifest {

@@ -1,7 +1,7 @@
 //! What `kubectl kustomize` makes of a folder, without that program and without a network.
 //!
 //! A kustomization gathers its resources, runs its generators and components, and transforms all of
-//! that. Once the outermost has done so, [`names::settle`] adds the hashes and mends the references.
+//! that. Once the outermost has done so, [`settle`] ends the build.
 
 mod fields;
 mod generate;
@@ -17,12 +17,9 @@ use std::{
     rc::Rc,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-pub(super) use self::{
-    names::{Identity, settle},
-    transform::label,
-};
+pub(super) use self::{names::Identity, transform::label};
 use super::{
     Build, Manifest,
     build::Origin,
@@ -158,9 +155,7 @@ impl<'a> Kustomize<'a> {
             }
             for (origin, entry) in layer.entries("configurations") {
                 match layer.documents(self.files, &origin, text(entry)) {
-                    Ok(all) => build.name_references.extend(
-                        all.iter().flat_map(|it| items(&it.value["nameReference"])).cloned(),
-                    ),
+                    Ok(all) => build.configurations.extend(all.iter().map(|it| it.value.clone())),
                     Err(error) => build.errors.push(error),
                 }
             }
@@ -174,9 +169,7 @@ impl<'a> Kustomize<'a> {
         transform::run(self.files, layers, build);
         for layer in layers {
             self.run_plugins(layer, "transformers", build);
-            for (origin, _) in layer.entries("vars") {
-                build.leave_out(origin.location(), "Lanyard does not fill in kustomize's `vars`");
-            }
+            build.configurations.extend(layer.content.get("vars").map(|it| json!({"vars": it})));
         }
     }
 
@@ -255,6 +248,8 @@ impl<'a> Kustomize<'a> {
                     for file in items(&plugin["files"]) {
                         build.read(self.files, &layer.locate(text(file)), true);
                     }
+                } else if plugin["kind"] == "HelmChartInflationGenerator" {
+                    generate::add_chart(plugin, &origin, build);
                 } else {
                     build.unseen.extend((field == "generators").then(Unseen::remote));
                     build.leave_out(origin.location(), NOT_RUN);
@@ -262,6 +257,13 @@ impl<'a> Kustomize<'a> {
             }
         }
     }
+}
+
+/// What kustomize does last, with all names final.
+pub(super) fn settle(build: &mut Build) {
+    names::add_hashes(build);
+    names::mend_references(build);
+    replace::fill_in_vars(build);
 }
 
 /// A URL, or `host.tld/path`.

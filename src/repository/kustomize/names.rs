@@ -108,12 +108,15 @@ fn names_of(object: &Value) -> (&str, &str) {
     (if namespace.is_empty() { "default" } else { namespace }, object::name(object))
 }
 
-/// Ends a build: gives generated objects their hashes, and mends the references to all that was renamed.
-pub(in crate::repository) fn settle(build: &mut Build) {
+pub(super) fn add_hashes(build: &mut Build) {
     for manifest in build.manifests.iter_mut().filter(|it| it.identity.needs_hash) {
         let name = format!("{}-{}", object::name(&manifest.value), hash(&manifest.value));
         manifest.rename("name", &name);
     }
+}
+
+pub(super) fn mend_references(build: &mut Build) {
+    let configured = build.configured("nameReference");
     let renamed: Vec<_> =
         build.manifests.iter().filter(|it| !it.identity.former.is_empty()).cloned().collect();
     if renamed.is_empty() {
@@ -127,7 +130,7 @@ pub(in crate::repository) fn settle(build: &mut Build) {
     }
     for manifest in &mut build.manifests {
         let referrer = manifest.clone();
-        for (kind, path) in references(&referrer.value, &build.name_references) {
+        for (kind, path) in references(&referrer.value, &configured) {
             let mender = Mender { renamed: &by_former_name, referrer: &referrer, kind };
             fields::visit(manifest.edit(), &fields::slashed(&path), false, &mut |field| {
                 mender.mend(field)

@@ -1,6 +1,6 @@
-//! `replacements`: copying one field to others.
+//! `replacements` and `vars`: copying one field to others.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Layer, fields, select::Selector};
 use crate::{
@@ -37,6 +37,29 @@ pub(super) fn run(files: &Files, layer: &Layer, build: &mut Build) {
                 write(target, &value, build);
             }
         }
+    }
+}
+
+/// Replaces `$(NAME)` wherever it stands, while kustomize has a list of places.
+pub(super) fn fill_in_vars(build: &mut Build) {
+    for var in build.configured("vars") {
+        let path = var["fieldref"]["fieldPath"].as_str().or(var["fieldref"]["fieldpath"].as_str());
+        let path = path.unwrap_or(DEFAULT_PATH).replace('[', ".").replace(']', "");
+        let wanted = json!({"source": {"kind": var["objref"]["kind"], "name": var["objref"]["name"], "fieldPath": path}});
+        let value = source(&wanted, build).map_or(HIDDEN.to_owned(), |it| fields::as_text(&it));
+        let written = format!("$({})", text(&var["name"]));
+        for manifest in &mut build.manifests {
+            replace_text(manifest.edit(), &written, &value);
+        }
+    }
+}
+
+fn replace_text(value: &mut Value, old: &str, new: &str) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|it| replace_text(it, old, new)),
+        Value::Array(items) => items.iter_mut().for_each(|it| replace_text(it, old, new)),
+        Value::String(text) if text.contains(old) => *text = text.replace(old, new),
+        _ => {}
     }
 }
 

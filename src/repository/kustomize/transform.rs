@@ -23,6 +23,15 @@ const SELECTORS: [(&[&str], &str, bool); 7] = [
     (&["NetworkPolicy"], "spec/egress/to/podSelector/matchLabels", false),
 ];
 
+/// Those in the pod spec of a Deployment or StatefulSet.
+const POD_SELECTORS: [&str; 5] = [
+    "affinity/podAffinity/preferredDuringSchedulingIgnoredDuringExecution/podAffinityTerm",
+    "affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution",
+    "affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution/podAffinityTerm",
+    "affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution",
+    "topologySpreadConstraints",
+];
+
 pub(super) fn run(files: &Files, layers: &[Layer], build: &mut Build) {
     let patch_by = |field, build: &mut Build| {
         layers.iter().for_each(|layer| patch::run(files, layer, field, build));
@@ -34,7 +43,12 @@ pub(super) fn run(files: &Files, layers: &[Layer], build: &mut Build) {
     patch_by("patches", build);
     if let Some(namespace) = last("namespace") {
         let only_unset = layers.iter().any(|layer| layer.content["unsetOnly"] == true);
-        build.manifests.iter_mut().for_each(|manifest| move_to(namespace, only_unset, manifest));
+        let mut further = build.configured("namespace");
+        further.extend([
+            json!({"kind": "APIService", "path": "spec/service/namespace"}),
+            json!({"kind": "CustomResourceDefinition", "path": "spec/conversion/webhook/clientConfig/service/namespace"}),
+        ]);
+        build.manifests.iter_mut().for_each(|it| move_to(namespace, only_unset, &further, it));
         build.unseen.iter_mut().for_each(|unseen| unseen.namespace = Some(namespace.to_owned()));
     }
     if let affixes @ ([Some(_), _] | [_, Some(_)]) = ["namePrefix", "nameSuffix"].map(last) {
@@ -107,7 +121,8 @@ pub(super) fn as_kustomization(plugin: &Value) -> Option<Value> {
     })
 }
 
-fn move_to(namespace: &str, only_unset: bool, manifest: &mut Manifest) {
+/// `further` are other fields that hold the namespace.
+fn move_to(namespace: &str, only_unset: bool, further: &[Value], manifest: &mut Manifest) {
     let kind = TypeRef::of(&manifest.value);
     let new = Value::from(namespace);
     if kind.is_namespace() && !only_unset {
@@ -116,6 +131,14 @@ fn move_to(namespace: &str, only_unset: bool, manifest: &mut Manifest) {
         && (!only_unset || object::namespace(&manifest.value).is_empty())
     {
         manifest.rename("namespace", namespace);
+    }
+    for field in further.iter().filter(|it| ["", &kind.kind].contains(&text(&it["kind"]))) {
+        let steps = fields::slashed(text(&field["path"]));
+        if steps.len() > 1 && steps != ["metadata", "namespace"] {
+            fields::visit(manifest.edit(), &steps, field["create"] == true, &mut |it| {
+                it.clone_from(&new)
+            });
+        }
     }
     if kind.kind.ends_with("RoleBinding") {
         fields::visit(manifest.edit(), &fields::slashed("subjects/*"), false, &mut |subject| {
@@ -154,6 +177,11 @@ pub(in crate::repository) fn label(
     {
         let own = SELECTORS.iter().filter(|(kinds, ..)| kinds.contains(&kind));
         places.extend(own.map(|(_, path, creates)| ((*path).to_owned(), *creates)));
+        let of_pods =
+            POD_SELECTORS.iter().filter(|_| ["Deployment", "StatefulSet"].contains(&kind));
+        places.extend(
+            of_pods.map(|at| (format!("spec/template/spec/{at}/labelSelector/matchLabels"), false)),
+        );
     }
     let own = items(&options["fields"]).iter().filter(|it| ["", kind].contains(&text(&it["kind"])));
     places.extend(own.map(|field| (text(&field["path"]).to_owned(), field["create"] == true)));

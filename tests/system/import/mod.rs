@@ -21,7 +21,7 @@ fn run_check(policies: &str, objects: &[Value], options: &[&str]) -> Ran {
     let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
     std::fs::write(&file, policies).unwrap();
     let own = ["check", "-p", file.path().to_str().unwrap(), "-o", "json", "--print-mutated", "-"];
-    Lanyard::command(&[&own, options].concat(), &stream(objects))
+    Lanyard::command(&[&own[..], &["--no-built-in-trackers"], options].concat(), &stream(objects))
 }
 
 /// The result for each object.

@@ -77,6 +77,7 @@ impl Outcome {
         let user = probe.user.as_deref().unwrap_or("admin");
         let arguments = [
             "check",
+            "--no-built-in-trackers",
             "-p",
             "policies",
             "--with",

@@ -17,7 +17,7 @@ use super::{Lanyard, Ran, project_path, run, wait_for, wait_until};
 
 const SERVICE_ACCOUNT: &str = "system:serviceaccount:lanyard-system:lanyard";
 
-pub(super) static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(crate) static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     run(&mut Command::new(project_path("scripts/tools.sh")), "").ok().trim().into()
 });
 

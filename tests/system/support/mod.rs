@@ -18,7 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use cluster::{Cluster, collection_path, count_requests, object_path};
+pub(crate) use cluster::{Cluster, TOOLS, collection_path, count_requests, object_path};
 pub(crate) use fleet::{Fleet, under_load};
 pub(crate) use hook::{Answer, Hook};
 pub(crate) use lanyard::{Lanyard, curl, free_port};

@@ -1,5 +1,9 @@
 //! `lanyard check .` at the root of a repository as teams keep it.
 
+mod environments;
+mod kustomize;
+mod references;
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -16,6 +20,19 @@ fn repository(files: &[(&str, String)]) -> Lanyard {
         folder.write(&format!("repo/{path}"), content);
     }
     folder
+}
+
+/// From a text in which each line `== path` starts a file.
+fn unpacked(text: &str) -> Lanyard {
+    let files = text.split("\n== ").skip(1).map(|file| file.split_once('\n').unwrap());
+    repository(&files.map(|(path, content)| (path, format!("{content}\n"))).collect::<Vec<_>>())
+}
+
+/// Writes `own.json`: policies on one resource, each with the message `not <name>`.
+fn own_policy(folder: &Lanyard, (group, resource): (&str, &str), checks: &[(&str, &str)]) {
+    let rules = json!({"spec": {"matchConstraints": {"resourceRules": [rule(group, resource)]}}});
+    let all = checks.iter().map(|(name, check)| with(policy(name, check), &rules).to_string());
+    folder.write("own.json", &all.collect::<String>());
 }
 
 /// With the default policies and these shipped Trackers.
@@ -111,6 +128,18 @@ fn a_broken_manifest_stays_an_error_that_names_the_cause() {
         ("a.yaml", "apiversion: v1\nKind: Secret", "1:1: apiVersion: must be"),
         ("a.yaml", "apiVersion: v1\nmetadata: {name: a}", "1:1: kind: must be"),
         ("a.yaml", "apiVersion: v1\nkind: [Secret", "invalid YAML"),
+        ("a.yaml", "apiVersion: v1\nkind: Secret\nmetdata: {name: a}", "metadata.name: is missing"),
+        ("a.yaml", "apiVersion: a.io/v1\nkind: A\nmetdata: {name: a}", "metadata.name: is missing"),
+        ("a.yaml", "apiVersion: a.io/v1\nkind: A\nmetadata: {nam: a}", "3:1: metadata.name: is"),
+        ("kustomization.yaml", "resources: [a.yaml]", "1:13: resources[0]: there is no file"),
+        ("kustomization.yaml", "resources: [../repo]\nkind: [", "invalid YAML"),
+        ("kustomization.yaml", "patches: [{path: a.yaml}]", "patches[0]: there is no file"),
+        (
+            "kustomization.yaml",
+            "patches: [{patch: '{apiVersion: v1, kind: Secret, metadata: {name: a}}'}]",
+            "patches[0]: there is no Secret a to patch",
+        ),
+        ("kustomization.yaml", "resources: [.]", "includes this kustomization in turn"),
         ("a.yaml", &format!("{fine}---\nreplicas: 2"), "4:1: apiVersion: must be"),
         ("a.json", r#"[{"apiVersion": "v1", "kind": "Secret"}]"#, "1:1: expected an object"),
         (
@@ -173,12 +202,11 @@ fn hidden_values_exist_and_are_not_judged_but_all_else_is() {
 #[test]
 fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
     let overlay = |name: &str, more: &str| {
-        format!(
-            "namespace: {name}\nresources: [../../base]\npatches:\n- path: more.yaml\n- path: ops.yaml\n{more}"
-        )
+        format!("namespace: {name}\nresources: [../../base]\npatches:\n- path: more.yaml\n{more}")
     };
     let partial = object("apps/v1", "Deployment", "web", &json!({"spec": {"replicas": 2}}));
-    let generator = "secretGenerator: [{name: db, files: [a=settings.json]}]";
+    let generator = "- {path: ops.yaml, target: {kind: Deployment}}\n\
+        secretGenerator: [{name: db, files: [password=settings.json], options: {disableNameSuffixHash: true}}]";
     let folder = repository(&[
         (
             "base/kustomization.yaml",
@@ -186,7 +214,7 @@ fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
         ),
         ("base/web.yaml", reader("web", &["db/password"])),
         ("overlays/prod/kustomization.yaml", overlay("prod", generator)),
-        ("overlays/prod/flux/worker.yaml", reader("worker", &["db/password"])),
+        ("overlays/prod/by-hand/worker.yaml", reader("worker", &["db/password"])),
         ("overlays/prod/more.yaml", partial.clone()),
         (
             "overlays/prod/ops.yaml",
@@ -201,11 +229,11 @@ fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
     let two = policy("two", "size(object.spec.template.spec.containers) == 2");
     folder.write("own.json", &with(two, &rules).to_string());
     assert_eq!(
-        findings(&folder, &["workloads"], &["-p", "own.json"]),
+        findings(&folder, &["workloads"], &["-p", "own.json", "-n", "prod"]),
         [
-            "Deployment prod/web: not two",
-            "Deployment staging/web: not two",
-            "Deployment staging/web: Secret staging/db does not exist",
+            "Deployment prod/web: not two (in repo/overlays/prod)",
+            "Deployment staging/web: not two (in repo/overlays/staging)",
+            "Deployment staging/web: Secret staging/db does not exist (in repo/overlays/staging)",
             "Deployment prod/worker: not two",
         ]
     );
@@ -241,6 +269,7 @@ fn what_something_else_makes_exists_in_its_namespace() {
         external("orphan", json!({"creationPolicy": "Orphan"})),
         external("merged", json!({"creationPolicy": "Merge"})),
         object("bitnami.com/v1alpha1", "SealedSecret", "sealed", &json!({})),
+        object("objectbucket.io/v1alpha1", "ObjectBucketClaim", "bucket", &json!({})),
         ingress("site", &issued),
         ingress("bare", &json!({})),
         object("gateway.networking.k8s.io/v1", "Gateway", "edge", &gateway),
@@ -255,6 +284,7 @@ fn what_something_else_makes_exists_in_its_namespace() {
         "orphan",
         "merged",
         "sealed",
+        "bucket",
         "site",
         "edge",
         "robot",
@@ -290,4 +320,71 @@ fn each_environment_finds_its_own_copy() {
         findings(&folder, &["workloads"], &[]),
         [r#"Deployment default/web: Secret default/db has no key "prod""#]
     );
+}
+
+#[test]
+fn a_hidden_value_decides_nothing_and_silences_nothing_else() {
+    let folder = unpacked(
+        "
+== web.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, labels: {team: '${TEAM}', tier: gold}}
+spec:
+  replicas: ${REPLICAS:=2}
+  template: {spec: {containers: [{name: a, args: [--safe, '${FLAG}']}]}}",
+    );
+    let team = "object.metadata.labels.team";
+    let args = "object.spec.template.spec.containers[0].args";
+    let unknown = [
+        format!("{team} == 'a'"),
+        format!("!({team} != 'a')"),
+        format!("{team} in ['a', 'b']"),
+        format!("{team}.startsWith('a') || object.spec.absent"),
+        "object.metadata.labels.?team.orValue('') == 'a'".to_owned(),
+        "object.metadata.labels.?team == optional.of('a')".to_owned(),
+        format!("'--fast' in {args}"),
+        format!("{args} == ['--safe', '--fast']"),
+        format!("{args}.exists(it, it == '--fast')"),
+        format!("{args}.join(' ').contains('fast')"),
+    ];
+    let names: Vec<_> = (0..unknown.len()).map(|index| format!("unknown{index}")).collect();
+    let known = [
+        ("default", "object.spec.replicas >= 3".to_owned()),
+        ("decided", format!("{team} == 'a' && object.metadata.labels.tier == 'iron'")),
+        ("found", format!("!('--safe' in {args})")),
+        ("counted", format!("size({args}) == 1 || !has({team})")),
+        ("broken", "object.spec.absent == 1".to_owned()),
+    ];
+    let unknown = names.iter().map(String::as_str).zip(&unknown);
+    let all = unknown.chain(known.iter().map(|(name, check)| (*name, check)));
+    let all: Vec<_> = all.map(|(name, check)| (name, check.as_str())).collect();
+    own_policy(&folder, ("apps", "deployments"), &all);
+    let ends = ["not default", "not decided", "not found", "not counted", "absent"];
+    assert_eq!(
+        findings(&folder, &[], &["-p", "own.json"]),
+        ends.map(|end| format!("Deployment default/web: {end}"))
+    );
+
+    let sops = json!({"data": {"a": CIPHERTEXT}, "sops": {}});
+    let folder = repository(&[("a.yaml", secret("db", &sops))]);
+    let checks = [("equal", "object.data.a == 'YQ=='"), ("in", "object.data.a in ['YQ==']")];
+    own_policy(&folder, ("", "secrets"), &checks);
+    assert_eq!(findings(&folder, &[], &["-p", "own.json"]), [""; 0]);
+}
+
+#[test]
+fn a_link_to_a_folder_is_followed_once() {
+    let folder = repository(&[("apps/a.yaml", reader("a", &["db/a"]))]);
+    folder.write("shared/b.yaml", &reader("b", &["db/b"]));
+    for (target, link) in [("../shared", "repo/shared"), ("apps", "repo/alias"), ("..", "repo/up")]
+    {
+        std::os::unix::fs::symlink(target, folder.path(link)).unwrap();
+    }
+    let ran = check(&folder, &[], &["--verbose", "repo"]);
+    assert_contains(&ran.stdout, "repo/apps/a.yaml:2:1: warning");
+    assert_contains(&ran.stdout, "repo/shared/b.yaml:2:1: warning");
+    assert_contains(&ran.stdout, "2 objects");
+    assert_contains(&ran.stderr, "repo/alias: it is a link to a folder that is read anyway");
+    assert_contains(&ran.stderr, "repo/up: it is a link to a folder that holds it");
 }

@@ -1,0 +1,243 @@
+//! What is judged together: a root, and what Flux and Argo CD deploy for it.
+
+use serde_json::{Value, json};
+
+use super::{check, findings, object, own_policy, reader, secret, unpacked};
+use crate::support::{
+    assert_contains,
+    objects::{policy, rule, with},
+};
+
+fn flux(name: &str, spec: &Value) -> String {
+    let fields = json!({"metadata": {"namespace": "flux-system"}, "spec": spec});
+    object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, &fields)
+}
+
+fn with_key(name: &str, key: &str) -> String {
+    secret(name, &json!({"stringData": {key: "a-long-enough-value"}}))
+}
+
+#[test]
+fn a_renamed_namespace_keeps_its_labels() {
+    let folder = unpacked(&format!(
+        "
+== kustomization.yaml
+namespace: shop
+resources: [all.yaml]
+== all.yaml
+{}{}",
+        object("v1", "Namespace", "any", &json!({"metadata": {"labels": {"tier": "gold"}}})),
+        with_key("db", "a"),
+    ));
+    let gold = json!({"resourceRules": [rule("", "secrets")], "namespaceSelector": {"matchLabels": {"tier": "gold"}}});
+    let never = with(policy("ever", "false"), &json!({"spec": {"matchConstraints": gold}}));
+    folder.write("own.json", &never.to_string());
+    assert_eq!(findings(&folder, &[], &["-p", "own.json"]), ["Secret shop/db: not ever"]);
+}
+
+#[test]
+fn a_reference_is_met_only_by_what_is_deployed_with_it() {
+    let folder = unpacked(&format!(
+        "
+== base/kustomization.yaml
+namespace: shop
+resources: [web.yaml]
+== base/web.yaml
+{}
+== prod/kustomization.yaml
+namespace: shop
+resources: [../base]
+== prod/forgotten.yaml
+{db}
+== staging/kustomization.yaml
+namespace: shop
+resources: [../base, db.yaml]
+== staging/db.yaml
+{db}",
+        reader("web", &["db/a"]),
+        db = with_key("db", "a"),
+    ));
+    let missing = "Deployment shop/web: Secret shop/db does not exist";
+    assert_eq!(findings(&folder, &[], &["-n", "shop"]), [format!("{missing} (in repo/prod)")]);
+    // The base is read although it is not named, and the finding points there.
+    let alone = check(&folder, &[], &["repo/prod"]).stdout;
+    assert_contains(&alone, "repo/base/web.yaml:2:1: warning: Deployment shop/web");
+    assert_contains(&check(&folder, &[], &["repo/staging"]).stdout, "0 with warnings");
+    assert_eq!(findings(&folder, &[], &["--exclude", "base"]), [""; 0]);
+    assert_eq!(findings(&folder, &[], &["--no-built-in-trackers"]), [""; 0]);
+}
+
+#[test]
+fn a_hash_breaks_the_references_that_kustomize_does_not_know() {
+    let values = json!({"spec": {"valuesFrom": [{"kind": "Secret", "name": "cache-values", "valuesKey": "a"}]}});
+    let folder = unpacked(&format!(
+        "
+== kustomization.yaml
+resources: [all.yaml]
+secretGenerator: [{{name: cache-values, literals: [a=a-long-enough-value]}}]
+== all.yaml
+{}{}",
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &values),
+        reader("web", &["cache-values/a"]),
+    ));
+    assert_eq!(
+        findings(&folder, &[], &[]),
+        ["HelmRelease default/cache: Secret default/cache-values does not exist"]
+    );
+}
+
+#[test]
+fn flux_places_patches_and_fills_in_what_it_deploys() {
+    let sources =
+        json!([{"kind": "ConfigMap", "name": "settings"}, {"kind": "Secret", "name": "private"}]);
+    let patch = "[{op: add, path: /spec/replicas, value: '${REPLICAS:=2}'}]";
+    let apps = json!({
+        "path": "./apps", "targetNamespace": "shop", "commonMetadata": {"labels": {"by": "flux"}},
+        "patches": [{"target": {"kind": "Deployment"}, "patch": patch}],
+        "postBuild": {"substitute": {"APP": "web"}, "substituteFrom": sources},
+    });
+    let in_flux = |kind, name, field: &str, data: Value| {
+        object("v1", kind, name, &json!({"metadata": {"namespace": "flux-system"}, field: data}))
+    };
+    let folder = unpacked(&format!(
+        "
+== clusters/prod/apps.yaml
+{apps}{settings}{data}
+== clusters/test/apps.yaml
+{apps}{private}
+== settings/all.yaml
+{}{private}
+== data/db.yaml
+{}
+== apps/web/web.yaml
+{}{}",
+        in_flux("ConfigMap", "settings", "data", json!({"REPLICAS": "5"})),
+        with_key("web-db", "a"),
+        reader("${APP}", &["${APP}-db/a", "${TOKEN}/a", "${OTHER}-db/b", "${OTHER}-db/${KEY}"]),
+        with_key("${OTHER}-db", "a"),
+        apps = flux("apps", &apps),
+        settings = flux("settings", &json!({"path": "settings"})),
+        data = flux("data", &json!({"path": "./data", "targetNamespace": "shop"})),
+        private =
+            in_flux("Secret", "private", "stringData", json!({"TOKEN": "marked-marked-marked"})),
+    ));
+    let checks =
+        [("five", "object.spec.replicas == 5"), ("flux", "object.metadata.labels.by == 'flux'")];
+    own_policy(&folder, ("apps", "deployments"), &checks);
+    let no_key = r#"Deployment shop/web: Secret shop/${OTHER}-db has no key "b""#;
+    assert_eq!(
+        findings(&folder, &[], &["-p", "own.json"]),
+        [
+            format!("{no_key} (in repo/clusters/prod)"),
+            "Deployment shop/web: not five (in repo/clusters/test)".to_owned(),
+            format!("{no_key} (in repo/clusters/test)"),
+            "Kustomization flux-system/apps: ConfigMap flux-system/settings does not exist"
+                .to_owned(),
+        ]
+    );
+    let ran = check(&folder, &[], &["repo", "--verbose"]);
+    assert_contains(
+        &ran.stderr,
+        "its reference to Secret shop/${TOKEN}: a chart, a remote base or",
+    );
+    assert!(!ran.stderr.contains("marked") && !ran.stdout.contains("marked"));
+}
+
+#[test]
+fn argo_cd_gives_a_namespace_to_what_has_none_in_each_cluster() {
+    let application = |name, path: &str, server: &str| {
+        let spec = json!({"source": {"path": path}, "destination": {"server": server, "namespace": "shop"}});
+        object("argoproj.io/v1alpha1", "Application", name, &json!({"spec": spec}))
+    };
+    let spec = json!({"source": {"path": "{{ .path.path }}"}, "destination": {"namespace": "{{path.basename}}"}});
+    let generators = json!([{"git": {"directories": [{"path": "teams/*"}]}}]);
+    let set = json!({"spec": {"generators": generators, "template": {"spec": spec}}});
+    let own_place =
+        json!({"metadata": {"namespace": "lab"}, "stringData": {"a": "a-long-enough-value"}});
+    let folder = unpacked(&format!(
+        "
+== argo/all.yaml
+{}{}{}{}
+== data/db.yaml
+{}{}
+== teams/blue/job.yaml
+{}
+== web/kustomization.yaml
+resources: [web.yaml]
+== web/web.yaml
+{}",
+        application("web", "web", "https://kubernetes.default.svc"),
+        application("far", "web", "https://far.example.com"),
+        application("data", "data", "https://kubernetes.default.svc"),
+        object("argoproj.io/v1alpha1", "ApplicationSet", "teams", &set),
+        with_key("db", "a"),
+        secret("elsewhere", &own_place),
+        reader("job", &["db/a"]),
+        reader("web", &["db/a", "elsewhere/a"]),
+    ));
+    let far = "(in repo/argo on https://far.example.com)";
+    assert_eq!(
+        findings(&folder, &[], &[]),
+        [
+            "Deployment blue/job: Secret blue/db does not exist".to_owned(),
+            "Deployment shop/web: Secret shop/elsewhere does not exist (in repo/argo)".to_owned(),
+            format!("Deployment shop/web: Secret shop/db does not exist {far}"),
+            format!("Deployment shop/web: Secret shop/elsewhere does not exist {far}"),
+        ]
+    );
+}
+
+#[test]
+fn what_a_remote_base_or_a_chart_may_make_is_unknown() {
+    let web = reader("web", &["any/a", "cache-login/a"]);
+    let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &json!({"spec": {}}));
+    let order = |name: &str| flux(name, &json!({"path": name, "targetNamespace": "shop"}));
+    let folder = unpacked(&format!(
+        "
+== chart/kustomization.yaml
+resources: [web.yaml]
+helmCharts: [{{name: cache, repo: https://charts.example.com}}]
+== chart/web.yaml
+{web}
+== cluster/all.yaml
+{}{}
+== release/cache.yaml
+{release}
+== remote/kustomization.yaml
+resources: [web.yaml, https://git.example.com/base?ref=v1]
+== remote/web.yaml
+{web}
+== user/web.yaml
+{web}",
+        order("release"),
+        order("user"),
+    ));
+    assert_eq!(
+        findings(&folder, &[], &[]),
+        ["Deployment shop/web: Secret shop/any does not exist"]
+    );
+    let reasons = check(&folder, &[], &["--verbose", "repo"]).stderr;
+    assert_contains(&reasons, "repo/remote/web.yaml:2:1: its reference to Secret default/any");
+}
+
+#[test]
+fn printing_gives_variables_back_as_they_were_written() {
+    let folder = unpacked(
+        "
+== a.yaml
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: '${APP}'}, spec: {replicas: '${N:=2}'}}",
+    );
+    let pause = "[JSONPatch{op: 'add', path: '/spec/paused', value: object.spec.replicas == 2}]";
+    let spec = json!({
+        "matchConstraints": {"resourceRules": [rule("apps", "deployments")]},
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": pause}}],
+    });
+    folder.write("own.json", &with(policy("pause", "true"), &json!({"spec": spec})).to_string());
+    let printed =
+        check(&folder, &[], &["-p", "own.json", "--print-mutated", "-o", "json", "repo"]).ok();
+    let object = &serde_json::from_str::<Value>(&printed).unwrap()["results"][0]["object"];
+    assert_eq!(
+        [&object["metadata"]["name"], &object["spec"]["replicas"], &object["spec"]["paused"]],
+        [&json!("${APP}"), &json!("${N:=2}"), &json!(true)]
+    );
+}

@@ -1,0 +1,108 @@
+//! The references that `check` follows by itself, and the keys of Secrets that operators make.
+
+use serde_json::{Value, json};
+
+use super::{findings, object, reader, repository, secret};
+use crate::support::objects::{deployment, with};
+
+#[test]
+fn references_are_checked_without_a_tracker_and_once_with_one() {
+    let pod = &deployment("a", "absent")["spec"]["template"];
+    let opted_in = json!({"metadata": {"name": "in", "labels": {"lanyard.dev/restart": "true"}}});
+    let far = json!({"tls": {"certificateRefs": [{"name": "far", "namespace": "lab"}]}});
+    let issuer = json!({"spec": {"ca": {"secretName": "authority"}}});
+    let all = [
+        object("cert-manager.io/v1", "ClusterIssuer", "own", &issuer),
+        secret("authority", &json!({})),
+        format!("---\n{}\n", deployment("out", "absent")),
+        format!("---\n{}\n", with(deployment("in", "absent"), &opted_in)),
+        object("batch/v1", "Job", "once", &json!({"spec": {"template": pod}})),
+        object(
+            "source.toolkit.fluxcd.io/v1beta2",
+            "GitRepository",
+            "app",
+            &json!({"spec": {"secretRef": {"name": "absent"}}}),
+        ),
+        object(
+            "gateway.networking.k8s.io/v1",
+            "Gateway",
+            "edge",
+            &json!({"spec": {"listeners": [far]}}),
+        ),
+    ];
+    let folder = repository(&[("a.yaml", all.concat())]);
+    let users =
+        ["Deployment shop/out", "Deployment shop/in", "Job shop/once", "GitRepository shop/app"];
+    let mut expected =
+        users.map(|user| format!("{user}: Secret shop/absent does not exist")).to_vec();
+    expected.push("Gateway shop/edge: Secret lab/far is in another namespace, and no ReferenceGrant there allows it".to_owned());
+    for trackers in [&[][..], &["workloads", "reloader", "gateway"]] {
+        assert_eq!(findings(&folder, trackers, &["-n", "shop"]), expected);
+    }
+}
+
+#[test]
+fn a_made_secret_has_the_keys_that_its_maker_lists() {
+    let fetches = |target: Value| json!({"data": [{"secretKey": "fetched"}], "target": target});
+    let operator = |kind, name, spec: Value| {
+        object("external-secrets.io/v1", kind, name, &json!({"spec": spec}))
+    };
+    let external = |name, spec| operator("ExternalSecret", name, spec);
+    let template = json!({"data": {"written": "{{ .fetched }}"}});
+    let merging = with(template.clone(), &json!({"mergePolicy": "Merge"}));
+    let from = |item: Value| json!({"template": {"templateFrom": [{"configMap": {"name": "a", "items": [item]}}]}});
+    let everywhere = |name, place: Value| {
+        operator(
+            "ClusterExternalSecret",
+            name,
+            with(place, &json!({"externalSecretSpec": fetches(json!({}))})),
+        )
+    };
+    let selecting = |tier| json!({"namespaceSelectors": [{"matchLabels": {"tier": tier}}]});
+    let push = json!({"secretStoreRefs": [{"name": "here"}], "data": [{"match": {"remoteRef": {"remoteKey": "pushed"}}}]});
+    let makers = [
+        object("v1", "Namespace", "default", &json!({"metadata": {"labels": {"tier": "gold"}}})),
+        secret("merged", &json!({"stringData": {"own": "a-long-enough-value"}})),
+        external("merged", fetches(json!({"creationPolicy": "Merge"}))),
+        external("either", fetches(json!({"creationPolicy": "CreateOrMerge"}))),
+        external("none", fetches(json!({"creationPolicy": "None"}))),
+        external("listed", fetches(json!({}))),
+        external("open", json!({"dataFrom": [{"extract": {"key": "a"}}]})),
+        external("replaced", fetches(json!({"template": template}))),
+        external("both", fetches(json!({"template": merging}))),
+        external("item", fetches(from(json!({"key": "written"})))),
+        external("any", fetches(from(json!({"key": "a", "templateAs": "KeysAndValues"})))),
+        external("map", fetches(json!({"manifest": {"apiVersion": "v1", "kind": "ConfigMap"}}))),
+        everywhere("gold", selecting("gold")),
+        everywhere("iron", selecting("iron")),
+        everywhere("all", json!({"namespaces": ["default"], "externalSecretName": "named"})),
+        operator("SecretStore", "here", json!({"provider": {"kubernetes": {}}})),
+        operator("PushSecret", "push", push),
+        object(
+            "bitnami.com/v1alpha1",
+            "SealedSecret",
+            "sealed",
+            &json!({"spec": {"encryptedData": {"a": "AgB"}, "template": template}}),
+        ),
+    ];
+    let fine = "merged/own merged/fetched either/fetched listed/fetched open/a replaced/written both/written \
+        both/fetched item/written any/b gold/fetched named/fetched pushed/a sealed/a sealed/written";
+    let no_key = ["merged/x", "listed/x", "replaced/fetched", "item/fetched", "gold/x", "sealed/x"];
+    let absent = ["none/fetched", "map/fetched", "iron/fetched"];
+    let readers = [
+        reader("fine", &fine.split(' ').collect::<Vec<_>>()),
+        reader("web", &no_key),
+        reader("web2", &absent),
+    ];
+    let folder = repository(&[("a.yaml", makers.concat()), ("b.yaml", readers.concat())]);
+    let parts = |wanted: &'static str| wanted.split_once('/').unwrap();
+    let no_key = no_key.map(parts).map(|(name, key)| {
+        format!("Deployment default/web: Secret default/{name} has no key {key:?}")
+    });
+    let absent = absent
+        .map(parts)
+        .map(|(name, _)| format!("Deployment default/web2: Secret default/{name} does not exist"));
+    for trackers in [&[][..], &["workloads", "external-secrets"]] {
+        assert_eq!(findings(&folder, trackers, &[]), [&no_key[..], &absent].concat());
+    }
+}
