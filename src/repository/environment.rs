@@ -1,6 +1,10 @@
 //! The objects that one cluster gets, as one another's surroundings.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::Path,
+    rc::Rc,
+};
 
 use serde_json::Value;
 
@@ -20,16 +24,24 @@ pub(crate) struct Environment {
     pub(super) unseen: Vec<Unseen>,
     /// The Secrets that must be there before anything is deployed.
     pub(super) bootstrapped: Vec<ObjectKey>,
+    /// The Secrets and ConfigMaps that the repository provides anywhere. Some lack a namespace.
+    pub(super) provided: Rc<HashSet<ObjectKey>>,
 }
 
 /// What may exist in an environment, although no manifest shows it.
-pub(crate) struct Unknowns(Vec<Unseen>);
+pub(crate) struct Unknowns {
+    unseen: Vec<Unseen>,
+    provided: Rc<HashSet<ObjectKey>>,
+}
 
 impl Unknowns {
     pub(crate) fn may_exist(&self, wanted: &ObjectKey, user: &Manifest) -> bool {
+        // Nobody writes a manifest for what a chart makes.
+        let placeless = ObjectKey { namespace: String::new(), ..wanted.clone() };
+        let is_own = self.provided.contains(wanted) || self.provided.contains(&placeless);
         variables::is_hidden(&wanted.name)
             || variables::is_hidden(&wanted.namespace)
-            || self.0.iter().any(|unseen| unseen.may_make(wanted, user))
+            || self.unseen.iter().any(|it| !(is_own && it.is_chart()) && it.may_make(wanted, user))
     }
 }
 
@@ -86,7 +98,7 @@ impl Environment {
                 world.add_keys(made.key, made.keys);
             }
         }
-        Unknowns(unseen)
+        Unknowns { unseen, provided: self.provided.clone() }
     }
 }
 
@@ -100,4 +112,24 @@ fn for_makers(world: &OfflineCluster, objects: &[(&Path, &Value)]) -> Vec<Value>
         names.into_iter().filter(|it| !it.is_empty()).filter_map(find).map(|it| it.to_tree());
     let stores = objects.iter().map(|(_, it)| *it).filter(|it| made::is_store(&TypeRef::of(it)));
     namespaces.chain(stores.cloned()).collect()
+}
+
+/// Tells each environment what all of them provide.
+pub(super) fn compare(environments: &mut [Environment]) {
+    let mut provided = HashSet::new();
+    for environment in &*environments {
+        for manifest in environment.manifests.iter().filter(|it| it.is_judged) {
+            let own =
+                TypeRef::of(&manifest.value).holds_data().then(|| ObjectKey::of(&manifest.value));
+            let made = made::by(&manifest.value, &[], &[]).into_iter().filter(|it| it.creates);
+            for mut key in own.into_iter().chain(made.map(|made| made.key)) {
+                if key.namespace.is_empty() && !environment.name.is_empty() {
+                    key.namespace = manifest.key().namespace;
+                }
+                provided.insert(key);
+            }
+        }
+    }
+    let provided = Rc::new(provided);
+    environments.iter_mut().for_each(|environment| environment.provided = provided.clone());
 }

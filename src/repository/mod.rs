@@ -21,6 +21,7 @@ use std::{
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use self::{build::Build, deploy::Deployer, files::Files};
@@ -89,6 +90,7 @@ impl Repository {
             loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
         }
         environments.push(report.take_environment(&files, String::new(), loose));
+        environment::compare(&mut environments);
         Self {
             environments,
             placeholders: deployer.placeholders,
@@ -119,6 +121,7 @@ impl Build {
         Environment {
             name,
             bootstrapped: deploy::bootstrapped(files, &manifests),
+            provided: Rc::default(),
             manifests,
             unseen,
         }

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde_json::Value;
+
 use super::{
     Build,
     deploy::{self, Deployer},
@@ -38,28 +40,13 @@ pub(super) fn find(
     let included: HashSet<_> = layers.iter().flat_map(Layer::included).collect();
     let uses: HashMap<_, _> = layers.iter().flat_map(Layer::other_files).collect();
 
-    // A folder starts with its kustomization, or with files that give orders to Flux or Argo CD.
-    let mut starts = BTreeMap::<&Path, Vec<&PathBuf>>::new();
     let kustomized: HashSet<_> = layers.iter().map(|layer| &*layer.folder).collect();
-    for file in files.inputs.iter().filter(|it| !included.contains(*it) && !uses.contains_key(*it))
-    {
-        if let Some(folder) =
-            file.parent().filter(|it| it.is_absolute() && !kustomized.contains(it))
-        {
-            starts.entry(folder).or_default().push(file);
-        }
-    }
-    let gives_orders = |file: &Path| {
-        files
-            .content(file)
-            .documents()
-            .is_ok_and(|all| all.iter().any(|it| deploy::gives_orders(&it.value)))
-    };
-    starts.retain(|_, own| own.iter().any(|file| gives_orders(file)));
+    let unlisted =
+        files.inputs.iter().filter(|it| !included.contains(*it) && !uses.contains_key(*it));
+    let ordering = folders_with_orders(files, unlisted, &kustomized);
     let mut candidates: Vec<(&Path, &Path, &[&PathBuf])> = Vec::new();
-    for (folder, own) in &starts {
-        candidates
-            .extend(own.iter().find(|it| gives_orders(it)).map(|file| (*folder, &***file, &**own)));
+    for (folder, own) in &ordering {
+        candidates.extend(own.first().map(|file| (*folder, file.as_path(), &**own)));
     }
     let whole = layers.iter().filter(|layer| !layer.is_component());
     candidates.extend(whole.map(|layer| (&*layer.folder, &*layer.origin.file, &[][..])));
@@ -109,4 +96,38 @@ pub(super) fn find(
         }
     }
     (roots, loose)
+}
+
+/// The folders without a kustomization whose files give orders to Flux or Argo CD, each with its
+/// files, and one of those that give orders first.
+fn folders_with_orders<'a>(
+    files: &Files,
+    unlisted: impl Iterator<Item = &'a PathBuf>,
+    kustomized: &HashSet<&Path>,
+) -> BTreeMap<&'a Path, Vec<&'a PathBuf>> {
+    let has = |file: &Path, test: fn(&Value) -> bool| {
+        files.content(file).documents().is_ok_and(|all| all.iter().any(|it| test(&it.value)))
+    };
+    let mut by_folder = BTreeMap::<_, Vec<_>>::new();
+    for file in unlisted {
+        if let Some(folder) =
+            file.parent().filter(|it| it.is_absolute() && !kustomized.contains(it))
+        {
+            by_folder.entry(folder).or_default().push(file);
+        }
+    }
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    let mut under_flux: Option<&Path> = None;
+    for (folder, mut own) in by_folder {
+        own.sort_by_key(|file| !has(file, deploy::gives_orders));
+        let is_for_flux = own.iter().any(|file| has(file, deploy::is_for_flux));
+        // Flux reads a cluster's folder with its subfolders.
+        if let Some(top) = under_flux.filter(|top| is_for_flux && folder.starts_with(top)) {
+            found.entry(top).or_default().extend(own);
+        } else if own.first().is_some_and(|file| has(file, deploy::gives_orders)) {
+            under_flux = is_for_flux.then_some(folder).or(under_flux);
+            found.insert(folder, own);
+        }
+    }
+    found
 }

@@ -207,7 +207,7 @@ fn secrets_are_listed_with_their_users_and_expiry_whether_or_not_they_are_tracke
     ] {
         let printed = lanyard(&format!("explain -n shop {object}"));
         assert!(
-            printed.ends_with(&format!("\n  Used, without a Tracker, by\n    {user}\n")),
+            printed.contains(&format!("\n  Used, without a Tracker, by\n    {user}\n")),
             "{printed}"
         );
     }

@@ -31,9 +31,13 @@ pub(super) fn may_decide(
     right: &Value<'_>,
     holds: bool,
 ) -> bool {
-    let may_be_equal = match operator {
-        Operator::In => !holds && matches!(right, Value::List(_)),
-        _ => left.type_name() == right.type_name() && left.cost_size() == right.cost_size(),
+    let may_be_equal = match (operator, left, right) {
+        (Operator::In, ..) => !holds && matches!(right, Value::List(_)),
+        (_, Value::Optional(Some(_)), Value::Optional(Some(_))) => true,
+        (_, Value::List(_), Value::List(_)) | (_, Value::Map(_), Value::Map(_)) => {
+            left.cost_size() == right.cost_size()
+        }
+        _ => false,
     };
     may_be_equal && (left.holds_hidden() || right.holds_hidden())
 }

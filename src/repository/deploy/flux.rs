@@ -22,7 +22,7 @@ const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 /// The source that `flux bootstrap` makes for the repository.
 const OWN_SOURCE: &str = "flux-system";
 
-pub(super) fn is_kustomization(object: &Value) -> bool {
+pub(in crate::repository) fn is_kustomization(object: &Value) -> bool {
     object["kind"] == "Kustomization"
         && text(&object["apiVersion"]).starts_with("kustomize.toolkit.fluxcd.io/")
 }

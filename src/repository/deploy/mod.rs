@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-pub(super) use self::flux::bootstrapped;
+pub(super) use self::flux::{bootstrapped, is_kustomization as is_for_flux};
 use super::{
     Build, Manifest, content,
     files::{Files, real},
@@ -75,7 +75,7 @@ pub(super) struct Deployer<'a> {
 }
 
 pub(super) fn gives_orders(object: &Value) -> bool {
-    flux::is_kustomization(object) || argo::is_application(object)
+    is_for_flux(object) || argo::is_application(object)
 }
 
 impl<'a> Deployer<'a> {

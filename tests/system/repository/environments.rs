@@ -102,7 +102,9 @@ fn flux_places_patches_and_fills_in_what_it_deploys() {
     let folder = unpacked(&format!(
         "
 == clusters/prod/apps.yaml
-{apps}{settings}{data}
+{apps}
+== clusters/prod/more/data.yaml
+{settings}{data}
 == clusters/test/apps.yaml
 {apps}{private}
 == settings/all.yaml
@@ -190,6 +192,7 @@ resources: [web.yaml]
 #[test]
 fn what_a_remote_base_or_a_chart_may_make_is_unknown() {
     let web = reader("web", &["any/a", "cache-login/a"]);
+    let forgotten = with_key("cache-extra", "a");
     let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &json!({"spec": {}}));
     let order = |name: &str| flux(name, &json!({"path": name, "targetNamespace": "shop"}));
     let folder = unpacked(&format!(
@@ -207,14 +210,20 @@ helmCharts: [{{name: cache, repo: https://charts.example.com}}]
 resources: [web.yaml, https://git.example.com/base?ref=v1]
 == remote/web.yaml
 {web}
+== stray/secret.yaml
+{forgotten}
 == user/web.yaml
-{web}",
+{web}{}",
         order("release"),
         order("user"),
+        reader("worker", &["cache-extra/a"]),
     ));
     assert_eq!(
         findings(&folder, &[], &[]),
-        ["Deployment shop/web: Secret shop/any does not exist"]
+        [
+            "Deployment shop/web: Secret shop/any does not exist",
+            "Deployment shop/worker: Secret shop/cache-extra does not exist"
+        ]
     );
     let reasons = check(&folder, &[], &["--verbose", "repo"]).stderr;
     assert_contains(&reasons, "repo/remote/web.yaml:2:1: its reference to Secret default/any");
