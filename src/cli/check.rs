@@ -29,6 +29,7 @@ Exit codes: 0 nothing is denied, 1 something is, 2 an input cannot be read.";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(super) struct Arguments {
     /// Manifests or AdmissionReviews: files, folders with their subfolders, or - for standard input
     #[arg(value_name = "FILE", required = true)]

@@ -84,8 +84,8 @@ impl Repository {
         }
         // Nothing says what these are deployed with, so it may be anything.
         if !loose.manifests.is_empty() {
-            let deployed = environments.iter().flat_map(|it| &it.manifests);
-            let unjudged = deployed.map(|it| Manifest { is_judged: false, ..it.clone() });
+            let others = environments.iter().flat_map(|it| &it.manifests);
+            let unjudged = others.map(|it| Manifest { is_judged: false, ..it.clone() });
             loose.manifests.extend(unjudged);
             loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
         }

@@ -13,7 +13,7 @@ pub(super) struct Unseen {
     names: Option<Vec<String>>,
     /// `None` if it makes nothing else for its own.
     pub(super) batch: Option<usize>,
-    /// The HelmRelease, which needs its own inputs before it makes anything.
+    /// The `HelmRelease`, which needs its own inputs before it makes anything.
     release: Option<ObjectKey>,
 }
 
@@ -29,7 +29,7 @@ impl Unseen {
         Self { namespace, names: Some(names.collect()), ..Self::remote() }
     }
 
-    /// `None` unless it is Flux's HelmRelease.
+    /// `None` unless it is Flux's `HelmRelease`.
     pub(super) fn release(manifest: &Manifest) -> Option<Self> {
         let kind = TypeRef::of(&manifest.value);
         if (kind.group(), &*kind.kind) != ("helm.toolkit.fluxcd.io", "HelmRelease") {

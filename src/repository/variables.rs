@@ -79,10 +79,10 @@ impl Placeholders {
             return None;
         }
         let mut filled = object.clone();
-        let mut filler = Filler { placeholders: self, variables };
+        let mut visitor = Filler { placeholders: self, variables };
         for (field, value) in filled.as_object_mut()? {
             if variables.is_some() || !kind.is_secret() || field == "metadata" {
-                filler.visit(value, kind.holds_data());
+                visitor.visit(value, kind.holds_data());
             }
         }
         Some(filled)

@@ -75,7 +75,7 @@ pub(super) fn find(paths: &[PathBuf], exclusions: &[Exclusion], report: &mut Bui
                 let is_wanted = |it: &Path| search::is_data(it) || kustomize::has_its_name(it);
                 match search::entries(&path, is_wanted, true) {
                     Ok(all) => {
-                        waiting.extend(all.into_iter().rev().map(|it| (reason_against(&it), it)))
+                        waiting.extend(all.into_iter().rev().map(|it| (reason_against(&it), it)));
                     }
                     Err(error) => report.errors.push(error.to_string()),
                 }

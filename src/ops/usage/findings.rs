@@ -54,6 +54,7 @@ impl Links {
 /// What the search has found for one object.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "the JSON has these names")]
 pub(crate) struct Ties {
     pub(crate) used_by: BTreeSet<ObjectKey>,
     pub(crate) possibly_used_by: BTreeSet<ObjectKey>,

@@ -73,7 +73,7 @@ fn add_fields(value: &Value, path: [&str; 2], namespace: &str, found: &mut Vec<M
             }
         }
         Value::Array(items) => {
-            items.iter().for_each(|item| add_fields(item, path, namespace, found))
+            items.iter().for_each(|item| add_fields(item, path, namespace, found));
         }
         Value::String(text) if path.iter().any(|name| name.to_lowercase().contains("secret")) => {
             add_words(text, namespace, found);
@@ -85,7 +85,7 @@ fn add_fields(value: &Value, path: [&str; 2], namespace: &str, found: &mut Vec<M
 fn add_strings(value: &Value, namespace: &str, found: &mut Vec<Mention>) {
     match value {
         Value::Object(fields) => {
-            fields.values().for_each(|field| add_strings(field, namespace, found))
+            fields.values().for_each(|field| add_strings(field, namespace, found));
         }
         Value::Array(items) => items.iter().for_each(|item| add_strings(item, namespace, found)),
         other => add_words(object::text(other), namespace, found),

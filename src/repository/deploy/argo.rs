@@ -1,4 +1,4 @@
-//! What an Argo CD Application does, and which ones an ApplicationSet makes.
+//! What an Argo CD Application does, and which ones an `ApplicationSet` makes.
 
 use std::path::Path;
 

@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 use crate::api::object;
 
+/// No manifest is nested more deeply.
+const MAX_STEPS: usize = 100;
+
 /// Where each of Kubernetes' workloads has its pod's `metadata` and `spec`.
 pub(super) fn pod_template(object: &Value) -> Option<&'static str> {
     Some(match object::text(&object["kind"]) {
@@ -33,7 +36,7 @@ pub(super) fn dotted(path: &str) -> Vec<String> {
         let part = part.replace('\n', ".");
         match steps.last_mut() {
             Some(last) if last.starts_with('[') && !last.ends_with(']') => {
-                last.extend([".", &part])
+                last.extend([".", &part]);
             }
             _ => steps.push(part),
         }
@@ -50,6 +53,9 @@ pub(super) fn visit(
     each: &mut dyn FnMut(&mut Value),
 ) {
     let Some((step, rest)) = steps.split_first() else { return each(value) };
+    if rest.len() > MAX_STEPS {
+        return;
+    }
     let bare = step.trim_start_matches('[').trim_end_matches(']');
     let filter = bare.split_once('=').filter(|_| bare != step);
     if creates && value.is_null() {

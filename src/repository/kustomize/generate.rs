@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Layer, fields, label};
 use crate::{
     api::{
-        ObjectKey,
+        ObjectKey, names,
         object::{self, items, text},
     },
     compact::HIDDEN,
@@ -107,8 +107,10 @@ fn entries(layer: &Layer, generator: &Value) -> Vec<Entry> {
         };
         let is_encrypted = unless_encrypted(&bytes).is_none();
         for line in crate::manifest::text_of(&bytes).lines().map(str::trim_start) {
-            let (key, value) = line.split_once('=').unwrap_or((line, ""));
-            if !(key.is_empty() || key.starts_with('#') || is_encrypted && key.starts_with("sops_"))
+            // Any other line may be part of a value, and a finding can show a key.
+            if let Some((key, value)) = line.split_once('=')
+                && names::is_data_key(key)
+                && !(is_encrypted && key.starts_with("sops_"))
             {
                 entries.push((key.to_owned(), unless_encrypted(value.as_bytes())));
             }

@@ -133,7 +133,7 @@ pub(super) fn mend_references(build: &mut Build) {
         for (kind, path) in references(&referrer.value, &configured) {
             let mender = Mender { renamed: &by_former_name, referrer: &referrer, kind };
             fields::visit(manifest.edit(), &fields::slashed(&path), false, &mut |field| {
-                mender.mend(field)
+                mender.mend(field);
             });
         }
     }

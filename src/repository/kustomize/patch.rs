@@ -59,7 +59,7 @@ fn apply(
         }
         let mut outcome = Ok(());
         for target in targets {
-            let patched = if patch.is_array() {
+            let result = if patch.is_array() {
                 by_operations(target, patch)
             } else {
                 by_merging(target, patch, entry)
@@ -67,8 +67,8 @@ fn apply(
             let fault = |cause| {
                 origin.error(format!("cannot patch {}: {cause}", ObjectKey::of(&target.value)))
             };
-            match patched.map_err(fault) {
-                Ok(patched) => target.replace(patched),
+            match result.map_err(fault) {
+                Ok(new) => target.replace(new),
                 Err(error) => outcome = Err(error),
             }
         }

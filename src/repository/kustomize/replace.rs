@@ -79,7 +79,7 @@ fn source(replacement: &Value, build: &Build) -> Option<Value> {
     }
     let mut found = None;
     fields::visit(&mut Value::clone(&manifest.value), &steps, false, &mut |it| {
-        found = Some(it.take())
+        found = Some(it.take());
     });
     match text(&source["options"]["delimiter"]) {
         "" => found.or_else(|| (!manifest.is_judged).then(|| HIDDEN.into())),

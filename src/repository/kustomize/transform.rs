@@ -136,7 +136,7 @@ fn move_to(namespace: &str, only_unset: bool, further: &[Value], manifest: &mut 
         let steps = fields::slashed(text(&field["path"]));
         if steps.len() > 1 && steps != ["metadata", "namespace"] {
             fields::visit(manifest.edit(), &steps, field["create"] == true, &mut |it| {
-                it.clone_from(&new)
+                it.clone_from(&new);
             });
         }
     }
@@ -189,7 +189,7 @@ pub(in crate::repository) fn label(
         pairs.iter().map(|(key, value)| (key.as_str(), fields::as_text(value))).collect();
     for (path, creates) in places {
         fields::visit(manifest.edit(), &fields::slashed(&path), creates, &mut |map| {
-            json_patch::merge(map, &pairs)
+            json_patch::merge(map, &pairs);
         });
     }
 }
