@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{Fact, ObjectKey, TypeRef, object, review::Request, schema::defaults},
     cel::{AccessDecision, ResourceQuery},
-    compact::Compact,
+    compact::{Compact, HIDDEN},
     policy::{Context, Objects, ParamSource, Params, Probe, as_looked_up},
     tracking::{
         self, Index, Key, Parent, Query, QueryResult, Related, Resolution, WatchSpec, WatchStatus,
@@ -85,13 +85,17 @@ impl OfflineCluster {
         let object = given.cloned().or_else(|| self.implied(kind, key))?;
         let Some(keys) = self.added_keys.get(key) else { return Some(object) };
         let mut object = object.to_tree();
-        let data: Value = keys.iter().map(|key| (key.as_str(), "")).collect();
+        let data: Value = keys.iter().map(|key| (key.as_str(), HIDDEN)).collect();
         json_patch::merge(&mut object, &json!({"data": data}));
         Some(Arc::new(Compact::of(&object)))
     }
 
     pub(crate) fn keys_of<'a>(&'a self, kind: &'a TypeRef) -> BTreeSet<&'a ObjectKey> {
         self.of_kind(kind).map(|(key, _)| key).chain(self.copies.keys_of(kind)).collect()
+    }
+
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Compact> {
+        self.objects.get(key).map(AsRef::as_ref)
     }
 
     /// What every cluster has, whether or not it was given.
@@ -174,17 +178,53 @@ fn filled_in(mut object: Value) -> Arc<Compact> {
 pub(crate) struct Offline {
     pub(crate) catalog: Arc<Catalog>,
     key: Arc<Key>,
-    pub(super) world: OfflineCluster,
+    world: OfflineCluster,
     index: RwLock<Index>,
 }
 
 impl Offline {
+    /// What `generate` would make for the objects of the world exists too.
     pub(crate) fn new(
         catalog: impl Into<Arc<Catalog>>,
         key: Arc<Key>,
         world: OfflineCluster,
     ) -> Self {
         let catalog = catalog.into();
+        let trackers = catalog.definitions.trackers.iter().filter(|it| it.generate().is_some());
+        let kinds: Vec<_> = trackers.map(|tracker| tracker.parent.clone()).collect();
+        let mut offline = Self::indexed(catalog, key, world);
+        // One Tracker may feed another, but none itself.
+        for _ in &kinds {
+            let parents = kinds.iter().flat_map(|kind| offline.world.of_kind(kind));
+            let generations = parents.flat_map(|(_, parent)| offline.generate(parent));
+            let objects = generations.filter_map(|it| it.objects.ok()).flatten();
+            let new: Vec<_> =
+                objects.filter(|it| offline.world.get(&ObjectKey::of(it)).is_none()).collect();
+            if new.is_empty() {
+                break;
+            }
+            for object in new {
+                offline.world.add(object);
+            }
+            offline = Self::indexed(offline.catalog, offline.key, offline.world);
+        }
+        offline
+    }
+
+    pub(super) fn world(&self) -> &OfflineCluster {
+        &self.world
+    }
+
+    pub(super) fn related(&self, query: &Query) -> Fact<QueryResult> {
+        match query {
+            Query::Object(kind, key) if let Some(object) = self.world.implied(kind, key) => {
+                Fact::Found(QueryResult::Object(Related::of_stored(&self.key, &object).into()))
+            }
+            _ => self.index.read().get(query).unwrap_or(Fact::Absent),
+        }
+    }
+
+    fn indexed(catalog: Arc<Catalog>, key: Arc<Key>, world: OfflineCluster) -> Self {
         let mut index = Index::exhaustive();
         let watch_specs: HashSet<_> =
             catalog.definitions.trackers.iter().flat_map(|tracker| tracker.watch_specs()).collect();
@@ -291,15 +331,7 @@ impl ClusterCache for Offline {
             Lookup::Params { source, namespace } => {
                 Answer::Params(Fact::Found(world.params(source, namespace)))
             }
-            Lookup::Related(Query::Object(kind, key))
-                if let Some(object) = world.implied(kind, key) =>
-            {
-                let related = Related::of_stored(&self.key, &object);
-                Answer::Related(Fact::Found(QueryResult::Object(related.into())))
-            }
-            Lookup::Related(query) => {
-                Answer::Related(self.index.read().get(query).unwrap_or(Fact::Absent))
-            }
+            Lookup::Related(query) => Answer::Related(self.related(query)),
             Lookup::Parent(_, key) => {
                 Answer::Object(world.objects.get(key).cloned().map_or(Fact::Absent, Fact::Found))
             }

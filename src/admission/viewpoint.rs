@@ -78,7 +78,7 @@ impl Viewpoint<'_> {
         settled: &HashSet<&ObjectKey>,
         trackers: &[Arc<Tracker>],
     ) -> Fact<QueryResult> {
-        let world = &self.offline.world;
+        let world = self.offline.world();
         match query {
             Query::Object(kind, key) if settled.contains(key) => self.found(&stand_in(kind, key)),
             Query::Object(kind, key) => {
@@ -106,7 +106,7 @@ impl Viewpoint<'_> {
     }
 
     fn object(&self, kind: &TypeRef, key: &ObjectKey) -> Fact<QueryResult> {
-        match self.offline.world.find(kind, key, self.file) {
+        match self.offline.world().find(kind, key, self.file) {
             Some(object) => self.found(&object),
             None if kind.holds_data() && (self.may_exist)(key) => self.found(&stand_in(kind, key)),
             None => Fact::Absent,
@@ -147,7 +147,9 @@ impl ClusterCache for Viewpoint<'_> {
             Lookup::Namespace(name) => {
                 let kind = TypeRef::new("v1", "Namespace");
                 let key = ObjectKey::new("", &kind.kind, "", name);
-                Some(Answer::Object(Fact::Found(self.offline.world.find(&kind, &key, self.file)?)))
+                Some(Answer::Object(Fact::Found(
+                    self.offline.world().find(&kind, &key, self.file)?,
+                )))
             }
             _ => self.offline.answer(lookup),
         }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
+    copies::Origin,
     selection,
     usage::{Drafter, Hints, Survey, Usage, Wanted, built_in},
 };
@@ -10,7 +11,7 @@ use crate::{
     api::{ObjectKey, TypeRef},
     cluster::{Error, Resource},
     compact::Compact,
-    tracking::{Parent, Reason, Resolution, Tracker},
+    tracking::{Parent, Reason, Resolution, Tracker, owner::Creator},
 };
 
 /// All that was found out about one object.
@@ -22,6 +23,9 @@ pub(crate) struct Inquiry {
     /// What it names, if it is of a built-in kind and no Tracker selects it.
     pub(crate) names: BTreeSet<ObjectKey>,
     pub(crate) usage: Usage,
+    pub(crate) origin: Option<Origin>,
+    /// What has been generated from it.
+    pub(crate) copies: BTreeSet<ObjectKey>,
 }
 
 /// One of the Trackers of an object's kind, with its resolution or why it does not select the object.
@@ -94,8 +98,16 @@ impl Survey {
         let wanted = Wanted { kind, namespace, only: Some(&key) };
         let usage = self.users(wanted, Usage::seeking([&key].into_iter()), draft).await?;
         let exists = read.as_ref().ok().map(Option::is_some);
-        let mut inquiry =
-            Inquiry { key, exists, as_parent: Vec::new(), names: BTreeSet::new(), usage };
+        let copies = self.copies_for(&usage.tracked).await?;
+        let mut inquiry = Inquiry {
+            key,
+            exists,
+            as_parent: Vec::new(),
+            names: BTreeSet::new(),
+            usage,
+            origin: None,
+            copies,
+        };
         match read {
             Ok(Some(object)) => self.follow(&object, &mut inquiry).await,
             Ok(None) => {}
@@ -113,6 +125,9 @@ impl Survey {
         let outline = object.view().part(&["apiVersion", "kind", "metadata", "type"]);
         if TypeRef::of(&outline).is_secret() {
             inquiry.usage.add_hints(Hints::of(&outline));
+        }
+        if let Some(creator) = Creator::of(&outline) {
+            inquiry.origin = self.origin(creator).await;
         }
         let trackers = self.trackers_of(&TypeRef::of(&outline));
         let parent = Parent::of_stored(object, &trackers, &[]);

@@ -6,11 +6,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::usage::{Coverage, Drafter, Hints, Survey, Ties, Usage, Wanted, may_not_list, too_deep};
+use super::{
+    copies::Origin,
+    usage::{Coverage, Drafter, Hints, Survey, Ties, Usage, Wanted, may_not_list, too_deep},
+};
 use crate::{
     api::{ObjectKey, object},
     cel,
     cluster::{Error, Filter, KEY_SECRET, PART_OF_LABEL, Resource},
+    tracking::owner::Creator,
 };
 
 const HELM_RELEASE_TYPE: &str = "helm.sh/release.v1";
@@ -32,6 +36,8 @@ pub(crate) struct SecretSummary {
     pub(crate) r#type: Option<String>,
     #[serde(flatten)]
     pub(crate) ties: Ties,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) generated: Option<Origin>,
     /// The program that keeps its own state in it.
     pub(crate) kept_by: Option<&'static str>,
     /// `None` if no user was found, but there is a possible one or something could not be read.
@@ -56,10 +62,13 @@ impl Survey {
         draft: Drafter,
     ) -> Result<Listing, Error> {
         let resource = Resource::secrets();
+        let mut attachments = Vec::new();
         let (mut secrets, mut hints, mut unread) = (BTreeMap::new(), Vec::new(), Vec::new());
         let each = |secret: Result<Value, _>| match secret {
             Ok(secret) => {
                 hints.push(Hints::of(&secret));
+                attachments
+                    .extend(Creator::of(&secret).map(|creator| (ObjectKey::of(&secret), creator)));
                 secrets.insert(ObjectKey::of(&secret), SecretSummary::read(&secret));
             }
             Err(name) => unread.push(too_deep(&resource.kind, name)),
@@ -69,6 +78,10 @@ impl Survey {
             Err(error) if !error.is_forbidden() => return Err(error),
             listed => listed.err(),
         };
+        for (key, creator) in attachments {
+            let origin = self.origin(creator).await;
+            secrets.entry(key).and_modify(|summary| summary.generated = origin);
+        }
         let wanted = Wanted { kind: &resource.kind, namespace, only: None };
         let mut usage = self.users(wanted, Usage::seeking(secrets.keys()), draft).await?;
         usage.coverage.unread.extend(unread);

@@ -131,5 +131,7 @@ pub(super) fn compare(environments: &mut [Environment]) {
         }
     }
     let provided = Rc::new(provided);
-    environments.iter_mut().for_each(|environment| environment.provided = provided.clone());
+    for environment in environments {
+        environment.provided = provided.clone();
+    }
 }

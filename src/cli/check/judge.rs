@@ -12,6 +12,7 @@ use crate::{
         ObjectKey, object,
         review::{self, Request},
     },
+    cli::terminal,
     definitions::shipped,
     manifest::{self, FieldPath},
     policy::{self, SecretValues},
@@ -60,6 +61,16 @@ impl Judge<'_> {
             if checks_references {
                 let trackers = shipped::trackers_of(&request.kind.type_ref());
                 view.warn_by(&trackers, &request, &mut admitted.verdict);
+            }
+            for generation in
+                offline.generate(&request.object).into_iter().filter(|it| !it.is_blind)
+            {
+                if let Err(cause) = generation.objects {
+                    let (place, tracker) = (manifest.location(), generation.tracker);
+                    terminal::print_warning(&terminal::plain(format!(
+                        "{place}: Tracker '{tracker}': {cause}"
+                    )));
+                }
             }
             if self.arguments.print_mutated
                 && let Some(mutated) = &mut admitted.mutated

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 
-use super::{names, remarks};
+use super::{names, origin, remarks};
 use crate::{
     cli::{
         coverage,
@@ -60,6 +60,7 @@ fn row(secret: &SecretSummary, now: Timestamp) -> [String; 5] {
         secret.name.clone(),
         secret.r#type.as_deref().unwrap_or("?").to_owned(),
         expires,
-        users.into_iter().chain(remarks(secret)).collect::<Vec<_>>().join("; "),
+        users.into_iter().chain(remarks(secret)).collect::<Vec<_>>().join("; ")
+            + &origin(secret).map(|it| format!(" ({it})")).unwrap_or_default(),
     ]
 }

@@ -10,6 +10,7 @@ use crate::{
         Fact, LabelSelector, ObjectKey, TypeRef,
         object::{self, entries, items, text},
     },
+    compact::HIDDEN,
     tracking::{Parent, Related, Resolution, Tracker},
 };
 
@@ -35,7 +36,7 @@ impl Made {
         let ObjectKey { group, kind, namespace, name } = &self.key;
         TypeRef::in_group(group, "v1", kind).holds_data().then(|| {
             let metadata = json!({"namespace": namespace, "name": name});
-            let data: Value = self.keys.iter().map(|key| (key.as_str(), "")).collect();
+            let data: Value = self.keys.iter().map(|key| (key.as_str(), HIDDEN)).collect();
             json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": data})
         })
     }

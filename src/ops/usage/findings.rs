@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::mentions::{self, Mention};
 use crate::{
     api::{ObjectKey, TypeRef, object},
-    tracking::{ObjectId, Resolution},
+    tracking::{ObjectId, Resolution, owner::Creator},
 };
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
@@ -75,6 +75,8 @@ impl Hints {
         let account = object::text(&secret["metadata"]["annotations"][ACCOUNT_ANNOTATION]);
         let account = ObjectKey::new("", "ServiceAccount", namespace, account);
         let owners = object::items(&secret["metadata"]["ownerReferences"]).iter();
+        // Lanyard made it, so it knows that the owner is no user.
+        let owners = owners.filter(|_| Creator::of(secret).is_none());
         Self {
             key: ObjectKey::of(secret),
             account: (secret["type"] == TOKEN_TYPE).then_some(account),

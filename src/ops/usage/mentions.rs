@@ -73,7 +73,9 @@ fn add_fields(value: &Value, path: [&str; 2], namespace: &str, found: &mut Vec<M
             }
         }
         Value::Array(items) => {
-            items.iter().for_each(|item| add_fields(item, path, namespace, found));
+            for item in items {
+                add_fields(item, path, namespace, found);
+            }
         }
         Value::String(text) if path.iter().any(|name| name.to_lowercase().contains("secret")) => {
             add_words(text, namespace, found);

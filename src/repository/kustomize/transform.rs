@@ -34,7 +34,9 @@ const POD_SELECTORS: [&str; 5] = [
 
 pub(super) fn run(files: &Files, layers: &[Layer], build: &mut Build) {
     let patch_by = |field, build: &mut Build| {
-        layers.iter().for_each(|layer| patch::run(files, layer, field, build));
+        for layer in layers {
+            patch::run(files, layer, field, build);
+        }
     };
     let last = |field: &str| {
         layers.iter().rev().map(|it| text(&it.content[field])).find(|it| !it.is_empty())
@@ -72,7 +74,9 @@ pub(super) fn run(files: &Files, layers: &[Layer], build: &mut Build) {
     patch_by("patchesJson6902", build);
     for layer in layers {
         for manifest in &mut build.manifests {
-            items(&layer.content["replicas"]).iter().for_each(|entry| scale(manifest, entry));
+            for entry in items(&layer.content["replicas"]) {
+                scale(manifest, entry);
+            }
             for entry in items(&layer.content["images"]) {
                 if !TypeRef::of(&manifest.value).is_crd() {
                     set_image(manifest.edit(), entry);

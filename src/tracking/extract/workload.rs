@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::{
     api::{TypeRef, object, parse_period},
     cel, labels,
-    tracking::{Change, Progress, Rollout, Staged, Tracker, Trial, extract::references::Inputs},
+    tracking::{
+        Change, Progress, Related, Rollout, Staged, Tracker, Trial, extract::references::Inputs,
+    },
 };
 
 #[derive(Debug)]
@@ -114,6 +116,12 @@ impl Workload {
         self.is_observed && (self.health == Health::Ready || is_as_before)
     }
 
+    /// Whether its unfinished rollout is known to be on the present content of `input`.
+    pub(in crate::tracking) fn is_on_trial_with(&self, change: &Change, input: &Related) -> bool {
+        let trial = self.rollout.0.get(&change.tag);
+        trial.is_some_and(|trial| trial.since.as_second() > input.written.time().as_second())
+    }
+
     /// How the rollout of its present template stands.
     pub(crate) fn progress(&self, tracker: &Tracker, now: Timestamp) -> Progress {
         let is_overdue = self.deadline(tracker).is_some_and(|deadline| deadline <= now);
@@ -147,7 +155,9 @@ impl Workload {
         let mut trials = self.rollout.0.clone();
         let fresh = Trial { since: now, is_retry: false, ready: None };
         if self.health == Health::Ready {
-            trials.values_mut().for_each(|trial| *trial = fresh);
+            for trial in trials.values_mut() {
+                *trial = fresh;
+            }
         }
         for Change { tag, .. } in changes {
             match (trials.get_mut(tag), self.health) {
