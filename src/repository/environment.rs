@@ -36,12 +36,15 @@ pub(crate) struct Unknowns {
 
 impl Unknowns {
     pub(crate) fn may_exist(&self, wanted: &ObjectKey, user: &Manifest) -> bool {
-        // Nobody writes a manifest for what a chart makes.
+        // Nobody writes a manifest for what a chart or a remote base makes.
         let placeless = ObjectKey { namespace: String::new(), ..wanted.clone() };
         let is_own = self.provided.contains(wanted) || self.provided.contains(&placeless);
         variables::is_hidden(&wanted.name)
             || variables::is_hidden(&wanted.namespace)
-            || self.unseen.iter().any(|it| !(is_own && it.is_chart()) && it.may_make(wanted, user))
+            || self
+                .unseen
+                .iter()
+                .any(|it| !(is_own && it.batch.is_some()) && it.may_make(wanted, user))
     }
 }
 
@@ -119,10 +122,14 @@ pub(super) fn compare(environments: &mut [Environment]) {
     let mut provided = HashSet::new();
     for environment in &*environments {
         for manifest in environment.manifests.iter().filter(|it| it.is_judged) {
-            let own =
-                TypeRef::of(&manifest.value).holds_data().then(|| ObjectKey::of(&manifest.value));
+            // A generated one also counts under its name without the hash.
+            let names = manifest.names().filter(|_| TypeRef::of(&manifest.value).holds_data());
+            let own = names.map(|(_, name)| ObjectKey {
+                name: name.to_owned(),
+                ..ObjectKey::of(&manifest.value)
+            });
             let made = made::by(&manifest.value, &[], &[]).into_iter().filter(|it| it.creates);
-            for mut key in own.into_iter().chain(made.map(|made| made.key)) {
+            for mut key in own.chain(made.map(|made| made.key)) {
                 if key.namespace.is_empty() && !environment.name.is_empty() {
                     key.namespace = manifest.key().namespace;
                 }

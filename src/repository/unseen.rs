@@ -57,10 +57,6 @@ impl Unseen {
         })
     }
 
-    pub(super) fn is_chart(&self) -> bool {
-        self.names.is_some() && self.batch.is_some()
-    }
-
     pub(super) fn may_make(&self, wanted: &ObjectKey, user: &Manifest) -> bool {
         if self.namespace.as_ref().is_some_and(|namespace| *namespace != wanted.namespace) {
             return false;

@@ -67,7 +67,7 @@ pub(in crate::repository) struct Identity {
 
 impl Manifest {
     /// Each namespace and name that it has had, and last its present ones.
-    pub(super) fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(in crate::repository) fn names(&self) -> impl Iterator<Item = (&str, &str)> {
         let former = self.identity.former.iter().map(|(namespace, name)| (&**namespace, &**name));
         former.chain([names_of(&self.value)])
     }

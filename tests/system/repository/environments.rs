@@ -73,7 +73,7 @@ fn a_hash_breaks_the_references_that_kustomize_does_not_know() {
     let folder = unpacked(&format!(
         "
 == kustomization.yaml
-resources: [all.yaml]
+resources: [all.yaml, https://git.example.com/base]
 secretGenerator: [{{name: cache-values, literals: [a=a-long-enough-value]}}]
 == all.yaml
 {}{}",
