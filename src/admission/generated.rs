@@ -68,7 +68,7 @@ impl Offline {
 
     fn shown(&self, reference: &Reference, related: &Related) -> Value {
         let whole = self.world().get(&related.key).filter(|_| reference.is_read_whole());
-        let mut shown = whole.map_or_else(|| related.view(), |whole| whole.to_tree());
+        let mut shown = whole.map_or_else(|| related.view(), Compact::to_tree);
         json_patch::merge(&mut shown, &json!(reference.kind));
         object::drop_last_applied(&mut shown);
         // Unknown content has every key, and these can be named.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::usage::Survey;
 use crate::{
-    api::{ObjectKey, TypeRef, object},
+    api::{ObjectKey, TypeRef, hook::Attachment, object},
     cluster::{Error, Filter},
     compact::Compact,
     tracking::{CandidateResult, Parent, Resolution, WatchSpec, attachment, owner::Creator},
@@ -61,7 +61,7 @@ impl Survey {
             generating.clone().map(|(key, it)| (key, &*it.tracker.name)).collect();
         let kinds: BTreeSet<_> = generating
             .flat_map(|(_, it)| it.tracker.attachments())
-            .map(|it| it.type_ref())
+            .map(Attachment::type_ref)
             .collect();
         let mut copies = BTreeSet::new();
         for kind in kinds {

@@ -136,7 +136,7 @@ impl Controller {
                 match (self.term(), event) {
                     (Some(term), event) => term.on_event(event),
                     (None, CacheEvent::Woken) => {
-                        self.state.lock().count_foreign_wake_up(Instant::now())
+                        self.state.lock().count_foreign_wake_up(Instant::now());
                     }
                     (None, _) => {}
                 }

@@ -139,10 +139,10 @@ impl Term {
         match event {
             CacheEvent::AttachmentChanged(key) => self.add(Task::Call(key)),
             CacheEvent::Reverted(parents) => {
-                self.update(|state, now| state.report_reverts(parents, now))
+                self.update(|state, now| state.report_reverts(parents, now));
             }
             CacheEvent::SuspensionChanged(namespace) => {
-                self.update(|state, now| state.reconsider(&namespace, now))
+                self.update(|state, now| state.reconsider(&namespace, now));
             }
             CacheEvent::Woken => {}
         }

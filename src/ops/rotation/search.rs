@@ -43,7 +43,7 @@ impl Search<'_> {
         for kind in waking.map(|tracker| tracker.parent.clone()).collect::<BTreeSet<_>>() {
             match self.add_of_kind(&kind, &kinds, subjects).await {
                 Err(error) if error.is_forbidden() => {
-                    _ = self.unread.insert(may_not_list(&kind, ""))
+                    _ = self.unread.insert(may_not_list(&kind, ""));
                 }
                 listed => listed?,
             }

@@ -149,7 +149,7 @@ impl Watches {
         let events = self.metrics.watch_events(&kind.kind);
         self.spawn(kind.clone(), filter, known, events, move |cache, event, state| match event {
             Event::Applied(object) => {
-                cache.put_parent(trackers.parent(object), state.health == Health::Synced)
+                cache.put_parent(trackers.parent(object), state.health == Health::Synced);
             }
             Event::Gone(name) => {
                 cache.update(|index| index.remove_parent(ObjectId::of(&name.in_kind(&kind))));

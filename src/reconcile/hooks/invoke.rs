@@ -295,7 +295,7 @@ impl Invocation<'_> {
             }
         };
         self.term.update(|leader, now| {
-            leader.settle(Task::Call(self.key), is_owed.then_some(charge), now)
+            leader.settle(Task::Call(self.key), is_owed.then_some(charge), now);
         });
     }
 

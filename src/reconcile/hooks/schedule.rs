@@ -134,7 +134,7 @@ impl Term {
         let message = "its call waits for one of the Tracker's other calls to end".to_owned();
         let wait = Wait { reason: WaitReason::Throttled, message, until: None, is_intended: false };
         self.update(move |state, now| {
-            state.show_wait(task, [parent.clone()].into_iter(), &wait, now)
+            state.show_wait(task, [parent.clone()].into_iter(), &wait, now);
         });
         let permit = acquiring.await.ok();
         self.update(|state, _| state.end_wait(task));

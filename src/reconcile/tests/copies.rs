@@ -61,8 +61,8 @@ pub(super) async fn write(world: &World, random: &mut fastrand::Rng, team: &str)
         }
         _ if exists => {
             let key = pick(random, &["password", "more"]);
-            let patch = json!({"data": {key: objects::encode("edited")}});
-            (format!("edits {key} in {name}"), world.try_send(Method::PATCH, &path, &patch).await)
+            let edit = json!({"data": {key: objects::encode("edited")}});
+            (format!("edits {key} in {name}"), world.try_send(Method::PATCH, &path, &edit).await)
         }
         _ => {
             let collection = path.rsplit_once('/').unwrap().0;

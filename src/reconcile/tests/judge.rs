@@ -148,7 +148,7 @@ impl Judge {
                 "secrets" => self.on_secret(&write),
                 "configmaps" => self.awaits_record = false,
                 "namespaces" if write.address.name == objects::NAMESPACE => {
-                    self.suspended_since = is_suspended(&write.object()).then_some(write.time)
+                    self.suspended_since = is_suspended(&write.object()).then_some(write.time);
                 }
                 "events" | "namespaces" => {}
                 _ => self.on_parent(&write),

@@ -178,7 +178,9 @@ impl Run {
         if self.kinds != ["Namespace"] {
             return judge.end_round();
         }
-        copies::judge(&self.world).into_iter().for_each(|finding| judge.find(now(), finding));
+        for finding in copies::judge(&self.world) {
+            judge.find(now(), finding);
+        }
     }
 
     fn definitions(&self) -> Definitions {

@@ -78,7 +78,7 @@ impl Scene {
                 self.world.define(definitions, Duration::ZERO).await;
             }
             "Namespace" => {
-                self.world.patch(&objects::namespace(), &objects::suspend(is_frozen)).await
+                self.world.patch(&objects::namespace(), &objects::suspend(is_frozen)).await;
             }
             "Namespace's label" => self.world.patch(&objects::namespace(), &label).await,
             _ => {

@@ -167,7 +167,7 @@ impl Workload {
                 }
                 (None, Health::Ready) => _ = trials.insert(*tag, fresh),
                 (None, Health::Degraded) => {
-                    _ = trials.insert(*tag, Trial { ready: Some(self.ready), ..fresh })
+                    _ = trials.insert(*tag, Trial { ready: Some(self.ready), ..fresh });
                 }
                 (None, Health::Idle | Health::Down) => {}
             }

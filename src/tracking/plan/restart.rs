@@ -88,7 +88,7 @@ impl Parent {
         match owed.map(|changes| self.wake(planning, stamp, &revision, changes)) {
             Some(wake) if is_released => self.ride_along(plan, &wake, mode),
             Some(wake) if may_stamp && obstacle(&wake, all, arrears).is_none() => {
-                plan.wakes.push(wake)
+                plan.wakes.push(wake);
             }
             Some(wake) => {
                 record = now.record_without(&wake.changes, &before.unwrap_or_default());
