@@ -55,6 +55,13 @@ spec:
               Which objects a kind of resource refers to, and how to wake it when one of them
               changes.
             properties:
+              compatibility:
+                description: Gives the expressions another engine's functions. `lanyard convert` sets it.
+                enum:
+                - Kyverno
+                - KyvernoClassic
+                - KyvernoClassicCel
+                type: string
               labelParents:
                 description: Whether parents get labels. The default is true.
                 type: boolean
