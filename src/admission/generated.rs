@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Offline;
 use crate::{
     api::{ObjectKey, TypeRef, object},
-    compact::Compact,
+    compact::{Compact, HIDDEN},
     tracking::{CandidateResult, Parent, Reference, Related, Resolution, attachment},
 };
 
@@ -52,7 +52,7 @@ impl Offline {
         };
         let is_hidden = |object: &Value| {
             let mut data = object["data"].as_object().into_iter().flatten();
-            data.any(|(key, value)| key == Related::ANY_KEY || value.is_null())
+            data.any(|(key, value)| key == Related::ANY_KEY || object::text(value).contains(HIDDEN))
         };
         let obstacle = resolution.blind_spots().next().or(resolution.generate_lacks());
         let objects = match obstacle {
@@ -68,8 +68,7 @@ impl Offline {
 
     fn shown(&self, reference: &Reference, related: &Related) -> Value {
         let whole = self.world().get(&related.key).filter(|_| reference.is_read_whole());
-        let mut shown =
-            whole.map_or_else(|| related.view(), super::super::compact::Compact::to_tree);
+        let mut shown = whole.map_or_else(|| related.view(), Compact::to_tree);
         json_patch::merge(&mut shown, &json!(reference.kind));
         object::drop_last_applied(&mut shown);
         // Unknown content has every key, and these can be named.

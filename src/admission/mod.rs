@@ -26,6 +26,7 @@ mod route;
 mod submission;
 #[cfg(test)]
 pub(crate) mod tests;
+mod viewpoint;
 
 pub(crate) use catalog::Catalog;
 pub(crate) use decision::{Decision, Phase, ReviewInput};
@@ -37,3 +38,4 @@ pub(crate) use offline::{Offline, OfflineCluster};
 pub(crate) use phases::Admitted;
 pub(crate) use route::Route;
 pub(crate) use submission::{Kinds, Submission};
+pub(crate) use viewpoint::Viewpoint;

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     copies::Origin,
-    usage::{Survey, Usage, Wanted, built_in},
+    selection,
+    usage::{Drafter, Hints, Survey, Usage, Wanted, built_in},
 };
 use crate::{
     api::{ObjectKey, TypeRef},
@@ -27,8 +28,8 @@ pub(crate) struct Inquiry {
     pub(crate) copies: BTreeSet<ObjectKey>,
 }
 
-/// One of the Trackers of an object's kind. Without a resolution, it does not select the object.
-type AsParent = (Arc<Tracker>, Option<Resolution>);
+/// One of the Trackers of an object's kind, with its resolution or why it does not select the object.
+type AsParent = (Arc<Tracker>, Result<Resolution, Vec<String>>);
 
 impl Survey {
     /// The kinds that the Trackers know, as parents or as related.
@@ -86,6 +87,7 @@ impl Survey {
         resource: &Resource,
         namespace: &str,
         name: &str,
+        draft: Drafter,
     ) -> Result<Inquiry, Error> {
         let (kind, home) = (&resource.kind, if resource.namespaced { namespace } else { "" });
         let key = ObjectKey::new(kind.group(), &kind.kind, home, name);
@@ -93,7 +95,8 @@ impl Survey {
             Err(error) if !error.is_forbidden() => return Err(error),
             read => read,
         };
-        let usage = self.users(Wanted { kind, namespace, only: Some(&key) }).await?;
+        let wanted = Wanted { kind, namespace, only: Some(&key) };
+        let usage = self.users(wanted, Usage::seeking([&key].into_iter()), draft).await?;
         let exists = read.as_ref().ok().map(Option::is_some);
         let copies = self.copies_for(&usage.tracked).await?;
         let mut inquiry = Inquiry {
@@ -120,7 +123,9 @@ impl Survey {
     /// Adds what the object itself refers to.
     async fn follow(&mut self, object: &Compact, inquiry: &mut Inquiry) {
         let outline = object.view().part(&["apiVersion", "kind", "metadata", "type"]);
-        inquiry.usage.add_account_of(&outline);
+        if TypeRef::of(&outline).is_secret() {
+            inquiry.usage.add_hints(Hints::of(&outline));
+        }
         if let Some(creator) = Creator::of(&outline) {
             inquiry.origin = self.origin(creator).await;
         }
@@ -138,6 +143,7 @@ impl Survey {
             let gaps =
                 unread.map(|problem| format!("Tracker '{}': {}", tracker.name, problem.message()));
             inquiry.usage.coverage.unread.extend(gaps);
+            let own = own.ok_or_else(|| selection::why_not(&tracker, &object.to_tree()));
             inquiry.as_parent.push((tracker, own));
         }
     }

@@ -4,6 +4,7 @@ mod copies;
 mod explain;
 mod rotation;
 mod secrets;
+mod selection;
 mod uninstall;
 mod usage;
 
@@ -12,4 +13,4 @@ pub(crate) use explain::Inquiry;
 pub(crate) use rotation::{RotationReport, UserState};
 pub(crate) use secrets::{Listing, SecretSummary};
 pub(crate) use uninstall::{Removal, Uninstall};
-pub(crate) use usage::{Coverage, Survey};
+pub(crate) use usage::{Coverage, Survey, Ties};

@@ -13,7 +13,8 @@ use std::rc::Rc;
 
 pub(super) use collections::{List, Map};
 pub(crate) use json::drop_zero_fractions;
-pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration, parse_duration};
+pub(crate) use time::parse_duration;
+pub(super) use time::{NANOS_PER_SECOND, Timestamp, format_duration};
 
 use super::error::{EvalError, Result};
 use super::library::authorizer::{AUTHORIZER, Authorizer, PartialCheck};
@@ -120,6 +121,17 @@ impl<'a> Value<'a> {
             Self::Opaque(opaque) => opaque.type_name(),
             Self::Authorizer(_) => AUTHORIZER,
             Self::Check(check) => check.type_name,
+        }
+    }
+
+    /// Whether it is a hidden string, or has one anywhere within.
+    pub(super) fn holds_hidden(&self) -> bool {
+        match self {
+            Self::String(text) => text.contains(crate::compact::HIDDEN),
+            Self::List(list) => list.iter().any(|item| item.holds_hidden()),
+            Self::Map(map) => map.iter().any(|(_, value)| value.holds_hidden()),
+            Self::Optional(Some(value)) => value.holds_hidden(),
+            _ => false,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::{
         terminal::{BAD, DOUBTFUL, GOOD, Palette, plain},
     },
     labels,
-    ops::{Coverage, Inquiry, Origin, Survey},
+    ops::{Coverage, Inquiry, Origin, Survey, Ties},
     tracking::{
         CandidateResult, CandidateState, Reason, Reference, ReferenceProblem, Resolution, Resolved,
     },
@@ -34,6 +34,8 @@ pub(super) struct Explanation {
     used_by: Vec<User>,
     /// Those that name it although no Tracker says so.
     also_used_by: BTreeSet<ObjectKey>,
+    possibly_used_by: BTreeSet<ObjectKey>,
+    made_by: BTreeSet<ObjectKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     generated: Option<Origin>,
     /// What has been generated from it.
@@ -44,9 +46,12 @@ pub(super) struct Explanation {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct TrackerView {
     name: String,
     applies: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    why_not: Vec<String>,
     references: Vec<ReferenceView>,
     problems: Vec<String>,
     /// Its entry in the Tracker's status.
@@ -103,7 +108,8 @@ impl Explanation {
         };
         let trackers = as_parent.iter().map(|(tracker, resolution)| TrackerView {
             name: tracker.name.to_string(),
-            applies: resolution.is_some(),
+            applies: resolution.is_ok(),
+            why_not: resolution.as_ref().err().cloned().unwrap_or_default(),
             status: status(&tracker.name, &key),
             references: resolution
                 .iter()
@@ -117,9 +123,11 @@ impl Explanation {
                 .collect(),
         });
         let mut used_by = Vec::new();
-        let mut also_used_by = usage.named_by.remove(&key).unwrap_or_default();
+        let Ties { used_by: mut also_used_by, mut possibly_used_by, made_by } =
+            usage.take_ties(&key);
         for (parent, resolution) in &usage.tracked {
             also_used_by.remove(parent);
+            possibly_used_by.remove(parent);
             for (reference, resolved) in resolution.each() {
                 used_by.extend(resolved.mentions_of(&key).map(|candidate| User {
                     parent: parent.clone(),
@@ -139,6 +147,8 @@ impl Explanation {
             names,
             used_by,
             also_used_by,
+            possibly_used_by,
+            made_by,
             generated: origin,
             copies,
             coverage,
@@ -146,7 +156,9 @@ impl Explanation {
     }
 
     pub(super) fn has_users(&self) -> bool {
-        !self.used_by.is_empty() || !self.also_used_by.is_empty()
+        !self.used_by.is_empty()
+            || !self.also_used_by.is_empty()
+            || !self.possibly_used_by.is_empty()
     }
 
     pub(super) fn write_text(&self, palette: Palette, output: &mut impl Write) -> io::Result<()> {
@@ -161,6 +173,8 @@ impl Explanation {
         self.write_users(palette, output)?;
         write_list("Generates", &self.copies, output)?;
         write_list("Used, without a Tracker, by", &self.also_used_by, output)?;
+        write_list("Possibly used by", &self.possibly_used_by, output)?;
+        write_list("Made by", &self.made_by, output)?;
         let mut notes = Vec::new();
         let is_only_a_parent = self.coverage.searched.is_empty()
             && !(self.trackers.is_empty() && self.coverage.unread.is_empty());
@@ -180,6 +194,9 @@ impl Explanation {
                 tracker.name,
                 if tracker.applies { "" } else { " does not select it" }
             )?;
+            for cause in &tracker.why_not {
+                writeln!(output, "    {}", plain(cause))?;
+            }
             for reference in &tracker.references {
                 writeln!(
                     output,

@@ -18,7 +18,8 @@ fn results<'a>(
     objects: impl IntoIterator<Item = &'a Value>,
 ) -> Vec<Value> {
     let folder = Lanyard::standalone().with_file("a.json", policies).with_file("with.json", params);
-    let arguments = "check -p a.json --with with.json -o json --print-mutated -";
+    let arguments =
+        "check -p a.json --with with.json -o json --print-mutated --no-built-in-trackers -";
     let ran = folder.run(&arguments.split(' ').collect::<Vec<_>>(), &stream(objects));
     assert_ne!(ran.code, Some(2), "{}", ran.stderr);
     serde_json::from_str::<Value>(&ran.stdout).unwrap()["results"].as_array().unwrap().clone()

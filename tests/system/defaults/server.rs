@@ -94,7 +94,8 @@ fn corpus_objects(path: &Path) -> Vec<Value> {
     } else {
         Vec::new()
     };
-    objects.retain(|object| kind_of(object).is_some());
+    // `check` takes `${NAME}` for a variable.
+    objects.retain(|object| kind_of(object).is_some() && !object.to_string().contains("${"));
     objects
 }
 

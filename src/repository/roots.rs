@@ -1,0 +1,133 @@
+//! Finding the roots: what nothing else in the repository includes or deploys.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap, HashSet},
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use super::{
+    Build,
+    deploy::{self, Deployer},
+    files::Files,
+    kustomize::{self, Layer},
+};
+
+/// All that follows from one root.
+pub(super) struct Root {
+    pub(super) folder: PathBuf,
+    /// Its own file. If another root has that too, this is just a part of the other.
+    file: PathBuf,
+    pub(super) clusters: BTreeMap<String, Build>,
+}
+
+impl Root {
+    fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.clusters.values().flat_map(|build| &build.files)
+    }
+}
+
+/// Also returns the inputs that no root reaches. Those that are no manifests go to `report`.
+pub(super) fn find(
+    files: &Files,
+    deployer: &mut Deployer<'_>,
+    report: &mut Build,
+) -> (Vec<Root>, Vec<PathBuf>) {
+    let named_so = files.inputs.iter().filter(|file| kustomize::has_its_name(file));
+    let layers: Vec<_> = named_so.filter_map(|file| Layer::of(files, file.parent()?)).collect();
+    let included: HashSet<_> = layers.iter().flat_map(Layer::included).collect();
+    let uses: HashMap<_, _> = layers.iter().flat_map(Layer::other_files).collect();
+
+    let kustomized: HashSet<_> = layers.iter().map(|layer| &*layer.folder).collect();
+    let unlisted =
+        files.inputs.iter().filter(|it| !included.contains(*it) && !uses.contains_key(*it));
+    let ordering = folders_with_orders(files, unlisted, &kustomized);
+    let mut candidates: Vec<(&Path, &Path, &[&PathBuf])> = Vec::new();
+    for (folder, own) in &ordering {
+        candidates.extend(own.first().map(|file| (*folder, file.as_path(), &**own)));
+    }
+    let whole = layers.iter().filter(|layer| !layer.is_component());
+    candidates.extend(whole.map(|layer| (&*layer.folder, &*layer.origin.file, &[][..])));
+
+    let mut roots = Vec::new();
+    let mut reached = HashSet::new();
+    // Those near the top tend to reach the others, which then need no build of their own. One that
+    // is included is left over only in a circle, or under a Component that nothing uses.
+    candidates
+        .sort_by_key(|(folder, ..)| (included.contains(*folder), folder.components().count()));
+    for (folder, file, own) in candidates {
+        if reached.contains(file) {
+            continue;
+        }
+        let mut build = if own.is_empty() { deployer.build(folder) } else { Build::default() };
+        for file in own {
+            build.read(files, file, files.named.contains(*file));
+        }
+        let root = Root {
+            folder: folder.to_owned(),
+            file: file.to_owned(),
+            clusters: deployer.deploy(build, folder),
+        };
+        // Files that deploy nothing here are no more than loose files.
+        if own.is_empty() || root.files().count() > own.len() {
+            reached.extend(root.files().cloned());
+            roots.push(root);
+        }
+    }
+    roots.sort_by_key(|root| Reverse(root.files().count()));
+    reached.clear();
+    roots.retain(|root| {
+        let is_root = !reached.contains(&root.file);
+        if is_root {
+            reached.extend(root.files().cloned());
+        }
+        is_root
+    });
+    roots.sort_by(|one, other| one.folder.cmp(&other.folder));
+
+    let mut loose = Vec::new();
+    for file in &files.inputs {
+        match uses.get(file).filter(|_| !included.contains(file)) {
+            Some(reason) => report.leave_out(files.spelling(file).display(), reason),
+            None if !reached.contains(file) => loose.push(file.clone()),
+            None => {}
+        }
+    }
+    (roots, loose)
+}
+
+/// The folders without a kustomization whose files give orders to Flux or Argo CD, each with its
+/// files, and one of those that give orders first.
+fn folders_with_orders<'a>(
+    files: &Files,
+    unlisted: impl Iterator<Item = &'a PathBuf>,
+    kustomized: &HashSet<&Path>,
+) -> BTreeMap<&'a Path, Vec<&'a PathBuf>> {
+    let has = |file: &Path, test: fn(&Value) -> bool| {
+        files.content(file).documents().is_ok_and(|all| all.iter().any(|it| test(&it.value)))
+    };
+    let mut by_folder = BTreeMap::<_, Vec<_>>::new();
+    for file in unlisted {
+        if let Some(folder) =
+            file.parent().filter(|it| it.is_absolute() && !kustomized.contains(it))
+        {
+            by_folder.entry(folder).or_default().push(file);
+        }
+    }
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    let mut under_flux: Option<&Path> = None;
+    for (folder, mut own) in by_folder {
+        own.sort_by_key(|file| !has(file, deploy::gives_orders));
+        let is_for_flux = own.iter().any(|file| has(file, deploy::is_for_flux));
+        // Flux reads a cluster's folder with its subfolders.
+        if let Some(top) = under_flux.filter(|top| is_for_flux && folder.starts_with(top)) {
+            found.entry(top).or_default().extend(own);
+        } else if own.first().is_some_and(|file| has(file, deploy::gives_orders)) {
+            under_flux = is_for_flux.then_some(folder).or(under_flux);
+            found.insert(folder, own);
+        }
+    }
+    found
+}
