@@ -42,6 +42,8 @@ pub(crate) enum Lookup {
     /// The resources of an API group, or of all for `*`.
     Served(String),
     Access(Box<(UserInfo, AccessCheck)>),
+    /// Whether Lanyard itself has a right.
+    OwnAccess(Box<AccessCheck>),
     /// Time for the index to fill. The number counts this review's pauses.
     Pause(u32),
 }

@@ -9,6 +9,7 @@ use crate::{
         schema::{Schema, built_in},
         type_checking::{ExpressionWarning, MAX_WARNINGS, Served},
     },
+    cel::AccessCheck,
     policy::{Discovery, type_check_expressions},
 };
 
@@ -86,5 +87,14 @@ impl Discovery for ClusterKinds<'_> {
             return None;
         };
         Some(schema)
+    }
+
+    fn forbids(&self, right: &AccessCheck) -> bool {
+        let answer = self.answer(&Lookup::OwnAccess(Box::new(right.clone())));
+        let Some(Answer::Access(Ok(decision))) = answer else {
+            self.is_partial.set(true);
+            return false;
+        };
+        !decision.allowed
     }
 }

@@ -315,6 +315,9 @@ impl ClusterCache for Offline {
             }
             Lookup::Served(group) => Answer::Served(world.kinds.served(group)),
             Lookup::Pause(_) => Answer::Paused { has_time_left: false },
+            Lookup::OwnAccess(_) => {
+                Answer::Access(Ok(AccessDecision { allowed: true, ..AccessDecision::default() }))
+            }
             Lookup::Access(_) => Answer::Access(Ok(world.access())),
         })
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use super::AccessCheck;
 use super::budget::{Allowance, Budget};
 use super::env::{Env, is_within};
 use super::error::Result;
@@ -21,6 +22,8 @@ pub(crate) struct Program {
     pub(super) root: Node,
     /// The dotted names by which it and its variables read the inputs.
     pub(super) paths: BTreeSet<String>,
+    /// What its look-ups and those of its variables must be allowed.
+    pub(crate) rights: Box<[AccessCheck]>,
     /// How deeply evaluating it can recurse, through its variables too.
     pub(super) depth: usize,
     /// That of its environment.

@@ -1,6 +1,6 @@
 //! Answering a policy's `authorizer` with a SubjectAccessReview.
 
-use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
 use serde_json::json;
 
 use super::{Client, Error, Resource};
@@ -9,17 +9,19 @@ use crate::{
     cel::{AccessCheck, AccessDecision, AccessTarget, ServiceAccount},
 };
 
+/// Without a `requester`, it is about Lanyard itself, and takes no right.
 pub(super) async fn review(
     client: &Client,
-    requester: &UserInfo,
+    requester: Option<&UserInfo>,
     check: &AccessCheck,
 ) -> Result<AccessDecision, Error> {
-    let mut spec = match &check.service_account {
-        Some(ServiceAccount { namespace, name }) => json!({
+    let mut spec = match (requester, &check.service_account) {
+        (None, _) => json!({}),
+        (_, Some(ServiceAccount { namespace, name })) => json!({
             "user": format!("system:serviceaccount:{namespace}:{name}"),
             "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
         }),
-        None => {
+        (Some(requester), None) => {
             json!({"user": requester.username, "uid": requester.uid, "groups": requester.groups, "extra": requester.extra})
         }
     };
@@ -42,7 +44,10 @@ pub(super) async fn review(
             });
         }
     }
-    let reviews = Resource::built_in::<SubjectAccessReview>();
+    let reviews = match requester {
+        Some(_) => Resource::built_in::<SubjectAccessReview>(),
+        None => Resource::built_in::<SelfSubjectAccessReview>(),
+    };
     let status =
         &client.create(&reviews, "", &reviews.object(json!({"spec": spec}))).await?["status"];
     Ok(AccessDecision {

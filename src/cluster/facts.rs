@@ -11,7 +11,11 @@ use super::{
 };
 use crate::{
     admission::{Answer, Catalog, ClusterCache, Lookup},
-    api::{Fact, TypeRef, review::GroupVersionResource},
+    api::{
+        Fact, TypeRef,
+        review::{GroupVersionResource, UserInfo},
+    },
+    cel::AccessCheck,
     compact::Compact,
     policy::{ParamSource, Params},
     tracking::{Index, Key},
@@ -88,13 +92,8 @@ impl LiveCluster {
                 let served = timeout_at(deadline, self.installation.client.served(group)).await;
                 Answer::Served(served.unwrap_or_default())
             }
-            Lookup::Access(asked) => {
-                let (user, check) = &**asked;
-                let reviewed =
-                    timeout_at(deadline, access::review(&self.installation.client, user, check))
-                        .await;
-                Answer::Access(reviewed.unwrap_or(Err(Error::TimedOut)).map_err(Into::into))
-            }
+            Lookup::Access(asked) => self.fetch_access(Some(&asked.0), &asked.1, deadline).await,
+            Lookup::OwnAccess(check) => self.fetch_access(None, check, deadline).await,
             Lookup::Namespace(name) => {
                 Answer::Object(until(deadline, self.fetch_namespace(name)).await)
             }
@@ -114,6 +113,17 @@ impl LiveCluster {
                 until(deadline, self.installation.read_compact(kind, key)).await.map(Arc::new),
             ),
         }
+    }
+
+    async fn fetch_access(
+        &self,
+        requester: Option<&UserInfo>,
+        check: &AccessCheck,
+        deadline: Instant,
+    ) -> Answer {
+        let review = access::review(&self.installation.client, requester, check);
+        let reviewed = timeout_at(deadline, review).await;
+        Answer::Access(reviewed.unwrap_or(Err(Error::TimedOut)).map_err(Into::into))
     }
 
     async fn fetch_namespace(&self, name: &str) -> Result<Option<Arc<Compact>>, Error> {
@@ -234,6 +244,7 @@ impl ClusterCache for LiveCluster {
             | Lookup::Metadata { .. }
             | Lookup::Served(_)
             | Lookup::Access(_)
+            | Lookup::OwnAccess(_)
             | Lookup::Pause(_) => None,
         }
     }

@@ -11,7 +11,7 @@ use crate::{
     api::TypeRef,
     cel::{ResourceQuery, classic::weight},
     compact::Compact,
-    policy::{Objects, as_looked_up},
+    policy::{Objects, as_looked_up, lacking_right},
 };
 
 const MAX_OBJECTS: usize = 10_000;
@@ -124,11 +124,7 @@ async fn list(client: &Client, resource: &Resource, filter: &Filter) -> Result<O
 
 fn with_advice(mut error: Error, query: &ResourceQuery) -> Error {
     if let Error::Refused { code: 403, message, .. } = &mut error {
-        *message = format!(
-            "Lanyard lacks the right; give it the rule {{apiGroups: [{:?}], resources: [{}], verbs: [get, list, watch]}}",
-            TypeRef::new(&query.api_version, "").group(),
-            query.resource,
-        );
+        *message = lacking_right(TypeRef::new(&query.api_version, "").group(), &query.resource);
     }
     error
 }

@@ -33,7 +33,7 @@ pub(crate) use mutate::{mutate, refuse_evasion};
 pub(crate) use params::{ParamSource, Params};
 pub(crate) use portable::any_applies;
 pub(crate) use probe::Probe;
-pub(crate) use resources::{Objects, as_looked_up};
+pub(crate) use resources::{Objects, as_looked_up, lacking_right};
 pub(crate) use scrub::{SecretValues, redact};
 pub(crate) use type_check::{Discovery, type_check_expressions};
 pub(crate) use verdict::{Effect, Finding, Verdict};

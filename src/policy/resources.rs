@@ -69,6 +69,15 @@ fn check(query: &ResourceQuery) -> Result<(), &'static str> {
     }
 }
 
+/// What to say of a look-up that the API server forbids.
+pub(crate) fn lacking_right(group: &str, resource: &str) -> String {
+    format!(
+        "Lanyard lacks the right to read {resource}; add the rule \
+         {{apiGroups: [{group:?}], resources: [{resource}], verbs: [get, list, watch]}} \
+         to a ClusterRole with the label lanyard.dev/aggregate-to-lanyard: \"true\""
+    )
+}
+
 /// An object as a look-up shows it. A Secret has its `keys` in place of its data.
 pub(crate) fn as_looked_up(mut found: Value) -> Arc<Compact> {
     object::drop_metadata(&mut found, &["managedFields"]);

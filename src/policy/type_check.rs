@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Policy,
     matching::{ANY, lists, split_resource},
+    resources::lacking_right,
 };
 use crate::{
     api::{
@@ -14,13 +15,15 @@ use crate::{
         type_checking::{ExpressionWarning, MAX_WARNINGS, Served},
     },
     cel::{
-        Program,
+        AccessCheck, AccessTarget, Program,
         fields::{FieldFinder, MissingField, Schemas, Selection},
     },
 };
 
 /// As many as the API server checks. A policy on more kinds has only its rules checked.
 const MAX_KINDS: usize = 10;
+/// Each takes a request to the API server.
+const MAX_RIGHTS: usize = 100;
 /// The subresources whose requests carry the object itself.
 const WHOLE_OBJECT: [&str; 4] = ["", "status", "ephemeralcontainers", "resize"];
 /// What a policy reads in order to tell its kinds apart.
@@ -38,6 +41,11 @@ pub(crate) trait Discovery {
     /// `*` is every group.
     fn served(&self, group: &str) -> Served;
     fn schema(&self, kind: &TypeRef) -> Option<Schema>;
+
+    /// Whether it is known that Lanyard may not do this.
+    fn forbids(&self, _right: &AccessCheck) -> bool {
+        false
+    }
 }
 
 impl Policy {
@@ -51,8 +59,29 @@ impl Policy {
         // `object`, `oldObject`, `request` and `params`, in the order of `environment`.
         let inputs = Inputs(vec![objects.clone(), objects, None, params]);
         warnings.extend(undefined_fields(&self.located_programs(), &inputs));
+        warnings.extend(self.forbidden_lookups(discovery));
         warnings.dedup();
         warnings.truncate(MAX_WARNINGS);
+        warnings
+    }
+
+    /// One warning for each resource, at the first expression that needs it.
+    fn forbidden_lookups(&self, discovery: &dyn Discovery) -> Vec<ExpressionWarning> {
+        let mut reported = BTreeSet::new();
+        let mut warnings = Vec::new();
+        let programs = self.located_programs();
+        let rights = programs
+            .iter()
+            .flat_map(|(place, program)| program.rights.iter().map(move |right| (place, right)));
+        for (place, right) in rights.take(MAX_RIGHTS) {
+            if let AccessTarget::Resource(target) = &right.target
+                && discovery.forbids(right)
+                && reported.insert((&target.group, &target.resource))
+            {
+                let warning = lacking_right(&target.group, &target.resource);
+                warnings.push(ExpressionWarning { field_ref: place.clone(), warning });
+            }
+        }
         warnings
     }
 

@@ -5,7 +5,7 @@ use ::cel::common::ast::{CallExpr, Expr, IdedExpr};
 use super::{Compiler, Result, Typed};
 use crate::cel::budget::Budget;
 use crate::cel::eval;
-use crate::cel::library::{self, Overload, Pattern, Preparation, string_format};
+use crate::cel::library::{self, Overload, Pattern, Preparation, resource, string_format};
 use crate::cel::plan::{Call, Constant, Node};
 use crate::cel::program::Activation;
 use crate::cel::syntax::{dotted_name, join};
@@ -64,6 +64,8 @@ impl<'c> Compiler<'c> {
             return Err(self.no_overload(id, name, method, types));
         };
 
+        let own_namespace = self.env.lookup_namespace.as_deref();
+        self.rights.extend(resource::needed_right(name, &arguments, own_namespace));
         let preparation = candidates[0].preparation;
         let pattern = match (preparation, arguments.get(1).and_then(Node::as_str)) {
             (Preparation::Pattern, Some(source)) => {

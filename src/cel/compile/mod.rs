@@ -8,11 +8,12 @@ mod macros;
 mod operators;
 mod paths;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use ::cel::common::ast::{Expr, IdedExpr};
 
 use self::inference::Inference;
+use super::AccessCheck;
 use super::env::Env;
 use super::error::CompileError;
 use super::plan::Node;
@@ -37,6 +38,7 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<(Program, Type)> {
             inference: Inference::default(),
             locals: Vec::new(),
             paths: Vec::new(),
+            rights: BTreeSet::new(),
             depth: 0,
             deepest: 0,
             mixed_literals: env.lenient_literals,
@@ -47,6 +49,7 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<(Program, Type)> {
             source: source.to_owned(),
             root,
             paths: compiler.paths.into_iter().collect(),
+            rights: compiler.rights.into_iter().collect(),
             depth: compiler.deepest,
             variable_count: env.variable_count(),
         };
@@ -61,6 +64,7 @@ struct Compiler<'c> {
     /// The variables of the enclosing macros, the innermost last.
     locals: Vec<(&'c str, Type)>,
     paths: Vec<String>,
+    rights: BTreeSet<AccessCheck>,
     depth: usize,
     deepest: usize,
     /// Whether a list or map literal may mix types here.

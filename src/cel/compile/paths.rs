@@ -131,6 +131,7 @@ impl<'c> Compiler<'c> {
         };
         self.descend(id, variable.program.depth + 1)?;
         self.paths.extend(variable.program.paths.iter().cloned());
+        self.rights.extend(variable.program.rights.iter().cloned());
         let path = Path::new(Root::Variable(Arc::clone(variable)));
         Ok((Node::Path(path), variable.ty.clone()))
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::authorizer::{AccessCheck, AccessTarget, ResourceAttributes};
 use super::{Cost, Invocation, Overload, function};
 use crate::cel::error::{EvalError, Result};
 use crate::cel::plan::Node;
@@ -63,6 +64,28 @@ pub(super) fn overloads() -> Vec<Overload> {
         }
     }
     all.into_iter().map(|overload| overload.cost(Cost::Fixed(100))).collect()
+}
+
+/// The right that a call takes, if it is a look-up that spells its resource out. It is for every
+/// namespace and name, unless the call spells those out too.
+pub(in crate::cel) fn needed_right(
+    function: &str,
+    arguments: &[Node],
+    own_namespace: Option<&str>,
+) -> Option<AccessCheck> {
+    let (verb, name) = match function.strip_prefix("resource.")? {
+        "List" | "list" => ("list", None),
+        _ => ("get", arguments.last()?.as_str()),
+    };
+    let literal = |position: usize| arguments.get(position)?.as_str();
+    let target = AccessTarget::Resource(ResourceAttributes {
+        group: literal(0)?.split_once('/').map_or("", |(group, _)| group).to_owned(),
+        resource: literal(1)?.to_owned(),
+        namespace: own_namespace.or(literal(2)).unwrap_or_default().to_owned(),
+        name: name.unwrap_or_default().to_owned(),
+        ..ResourceAttributes::default()
+    });
+    Some(AccessCheck { service_account: None, verb: verb.to_owned(), target })
 }
 
 fn list<'a>(call: &mut Invocation<'_, 'a>) -> Result<Value<'a>> {

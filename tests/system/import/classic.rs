@@ -349,3 +349,47 @@ fn a_custom_kind_may_be_in_lower_case() {
     assert_eq!(found.iter().map(|it| items(&it["findings"]).len()).collect::<Vec<_>>(), [1, 0]);
     assert_refused(&[cluster_policy(&[rule("apps/v1/deployments")])], "must be a kind");
 }
+
+#[test]
+fn an_api_call_selects_by_fields() {
+    let placed = |name: &str, app: &str, spec: Value| {
+        with(pod(), &json!({"metadata": {"name": name, "labels": {"app": app}}, "spec": spec}))
+    };
+    let world = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    let stored = [
+        placed("a", "web", json!({"nodeName": "one", "hostNetwork": true})),
+        placed("b", "db", json!({"nodeName": "one"})),
+        placed("c", "db", json!({})),
+        with(secret("d", "hunter2"), &json!({"type": "corp/token"})),
+        secret("e", "hunter2"),
+    ];
+    std::fs::write(&world, stream(&stored)).unwrap();
+    let listing = |query: &str| {
+        let call = json!({"urlPath": format!("/api/v1/{query}"), "jmesPath": "join('', items[].metadata.name)"});
+        let rule = json!({
+            "match": kinds("ConfigMap"),
+            "context": [{"name": "names", "apiCall": call}],
+            "validate": {"message": "found {{names}}", "deny": {}},
+        });
+        cluster_policy(&[rule])
+    };
+    for (query, expected) in [
+        ("pods?fieldSelector=spec.nodeName={{request.name}}", "found ab"),
+        ("pods?fieldSelector=spec.nodeName%3D", "found c"),
+        ("pods?fieldSelector=spec.hostNetwork==false,metadata.name!=b", "found c"),
+        ("pods?labelSelector=app=db&fieldSelector=spec.nodeName=one", "found b"),
+        ("secrets?fieldSelector=type=corp/token", "found d"),
+    ] {
+        let options = ["--with", world.path().to_str().unwrap()];
+        let results =
+            check(&listing(query).to_string(), &[config_map("one", &json!({}))], &options);
+        let message = text(&results[0]["findings"][0]["message"]);
+        assert!(message.ends_with(expected), "{query}: {message}");
+    }
+    assert_refused(
+        &[listing("pods?fieldSelector=spec.node=a")],
+        "fieldSelector on spec.node is not",
+    );
+    assert_refused(&[listing("pods?labelSelector=app!=db")], "only a labelSelector with `=`");
+    assert_refused(&[listing("pods?limit=1")], "of an apiCall's parameters");
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     classic::{cluster_policy, deny_if, kinds, pinned},
-    deployment_of, items, pod, results, stream,
+    deployment_of, items, pod, results, stream, text,
 };
 use crate::support::{
     Cluster, Lanyard, assert_contains, count_requests,
@@ -76,13 +76,24 @@ fn a_read_without_the_right_is_an_error_that_names_the_rule() {
     cluster.create(&namespace("shop")).ok();
     let expression = "!resource.Find('storage.k8s.io/v1', 'csidrivers', '', 'a').hasValue()";
     let spec = json!({"matchConstraints": {"resourceRules": [rule("", "configmaps")]}});
-    cluster.create(&with(policy("reads", expression), &json!({"spec": spec}))).ok();
+    let reads = cluster.create(&with(policy("reads", expression), &json!({"spec": spec}))).ok();
     let _lanyard = Lanyard::in_cluster(&cluster).started();
     let advice =
         "{apiGroups: [\"storage.k8s.io\"], resources: [csidrivers], verbs: [get, list, watch]}";
     wait_until("the advice", || {
         cluster.dry_run(&config_map("a", &json!({}))).message().contains(advice)
     });
+    let warnings = || cluster.get(&reads)["status"]["typeChecking"]["expressionWarnings"].clone();
+    wait_until("the advice in the status", || text(&warnings()[0]["warning"]).contains(advice));
+
+    // A right for the one object that it names is enough.
+    let kubectl = |line: &str| cluster.kubectl(&line.split(' ').collect::<Vec<_>>(), "").ok();
+    kubectl("create clusterrole one --verb=get --resource=csidrivers --resource-name=a");
+    kubectl(
+        "create clusterrolebinding one --clusterrole=one --serviceaccount=lanyard-system:lanyard",
+    );
+    wait_until("a status without it", || warnings().is_null());
+    cluster.dry_run(&config_map("a", &json!({}))).ok();
 }
 
 /// A Pod that meets the restricted level, and ways to change its spec or its container.

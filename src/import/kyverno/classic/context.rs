@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{
-    super::logic::{enclose, quote},
+    super::logic::{Logic, comprehension, enclose, quote},
     scope::Scope,
     spec::{ApiCall, ConfigMap, Entry, Variable},
     template::{Part, parse},
@@ -170,9 +170,14 @@ impl Scope {
                 });
                 arguments.push(enclose("{", &labels.collect::<Result<Vec<_>, String>>()?, "}"));
             }
-            let list =
-                Term::new(enclose("resource.List(", &arguments, ")"), Type::Listing(item.into()));
-            return self.narrowed(&list, &call.jmes_path);
+            let mut list = enclose("resource.List(", &arguments, ")");
+            if !url.fields.is_empty() {
+                let tests = url.fields.iter().map(|field| self.selects(field, &item));
+                let test = Logic::all(tests.collect::<Result<Vec<_>, _>>()?).to_string();
+                let items = comprehension(&format!("{list}.items"), "filter", "item", &[test]);
+                list = format!("{{'items': {items}}}");
+            }
+            return self.narrowed(&Term::new(list, Type::Listing(item.into())), &call.jmes_path);
         };
         arguments.push(self.text(name)?.text);
         if call.default.is_null() {
@@ -185,6 +190,21 @@ impl Scope {
         let default = Term::literal(&call.default).text;
         let find = enclose("resource.Find(", &arguments, ")");
         Ok(Term::new(format!("{find}.optMap(found, {result}).orValue({default})"), Type::Any))
+    }
+
+    /// As in the API server, an absent field has its type's zero value.
+    fn selects(&mut self, wanted: &FieldTest, item: &Type) -> Result<Logic, String> {
+        let root = Term::new("item", item.clone());
+        let field = wanted.path.split('.').fold(root, |term, name| term.field(name));
+        let zero = match &field.ty {
+            Type::Bool => "false",
+            Type::Int => "0",
+            Type::Any if *item == Type::Custom => "''",
+            other if other.is_text() => "''",
+            _ => return Err(format!("a fieldSelector on {} is not supported", wanted.path)),
+        };
+        let found = Term::new(field.or(zero), field.ty).as_text();
+        Ok(Logic::compare(&found.text, wanted.operator, &self.text(&wanted.value)?.text))
     }
 
     fn narrowed(&mut self, answer: &Term, query: &str) -> Result<Term, String> {
@@ -210,6 +230,14 @@ struct Url {
     namespace: Vec<Part>,
     name: Option<Vec<Part>>,
     labels: Vec<[Vec<Part>; 2]>,
+    fields: Vec<FieldTest>,
+}
+
+/// One term of a `fieldSelector`.
+struct FieldTest {
+    path: String,
+    operator: &'static str,
+    value: Vec<Part>,
 }
 
 impl Url {
@@ -236,29 +264,49 @@ impl Url {
         let ([Some(resource)] | [Some(resource), _]) = words[start..] else {
             return Err(unsupported());
         };
-        let labels = halves.next().map_or(Some(Vec::new()), |parameters| labels(&parameters));
-        Ok(Self {
+        let mut url = Self {
             api_version,
             resource: resource.to_owned(),
             namespace,
             name: segments.get(start + 1).cloned(),
-            labels: labels
-                .ok_or("of an apiCall's parameters, only a labelSelector with `=` is supported")?,
-        })
-    }
-}
-
-fn labels(parameters: &[Part]) -> Option<Vec<[Vec<Part>; 2]>> {
-    let mut decoded = parameters.to_vec();
-    for (index, part) in decoded.iter_mut().enumerate() {
-        if let Part::Text(text) = part {
-            let rest =
-                if index == 0 { text.strip_prefix("labelSelector=")? } else { text.as_str() };
-            *text = percent_decode_str(rest).decode_utf8().ok()?.replace("==", "=");
-            (!text.contains(['&', '!', '(', ' '])).then_some(())?;
+            labels: Vec::new(),
+            fields: Vec::new(),
+        };
+        for parameter in halves.flat_map(|parameters| split(&parameters, '&')) {
+            url.add(&parameter).ok_or(
+                "of an apiCall's parameters, only a labelSelector with `=` and a fieldSelector are supported",
+            )?;
         }
+        Ok(url)
     }
-    split(&decoded, ',').iter().map(|pair| split(pair, '=').try_into().ok()).collect()
+
+    fn add(&mut self, parameter: &[Part]) -> Option<()> {
+        let mut selector = parameter.to_vec();
+        let Some(Part::Text(first)) = selector.first_mut() else { return None };
+        let name: String = first.drain(..=first.find('=')?).collect();
+        for part in &mut selector {
+            if let Part::Text(text) = part {
+                *text = percent_decode_str(text).decode_utf8().ok()?.replace("==", "=");
+                (!text.contains(['(', ' ', '\\'])).then_some(())?;
+            }
+        }
+        let is_negated = |it: &Part| matches!(it, Part::Text(text) if text.contains('!'));
+        for term in split(&selector, ',') {
+            let [key, value] = split(&term, '=').try_into().ok()?;
+            match (name.as_str(), &key[..]) {
+                ("labelSelector=", _) if !key.iter().any(is_negated) => {
+                    self.labels.push([key, value]);
+                }
+                ("fieldSelector=", [Part::Text(key)]) => {
+                    let (path, operator) =
+                        key.strip_suffix('!').map_or((key.as_str(), "=="), |path| (path, "!="));
+                    self.fields.push(FieldTest { path: path.to_owned(), operator, value });
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
 }
 
 /// Splits at each `mark` that is not within a variable.
