@@ -39,6 +39,7 @@ if [[ -d ${LANYARD_CORPUS:-../shared/corpus} && $* != *-ignored* ]]; then
   }
   needs_peer reloader restarts::reloader::reloader_itself_does_what_the_table_says
   needs_peer cert-manager-controller on_node::real_cert_manager
+  needs_peer kyverno import::real_kyverno
   needs_peer kustomize-controller gitops::under_flux
 fi
 exec cargo test "${arguments[@]}"

@@ -1,6 +1,10 @@
 //! One Secret, copied into many namespaces.
 
-use std::{fs, thread::sleep, time::Duration};
+use std::{
+    fs,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -31,6 +35,17 @@ pub(crate) fn add_namespaces(cluster: &Cluster, numbers: std::ops::Range<usize>)
 
 /// Returns when the source and `count` copies have this password.
 pub(crate) fn await_copies(cluster: &Cluster, count: usize, password: &str) {
+    copies_within(cluster, count, password, Duration::MAX);
+}
+
+/// The same, or when the `limit` is up. Returns how many copies have it.
+pub(crate) fn copies_within(
+    cluster: &Cluster,
+    count: usize,
+    password: &str,
+    limit: Duration,
+) -> usize {
+    let start = Instant::now();
     let encoded = BASE64_STANDARD.encode(password);
     let path = "/api/v1/secrets?fieldSelector=metadata.name=registry&resourceVersion=0";
     loop {
@@ -44,8 +59,8 @@ pub(crate) fn await_copies(cluster: &Cluster, count: usize, password: &str) {
                 .filter(|it| it["data"]["password"] == encoded)
                 .count();
         });
-        if current > count {
-            return;
+        if current > count || start.elapsed() > limit {
+            return current.saturating_sub(1);
         }
         // The list must not take much of the two cores.
         sleep(Duration::from_secs_f64(took * 5e-3));

@@ -5,9 +5,12 @@
 
 mod audit;
 mod change;
+mod cluster_policies;
+mod conditions;
 mod engine;
 mod generate;
-mod installed;
+mod isolated;
+mod kyverno_generate;
 mod measure;
 mod memory;
 mod operator;
@@ -24,13 +27,15 @@ mod stored;
 mod support;
 mod tracking;
 
-const BENCHMARKS: [(&str, fn()); 21] = [
+const BENCHMARKS: [(&str, fn()); 24] = [
     ("reviews", reviews::throughput),
     ("neighbours", reviews::beside_an_expensive_policy),
     ("memory", memory::many_large_reviews),
     ("stored", stored::a_few_large_objects),
     ("engine", engine::added_latency),
     ("kyverno", policy_engines::kyverno),
+    ("cluster-policies", cluster_policies::beside_kyverno),
+    ("conditions", conditions::against_the_call),
     ("gatekeeper", policy_engines::gatekeeper),
     ("reloader", reloader::one_rotation),
     ("untracked", tracking::beside_untracked_secrets),
@@ -41,6 +46,7 @@ const BENCHMARKS: [(&str, fn()); 21] = [
     ("selector", change::one_of_a_selection),
     ("missing", change::missing_secrets),
     ("generate", generate::many_copies),
+    ("kyverno-generate", kyverno_generate::one_rotation),
     ("quiet", tracking::latency_and_idleness),
     ("scaling", scaling::ten_times_the_input),
     ("simulation", simulation::ten_times_the_parents),
@@ -57,7 +63,7 @@ fn main() {
     assert!(arguments.iter().all(|word| names.contains(&word.as_str())), "choose among {names:?}");
     for (name, run) in BENCHMARKS {
         if arguments.is_empty() && name != "soak" || arguments.iter().any(|word| word == name) {
-            if !installed::is_isolated() {
+            if !isolated::is_isolated() {
                 println!("\n{name}");
             }
             run();

@@ -4,10 +4,11 @@ use std::{
     fs,
     ops::{Bound, RangeBounds},
     process::{Child, Command, Stdio},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 pub(crate) use crate::support::megabytes;
+use crate::support::wait_until;
 
 /// Killed when dropped.
 pub(crate) struct Process(pub(crate) Child);
@@ -30,6 +31,14 @@ pub(crate) fn cpu_seconds(pid: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
     fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+pub(crate) fn wait_until_idle(pid: u32) {
+    wait_until("the peer to be idle", || {
+        let before = cpu_seconds(pid);
+        std::thread::sleep(Duration::from_secs(2));
+        cpu_seconds(pid) - before < 0.05
+    });
 }
 
 pub(crate) fn milliseconds(work: impl FnOnce()) -> f64 {

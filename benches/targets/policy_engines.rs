@@ -14,19 +14,20 @@ use tempfile::TempDir;
 
 use crate::{
     engine::{behind_a_service, sample_pod},
-    installed::{Installed, Peer, isolated},
-    measure::{cpu_seconds, median, megabytes, milliseconds, show, show_both},
+    isolated::isolated,
+    measure::{cpu_seconds, median, megabytes, milliseconds, show, show_both, wait_until_idle},
     support::{
         Cluster, Lanyard, corpus, eventually_eq,
-        objects::{config_map, in_namespace, namespace, with},
+        installed::{Installed, Peer},
+        objects::{in_namespace, namespace, with},
         wait_for, wait_until,
     },
 };
 
 /// Both engines run at once, and each is called for only one of these namespaces.
-const NEITHER: &str = "neither";
-const OURS: &str = "ours";
-const THEIRS: &str = "theirs";
+pub(crate) const NEITHER: &str = "neither";
+pub(crate) const OURS: &str = "ours";
+pub(crate) const THEIRS: &str = "theirs";
 
 const ROUNDS: usize = 7;
 const CREATES: usize = 301;
@@ -39,19 +40,23 @@ pub(crate) fn kyverno() {
             .map(|policy| with(policy, &json!({"spec": {"validationActions": ["Warn"]}})))
             .filter(loads)
             .collect();
-        let kyverno = Installed::new(cluster, "kyverno", "kyverno", "kyverno-admission-controller");
-        kyverno.serve(cluster, "kyverno-svc");
-        let only =
-            json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": THEIRS}}});
-        let settings = in_namespace("kyverno", config_map("kyverno", &Value::Null));
-        cluster.patch(&settings, &json!({"data": {"webhooks": only.to_string()}})).ok();
-        // With Kyverno running, each would wait for its review.
-        create_all(cluster, &policies);
-        let peer =
-            kyverno.start(&["--webhookServerPort=443", "--kubeconfig", kyverno.kubeconfig()]);
+        let peer = start_kyverno(cluster, &policies);
         println!("  {} ValidatingPolicies", policies.len());
         (peer, policies)
     });
+}
+
+/// It is called only for the namespace `THEIRS`.
+pub(crate) fn start_kyverno(cluster: &Cluster, policies: &[Value]) -> Peer {
+    let only = json!({"matchLabels": {"kubernetes.io/metadata.name": THEIRS}});
+    let kyverno = Installed::kyverno(cluster, &json!({"namespaceSelector": only}));
+    // With Kyverno running, each would wait for its review.
+    create_all(cluster, policies);
+    // The API server would judge each Pod by the policies that this flag has it generate.
+    kyverno.start_with_kubeconfig(&[
+        "--webhookServerPort=443",
+        "--generateValidatingAdmissionPolicy=false",
+    ])
 }
 
 pub(crate) fn gatekeeper() {
@@ -97,7 +102,7 @@ pub(crate) fn gatekeeper() {
 /// `start` gets the documents of the peer's corpus, and returns the peer and the policies that it has.
 fn beside(name: &str, start: impl FnOnce(&Cluster, &[Value]) -> (Peer, Vec<Value>)) {
     let Some(root) = corpus("") else { return };
-    isolated(name, Some(&root), || {
+    isolated(name, &[name], Some(&root), || {
         let (cluster, documents) = (Cluster::start(), documents_in(&root.join(name)));
         for name in [NEITHER, OURS, THEIRS] {
             cluster.create(&namespace(name)).ok();
@@ -117,10 +122,10 @@ fn beside(name: &str, start: impl FnOnce(&Cluster, &[Value]) -> (Peer, Vec<Value
         let failing = with(sample_pod(), &json!({"spec": {"securityContext": null}}));
         let is_judged = |name| verdict(&cluster, name, &failing).is_some_and(|it| !it.is_empty());
         wait_until("both engines", || is_judged(OURS) && is_judged(THEIRS));
-        peer.wait_until_idle();
+        wait_until_idle(peer.process.id());
         compare_verdicts(&cluster, &pods);
-        peer.wait_until_idle();
-        compare_costs(&cluster, name, [lanyard.pid(), peer.pid()]);
+        wait_until_idle(peer.process.id());
+        compare_costs(&cluster, name, [lanyard.pid(), peer.process.id()], CREATES);
         // Both fail open, so this shows that the creates were judged to the end.
         assert!(is_judged(OURS) && is_judged(THEIRS) && !is_judged(NEITHER));
     });
@@ -155,13 +160,19 @@ fn verdict(cluster: &Cluster, namespace: &str, pod: &Value) -> Option<BTreeSet<S
     (reply.is_ok() && reply.warnings.concat().len() < 3800).then(|| names.collect())
 }
 
-fn compare_costs(cluster: &Cluster, peer: &str, processes: [u32; 2]) {
+/// Returns the peer's added latency and its CPU, each over Lanyard's.
+pub(crate) fn compare_costs(
+    cluster: &Cluster,
+    peer: &str,
+    processes: [u32; 2],
+    creates: usize,
+) -> [f64; 2] {
     let pods = [NEITHER, OURS, THEIRS].map(|name| in_namespace(name, passing_pod()));
     let create = |pod| {
         let reply = cluster.dry_run(pod);
         assert!(reply.is_ok() && reply.warnings.is_empty(), "{:?}", (reply.code, reply.warnings));
     };
-    let latency = |pod| median((0..CREATES).map(|_| milliseconds(|| create(pod))));
+    let latency = |pod| median((0..creates).map(|_| milliseconds(|| create(pod))));
     let mut cpu = [0.0; 2];
     let rounds = [(); ROUNDS].map(|()| {
         let bare = latency(&pods[0]);
@@ -169,7 +180,7 @@ fn compare_costs(cluster: &Cluster, peer: &str, processes: [u32; 2]) {
             let before = cpu_seconds(processes[engine]);
             let added = latency(&pods[engine + 1]) - bare;
             cpu[engine] +=
-                (cpu_seconds(processes[engine]) - before) * 1e3 / (ROUNDS * CREATES) as f64;
+                (cpu_seconds(processes[engine]) - before) * 1e3 / (ROUNDS * creates) as f64;
             added
         });
         [bare, ours, theirs]
@@ -179,10 +190,11 @@ fn compare_costs(cluster: &Cluster, peer: &str, processes: [u32; 2]) {
     show_both("Latency added", peer, [ours, theirs], "ms");
     show_both("CPU a create", peer, cpu, "ms");
     show_both("Resident", peer, processes.map(|pid| megabytes(pid, "VmRSS")), "MB");
+    [theirs / ours, cpu[1] / cpu[0]]
 }
 
 /// It meets every policy of both corpora, so that no engine spends time on a warning or an Event.
-fn passing_pod() -> Value {
+pub(crate) fn passing_pod() -> Value {
     let owner =
         json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "orders", "uid": "1"});
     let metadata = json!({
@@ -209,7 +221,7 @@ fn passing_pod() -> Value {
 }
 
 /// Every YAML document below `path`, in the order of the files' names.
-fn documents_in(path: &Path) -> Vec<Value> {
+pub(crate) fn documents_in(path: &Path) -> Vec<Value> {
     if path.is_dir() {
         let paths: BTreeSet<_> = path.read_dir().unwrap().map(|it| it.unwrap().path()).collect();
         return paths.iter().flat_map(|path| documents_in(path)).collect();
@@ -222,14 +234,17 @@ fn documents_in(path: &Path) -> Vec<Value> {
 }
 
 /// Of the wanted documents that share a name, the first.
-fn by_name(documents: &[Value], is_wanted: fn(&Value) -> bool) -> impl Iterator<Item = Value> {
+pub(crate) fn by_name(
+    documents: &[Value],
+    is_wanted: fn(&Value) -> bool,
+) -> impl Iterator<Item = Value> {
     let wanted = documents.iter().rev().filter(|it| is_wanted(it));
     let named: BTreeMap<_, _> = wanted.map(|it| (it["metadata"]["name"].as_str(), it)).collect();
     named.into_values().cloned()
 }
 
 /// Waits for each object's CRD.
-fn create_all(cluster: &Cluster, objects: &[Value]) {
+pub(crate) fn create_all(cluster: &Cluster, objects: &[Value]) {
     let stream: String = objects.iter().map(Value::to_string).collect();
     let apply = || cluster.kubectl(&["apply", "--server-side", "-f", "-"], &stream).stderr;
     eventually_eq(

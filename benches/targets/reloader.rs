@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::behind_a_service,
-    installed::{Installed, isolated},
+    isolated::isolated,
     measure::{in_parallel, megabytes, show, show_both},
     support::{
         Cluster, eventually_eq,
+        installed::Installed,
         objects::{deployment, namespace, secret, with},
         project_path, wait_until,
     },
@@ -25,7 +26,7 @@ const WORKLOADS: usize = 300;
 const AUTO: &str = "reloader.stakater.com/auto";
 
 pub(crate) fn one_rotation() {
-    isolated("reloader", None, || {
+    isolated("reloader", &["reloader"], None, || {
         let cluster = Cluster::start();
         fill(&cluster);
         println!(
@@ -35,10 +36,10 @@ pub(crate) fn one_rotation() {
         let reloader = Installed::new(&cluster, "reloader", "default", "reloader-reloader");
         let peer = reloader.start(&["--resource-label-selector=reload=true"]);
         check_verdicts(&cluster);
-        let with_selector = megabytes(peer.pid(), "VmRSS");
+        let with_selector = megabytes(peer.process.id(), "VmRSS");
         drop(peer);
         let peer = reloader.start(&[]);
-        let theirs = measure(&cluster, &reloader.user, peer.pid());
+        let theirs = measure(&cluster, &reloader.user, peer.process.id());
         drop(peer);
 
         cluster.install_lanyard_crds();

@@ -9,6 +9,7 @@ mod gatekeeper;
 mod generated;
 mod kyverno;
 mod libraries;
+mod real_kyverno;
 
 use serde_json::{Value, json};
 

@@ -3,6 +3,8 @@
 mod cluster;
 mod fleet;
 mod hook;
+pub(crate) mod installed;
+pub(crate) mod kyverno;
 mod lanyard;
 pub(crate) mod node;
 pub(crate) mod objects;

@@ -7,7 +7,10 @@ use std::{
     sync::Mutex,
 };
 
-use crate::support::{Lanyard, assert_contains, cluster::TOOLS, project_path, run, skip};
+use super::PEERS;
+use crate::support::{
+    Lanyard, assert_contains, cluster::TOOLS, needed_corpus, project_path, run, skip,
+};
 
 /// Where the isolated run finds the node's programs.
 pub(super) const NODE_TOOLS: &str = "LANYARD_NODE_TOOLS";
@@ -17,17 +20,35 @@ pub(super) fn rerun_this_test(prepare: impl FnOnce(&mut Isolation) -> Result<(),
     // A node is many processes, so tests take turns.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
-    let isolation = Isolation::new().and_then(|mut isolation| {
-        isolation.provide(NODE_TOOLS, script_output("tools.sh", "--node")?);
-        prepare(&mut isolation).map(|()| isolation)
-    });
+    let isolation =
+        Isolation::new().and_then(|mut isolation| prepare(&mut isolation).map(|()| isolation));
     let mut command = match isolation {
         Ok(isolation) => isolation.this_program(),
         Err(reason) => return skip(&reason),
     };
     let test = std::thread::current().name().unwrap().to_owned();
-    command.args(["--exact", &test, "--include-ignored"]);
-    assert_contains(&run(&mut command, "").ok(), " 1 passed");
+    command.args(["--exact", &test, "--include-ignored", "--show-output"]);
+    let output = run(&mut command, "").ok();
+    assert_contains(&output, " 1 passed");
+    println!("{output}");
+}
+
+/// For a test that needs a real `program` and the corpus, but no node. What `Node::run_beside`
+/// says holds here too.
+pub(crate) fn isolated_beside(program: &str, test: impl FnOnce()) {
+    if env::var_os("LANYARD_ISOLATED").is_some() {
+        return test();
+    }
+    rerun_this_test(|isolation| {
+        isolation.provide(PEERS, peers_with(program));
+        isolation.provide("LANYARD_CORPUS", needed_corpus(""));
+        Ok(())
+    });
+}
+
+pub(super) fn peers_with(program: &str) -> PathBuf {
+    let peers = env::var_os(PEERS).map(PathBuf::from).filter(|it| it.join(program).exists());
+    peers.unwrap_or_else(|| panic!("{PEERS} names no folder with {program}"))
 }
 
 /// What the isolated run may see of the machine.
@@ -71,7 +92,7 @@ pub(crate) fn provided(variable: &str) -> PathBuf {
 }
 
 /// What a script printed, or why it failed.
-fn script_output(script: &str, argument: &str) -> Result<String, String> {
+pub(super) fn script_output(script: &str, argument: &str) -> Result<String, String> {
     let ran = run(Command::new(project_path("scripts").join(script)).arg(argument), "");
     if ran.code == Some(0) {
         Ok(ran.stdout.trim().to_owned())

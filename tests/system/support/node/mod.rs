@@ -10,7 +10,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-pub(crate) use isolation::{Isolation, provided};
+pub(crate) use isolation::{Isolation, isolated_beside, provided};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -46,15 +46,18 @@ impl Node {
         if env::var_os("LANYARD_ISOLATED").is_some() {
             test(&Self::start());
         } else {
-            isolation::rerun_this_test(prepare);
+            isolation::rerun_this_test(|isolation| {
+                let tools = isolation::script_output("tools.sh", "--node")?;
+                isolation.provide(isolation::NODE_TOOLS, tools);
+                prepare(isolation)
+            });
         }
     }
 
     /// For a test beside a real `program` from the folder `LANYARD_PEERS`. It must be marked as ignored,
     /// and `scripts/test.sh` must know its name.
     pub(crate) fn run_beside(program: &str, test: impl FnOnce(&Self)) {
-        let peers = env::var_os(PEERS).filter(|it| Path::new(it).join(program).exists());
-        let peers = peers.unwrap_or_else(|| panic!("{PEERS} names no folder with {program}"));
+        let peers = isolation::peers_with(program);
         let prepare = |isolation: &mut Isolation| {
             isolation.provide(PEERS, peers);
             Ok(())

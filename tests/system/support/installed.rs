@@ -1,50 +1,23 @@
 //! A real peer from the folder `LANYARD_PEERS`, run as its own manifest says.
+//!
+//! The peers listen on every address, so they start only under `scripts/isolate.sh`.
 
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::Command,
-    time::Duration,
+    process::{Child, Command},
 };
 
 use serde_json::{Value, json};
 
-use crate::{
-    measure::{Process, cpu_seconds},
-    support::{
-        Cluster,
-        node::{Isolation, PEERS, provided},
-        report_skip, run, wait_until,
-    },
+use super::{
+    Cluster,
+    node::{PEERS, provided},
+    objects::{config_map, in_namespace},
+    run,
 };
 
-pub(crate) fn is_isolated() -> bool {
-    env::var_os("LANYARD_ISOLATED").is_some()
-}
-
-/// The peers listen on every address. So this runs the benchmark `name` again in a network with no
-/// way out, and only there calls `benchmark`.
-pub(crate) fn isolated(name: &str, corpus: Option<&Path>, benchmark: impl FnOnce()) {
-    if is_isolated() {
-        return benchmark();
-    }
-    let has_both =
-        |folder: &PathBuf| folder.join(name).exists() && manifest_in(folder, name).exists();
-    let Some(peers) = env::var_os(PEERS).map(PathBuf::from).filter(has_both) else {
-        return report_skip(&format!("{PEERS} names no folder with {name} and {name}.yaml"));
-    };
-    let mut isolation = match Isolation::new() {
-        Ok(isolation) => isolation,
-        Err(reason) => return report_skip(&reason),
-    };
-    isolation.provide(PEERS, peers);
-    if let Some(corpus) = corpus {
-        isolation.provide("LANYARD_CORPUS", corpus);
-    }
-    assert!(isolation.this_program().arg(name).status().unwrap().success(), "{name} failed");
-}
-
-fn manifest_in(folder: &Path, name: &str) -> PathBuf {
+pub(crate) fn manifest_in(folder: &Path, name: &str) -> PathBuf {
     folder.join(name).with_extension("yaml")
 }
 
@@ -55,31 +28,52 @@ pub(crate) struct Installed {
     container: Value,
     kubeconfig: String,
     /// Its service account, as the audit log names it.
+    #[allow(dead_code, reason = "only benchmarks read it")]
     pub(crate) user: String,
 }
 
 impl Installed {
+    /// Creates what the manifest of the program `name` holds.
     pub(crate) fn new(
         cluster: &Cluster,
         name: &'static str,
         namespace: &'static str,
         deployment: &str,
     ) -> Self {
-        let kubectl = |arguments: &[&str]| cluster.kubectl(arguments, "").ok();
         let manifest = manifest_in(&provided(PEERS), name);
-        kubectl(&["create", "--validate=false", "-f", manifest.to_str().unwrap()]);
+        cluster.kubectl(&["create", "--validate=false", "-f", manifest.to_str().unwrap()], "").ok();
+        Self::of_deployment(cluster, name, namespace, deployment)
+    }
+
+    /// Kyverno's admission controller, whose webhooks get these `selectors`.
+    pub(crate) fn kyverno(cluster: &Cluster, selectors: &Value) -> Self {
+        let kyverno = Self::new(cluster, "kyverno", "kyverno", "kyverno-admission-controller");
+        kyverno.serve(cluster, "kyverno-svc");
+        let settings = in_namespace("kyverno", config_map("kyverno", &Value::Null));
+        cluster.patch(&settings, &json!({"data": {"webhooks": selectors.to_string()}})).ok();
+        kyverno
+    }
+
+    /// The program `name`, for a Deployment that is in the cluster already.
+    pub(crate) fn of_deployment(
+        cluster: &Cluster,
+        name: &'static str,
+        namespace: &'static str,
+        deployment: &str,
+    ) -> Self {
+        let kubectl = |arguments: &[&str]| cluster.kubectl(arguments, "").ok();
         let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{deployment}");
         let mut pod = cluster.get_path(&path)["spec"]["template"]["spec"].take();
         let account = pod["serviceAccountName"].as_str().unwrap();
         let user = format!("system:serviceaccount:{namespace}:{account}");
         // No controller fills its aggregated roles.
         let role = "--clusterrole=cluster-admin";
-        kubectl(&["create", "clusterrolebinding", "peer", role, "--user", &user]);
+        kubectl(&["create", "clusterrolebinding", &format!("peer-{name}"), role, "--user", &user]);
         let token = kubectl(&["create", "token", "--namespace", namespace, account]);
         let admin = fs::read_to_string(cluster.path("kubeconfig")).unwrap();
         let mut config: Value = serde_saphyr::from_str(&admin).unwrap();
         config["users"][0]["user"]["token"] = token.trim().into();
-        let kubeconfig = cluster.path("peer.kubeconfig");
+        let kubeconfig = cluster.path(&format!("{name}.kubeconfig"));
         fs::write(&kubeconfig, config.to_string()).unwrap();
         Self { name, namespace, container: pod["containers"][0].take(), kubeconfig, user }
     }
@@ -94,6 +88,7 @@ impl Installed {
 
     /// With its container's arguments and environment. `more` comes after those arguments.
     pub(crate) fn start(&self, more: &[&str]) -> Peer {
+        assert!(env::var_os("LANYARD_ISOLATED").is_some(), "{} needs isolation", self.name);
         let list = |field: &str| self.container[field].as_array().into_iter().flatten();
         let mut command = Command::new(provided(PEERS).join(self.name));
         command.args(list("args").map(|argument| argument.as_str().unwrap())).args(more);
@@ -101,10 +96,10 @@ impl Installed {
         for variable in list("env") {
             command.env(variable["name"].as_str().unwrap(), self.value_of(variable));
         }
-        let log = env::temp_dir().join("peer.log");
+        let log = env::temp_dir().join(format!("{}.log", self.name));
         let file = fs::File::create(&log).unwrap();
         command.stdout(file.try_clone().unwrap()).stderr(file);
-        Peer { process: Process(command.spawn().unwrap()), log }
+        Peer { process: command.spawn().unwrap(), log }
     }
 
     /// What a kubelet would give it.
@@ -123,36 +118,25 @@ impl Installed {
         .to_owned()
     }
 
-    pub(crate) fn kubeconfig(&self) -> &str {
-        &self.kubeconfig
+    /// For a program of Kyverno's, which does not read `KUBECONFIG`.
+    pub(crate) fn start_with_kubeconfig(&self, more: &[&str]) -> Peer {
+        self.start(&[&["--kubeconfig", &self.kubeconfig], more].concat())
     }
 }
 
-/// A failure prints the end of its log.
+/// Killed when dropped. A failure prints the end of its log.
 pub(crate) struct Peer {
-    process: Process,
+    pub(crate) process: Child,
     log: PathBuf,
-}
-
-impl Peer {
-    pub(crate) fn pid(&self) -> u32 {
-        self.process.0.id()
-    }
-
-    pub(crate) fn wait_until_idle(&self) {
-        wait_until("the peer to be idle", || {
-            let before = cpu_seconds(self.pid());
-            std::thread::sleep(Duration::from_secs(2));
-            cpu_seconds(self.pid()) - before < 0.05
-        });
-    }
 }
 
 impl Drop for Peer {
     fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
         if std::thread::panicking() {
             let end = run(Command::new("tail").arg("-n20").arg(&self.log), "").stdout;
-            eprintln!("The end of the peer's log:\n{end}");
+            eprintln!("The end of {}:\n{end}", self.log.display());
         }
     }
 }
