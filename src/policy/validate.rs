@@ -151,12 +151,15 @@ impl Binding {
             let reason = reason.unwrap_or(policy.dialect.default_reason());
             reason.refusal(format!("{} denied request: {cause}", self.title()))
         };
-        for Failure { index, mut message, reason, .. } in findings.failures {
+        for Failure { index, mut message, reason, is_error } in findings.failures {
             if self.expansion.is_some() {
                 message.push_str(" (in the pod template)");
             }
             let notice = || format!("Validation failed for {}: {message}", self.title());
-            let is_old = before.iter().any(|old| old.index == index);
+            // Kyverno lets no error pass for an old failure.
+            let is_old = before.iter().any(|old| {
+                old.index == index && !(policy.semantics.is_classic && is_error && !old.is_error)
+            });
             let is_in_old_content = is_old && !policy.depends_on_writer(index);
             let needed = if is_in_old_content { Cover::Existing } else { Cover::Whole };
             if self.excuse(context, &notice(), needed, verdict) {

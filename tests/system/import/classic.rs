@@ -393,3 +393,11 @@ fn an_api_call_selects_by_fields() {
     assert_refused(&[listing("pods?labelSelector=app!=db")], "only a labelSelector with `=`");
     assert_refused(&[listing("pods?limit=1")], "of an apiCall's parameters");
 }
+
+#[test]
+fn an_existing_violation_does_not_let_an_error_pass() {
+    let rule = deny_if("{{request.object.metadata.labels.app}}", "Equals", &json!("web"));
+    let unlabelled = with(pod(), &json!({"metadata": {"labels": null}}));
+    let updates = [review("UPDATE", &pod(), &pod()), review("UPDATE", &unlabelled, &pod())];
+    assert_eq!(effects(&[cluster_policy(&[rule])], &updates, &[]), ["warn", "deny"]);
+}
