@@ -33,8 +33,8 @@ pub(super) fn vary(random: &mut Rng, resources: &[Value], policy: &Value) -> Val
             _ => json!({"op": "replace", "path": path, "value": changed(random, old)}),
         };
         // An edit whose parent is missing changes nothing.
-        let patch: json_patch::Patch = serde_json::from_value(json!([edit])).unwrap();
-        json_patch::patch(&mut object, &patch).ok();
+        let edits: json_patch::Patch = serde_json::from_value(json!([edit])).unwrap();
+        json_patch::patch(&mut object, &edits).ok();
     }
     object
 }
