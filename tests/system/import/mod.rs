@@ -10,6 +10,7 @@ mod generate;
 mod generated;
 mod kyverno;
 mod libraries;
+mod real_kyverno;
 
 use serde_json::{Value, json};
 
