@@ -80,6 +80,8 @@ struct Account {
 
 struct Trial {
     content: Value,
+    /// With the keys that the Tracker follows and the pods do not read.
+    tracked: Value,
     start: Timestamp,
     is_release: bool,
     is_retry: bool,
@@ -364,8 +366,14 @@ impl Judge {
         let Some(max_concurrent) = self.max_concurrent else { return };
         let (name, time) = (&write.address.name, write.time);
         let is_release = write.manager != "lanyard";
-        for (index, content) in self.inputs(&account.object, false).into_iter().enumerate() {
+        let inputs = self.inputs(&account.object, false).into_iter();
+        for (index, (content, tracked)) in
+            inputs.zip(self.inputs(&account.object, true)).enumerate()
+        {
             if content.is_null() || account.settled[index].contains(&content) {
+                if let Some(trial) = account.trials.get_mut(&index) {
+                    trial.is_retry |= is_retry && trial.tracked != tracked;
+                }
                 continue;
             }
             account.trials.remove(&index);
@@ -400,7 +408,9 @@ impl Judge {
                     format!("{name} takes {} after {failed:?} failed on it", SECRETS[index]),
                 );
             }
-            account.trials.insert(index, Trial { content, start: time, is_release, is_retry });
+            account
+                .trials
+                .insert(index, Trial { content, tracked, start: time, is_release, is_retry });
         }
     }
 
