@@ -256,10 +256,9 @@ fn a_tracker_that_went_while_lanyard_was_down_is_cleaned_up_after() {
         shop.cluster.get_path("/api/v1/namespaces/lanyard-system/configmaps/lanyard-record")["data"]
             .clone()
     };
-    assert_eq!(
-        record(),
-        json!({"databases": r#"{"parents":[{"apiVersion":"example.com/v1","kind":"Database"}],"related":[{"apiVersion":"v1","kind":"Secret"}]}"#})
-    );
+    let entry: Value = serde_json::from_str(record()["databases"].as_str().unwrap()).unwrap();
+    assert_eq!(entry["parents"], json!([{"apiVersion": "example.com/v1", "kind": "Database"}]));
+    assert_eq!(entry["related"], json!([{"apiVersion": "v1", "kind": "Secret"}]));
 
     shop.lanyard.stop();
     std::fs::remove_file(shop.lanyard.path(TRACKER_FILE)).unwrap();

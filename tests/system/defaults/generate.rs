@@ -13,7 +13,7 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
 });
 
 const DIGEST: &str = "@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
-const IMAGES: &str = "nginx nginx:latest nginx:1 host:5000/a/b [::1]:80/a_b Upper/a a/Upper ${IMAGE} \
+const IMAGES: &str = "nginx nginx:latest nginx:1 host:5000/a/b [::1]:80/a_b Upper/a a/Upper {IMAGE} \
     a:latest@sha256:0 a: a--b.c/d__e";
 const AMOUNTS: &str = "0 1 0.5 250m 0.0001 1500u 1e3 1e-4 128Mi 0.1Gi 1G 1.0001Ki 1536Mi";
 const RESOURCES: [&str; 4] = ["cpu", "memory", "hugepages-2Mi", "example.com/a"];

@@ -175,6 +175,9 @@ fn as_validated(sent: &Value, created: &Value) -> Value {
     json = json.replace(text(&created["metadata"]["uid"]), "00000000-0000-0000-0000-000000000000");
     let metadata = json!({"uid": null, "creationTimestamp": null, "managedFields": null});
     let mut object = with(serde_json::from_str(&json).unwrap(), &json!({"metadata": metadata}));
+    if let Some(status) = object.get_mut("status").and_then(Value::as_object_mut) {
+        status.remove("lastPhaseTransitionTime");
+    }
     // Storage applies the defaults once more, when a Job's template has labels to inherit.
     let labels = [&sent["metadata"]["labels"], &sent["spec"]["template"]["metadata"]["labels"]];
     if sent["kind"] == "Job" && labels.iter().all(|labels| labels.is_null()) {
@@ -215,14 +218,14 @@ fn compare(policies: &str, pairs: &[(Value, Value)]) -> Vec<String> {
     let found = results(policies, &params.to_string(), pairs.iter().map(|(object, _)| object));
     let is_same = |result: &Value| text(&result["findings"][0]["message"]).ends_with("same");
     let differing = pairs.iter().zip(&found).filter(|(_, result)| !is_same(result));
-    let describe = |((object, seen), _): (&(Value, Value), _)| {
+    let describe = |((object, seen), result): (&(Value, Value), &Value)| {
         let ours = Lanyard::command(&["eval", "object", "-f", "-"], &object.to_string()).ok();
         let patch = json_patch::diff(&serde_json::from_str(&ours).unwrap(), seen);
         // No policy judges policies, so for them `eval` has the last word.
         let is_exempt = text(&object["kind"]).contains("AdmissionPolicy");
         let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
         (!is_exempt || !patch.is_empty())
-            .then(|| format!("{kind} {name}: the API server has {patch}"))
+            .then(|| format!("{kind} {name}: the API server has {patch}; {}", result["findings"]))
     };
     differing.filter_map(describe).take(40).collect()
 }

@@ -55,6 +55,7 @@ impl Operator {
         for arguments in [
             format!("clusterrole {plural} --verb=get,list,watch,patch --resource={plural}"),
             format!("clusterrole {plural}-secrets --verb=get,list,watch --resource=secrets"),
+            format!("clusterrole {plural}-namespaces --verb=list,watch --resource=namespaces"),
             format!("clusterrole {plural}-events --verb=get,create,patch --resource=events"),
             format!(
                 "role {plural} -n default --verb=get,list,watch,create,patch --resource=leases"
@@ -139,7 +140,7 @@ fn two_operators_run_beside_one_installation_and_a_second_installation_does_not(
     gadgets.expect_last_call("finalize false");
 
     let requests = cluster.audit_events(r#""impersonatedUser":{"username":"widgets""#);
-    assert!(requests.iter().all(|event| event["responseStatus"]["code"] != 403));
+    assert_eq!(requests.iter().find(|event| event["responseStatus"]["code"] == 403), None);
     let watches = requests
         .iter()
         .filter(|it| it["verb"] == "watch" && it["objectRef"]["resource"] == "secrets");

@@ -2,7 +2,6 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::api::object;
 use crate::cel::error::{EvalError, Result};
 use crate::cel::library::secrets::json;
 use crate::cel::library::{Invocation, Overload, function};
@@ -43,17 +42,24 @@ fn collect(
     } else if !given.is_object() {
         return Err(EvalError::new("kyverno.copy takes an object, or a list of them"));
     }
-    let is_stored = !object::uid(&given).is_empty();
-    let is_moved = ![namespace, ""].contains(&object::namespace(&given)) && !namespace.is_empty();
+    let own = |field: &str| given["metadata"][field].as_str().unwrap_or_default();
+    let is_stored = !own("uid").is_empty();
+    let is_moved = ![namespace, ""].contains(&own("namespace")) && !namespace.is_empty();
     // A source is no copy of itself.
-    if is_stored && !is_moved && name.is_none_or(|name| name == object::name(&given)) {
+    if is_stored && !is_moved && name.is_none_or(|name| name == own("name")) {
         return Ok(());
-    } else if is_stored || is_moved {
-        object::drop_metadata(&mut given, &["ownerReferences"]);
     }
-    let mut place = json!({"namespace": Some(namespace).filter(|it| !it.is_empty()), "name": name});
-    object::drop_nulls(&mut place);
-    json_patch::merge(&mut given, &json!({"metadata": place}));
+    let mut changes = json!({});
+    if is_stored || is_moved {
+        changes["ownerReferences"] = Json::Null;
+    }
+    if !namespace.is_empty() {
+        changes["namespace"] = namespace.into();
+    }
+    if let Some(name) = name {
+        changes["name"] = name.into();
+    }
+    json_patch::merge(&mut given, &json!({"metadata": changes}));
     if let Some(Json::Object(labels)) = given.pointer_mut("/metadata/labels") {
         labels.retain(|key, _| !key.starts_with(MARK_PREFIX));
     }
