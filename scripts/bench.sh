@@ -1,5 +1,13 @@
 #!/usr/bin/env bash
 # Runs the benchmarks that are named, or all but the soak. See docs/performance.md.
+#
+# Those beside a peer need its program and its manifest, of one version, in LANYARD_PEERS:
+#   kyverno     The admission controller, and for kyverno-generate also the program
+#               kyverno-background-controller. kyverno.yaml has the Namespace `kyverno`, all
+#               CRDs, and the chart's output for a release `kyverno` there, with default
+#               values and no hooks.
+#   gatekeeper  gatekeeper.yaml is from `deploy` in its source.
+#   reloader    reloader.yaml is from `deployments/kubernetes` in its source.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

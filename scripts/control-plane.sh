@@ -1,6 +1,26 @@
 #!/usr/bin/env bash
 # Runs a throwaway etcd, kube-apiserver and kube-controller-manager in the
-# foreground, and prints "ready" once DIR/kubeconfig works. See docs/testing.md.
+# foreground, and prints "ready" once /readyz passes and the namespace `default` exists.
+# The namespace, garbage-collector, Deployment and ClusterRole aggregation controllers
+# then start, each under its own service account. RBAC is on, and from Kubernetes 1.34
+# MutatingAdmissionPolicy. The ServiceAccount admission plugin is off.
+#
+#   --no-controllers      Skips kube-controller-manager.
+#   --controller=NAME     Also runs that controller.
+#   --for-node            Serves a real node: port 443, the default controllers and the
+#                         ServiceAccount plugin. It works only under scripts/isolate.sh.
+#   --audit               Writes DIR/audit.log: JSON lines at Metadata level, in blocking
+#                         mode, for the stages ResponseStarted and ResponseComplete.
+#   --until-stdin-closes  Stops when stdin ends, so a killed test leaves no process behind.
+#   --apiserver=FLAG      Passes a flag to kube-apiserver.
+#
+# DIR gets each server's log, etcd's Unix sockets, `kubeconfig` for the user admin, and
+# `lanyard.kubeconfig` for the user lanyard, whose requests the audit log tells apart.
+# Both are in system:masters. The API server takes a free loopback port from 10000 to 31999.
+#
+# The servers end with the script, even if it is killed. If one dies, the script prints the
+# end of its log and exits with 1. SIGUSR1 kills the API server and starts it again. SIGUSR2
+# also takes a snapshot of etcd in between, or goes back to the one that it took.
 set -euo pipefail
 
 usage() {

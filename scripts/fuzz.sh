@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzzes each target for SECONDS, starting from the project's own samples. See docs/testing.md.
+# Fuzzes each target in .fuzz for SECONDS with cargo-fuzz, starting from the project's own samples.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

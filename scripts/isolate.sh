@@ -2,6 +2,9 @@
 # Runs COMMAND as root of new namespaces in which a kubelet can run. It has no rights
 # on the machine and no route out, and all that it starts ends with it. Each PATH
 # stays in reach, even below a private folder such as /root. See docs/testing.md.
+#
+# The user, network, mount and process namespaces are new. Outside them, their root is user
+# 200000. /run, /var/lib and /var/log are in memory. It needs unshare, setpriv, mount and ip.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Prints a folder that holds an earlier commit's files and its debug binary `lanyard`,
-# after building it if need be. The upgrade test starts from there.
+# after building it if need be. The upgrade test starts from there. It builds once, into
+# target/released, with the dependencies that are already compiled.
 set -euo pipefail
 CDPATH='' cd "$(dirname "$0")/.."
 commit=${1:?usage: $0 COMMIT}

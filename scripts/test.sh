@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests, after installing the control plane's programs if need be.
-# Arguments go to `cargo test`. See docs/testing.md.
+# Arguments go to `cargo test`. Unless RUST_TEST_THREADS is set, it runs two tests more than
+# there are cores. It names the programs and peers that are missing. See docs/testing.md.
 set -euo pipefail
 
 complete=true

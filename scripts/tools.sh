@@ -1,7 +1,21 @@
 #!/usr/bin/env bash
 # Prints the folder that holds etcd, kube-apiserver, kube-controller-manager,
 # kubectl and helm, after installing them if need be. With --node, the folder of
-# what a node needs besides. See docs/testing.md.
+# what a node needs besides: kubelet, kube-scheduler, and Debian's containerd, runc,
+# CNI plugins and busybox, which it unpacks without installing a service.
+#
+# The programs come from the first source that applies:
+# 1. KUBEBUILDER_ASSETS. Those that the folder lacks come from the next source, and the
+#    folder stays as it is. A folder with none of the five is an error.
+# 2. conda-forge, if micromamba or conda is on PATH.
+# 3. The projects' downloads for Linux on x86-64 and Arm64; Kubernetes publishes no servers
+#    for macOS. Their SHA-256 files catch a damaged download, but not a compromised server.
+#    LANYARD_KUBERNETES_URL, LANYARD_ETCD_URL and LANYARD_HELM_URL replace the base URLs.
+#
+# LANYARD_KUBERNETES_VERSION chooses another Kubernetes for 2 and 3. Installs go into
+# LANYARD_TOOLS_DIR, by default ${XDG_CACHE_HOME:-$HOME/.cache}/lanyard, which is safe to
+# delete. Each appears whole or not at all, so concurrent and interrupted calls are safe.
+# Later calls use no network.
 set -euo pipefail
 
 kubernetes_version=${LANYARD_KUBERNETES_VERSION:-1.34.3}
