@@ -6,7 +6,8 @@
 #
 # The programs come from the first source that applies:
 # 1. KUBEBUILDER_ASSETS. Those that the folder lacks come from the next source, and the
-#    folder stays as it is. A folder with none of the five is an error.
+#    folder stays as it is. A folder with none of the five is an error. The default is
+#    LANYARD_PEERS, if that holds a kube-apiserver.
 # 2. conda-forge, if micromamba or conda is on PATH.
 # 3. The projects' downloads for Linux on x86-64 and Arm64; Kubernetes publishes no servers
 #    for macOS. Their SHA-256 files catch a damaged download, but not a compromised server.
@@ -33,6 +34,9 @@ die() {
 }
 absolute() { (CDPATH='' cd -- "$1" && pwd); }
 
+if [[ -n ${LANYARD_PEERS:-} && -x $LANYARD_PEERS/kube-apiserver ]]; then
+  KUBEBUILDER_ASSETS=${KUBEBUILDER_ASSETS:-$LANYARD_PEERS}
+fi
 name=etcd-$etcd_version-helm-$helm_version node=false
 conda_packages=("kubernetes-client=$kubernetes_version" "etcd=$etcd_version" "kubernetes-helm=$helm_version")
 if [[ ${1:-} == --node ]]; then
