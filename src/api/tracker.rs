@@ -37,7 +37,7 @@ pub(crate) struct TrackerSpec {
     /// Makes all wake-ups wait. Labels, checks and the guard go on.
     #[serde(default)]
     pub(crate) suspend: bool,
-    /// CEL over `object` and `now()`: whether a parent's wake-up must wait. It is looked at again each minute.
+    /// CEL over `object`, `variables` and `now()`: whether a wake-up must wait. It is looked at again each minute.
     pub(crate) suspend_when: Option<String>,
     /// Whether parents get labels. The default is true.
     pub(crate) label_parents: Option<bool>,

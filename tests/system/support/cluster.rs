@@ -384,7 +384,7 @@ pub(crate) fn collection_path(object: &Value) -> String {
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let plural = match kind.strip_suffix('y').filter(|stem| !stem.ends_with('a')) {
         Some(stem) => format!("{stem}ies"),
-        None if kind.ends_with('s') => format!("{kind}es"),
+        None if kind.ends_with('s') || kind.ends_with("sh") => format!("{kind}es"),
         None => format!("{kind}s"),
     };
     match object["metadata"]["namespace"].as_str() {

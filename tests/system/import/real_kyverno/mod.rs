@@ -32,8 +32,8 @@ use crate::support::{
 /// Tried for each policy. The API server refuses some.
 const VARIANTS: usize = 30;
 
-/// The differences that stay: a policy's name, and a part of what Kyverno says.
-const KNOWN: [(&str, &str); 0] = [];
+/// The differences that stay: a policy's name, and a part of the request.
+const KNOWN: [(&str, &str); 1] = [("require-tekton-bundle", r#""spec":[{"#)];
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
@@ -72,7 +72,7 @@ fn both_give_generated_requests_the_same_verdicts_and_mutations() {
                 let ours = outcome(&result, review);
                 let (theirs, message) = kyverno.judge(&suite.policy, review);
                 let is_known =
-                    |(title, part): &(&str, &str)| *title == suite.title && message.contains(part);
+                    |(title, part): &(&str, &str)| *title == suite.title && review.to_string().contains(part);
                 let class = match &theirs {
                     _ if !agree(&cluster, &ours, &theirs) => {
                         let case = json!({

@@ -176,8 +176,10 @@ impl<'p> Translator<'p> {
             spec["validations"] = checks.validations(validate, &at)?;
         }
         // Kyverno matches the old object as a made-up user, whom a rule for certain users never takes.
+        // It cannot read the rule's preconditions there, and takes them as unmet.
         let looks_back = validate.allow_existing_violations != Some(false)
             && validate.cel.is_none()
+            && rule.preconditions.is_null()
             && !rule.matches.items().0.iter().any(super::Filter::names_users);
         spec["existingViolations"] = looks_back.then_some("Warn").into();
         spec["background"] = policy.spec.background.filter(|is_on| !is_on).into();
