@@ -161,7 +161,9 @@ impl Stages {
                     stage.rolling.iter().filter(|(id, slot)| **id != parent.id && !is_moot(slot));
                 let others = others.map(|(_, slot)| slot);
                 let failed = others.clone().find(has_failed).map(|slot| slot.workload.clone());
-                let is_full = others.clone().count() >= staged.max_concurrent;
+                // Those that have failed try a newer value alone.
+                let is_full = others.clone().count() >= staged.max_concurrent
+                    || !is_retrying && others.clone().any(|slot| slot.is_retry);
                 if is_full || failed.is_some() || goes_last && !stage.ready.is_empty() {
                     let until = others.map(|slot| slot.deadline).filter(|end| *end > now).min();
                     blocks.push(Blocked { input: change.clone(), failed, until });

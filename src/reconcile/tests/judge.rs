@@ -243,10 +243,11 @@ impl Judge {
             let kind = object::text(&parent["kind"]).to_owned();
             let account = self.parents.get_mut(name).unwrap();
             let is_spared = kind == "Deployment" && is_exempt;
-            let may_look_changed = self.is_faulty && was_exempt && !is_exempt;
-            // A time does not tell which key has changed, and a Secret without its label is found late.
-            let is_in_doubt =
-                account.is_unrecorded && leaves_time || old.is_null() && !write.is_reviewed;
+            let is_blurred = self.is_faulty || self.changed[changed] + REACTION > write.time;
+            let may_look_changed = is_blurred && was_exempt && !is_exempt;
+            // A time does not tell what has changed, and a Secret without its label is found late.
+            let is_in_doubt = account.is_unrecorded && write.manager == "user"
+                || old.is_null() && !write.is_reviewed;
             account.credit +=
                 usize::from(tracked != before && !is_spared || may_look_changed || is_in_doubt);
             let is_unseen =
@@ -311,7 +312,13 @@ impl Judge {
             let is_close = self.changed.iter().any(|time| *time + REACTION > write.time);
             account.last_edit = write.time;
             account.is_unrecorded |= is_in_doubt;
-            account.credit += usize::from(is_in_doubt || is_close && old["spec"] != object["spec"]);
+            account.credit +=
+                usize::from(account.is_unrecorded || is_close && old["spec"] != object["spec"]);
+            // By the times, its operator has had cause to read all that came before.
+            if !write.is_reviewed && object["kind"] == "Database" {
+                let inputs = self.inputs(&object, false);
+                account.settled.iter_mut().zip(inputs).for_each(|(all, now)| all.push(now));
+            }
             if !write.is_reviewed || tracker_of(&old) != tracker_of(&object) {
                 account.trials.clear();
             }
@@ -331,10 +338,17 @@ impl Judge {
                 account.has_taken = std::array::from_fn(|at| {
                     !old.is_null() && !account.settled[at].contains(&inputs[at])
                 });
-                account.settled = inputs.map(|it| vec![it]);
+                for (all, now) in account.settled.iter_mut().zip(inputs) {
+                    // After a release that the webhook missed, the record still has the content before.
+                    if is_stamped || write.is_reviewed || !is_workload {
+                        all.clear();
+                    }
+                    all.push(now);
+                }
             }
         } else if is_workload && !is_rolling(&object) {
             account.trials.clear();
+            account.has_taken = Default::default();
         }
         self.parents.insert(name.clone(), account);
     }

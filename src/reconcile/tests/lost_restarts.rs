@@ -262,3 +262,21 @@ fn a_restart_outlasts_other_keys_that_neither_the_webhook_nor_the_leader_saw() {
         });
     }
 }
+
+#[test]
+fn a_restart_outlasts_a_write_that_drops_its_record_while_lanyard_is_down() {
+    simulate(async {
+        let [web, late] = ["web", "late"].map(|name| deployment(name, &["db"], OptIn::Label));
+        let mut world = World::with(&trackers(), std::slice::from_ref(&web)).await;
+        world.rotate("db", "two").await;
+        wait(2).await;
+        world.stop();
+        world.patch(&web, &json!({"spec": {"replicas": 4}})).await;
+        for workload in [&web, &late] {
+            world.replace(workload).await;
+        }
+        world.start().await;
+        wait(60).await;
+        assert_eq!([&web, &late].map(|it| world.wake_ups(it)), [1, 0]);
+    });
+}

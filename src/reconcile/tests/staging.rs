@@ -99,6 +99,39 @@ fn a_failure_halts_the_others_although_a_slot_is_free() {
 }
 
 #[test]
+fn a_free_slot_stays_free_while_a_failed_workload_tries_a_newer_value() {
+    simulate(async {
+        let all = workloads(&["db"]);
+        let world = staged(2, &all).await;
+        world.rotate("db", "bad").await;
+        wait(70).await;
+        let failed: Vec<_> = all.iter().filter(|it| world.wake_ups(it) == 1).collect();
+        world.delete(failed[0]).await;
+        world.rotate("db", "good").await;
+        wait(8).await;
+        assert_eq!((world.wake_ups(failed[1]), world.waiting("Staged")), (2, 1));
+        wait(30).await;
+        assert_eq!(world.waiting("Staged"), 0);
+    });
+}
+
+#[test]
+fn a_manifest_that_drops_a_former_trackers_stamp_is_a_release() {
+    simulate(async {
+        let all = workloads(&["db"]);
+        let former = deployment("a", &["db"], OptIn::Auto);
+        let world = staged(1, &[former.clone(), all[1].clone(), all[2].clone()]).await;
+        world.rotate("db", "two").await;
+        wait(60).await;
+        world.patch(&former, &objects::opt_in(&former, OptIn::Label)).await;
+        world.rotate("db", "bad").await;
+        world.replace(&all[0]).await;
+        wait(200).await;
+        assert_eq!((&restarts(&world)[1..], world.waiting("Halted")), (&[1, 1][..], 2));
+    });
+}
+
+#[test]
 fn a_release_that_takes_the_value_along_is_the_first_of_the_stage() {
     for (password, expected) in [("bad", [1, 0, 0]), ("two", [1, 1, 1])] {
         simulate(async {

@@ -127,6 +127,10 @@ impl InputRecord {
         Self(changes.iter().map(|change| (change.tag, UNKNOWN)).collect())
     }
 
+    pub(in crate::tracking) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(in crate::tracking) fn owes_any(&self) -> bool {
         self.0.values().any(|state| *state == UNKNOWN)
     }

@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use crate::{
     labels,
     tracking::{
-        CandidateResult, Change, Key, ManagedMetadata, Moment, Parent, PlanMode, Resolution,
-        Suspension, Wake,
+        CandidateResult, Change, Key, ManagedMetadata, Moment, Parent, PlanMode, Related,
+        Resolution, Suspension, Wake,
         format::{inputs::InputRecord, revision},
         plan::parent::{Plan, Terms},
     },
@@ -24,7 +24,8 @@ pub(crate) struct Arrears {
     pub(crate) owed: Vec<Wake>,
     /// Whether a workload that no Tracker restarts has been without one for too long to keep those.
     pub(crate) has_lapsed: bool,
-    /// By Tracker: content that is later than all of these moments may have been missed.
+    /// By Tracker: content that is later than all of these moments may have been missed. The first
+    /// is when the Tracker came into force.
     pub(crate) doubts: BTreeMap<Arc<str>, Vec<Moment>>,
     /// The Trackers whose revision is left to the loop, which knows more.
     pub(crate) deferred: Vec<Arc<str>>,
@@ -50,6 +51,13 @@ impl Arrears {
         moments
             .zip(input.chosen())
             .is_some_and(|(all, related)| all.iter().all(|it| related.written.may_be_after(*it)))
+    }
+
+    /// Whether the Tracker and the parent may both be older than the input's content.
+    pub(super) fn was_there_for(&self, parent: &Parent, tracker: &str, input: &Related) -> bool {
+        let in_force = self.doubts.get(tracker).and_then(|moments| moments.first());
+        in_force.is_some_and(|since| input.written.may_be_after(*since))
+            && parent.created.parse().is_ok_and(|time: Timestamp| time <= input.written.time())
     }
 
     /// For a Tracker that keeps no record of each input.

@@ -20,11 +20,24 @@ impl Parent {
             let [now, before] = [object, old].map(|object| object.at(stamp.holder()));
             let without_own_writes =
                 |template: View<'_>| steady::without_own_writes(&template.compact_part(&[""]));
-            now != before && without_own_writes(now).view() != without_own_writes(before).view()
+            now != before
+                && (without_own_writes(now).view() != without_own_writes(before).view()
+                    || self.drops_former_stamp(now, before))
         };
         let restarting = self.workloads().map(|(tracker, _)| tracker);
         let released = restarting.filter(|tracker| tracker.stamp().is_some_and(differs));
         released.map(|tracker| tracker.name.clone()).collect()
+    }
+
+    /// Admission puts back only the stamps of its present Trackers, and losing another rolls the pods.
+    fn drops_former_stamp(&self, template: View<'_>, before: View<'_>) -> bool {
+        let [now, before] = [template, before].map(|it| it.at(["metadata", "annotations"]));
+        let present = || self.trackers().filter_map(|tracker| tracker.stamp()?.path.last());
+        before.entries().any(|[key, value]| {
+            revision::is_stamp(value.text())
+                && now.field(key.text()).is_null()
+                && !present().any(|own| own == key.text())
+        })
     }
 
     /// `all` are the resolutions under all of the parent's Trackers.
@@ -67,10 +80,16 @@ impl Parent {
                 let mut changes = now.changes_since(before, is_same_basis, workload.has_started);
                 if !is_same_basis {
                     // The record may have an input under other keys. Only the loop has doubts.
-                    let is_blind = arrears.doubts.contains_key(name) && now.lacks_any_of(before);
+                    let has_other_keys =
+                        arrears.doubts.contains_key(name) && now.lacks_any_of(before);
+                    // A write that the webhook missed may have dropped the record of a restart that was owed.
+                    let is_bare = stored.revision(name).is_none() && before.is_empty();
+                    let is_blind = |input: &Related| {
+                        has_other_keys || is_bare && arrears.was_there_for(self, name, input)
+                    };
                     changes.extend(now.missed(before, |change, input| {
                         let is_in_doubt = |it: &Arc<Related>| {
-                            (arrears.doubts(name, input) || is_blind && it.is_rotating(key))
+                            (arrears.doubts(name, input) || is_blind(it) && it.is_rotating(key))
                                 && !workload.is_on_trial_with(change, it)
                         };
                         arrears.owes(change) || input.chosen().is_some_and(is_in_doubt)

@@ -121,7 +121,8 @@ fn actions_errors_and_existing_violations_follow_kyverno() {
     let validating = |fields: Value| one(with(pinned(), &json!({"validate": fields})));
     let broken = || one(deny_if("{{request.object.missing}}", "Equals", &json!("a")));
     let in_lab = json!([{"action": "audit", "namespaces": ["l*"]}]);
-    let not_deleted = json!({"key": "{{request.operation}}", "operator": "NotEquals", "value": "DELETE"});
+    let not_deleted =
+        json!({"key": "{{request.operation}}", "operator": "NotEquals", "value": "DELETE"});
     for (policy, expected) in [
         (one(pinned()), ["deny", "deny", "warn", "deny", ""]),
         (

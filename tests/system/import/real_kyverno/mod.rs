@@ -71,8 +71,9 @@ fn both_give_generated_requests_the_same_verdicts_and_mutations() {
             {
                 let ours = outcome(&result, review);
                 let (theirs, message) = kyverno.judge(&suite.policy, review);
-                let is_known =
-                    |(title, part): &(&str, &str)| *title == suite.title && review.to_string().contains(part);
+                let is_known = |(title, part): &(&str, &str)| {
+                    *title == suite.title && review.to_string().contains(part)
+                };
                 let class = match &theirs {
                     _ if !agree(&cluster, &ours, &theirs) => {
                         let case = json!({
