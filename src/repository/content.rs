@@ -13,6 +13,7 @@ use crate::{
 const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 pub(super) const EMPTY: &str = "it is empty";
+pub(super) const BARE: &str = "it has no metadata, so it is some tool's configuration";
 
 pub(super) type Documents = Vec<Rc<Document>>;
 
@@ -92,7 +93,7 @@ pub(super) fn configures_a_tool(document: &Value) -> Option<&'static str> {
     {
         Some("it is for kustomize")
     } else if is_unknown && !has_anything_like_metadata(document) {
-        Some("it has no metadata, so it is some tool's configuration")
+        Some(BARE)
     } else {
         None
     }

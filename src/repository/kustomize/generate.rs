@@ -34,6 +34,9 @@ pub(super) fn files_of(kustomization: &Value) -> impl Iterator<Item = &str> {
 pub(super) fn run(files: &Files, layer: &Layer, build: &mut Build) {
     for (field, kind) in GENERATORS {
         for (origin, generator) in layer.entries(field) {
+            if items(&generator["literals"]).iter().any(|it| !text(it).contains('=')) {
+                build.errors.push(origin.key("literals").error("each must be KEY=VALUE"));
+            }
             let mut manifest = generate(layer, kind, generator, origin);
             if object::entries(&manifest.value["data"]).any(|(_, value)| value == HIDDEN) {
                 let reason = "a file of it is encrypted, or not there";

@@ -42,6 +42,35 @@ const OTHER_FIELDS: [(&str, &[&str]); 2] = [
         &["configurations", "generators", "transformers", "validators", "replacements"],
     ),
 ];
+/// With [`RESOURCE_FIELDS`] and [`OTHER_FIELDS`], those that hold a list.
+const LISTS: [&str; 12] = [
+    "buildMetadata",
+    "components",
+    "configMapGenerator",
+    "crds",
+    "helmChartInflationGenerator",
+    "helmCharts",
+    "imageTags",
+    "images",
+    "labels",
+    "replicas",
+    "secretGenerator",
+    "vars",
+];
+const NO_LISTS: [&str; 12] = [
+    "apiVersion",
+    "commonAnnotations",
+    "commonLabels",
+    "generatorOptions",
+    "helmGlobals",
+    "kind",
+    "metadata",
+    "namePrefix",
+    "nameSuffix",
+    "namespace",
+    "openapi",
+    "sortOptions",
+];
 const MAX_NESTING: usize = 64;
 /// Overlays that each take the one below twice would double it without end.
 const MAX_OBJECTS: usize = 200_000;
@@ -50,6 +79,13 @@ const NOT_RUN: &str = "Lanyard does not run it";
 
 pub(super) fn has_its_name(file: &Path) -> bool {
     FILE_NAMES.iter().any(|name| file.ends_with(name))
+}
+
+/// kustomize takes a field's name in any case.
+fn known_field(written: &str) -> Option<&'static str> {
+    let others = OTHER_FIELDS.iter().flat_map(|(_, fields)| *fields);
+    let mut all = RESOURCE_FIELDS.iter().chain(others).chain(&LISTS).chain(&NO_LISTS);
+    all.find(|field| field.eq_ignore_ascii_case(written)).copied()
 }
 
 /// A kustomization, or what a deployer or a plugin adds to one.
@@ -68,10 +104,26 @@ impl Layer {
         let file = real(&file);
         let content = files.content(&file);
         let [document] = content.objects().ok()?.as_slice() else { return None };
+        let fields = document.value.as_object()?.iter();
+        let fields = fields.map(|(name, it)| (known_field(name).unwrap_or(name), it.clone()));
         content::is_kustomization(&document.value).then(|| Self {
             folder: folder.to_owned(),
             origin: Origin::of(&file, document),
-            content: document.value.clone(),
+            content: fields.collect(),
+        })
+    }
+
+    /// The fields that kustomize would refuse.
+    fn mistakes(&self) -> impl Iterator<Item = String> {
+        self.content.as_object().into_iter().flatten().filter_map(|(name, value)| {
+            let cause = if known_field(name).is_none() {
+                "is not a field of a kustomization"
+            } else if NO_LISTS.contains(&name.as_str()) || value.is_array() || value.is_null() {
+                return None;
+            } else {
+                "must be a list"
+            };
+            Some(self.origin.key(name).error(cause))
         })
     }
 
@@ -107,6 +159,15 @@ impl Layer {
         real(&self.folder.join(relative))
     }
 
+    /// A URL, or `host.tld/path`, unless a folder has that host's name.
+    fn is_remote(&self, entry: &str) -> bool {
+        let is_host = |first: &str| {
+            first.contains('.') && !first.starts_with('.') && !self.folder.join(first).exists()
+        };
+        entry.contains("://")
+            || entry.split_once(['/', ':']).is_some_and(|(first, _)| is_host(first))
+    }
+
     fn entries(&self, field: &'static str) -> impl Iterator<Item = (Origin, &Value)> {
         let entries = items(&self.content[field]).iter().enumerate();
         entries.map(move |(index, entry)| (self.origin.key(field).index(index), entry))
@@ -117,7 +178,7 @@ impl Layer {
         let file = self.locate(entry);
         if file.is_file() {
             files.content(&file).documents().cloned()
-        } else if entry.contains(['\n', '{']) {
+        } else if entry.contains(['\n', '{']) || entry.contains(": ") {
             inline(origin, entry)
         } else {
             Err(origin.error(format!("there is no file {entry:?}")))
@@ -149,6 +210,7 @@ impl<'a> Kustomize<'a> {
         for layer in layers {
             if layer.origin.at.is_root() {
                 build.files.push(layer.origin.file.to_path_buf());
+                build.errors.extend(layer.mistakes());
             }
             for field in RESOURCE_FIELDS {
                 self.include_each(layer, field, build);
@@ -178,12 +240,17 @@ impl<'a> Kustomize<'a> {
             let entry = text(entry);
             let path = layer.locate(entry);
             if path.is_file() {
+                let before = build.manifests.len();
                 build.read(self.files, &path, true);
+                let bare = build.manifests[before..].iter().filter(|it| {
+                    it.is_judged && content::configures_a_tool(&it.value) == Some(content::BARE)
+                });
+                build.errors.extend(bare.map(|it| it.origin.error("a resource needs `metadata`")));
             } else if path.is_dir() {
                 if let Err(cause) = self.include(&path, build) {
                     build.errors.push(origin.error(format!("{entry:?} {cause}")));
                 }
-            } else if is_remote(entry) || super::variables::is_hidden(entry) {
+            } else if layer.is_remote(entry) || super::variables::is_hidden(entry) {
                 build.unseen.push(Unseen::remote());
                 build.leave_out(origin.location(), REMOTE);
             } else if layer.content["ignoreMissingComponents"] != true {
@@ -226,7 +293,7 @@ impl<'a> Kustomize<'a> {
             let mut plugins = Build::default();
             if path.is_dir() {
                 _ = self.include(&path, &mut plugins);
-            } else if !is_remote(text(entry)) {
+            } else if !layer.is_remote(text(entry)) {
                 match layer.documents(self.files, &origin, text(entry)) {
                     Ok(all) => plugins.manifests.extend(
                         all.iter().map(|it| Manifest::new(it.value.clone(), origin.clone())),
@@ -264,12 +331,6 @@ pub(super) fn settle(build: &mut Build) {
     names::add_hashes(build);
     names::mend_references(build);
     replace::fill_in_vars(build);
-}
-
-/// A URL, or `host.tld/path`.
-fn is_remote(entry: &str) -> bool {
-    let is_host = |first: &str| first.contains('.') && !first.starts_with('.');
-    entry.contains("://") || entry.split_once(['/', ':']).is_some_and(|(first, _)| is_host(first))
 }
 
 fn drop_repeats(build: &mut Build) {

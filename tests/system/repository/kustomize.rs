@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::unpacked;
+use super::{check, findings, reader, unpacked};
 use crate::support::{
-    Lanyard, TOOLS,
+    Lanyard, TOOLS, assert_contains,
     objects::{policy, rule, with},
     run,
 };
@@ -46,4 +46,37 @@ fn each_root_gives_the_objects_that_kubectl_kustomize_gives() {
             assert_eq!(own, expected, "{root}");
         }
     }
+}
+
+#[test]
+fn what_kustomize_refuses_is_an_error() {
+    for (kustomization, cause) in [
+        ("namespce: shop", "namespce: is not a field of a kustomization"),
+        ("resources: v1.2/bare.yaml", "resources: must be a list"),
+        ("resources: [v1.2/gone.yaml]", "there is no file or folder"),
+        ("resources: [v1.2/bare.yaml]", "a resource needs `metadata`"),
+        ("secretGenerator: [{name: a, literals: [MARKED]}]", "literals: each must be KEY=VALUE"),
+        ("patchesStrategicMerge: ['stringData: MARKED']", "to patch"),
+    ] {
+        let folder = unpacked(&format!(
+            "
+== kustomization.yaml
+{kustomization}
+== v1.2/bare.yaml
+{{apiVersion: example.com/v1, kind: Broker, spec: {{}}}}"
+        ));
+        let ran = check(&folder, &[], &["repo"]);
+        assert_eq!(ran.code, Some(2), "{kustomization}");
+        assert_contains(&ran.stderr, cause);
+        assert!(!ran.stderr.contains("MARKED"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_field_counts_in_any_case() {
+    let web = reader("web", &["db/a"]);
+    let files =
+        format!("\n== kustomization.yaml\nResources: [a.yaml]\nnameprefix: a-\n== a.yaml\n{web}");
+    let missing = "Deployment default/a-web: Secret default/db does not exist";
+    assert_eq!(findings(&unpacked(&files), &[], &[]), [missing]);
 }
