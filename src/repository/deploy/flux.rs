@@ -1,6 +1,6 @@
 //! What a Flux Kustomization does.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::PathBuf};
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::{
         Build, Manifest,
         files::Files,
         kustomize::{self, Layer},
-        variables::Variables,
+        variables::{self, Variables},
     },
 };
 
@@ -55,6 +55,21 @@ pub(super) fn order(files: &Files, manifest: &Manifest) -> Option<Order> {
         namespace: spec["targetNamespace"].as_str().filter(|it| !it.is_empty()).map(str::to_owned),
         chart: None,
     })
+}
+
+/// Whether it is for this repository, whose folder lacks the last step of its path.
+pub(super) fn has_wrong_path(files: &Files, by: &Manifest) -> bool {
+    let spec = &by.value["spec"];
+    let path = text(&spec["path"]).trim_start_matches("./").trim_matches('/');
+    let Some((parent, last)) = path.rsplit_once('/') else { return false };
+    // An empty folder may be a submodule.
+    let lacks_it = |parent: PathBuf| {
+        !parent.join(last).exists() && parent.read_dir().is_ok_and(|mut it| it.next().is_some())
+    };
+    spec["sourceRef"]["kind"] == "GitRepository"
+        && spec["sourceRef"]["name"] == OWN_SOURCE
+        && !variables::is_hidden(path)
+        && files.locate(by.file(), parent).is_some_and(lacks_it)
 }
 
 pub(super) fn add_metadata(by: &Manifest, build: &mut Build) {

@@ -178,6 +178,8 @@ impl<'a> Deployer<'a> {
             let layers: Vec<_> = own.into_iter().chain([order.settings.clone()]).collect();
             self.kustomize.apply(&layers, &mut build);
             kustomize::settle(&mut build);
+        } else if flux::has_wrong_path(self.files, &order.by) {
+            build.errors.push(order.settings.origin.key("path").error("there is no such folder"));
         } else {
             let mut remote = Unseen::remote();
             remote.namespace.clone_from(&order.namespace);

@@ -250,3 +250,25 @@ fn printing_gives_variables_back_as_they_were_written() {
         [&json!("${APP}"), &json!("${N:=2}"), &json!(true)]
     );
 }
+
+#[test]
+fn a_wrong_path_into_this_repository_is_an_error() {
+    let order = |name, path, source| {
+        flux(name, &json!({"path": path, "sourceRef": {"kind": "GitRepository", "name": source}}))
+    };
+    let folder = unpacked(&format!(
+        "
+== apps/db/db.yaml
+{}
+== cluster/all.yaml
+{}{}{}",
+        with_key("db", "a"),
+        order("right", "./apps/db", "flux-system"),
+        order("wrong", "./apps/bd", "flux-system"),
+        order("foreign", "./apps/theirs", "theirs"),
+    ));
+    let ran = check(&folder, &[], &["repo"]);
+    assert_eq!((ran.code, ran.stderr.lines().count()), (Some(2), 1), "{}", ran.stderr);
+    assert_contains(&ran.stderr, "repo/cluster/all.yaml:4:");
+    assert_contains(&ran.stderr, "spec.path: there is no such folder");
+}
