@@ -44,12 +44,13 @@ pub(super) fn find(
     let unlisted =
         files.inputs.iter().filter(|it| !included.contains(*it) && !uses.contains_key(*it));
     let ordering = folders_with_orders(files, unlisted, &kustomized);
-    let mut candidates: Vec<(&Path, &Path, &[&PathBuf])> = Vec::new();
-    for (folder, own) in &ordering {
-        candidates.extend(own.first().map(|file| (*folder, file.as_path(), &**own)));
+    let mut candidates: Vec<(&Path, &Path, &Unlisted<'_>)> = Vec::new();
+    for (folder, unlisted) in &ordering {
+        candidates.extend(unlisted.own.first().map(|file| (*folder, file.as_path(), unlisted)));
     }
+    let none = Unlisted::default();
     let whole = layers.iter().filter(|layer| !layer.is_component());
-    candidates.extend(whole.map(|layer| (&*layer.folder, &*layer.origin.file, &[][..])));
+    candidates.extend(whole.map(|layer| (&*layer.folder, &*layer.origin.file, &none)));
 
     let mut roots = Vec::new();
     let mut reached = HashSet::new();
@@ -57,19 +58,27 @@ pub(super) fn find(
     // is included is left over only in a circle, or under a Component that nothing uses.
     candidates
         .sort_by_key(|(folder, ..)| (included.contains(*folder), folder.components().count()));
-    for (folder, file, own) in candidates {
+    for (folder, file, Unlisted { own, below }) in candidates {
         if reached.contains(file) {
             continue;
         }
-        let mut build = if own.is_empty() { deployer.build(folder) } else { Build::default() };
-        for file in own {
-            build.read(files, file, files.named.contains(*file));
-        }
-        let root = Root {
-            folder: folder.to_owned(),
-            file: file.to_owned(),
-            clusters: deployer.deploy(build, folder),
+        let mut deploy = |more: &[&PathBuf]| {
+            let mut build = if own.is_empty() { deployer.build(folder) } else { Build::default() };
+            for file in own.iter().chain(more) {
+                build.read(files, file, files.named.contains(*file));
+            }
+            let clusters = deployer.deploy(build, folder);
+            Root { folder: folder.to_owned(), file: file.to_owned(), clusters }
         };
+        let mut root = deploy(&[]);
+        // One that deploys only its own subfolders is an application's folder, and not a cluster's.
+        if !below.is_empty() && root.files().any(|file| !file.starts_with(folder)) {
+            let deployed: HashSet<_> = root.files().collect();
+            let rest: Vec<_> = below.iter().copied().filter(|it| !deployed.contains(it)).collect();
+            if !rest.is_empty() {
+                root = deploy(&rest);
+            }
+        }
         // Files that deploy nothing here are no more than loose files.
         if own.is_empty() || root.files().count() > own.len() {
             reached.extend(root.files().cloned());
@@ -98,13 +107,21 @@ pub(super) fn find(
     (roots, loose)
 }
 
-/// The folders without a kustomization whose files give orders to Flux or Argo CD, each with its
-/// files, and one of those that give orders first.
+/// The files of a folder that has no kustomization.
+#[derive(Default)]
+struct Unlisted<'a> {
+    /// The first gives orders.
+    own: Vec<&'a PathBuf>,
+    /// Under Flux, those of the subfolders that give none.
+    below: Vec<&'a PathBuf>,
+}
+
+/// The folders without a kustomization whose files give orders to Flux or Argo CD.
 fn folders_with_orders<'a>(
     files: &Files,
     unlisted: impl Iterator<Item = &'a PathBuf>,
     kustomized: &HashSet<&Path>,
-) -> BTreeMap<&'a Path, Vec<&'a PathBuf>> {
+) -> BTreeMap<&'a Path, Unlisted<'a>> {
     let has = |file: &Path, test: fn(&Value) -> bool| {
         files.content(file).documents().is_ok_and(|all| all.iter().any(|it| test(&it.value)))
     };
@@ -116,17 +133,22 @@ fn folders_with_orders<'a>(
             by_folder.entry(folder).or_default().push(file);
         }
     }
-    let mut found = BTreeMap::<_, Vec<_>>::new();
+    let mut found = BTreeMap::<_, Unlisted<'_>>::new();
     let mut under_flux: Option<&Path> = None;
     for (folder, mut own) in by_folder {
         own.sort_by_key(|file| !has(file, deploy::gives_orders));
         let is_for_flux = own.iter().any(|file| has(file, deploy::is_for_flux));
         // Flux reads a cluster's folder with its subfolders.
-        if let Some(top) = under_flux.filter(|top| is_for_flux && folder.starts_with(top)) {
-            found.entry(top).or_default().extend(own);
+        let top = under_flux.filter(|top| folder.starts_with(top));
+        if let Some(top) = top.filter(|_| is_for_flux) {
+            found.entry(top).or_default().own.extend(own);
         } else if own.first().is_some_and(|file| has(file, deploy::gives_orders)) {
             under_flux = is_for_flux.then_some(folder).or(under_flux);
-            found.insert(folder, own);
+            found.insert(folder, Unlisted { own, below: Vec::new() });
+        } else if let Some(top) = top
+            && !folder.ancestors().any(|above| kustomized.contains(above))
+        {
+            found.entry(top).or_default().below.extend(own);
         }
     }
     found

@@ -272,3 +272,23 @@ fn a_wrong_path_into_this_repository_is_an_error() {
     assert_contains(&ran.stderr, "repo/cluster/all.yaml:4:");
     assert_contains(&ran.stderr, "spec.path: there is no such folder");
 }
+
+#[test]
+fn a_cluster_gets_the_plain_files_in_its_subfolders() {
+    let sources = json!([{"kind": "ConfigMap", "name": "settings"}]);
+    let settings = json!({"metadata": {"namespace": "flux-system"}, "data": {"APP": "web"}});
+    let folder = unpacked(&format!(
+        "
+== apps/web.yaml
+{}
+== cluster/apps.yaml
+{}
+== cluster/data/settings.yaml
+{}",
+        reader("${APP}", &["db/a"]),
+        flux("apps", &json!({"path": "apps", "postBuild": {"substituteFrom": sources}})),
+        object("v1", "ConfigMap", "settings", &settings),
+    ));
+    let missing = "Deployment default/web: Secret default/db does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
