@@ -1,10 +1,6 @@
 //! The objects that one cluster gets, as one another's surroundings.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    path::Path,
-    rc::Rc,
-};
+use std::{cell::LazyCell, collections::BTreeSet, path::Path, rc::Rc};
 
 use serde_json::Value;
 
@@ -24,27 +20,49 @@ pub(crate) struct Environment {
     pub(super) unseen: Vec<Unseen>,
     /// The Secrets that must be there before anything is deployed.
     pub(super) bootstrapped: Vec<ObjectKey>,
-    /// The Secrets and ConfigMaps that the repository provides anywhere. Some lack a namespace.
-    pub(super) provided: Rc<HashSet<ObjectKey>>,
+    pub(super) provided: Rc<Provided>,
+}
+
+/// The Secrets and ConfigMaps that the repository provides anywhere.
+#[derive(Default)]
+pub(super) struct Provided {
+    /// Some lack a namespace.
+    keys: BTreeSet<ObjectKey>,
+}
+
+impl Provided {
+    /// Whether one has that name, or would but for a slip of the finger.
+    fn is_meant_by(&self, wanted: &ObjectKey) -> bool {
+        // Numbers tell the members of a series apart.
+        let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+        let is_meant = |name: &str| {
+            name == wanted.name
+                || name.len().abs_diff(wanted.name.len()) <= 1
+                    && strsim::osa_distance(name, &wanted.name) == 1
+                    && letters(name) != letters(&wanted.name)
+        };
+        [wanted.namespace.as_str(), ""].into_iter().any(|namespace| {
+            let first = ObjectKey::new(&wanted.group, &wanted.kind, namespace, "");
+            let is_there = |it: &&ObjectKey| it.kind == wanted.kind && it.namespace == namespace;
+            self.keys.range(first..).take_while(is_there).any(|it| is_meant(&it.name))
+        })
+    }
 }
 
 /// What may exist in an environment, although no manifest shows it.
 pub(crate) struct Unknowns {
     unseen: Vec<Unseen>,
-    provided: Rc<HashSet<ObjectKey>>,
+    provided: Rc<Provided>,
 }
 
 impl Unknowns {
     pub(crate) fn may_exist(&self, wanted: &ObjectKey, user: &Manifest) -> bool {
         // Nobody writes a manifest for what a chart or a remote base makes.
-        let placeless = ObjectKey { namespace: String::new(), ..wanted.clone() };
-        let is_own = self.provided.contains(wanted) || self.provided.contains(&placeless);
+        let is_own = LazyCell::new(|| self.provided.is_meant_by(wanted));
+        let may_make = |it: &Unseen| it.may_make(wanted, user) && !(it.batch.is_some() && *is_own);
         variables::is_hidden(&wanted.name)
             || variables::is_hidden(&wanted.namespace)
-            || self
-                .unseen
-                .iter()
-                .any(|it| !(is_own && it.batch.is_some()) && it.may_make(wanted, user))
+            || self.unseen.iter().any(may_make)
     }
 }
 
@@ -119,7 +137,7 @@ fn for_makers(world: &OfflineCluster, objects: &[(&Path, &Value)]) -> Vec<Value>
 
 /// Tells each environment what all of them provide.
 pub(super) fn compare(environments: &mut [Environment]) {
-    let mut provided = HashSet::new();
+    let mut provided = Provided::default();
     for environment in &*environments {
         for manifest in environment.manifests.iter().filter(|it| it.is_judged) {
             // A generated one also counts under its name without the hash.
@@ -133,7 +151,7 @@ pub(super) fn compare(environments: &mut [Environment]) {
                 if key.namespace.is_empty() && !environment.name.is_empty() {
                     key.namespace = manifest.key().namespace;
                 }
-                provided.insert(key);
+                provided.keys.insert(key);
             }
         }
     }

@@ -292,3 +292,19 @@ fn a_cluster_gets_the_plain_files_in_its_subfolders() {
     let missing = "Deployment default/web: Secret default/db does not exist";
     assert_eq!(findings(&folder, &[], &[]), [missing]);
 }
+
+#[test]
+fn a_chart_does_not_excuse_a_misspelt_name() {
+    let folder = unpacked(&format!(
+        "
+== kustomization.yaml
+resources: [all.yaml]
+== all.yaml
+{}{}{}",
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &json!({"spec": {}})),
+        with_key("cache-login-1", "a"),
+        reader("web", &["cache-lgoin-1/a", "cache-login-2/a", "cache-tls/a"]),
+    ));
+    let missing = "Deployment default/web: Secret default/cache-lgoin-1 does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
