@@ -1,6 +1,11 @@
 //! The objects that one cluster gets, as one another's surroundings.
 
-use std::{cell::LazyCell, collections::BTreeSet, path::Path, rc::Rc};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashSet},
+    path::Path,
+    rc::Rc,
+};
 
 use serde_json::Value;
 
@@ -21,6 +26,8 @@ pub(crate) struct Environment {
     /// The Secrets that must be there before anything is deployed.
     pub(super) bootstrapped: Vec<ObjectKey>,
     pub(super) provided: Rc<Provided>,
+    /// Whether it is a base that no overlay has completed yet.
+    pub(super) is_spare: bool,
 }
 
 /// The Secrets and ConfigMaps that the repository provides anywhere.
@@ -28,6 +35,8 @@ pub(crate) struct Environment {
 pub(super) struct Provided {
     /// Some lack a namespace.
     keys: BTreeSet<ObjectKey>,
+    /// The kind and name of each.
+    names: HashSet<(String, String)>,
 }
 
 impl Provided {
@@ -53,6 +62,7 @@ impl Provided {
 pub(crate) struct Unknowns {
     unseen: Vec<Unseen>,
     provided: Rc<Provided>,
+    is_spare: bool,
 }
 
 impl Unknowns {
@@ -62,6 +72,8 @@ impl Unknowns {
         let may_make = |it: &Unseen| it.may_make(wanted, user) && !(it.batch.is_some() && *is_own);
         variables::is_hidden(&wanted.name)
             || variables::is_hidden(&wanted.namespace)
+            || self.is_spare
+                && self.provided.names.contains(&(wanted.kind.clone(), wanted.name.clone()))
             || self.unseen.iter().any(may_make)
     }
 }
@@ -119,7 +131,7 @@ impl Environment {
                 world.add_keys(made.key, made.keys);
             }
         }
-        Unknowns { unseen, provided: self.provided.clone() }
+        Unknowns { unseen, provided: self.provided.clone(), is_spare: self.is_spare }
     }
 }
 
@@ -151,6 +163,7 @@ pub(super) fn compare(environments: &mut [Environment]) {
                 if key.namespace.is_empty() && !environment.name.is_empty() {
                     key.namespace = manifest.key().namespace;
                 }
+                provided.names.insert((key.kind.clone(), key.name.clone()));
                 provided.keys.insert(key);
             }
         }

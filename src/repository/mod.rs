@@ -65,7 +65,8 @@ impl Repository {
                 } else {
                     format!("{folder} on {cluster}")
                 };
-                environments.push(report.take_environment(&files, name, build));
+                let environment = report.take_environment(&files, name, build);
+                environments.push(Environment { is_spare: root.is_spare, ..environment });
             }
         }
         let mut batches = BTreeMap::<_, Build>::new();
@@ -122,6 +123,7 @@ impl Build {
             name,
             bootstrapped: deploy::bootstrapped(files, &manifests),
             provided: Rc::default(),
+            is_spare: false,
             manifests,
             unseen,
         }

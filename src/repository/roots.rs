@@ -21,11 +21,18 @@ pub(super) struct Root {
     /// Its own file. If another root has that too, this is just a part of the other.
     file: PathBuf,
     pub(super) clusters: BTreeMap<String, Build>,
+    /// Whether it is in a folder of bases, and Flux or Argo CD deploys only others.
+    pub(super) is_spare: bool,
 }
 
 impl Root {
     fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.clusters.values().flat_map(|build| &build.files)
+    }
+
+    fn gives_orders(&self) -> bool {
+        let mut manifests = self.clusters.values().flat_map(|build| &build.manifests);
+        manifests.any(|it| deploy::gives_orders(&it.value))
     }
 }
 
@@ -68,7 +75,7 @@ pub(super) fn find(
                 build.read(files, file, files.named.contains(*file));
             }
             let clusters = deployer.deploy(build, folder);
-            Root { folder: folder.to_owned(), file: file.to_owned(), clusters }
+            Root { folder: folder.to_owned(), file: file.to_owned(), clusters, is_spare: false }
         };
         let mut root = deploy(&[]);
         // One that deploys only its own subfolders is an application's folder, and not a cluster's.
@@ -94,6 +101,12 @@ pub(super) fn find(
         }
         is_root
     });
+    if let Some(largest) = roots.iter().find(|it| it.gives_orders()).map(|it| it.folder.clone()) {
+        for root in roots.iter_mut().filter(|it| !it.gives_orders()) {
+            let mut own = root.folder.ancestors().take_while(|it| !largest.starts_with(it));
+            root.is_spare = own.any(|it| it.ends_with("base") || it.ends_with("bases"));
+        }
+    }
     roots.sort_by(|one, other| one.folder.cmp(&other.folder));
 
     let mut loose = Vec::new();

@@ -138,10 +138,7 @@ fn flux_places_patches_and_fills_in_what_it_deploys() {
         ]
     );
     let ran = check(&folder, &[], &["repo", "--verbose"]);
-    assert_contains(
-        &ran.stderr,
-        "its reference to Secret shop/${TOKEN}: a chart, a remote base or",
-    );
+    assert_contains(&ran.stderr, "its reference to Secret shop/${TOKEN}: a chart, a remote base,");
     assert!(!ran.stderr.contains("marked") && !ran.stdout.contains("marked"));
 }
 
@@ -307,4 +304,25 @@ resources: [all.yaml]
     ));
     let missing = "Deployment default/web: Secret default/cache-lgoin-1 does not exist";
     assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
+
+#[test]
+fn a_base_that_nothing_deploys_may_refer_to_what_an_overlay_could_bring() {
+    let folder = unpacked(&format!(
+        "
+== base/spare/kustomization.yaml
+resources: [web.yaml]
+== base/spare/web.yaml
+{}
+== cluster/all.yaml
+{}
+== data/db.yaml
+{}",
+        reader("web", &["db/a", "nowhere/a"]),
+        flux("data", &json!({"path": "data", "targetNamespace": "shop"})),
+        with_key("db", "a"),
+    ));
+    let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
+    assert_eq!(findings(&folder, &[], &[]), [missing("nowhere")]);
+    assert_eq!(findings(&folder, &[], &["--exclude=cluster"]), ["db", "nowhere"].map(missing));
 }
