@@ -150,7 +150,9 @@ pub(super) fn world_and_secrets(
     let mut objects = Vec::new();
     // A CRD matters for its kind alone, and may be very large.
     for manifest in repository.manifests().filter(|it| !is_crd(it)) {
-        let mut object = manifest.object(&world.kinds, false)?;
+        // What a maker without a CRD makes needs a namespace too.
+        let is_maker = !made::by(&manifest.value, &[], &[]).is_empty();
+        let mut object = manifest.object(&world.kinds, is_maker)?;
         // A param may be a template, which a policy is to read as it is.
         manifest.unfill(&mut object);
         if TypeRef::of(&object).is_secret() {

@@ -73,7 +73,9 @@ fn is_meant_as_manifest(value: &Value) -> bool {
     let has = |names: &[&str]| {
         fields.keys().any(|key| names.iter().any(|name| key.trim().eq_ignore_ascii_case(name)))
     };
-    let (has_version, has_kind) = (has(&["apiVersion"]), has(&["kind"]));
+    let has_kind = has(&["kind"]);
+    // OpenShift's install-config.yaml has an `apiVersion` and `metadata`.
+    let has_version = has(&["apiVersion"]) && (has_kind || !has(&["baseDomain"]));
     let (has_metadata, has_body) = (has(&["metadata"]), has(&["spec", "data", "stringData"]));
     has_version && has_kind
         || (has_version || has_kind) && (has_metadata || has_body)

@@ -44,3 +44,29 @@ spec:
   references:
     - {name: login, role: Output, paths: [$.metadata.name]}
     - {name: address, kind: ConfigMap, role: Output, paths: [$.metadata.name]}
+---
+# OpenShift issues a certificate for a Service that asks for one.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: issued-for-services}
+spec:
+  parent: {apiVersion: v1, kind: Service}
+  references:
+    - name: certificates
+      role: Output
+      paths:
+        - $.metadata.annotations['service.alpha.openshift.io/serving-cert-secret-name']
+        - $.metadata.annotations['service.beta.openshift.io/serving-cert-secret-name']
+---
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: rook}
+spec:
+  parent: {apiVersion: ceph.rook.io/v1, kind: CephCluster}
+  references:
+    - name: secrets
+      role: Output
+      expression: >-
+        ['rook-ceph-mon', 'rook-ceph-config', 'rook-ceph-dashboard-password',
+         'rook-csi-rbd-node', 'rook-csi-rbd-provisioner', 'rook-csi-cephfs-node', 'rook-csi-cephfs-provisioner']
+    - {name: monitors, kind: ConfigMap, role: Output, expression: "['rook-ceph-mon-endpoints']"}

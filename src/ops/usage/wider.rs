@@ -11,7 +11,7 @@ use crate::{
     cluster::{Error, Filter, Resource},
     compact::Compact,
     definitions::shipped::{self, made},
-    tracking::{Parent, Resolution, Tracker},
+    tracking::{Parent, Reference, Resolution, Tracker},
 };
 
 /// Kinds that name Secrets only in annotations, such as those of load balancers and cert-manager.
@@ -20,8 +20,9 @@ const ANNOTATED: [(&str, &str); 3] = [
     ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
     ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
 ];
-/// These read the Secrets that they make: an account's key, and a database's certificates.
-const OWN_USERS: [(&str, &str); 3] = [
+/// These read the Secrets that they make: an account's key, a database's certificates, and Ceph's keys.
+const OWN_USERS: [(&str, &str); 4] = [
+    ("ceph.rook.io", "CephCluster"),
     ("cert-manager.io", "Issuer"),
     ("cert-manager.io", "ClusterIssuer"),
     ("postgresql.cnpg.io", "Cluster"),
@@ -33,7 +34,7 @@ pub(crate) type Drafter = fn(&Value) -> Option<(TypeRef, Option<Arc<Tracker>>)>;
 /// A kind that the wider search adds.
 pub(super) struct Further {
     pub(super) kind: TypeRef,
-    /// The shipped ones, or else a draft.
+    /// The shipped ones, and a draft unless they say what it reads.
     pub(super) trackers: Vec<Arc<Tracker>>,
     pub(super) is_custom: bool,
 }
@@ -54,7 +55,7 @@ impl Survey {
         let each = |crd: Result<Value, _>| match crd.map(|crd| draft(&crd)) {
             Ok(Some((kind, drafted))) => {
                 let mut trackers = shipped::trackers_of(&kind);
-                trackers.extend(drafted.filter(|_| trackers.is_empty()));
+                trackers.extend(drafted.filter(|_| needs_draft(&kind)));
                 all.push(Further { kind, trackers, is_custom: true });
             }
             Ok(None) => {}
@@ -97,7 +98,7 @@ impl Survey {
         if parent.resolve(&|_| None).iter().any(|blind| !blind.is_enumerated) {
             resolutions.extend(self.resolve(&parent).await);
         }
-        let is_draft = shipped::trackers_of(kind).is_empty();
+        let is_draft = needs_draft(kind);
         for (reference, resolved) in resolutions.iter().flat_map(Resolution::each) {
             for candidate in resolved.candidates.iter().filter(|it| wanted.includes(&it.key)) {
                 if reference.is_input() {
@@ -108,4 +109,8 @@ impl Survey {
             }
         }
     }
+}
+
+fn needs_draft(kind: &TypeRef) -> bool {
+    !shipped::trackers_of(kind).iter().any(|it| it.references.iter().any(Reference::is_input))
 }

@@ -106,3 +106,28 @@ fn a_made_secret_has_the_keys_that_its_maker_lists() {
         assert_eq!(findings(&folder, trackers, &[]), [&no_key[..], &absent].concat());
     }
 }
+
+#[test]
+fn what_openshift_and_rook_make_exists() {
+    let annotations = json!({"service.beta.openshift.io/serving-cert-secret-name": "serving"});
+    let all = [
+        object("v1", "Service", "web", &json!({"metadata": {"annotations": annotations}})),
+        object("ceph.rook.io/v1", "CephCluster", "ceph", &json!({})),
+        reader("web", &["serving/tls.crt", "rook-ceph-mon/ceph-secret", "other/a"]),
+    ];
+    let installer = "apiVersion: v1\nbaseDomain: example.com\nmetadata: {name: a}".to_owned();
+    let folder = repository(&[("a.yaml", all.concat()), ("install-config.yaml", installer)]);
+    let missing = "Deployment default/web: Secret default/other does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
+
+#[test]
+fn a_maker_that_is_given_without_a_namespace_is_in_that_of_the_flag() {
+    let spec = json!({"spec": {"encryptedData": {"a": "AgB"}}});
+    let folder = repository(&[("a.yaml", reader("web", &["db/a", "db/b"]))]);
+    folder.write("sealed.yaml", &object("bitnami.com/v1alpha1", "SealedSecret", "db", &spec));
+    assert_eq!(
+        findings(&folder, &[], &["--with=sealed.yaml", "-n", "shop"]),
+        [r#"Deployment shop/web: Secret shop/db has no key "b""#]
+    );
+}
