@@ -17,7 +17,16 @@ use crate::{
     tracking::owner::Creator,
 };
 
-const HELM_RELEASE_TYPE: &str = "helm.sh/release.v1";
+/// Programs that find their Secrets by a type, so that no object names them.
+const KEPT_TYPES: [(&str, &str); 2] =
+    [("helm.sh/release.v1", "Helm"), ("bootstrap.kubernetes.io/token", "Kubernetes")];
+/// Those that find them by a label. `None` is any value.
+const KEPT_LABELS: [(&str, Option<&str>, &str); 4] = [
+    (PART_OF_LABEL, Some("lanyard"), "Lanyard"),
+    (PART_OF_LABEL, Some("argocd"), "Argo CD"),
+    ("argocd.argoproj.io/secret-type", None, "Argo CD"),
+    ("sealedsecrets.bitnami.com/sealed-secrets-key", None, "Sealed Secrets"),
+];
 
 #[derive(Serialize)]
 pub(crate) struct Listing {
@@ -124,14 +133,21 @@ impl SecretSummary {
         };
         let mut expiries: Vec<_> = object::entries(&secret["data"]).filter_map(expiry).collect();
         expiries.sort();
-        let is_lanyards = secret["metadata"]["labels"][PART_OF_LABEL] == "lanyard"
-            || object::name(secret) == KEY_SECRET;
-        let is_helms = secret["type"] == HELM_RELEASE_TYPE;
         Self {
             r#type: Some(object::text(&secret["type"]).to_owned()),
-            kept_by: is_helms.then_some("Helm").or(is_lanyards.then_some("Lanyard")),
+            kept_by: keeper(secret),
             expiries,
             ..Self::default()
         }
     }
+}
+
+fn keeper(secret: &Value) -> Option<&'static str> {
+    let by_type = KEPT_TYPES.iter().find(|(kept, _)| secret["type"] == *kept);
+    let by_label = KEPT_LABELS.iter().find(|(key, wanted, _)| {
+        let value = secret["metadata"]["labels"][key].as_str();
+        value.is_some() && (wanted.is_none() || value == *wanted)
+    });
+    let by_name = (object::name(secret) == KEY_SECRET).then_some("Lanyard");
+    by_type.map(|it| it.1).or(by_label.map(|it| it.2)).or(by_name)
 }

@@ -112,8 +112,8 @@ fn stocked_cluster(token_end: Timestamp) -> Cluster {
 }
 
 const SEARCHED: &str = "Searched the namespace shop: Deployment, StatefulSet, DaemonSet, ReplicaSet, \
-    ReplicationController, CronJob, Job, Pod, ServiceAccount, Ingress, Service";
-const EVERYWHERE: &str = "Searched the whole cluster: PersistentVolume, StorageClass, Database, \
+    ReplicationController, CronJob, Job, Pod, ServiceAccount, Service";
+const EVERYWHERE: &str = "Searched the whole cluster: Ingress, PersistentVolume, StorageClass, Database, \
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration";
 
 fn table(token_end: Timestamp) -> String {
@@ -258,7 +258,19 @@ fn other_kinds() -> Vec<Value> {
         json!({"example.com/login": "lab/annotated", "example.com/other": "shop/idle-too"});
     let owner =
         json!({"apiVersion": "example.com/v1", "kind": "Broker", "name": "queue", "uid": "1"});
+    let labelled = |name, key: &str| {
+        in_lab("v1", "Secret", name, json!({"metadata": {"labels": {key: "any"}}}))
+    };
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let login = json!({"nginx.ingress.kubernetes.io/auth-secret": "lab/far"});
+    let ingress = json!({"metadata": {"annotations": login}, "spec": {"defaultBackend": backend}});
+    let sources = json!([{"helm": {"valuesObject": {"existing": "sources"}}}]);
     vec![
+        labelled("repository", "argocd.argoproj.io/secret-type"),
+        labelled("sealing", "sealedsecrets.bitnami.com/sealed-secrets-key"),
+        object("networking.k8s.io/v1", "Ingress", "door", &ingress),
+        in_lab("argoproj.io/v1alpha1", "Application", "app", json!({"spec": {"sources": sources}})),
+        in_lab("ceph.rook.io/v1", "CephCluster", "ceph", json!({"spec": {}})),
         global("v1", "PersistentVolume", "disk", json!({"spec": volume})),
         global(
             "storage.k8s.io/v1",
@@ -309,6 +321,8 @@ fn other_kinds_count_too(cluster: &Cluster, lanyard: &dyn Fn(&str) -> String) {
     cluster.install_crd(&brokers);
     for (api_version, kind) in [
         ("gateway.networking.k8s.io/v1", "Gateway"),
+        ("argoproj.io/v1alpha1", "Application"),
+        ("ceph.rook.io/v1", "CephCluster"),
         ("cert-manager.io/v1", "Issuer"),
         ("external-secrets.io/v1", "ExternalSecret"),
         ("helm.toolkit.fluxcd.io/v2", "HelmRelease"),
@@ -316,7 +330,8 @@ fn other_kinds_count_too(cluster: &Cluster, lanyard: &dyn Fn(&str) -> String) {
         cluster.install_crd(&objects::foreign_crd(api_version, kind, "Namespaced"));
     }
     cluster.create(&objects::namespace("lab")).ok();
-    let names = "account annotated class drafted gateway idle-too made templated values volume";
+    let names = "account annotated class drafted far gateway idle-too made rook-ceph-mon sources \
+        templated values volume";
     let secrets = names.split(' ').map(|name| in_namespace("lab", secret(name, "MARKED")));
     for object in secrets.chain(other_kinds()) {
         cluster.create(&object).ok();
@@ -336,10 +351,15 @@ fn other_kinds_count_too(cluster: &Cluster, lanyard: &dyn Fn(&str) -> String) {
             "annotated - possibly used by Service web",
             "class - StorageClass fast",
             "drafted - Broker queue",
+            "far - possibly used by Ingress shop/door",
             "gateway - Gateway shop/edge",
             unused[0],
             unused[1],
             "owned - possibly used by Broker queue; made by Broker queue",
+            "repository - kept by Argo CD",
+            "rook-ceph-mon - CephCluster ceph; made by CephCluster ceph",
+            "sealing - kept by Sealed Secrets",
+            "sources - possibly used by Application app",
             "templated - possibly used by StorageClass fast",
             "values - possibly used by HelmRelease app",
             "volume - PersistentVolume disk",

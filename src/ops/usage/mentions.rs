@@ -5,10 +5,11 @@ use serde_json::Value;
 use crate::api::{ObjectKey, TypeRef, names, object};
 
 /// Where a chart's values are. Only the chart knows which of them name a Secret.
-const VALUES: [(&str, &str, &str); 3] = [
+const VALUES: [(&str, &str, &str); 4] = [
     ("helm.toolkit.fluxcd.io", "HelmRelease", "/spec/values"),
     ("helm.cattle.io", "HelmChart", "/spec/valuesContent"),
     ("argoproj.io", "Application", "/spec/source/helm"),
+    ("argoproj.io", "Application", "/spec/sources"),
 ];
 /// The fields that say in which namespace those charts are installed.
 const TARGETS: [&str; 2] = ["/spec/targetNamespace", "/spec/destination/namespace"];

@@ -105,8 +105,10 @@ impl Survey {
             let Some(resource) = self.installation.resource(&kind).await? else { continue };
             let further = further.iter().find(|it| it.kind.is_same_kind(&kind));
             let is_custom = further.is_some_and(|it| it.is_custom);
-            // Kubernetes' own kinds name nothing in another namespace.
-            let reaches_far = is_custom || tracked.contains(&kind) || !resource.namespaced;
+            // Of Kubernetes' own kinds only an Ingress names one elsewhere, in an annotation.
+            let is_ingress = kind.kind == "Ingress";
+            let reaches_far =
+                is_custom || is_ingress || tracked.contains(&kind) || !resource.namespaced;
             let mut places = vec![if reaches_far { "" } else { wanted.namespace }];
             places.extend(resource.namespaced.then_some(wanted.namespace));
             places.dedup();
