@@ -6,7 +6,7 @@ use crate::{
     measure::{judge, median, milliseconds},
     support::{
         Lanyard,
-        objects::{self, config_map, database, policy, secret, with},
+        objects::{self, config_map, database, deployment, policy, secret, with},
     },
 };
 
@@ -61,5 +61,41 @@ pub(crate) fn ten_times_the_input() {
             }))
         });
         judge(&format!("`check` of ten times {usual} {what}"), large / small, "times", ..=15.0);
+    }
+    ten_times_the_overlays();
+}
+
+/// For some overlays of one base: what a file at the repository's top has, and its name.
+type Top = fn(&[String]) -> (&'static str, String);
+
+fn ten_times_the_overlays() {
+    const USUAL: usize = 200;
+    let cases: [(&str, Top); 3] = [
+        ("overlays that are each a root", |_| ("empty.yaml", String::new())),
+        ("overlays in one kustomization", |overlays| {
+            ("kustomization.yaml", json!({"resources": overlays}).to_string())
+        }),
+        ("overlays that Flux deploys", |overlays| {
+            let order = |name| json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": name}, "spec": {"path": name}});
+            ("flux.json", lines(overlays.iter().map(order)))
+        }),
+    ];
+    for (what, top) in cases {
+        let [small, large] = [USUAL, USUAL * 10].map(|size| {
+            let folder = Lanyard::standalone()
+                .with_file("policies/a.json", policy("a", "true").to_string())
+                .with_file("repo/base/kustomization.yaml", "resources: [web.json]")
+                .with_file("repo/base/web.json", deployment("web", "db").to_string());
+            let overlays: Vec<_> = (0..size).map(|number| format!("o{number}")).collect();
+            for name in &overlays {
+                let own = json!({"namePrefix": name, "resources": ["../base", "db.json"]});
+                folder.write(&format!("repo/{name}/kustomization.yaml"), &own.to_string());
+                folder.write(&format!("repo/{name}/db.json"), &secret("db", "a").to_string());
+            }
+            let (file, content) = top(&overlays);
+            folder.write(&format!("repo/{file}"), &content);
+            median((0..5).map(|_| milliseconds(|| _ = folder.run(&["check", "repo"], "").ok())))
+        });
+        judge(&format!("`check` of ten times {USUAL} {what}"), large / small, "times", ..=15.0);
     }
 }

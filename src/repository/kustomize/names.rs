@@ -125,7 +125,10 @@ pub(super) fn mend_references(build: &mut Build) {
     let mut by_former_name = Renamed::new();
     for manifest in &renamed {
         for (_, name) in &manifest.identity.former {
-            by_former_name.entry((text(&manifest.value["kind"]), name)).or_default().push(manifest);
+            for copy in [None, Some(copy_of(manifest))] {
+                let key = (text(&manifest.value["kind"]), name.as_str(), copy);
+                by_former_name.entry(key).or_default().push(manifest);
+            }
         }
     }
     for manifest in &mut build.manifests {
@@ -165,8 +168,14 @@ fn references<'a>(object: &Value, configured: &'a [Value]) -> Vec<(&'a str, Stri
     all
 }
 
-/// By kind and former name.
-type Renamed<'a> = HashMap<(&'a str, &'a str), Vec<&'a Manifest>>;
+/// The namespace and the affixes, which the objects of one copy of a base share.
+type BaseCopy<'a> = (&'a str, &'a [(String, String)]);
+/// By kind and former name: those of each copy, and under `None` those of all.
+type Renamed<'a> = HashMap<(&'a str, &'a str, Option<BaseCopy<'a>>), Vec<&'a Manifest>>;
+
+fn copy_of(manifest: &Manifest) -> BaseCopy<'_> {
+    (names_of(&manifest.value).0, &manifest.identity.affixes)
+}
 
 struct Mender<'a> {
     renamed: &'a Renamed<'a>,
@@ -219,12 +228,10 @@ impl Mender<'_> {
                 it.identity.affixes.iter().rev().zip(self.referrer.identity.affixes.iter().rev());
             pairs.take_while(|(one, other)| one == other).count()
         };
-        let found = self
-            .renamed
-            .get(&(self.kind, name))?
-            .iter()
-            .filter(is_in_reach)
-            .max_by_key(shared_affixes)?;
+        let found = [Some(copy_of(self.referrer)), None].into_iter().find_map(|copy| {
+            let named = self.renamed.get(&(self.kind, name, copy))?;
+            named.iter().filter(is_in_reach).max_by_key(shared_affixes)
+        })?;
         Some((object::namespace(&found.value).to_owned(), object::name(&found.value).to_owned()))
     }
 }
