@@ -13,6 +13,7 @@ use crate::{
 const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 pub(super) const EMPTY: &str = "it is empty";
+pub(super) const BARE: &str = "it has no metadata, so it is some tool's configuration";
 
 pub(super) type Documents = Vec<Rc<Document>>;
 
@@ -72,7 +73,9 @@ fn is_meant_as_manifest(value: &Value) -> bool {
     let has = |names: &[&str]| {
         fields.keys().any(|key| names.iter().any(|name| key.trim().eq_ignore_ascii_case(name)))
     };
-    let (has_version, has_kind) = (has(&["apiVersion"]), has(&["kind"]));
+    let has_kind = has(&["kind"]);
+    // OpenShift's install-config.yaml has an `apiVersion` and `metadata`.
+    let has_version = has(&["apiVersion"]) && (has_kind || !has(&["baseDomain"]));
     let (has_metadata, has_body) = (has(&["metadata"]), has(&["spec", "data", "stringData"]));
     has_version && has_kind
         || (has_version || has_kind) && (has_metadata || has_body)
@@ -92,7 +95,7 @@ pub(super) fn configures_a_tool(document: &Value) -> Option<&'static str> {
     {
         Some("it is for kustomize")
     } else if is_unknown && !has_anything_like_metadata(document) {
-        Some("it has no metadata, so it is some tool's configuration")
+        Some(BARE)
     } else {
         None
     }

@@ -138,10 +138,7 @@ fn flux_places_patches_and_fills_in_what_it_deploys() {
         ]
     );
     let ran = check(&folder, &[], &["repo", "--verbose"]);
-    assert_contains(
-        &ran.stderr,
-        "its reference to Secret shop/${TOKEN}: a chart, a remote base or",
-    );
+    assert_contains(&ran.stderr, "its reference to Secret shop/${TOKEN}: a chart, a remote base,");
     assert!(!ran.stderr.contains("marked") && !ran.stdout.contains("marked"));
 }
 
@@ -249,4 +246,83 @@ fn printing_gives_variables_back_as_they_were_written() {
         [&object["metadata"]["name"], &object["spec"]["replicas"], &object["spec"]["paused"]],
         [&json!("${APP}"), &json!("${N:=2}"), &json!(true)]
     );
+}
+
+#[test]
+fn a_wrong_path_into_this_repository_is_an_error() {
+    let order = |name, path, source| {
+        flux(name, &json!({"path": path, "sourceRef": {"kind": "GitRepository", "name": source}}))
+    };
+    let folder = unpacked(&format!(
+        "
+== apps/db/db.yaml
+{}
+== cluster/all.yaml
+{}{}{}",
+        with_key("db", "a"),
+        order("right", "./apps/db", "flux-system"),
+        order("wrong", "./apps/bd", "flux-system"),
+        order("foreign", "./apps/theirs", "theirs"),
+    ));
+    let ran = check(&folder, &[], &["repo"]);
+    assert_eq!((ran.code, ran.stderr.lines().count()), (Some(2), 1), "{}", ran.stderr);
+    assert_contains(&ran.stderr, "repo/cluster/all.yaml:4:");
+    assert_contains(&ran.stderr, "spec.path: there is no such folder");
+}
+
+#[test]
+fn a_cluster_gets_the_plain_files_in_its_subfolders() {
+    let sources = json!([{"kind": "ConfigMap", "name": "settings"}]);
+    let settings = json!({"metadata": {"namespace": "flux-system"}, "data": {"APP": "web"}});
+    let folder = unpacked(&format!(
+        "
+== apps/web.yaml
+{}
+== cluster/apps.yaml
+{}
+== cluster/data/settings.yaml
+{}",
+        reader("${APP}", &["db/a"]),
+        flux("apps", &json!({"path": "apps", "postBuild": {"substituteFrom": sources}})),
+        object("v1", "ConfigMap", "settings", &settings),
+    ));
+    let missing = "Deployment default/web: Secret default/db does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
+
+#[test]
+fn a_chart_does_not_excuse_a_misspelt_name() {
+    let folder = unpacked(&format!(
+        "
+== kustomization.yaml
+resources: [all.yaml]
+== all.yaml
+{}{}{}",
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &json!({"spec": {}})),
+        with_key("cache-login-1", "a"),
+        reader("web", &["cache-lgoin-1/a", "cache-login-2/a", "cache-tls/a"]),
+    ));
+    let missing = "Deployment default/web: Secret default/cache-lgoin-1 does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
+
+#[test]
+fn a_base_that_nothing_deploys_may_refer_to_what_an_overlay_could_bring() {
+    let folder = unpacked(&format!(
+        "
+== base/spare/kustomization.yaml
+resources: [web.yaml]
+== base/spare/web.yaml
+{}
+== cluster/all.yaml
+{}
+== data/db.yaml
+{}",
+        reader("web", &["db/a", "nowhere/a"]),
+        flux("data", &json!({"path": "data", "targetNamespace": "shop"})),
+        with_key("db", "a"),
+    ));
+    let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
+    assert_eq!(findings(&folder, &[], &[]), [missing("nowhere")]);
+    assert_eq!(findings(&folder, &[], &["--exclude=cluster"]), ["db", "nowhere"].map(missing));
 }
