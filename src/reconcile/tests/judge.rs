@@ -105,6 +105,11 @@ fn tracker_of(object: &Value) -> Option<&'static str> {
     }
 }
 
+fn has_record(workload: &Value) -> bool {
+    let mut annotations = object::entries(&workload["metadata"]["annotations"]);
+    annotations.any(|(key, _)| key.starts_with(labels::INPUTS_PREFIX))
+}
+
 fn is_suspended(object: &Value) -> bool {
     object["metadata"]["annotations"][objects::SUSPEND] == "true"
 }
@@ -193,7 +198,9 @@ impl Judge {
             let account = self.parents.get_mut(name).unwrap();
             account.is_unrecorded = true;
             account.credit += usize::from(self.is_faulty);
-            for index in (0..SECRETS.len()).filter(|_| account.object["kind"] == "Database") {
+            let may_forget = account.object["kind"] == "Database"
+                || account.object["kind"] == "Deployment" && !has_record(&account.object);
+            for index in (0..SECRETS.len()).filter(|_| may_forget) {
                 let is_unseen =
                     self.is_faulty || self.changed[index] + Duration::from_millis(200) > now();
                 if is_unseen || before[index] != inputs[index] {
@@ -314,8 +321,10 @@ impl Judge {
             account.is_unrecorded |= is_in_doubt;
             account.credit +=
                 usize::from(account.is_unrecorded || is_close && old["spec"] != object["spec"]);
-            // By the times, its operator has had cause to read all that came before.
-            if !write.is_reviewed && object["kind"] == "Database" {
+            // By the times, an operator has had cause to read all that came before. A workload's
+            // record is made good only if its Tracker is older than the change.
+            let is_forgotten = self.awaits_record && !has_record(&object);
+            if !write.is_reviewed && (object["kind"] == "Database" || is_forgotten) {
                 let inputs = self.inputs(&object, false);
                 account.settled.iter_mut().zip(inputs).for_each(|(all, now)| all.push(now));
             }

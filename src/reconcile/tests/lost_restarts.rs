@@ -125,6 +125,7 @@ fn a_first_install_an_upgrade_and_opting_in_wake_nobody() {
         wait(3).await;
         world.rotate("db", "three").await;
         world.start().await;
+        wait(30).await;
         world.set_webhook_down(true);
         world.patch(&late, &objects::opt_in(&late, OptIn::Label)).await;
         wait(30).await;
