@@ -28,7 +28,30 @@ pub(crate) struct Viewpoint<'a> {
 
 impl Viewpoint<'_> {
     pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> Admitted {
-        Admission { catalog: &self.offline.catalog, view: self, now }.admit(written)
+        let catalog = &self.offline.catalog;
+        let mut admitted = Admission { catalog, view: self, now }.admit(written);
+        for tracker in catalog.trackers_for(written) {
+            if self.is_undecided(tracker, written) {
+                admitted.verdict.findings.retain(|finding| *finding.source != *tracker.name);
+            }
+        }
+        admitted
+    }
+
+    /// Whether one of the Tracker's selectors depends on a hidden label.
+    fn is_undecided(&self, tracker: &Tracker, request: &Request) -> bool {
+        let object = request.object.view();
+        let namespace =
+            if tracker.parent.is_namespace() { &request.name } else { &request.namespace };
+        let hides =
+            |it: Arc<Compact>| tracker.namespace_selector.matches_manifest(it.view()).is_none();
+        tracker.selector.matches_manifest(object).is_none()
+            || self.namespace(namespace).is_some_and(hides)
+    }
+
+    fn namespace(&self, name: &str) -> Option<Arc<Compact>> {
+        let kind = TypeRef::new("v1", "Namespace");
+        self.offline.world().find(&kind, &ObjectKey::new("", &kind.kind, "", name), self.file)
     }
 
     /// Warns of the broken references that `trackers` find, although they are not in force. Those in
@@ -97,7 +120,9 @@ impl Viewpoint<'_> {
                 let members = keys
                     .filter(|key| ["", &key.namespace].contains(&&**namespace))
                     .filter_map(|key| world.find(&watch_spec.kind, key, self.file))
-                    .filter(|object| watch_spec.selector.matches_view(object.view()))
+                    .filter(|object| {
+                        watch_spec.selector.matches_manifest(object.view()) != Some(false)
+                    })
                     .map(|object| Arc::new(Related::of_stored(self.key(), &object)));
                 Fact::Found(QueryResult::Selection(members.collect()))
             }
@@ -144,13 +169,7 @@ impl ClusterCache for Viewpoint<'_> {
             Lookup::Related(Query::Object(kind, key)) => {
                 Some(Answer::Related(self.object(kind, key)))
             }
-            Lookup::Namespace(name) => {
-                let kind = TypeRef::new("v1", "Namespace");
-                let key = ObjectKey::new("", &kind.kind, "", name);
-                Some(Answer::Object(Fact::Found(
-                    self.offline.world().find(&kind, &key, self.file)?,
-                )))
-            }
+            Lookup::Namespace(name) => Some(Answer::Object(Fact::Found(self.namespace(name)?))),
             _ => self.offline.answer(lookup),
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{names, object};
-use crate::compact::View;
+use crate::compact::{HIDDEN, View};
 
 /// A label selector. An empty one matches everything.
 #[derive(
@@ -87,6 +87,28 @@ impl LabelSelector {
 
     pub(crate) fn matches_view(&self, object: View<'_>) -> bool {
         self.holds(|key| object.metadata("labels").get(key).map(View::text))
+    }
+
+    /// For a manifest. `None` if the answer depends on a [hidden](HIDDEN) part of a label.
+    pub(crate) fn matches_manifest(&self, object: View<'_>) -> Option<bool> {
+        let labels = object.metadata("labels").to_tree();
+        let may_be = |written: &str, wanted: &str| {
+            written.split_once(HIDDEN).is_some_and(|(start, _)| wanted.starts_with(start))
+        };
+        let mut answer = Some(true);
+        for wanted in self.requirements() {
+            let label = labels.get(&wanted.key).map(object::text);
+            let is_unknown = match label {
+                Some(label) => wanted.values.iter().any(|value| may_be(label, value)),
+                None => object::entries(&labels).any(|(key, _)| may_be(key, &wanted.key)),
+            };
+            if is_unknown {
+                answer = None;
+            } else if !wanted.holds(label) {
+                return Some(false);
+            }
+        }
+        answer
     }
 
     /// Each requirement that the object fails, as a selector of its own.

@@ -101,7 +101,9 @@ impl Exception {
             return None;
         } else if request.has_kind_of_its_own() {
             return self.covers_subresource(request, facts).then_some(Cover::Whole);
-        } else if !selector.matches_view(object) {
+        }
+        let may_select = || facts.lacks_values() && selector.matches_manifest(object).is_none();
+        if !selector.matches_view(object) && !may_select() {
             return None;
         }
         let is_named = |(kind, name): (&str, &str)| self.has_kind(kind) && is_listed(names, name);

@@ -3,6 +3,7 @@
 use super::Context;
 use crate::{
     api::{
+        LabelSelector,
         policy::{MatchPolicy, MatchResources, Rule, Scope},
         review::{GroupVersionResource, Operation, Request},
     },
@@ -86,7 +87,8 @@ pub(super) fn matches(
         return Ok(false);
     }
     let selects = |object: View<'_>| {
-        object.field("metadata").is_map() && resources.object_selector.matches_view(object)
+        object.field("metadata").is_map()
+            && surely_selects(&resources.object_selector, context, object)
     };
     if !resources.object_selector.is_empty()
         && !selects(object)
@@ -110,13 +112,21 @@ fn namespace_matches(
         // A Namespace is judged by its own labels: the incoming ones, if this request sets them.
         let is_written = request.sub_resource.is_empty()
             && matches!(request.operation, Operation::Create | Operation::Update);
-        return Ok(selector.matches_view(if is_written {
-            object
-        } else {
-            request.old_object.view()
-        }));
+        let namespace = if is_written { object } else { request.old_object.view() };
+        return Ok(surely_selects(selector, context, namespace));
     }
-    Ok(context.namespace()?.is_none_or(|namespace| selector.matches_view(namespace.view())))
+    Ok(context
+        .namespace()?
+        .is_none_or(|namespace| surely_selects(selector, context, namespace.view())))
+}
+
+/// A policy that may or may not apply, because a label is hidden, says nothing.
+fn surely_selects(selector: &LabelSelector, context: &Context<'_>, object: View<'_>) -> bool {
+    if context.facts.lacks_values() {
+        selector.matches_manifest(object) == Some(true)
+    } else {
+        selector.matches_view(object)
+    }
 }
 
 fn rule_matches(rule: &Rule, policy: MatchPolicy, versions: Versions, request: &Request) -> bool {
