@@ -10,7 +10,7 @@ use crate::{
     manifest::{self, Document},
 };
 
-const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
+pub(super) const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 pub(super) const EMPTY: &str = "it is empty";
 pub(super) const BARE: &str = "it has no metadata, so it is some tool's configuration";
@@ -106,10 +106,12 @@ fn has_anything_like_metadata(document: &Value) -> bool {
     object::entries(document).any(|(key, _)| is_like(key))
 }
 
+/// For the document in a kustomization's file, which may be a manifest instead, such as Flux's.
 pub(super) fn is_kustomization(document: &Value) -> bool {
     let kind = TypeRef::of(document);
     kind.group() == KUSTOMIZE_GROUP
-        || kind.api_version.is_empty() && ["", "Kustomization", "Component"].contains(&&*kind.kind)
+        || kind.api_version.is_empty()
+        || kind.kind == "Kustomization" && !kind.group().ends_with(".fluxcd.io")
 }
 
 /// By convention, as for ClusterIssuer and GatewayClass. A plain `Cluster` is in a namespace.

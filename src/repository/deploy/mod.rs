@@ -171,9 +171,14 @@ impl<'a> Deployer<'a> {
             ));
             build.leave_out(location, "it is a chart; check what `helm template` prints");
         } else if let Some(folder) = &order.folder {
-            let own = Layer::of(self.files, folder);
-            if own.is_none() {
-                self.list(folder, folder, &order.listing, &mut build);
+            let mut own = Layer::of(self.files, folder);
+            match &mut own {
+                None => self.list(folder, folder, &order.listing, &mut build),
+                // Flux adds this field, so that kustomize accepts an empty one.
+                Some(own) if is_for_flux(&order.by.value) => {
+                    own.content["buildMetadata"] = Value::Array(Vec::new());
+                }
+                Some(_) => {}
             }
             let layers: Vec<_> = own.into_iter().chain([order.settings.clone()]).collect();
             self.kustomize.apply(&layers, &mut build);

@@ -19,7 +19,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-pub(super) use self::{names::Identity, transform::label};
+pub(super) use self::{names::Identity, select::holds as selects, transform::label};
 use super::{
     Build, Manifest,
     build::Origin,
@@ -103,28 +103,47 @@ impl Layer {
         let file = FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())?;
         let file = real(&file);
         let content = files.content(&file);
-        let [document] = content.objects().ok()?.as_slice() else { return None };
-        let fields = document.value.as_object()?.iter();
+        // kustomize reads only the first document.
+        let document = content.documents().ok()?.first().cloned().or_else(|| {
+            let name = files.spelling(&file).display().to_string();
+            manifest::parse_any(&name, b"{}").ok()?.pop().map(Rc::new)
+        })?;
+        let fields = document.value.as_object().into_iter().flatten();
         let fields = fields.map(|(name, it)| (known_field(name).unwrap_or(name), it.clone()));
         content::is_kustomization(&document.value).then(|| Self {
             folder: folder.to_owned(),
-            origin: Origin::of(&file, document),
+            origin: Origin::of(&file, &document),
             content: fields.collect(),
         })
     }
 
-    /// The fields that kustomize would refuse.
+    /// What kustomize would refuse.
     fn mistakes(&self) -> impl Iterator<Item = String> {
-        self.content.as_object().into_iter().flatten().filter_map(|(name, value)| {
+        let fields = self.content.as_object().into_iter().flatten();
+        let is_empty = fields.clone().all(|(name, value)| {
+            ["apiVersion", "kind"].contains(&name.as_str()) || value.is_null() || value == ""
+        });
+        let empty = is_empty.then(|| {
+            self.origin.error("the kustomization is empty; it needs at least `resources: []`")
+        });
+        let version = if self.is_component() { "v1alpha1" } else { "v1beta1" };
+        let version = format!("{}/{version}", content::KUSTOMIZE_GROUP);
+        let wrong = fields.filter_map(move |(name, value)| {
+            let must_be = format!("must be {version}");
             let cause = if known_field(name).is_none() {
                 "is not a field of a kustomization"
+            } else if name == "kind" && !["", "Kustomization", "Component"].contains(&text(value)) {
+                "must be Kustomization or Component"
+            } else if name == "apiVersion" && !["", &version].contains(&text(value)) {
+                &must_be
             } else if NO_LISTS.contains(&name.as_str()) || value.is_array() || value.is_null() {
                 return None;
             } else {
                 "must be a list"
             };
             Some(self.origin.key(name).error(cause))
-        })
+        });
+        wrong.chain(empty)
     }
 
     pub(super) fn is_component(&self) -> bool {
@@ -211,6 +230,14 @@ impl<'a> Kustomize<'a> {
             if layer.origin.at.is_root() {
                 build.files.push(layer.origin.file.to_path_buf());
                 build.errors.extend(layer.mistakes());
+                let content = self.files.content(&layer.origin.file);
+                for ignored in content.documents().into_iter().flatten().skip(1) {
+                    let location = Origin::of(&layer.origin.file, ignored).location();
+                    build.leave_out(
+                        location,
+                        "kustomize reads only a kustomization's first document",
+                    );
+                }
             }
             for field in RESOURCE_FIELDS {
                 self.include_each(layer, field, build);

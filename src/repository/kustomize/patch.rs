@@ -1,5 +1,7 @@
 //! Strategic merge patches and JSON patches.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,7 +16,36 @@ use crate::{
     repository::{Build, Manifest, build::Origin, files::Files},
 };
 
+/// Where in the build the objects are that have or had each name.
+#[derive(Default)]
+struct Places(HashMap<String, BTreeSet<usize>>);
+
+impl Places {
+    fn note(&mut self, place: usize, manifest: &Manifest) {
+        for (_, name) in manifest.names() {
+            self.0.entry(name.to_owned()).or_default().insert(place);
+        }
+    }
+
+    /// Without a name, those of all objects.
+    fn of(&self, name: Option<&str>, manifests: &[Manifest]) -> Vec<usize> {
+        let mut places: Vec<_> = match name {
+            Some(name) => self.0.get(name).into_iter().flatten().copied().collect(),
+            None => (0..manifests.len()).collect(),
+        };
+        places.retain(|place| !manifests[*place].value.is_null());
+        places
+    }
+}
+
 pub(super) fn run(files: &Files, layer: &Layer, field: &'static str, build: &mut Build) {
+    if layer.entries(field).next().is_none() {
+        return;
+    }
+    let mut places = Places::default();
+    for (place, manifest) in build.manifests.iter().enumerate() {
+        places.note(place, manifest);
+    }
     for (origin, entry) in layer.entries(field) {
         if entry
             .as_str()
@@ -23,7 +54,7 @@ pub(super) fn run(files: &Files, layer: &Layer, field: &'static str, build: &mut
         {
             build.leave_out(origin.location(), super::REMOTE);
             build.lacks_patches = true;
-        } else if let Err(error) = apply(files, layer, &origin, entry, build) {
+        } else if let Err(error) = apply(files, layer, &origin, entry, build, &mut places) {
             // It may build on the one that is missing.
             if build.lacks_patches {
                 build.leave_out(origin.location(), "it does not apply without a remote patch");
@@ -32,6 +63,8 @@ pub(super) fn run(files: &Files, layer: &Layer, field: &'static str, build: &mut
             }
         }
     }
+    // Those that were deleted have kept their places until now.
+    build.manifests.retain(|manifest| !manifest.value.is_null());
 }
 
 fn apply(
@@ -40,6 +73,7 @@ fn apply(
     origin: &Origin,
     entry: &Value,
     build: &mut Build,
+    places: &mut Places,
 ) -> Result<(), String> {
     let patches = match entry.as_str().or(entry["path"].as_str()) {
         Some(path) => layer.documents(files, origin, path)?,
@@ -49,16 +83,18 @@ fn apply(
     for patch in patches.iter().map(|document| &document.value) {
         let targets: Vec<_> = match &selector {
             Some(selector) => {
-                build.manifests.iter_mut().filter(|it| selector.matches(it)).collect()
+                let named = places.of(selector.name(), &build.manifests).into_iter();
+                named.filter(|place| selector.matches(&build.manifests[*place])).collect()
             }
             None if !patch.is_object() => return Err(origin.error("a JSON patch needs a `target`")),
-            None => Vec::from_iter(named_by(patch, &mut build.manifests)),
+            None => Vec::from_iter(named_by(patch, &build.manifests, places)),
         };
         if targets.is_empty() && selector.is_none() && build.unseen.is_empty() {
             return Err(origin.error(format!("there is no {} to patch", ObjectKey::of(patch))));
         }
         let mut outcome = Ok(());
-        for target in targets {
+        for place in targets {
+            let target = &mut build.manifests[place];
             let result = if patch.is_array() {
                 by_operations(target, patch)
             } else {
@@ -71,22 +107,20 @@ fn apply(
                 Ok(new) => target.replace(new),
                 Err(error) => outcome = Err(error),
             }
+            places.note(place, target);
         }
-        build.manifests.retain(|manifest| !manifest.value.is_null());
         outcome?;
     }
     Ok(())
 }
 
-fn named_by<'a>(patch: &Value, manifests: &'a mut [Manifest]) -> Option<&'a mut Manifest> {
+fn named_by(patch: &Value, manifests: &[Manifest], places: &Places) -> Option<usize> {
     let namespace = Some(object::namespace(patch)).filter(|it| !it.is_empty());
     let wanted = (namespace.unwrap_or("default"), object::name(patch));
-    let named = manifests.iter_mut().filter(|manifest| {
-        manifest.value["kind"] == patch["kind"]
-            && manifest.names().any(|(_, name)| name == wanted.1)
-            && TypeRef::of(&manifest.value).is_same_kind(&TypeRef::of(patch))
-    });
-    named.min_by_key(|manifest| !manifest.names().any(|names| names == wanted))
+    let kind = TypeRef::of(patch);
+    let named = places.of(Some(wanted.1), manifests).into_iter();
+    let named = named.filter(|place| TypeRef::of(&manifests[*place].value).is_same_kind(&kind));
+    named.min_by_key(|place| !manifests[*place].names().any(|names| names == wanted))
 }
 
 fn by_merging(target: &Manifest, patch: &Value, entry: &Value) -> Result<Value, String> {

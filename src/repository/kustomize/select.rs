@@ -52,6 +52,11 @@ impl<'a> Selector<'a> {
         Self { group, version, kind, name, namespace, written }
     }
 
+    /// The name that it asks for, unless that is a pattern.
+    pub(super) fn name(&self) -> Option<&'a str> {
+        if let Pattern::Literal(name) = self.name { Some(name) } else { None }
+    }
+
     /// An object also goes by the names and namespaces that it had before.
     pub(super) fn matches(&self, manifest: &Manifest) -> bool {
         let object = &*manifest.value;
@@ -68,7 +73,7 @@ impl<'a> Selector<'a> {
 }
 
 /// For a selector such as `a=b,c notin (d,e),!f`.
-fn holds(selector: &str, map: &Value) -> bool {
+pub(in crate::repository) fn holds(selector: &str, map: &Value) -> bool {
     let mut is_in_list = false;
     let terms = selector.split(|c| {
         is_in_list = (is_in_list || c == '(') && c != ')';

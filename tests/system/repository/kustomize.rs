@@ -52,6 +52,11 @@ fn each_root_gives_the_objects_that_kubectl_kustomize_gives() {
 fn what_kustomize_refuses_is_an_error() {
     for (kustomization, cause) in [
         ("namespce: shop", "namespce: is not a field of a kustomization"),
+        ("# resources: []", "kustomization.yaml:1:1: the kustomization is empty"),
+        ("kind: Kustomization\nresources:", "the kustomization is empty"),
+        ("namespace: ''\n---\nresources: []", "the kustomization is empty"),
+        ("kind: Kustomisation\nresources: []", "kind: must be Kustomization or"),
+        ("apiVersion: v1\nkind: Kustomization\nresources: []", "apiVersion: must be kustomize."),
         ("resources: v1.2/bare.yaml", "resources: must be a list"),
         ("resources: [v1.2/gone.yaml]", "there is no file or folder"),
         ("resources: [v1.2/bare.yaml]", "a resource needs `metadata`"),
@@ -68,6 +73,9 @@ fn what_kustomize_refuses_is_an_error() {
         let ran = check(&folder, &[], &["repo"]);
         assert_eq!(ran.code, Some(2), "{kustomization}");
         assert_contains(&ran.stderr, cause);
+        let real =
+            run(Command::new(TOOLS.join("kubectl")).arg("kustomize").arg(folder.path("repo")), "");
+        assert_ne!(real.code, Some(0), "{kustomization}");
         assert!(!ran.stderr.contains("MARKED"), "{}", ran.stderr);
     }
 }
@@ -79,4 +87,29 @@ fn a_field_counts_in_any_case() {
         format!("\n== kustomization.yaml\nResources: [a.yaml]\nnameprefix: a-\n== a.yaml\n{web}");
     let missing = "Deployment default/a-web: Secret default/db does not exist";
     assert_eq!(findings(&unpacked(&files), &[], &[]), [missing]);
+}
+
+#[test]
+fn only_the_first_document_counts_and_a_patch_finds_what_an_earlier_one_left() {
+    let folder = unpacked(&format!(
+        "
+== kustomization.yaml
+resources: [a.yaml]
+patches:
+- patch: '{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: gone}}, $patch: delete}}'
+- {{target: {{name: web}}, patch: '[{{op: replace, path: /metadata/name, value: site}}]'}}
+- {{target: {{name: site}}, patch: '[{{op: add, path: /metadata/namespace, value: shop}}]'}}
+- {{target: {{}}, patch: '[{{op: add, path: /spec/replicas, value: 2}}]'}}
+---
+namePrefix: a-
+== a.yaml
+{}{}",
+        reader("gone", &["db/a"]),
+        reader("web", &["db/a"]),
+    ));
+    assert_eq!(
+        findings(&folder, &[], &[]),
+        ["Deployment shop/site: Secret shop/db does not exist"]
+    );
+    assert_contains(&check(&folder, &[], &["-v", "repo"]).stderr, "first document");
 }
