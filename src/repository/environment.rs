@@ -3,13 +3,13 @@
 use std::{
     cell::LazyCell,
     collections::{BTreeSet, HashSet},
-    path::Path,
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
 use serde_json::Value;
 
-use super::{Manifest, unseen::Unseen, variables};
+use super::{Manifest, copiers, unseen::Unseen, variables};
 use crate::{
     admission::{Definitions, OfflineCluster},
     api::{ObjectKey, TypeRef, object},
@@ -37,6 +37,8 @@ pub(super) struct Provided {
     keys: BTreeSet<ObjectKey>,
     /// The kind and name of each.
     names: HashSet<(String, String)>,
+    /// Those from folders that no tool is known to read. A script may apply them to any cluster.
+    apart: HashSet<ObjectKey>,
 }
 
 impl Provided {
@@ -72,6 +74,7 @@ impl Unknowns {
         let may_make = |it: &Unseen| it.may_make(wanted, user) && !(it.batch.is_some() && *is_own);
         variables::is_hidden(&wanted.name)
             || variables::is_hidden(&wanted.namespace)
+            || self.provided.apart.contains(wanted)
             || self.is_spare
                 && self.provided.names.contains(&(wanted.kind.clone(), wanted.name.clone()))
             || self.unseen.iter().any(may_make)
@@ -120,7 +123,7 @@ impl Environment {
         let by_hand = |key: &ObjectKey| Made { merges: true, ..Made::with_any_keys(key.clone()) };
         all_made.extend(self.bootstrapped.iter().map(|key| (Path::new(""), by_hand(key))));
         all_made.sort_by_key(|(_, made)| made.merges);
-        for (file, made) in all_made {
+        let mut make = |world: &mut OfflineCluster, file: &Path, made: Made| {
             if made.creates
                 && !(made.merges && world.has(&made.key))
                 && let Some(object) = made.object()
@@ -130,6 +133,12 @@ impl Environment {
             if made.merges {
                 world.add_keys(made.key, made.keys);
             }
+        };
+        for (file, made) in all_made {
+            make(world, file, made);
+        }
+        for copy in copiers::copies(world, &others) {
+            make(world, Path::new(""), copy);
         }
         Unknowns { unseen, provided: self.provided.clone(), is_spare: self.is_spare }
     }
@@ -147,8 +156,9 @@ fn for_makers(world: &OfflineCluster, objects: &[(&Path, &Value)]) -> Vec<Value>
     namespaces.chain(stores.cloned()).collect()
 }
 
-/// Tells each environment what all of them provide.
-pub(super) fn compare(environments: &mut [Environment]) {
+/// Tells each environment what all of them provide. A file that no root reaches was forgotten if it
+/// is in or below one of the `managed` folders.
+pub(super) fn compare(environments: &mut [Environment], managed: &HashSet<PathBuf>) {
     let mut provided = Provided::default();
     for environment in &*environments {
         for manifest in environment.manifests.iter().filter(|it| it.is_judged) {
@@ -162,6 +172,11 @@ pub(super) fn compare(environments: &mut [Environment]) {
             for mut key in own.chain(made.map(|made| made.key)) {
                 if key.namespace.is_empty() && !environment.name.is_empty() {
                     key.namespace = manifest.key().namespace;
+                }
+                if environment.name.is_empty()
+                    && !manifest.file().ancestors().any(|it| managed.contains(it))
+                {
+                    provided.apart.insert(key.clone());
                 }
                 provided.names.insert((key.kind.clone(), key.name.clone()));
                 provided.keys.insert(key);

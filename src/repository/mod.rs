@@ -6,6 +6,7 @@
 
 mod build;
 mod content;
+mod copiers;
 mod deploy;
 mod environment;
 mod files;
@@ -55,6 +56,7 @@ impl Repository {
         let files = walk::find(paths, exclusions, &mut report);
         let mut deployer = Deployer::new(&files, namespace);
         let (roots, loose_files) = roots::find(&files, &mut deployer, &mut report);
+        let managed = roots::managed_folders(&files, &roots);
         let mut environments = Vec::new();
         for root in roots {
             let folder = files.spelling(&root.folder).display().to_string();
@@ -91,7 +93,7 @@ impl Repository {
             loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
         }
         environments.push(report.take_environment(&files, String::new(), loose));
-        environment::compare(&mut environments);
+        environment::compare(&mut environments, &managed);
         Self {
             environments,
             placeholders: deployer.placeholders,

@@ -120,6 +120,13 @@ pub(super) fn find(
     (roots, loose)
 }
 
+/// The folders that have a kustomization, or a file that a root reaches.
+pub(super) fn managed_folders(files: &Files, roots: &[Root]) -> HashSet<PathBuf> {
+    let kustomizations = files.inputs.iter().filter(|file| kustomize::has_its_name(file));
+    let all = kustomizations.chain(roots.iter().flat_map(Root::files));
+    all.filter_map(|file| file.parent()).map(Path::to_owned).collect()
+}
+
 /// The files of a folder that has no kustomization.
 #[derive(Default)]
 struct Unlisted<'a> {

@@ -68,7 +68,7 @@ impl<'a> Results<'a> {
         let placeholders = &self.repository.placeholders;
         let unchecked = self.assumed.iter().map(|(location, key)| LeftOut {
             what: placeholders.reveal(&format!("{location}: its reference to {key}")),
-            reason: "a chart, a remote base, an overlay or a variable may provide that",
+            reason: "a chart, a remote base, an overlay, a script or a variable may provide that",
         });
         report.add_left_out(unchecked.collect(), is_verbose);
         for (_, error) in &self.errors {

@@ -10,11 +10,17 @@ use crate::{
         Fact, LabelSelector, ObjectKey, TypeRef,
         object::{self, entries, items, text},
     },
-    compact::HIDDEN,
+    compact::{Compact, HIDDEN},
     tracking::{Parent, Related, Resolution, Tracker},
 };
 
+/// The prefixes of the annotations that ask for copies in other namespaces.
+pub(crate) const REFLECTOR: &str = "reflector.v1.k8s.emberstack.com/";
+pub(crate) const REPLICATOR: &str = "replicator.v1.mittwald.de/";
 const EXTERNAL_SECRETS: &str = "external-secrets.io";
+/// Where a Certificate and a database's Cluster have the annotations for their Secrets.
+const HANDED_DOWN: [&str; 2] =
+    ["/spec/secretTemplate/annotations", "/spec/inheritedMetadata/annotations"];
 
 pub(crate) struct Made {
     pub(crate) key: ObjectKey,
@@ -24,18 +30,24 @@ pub(crate) struct Made {
     pub(crate) creates: bool,
     /// Whether one that is there keeps its other keys.
     pub(crate) merges: bool,
+    /// They may ask for copies of it. `null` if there are none.
+    pub(crate) annotations: Value,
 }
 
 impl Made {
     pub(crate) fn with_any_keys(key: ObjectKey) -> Self {
-        Self { key, keys: vec![Related::ANY_KEY.to_owned()], creates: true, merges: false }
+        let keys = vec![Related::ANY_KEY.to_owned()];
+        Self { key, keys, creates: true, merges: false, annotations: Value::Null }
     }
 
     /// What stands in for it. `None` unless it is a Secret or a ConfigMap.
     pub(crate) fn object(&self) -> Option<Value> {
         let ObjectKey { group, kind, namespace, name } = &self.key;
         TypeRef::in_group(group, "v1", kind).holds_data().then(|| {
-            let metadata = json!({"namespace": namespace, "name": name});
+            let mut metadata = json!({"namespace": namespace, "name": name});
+            if self.annotations.is_object() {
+                metadata["annotations"] = self.annotations.clone();
+            }
             let data: Value = self.keys.iter().map(|key| (key.as_str(), HIDDEN)).collect();
             json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": data})
         })
@@ -54,10 +66,13 @@ pub(crate) fn by(object: &Value, trackers: &[Arc<Tracker>], others: &[Value]) ->
     let name = object::name(object);
     let spec = &object["spec"];
     match (kind.group(), kind.kind.as_str()) {
-        (EXTERNAL_SECRETS, "ExternalSecret") => Vec::from_iter(external(spec, namespace, name)),
+        (EXTERNAL_SECRETS, "ExternalSecret") => {
+            Vec::from_iter(external(spec, &object["metadata"], namespace, name))
+        }
         (EXTERNAL_SECRETS, "ClusterExternalSecret") => {
             let name = or(&spec["externalSecretName"], name);
-            let each = |namespace| external(&spec["externalSecretSpec"], namespace, name);
+            let metadata = &spec["externalSecretMetadata"];
+            let each = |namespace| external(&spec["externalSecretSpec"], metadata, namespace, name);
             chosen_namespaces(spec, others).filter_map(each).collect()
         }
         (EXTERNAL_SECRETS, "PushSecret") => pushed(spec, namespace, others),
@@ -67,6 +82,7 @@ pub(crate) fn by(object: &Value, trackers: &[Arc<Tracker>], others: &[Value]) ->
         }
         ("bitnami.com", "SealedSecret") => {
             let mut made = Made::with_any_keys(ObjectKey::new("", "Secret", namespace, name));
+            made.annotations = spec["template"]["metadata"]["annotations"].clone();
             if spec["encryptedData"].is_object() {
                 let listed =
                     entries(&spec["encryptedData"]).chain(entries(&spec["template"]["data"]));
@@ -89,10 +105,15 @@ fn outputs(object: &Value, trackers: &[Arc<Tracker>]) -> Vec<Made> {
     let parent = Parent::read(ObjectKey::of(object), object, &makers, &[]);
     let resolutions = parent.resolve(&|_| Some(Fact::Absent));
     let outputs = resolutions.iter().flat_map(Resolution::outputs);
-    outputs.map(|(_, output)| Made::with_any_keys(output.key.clone())).collect()
+    let annotations = HANDED_DOWN.iter().find_map(|pointer| object.pointer(pointer));
+    let made = |key: &ObjectKey| Made {
+        annotations: annotations.cloned().unwrap_or_default(),
+        ..Made::with_any_keys(key.clone())
+    };
+    outputs.map(|(_, output)| made(&output.key)).collect()
 }
 
-fn external(spec: &Value, namespace: &str, name: &str) -> Option<Made> {
+fn external(spec: &Value, metadata: &Value, namespace: &str, name: &str) -> Option<Made> {
     let target = &spec["target"];
     let (creates, merges) = match text(&target["creationPolicy"]) {
         "None" => return None,
@@ -103,7 +124,11 @@ fn external(spec: &Value, namespace: &str, name: &str) -> Option<Made> {
     let group = TypeRef::of(&target["manifest"]).group().to_owned();
     let kind = or(&target["manifest"]["kind"], "Secret");
     let key = ObjectKey::new(&group, kind, namespace, or(&target["name"], name));
-    Some(Made { key, keys: external_keys(spec), creates, merges })
+    // Without a template, it hands down its own.
+    let metadata =
+        if target["template"].is_null() { metadata } else { &target["template"]["metadata"] };
+    let annotations = metadata["annotations"].clone();
+    Some(Made { key, keys: external_keys(spec), creates, merges, annotations })
 }
 
 /// A template with data takes the place of what was fetched, unless it is to be merged with that.
@@ -133,7 +158,9 @@ fn chosen_namespaces<'a>(spec: &'a Value, others: &'a [Value]) -> impl Iterator<
     let written = items(&spec["namespaceSelectors"]).iter().chain(spec.get("namespaceSelector"));
     let selectors: Vec<_> = written.filter_map(|it| LabelSelector::deserialize(it).ok()).collect();
     let selected = others.iter().filter(move |other| {
-        other["kind"] == "Namespace" && selectors.iter().any(|selector| selector.matches(other))
+        let may_match =
+            |it: &LabelSelector| it.matches_manifest(Compact::of(other).view()) != Some(false);
+        other["kind"] == "Namespace" && selectors.iter().any(may_match)
     });
     items(&spec["namespaces"]).iter().map(text).chain(selected.map(object::name))
 }

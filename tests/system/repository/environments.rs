@@ -326,3 +326,79 @@ resources: [web.yaml]
     assert_eq!(findings(&folder, &[], &[]), [missing("nowhere")]);
     assert_eq!(findings(&folder, &[], &["--exclude=cluster"]), ["db", "nowhere"].map(missing));
 }
+
+#[test]
+fn flux_takes_an_empty_kustomization() {
+    let order = flux("apps", &json!({"path": "apps"}));
+    let files = format!("\n== apps/kustomization.yaml\nresources:\n== cluster/all.yaml\n{order}");
+    assert_eq!(findings(&unpacked(&files), &[], &[]), [""; 0]);
+}
+
+#[test]
+fn a_selector_that_depends_on_a_hidden_label_gives_no_finding() {
+    let metadata = json!({"metadata": {"labels": {"tier": "${TIER}", "team": "a-${TEAM}"}}});
+    let all = object("v1", "Namespace", "default", &metadata) + &secret("db", &metadata);
+    let folder = unpacked(&format!("\n== all.yaml\n{all}"));
+    for field in ["namespaceSelector", "objectSelector"] {
+        for (key, operator, values, count) in [
+            ("tier", "NotIn", json!(["gold"]), 0),
+            ("tier", "In", json!(["gold"]), 0),
+            ("tier", "Exists", json!([]), 2),
+            ("team", "NotIn", json!(["a-1"]), 0),
+            ("team", "NotIn", json!(["b-1"]), 2),
+        ] {
+            let selector =
+                json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+            let constraints = json!({"resourceRules": [rule("", "*")], field: selector});
+            let never =
+                with(policy("ever", "false"), &json!({"spec": {"matchConstraints": constraints}}));
+            folder.write("own.json", &never.to_string());
+            assert_eq!(findings(&folder, &[], &["-p", "own.json"]).len(), count, "{constraints}");
+        }
+    }
+}
+
+#[test]
+fn a_manifest_apart_from_every_root_may_be_applied_by_other_means() {
+    let placed = |name, namespace| secret(name, &json!({"metadata": {"namespace": namespace}}));
+    let folder = unpacked(&format!(
+        "
+== prod/kustomization.yaml
+namespace: shop
+resources: [web.yaml]
+== prod/web.yaml
+{}
+== prod/below/forgotten.yaml
+{}
+== secrets/all.yaml
+{}{}{}",
+        reader("web", &["apart/a", "elsewhere/a", "forgotten/a", "unplaced/a"]),
+        placed("forgotten", "shop"),
+        placed("apart", "shop"),
+        placed("elsewhere", "lab"),
+        with_key("unplaced", "a"),
+    ));
+    let missing = |name| format!("Deployment shop/web: Secret shop/{name} does not exist");
+    assert_eq!(findings(&folder, &[], &[]), ["elsewhere", "forgotten", "unplaced"].map(missing));
+}
+
+#[test]
+fn a_tracker_that_may_not_select_a_parent_denies_nothing() {
+    let unless_gold =
+        json!({"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["gold"]}]});
+    let spec = json!({
+        "parent": {"apiVersion": "example.com/v1", "kind": "Broker", "selector": unless_gold},
+        "references": [{"name": "login", "paths": ["$.metadata.name"], "whenMissing": "Deny"}],
+    });
+    let broker = |name, tier| {
+        object("example.com/v1", "Broker", name, &json!({"metadata": {"labels": {"tier": tier}}}))
+    };
+    let folder =
+        unpacked(&format!("\n== all.yaml\n{}{}", broker("a", "${TIER}"), broker("b", "iron")));
+    folder.write(
+        "own.json",
+        &object("lanyard.dev/v1alpha1", "Tracker", "brokers", &json!({"spec": spec})),
+    );
+    let missing = "Broker default/b: Secret default/b does not exist";
+    assert_eq!(findings(&folder, &[], &["-p", "own.json"]), [missing]);
+}

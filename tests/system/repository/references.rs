@@ -131,3 +131,54 @@ fn a_maker_that_is_given_without_a_namespace_is_in_that_of_the_flag() {
         [r#"Deployment shop/web: Secret shop/db has no key "b""#]
     );
 }
+
+#[test]
+fn what_reflector_and_the_replicator_copy_exists() {
+    let reflector = |entries: &[(&str, &str)]| -> Value {
+        let all = [("reflection-allowed", "true"), ("reflection-auto-enabled", "True")];
+        let full = |(name, value): &(&str, &str)| {
+            (format!("reflector.v1.k8s.emberstack.com/{name}"), json!(value))
+        };
+        all.iter().chain(entries).map(full).collect()
+    };
+    let source = |name, annotations: Value| {
+        let metadata = json!({"namespace": "lab", "annotations": annotations});
+        secret(name, &json!({"metadata": metadata, "stringData": {"a": "a-long-enough-value"}}))
+    };
+    let maker = |api_version, kind, name, spec: Value| {
+        object(api_version, kind, name, &json!({"metadata": {"namespace": "lab"}, "spec": spec}))
+    };
+    let metadata = json!({"annotations": reflector(&[])});
+    let template = json!({"template": {"metadata": metadata}});
+    let stub = json!({"reflector.v1.k8s.emberstack.com/reflects": "far/away"});
+    let all = [
+        object("v1", "Namespace", "default", &json!({"metadata": {"labels": {"tier": "gold"}}})),
+        source("listed", reflector(&[("reflection-auto-namespaces", "shop, def.*")])),
+        source("selected", reflector(&[("reflection-auto-namespaces-selector", "tier=gold")])),
+        source("barred", reflector(&[("reflection-allowed-namespaces", "def")])),
+        source("off", reflector(&[("reflection-auto-enabled", "false")])),
+        source("pushed", json!({"replicator.v1.mittwald.de/replicate-to": "default"})),
+        maker(
+            "cert-manager.io/v1",
+            "Certificate",
+            "tls",
+            json!({"secretName": "tls", "secretTemplate": metadata}),
+        ),
+        maker("external-secrets.io/v1", "ExternalSecret", "fetched", json!({"target": template})),
+        maker("bitnami.com/v1alpha1", "SealedSecret", "sealed", template),
+        secret("stub", &json!({"metadata": {"annotations": stub}})),
+        reader(
+            "fine",
+            &["listed/a", "selected/a", "pushed/a", "tls/a", "fetched/a", "sealed/a", "stub/a"],
+        ),
+        reader("web", &["listed/b", "barred/a", "off/a"]),
+    ];
+    assert_eq!(
+        findings(&repository(&[("a.yaml", all.concat())]), &[], &[]),
+        [
+            "Deployment default/web: Secret default/barred does not exist",
+            "Deployment default/web: Secret default/off does not exist",
+            r#"Deployment default/web: Secret default/listed has no key "b""#,
+        ]
+    );
+}
