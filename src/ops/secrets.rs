@@ -14,6 +14,7 @@ use crate::{
     api::{ObjectKey, object},
     cel,
     cluster::{Error, Filter, KEY_SECRET, PART_OF_LABEL, Resource},
+    definitions::shipped::made::{REFLECTOR, REPLICATOR},
     tracking::owner::Creator,
 };
 
@@ -26,6 +27,13 @@ const KEPT_LABELS: [(&str, Option<&str>, &str); 4] = [
     (PART_OF_LABEL, Some("argocd"), "Argo CD"),
     ("argocd.argoproj.io/secret-type", None, "Argo CD"),
     ("sealedsecrets.bitnami.com/sealed-secrets-key", None, "Sealed Secrets"),
+];
+/// Those that copy them to other namespaces, which the search may not cover, if an annotation says so.
+const COPIED: [(&str, &str, &str); 4] = [
+    (REFLECTOR, "reflection-allowed", "Reflector"),
+    (REPLICATOR, "replication-allowed", "kubernetes-replicator"),
+    (REPLICATOR, "replicate-to", "kubernetes-replicator"),
+    (REPLICATOR, "replicate-to-matching", "kubernetes-replicator"),
 ];
 
 #[derive(Serialize)]
@@ -47,7 +55,7 @@ pub(crate) struct SecretSummary {
     pub(crate) ties: Ties,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) generated: Option<Origin>,
-    /// The program that keeps its own state in it.
+    /// The program that keeps its own state in it, or copies from it.
     pub(crate) kept_by: Option<&'static str>,
     /// `None` if no user was found, but there is a possible one or something could not be read.
     pub(crate) unused: Option<bool>,
@@ -149,5 +157,9 @@ fn keeper(secret: &Value) -> Option<&'static str> {
         value.is_some() && (wanted.is_none() || value == *wanted)
     });
     let by_name = (object::name(secret) == KEY_SECRET).then_some("Lanyard");
-    by_type.map(|it| it.1).or(by_label.map(|it| it.2)).or(by_name)
+    let by_annotation = COPIED.iter().find(|(prefix, name, _)| {
+        let value = secret["metadata"]["annotations"][format!("{prefix}{name}")].as_str();
+        value.is_some_and(|it| !it.eq_ignore_ascii_case("false"))
+    });
+    by_type.map(|it| it.1).or(by_label.map(|it| it.2)).or(by_name).or(by_annotation.map(|it| it.2))
 }

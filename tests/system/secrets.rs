@@ -112,9 +112,9 @@ fn stocked_cluster(token_end: Timestamp) -> Cluster {
 }
 
 const SEARCHED: &str = "Searched the namespace shop: Deployment, StatefulSet, DaemonSet, ReplicaSet, \
-    ReplicationController, CronJob, Job, Pod, ServiceAccount, Service";
+    ReplicationController, CronJob, Job, Pod, ServiceAccount, Service, ConfigMap";
 const EVERYWHERE: &str = "Searched the whole cluster: Ingress, PersistentVolume, StorageClass, Database, \
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration";
+    Namespace, MutatingWebhookConfiguration, ValidatingWebhookConfiguration";
 
 fn table(token_end: Timestamp) -> String {
     let day = token_end.strftime("%F");
@@ -265,7 +265,20 @@ fn other_kinds() -> Vec<Value> {
     let login = json!({"nginx.ingress.kubernetes.io/auth-secret": "lab/far"});
     let ingress = json!({"metadata": {"annotations": login}, "spec": {"defaultBackend": backend}});
     let sources = json!([{"helm": {"valuesObject": {"existing": "sources"}}}]);
+    let annotated = |kind, name, key: &str, value: &str| {
+        in_lab("v1", kind, name, json!({"metadata": {"annotations": {key: value}}}))
+    };
+    let home = json!({"metadata": {"annotations": {"example.com/login": "lab/spaced idle-too"}}});
     vec![
+        annotated("ConfigMap", "settings", "example.com/login", "mapped"),
+        global("v1", "Namespace", "annex", home),
+        annotated(
+            "Secret",
+            "reflected",
+            "reflector.v1.k8s.emberstack.com/reflection-allowed",
+            "true",
+        ),
+        annotated("Secret", "replicated", "replicator.v1.mittwald.de/replicate-to", "shop"),
         labelled("repository", "argocd.argoproj.io/secret-type"),
         labelled("sealing", "sealedsecrets.bitnami.com/sealed-secrets-key"),
         object("networking.k8s.io/v1", "Ingress", "door", &ingress),
@@ -331,7 +344,7 @@ fn other_kinds_count_too(cluster: &Cluster, lanyard: &dyn Fn(&str) -> String) {
     }
     cluster.create(&objects::namespace("lab")).ok();
     let names = "account annotated class drafted far gateway idle-too made rook-ceph-mon sources \
-        templated values volume";
+        templated values volume mapped spaced";
     let secrets = names.split(' ').map(|name| in_namespace("lab", secret(name, "MARKED")));
     for object in secrets.chain(other_kinds()) {
         cluster.create(&object).ok();
@@ -355,11 +368,15 @@ fn other_kinds_count_too(cluster: &Cluster, lanyard: &dyn Fn(&str) -> String) {
             "gateway - Gateway shop/edge",
             unused[0],
             unused[1],
+            "mapped - possibly used by ConfigMap settings",
             "owned - possibly used by Broker queue; made by Broker queue",
+            "reflected - kept by Reflector",
+            "replicated - kept by kubernetes-replicator",
             "repository - kept by Argo CD",
             "rook-ceph-mon - CephCluster ceph; made by CephCluster ceph",
             "sealing - kept by Sealed Secrets",
             "sources - possibly used by Application app",
+            "spaced - possibly used by Namespace annex",
             "templated - possibly used by StorageClass fast",
             "values - possibly used by HelmRelease app",
             "volume - PersistentVolume disk",

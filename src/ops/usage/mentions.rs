@@ -35,6 +35,7 @@ pub(super) struct Mention {
 pub(super) fn within(object: &Value, has_free_fields: bool) -> Vec<Mention> {
     let (kind, key) = (TypeRef::of(object), ObjectKey::of(object));
     let mut found = Vec::new();
+    let home = if kind.is_namespace() { &key.name } else { &key.namespace };
     // What has a controller mostly repeats that one's annotations.
     let annotations = ANNOTATIONS.iter().filter(|_| !object::is_controlled(object));
     for (key_name, text) in
@@ -43,7 +44,7 @@ pub(super) fn within(object: &Value, has_free_fields: bool) -> Vec<Mention> {
         if !BOOKKEEPING.iter().any(|part| key_name.contains(part))
             && !object::is_manifest_copy(text)
         {
-            add_words(text, &key.namespace, &mut found);
+            add_words(text, home, &mut found);
         }
     }
     for (_, _, pointer) in VALUES.iter().filter(|it| (it.0, it.1) == (kind.group(), &kind.kind)) {

@@ -141,7 +141,9 @@ impl Survey {
         let (client, kind) = (self.installation.client.clone(), &resource.kind);
         let mut trackers = self.trackers_of(kind);
         trackers.retain(|tracker| wanted.concerns(tracker));
-        let filter = Filter { namespace: namespace.to_owned(), ..Filter::default() };
+        // A ConfigMap may be large, and only a Tracker reads more of it than the annotations.
+        let metadata_only = *kind == TypeRef::config_map() && trackers.is_empty();
+        let filter = Filter { namespace: namespace.to_owned(), metadata_only, ..Filter::default() };
         let mut pages = client.pages(resource, &filter);
         while let Some(page) = pages.next().await? {
             for object in page {

@@ -15,8 +15,10 @@ use crate::{
 };
 
 /// Kinds that name Secrets only in annotations, such as those of load balancers and cert-manager.
-const ANNOTATED: [(&str, &str); 3] = [
+const ANNOTATED: [(&str, &str); 5] = [
     ("v1", "Service"),
+    ("v1", "ConfigMap"),
+    ("v1", "Namespace"),
     ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
     ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
 ];
