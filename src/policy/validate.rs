@@ -23,6 +23,8 @@ const EXPRESSION_LIMIT: u64 = 1_000_000;
 const MAX_MESSAGE: usize = 5 * 1024;
 const MAX_ANNOTATION: usize = 10 * 1024;
 const FAILURE_ANNOTATION: &str = "validation.policy.admission.k8s.io/validation_failure";
+/// As in Kubernetes 1.37. Before that, it kept only the first.
+const MAX_ANNOTATED_FAILURES: usize = 50;
 
 /// A validation that was false, or an error that counts as one.
 struct Failure {
@@ -175,8 +177,8 @@ impl Binding {
                     ValidationAction::Deny => verdict.deny(source, denial(reason, &message)),
                     ValidationAction::Warn => verdict.add(source, Effect::Warn, notice()),
                     ValidationAction::Audit => {
-                        let first = verdict.audit_annotations.entry(FAILURE_ANNOTATION.to_owned());
-                        first.or_insert_with(|| self.failure_annotation(index, &message));
+                        let list = verdict.audit_annotations.entry(FAILURE_ANNOTATION.to_owned());
+                        self.annotate_failure(list.or_default(), index, &message);
                         if self.actions.len() == 1 {
                             verdict.add(source, Effect::Audit, notice());
                         }
@@ -202,7 +204,12 @@ impl Binding {
         }
     }
 
-    fn failure_annotation(&self, index: Option<usize>, message: &str) -> String {
+    /// Adds to a JSON `list`, which may not have been begun.
+    fn annotate_failure(&self, list: &mut String, index: Option<usize>, message: &str) {
+        // Inside a string these quotes would be escaped.
+        if list.matches(r#""expressionIndex":"#).count() >= MAX_ANNOTATED_FAILURES {
+            return;
+        }
         let failure = json!({
             "message": message,
             "policy": self.policy.name,
@@ -210,7 +217,8 @@ impl Binding {
             "expressionIndex": index.unwrap_or_default(),
             "validationActions": self.actions,
         });
-        json!([failure]).to_string()
+        let separator = if list.pop().is_some() { ',' } else { '[' };
+        list.extend([separator.to_string(), failure.to_string(), "]".to_owned()]);
     }
 }
 

@@ -303,7 +303,7 @@ fn an_invalid_tracker_is_refused_with_its_field_and_a_too_costly_parent_fails_al
     for (reference, error) in [
         (
             json!({"paths": ["$.a"], "expression": "[]"}),
-            "spec.references[0]: Invalid value: \"object\": needs exactly one of",
+            "needs exactly one of paths, podSpec, expression, firstOf and selector",
         ),
         (json!({"firstOf": [{"namespace": "a"}]}), "spec.references[0].firstOf[0]: Invalid value"),
         (

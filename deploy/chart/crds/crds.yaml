@@ -667,7 +667,7 @@ spec:
                 description: Makes all wake-ups wait. Labels, checks and the guard go on.
                 type: boolean
               suspendWhen:
-                description: "CEL over `object` and `now()`: whether a parent's wake-up must wait. It is looked at again each minute."
+                description: "CEL over `object`, `variables` and `now()`: whether a wake-up must wait. It is looked at again each minute."
                 type: string
               variables:
                 description: CEL over `object`, which the other expressions read as `variables.<name>`.

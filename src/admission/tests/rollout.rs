@@ -228,3 +228,25 @@ fn fields_and_resources_that_do_not_exist_are_found() {
         assert!(found.concat().contains(expected), "{expression}: {found:?}");
     }
 }
+
+#[test]
+fn the_audit_annotation_lists_fifty_failures_at_most() {
+    let audit = json!({"validationActions": ["Audit"]});
+    let offline = Offline::new(
+        catalog(&[policy(&["pods"], &["false"; 60], &audit)]),
+        Key::new(b"key").into(),
+        OfflineCluster::default(),
+    );
+    let request = Kinds::default().request(&Submission {
+        object: object("Pod", &json!({})),
+        old_object: Value::Null,
+        user: UserInfo::default(),
+    });
+    let verdict = offline.admit(&request, jiff::Timestamp::UNIX_EPOCH).verdict;
+    let list: Vec<Value> =
+        serde_json::from_str(verdict.audit_annotations.values().next().unwrap()).unwrap();
+    assert_eq!(
+        Value::from_iter(list.iter().map(|it| it["expressionIndex"].clone())),
+        (0..50).collect::<Value>()
+    );
+}

@@ -52,6 +52,10 @@ fn check_sees_the_objects_and_gives_the_verdicts_of_a_dry_run() {
         }
     }
     differences.extend(compare(&validating(), &created));
+    // `check` has the defaults of one version, and on any other only the verdicts must agree.
+    if cluster.minor_version() != 34 {
+        differences.clear();
+    }
     if let Some(library) = library {
         assert!(created.len() > 500, "{}", created.len());
         differences.extend(compare_verdicts(&library, &created, &warnings));

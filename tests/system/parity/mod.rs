@@ -97,7 +97,12 @@ fn compare_one(
     let comparable = |outcome: Outcome| {
         if probe.same_text { outcome } else { Outcome { message: String::new(), ..outcome } }
     };
-    let (expected, actual) = (comparable(expected), comparable(Outcome::on(proxied, probe)));
+    let (expected, mut actual) = (comparable(expected), comparable(Outcome::on(proxied, probe)));
+    if let Some(Value::Array(failures)) = actual.audit_annotations.get_mut("validation_failure")
+        && native.minor_version() < 37
+    {
+        failures.truncate(1);
+    }
     if actual != expected {
         differences.push(format!(
             "the webhook differs:\n  {actual:?}\nfrom the API server:\n  {expected:?}"

@@ -245,6 +245,11 @@ impl Cluster {
         self.request("GET", path, "application/json", &Value::Null).body
     }
 
+    /// The 34 of Kubernetes 1.34.
+    pub(crate) fn minor_version(&self) -> u32 {
+        self.get_path("/version")["minor"].as_str().unwrap().parse().unwrap()
+    }
+
     /// A create that refuses unknown fields, as kubectl's does.
     pub(crate) fn create_strictly(&self, object: &Value) -> Reply {
         self.request(
