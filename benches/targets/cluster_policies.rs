@@ -73,8 +73,20 @@ pub(crate) fn beside_kyverno() {
 /// The library's policies contradict each other. These are all that admit the timed Pod as it is.
 fn choose_policies(cluster: &Cluster, documents: &[Value]) -> Vec<Value> {
     let pod = [cluster.dry_run(&in_namespace(OURS, passing_pod())).ok()];
+    let resources = cluster.kubectl(&["api-resources", "--no-headers"], "").ok();
+    let served: BTreeSet<_> = resources.split_whitespace().collect();
+    // Kyverno never stops looking for a kind that the cluster lacks.
+    let is_served = |kind: &Value| {
+        let mut parts = kind.as_str().unwrap().split('/');
+        parts.all(|it| match it {
+            _ if it.contains('.') => it.ends_with(".k8s.io"),
+            _ => !it.starts_with(char::is_uppercase) || served.contains(it),
+        })
+    };
     let is_at_admission = |it: &Value| {
-        it["kind"] == "ClusterPolicy" && !it["spec"]["rules"].to_string().contains("\"generate\":{")
+        it["kind"] == "ClusterPolicy"
+            && !it["spec"]["rules"].to_string().contains("\"generate\":{")
+            && kinds_in(&it["spec"]).into_iter().all(is_served)
     };
     let loading: Vec<_> = by_name(documents, is_at_admission)
         .map(enforced)
@@ -84,17 +96,30 @@ fn choose_policies(cluster: &Cluster, documents: &[Value]) -> Vec<Value> {
     let admits = |(result, _): &(Value, _)| result["allowed"] == true && result["object"].is_null();
     let chosen: Vec<_> = loading.into_iter().filter(admits).map(|(_, policy)| policy).collect();
     println!(
-        "  {} of the {total} ClusterPolicies that load admit the timed Pod as it is.",
+        "  {} of the {total} ClusterPolicies for built-in kinds admit the timed Pod as it is.",
         chosen.len()
     );
     chosen
 }
 
+fn kinds_in(value: &Value) -> Vec<&Value> {
+    let children = value.as_array().into_iter().flatten();
+    let children = children.chain(value.as_object().into_iter().flat_map(|it| it.values()));
+    let own = value["resources"]["kinds"].as_array().into_iter().flatten();
+    own.chain(children.flat_map(kinds_in)).collect()
+}
+
 /// Valid Pods from all over the corpus, with the API server's defaults.
 fn sample(cluster: &Cluster, documents: &[Value]) -> Vec<Value> {
     let pods: Vec<_> = documents.iter().filter(|it| it["kind"] == "Pod").collect();
-    let replies = (pods.iter().step_by(pods.len().div_ceil(SAMPLE)))
-        .map(|pod| cluster.dry_run(&in_namespace(OURS, (*pod).clone())));
+    let replies = pods.iter().step_by(pods.len().div_ceil(SAMPLE)).map(|pod| {
+        // A real Pod has its token's volume, and some mutations fail without any.
+        let mut pod = in_namespace(OURS, (*pod).clone());
+        if pod["spec"]["volumes"].is_null() {
+            pod["spec"]["volumes"] = json!([{"name": "token", "emptyDir": {}}]);
+        }
+        cluster.dry_run(&pod)
+    });
     replies.filter_map(|reply| reply.is_ok().then_some(reply.body)).collect()
 }
 
@@ -113,7 +138,10 @@ fn compare_verdicts(cluster: &Cluster, pods: &[Value], results: &[Value]) {
         assert!(if ours.is_empty() { served.is_ok() } else { is_named }, "{served:?}");
         let theirs = || {
             let reply = cluster.dry_run(&in_namespace(THEIRS, pod.clone()));
-            failed_rules(reply.message()).into_keys().collect::<BTreeSet<_>>()
+            let has_failed = |name| reply.message().contains(&format!("mutation policy {name} "));
+            // Either engine stops at a mutation that fails.
+            let mutations = ours.iter().filter(|name| has_failed(*name)).cloned();
+            failed_rules(reply.message()).into_keys().chain(mutations).collect::<BTreeSet<_>>()
         };
         let name = &pod["metadata"]["name"];
         eventually_eq(|| (name, theirs()), &(name, ours.clone()));

@@ -78,6 +78,7 @@ pub(crate) fn rotate(cluster: &Cluster, count: usize) -> f64 {
 
 pub(crate) fn many_copies() {
     let cluster = Cluster::start();
+    cluster.install_lanyard_crds();
     cluster.create(&namespace("central")).ok();
     cluster.create(&source()).ok();
     let tracker = fs::read_to_string(project_path("examples/generate/pull-secret.yaml")).unwrap();
@@ -91,7 +92,7 @@ pub(crate) fn many_copies() {
         lanyard.start();
         await_copies(&cluster, count, &password);
         while lanyard.metric("lanyard_queue_depth") > 0
-            || requests_within(&cluster, Duration::from_secs(3)).len() > 1
+            || writes(&requests_within(&cluster, Duration::from_secs(3))) > 0
         {}
         let before = cluster.requests_by("lanyard").len();
         let seconds = rotate(&cluster, count);

@@ -236,7 +236,7 @@ pub(crate) fn documents_in(path: &Path) -> Vec<Value> {
 /// Of the wanted documents that share a name, the first.
 pub(crate) fn by_name(
     documents: &[Value],
-    is_wanted: fn(&Value) -> bool,
+    is_wanted: impl Fn(&Value) -> bool,
 ) -> impl Iterator<Item = Value> {
     let wanted = documents.iter().rev().filter(|it| is_wanted(it));
     let named: BTreeMap<_, _> = wanted.map(|it| (it["metadata"]["name"].as_str(), it)).collect();
