@@ -8,7 +8,7 @@ use crate::{
     generate::{add_namespaces, copies_within, source},
     isolated::isolated,
     measure::{cpu_seconds, megabytes, show, wait_until_idle},
-    support::{Cluster, eventually_eq, installed::Installed, objects::namespace, wait_until},
+    support::{Cluster, installed::Installed, objects::namespace, wait_until},
 };
 
 const COPIES: usize = 1_000;
@@ -34,7 +34,7 @@ pub(crate) fn one_rotation() {
         ];
         let pids = peers.each_ref().map(|peer| peer.process.id());
         pids.into_iter().for_each(wait_until_idle);
-        eventually_eq(|| cluster.create(&policy()).message().to_owned(), &"");
+        wait_until("Kyverno to take the policy", || cluster.create(&policy()).is_ok());
         let Some(seconds) = await_copies(&cluster, "first") else { return show_memory(pids) };
         show("The first copies", seconds, "s");
         wait_until("the end of its queue", || {

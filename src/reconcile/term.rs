@@ -64,7 +64,7 @@ impl Term {
     pub(super) async fn run(&self) {
         let call = |task| async move {
             if let Task::Call(key) = task {
-                self.consider(key).instrument(self.span(task, key.parent)).await;
+                self.call_if_due(key).instrument(self.span(task, key.parent)).await;
             }
             self.update(|state, _| state.give_back(task));
         };

@@ -19,7 +19,8 @@ pub(in crate::reconcile) struct Versions(pub(in crate::reconcile) BTreeMap<Objec
 
 #[derive(Default)]
 pub(in crate::reconcile) struct Attachments {
-    by_hook: BTreeMap<HookKey, Versions>,
+    /// Sorted lists, since a map takes over a kilobyte for the one entry that most have.
+    by_hook: BTreeMap<HookKey, Vec<(ObjectKey, Digest)>>,
     hooks: HashMap<ObjectKey, HookKey>,
 }
 
@@ -30,7 +31,8 @@ impl Attachments {
         let mut hooks = Vec::from_iter(self.remove(&key));
         if let Some(creator) = Creator::of(object) {
             let hook = HookKey::new(creator.parent(), &creator.tracker);
-            self.by_hook.entry(hook).or_default().0.insert(key.clone(), state);
+            let list = self.by_hook.entry(hook).or_insert_with(|| Vec::with_capacity(1));
+            list.insert(list.partition_point(|(it, _)| *it < key), (key.clone(), state));
             self.hooks.insert(key, hook);
             hooks.push(hook);
         }
@@ -39,9 +41,9 @@ impl Attachments {
 
     pub(in crate::reconcile) fn remove(&mut self, key: &ObjectKey) -> Option<HookKey> {
         let hook = self.hooks.remove(key)?;
-        let versions = self.by_hook.get_mut(&hook)?;
-        versions.0.remove(key);
-        if versions.0.is_empty() {
+        let list = self.by_hook.get_mut(&hook)?;
+        list.remove(list.binary_search_by(|(it, _)| it.cmp(key)).ok()?);
+        if list.is_empty() {
             self.by_hook.remove(&hook);
         }
         Some(hook)
@@ -64,11 +66,10 @@ impl Attachments {
 
     /// Those of the kinds that `tracker` declares.
     pub(in crate::reconcile) fn of(&self, hook: HookKey, tracker: &Tracker) -> Versions {
-        let mut versions = self.by_hook.get(&hook).cloned().unwrap_or_default();
-        versions.0.retain(|key, _| {
+        let declared = self.by_hook.get(&hook).into_iter().flatten().filter(|(key, _)| {
             tracker.attachments().iter().any(|owned| key.is_of(&owned.type_ref()))
         });
-        versions
+        Versions(declared.cloned().collect())
     }
 }
 

@@ -6,12 +6,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 
 use super::{generate::Sources, http::HttpHook};
 use crate::{reconcile::cache::Cache, tracking::Tracker};
 
 const CONCURRENT_CALLS: usize = 16;
+/// One source can make thousands of `generate`'s calls due, and each takes kilobytes while it waits.
+const LINE_LENGTH: usize = 256;
 
 #[derive(Default)]
 pub(in crate::reconcile) struct Callers {
@@ -26,11 +28,19 @@ pub(super) struct Caller {
     /// For sound parents and for failing ones, so that those which hang keep no others waiting.
     /// They outlast the Tracker's edits, as the calls in flight do.
     permits: Arc<[Semaphore; 2]>,
+    line: Arc<Semaphore>,
 }
 
 impl Caller {
     pub(super) fn permits(&self, is_failing: bool) -> &Semaphore {
         &self.permits[usize::from(is_failing)]
+    }
+
+    /// A place among those of `generate`'s calls that may be prepared, and wait for a permit.
+    pub(super) fn line_up(
+        self,
+    ) -> impl Future<Output = Result<OwnedSemaphorePermit, AcquireError>> {
+        self.line.acquire_owned()
     }
 }
 
@@ -45,7 +55,8 @@ impl Callers {
         let hook = tracker
             .hook()
             .map(|hook| Arc::new(HttpHook::new(tracker, hook, &cache.installation.client)));
-        let caller = Caller { tracker: tracker.clone(), hook, permits };
+        let line = Arc::new(Semaphore::new(LINE_LENGTH));
+        let caller = Caller { tracker: tracker.clone(), hook, permits, line };
         callers.insert(tracker.name.clone(), caller.clone());
         caller
     }

@@ -2,6 +2,7 @@
 
 use std::{pin::pin, sync::Arc};
 
+use futures::future::OptionFuture;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout},
@@ -48,7 +49,14 @@ impl Term {
         tracker.has_reconciler() && !self.embedded.contains_key(&*tracker.name)
     }
 
-    pub(in crate::reconcile) async fn consider(&self, key: HookKey) {
+    pub(in crate::reconcile) async fn call_if_due(&self, key: HookKey) {
+        let generating = self.cache.tracker_of(key).filter(|it| it.generate().is_some());
+        let place = generating.map(|tracker| self.callers.of(&tracker, &self.cache).line_up());
+        let _place = OptionFuture::from(place).await;
+        Box::pin(self.consider(key)).await;
+    }
+
+    async fn consider(&self, key: HookKey) {
         let task = Task::Call(key);
         let cached = self.cache.refresh(key.parent);
         let found = cached.and_then(|(parent, all)| find(key, &parent, all).zip(Some(parent)));
