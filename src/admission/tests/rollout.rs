@@ -246,7 +246,7 @@ fn the_audit_annotation_lists_fifty_failures_at_most() {
     let list: Vec<Value> =
         serde_json::from_str(verdict.audit_annotations.values().next().unwrap()).unwrap();
     assert_eq!(
-        Value::from_iter(list.iter().map(|it| it["expressionIndex"].clone())),
+        list.iter().map(|it| it["expressionIndex"].clone()).collect::<Value>(),
         (0..50).collect::<Value>()
     );
 }
