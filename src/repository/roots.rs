@@ -80,8 +80,8 @@ pub(super) fn find(
         let mut root = deploy(&[]);
         // One that deploys only its own subfolders is an application's folder, and not a cluster's.
         if !below.is_empty() && root.files().any(|file| !file.starts_with(folder)) {
-            let reached: HashSet<_> = root.files().collect();
-            let rest: Vec<_> = below.iter().copied().filter(|it| !reached.contains(it)).collect();
+            let included: HashSet<_> = root.files().collect();
+            let rest: Vec<_> = below.iter().copied().filter(|it| !included.contains(it)).collect();
             if !rest.is_empty() {
                 root = deploy(&rest);
             }
