@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    api::{ObjectKey, TypeRef},
+    api::{ObjectKey, TypeRef, object},
     reconcile::task::HookKey,
     tracking::{Digest, Tracker, owner::Creator},
 };
@@ -22,11 +22,31 @@ pub(in crate::reconcile) struct Attachments {
     /// Sorted lists, since a map takes over a kilobyte for the one entry that most have.
     by_hook: BTreeMap<HookKey, Vec<(ObjectKey, Digest)>>,
     hooks: HashMap<ObjectKey, HookKey>,
+    /// The latest resourceVersion that each kind's watch has shown.
+    watched: HashMap<TypeRef, u64>,
 }
 
 impl Attachments {
     /// Returns the hooks that this concerns.
-    pub(in crate::reconcile) fn put(&mut self, object: &Value, state: Digest) -> Vec<HookKey> {
+    pub(super) fn put_watched(
+        &mut self,
+        kind: &TypeRef,
+        object: &Value,
+        state: Digest,
+    ) -> Vec<HookKey> {
+        let latest = self.watched.entry(kind.clone()).or_default();
+        *latest = version(object).max(*latest);
+        self.put(object, state)
+    }
+
+    /// A watch can overtake the reply to a write, and may then have shown an edit or a deletion since.
+    pub(in crate::reconcile) fn put_written(&mut self, object: &Value, state: Digest) {
+        if self.watched.get(&TypeRef::of(object)).is_none_or(|latest| *latest < version(object)) {
+            self.put(object, state);
+        }
+    }
+
+    fn put(&mut self, object: &Value, state: Digest) -> Vec<HookKey> {
         let key = ObjectKey::of(object);
         let mut hooks = Vec::from_iter(self.remove(&key));
         if let Some(creator) = Creator::of(object) {
@@ -50,6 +70,7 @@ impl Attachments {
     }
 
     pub(super) fn forget_kind(&mut self, kind: &TypeRef) {
+        self.watched.remove(kind);
         for key in self.hooks.keys().filter(|key| key.is_of(kind)).cloned().collect::<Vec<_>>() {
             self.remove(&key);
         }
@@ -71,6 +92,10 @@ impl Attachments {
         });
         Versions(declared.cloned().collect())
     }
+}
+
+fn version(object: &Value) -> u64 {
+    object::resource_version(object).parse().unwrap_or_default()
 }
 
 impl Versions {

@@ -176,7 +176,7 @@ impl Watches {
         self.spawn(kind, filter, HashSet::new(), events, move |cache, event, state| match event {
             Event::Applied(object) if is_owned => {
                 let state = attachment::state(&cache.installation.key, object);
-                let hooks = cache.attachments().put(&object.outline(), state);
+                let hooks = cache.attachments().put_watched(&spec.kind, &object.outline(), state);
                 cache.announce(hooks.into_iter().map(CacheEvent::AttachmentChanged));
             }
             Event::Gone(name) if is_owned => {

@@ -105,9 +105,9 @@ fn tracker_of(object: &Value) -> Option<&'static str> {
     }
 }
 
-fn has_record(workload: &Value) -> bool {
+fn record(workload: &Value) -> Option<(&str, &str)> {
     let mut annotations = object::entries(&workload["metadata"]["annotations"]);
-    annotations.any(|(key, _)| key.starts_with(labels::INPUTS_PREFIX))
+    annotations.find(|(key, _)| key.starts_with(labels::INPUTS_PREFIX))
 }
 
 fn is_suspended(object: &Value) -> bool {
@@ -199,7 +199,7 @@ impl Judge {
             account.is_unrecorded = true;
             account.credit += usize::from(self.is_faulty);
             let may_forget = account.object["kind"] == "Database"
-                || account.object["kind"] == "Deployment" && !has_record(&account.object);
+                || account.object["kind"] == "Deployment" && record(&account.object).is_none();
             for index in (0..SECRETS.len()).filter(|_| may_forget) {
                 let is_unseen =
                     self.is_faulty || self.changed[index] + Duration::from_millis(200) > now();
@@ -323,7 +323,7 @@ impl Judge {
                 usize::from(account.is_unrecorded || is_close && old["spec"] != object["spec"]);
             // By the times, an operator has had cause to read all that came before. A workload's
             // record is made good only if its Tracker is older than the change.
-            let is_forgotten = self.awaits_record && !has_record(&object);
+            let is_forgotten = self.awaits_record && record(&object).is_none();
             if !write.is_reviewed && (object["kind"] == "Database" || is_forgotten) {
                 let inputs = self.inputs(&object, false);
                 account.settled.iter_mut().zip(inputs).for_each(|(all, now)| all.push(now));
@@ -348,8 +348,10 @@ impl Judge {
                     !old.is_null() && !account.settled[at].contains(&inputs[at])
                 });
                 for (all, now) in account.settled.iter_mut().zip(inputs) {
-                    // After a release that the webhook missed, the record still has the content before.
-                    if is_stamped || write.is_reviewed || !is_workload {
+                    // If the webhook missed a release, or its reads failed, the record has the content before.
+                    let is_recorded =
+                        write.is_reviewed && (!self.is_faulty || record(&object) != record(&old));
+                    if is_stamped || is_recorded || !is_workload {
                         all.clear();
                     }
                     all.push(now);

@@ -504,6 +504,17 @@ fn every_change_reaches_every_parent_within_the_stage_and_the_budget() {
     );
 }
 
+/// In these, the watch shows a user's edit of a copy before Lanyard has the reply to its own write.
+#[test]
+fn a_copy_is_repaired_although_its_edit_overtakes_a_reply() {
+    for seed in [73_264, 74_350] {
+        let judge = run(seed);
+        let judge = judge.lock();
+        assert!(judge.trace.iter().any(|line| line.contains("edits password in copy")), "{seed}");
+        assert_eq!(judge.findings, [""; 0]);
+    }
+}
+
 #[test]
 fn a_seed_repeats_exactly() {
     for seed in 0..8 {

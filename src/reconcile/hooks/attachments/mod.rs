@@ -30,7 +30,7 @@ impl Invocation<'_> {
     /// Tells the cache of a write at once, since the watch may be behind when the next call is made.
     fn remember(&self, written: &Value) -> Digest {
         let state = self.state_of(written);
-        self.cache.attachments().put(written, state);
+        self.cache.attachments().put_written(written, state);
         state
     }
 
