@@ -178,6 +178,11 @@ pub(crate) fn resource_version(object: &Value) -> &str {
     text(&object["metadata"]["resourceVersion"])
 }
 
+/// The resourceVersion as a number, to tell which of two is later.
+pub(crate) fn version(object: &Value) -> Option<u64> {
+    resource_version(object).parse().ok()
+}
+
 pub(crate) fn uid(object: &Value) -> &str {
     text(&object["metadata"]["uid"])
 }
@@ -299,6 +304,16 @@ pub(crate) fn drop_nulls(value: &mut Value) {
             map.values_mut().for_each(drop_nulls);
         }
         Value::Array(list) => list.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Visits each string at any depth, but no key.
+pub(crate) fn edit_strings(value: &mut Value, edit: &impl Fn(&mut String)) {
+    match value {
+        Value::Object(map) => map.values_mut().for_each(|child| edit_strings(child, edit)),
+        Value::Array(list) => list.iter_mut().for_each(|item| edit_strings(item, edit)),
+        Value::String(text) => edit(text),
         _ => {}
     }
 }

@@ -77,7 +77,7 @@ impl Inventory {
 
     /// No entry is later than the ConfigMap, not even one that was restored from another cluster.
     fn note_stored(&mut self, stored: &Value) {
-        let latest = object::resource_version(stored).parse().ok();
+        let latest = object::version(stored);
         for in_force in self.entries.values_mut().filter_map(|entry| entry.in_force.as_mut()) {
             in_force.resource_version = in_force.resource_version.into_iter().chain(latest).min();
         }

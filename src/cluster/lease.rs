@@ -178,7 +178,7 @@ impl Election {
         if !self.is_own() {
             let renewed = object::text(&self.lease["spec"]["renewTime"]).parse().ok();
             self.last_renewal = renewed
-                .zip(version(&self.lease))
+                .zip(object::version(&self.lease))
                 .map(|(time, version)| Moment::exact(time, version));
         }
         let transitions =
@@ -231,7 +231,7 @@ impl Election {
 
     /// Returns whether it has changed.
     fn replace(&mut self, lease: Value) -> bool {
-        self.newest_version = self.newest_version.max(version(&lease).unwrap_or_default());
+        self.newest_version = self.newest_version.max(object::version(&lease).unwrap_or_default());
         let before = std::mem::replace(&mut self.lease, lease);
         object::resource_version(&before) != object::resource_version(&self.lease)
     }
@@ -239,7 +239,7 @@ impl Election {
     /// Takes the API server's own answer, which is never older than an earlier one unless etcd has
     /// been restored from a snapshot. Watches cannot tell that: they wait for the lost versions.
     fn replace_with_current(&mut self, lease: Value) -> bool {
-        if version(&lease).is_some_and(|version| version < self.newest_version) {
+        if object::version(&lease).is_some_and(|version| version < self.newest_version) {
             tracing::warn!(
                 "the cluster's resource version has gone back; listing everything again"
             );
@@ -268,10 +268,6 @@ impl Election {
         self.replace_with_current(written);
         Ok(())
     }
-}
-
-fn version(lease: &Value) -> Option<u64> {
-    object::resource_version(lease).parse().ok()
 }
 
 fn now() -> String {

@@ -39,6 +39,8 @@ pub(super) struct Further {
     /// The shipped ones, and a draft unless they say what it reads.
     pub(super) trackers: Vec<Arc<Tracker>>,
     pub(super) is_custom: bool,
+    /// Whether no shipped Tracker says what it reads.
+    needs_draft: bool,
 }
 
 impl Survey {
@@ -51,14 +53,17 @@ impl Survey {
             kind: TypeRef::new(api_version, kind),
             trackers: Vec::new(),
             is_custom: false,
+            needs_draft: false,
         };
         let mut all = Vec::from(ANNOTATED.map(plain));
         let crds = Resource::built_in::<CustomResourceDefinition>();
         let each = |crd: Result<Value, _>| match crd.map(|crd| draft(&crd)) {
             Ok(Some((kind, drafted))) => {
                 let mut trackers = shipped::trackers_of(&kind);
-                trackers.extend(drafted.filter(|_| needs_draft(&kind)));
-                all.push(Further { kind, trackers, is_custom: true });
+                let needs_draft =
+                    !trackers.iter().flat_map(|it| &it.references).any(Reference::is_input);
+                trackers.extend(drafted.filter(|_| needs_draft));
+                all.push(Further { kind, trackers, is_custom: true, needs_draft });
             }
             Ok(None) => {}
             Err(name) => _ = usage.coverage.unread.insert(too_deep(&crds.kind, name)),
@@ -93,26 +98,21 @@ impl Survey {
             }
         }
         usage.add_mentions(&key, mentions::within(&object, has_free_fields));
-        let Some(Further { kind, trackers, .. }) = further else { return };
+        let Some(Further { trackers, needs_draft, .. }) = further else { return };
         let parent = Parent::of_stored(stored, trackers, &[]);
         // With nothing found, every tier of a chain and every name out of reach is a candidate.
         let mut resolutions = parent.resolve(&|_| Some(Fact::Absent));
         if parent.resolve(&|_| None).iter().any(|blind| !blind.is_enumerated) {
             resolutions.extend(self.resolve(&parent).await);
         }
-        let is_draft = needs_draft(kind);
         for (reference, resolved) in resolutions.iter().flat_map(Resolution::each) {
             for candidate in resolved.candidates.iter().filter(|it| wanted.includes(&it.key)) {
                 if reference.is_input() {
                     usage.named_by.add(&candidate.key, &key);
-                } else if is_draft {
+                } else if *needs_draft {
                     usage.add_unknown_maker(&candidate.key, &key);
                 }
             }
         }
     }
-}
-
-fn needs_draft(kind: &TypeRef) -> bool {
-    !shipped::trackers_of(kind).iter().any(|it| it.references.iter().any(Reference::is_input))
 }

@@ -35,13 +35,14 @@ impl Attachments {
         state: Digest,
     ) -> Vec<HookKey> {
         let latest = self.watched.entry(kind.clone()).or_default();
-        *latest = version(object).max(*latest);
+        *latest = object::version(object).unwrap_or_default().max(*latest);
         self.put(object, state)
     }
 
     /// A watch can overtake the reply to a write, and may then have shown an edit or a deletion since.
     pub(in crate::reconcile) fn put_written(&mut self, object: &Value, state: Digest) {
-        if self.watched.get(&TypeRef::of(object)).is_none_or(|latest| *latest < version(object)) {
+        let version = object::version(object).unwrap_or_default();
+        if self.watched.get(&TypeRef::of(object)).is_none_or(|latest| *latest < version) {
             self.put(object, state);
         }
     }
@@ -92,10 +93,6 @@ impl Attachments {
         });
         Versions(declared.cloned().collect())
     }
-}
-
-fn version(object: &Value) -> u64 {
-    object::resource_version(object).parse().unwrap_or_default()
 }
 
 impl Versions {

@@ -24,8 +24,7 @@ pub(super) struct Sources(Mutex<HashMap<ObjectId, Value>>);
 impl Sources {
     /// Unless it is older than `version`.
     pub(super) fn get(&self, id: ObjectId, version: &str) -> Option<Value> {
-        let number = |version: &str| version.parse::<u64>().ok();
-        let is_recent = |read: &&Value| number(object::resource_version(read)) >= number(version);
+        let is_recent = |read: &&Value| object::version(read) >= version.parse().ok();
         self.0.lock().get(&id).filter(is_recent).cloned()
     }
 

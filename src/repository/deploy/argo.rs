@@ -33,7 +33,7 @@ pub(super) fn orders(files: &Files, manifest: &Manifest) -> Vec<Order> {
         items(&spec["generators"]).iter().flat_map(|it| parameters(files, manifest.file(), it));
     let application = |parameters: Parameters| {
         let mut application = spec["template"].clone();
-        fill(&mut application, &parameters);
+        object::edit_strings(&mut application, &|text| *text = fill(text, &parameters));
         let mut made = manifest.clone();
         *made.edit() = application;
         made
@@ -204,22 +204,14 @@ fn folders(files: &Files, file: &Path, pattern: &str) -> Vec<String> {
 }
 
 /// Fills in `{{name}}` and `{{ .name }}`. Any other action is hidden.
-fn fill(template: &mut Value, parameters: &Parameters) {
-    match template {
-        Value::Object(fields) => fields.values_mut().for_each(|field| fill(field, parameters)),
-        Value::Array(items) => items.iter_mut().for_each(|item| fill(item, parameters)),
-        Value::String(text) => {
-            let mut parts = text.split("{{");
-            let mut filled = parts.next().unwrap_or_default().to_owned();
-            for part in parts {
-                let (action, rest) = part.split_once("}}").unwrap_or((part, ""));
-                let name = action.trim().trim_start_matches('.');
-                let value =
-                    parameters.iter().find(|(key, _)| key == name).map(|(_, value)| &**value);
-                filled.extend([value.unwrap_or(crate::compact::HIDDEN), rest]);
-            }
-            *text = filled;
-        }
-        _ => {}
+fn fill(text: &str, parameters: &Parameters) -> String {
+    let mut parts = text.split("{{");
+    let mut filled = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (action, rest) = part.split_once("}}").unwrap_or((part, ""));
+        let name = action.trim().trim_start_matches('.');
+        let value = parameters.iter().find(|(key, _)| key == name).map(|(_, value)| &**value);
+        filled.extend([value.unwrap_or(crate::compact::HIDDEN), rest]);
     }
+    filled
 }

@@ -6,7 +6,7 @@ use super::{Layer, fields, select::Selector};
 use crate::{
     api::{
         TypeRef,
-        object::{items, text},
+        object::{self, items, text},
     },
     compact::HIDDEN,
     repository::{Build, files::Files},
@@ -49,17 +49,8 @@ pub(super) fn fill_in_vars(build: &mut Build) {
         let value = source(&wanted, build).map_or(HIDDEN.to_owned(), |it| fields::as_text(&it));
         let written = format!("$({})", text(&var["name"]));
         for manifest in &mut build.manifests {
-            replace_text(manifest.edit(), &written, &value);
+            object::edit_strings(manifest.edit(), &|text| *text = text.replace(&written, &value));
         }
-    }
-}
-
-fn replace_text(value: &mut Value, old: &str, new: &str) {
-    match value {
-        Value::Object(fields) => fields.values_mut().for_each(|it| replace_text(it, old, new)),
-        Value::Array(items) => items.iter_mut().for_each(|it| replace_text(it, old, new)),
-        Value::String(text) if text.contains(old) => *text = text.replace(old, new),
-        _ => {}
     }
 }
 

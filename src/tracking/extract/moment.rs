@@ -33,7 +33,7 @@ impl Moment {
             .filter(wrote)
             .map(|entry| &entry["time"]);
         let latest = times.chain([&metadata["creationTimestamp"]]).map(object::text).max();
-        let version = object::resource_version(object).parse().unwrap_or_default();
+        let version = object::version(object).unwrap_or_default();
         let time = latest.and_then(|text| text.parse().ok()).unwrap_or_default();
         Self { is_exact: false, ..Self::exact(time, version) }
     }
