@@ -40,6 +40,8 @@ pub(crate) const INPUTS_PREFIX: &str = "inputs.lanyard.dev/";
 pub(crate) const HANDLED_PREFIX: &str = "handled.lanyard.dev/";
 /// On the Lease of a program that has the reconciler of the Tracker that it names.
 pub(crate) const RECONCILER_LABEL: &str = "lanyard.dev/reconciler";
+/// On the Lease: the parents that wait for a wake-up.
+pub(crate) const OWED_ANNOTATION: &str = "lanyard.dev/owed";
 pub(crate) const ROLLOUT_PREFIX: &str = "rollout.lanyard.dev/";
 pub(crate) const OWNER_PREFIX: &str = "lanyard.dev/owner-";
 pub(crate) const RESTART_PREFIX: &str = "restart.lanyard.dev/";

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Backoff, Client, Error, Resource, Role, Single};
 use crate::{
     api::{TypeRef, object},
-    tracking::{Key, Moment},
+    tracking::{Key, Moment, Vacancy},
 };
 
 pub(crate) const KEY_SECRET: &str = "lanyard-fingerprint-key";
@@ -62,9 +62,9 @@ impl Installation {
 
     /// Since when nobody has been comparing revisions: the last leader went, or the key was replaced
     /// in the midst of this term.
-    pub(crate) fn unattended_since(&self, role: Role) -> Option<Moment> {
-        let Role::Leading { since, last_renewal } = role else { return None };
-        if since < self.opened { self.key_written } else { last_renewal }
+    pub(crate) fn unattended_since(&self, role: Role, vacancy: Option<Vacancy>) -> Option<Moment> {
+        let Role::Leading { since } = role else { return None };
+        if since < self.opened { self.key_written } else { vacancy.map(|it| it.start) }
     }
 
     /// Puts the key back if it is deleted: a replica that started without it would make another,

@@ -2,9 +2,10 @@
 //!
 //! No clocks are compared: a follower times how long it has seen the Lease unchanged.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,
@@ -13,7 +14,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Error, Resource, Single};
-use crate::{api::object, labels::RECONCILER_LABEL, tracking::Moment};
+use crate::{
+    api::object,
+    labels::{OWED_ANNOTATION, RECONCILER_LABEL},
+    tracking::{Handover, Moment, Vacancy},
+};
 
 pub(crate) const LEASE: &str = "lanyard";
 /// What this release asks followers to wait, which leaves time to take over within 20 s of a crash.
@@ -30,8 +35,6 @@ pub(crate) enum Role {
     Leading {
         /// It tells one term from the next.
         since: Instant,
-        /// When the leader before was last known to be at work.
-        last_renewal: Option<Moment>,
     },
 }
 
@@ -40,6 +43,9 @@ impl Role {
         matches!(self, Self::Leading { .. })
     }
 }
+
+/// Read from the Lease when it is taken, kept by the loop, and written with each renewal.
+pub(crate) type SharedHandover = Arc<Mutex<Handover>>;
 
 pub(crate) struct Election {
     client: Client,
@@ -54,8 +60,7 @@ pub(crate) struct Election {
     newest_version: u64,
     /// Set when the Lease turns out older than it was.
     is_rewound: bool,
-    /// That of the Lease which this replica last took.
-    last_renewal: Option<Moment>,
+    pub(crate) handover: SharedHandover,
 }
 
 /// How long the holder asks the others to wait. Another release may ask for another time.
@@ -93,7 +98,7 @@ impl Election {
                 lease: Value::Null,
                 newest_version: 0,
                 is_rewound: false,
-                last_renewal: None,
+                handover: SharedHandover::default(),
             },
             receiver,
         )
@@ -105,7 +110,7 @@ impl Election {
         let terms = async {
             loop {
                 let since = self.acquire(&watched).await;
-                self.role.send_replace(Role::Leading { since, last_renewal: self.last_renewal });
+                self.role.send_replace(Role::Leading { since });
                 tracing::info!("leading");
                 self.is_rewound = false;
                 self.hold(since).await;
@@ -176,10 +181,9 @@ impl Election {
             return Ok(false);
         }
         if !self.is_own() {
-            let renewed = object::text(&self.lease["spec"]["renewTime"]).parse().ok();
-            self.last_renewal = renewed
-                .zip(object::version(&self.lease))
-                .map(|(time, version)| Moment::exact(time, version));
+            let vacancy = self.last_renewal().map(|start| Vacancy { start, end: start });
+            let owed = object::text(&self.lease["metadata"]["annotations"][OWED_ANNOTATION]);
+            *self.handover.lock() = Handover::read(vacancy, owed);
         }
         let transitions =
             self.lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
@@ -191,7 +195,16 @@ impl Election {
             "leaseTransitions": transitions,
         }))
         .await?;
+        if let Some(vacancy) = self.handover.lock().vacancy.as_mut().filter(|it| it.end == it.start)
+        {
+            vacancy.end = self.last_renewal().unwrap_or(vacancy.start);
+        }
         Ok(true)
+    }
+
+    fn last_renewal(&self) -> Option<Moment> {
+        let time = object::text(&self.lease["spec"]["renewTime"]).parse().ok()?;
+        Some(Moment::exact(time, object::version(&self.lease)?))
     }
 
     /// Returns when the Lease is lost, or may soon be, or what the term has written is.
@@ -257,8 +270,11 @@ impl Election {
     /// Fails with a conflict if the Lease has changed since it was last seen.
     async fn write(&mut self, spec: Value) -> Result<(), Error> {
         let (leases, version) = (Resource::leases(), &self.lease["metadata"]["resourceVersion"]);
-        let metadata =
+        let mut metadata =
             json!({"name": self.name, "labels": self.labels, "resourceVersion": version});
+        if !self.lease.is_null() {
+            metadata["annotations"][OWED_ANNOTATION] = json!(self.handover.lock().text());
+        }
         let lease = leases.object(json!({"metadata": metadata, "spec": spec}));
         let written = if self.lease.is_null() {
             self.client.create(&leases, &self.namespace, &lease).await?

@@ -31,7 +31,7 @@ pub(crate) use facts::{LiveCluster, SharedIndex};
 pub(crate) use fetch::until_answered;
 pub(crate) use installation::{Installation, KEY_SECRET, PART_OF_LABEL};
 pub(crate) use inventory::{Inventory, RECORD};
-pub(crate) use lease::{Election, LEASE, RENEW_INTERVAL, Role, lease_duration};
+pub(crate) use lease::{Election, LEASE, RENEW_INTERVAL, Role, SharedHandover, lease_duration};
 pub(crate) use live::Reads;
 pub(crate) use reflector::{Reflector, Single};
 pub(crate) use registration::{Barred, Endpoint, Exemptions, Gate, Registration};

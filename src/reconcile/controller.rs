@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{ObjectKey, TypeRef},
-    cluster::{Error, Installation, Inventory, SharedIndex},
+    cluster::{Error, Installation, Inventory, SharedHandover, SharedIndex},
     tracking::{Index, ObjectId, Work},
 };
 
@@ -52,11 +52,12 @@ impl Controller {
     pub(crate) fn new(
         installation: Arc<Installation>,
         index: SharedIndex,
+        handover: SharedHandover,
         pacing: Pacing,
         embedded: Embedded,
         metrics: Metrics,
     ) -> Self {
-        let cache = Arc::new(Cache::new(installation, index));
+        let cache = Arc::new(Cache::new(installation, index, handover));
         Self {
             lookout: Lookout::new(cache.clone()),
             cache,

@@ -161,6 +161,7 @@ impl<K: Copy + Ord + Hash> State<K> {
             // A start or a relist queues everything once.
             self.phases.shrink_to(USUAL_DEPTH);
             self.ready.shrink_to(USUAL_DEPTH);
+            self.due.shrink_to(USUAL_DEPTH.max(2 * self.due.len()));
         }
     }
 }

@@ -41,7 +41,8 @@ impl Term {
             let looks = workloads.iter().filter_map(|parent| {
                 let own =
                     parent.workloads().map(|(tracker, it)| it.progress(tracker, now.wall)).max()?;
-                let is_unsettled = state.is_unsettled(parent.id);
+                let is_unsettled = state.has_unseen_write(parent.id)
+                    || self.cache.handover.lock().is_owed(parent.id);
                 let look = if is_unsettled { own.max(Progress::Waiting) } else { own };
                 (is_open || is_unsettled || input.rotation.is_none()).then_some((look, parent))
             });
@@ -64,10 +65,10 @@ impl Term {
     }
 
     fn progress(&self, parent: &Arc<Parent>, input: &Related) -> Option<Progress> {
-        let (arrears, is_behind, now) = self.update(|state, now| {
-            (state.arrears(parent.id, now), state.has_unseen_write(parent.id), now.wall)
+        let (has_lapsed, is_behind, now) = self.update(|state, now| {
+            (state.has_lapsed(parent.id, now), state.has_unseen_write(parent.id), now.wall)
         });
-        let uptakes = self.cache.begin_sync(parent.id, arrears)?.uptake(input, now);
+        let uptakes = self.cache.begin_sync(parent.id, has_lapsed)?.uptake(input, now);
         let restarts = uptakes.iter().filter(|uptake| uptake.tracker.restarts());
         let progress = restarts.map(|uptake| uptake.progress).max()?;
         // It has been stamped since, so what its status says is of the template before.

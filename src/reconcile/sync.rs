@@ -67,11 +67,13 @@ impl Term {
     /// An object that is still unread brings the parent back when it arrives.
     async fn sync_parent(&self, id: ObjectId) -> Result<(), SyncError> {
         let task = Task::Parent(id);
-        let arrears = self.update(|state, now| state.arrears(id, now));
-        let Some(mut sync) = self.cache.begin_sync(id, arrears) else {
+        let has_lapsed = self.update(|state, now| state.has_lapsed(id, now));
+        let Some(mut sync) = self.cache.begin_sync(id, has_lapsed) else {
+            self.cache.handover.lock().note_settled(id);
             self.update(|state, now| state.forget_parent(id, now));
             return Ok(());
         };
+        sync.note_in(&mut self.cache.handover.lock());
         let mut knows_enough = true;
         if sync.parent.trackers().any(|tracker| tracker.action.is_some()) {
             let is_suspended =

@@ -1,10 +1,12 @@
 //! What only the leader runs: the workers, and the one lock around its state.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
-use tracing::Instrument;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 use super::{
     Embedded, Metrics,
@@ -20,6 +22,8 @@ use super::{
 use crate::tracking::ObjectId;
 
 const WORKERS: usize = 8;
+/// By then this term has looked at the parents that earlier ones owed a wake-up.
+const CATCHING_UP: Duration = Duration::from_mins(10);
 
 /// It ends when it is dropped.
 pub(super) struct Term {
@@ -62,15 +66,14 @@ impl Term {
     }
 
     pub(super) async fn run(&self) {
-        let call = |task| async move {
-            if let Task::Call(key) = task {
-                self.call_if_due(key).instrument(self.span(task, key.parent)).await;
-            }
-            self.update(|state, _| state.give_back(task));
+        let catching_up = async {
+            sleep(CATCHING_UP).await;
+            self.cache.handover.lock().forget_earlier_terms();
         };
         tokio::join!(
+            catching_up,
             self.writes.run(Some(WORKERS), |task| self.sync(task)),
-            self.calls.run(None, call),
+            self.calls.run(None, |task| self.call_if_due(task)),
             self.events.run(|| self.writes.is_busy()),
         );
     }
@@ -173,5 +176,6 @@ impl Term {
 impl Drop for Term {
     fn drop(&mut self) {
         self.update(|state, _| state.end_term());
+        self.cache.handover.lock().end_term();
     }
 }

@@ -82,9 +82,16 @@ impl Guest {
     async fn run(&self, index: usize, name: &str, shared: &Shared) -> Result<(), Error> {
         let installation = Arc::new(Installation::guest(self.client.clone(), name)?);
         let (embedded, metrics) = (self.embedded.clone(), shared.metrics.clone());
-        let controller =
-            Controller::new(installation, SharedIndex::default(), self.pacing, embedded, metrics);
         let (election, role) = Election::new(&self.client, &self.namespace, Some(name));
+        let handover = election.handover.clone();
+        let controller = Controller::new(
+            installation,
+            SharedIndex::default(),
+            handover,
+            self.pacing,
+            embedded,
+            metrics,
+        );
         shared.farewells.spawn(election.run(shared.leaving.clone()));
         let following = async {
             let (changed, mut from_files) = (Arc::<Notify>::default(), shared.from_files.clone());

@@ -16,7 +16,7 @@ use crate::{
     audit::{BackgroundAudit, Schedule},
     cluster::{
         Backoff, Client, Election, Endpoint, Error, Exemptions, Installation, Inventory,
-        Registration, Role,
+        Registration, Role, SharedHandover,
     },
     reconcile::{Embedded, Metrics, Pacing},
     webhook::tls::Rotation,
@@ -39,6 +39,7 @@ pub(super) struct ReplicaContext {
     pub(super) replica: Replica,
     pub(super) frontend: Frontend,
     pub(super) role: watch::Receiver<Role>,
+    pub(super) handover: SharedHandover,
     pub(super) published: watch::Sender<Published>,
     pub(super) metrics: Metrics,
     pub(super) gauges: Gauges,
@@ -57,6 +58,7 @@ impl Replica {
         });
         let mut opened = self.open(Error::is_transient).await?;
         let (election, role) = Election::new(&self.client, &self.namespace, None);
+        let handover = election.handover.clone();
         frontend.farewells.spawn(election.run(frontend.leaving.clone()));
         let (metrics, gauges) = {
             let mut registry = frontend.admin.registry.lock();
@@ -71,6 +73,7 @@ impl Replica {
             replica: self,
             frontend,
             role,
+            handover,
             published: watch::Sender::default(),
             metrics,
             gauges,

@@ -30,6 +30,7 @@ pub(crate) use self::{
     format::{
         call::{Inputs, tells_of_change},
         digest::Key,
+        handover::{Handover, Vacancy},
         inputs::{Change, Tag},
         owner,
         rollout::{Rollout, Rollouts, Trial},

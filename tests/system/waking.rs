@@ -196,6 +196,43 @@ fn editing_the_tracker_or_the_parent_and_losing_the_key_wake_only_for_a_change()
 }
 
 #[test]
+fn the_lease_tells_the_next_leader_what_no_revision_can() {
+    let mut shop = Shop::open();
+    let suspend =
+        |value: Option<&str>| json!({"metadata": {"annotations": {"lanyard.dev/suspend": value}}});
+    let owed = |shop: &Shop| {
+        let path = "/apis/coordination.k8s.io/v1/namespaces/lanyard-system/leases/lanyard";
+        annotation(&shop.cluster.get_path(path), "lanyard.dev/owed")
+    };
+    let (frozen, db) = shop.add_pair("frozen", "db");
+    let (other, cache) = shop.add_pair("other", "cache");
+    shop.cluster.patch(&frozen, &suspend(Some("true"))).ok();
+    shop.settle();
+    eventually_eq(|| owed(&shop), &None);
+    shop.rotate(&db, "second-password");
+    wait_until("the note on the Lease", || owed(&shop).is_some());
+    shop.lanyard.stop();
+    shop.cluster
+        .kubectl(&["-n", "lanyard-system", "delete", "secret", "lanyard-fingerprint-key"], "")
+        .ok();
+    shop.start_lanyard();
+    shop.cluster.patch(&frozen, &suspend(None)).ok();
+    wait_until("the wake-up", || shop.stamp(&frozen).is_some());
+    shop.settle();
+    assert_eq!(shop.stamp(&other), None);
+
+    // A deletion leaves no time, so only the Lease shows that it may have come after the parent.
+    shop.lanyard.stop();
+    let bereft = shop.cluster.create(&objects::database("bereft", &["cache"])).ok();
+    let intact = shop.cluster.create(&objects::database("intact", &["db"])).ok();
+    shop.cluster.delete(&cache).ok();
+    shop.start_lanyard();
+    wait_until("the wake-up", || shop.stamp(&bereft).is_some());
+    shop.settle();
+    assert_eq!(shop.stamp(&intact), None);
+}
+
+#[test]
 fn a_parent_that_is_written_all_the_time_is_woken_too() {
     let shop = Shop::open();
     let names: Vec<_> = (0..100).map(|number| format!("db-{number}")).collect();

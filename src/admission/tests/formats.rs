@@ -8,7 +8,7 @@ use super::catalog;
 use crate::{
     admission::{Offline, OfflineCluster, Phase, ReviewInput, Submission},
     api::{ObjectKey, review::UserInfo},
-    tracking::{Key, Parent, owner},
+    tracking::{Handover, Key, Parent, owner},
 };
 
 #[derive(Deserialize)]
@@ -107,4 +107,35 @@ fn webhook_names() {
         catalog(&[definition("AdmissionPolicy", &spec)]).groups(Phase::Validate)[0].route.to_string()
     });
     assert_eq!(actual.collect::<Vec<_>>(), webhooks.iter().map(|pin| &*pin.is).collect::<Vec<_>>());
+}
+
+#[test]
+fn what_a_leader_owes() {
+    let parent = |name: &str, digest: Option<&str>| {
+        let revision = digest.map(|digest| format!("v1.key.basis.{digest}"));
+        let metadata = json!({
+            "namespace": "shop", "name": name,
+            "labels": {"tracker.lanyard.dev/t": "true"}, "annotations": {"revision.lanyard.dev/t": revision},
+        });
+        let object =
+            json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata});
+        Parent::read(ObjectKey::of(&object), &object, &[], &[])
+    };
+    let mut handover = Handover::default();
+    assert_eq!(handover.text(), None);
+    handover.note_owed(&parent("orders", Some("0123456789")));
+    assert_eq!(handover.text().unwrap(), "01234567,ea9a511e");
+    let next = Handover::read(None, "01234567,ea9a511e");
+    let cases =
+        [("orders", Some("0123456789")), ("orders", None), ("orders", Some("ff")), ("other", None)];
+    assert_eq!(
+        cases.map(|(name, it)| next.was_owed(&parent(name, it))),
+        [true, true, false, false]
+    );
+
+    let crowd = Vec::from_iter((0..20_000).map(|number| parent(&number.to_string(), None)));
+    crowd.iter().for_each(|it| handover.note_owed(it));
+    let text = handover.text().unwrap();
+    let next = Handover::read(None, &text);
+    assert!(text.len() <= 32 << 10 && crowd.iter().all(|it| next.was_owed(it)));
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     api::{ObjectKey, TypeRef, object},
     reconcile::task::HookKey,
-    tracking::{Digest, Tracker, owner::Creator},
+    tracking::{Digest, ObjectId, Tracker, owner::Creator},
 };
 
 /// The `attachment::state` of each attachment.
@@ -21,7 +21,7 @@ pub(in crate::reconcile) struct Versions(pub(in crate::reconcile) BTreeMap<Objec
 pub(in crate::reconcile) struct Attachments {
     /// Sorted lists, since a map takes over a kilobyte for the one entry that most have.
     by_hook: BTreeMap<HookKey, Vec<(ObjectKey, Digest)>>,
-    hooks: HashMap<ObjectKey, HookKey>,
+    hooks: HashMap<ObjectId, HookKey>,
     /// The latest resourceVersion that each kind's watch has shown.
     watched: HashMap<TypeRef, u64>,
 }
@@ -54,14 +54,14 @@ impl Attachments {
             let hook = HookKey::new(creator.parent(), &creator.tracker);
             let list = self.by_hook.entry(hook).or_insert_with(|| Vec::with_capacity(1));
             list.insert(list.partition_point(|(it, _)| *it < key), (key.clone(), state));
-            self.hooks.insert(key, hook);
+            self.hooks.insert(ObjectId::of(&key), hook);
             hooks.push(hook);
         }
         hooks
     }
 
     pub(in crate::reconcile) fn remove(&mut self, key: &ObjectKey) -> Option<HookKey> {
-        let hook = self.hooks.remove(key)?;
+        let hook = self.hooks.remove(&ObjectId::of(key))?;
         let list = self.by_hook.get_mut(&hook)?;
         list.remove(list.binary_search_by(|(it, _)| it.cmp(key)).ok()?);
         if list.is_empty() {
@@ -72,7 +72,8 @@ impl Attachments {
 
     pub(super) fn forget_kind(&mut self, kind: &TypeRef) {
         self.watched.remove(kind);
-        for key in self.hooks.keys().filter(|key| key.is_of(kind)).cloned().collect::<Vec<_>>() {
+        let keys = self.by_hook.values().flatten().map(|(key, _)| key);
+        for key in keys.filter(|key| key.is_of(kind)).cloned().collect::<Vec<_>>() {
             self.remove(&key);
         }
     }

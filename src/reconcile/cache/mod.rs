@@ -21,17 +21,16 @@ use super::{
 };
 use crate::{
     api::ObjectKey,
-    cluster::{Installation, Reads, Resource, SharedIndex, until_answered},
+    cluster::{Installation, Reads, Resource, SharedHandover, SharedIndex, until_answered},
     compact::Compact,
     labels,
-    tracking::{
-        self, Arrears, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source, Tracker,
-    },
+    tracking::{self, Changes, Index, ObjectId, Parent, ParentSync, Resolution, Source, Tracker},
 };
 
 pub(super) struct Cache {
     pub(super) installation: Arc<Installation>,
     index: SharedIndex,
+    pub(super) handover: SharedHandover,
     kinds: Mutex<Vec<Arc<ParentKind>>>,
     attachments: Mutex<Attachments>,
     reads: RecentReads,
@@ -60,9 +59,13 @@ fn unreadable(cause: String) -> Failure {
 }
 
 impl Cache {
-    pub(super) fn new(installation: Arc<Installation>, index: SharedIndex) -> Self {
+    pub(super) fn new(
+        installation: Arc<Installation>,
+        index: SharedIndex,
+        handover: SharedHandover,
+    ) -> Self {
         let (kinds, attachments, reads, events, changed) = Default::default();
-        Self { installation, index, kinds, attachments, reads, events, changed }
+        Self { installation, index, handover, kinds, attachments, reads, events, changed }
     }
 
     pub(super) fn index(&self) -> RwLockReadGuard<'_, Index> {
@@ -91,8 +94,8 @@ impl Cache {
     }
 
     /// The same, and plans its metadata.
-    pub(super) fn begin_sync(&self, id: ObjectId, arrears: Arrears) -> Option<ParentSync<'_>> {
-        ParentSync::begin(&self.index, &self.installation.key, id, arrears)
+    pub(super) fn begin_sync(&self, id: ObjectId, has_lapsed: bool) -> Option<ParentSync<'_>> {
+        ParentSync::begin(&self.index, &self.installation.key, &self.handover, id, has_lapsed)
             .inspect(|_| self.changed.notify_one())
     }
 
@@ -161,7 +164,7 @@ impl Cache {
     /// `is_event` is false for one from a list.
     fn put_parent(&self, mut parent: Parent, is_event: bool) {
         let before = self.index().parent(parent.id).cloned();
-        parent.succeed(before.as_deref(), is_event);
+        parent.succeed(&self.installation.key, before.as_ref(), is_event);
         if let Some(before) = before {
             let lost = parent.lost_restarts(&before);
             let lost: Vec<_> =

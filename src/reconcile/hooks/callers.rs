@@ -9,7 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 
 use super::{generate::Sources, http::HttpHook};
-use crate::{reconcile::cache::Cache, tracking::Tracker};
+use crate::{
+    reconcile::{cache::Cache, task::HookKey},
+    tracking::Tracker,
+};
 
 const CONCURRENT_CALLS: usize = 16;
 /// One source can make thousands of `generate`'s calls due, and each takes kilobytes while it waits.
@@ -35,13 +38,6 @@ impl Caller {
     pub(super) fn permits(&self, is_failing: bool) -> &Semaphore {
         &self.permits[usize::from(is_failing)]
     }
-
-    /// A place among those of `generate`'s calls that may be prepared, and wait for a permit.
-    pub(super) fn line_up(
-        self,
-    ) -> impl Future<Output = Result<OwnedSemaphorePermit, AcquireError>> {
-        self.line.acquire_owned()
-    }
 }
 
 impl Callers {
@@ -59,6 +55,16 @@ impl Callers {
         let caller = Caller { tracker: tracker.clone(), hook, permits, line };
         callers.insert(tracker.name.clone(), caller.clone());
         caller
+    }
+
+    /// A place among those of `generate`'s calls that may be prepared, and wait for a permit.
+    pub(super) fn line_up(
+        &self,
+        key: HookKey,
+        cache: &Cache,
+    ) -> Option<impl Future<Output = Result<OwnedSemaphorePermit, AcquireError>> + use<>> {
+        let tracker = cache.tracker_of(key).filter(|it| it.generate().is_some())?;
+        Some(self.of(&tracker, cache).line.acquire_owned())
     }
 
     /// For a call of `generate` to hold from before it waits for its permit.

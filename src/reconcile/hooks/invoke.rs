@@ -182,7 +182,7 @@ impl Invocation<'_> {
         let inputs = HookInputs {
             essence: parent.essence,
             is_leaving: resolution.is_leaving,
-            revisions: Revisions { declared, custom: custom_revision },
+            revisions: state.shared(Revisions { declared, custom: custom_revision }),
             attachments: versions.digest(),
         };
         state.seen = Some(inputs.clone());
@@ -285,7 +285,7 @@ impl Invocation<'_> {
     fn spend_turn(
         &self,
         parent: &ObjectKey,
-        revisions: &Revisions,
+        revisions: &Arc<Revisions>,
         is_stored_outdated: bool,
         state: &mut HookState,
     ) {

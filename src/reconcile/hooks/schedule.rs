@@ -7,6 +7,7 @@ use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout},
 };
+use tracing::Instrument;
 
 use super::{
     invoke::{Invocation, find},
@@ -49,11 +50,12 @@ impl Term {
         tracker.has_reconciler() && !self.embedded.contains_key(&*tracker.name)
     }
 
-    pub(in crate::reconcile) async fn call_if_due(&self, key: HookKey) {
-        let generating = self.cache.tracker_of(key).filter(|it| it.generate().is_some());
-        let place = generating.map(|tracker| self.callers.of(&tracker, &self.cache).line_up());
-        let _place = OptionFuture::from(place).await;
-        Box::pin(self.consider(key)).await;
+    pub(in crate::reconcile) async fn call_if_due(&self, task: Task) {
+        if let Task::Call(key) = task {
+            let _place = OptionFuture::from(self.callers.line_up(key, &self.cache)).await;
+            Box::pin(self.consider(key).instrument(self.span(task, key.parent))).await;
+        }
+        self.update(|state, _| state.give_back(task));
     }
 
     async fn consider(&self, key: HookKey) {
@@ -214,7 +216,7 @@ impl Term {
         });
         let revision = parent.revision(digest_key, resolution)?;
         let declared = parent.inputs(digest_key, resolution, revision.text);
-        let revisions = Revisions { declared, custom };
+        let revisions = state.shared(Revisions { declared, custom });
         let attachments = self.cache.attachments().of(key, tracker);
         // No stored revision tells whether copies are outdated, so a suspension holds for any that exist.
         let has_copies = tracker.generate().is_some() && !attachments.0.is_empty();

@@ -25,7 +25,7 @@ const LONGEST_WAIT_FOR_OTHERS: Duration = Duration::from_secs(2);
 pub(in crate::reconcile) struct HookInputs {
     pub(in crate::reconcile) essence: Option<Digest>,
     pub(in crate::reconcile) is_leaving: bool,
-    pub(in crate::reconcile) revisions: Revisions,
+    pub(in crate::reconcile) revisions: Arc<Revisions>,
     pub(in crate::reconcile) attachments: Digest,
 }
 
@@ -72,8 +72,8 @@ pub(in crate::reconcile) struct HookState {
     /// Those of the last attempt.
     pub(in crate::reconcile) seen: Option<HookInputs>,
     /// Those of the last attempt that got as far as asking, and of the last that got an answer.
-    pub(in crate::reconcile) sent: Option<Revisions>,
-    pub(in crate::reconcile) delivered: Option<Revisions>,
+    pub(in crate::reconcile) sent: Option<Arc<Revisions>>,
+    pub(in crate::reconcile) delivered: Option<Arc<Revisions>>,
     /// The essence of the parent that the last success or failure was about.
     pub(in crate::reconcile) attempted: Option<Digest>,
     /// When to call even if nothing changes.
@@ -150,13 +150,18 @@ impl HookState {
         }
     }
 
+    /// Returns the copy that it has already, if there is one.
+    pub(in crate::reconcile) fn shared(&self, revisions: Revisions) -> Arc<Revisions> {
+        self.sent.clone().filter(|sent| **sent == revisions).unwrap_or_else(|| Arc::new(revisions))
+    }
+
     /// Whether the hook has yet to hear of a change. Before the first call, the parent's stored revision tells.
     pub(in crate::reconcile) fn owes_wake_up(
         &self,
         now: &Revisions,
         is_stored_outdated: bool,
     ) -> bool {
-        self.delivered.as_ref().map_or(is_stored_outdated, |delivered| delivered != now)
+        self.delivered.as_ref().map_or(is_stored_outdated, |delivered| **delivered != *now)
     }
 
     pub(in crate::reconcile) fn is_due(&self, now: Instant) -> bool {

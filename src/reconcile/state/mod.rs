@@ -27,7 +27,7 @@ pub(super) use self::{
 };
 use self::{
     pacer::Pacer,
-    parents::{Debt, Unseen},
+    parents::Unseen,
     problems::{ProblemSource, ProblemStore},
     retries::Retries,
     stages::Stages,
@@ -49,7 +49,8 @@ pub(super) struct LeaderState {
     turns: Turns,
     stages: Stages,
     retries: Retries,
-    debts: HashMap<ObjectId, Debt>,
+    /// Until when each workload that has opted out is still owed its restart.
+    departures: HashMap<ObjectId, Instant>,
     unseen: HashMap<ObjectId, Unseen>,
     pub(super) calls: BTreeMap<HookKey, HookState>,
     pub(super) problems: ProblemStore,
@@ -113,13 +114,14 @@ impl Now {
 
 impl LeaderState {
     pub(super) fn new(pacing: Pacing) -> Self {
-        let (turns, stages, retries, debts, unseen, calls, problems, effects) = Default::default();
+        let (turns, stages, retries, departures, unseen, calls, problems, effects) =
+            Default::default();
         Self {
             pacer: Pacer::new(pacing),
             turns,
             stages,
             retries,
-            debts,
+            departures,
             unseen,
             calls,
             problems,

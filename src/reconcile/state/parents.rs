@@ -1,4 +1,4 @@
-//! What the leader remembers of a parent from one version to the next: what it was owed, and stamps
+//! What the leader remembers of a parent from one version to the next: when it opted out, and stamps
 //! that the watch has yet to show.
 
 use std::time::Duration;
@@ -8,21 +8,13 @@ use tokio::time::Instant;
 use super::{Charge, LeaderState, Now, problems::ProblemSource};
 use crate::{
     reconcile::task::{Task, TrackedParent},
-    tracking::{Arrears, ObjectId, Parent, ParentSync, Rollouts, Wake},
+    tracking::{ObjectId, Parent, ParentSync, Rollouts, Wake},
 };
 
 /// For so long after a workload has opted out, it is still owed its restart if it opts in again.
 const GRACE: Duration = Duration::from_secs(30);
 /// The API server gives up on a request after this long.
 const LONGEST_REQUEST: Duration = Duration::from_mins(1);
-
-/// An edit can take away the revision that tells of this.
-#[derive(Default)]
-pub(super) struct Debt {
-    wakes: Vec<Wake>,
-    /// Set while no Tracker restarts the workload.
-    lapses: Option<Instant>,
-}
 
 /// A write whose slots are taken, although the index does not have it yet.
 pub(super) struct Unseen {
@@ -55,18 +47,8 @@ pub(in crate::reconcile) enum Written<'a> {
 }
 
 impl LeaderState {
-    pub(in crate::reconcile) fn arrears(&self, id: ObjectId, now: Now) -> Arrears {
-        let debt = self.debts.get(&id);
-        Arrears {
-            owed: debt.map(|debt| debt.wakes.clone()).unwrap_or_default(),
-            has_lapsed: debt.and_then(|debt| debt.lapses).is_some_and(|end| end <= now.instant),
-            ..Arrears::default()
-        }
-    }
-
-    /// Whether the parent was owed a wake-up when it was last seen, or has a stamp that the index lacks.
-    pub(in crate::reconcile) fn is_unsettled(&self, id: ObjectId) -> bool {
-        self.debts.contains_key(&id) || self.has_unseen_write(id)
+    pub(in crate::reconcile) fn has_lapsed(&self, id: ObjectId, now: Now) -> bool {
+        self.departures.get(&id).is_some_and(|end| *end <= now.instant)
     }
 
     pub(in crate::reconcile) fn has_unseen_write(&self, id: ObjectId) -> bool {
@@ -107,16 +89,11 @@ impl LeaderState {
     /// Notes how a parent stands. Returns what is left of each of its rollouts of which a part has ended.
     pub(in crate::reconcile) fn observe(&mut self, sync: &ParentSync<'_>, now: Now) -> Rollouts {
         let parent = &sync.parent;
-        let held_back = sync.obstacles().iter().map(|obstacle| &obstacle.wake);
-        let wakes: Vec<_> = sync.owed().iter().chain(held_back).cloned().collect();
-        if !wakes.is_empty() {
-            self.debts.insert(parent.id, Debt { wakes, lapses: None });
-        } else if sync.keeps_lapsing_debt() {
-            let end =
-                *self.debts.entry(parent.id).or_default().lapses.get_or_insert(now.instant + GRACE);
+        if sync.keeps_lapsing_debt() {
+            let end = *self.departures.entry(parent.id).or_insert(now.instant + GRACE);
             self.run_by(Task::Parent(parent.id), end);
-        } else if sync.is_recorded() {
-            self.debts.remove(&parent.id);
+        } else {
+            self.departures.remove(&parent.id);
         }
         for suspension in sync.obstacles().iter().filter_map(|it| it.suspension.as_ref()) {
             self.look_again(Task::Parent(parent.id), suspension, now);
@@ -149,7 +126,6 @@ impl LeaderState {
                 let charge = Charge { woken: wakes.iter().map(tracked).collect(), may_flap: true };
                 self.settle(task, Some(charge), now);
                 self.report_stamps(parent, wakes);
-                self.debts.remove(&parent.id);
                 // A mutating webhook may have undone it, and then no event follows.
                 if version > parent.version() {
                     self.unseen
@@ -171,7 +147,7 @@ impl LeaderState {
 
     /// For a parent that is gone.
     pub(in crate::reconcile) fn forget_parent(&mut self, id: ObjectId, now: Now) {
-        self.debts.remove(&id);
+        self.departures.remove(&id);
         self.unseen.remove(&id);
         self.stages.forget(id);
         self.settle(Task::Parent(id), None, now);

@@ -51,7 +51,8 @@ pub(super) enum Delay {
 
 #[derive(Default)]
 pub(super) struct Turns {
-    owed: HashMap<Task, Owed>,
+    /// Boxed, since up to half of a table's places are empty.
+    owed: HashMap<Task, Box<Owed>>,
     /// Those that wait for the budget: by namespace, and there by ticket.
     lines: BTreeMap<String, BTreeMap<u64, Task>>,
     last_ticket: u64,
@@ -108,12 +109,14 @@ impl Turns {
     ) -> Instant {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        let new = || Owed {
-            since: now,
-            namespace: namespace.to_owned(),
-            ticket,
-            in_line_until: None,
-            burst: None,
+        let new = || {
+            Box::new(Owed {
+                since: now,
+                namespace: namespace.to_owned(),
+                ticket,
+                in_line_until: None,
+                burst: None,
+            })
         };
         self.owed.entry(key).or_insert_with(new).merges_until(pacing, restart, now)
     }
@@ -207,7 +210,9 @@ impl Turns {
     pub(super) fn settle(&mut self, key: Task) {
         self.give_back(key);
         self.leave_line(key);
-        self.owed.remove(&key);
+        if self.owed.remove(&key).is_some() && self.owed.is_empty() {
+            self.owed.shrink_to_fit();
+        }
     }
 
     pub(super) fn leave_line(&mut self, key: Task) -> Option<()> {

@@ -51,6 +51,8 @@ pub(super) struct Judge {
     stalled_until: Timestamp,
     /// Whether the leader has yet to record an edit of the Trackers.
     awaits_record: bool,
+    /// What has happened in this round, as far as it bears on what Lanyard can know.
+    round: Round,
     budget_full_at: Timestamp,
     /// Set while the Namespace is suspended.
     suspended_since: Option<Timestamp>,
@@ -61,14 +63,25 @@ pub(super) struct Judge {
 }
 
 #[derive(Default)]
+struct Round {
+    is_vacant: bool,
+    killed: [bool; 2],
+    has_edit: bool,
+    /// Whether a change has left no time, or a leader may have ended without having seen one.
+    has_traceless_change: bool,
+}
+
+#[derive(Default)]
 struct Account {
     object: Value,
     /// For each Secret, the contents that the parent may be left on.
     settled: [Vec<Value>; SECRETS.len()],
     /// How many wake-ups the changes of this round, and what Lanyard cannot be sure of, account for.
     credit: usize,
-    /// Whether it may lack a revision, so that only a change that leaves a time can be noticed.
+    /// Whether it may lack a revision.
     is_unrecorded: bool,
+    /// Whether it may never have had one for its present spec.
+    is_new: bool,
     last_without_pods: Timestamp,
     /// When a user last wrote it.
     last_edit: Timestamp,
@@ -105,11 +118,6 @@ fn tracker_of(object: &Value) -> Option<&'static str> {
     }
 }
 
-fn record(workload: &Value) -> Option<(&str, &str)> {
-    let mut annotations = object::entries(&workload["metadata"]["annotations"]);
-    annotations.find(|(key, _)| key.starts_with(labels::INPUTS_PREFIX))
-}
-
 fn is_suspended(object: &Value) -> bool {
     object["metadata"]["annotations"][objects::SUSPEND] == "true"
 }
@@ -138,6 +146,7 @@ impl Judge {
             is_faulty: false,
             stalled_until: Timestamp::UNIX_EPOCH,
             awaits_record: false,
+            round: Round::default(),
             budget_full_at: Timestamp::UNIX_EPOCH,
             suspended_since: None,
             in_call: BTreeSet::new(),
@@ -184,28 +193,32 @@ impl Judge {
     /// A new process has a full budget, and a follower may have missed some of what was spent.
     pub(super) fn on_takeover(&mut self) {
         self.budget_full_at = Timestamp::UNIX_EPOCH;
+        self.round.is_vacant = false;
     }
 
-    /// An edit wakes nobody. A revision does not tell what a Database was owed under the old
-    /// Tracker, so that is kept only by a leader that had seen it.
+    pub(super) fn on_kill(&mut self, number: usize, was_leader: bool) {
+        self.round.killed[number] = true;
+        self.round.is_vacant |= was_leader;
+        self.round.has_traceless_change |=
+            was_leader && self.changed.iter().any(|time| !self.is_known(*time, now()));
+    }
+
+    /// An edit wakes nobody for the inputs that it adds or takes away.
     pub(super) fn on_tracker_edit(&mut self, also: Also) {
         let before: Vec<_> =
             self.parents.values().map(|it| self.inputs(&it.object, true)).collect();
         self.also = also;
         self.awaits_record = true;
+        self.round.has_edit = true;
         for (name, before) in self.parents.keys().cloned().collect::<Vec<_>>().iter().zip(before) {
             let inputs = self.inputs(&self.parents[name].object, true);
             let account = self.parents.get_mut(name).unwrap();
             account.is_unrecorded = true;
             account.credit += usize::from(self.is_faulty);
-            let may_forget = account.object["kind"] == "Database"
-                || account.object["kind"] == "Deployment" && record(&account.object).is_none();
-            for index in (0..SECRETS.len()).filter(|_| may_forget) {
-                let is_unseen =
-                    self.is_faulty || self.changed[index] + Duration::from_millis(200) > now();
-                if is_unseen || before[index] != inputs[index] {
-                    account.settled[index].push(inputs[index].clone());
-                }
+            for index in
+                (0..SECRETS.len()).filter(|at| account.is_new || before[*at] != inputs[*at])
+            {
+                account.settled[index].push(inputs[index].clone());
             }
         }
     }
@@ -248,6 +261,9 @@ impl Judge {
             let parent = &self.parents[name].object;
             let (tracked, read) = (self.inputs(parent, true), self.inputs(parent, false));
             let kind = object::text(&parent["kind"]).to_owned();
+            let is_added = inputs(parent, &self.secrets, Also::Nothing, true)[changed]
+                != tracked[changed]
+                || tracked[changed].is_null();
             let account = self.parents.get_mut(name).unwrap();
             let is_spared = kind == "Deployment" && is_exempt;
             let is_blurred = self.is_faulty || self.changed[changed] + REACTION > write.time;
@@ -257,8 +273,12 @@ impl Judge {
                 || old.is_null() && !write.is_reviewed;
             account.credit +=
                 usize::from(tracked != before && !is_spared || may_look_changed || is_in_doubt);
-            let is_unseen =
-                account.is_unrecorded && kind == "Database" && (!leaves_time || self.awaits_record);
+            // It may have come between a write or an edit and the leader's first look at the input.
+            let is_early = self.awaits_record || !leaves_time && !self.round.is_vacant;
+            let is_unseen = kind == "Database"
+                && is_early
+                && (account.is_new || account.is_unrecorded && self.round.has_edit && is_added);
+            self.round.has_traceless_change |= !leaves_time && tracked != before;
             for index in 0..SECRETS.len() {
                 if is_spared && index == changed || is_unseen && tracked[index] != before[index] {
                     account.settled[index].push(read[index].clone());
@@ -314,6 +334,7 @@ impl Judge {
             let [before, after] =
                 [&old, &object].map(|it| &it["metadata"]["annotations"][&revision]);
             account.is_unrecorded &= before == after || self.awaits_record || self.is_faulty;
+            account.is_new &= before == after;
         } else if write.manager != "controller" {
             let is_in_doubt = self.is_faulty || !write.is_reviewed;
             let is_close = self.changed.iter().any(|time| *time + REACTION > write.time);
@@ -321,13 +342,7 @@ impl Judge {
             account.is_unrecorded |= is_in_doubt;
             account.credit +=
                 usize::from(account.is_unrecorded || is_close && old["spec"] != object["spec"]);
-            // By the times, an operator has had cause to read all that came before. A workload's
-            // record is made good only if its Tracker is older than the change.
-            let is_forgotten = self.awaits_record && record(&object).is_none();
-            if !write.is_reviewed && (object["kind"] == "Database" || is_forgotten) {
-                let inputs = self.inputs(&object, false);
-                account.settled.iter_mut().zip(inputs).for_each(|(all, now)| all.push(now));
-            }
+            account.is_new |= is_in_doubt && old["spec"] != object["spec"];
             if !write.is_reviewed || tracker_of(&old) != tracker_of(&object) {
                 account.trials.clear();
             }
@@ -347,15 +362,7 @@ impl Judge {
                 account.has_taken = std::array::from_fn(|at| {
                     !old.is_null() && !account.settled[at].contains(&inputs[at])
                 });
-                for (all, now) in account.settled.iter_mut().zip(inputs) {
-                    // If the webhook missed a release, or its reads failed, the record has the content before.
-                    let is_recorded =
-                        write.is_reviewed && (!self.is_faulty || record(&object) != record(&old));
-                    if is_stamped || is_recorded || !is_workload {
-                        all.clear();
-                    }
-                    all.push(now);
-                }
+                account.settled = inputs.map(|it| vec![it]);
             }
         } else if is_workload && !is_rolling(&object) {
             account.trials.clear();
@@ -442,11 +449,14 @@ impl Judge {
     /// For a cluster that has had time to come to rest.
     pub(super) fn end_round(&mut self) {
         self.note("at rest");
+        let Round { killed, has_edit, has_traceless_change, .. } = std::mem::take(&mut self.round);
+        // No process has the revisions' old basis then, and no time tells of the change.
+        let may_lose = killed == [true; 2] && has_edit && has_traceless_change;
         let mut uses = BTreeSet::new();
         for (name, mut account) in std::mem::take(&mut self.parents) {
             let inputs = self.inputs(&account.object, false);
             for index in (0..SECRETS.len())
-                .filter(|index| !account.settled[*index].contains(&inputs[*index]))
+                .filter(|index| !may_lose && !account.settled[*index].contains(&inputs[*index]))
             {
                 self.find(now(), format!("{name} has missed a change of {}", SECRETS[index]));
             }
@@ -464,7 +474,10 @@ impl Judge {
                 .map(|index| SECRETS[index]);
             uses.extend(named.into_iter().chain(selected).map(|secret| (secret, tracker)));
             account.settled = inputs.map(|it| vec![it]);
-            self.parents.insert(name, Account { credit: 0, is_unrecorded: false, ..account });
+            self.parents.insert(
+                name,
+                Account { credit: 0, is_unrecorded: false, is_new: false, ..account },
+            );
         }
         for secret in self.secrets.clone().iter().filter(|secret| !secret.is_null()) {
             let trackers = uses.iter().filter(|(name, _)| *name == object::name(secret));

@@ -1,6 +1,9 @@
 //! Changes that come just when no revision can tell of them.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{
     objects::{self, EXEMPTION, OptIn, deployment, with},
@@ -160,13 +163,8 @@ fn a_wake_up_that_waits_outlasts_an_edit_of_the_tracker() {
     simulate(async {
         let mut world = World::with(&trackers(), &both("web")).await;
         world.rotate("db", "two").await;
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-        let mut edited = trackers();
-        for tracker in &mut edited {
-            let more = json!({"name": "more", "firstOf": [{"name": "tls"}]});
-            tracker["spec"]["references"].as_array_mut().unwrap().push(more);
-        }
-        world.define(catalog(&edited).definitions, std::time::Duration::ZERO).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        world.define(catalog(&with_further_reference()).definitions, Duration::ZERO).await;
         wait(60).await;
         assert_eq!(both("web").map(|it| world.wake_ups(&it)), [1, 1]);
     });
@@ -280,4 +278,121 @@ fn a_restart_outlasts_a_write_that_drops_its_record_while_lanyard_is_down() {
         wait(60).await;
         assert_eq!([&web, &late].map(|it| world.wake_ups(it)), [1, 0]);
     });
+}
+
+fn with_further_reference() -> Vec<Value> {
+    let mut edited = trackers();
+    for tracker in &mut edited {
+        let more = json!({"name": "more", "firstOf": [{"name": "tls"}]});
+        tracker["spec"]["references"].as_array_mut().unwrap().push(more);
+    }
+    edited
+}
+
+#[test]
+fn a_wake_up_that_waits_outlasts_every_process_together_with_its_revision() {
+    for loss in ["the key", "the Tracker", "the Tracker and the revision"] {
+        simulate(async {
+            let (frozen, free) = (both("frozen"), both("free"));
+            let mut world =
+                World::with(&trackers(), &[frozen.clone(), free.clone()].concat()).await;
+            for parent in &frozen {
+                world.patch(parent, &objects::suspend(true)).await;
+            }
+            world.rotate("db", "two").await;
+            wait(30).await;
+            // A leader that ends before it has looked at anything passes it on.
+            world.stop();
+            world.start_replica(0);
+            world.elect(0);
+            world.stop();
+            if loss == "the key" {
+                world.put_key(2).await;
+            } else {
+                world.define(catalog(&with_further_reference()).definitions, Duration::ZERO).await;
+            }
+            for parent in &frozen {
+                if loss.ends_with("revision") {
+                    world.replace(parent).await;
+                }
+                world.patch(parent, &objects::suspend(false)).await;
+            }
+            wait(5).await;
+            world.start().await;
+            wait(60).await;
+            let wake_ups = [frozen, free].map(|both| both.map(|it| world.wake_ups(&it)));
+            assert_eq!(wake_ups, [[1, 1], [1, 1]], "with the loss of {loss}");
+        });
+    }
+}
+
+#[test]
+fn a_change_that_a_stalled_watch_hides_outlasts_the_parents_revision() {
+    for is_edited in [false, true] {
+        simulate(async {
+            let orders = database("orders");
+            let mut world = World::with(&trackers(), std::slice::from_ref(&orders)).await;
+            let until = Instant::now() + Duration::from_secs(20);
+            world.network.state.lock().stalls.insert((0, "secrets".to_owned()), until);
+            world.delete(&objects::secret("db", "")).await;
+            wait(2).await;
+            if is_edited {
+                world.define(catalog(&with_further_reference()).definitions, Duration::ZERO).await;
+            } else {
+                world.set_webhook_down(true);
+                world.replace(&orders).await;
+            }
+            wait(60).await;
+            assert_eq!(world.wake_ups(&orders), 1, "edited: {is_edited}");
+        });
+    }
+}
+
+#[test]
+fn what_is_taken_away_while_lanyard_is_down_wakes_a_parent_without_a_revision() {
+    for (taken, expected) in [("nothing", 0), ("a key", 1), ("the Secret", 1)] {
+        simulate(async {
+            let [old, new] = ["old", "new"].map(database);
+            let db = with(objects::secret("db", "one"), &json!({"data": {"user": ""}}));
+            let mut world = World::with(&trackers(), &[db.clone(), old.clone()]).await;
+            world.stop();
+            world.replace(&old).await;
+            world.replace(&new).await;
+            wait(2).await;
+            match taken {
+                "a key" => world.patch(&db, &json!({"data": {"user": null}})).await,
+                "the Secret" => world.delete(&db).await,
+                _ => {}
+            }
+            world.start().await;
+            wait(60).await;
+            assert_eq!([&old, &new].map(|it| world.wake_ups(it)), [expected; 2], "{taken}");
+        });
+    }
+}
+
+#[test]
+fn a_value_that_is_put_back_restarts_only_the_pods_that_started_in_between() {
+    for is_lanyard_down in [false, true] {
+        simulate(async {
+            let [released, other] =
+                ["released", "other"].map(|name| deployment(name, &["db"], OptIn::Label));
+            let mut world = World::with(&trackers(), &[released.clone(), other.clone()]).await;
+            world.set_webhook_down(true);
+            if is_lanyard_down {
+                world.stop();
+            }
+            world.rotate("db", "two").await;
+            wait(1).await;
+            world.patch(&released, &objects::release(&released, "second")).await;
+            wait(1).await;
+            world.rotate("db", "one").await;
+            if is_lanyard_down {
+                world.start().await;
+            }
+            wait(60).await;
+            let wake_ups = [&released, &other].map(|it| world.wake_ups(it));
+            assert_eq!(wake_ups, [2, 0], "Lanyard is down: {is_lanyard_down}");
+        });
+    }
 }

@@ -363,6 +363,7 @@ impl Run {
             }
             _ => {
                 self.note(&format!("replica {number} is killed"));
+                self.judge.lock().on_kill(number, self.world.leader == Some(number));
                 self.world.kill(number);
                 self.last_kill = Instant::now();
             }
@@ -504,14 +505,19 @@ fn every_change_reaches_every_parent_within_the_stage_and_the_budget() {
     );
 }
 
-/// In these, the watch shows a user's edit of a copy before Lanyard has the reply to its own write.
 #[test]
-fn a_copy_is_repaired_although_its_edit_overtakes_a_reply() {
-    for seed in [73_264, 74_350] {
+fn races_that_few_seeds_meet() {
+    for (seed, step) in [
+        // The watch shows the edit before Lanyard has the reply to its own write.
+        (73_264, "edits password in copy"),
+        (74_350, "edits password in copy"),
+        // A stamp goes out after the old Trackers' watch has ended.
+        (5_989, "the Trackers are edited"),
+    ] {
         let judge = run(seed);
         let judge = judge.lock();
-        assert!(judge.trace.iter().any(|line| line.contains("edits password in copy")), "{seed}");
-        assert_eq!(judge.findings, [""; 0]);
+        assert!(judge.trace.iter().any(|line| line.contains(step)), "{seed}");
+        assert_eq!(judge.findings, [""; 0], "{seed}");
     }
 }
 

@@ -13,9 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::network::Network;
 use crate::{
     admission::{Catalog, Definitions},
-    cluster::{Installation, Inventory, LiveCluster, SharedIndex},
+    cluster::{Installation, Inventory, LiveCluster, SharedHandover, SharedIndex},
     reconcile::{Controller, Embedded, Metrics, Pacing},
-    tracking::Moment,
 };
 
 pub(super) const NAMESPACE: &str = "lanyard-system";
@@ -24,6 +23,7 @@ const RETRY: Duration = Duration::from_millis(500);
 /// It is killed when dropped.
 pub(super) struct Replica {
     pub(super) orders: watch::Sender<Orders>,
+    pub(super) handover: SharedHandover,
     pub(super) registry: Registry,
     pub(super) controller: Arc<Mutex<Option<Arc<Controller>>>>,
     number: usize,
@@ -35,14 +35,13 @@ pub(super) struct Replica {
 pub(super) struct Orders {
     pub(super) definitions: Definitions,
     pub(super) leads: bool,
-    /// When the leader before it last renewed the Lease.
-    pub(super) last_renewal: Option<Moment>,
 }
 
 struct Process {
     number: usize,
     network: Arc<Network>,
     orders: watch::Receiver<Orders>,
+    handover: SharedHandover,
     published: Arc<Mutex<Option<Arc<Controller>>>>,
 }
 
@@ -54,19 +53,20 @@ impl Replica {
         pacing: Pacing,
         embedded: Embedded,
     ) -> Self {
-        let (orders, receiver) =
-            watch::channel(Orders { definitions, leads: false, last_renewal: None });
+        let (orders, receiver) = watch::channel(Orders { definitions, leads: false });
         let mut registry = Registry::with_prefix("lanyard");
         let controller = Arc::<Mutex<_>>::default();
+        let handover = SharedHandover::default();
         let process = Process {
             number,
             network: network.clone(),
             orders: receiver,
+            handover: handover.clone(),
             published: controller.clone(),
         };
         let task = tokio::spawn(process.run(pacing, embedded, Metrics::register(&mut registry)));
         let task = AbortOnDropHandle::new(task);
-        Self { orders, registry, controller, number, network: network.clone(), task }
+        Self { orders, handover, registry, controller, number, network: network.clone(), task }
     }
 
     pub(super) fn has_crashed(&self) -> bool {
@@ -97,8 +97,14 @@ impl Process {
         let installation =
             Arc::new(retry(|| Box::pin(Installation::open(client.clone(), NAMESPACE))).await);
         let index = SharedIndex::default();
-        let controller =
-            Controller::new(installation.clone(), index.clone(), pacing, embedded, metrics);
+        let controller = Controller::new(
+            installation.clone(),
+            index.clone(),
+            self.handover.clone(),
+            pacing,
+            embedded,
+            metrics,
+        );
         let controller = self.published.lock().insert(Arc::new(controller)).clone();
         let prepared = Notify::new();
         let leading = async {
@@ -133,11 +139,10 @@ impl Process {
         let mut has_led = false;
         let mut is_ready = false;
         loop {
-            let Orders { definitions, leads, last_renewal } =
-                self.orders.borrow_and_update().clone();
+            let Orders { definitions, leads } = self.orders.borrow_and_update().clone();
             if leads && !has_led {
                 inventory = load().await;
-                inventory.unattended_since = last_renewal;
+                inventory.unattended_since = self.handover.lock().vacancy.map(|it| it.start);
             }
             let wanted = watches.wanted(&definitions.trackers, BTreeSet::new(), &mut inventory);
             let is_unsaved = leads && controller.record(&mut inventory).await.is_err();

@@ -19,7 +19,7 @@ use crate::{
     api::object,
     cluster::KEY_SECRET,
     reconcile::{ActiveProblem, Embedded, Pacing},
-    tracking::Moment,
+    tracking::{Handover, Moment, Vacancy},
 };
 
 pub(super) struct World {
@@ -29,8 +29,8 @@ pub(super) struct World {
     pub(super) pacing: Pacing,
     pub(super) embedded: Embedded,
     definitions: Definitions,
-    /// When the last leader was last seen alive.
-    last_renewal: Option<Moment>,
+    /// When the last leader was last seen alive, and what it then said that it owed.
+    last_renewal: Option<(Moment, String)>,
 }
 
 impl World {
@@ -90,17 +90,25 @@ impl World {
     }
 
     pub(super) fn kill(&mut self, number: usize) {
-        assert!(!self.replicas[number].take().is_some_and(|it| it.has_crashed()), "it has crashed");
+        let Some(replica) = self.replicas[number].take() else { return };
+        assert!(!replica.has_crashed(), "it has crashed");
         if self.leader.take_if(|leader| *leader == number).is_some() {
-            self.last_renewal = Some(Moment::exact(now(), self.network.api.version() as u64));
+            let owed = replica.handover.lock().text().unwrap_or_default();
+            self.last_renewal = Some((Moment::exact(now(), self.version()), owed));
         }
+    }
+
+    fn version(&self) -> u64 {
+        self.network.api.version() as u64
     }
 
     pub(super) fn elect(&mut self, number: usize) {
         let replica = self.replicas[number].as_ref().unwrap();
-        replica
-            .orders
-            .send_modify(|orders| (orders.leads, orders.last_renewal) = (true, self.last_renewal));
+        if let Some((start, owed)) = &self.last_renewal {
+            let vacancy = Vacancy { start: *start, end: Moment::exact(now(), self.version() + 1) };
+            *replica.handover.lock() = Handover::read(Some(vacancy), owed);
+        }
+        replica.orders.send_modify(|orders| orders.leads = true);
         self.leader = Some(number);
     }
 

@@ -68,6 +68,7 @@ impl<'a> Supervisor<'a> {
         let controller = Arc::new(Controller::new(
             installation.clone(),
             index.clone(),
+            context.handover.clone(),
             replica.pacing,
             embedded,
             metrics,
@@ -204,7 +205,8 @@ impl<'a> Supervisor<'a> {
         if role.leads() && *self.prepared.borrow() != role {
             self.inventory =
                 Inventory::load(&self.installation.client, &self.installation.namespace).await?;
-            self.inventory.unattended_since = self.installation.unattended_since(role);
+            let vacancy = self.context.handover.lock().vacancy;
+            self.inventory.unattended_since = self.installation.unattended_since(role, vacancy);
             self.registration.iter_mut().for_each(Registration::forget);
             self.context.published.send_replace(None);
         }

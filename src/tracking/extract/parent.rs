@@ -50,6 +50,8 @@ pub(crate) struct Parent {
     pub(crate) managed: PackedMetadata,
     /// Known only of a stored one.
     pub(in crate::tracking) start: Start,
+    /// The last version that had the revisions which this one lacks. Only the index knows it.
+    pub(in crate::tracking) former: Option<Arc<Self>>,
     /// One for each Tracker whose `selector` and `when` accept it.
     pub(in crate::tracking) matches: Box<[TrackerMatch]>,
 }
@@ -165,6 +167,7 @@ impl Parent {
             is_terminating: object::is_terminating(object),
             managed: ManagedMetadata::of_parent(object, names, stamp_paths(&matches)).pack(),
             start: Start::default(),
+            former: None,
             matches,
         }
     }

@@ -344,10 +344,12 @@ impl<'a> Collector<'a> {
                 );
             }
             None => {
-                self.positions.insert(candidates.clone(), refs.len());
+                // The copy has no spare capacity.
+                let kept = candidates.clone();
+                self.positions.insert(candidates, refs.len());
                 refs.push(ExtractedRef {
                     place: place.to_owned(),
-                    candidates,
+                    candidates: kept,
                     used_keys: Some(Vec::new()),
                     required_keys: None,
                     keys_to_start: None,

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// So many are enough to tell what an object held when its exemption was lifted.
+/// So many are enough to tell what an object held when its exemption was lifted, or pods started.
 const MAX_EARLIER: usize = 3;
 
 #[derive(Clone, Debug)]
@@ -31,6 +31,7 @@ pub(crate) struct Related {
     pub(crate) written: Moment,
     pub(crate) rotation: Option<Rotation>,
     /// Its last version under each of the labels and annotations that it has had, the latest first.
+    /// If it restarts workloads, also that with each content.
     pub(in crate::tracking) earlier: Box<[Arc<Self>]>,
 }
 
@@ -105,7 +106,7 @@ impl Related {
         }
         let is_relabelled = TypeRef::new("v1", &self.key.kind).holds_data()
             && before.view_digest() != self.view_digest();
-        let last = is_relabelled
+        let last = (is_relabelled || !is_same && before.rotation.is_some())
             .then(|| Arc::new(Self { earlier: Box::default(), ..Self::clone(&before) }));
         let earlier =
             last.into_iter().chain(before.earlier.iter().cloned()).take(MAX_EARLIER).collect();

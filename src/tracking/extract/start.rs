@@ -1,15 +1,20 @@
 //! When a parent's operator, or its pods, last had cause to read its inputs.
 //!
-//! That matters only while the parent has no revision: content that is newer may have been missed.
+//! That matters only if admission has missed a write: content that is newer may have been missed too.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    cell::LazyCell,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use crate::{
     api::object,
     compact::View,
-    tracking::{ManagedMetadata, Moment, Parent},
+    labels::INPUTS_PREFIX,
+    tracking::{Key, ManagedMetadata, Moment, Parent, plan::metadata::PackedMetadata},
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,6 +22,10 @@ pub(in crate::tracking) struct Start {
     pub(in crate::tracking) moment: Moment,
     /// Of the pod template, or else of the generation and the references. It is never stored.
     cause: u64,
+    /// Whether its stamps or its record of inputs are known to have changed with it, or since.
+    pub(in crate::tracking) is_recorded: bool,
+    /// The first version that is known to have had the present ones.
+    pub(in crate::tracking) recorded_at: u64,
 }
 
 impl Parent {
@@ -45,22 +54,61 @@ impl Parent {
         Start {
             moment: if is_last_write { moment } else { moment.without_version() },
             cause: cause.finish(),
+            is_recorded: false,
+            recorded_at: self.version(),
         }
     }
 
     /// Adds what only the version `before` can tell. `is_event` says that none lies between the two.
-    pub(crate) fn succeed(&mut self, before: Option<&Self>, is_event: bool) {
-        let is_same_start = |before: &&Self| {
-            before.uid == self.uid
-                && (before.resource_version == self.resource_version
-                    || before.start.cause == self.start.cause
-                        && !before.matches.is_empty()
-                        && self.wake_ups_since(before) == 0)
-        };
-        if let Some(before) = before.filter(is_same_start) {
+    pub(crate) fn succeed(&mut self, key: &Key, before: Option<&Arc<Self>>, is_event: bool) {
+        let before = before.filter(|before| before.uid == self.uid);
+        let same_start = before.filter(|before| {
+            before.resource_version == self.resource_version
+                || before.start.cause == self.start.cause
+                    && !before.matches.is_empty()
+                    && self.wake_ups_since(before) == 0
+        });
+        if let Some(before) = same_start {
             self.start.moment = before.start.moment;
+            self.start.is_recorded = before.start.is_recorded;
         } else if is_event {
             self.start.moment = Moment::exact(self.start.moment.time(), self.version());
         }
+        let Some(before) = before else { return };
+        if self.managed == before.managed || self.restart_records() == before.restart_records() {
+            self.start.recorded_at = before.start.recorded_at;
+        } else {
+            self.start.is_recorded = true;
+        }
+        let former = before.former.as_ref().unwrap_or(before);
+        if self.managed == former.managed && self.has_same_refs(former) {
+            return;
+        }
+        // A workload that has opted out keeps its records until the loop has seen what it is owed.
+        let may_inherit = !self.matches.is_empty()
+            || former.workloads().next().is_some()
+                && self.managed.unpack().annotations == former.managed.unpack().annotations;
+        let count = |parent: &Self| parent.usable_revisions(key, &parent.managed);
+        if may_inherit && count(self) < count(former) {
+            self.former = Some(former.clone());
+        }
+    }
+
+    fn restart_records(&self) -> ManagedMetadata {
+        let mut records = self.managed.unpack();
+        records.labels.clear();
+        records.annotations.retain(|key, _| key.starts_with(INPUTS_PREFIX));
+        records
+    }
+
+    /// Counts only the Trackers that stamp, since a call follows an edit anyway.
+    pub(in crate::tracking) fn usable_revisions(
+        &self,
+        key: &Key,
+        stored: &PackedMetadata,
+    ) -> usize {
+        let managed = LazyCell::new(|| stored.unpack());
+        let stamping = self.matches.iter().filter(|matched| matched.tracker.stamp().is_some());
+        stamping.filter(|matched| self.recorded(key, matched, &managed).is_some()).count()
     }
 }

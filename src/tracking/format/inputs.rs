@@ -220,10 +220,11 @@ impl<'a> CurrentInputs<'a> {
         before: &InputRecord,
     ) -> InputRecord {
         let mut record = self.record();
-        for (tag, (_, input)) in &self.inputs {
+        for (tag, (now, input)) in &self.inputs {
             if changes.contains(&self.change(input)) {
                 // The old content stays if it is known, so that putting it back cancels the restart.
-                let old = before.get(*tag).filter(|state| matches!(state, State::Present(_)));
+                let is_other = |old: &State| matches!(old, State::Present(_)) && old != now;
+                let old = before.get(*tag).filter(is_other);
                 record.0.insert(*tag, old.unwrap_or(UNKNOWN));
             }
         }
@@ -247,6 +248,20 @@ impl<'a> CurrentInputs<'a> {
                 .then_some(change)
         });
         missed.collect()
+    }
+
+    /// Those that are as `before` has them, and are suspect all the same.
+    pub(in crate::tracking) fn unchanged(
+        &self,
+        before: &InputRecord,
+        is_suspect: impl Fn(&CandidateResult) -> bool,
+    ) -> Vec<Change> {
+        let same = self.inputs.iter().filter(|(tag, (state, input))| {
+            matches!(state, State::Present(_))
+                && before.0.get(tag) == Some(state)
+                && is_suspect(input)
+        });
+        same.map(|(_, (_, input))| self.change(input)).collect()
     }
 
     pub(in crate::tracking) fn lacks_any_of(&self, record: &InputRecord) -> bool {

@@ -2,6 +2,7 @@
 
 pub(super) mod call;
 pub(super) mod digest;
+pub(super) mod handover;
 pub(super) mod inputs;
 pub(crate) mod owner;
 pub(super) mod revision;

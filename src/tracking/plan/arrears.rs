@@ -11,17 +11,21 @@ use jiff::Timestamp;
 use crate::{
     labels,
     tracking::{
-        CandidateResult, Change, Key, ManagedMetadata, Moment, Parent, PlanMode, Related,
-        Resolution, Suspension, Wake,
+        CandidateResult, CandidateState, Change, Handover, Key, ManagedMetadata, Moment, Parent,
+        PlanMode, Query, Related, Resolution, Suspension, Vacancy, Wake,
+        extract::start::Start,
         format::{inputs::InputRecord, revision},
         plan::parent::{Plan, Terms},
     },
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Arrears {
     /// What an earlier version of the parent was owed.
     pub(crate) owed: Vec<Wake>,
+    /// Whether it may have been owed more, of which no particulars are known.
+    pub(crate) was_owed: bool,
+    pub(crate) vacancy: Option<Vacancy>,
     /// Whether a workload that no Tracker restarts has been without one for too long to keep those.
     pub(crate) has_lapsed: bool,
     /// By Tracker: content that is later than all of these moments may have been missed. The first
@@ -34,6 +38,30 @@ pub(crate) struct Arrears {
 }
 
 impl Arrears {
+    pub(super) fn handed_over(parent: &Parent, handover: &Handover) -> Self {
+        let was_owed = parent.former.is_none() && handover.was_owed(parent);
+        Self { was_owed, vacancy: handover.vacancy, ..Self::default() }
+    }
+
+    /// Takes over what the parent's former version is owed. `resolve` gives `None` if a read fails.
+    pub(super) fn inherit(
+        &mut self,
+        key: &Key,
+        parent: &Parent,
+        resolve: impl Fn(&Parent) -> Option<Vec<Resolution>>,
+    ) {
+        let Some(former) = parent.former.as_deref() else { return };
+        // A wake-up that no watch has shown may lie between the two.
+        let is_later = former.usable_revisions(key, &parent.managed) > 0;
+        let stored = if is_later { &parent.managed } else { &former.managed };
+        match resolve(former) {
+            Some(resolutions) => {
+                self.owed = former.owed(key, &stored.unpack(), &resolutions, self).0
+            }
+            None => self.was_owed = true,
+        }
+    }
+
     pub(crate) fn suspend(
         &mut self,
         parent: &Parent,
@@ -47,10 +75,63 @@ impl Arrears {
     }
 
     pub(super) fn doubts(&self, tracker: &str, input: &CandidateResult) -> bool {
-        let moments = self.doubts.get(tracker).filter(|moments| !moments.is_empty());
-        moments
-            .zip(input.chosen())
-            .is_some_and(|(all, related)| all.iter().all(|it| related.written.may_be_after(*it)))
+        input.chosen().is_some_and(|related| self.doubts_change_at(tracker, related.written))
+    }
+
+    fn doubts_change_at(&self, tracker: &str, moment: Moment) -> bool {
+        let all = self.doubts.get(tracker).filter(|all| !all.is_empty());
+        all.is_some_and(|all| all.iter().all(|it| moment.may_be_after(*it)))
+    }
+
+    /// Whether it may be owed a wake-up for which no input's time vouches: an earlier leader has said
+    /// so, or something may have been taken away while nobody led, which leaves no time.
+    ///
+    /// The second does not count under a new Tracker or key, or an upgrade would wake parents.
+    pub(super) fn doubts_any(&self, parent: &Parent, resolution: &Resolution) -> bool {
+        let tracker = &resolution.tracker;
+        let in_force = self.doubts.get(&tracker.name).and_then(|moments| moments.first());
+        let is_open = |vacancy: &Vacancy| {
+            in_force.is_some_and(|since| since.version < vacancy.start.version)
+                && self.doubts_change_at(&tracker.name, vacancy.end)
+        };
+        let may_have_lost = |Vacancy { start, end }: Vacancy| {
+            let is_suspect = |input: &CandidateResult| match &input.state {
+                // Pods that cannot start without it read it when it comes.
+                CandidateState::Absent => input.keys_to_start.is_none() || !tracker.restarts(),
+                CandidateState::Chosen(related) => {
+                    (start.version + 1..end.version).contains(&related.written.version)
+                        && related.written.time() < start.time()
+                }
+                _ => false,
+            };
+            revision::waking_candidates(parent.id, resolution).any(|(_, input)| is_suspect(input))
+                || resolution.each().any(|(it, found)| it.wakes() && found.selected_in.is_some())
+                || resolution.premises.iter().any(|query| matches!(query, Query::Names(_)))
+        };
+        self.was_owed || self.vacancy.filter(is_open).is_some_and(may_have_lost)
+    }
+
+    /// Whether pods may have started on other content, which has been put back since.
+    ///
+    /// The record then agrees with the input, although it is older than the pod template.
+    pub(super) fn was_put_back(&self, parent: &Parent, input: &CandidateResult) -> bool {
+        let Start { moment: start, is_recorded, recorded_at, .. } = parent.start;
+        let Some(now) = input.chosen().filter(|it| !is_recorded && it.written.may_be_after(start))
+        else {
+            return false;
+        };
+        match now.earlier.iter().find(|it| !it.written.may_be_after(start)) {
+            Some(then) => {
+                now.written.version > recorded_at
+                    && !then.content.agrees_with(&now.content, input.used_keys.as_deref())
+            }
+            None => self.vacancy.is_some_and(|vacancy| {
+                now.written.may_be_after(vacancy.start)
+                    && vacancy.end.time() >= now.written.time()
+                    && (self.was_owed || start.time() >= vacancy.start.time())
+                    && parent.created.parse().is_ok_and(|time: Timestamp| time < start.time())
+            }),
+        }
     }
 
     /// Whether the Tracker and the parent may both be older than the input's content.
@@ -64,6 +145,7 @@ impl Arrears {
     pub(super) fn owes_wake_up(&self, parent: &Parent, resolution: &Resolution) -> bool {
         let name = &resolution.tracker.name;
         self.owed.iter().any(|wake| wake.tracker.name == *name)
+            || self.doubts_any(parent, resolution)
             || revision::waking_candidates(parent.id, resolution)
                 .any(|(_, input)| self.doubts(name, input))
     }
@@ -74,6 +156,21 @@ impl Arrears {
 }
 
 impl Parent {
+    /// What the `stored` revisions say that it is owed, and whether that is all.
+    fn owed(
+        &self,
+        key: &Key,
+        stored: &ManagedMetadata,
+        resolutions: &[Resolution],
+        arrears: &Arrears,
+    ) -> (Vec<Wake>, bool) {
+        let terms = Terms { key, stored, mode: PlanMode::Wake, arrears };
+        let plan = self.plan(terms, resolutions, |_| true);
+        let held_back = plan.obstacles.into_iter().map(|it| it.wake);
+        let is_all = !plan.needs_revision && resolutions.iter().all(Resolution::is_known);
+        (plan.wakes.into_iter().chain(held_back).collect(), is_all)
+    }
+
     /// What this version takes over from the one that it replaces. `resolve` must read live.
     pub(crate) fn arrears_from(
         &self,
@@ -83,18 +180,9 @@ impl Parent {
     ) -> Arrears {
         let stored = old.managed.unpack();
         let mut arrears = Arrears::default();
-        let mut is_workload_in_doubt = false;
+        let mut is_known = true;
         if old.workloads().next().is_some() {
-            let resolutions = resolve(old);
-            let terms = Terms { key, stored: &stored, mode: PlanMode::Wake, arrears: &arrears };
-            let plan = old.plan(terms, &resolutions, |_| true);
-            is_workload_in_doubt =
-                plan.needs_revision || !resolutions.iter().all(Resolution::is_known);
-            arrears.owed = plan
-                .wakes
-                .into_iter()
-                .chain(plan.obstacles.into_iter().map(|it| it.wake))
-                .collect();
+            (arrears.owed, is_known) = old.owed(key, &stored, &resolve(old), &arrears);
             arrears.owed.retain(|wake| wake.tracker.restart().is_some());
         }
         // Any other parent's operator acts on an edit of its references anyway.
@@ -110,7 +198,7 @@ impl Parent {
             if matched
                 .workload
                 .as_ref()
-                .map_or_else(|| is_unrecorded(name, matched.refs_digest), |_| is_workload_in_doubt)
+                .map_or_else(|| is_unrecorded(name, matched.refs_digest), |_| !is_known)
             {
                 arrears.deferred.push(name.clone());
             }

@@ -99,7 +99,7 @@ pub(crate) struct Revision {
     pub(crate) tells_of_change: bool,
 }
 
-pub(super) struct Recorded<'a> {
+pub(in crate::tracking) struct Recorded<'a> {
     text: &'a str,
     basis: String,
 }
@@ -190,7 +190,7 @@ impl Parent {
     /// The stored revision, if it was recorded for what the parent asks for now.
     ///
     /// Under `generateName`, admission has to record one before there is a name.
-    pub(super) fn recorded<'a>(
+    pub(in crate::tracking) fn recorded<'a>(
         &self,
         key: &Key,
         matched: &TrackerMatch,

@@ -67,7 +67,9 @@ impl Parent {
         let Some(Revision { text: mut revision, tells_of_change }) =
             self.revision_against(key, matched, resolution, recorded)
         else {
-            return;
+            // Another Tracker's record may be all that tells of a restart.
+            let recording = stored.trackers().filter(|name| stored.inputs(key, name).is_some());
+            return plan.carry_trackers(stored, recording.filter(|_| !is_same_basis));
         };
         let now = CurrentInputs::of(key, self.id, resolution);
         let before = if is_same_basis {
@@ -78,7 +80,11 @@ impl Parent {
         let owed = match &before {
             Some(before) => {
                 let mut changes = now.changes_since(before, is_same_basis, workload.has_started);
+                if !is_released {
+                    changes.extend(now.unchanged(before, |it| arrears.was_put_back(self, it)));
+                }
                 if !is_same_basis {
+                    let doubts_any = arrears.doubts_any(self, resolution);
                     // The record may have an input under other keys. Only the loop has doubts.
                     let has_other_keys =
                         arrears.doubts.contains_key(name) && now.lacks_any_of(before);
@@ -88,11 +94,13 @@ impl Parent {
                         has_other_keys || is_bare && arrears.was_there_for(self, name, input)
                     };
                     changes.extend(now.missed(before, |change, input| {
-                        let is_in_doubt = |it: &Arc<Related>| {
-                            (arrears.doubts(name, input) || is_blind(it) && it.is_rotating(key))
-                                && !workload.is_on_trial_with(change, it)
-                        };
-                        arrears.owes(change) || input.chosen().is_some_and(is_in_doubt)
+                        let chosen = input.chosen();
+                        let is_in_doubt = doubts_any
+                            || arrears.doubts(name, input)
+                            || chosen.is_some_and(|it| is_blind(it) && it.is_rotating(key));
+                        arrears.owes(change)
+                            || is_in_doubt
+                                && !chosen.is_some_and(|it| workload.is_on_trial_with(change, it))
                     }));
                 }
                 (!changes.is_empty()).then_some(changes)

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 
 use crate::{
     api::TypeRef,
     labels,
     tracking::{
-        Arrears, Index, Key, ObjectId, Obstacle, Parent, PlanMode, Related, Resolution, Rollouts,
-        Rotation, Source, Terms, Uptake, Wake,
+        Arrears, Handover, Index, Key, ObjectId, Obstacle, Parent, PlanMode, Progress, Related,
+        Resolution, Rollouts, Rotation, Source, Terms, Uptake, Wake,
         plan::{parent::Plan, related::MetadataChange},
         refresh, resolve_live,
     },
@@ -45,10 +45,12 @@ impl<'a> ParentSync<'a> {
     pub(crate) fn begin(
         index: &'a RwLock<Index>,
         key: &'a Key,
+        handover: &Mutex<Handover>,
         id: ObjectId,
-        mut arrears: Arrears,
+        has_lapsed: bool,
     ) -> Option<Self> {
         let (parent, resolutions) = refresh(index, id)?;
+        let mut arrears = Arrears { has_lapsed, ..Arrears::handed_over(&parent, &handover.lock()) };
         for tracker in parent.trackers().filter(|tracker| tracker.action.is_some()) {
             arrears.doubts.insert(tracker.name.clone(), index.read().doubt(&parent, tracker));
         }
@@ -76,7 +78,14 @@ impl<'a> ParentSync<'a> {
     }
 
     pub(crate) fn uptake(&self, input: &Related, now: Timestamp) -> Vec<Uptake> {
-        self.parent.uptake(self.key, &self.resolutions, &self.arrears, input, now)
+        let mut uptakes =
+            self.parent.uptake(self.key, &self.resolutions, &self.arrears, input, now);
+        for uptake in
+            uptakes.iter_mut().filter(|it| !it.is_recorded && self.parent.former.is_some())
+        {
+            uptake.progress = uptake.progress.max(Progress::Unknown);
+        }
+        uptakes
     }
 
     /// The inputs that restart it, and whose rotation is under way or should be.
@@ -101,9 +110,18 @@ impl<'a> ParentSync<'a> {
         &self.cached.obstacles
     }
 
-    /// Whether its revisions tell all that it is owed.
-    pub(crate) fn is_recorded(&self) -> bool {
-        !self.cached.needs_revision && self.resolutions.iter().all(Resolution::is_known)
+    /// Tells the next leader whether it is owed a wake-up, once that is known.
+    pub(crate) fn note_in(&self, handover: &mut Handover) {
+        if !self.owed().is_empty() || !self.obstacles().is_empty() {
+            handover.note_owed(&self.parent);
+        } else if !self.cached.needs_revision && self.resolutions.iter().all(Resolution::is_known) {
+            handover.note_settled(self.parent.id);
+        }
+    }
+
+    /// Whether its revisions and records are those that the index would give it.
+    fn is_at_rest(&self) -> bool {
+        self.cached.managed.annotations == self.parent.managed.unpack().annotations
     }
 
     pub(crate) fn keeps_lapsing_debt(&self) -> bool {
@@ -127,11 +145,15 @@ impl<'a> ParentSync<'a> {
         let waits = started.is_none() && !self.cached.wakes.is_empty();
         let recorded = waits.then(|| self.plan(&self.resolutions, PlanMode::Record));
         let plan = recorded.as_ref().unwrap_or(&self.cached);
-        if !plan.needs_confirming(&self.resolutions) {
+        let has_former = self.parent.former.is_some();
+        if !plan.needs_confirming(&self.resolutions) && (!has_former || self.is_at_rest()) {
             return Ok(Some(self.patch(self.parent.clone(), plan, remaining, started)));
         }
         let mode = if plan.wakes.is_empty() { PlanMode::Record } else { PlanMode::Wake };
-        let confirmed = self.plan(&resolve_live(self.index, &self.parent, live)?, mode);
+        let resolutions = resolve_live(self.index, &self.parent, live)?;
+        let mut arrears = self.arrears.clone();
+        arrears.inherit(self.key, &self.parent, |it| resolve_live(self.index, it, live).ok());
+        let mut confirmed = self.plan_with(&arrears, &resolutions, mode);
         let is_admitted = |wake: &Wake| {
             let admitted = self
                 .owed()
@@ -141,6 +163,13 @@ impl<'a> ParentSync<'a> {
             wake.tracker.staged().is_none()
                 || wake.changes.iter().all(|it| admitted.clone().any(|known| known.tag == it.tag))
         };
+        if !confirmed.wakes.iter().all(is_admitted) {
+            if !has_former {
+                return Ok(None);
+            }
+            // Only a record can bring to the index what the former version was owed.
+            confirmed = self.plan_with(&arrears, &resolutions, PlanMode::Record);
+        }
         // A busy parent has moved on during the reads, and would never be patched in time.
         let latest = self.index.read().parent(self.parent.id).cloned();
         let alike = latest.filter(|now| {
@@ -149,16 +178,16 @@ impl<'a> ParentSync<'a> {
                 && now.managed == self.parent.managed
         });
         let parent = alike.unwrap_or_else(|| self.parent.clone());
-        Ok(confirmed
-            .wakes
-            .iter()
-            .all(is_admitted)
-            .then(|| self.patch(parent, &confirmed, remaining, started)))
+        Ok(Some(self.patch(parent, &confirmed, remaining, started)))
     }
 
     fn plan(&self, resolutions: &[Resolution], mode: PlanMode<'_>) -> Plan {
+        self.plan_with(&self.arrears, resolutions, mode)
+    }
+
+    fn plan_with(&self, arrears: &Arrears, resolutions: &[Resolution], mode: PlanMode<'_>) -> Plan {
         let stored = &self.parent.managed.unpack();
-        let terms = Terms { key: self.key, stored, mode, arrears: &self.arrears };
+        let terms = Terms { key: self.key, stored, mode, arrears };
         let mut plan =
             self.parent.plan(terms, resolutions, |tracker| self.index.read().is_held(tracker));
         plan.managed.merge(self.index.read().metadata_as_related(&self.parent));
