@@ -102,7 +102,10 @@ fn neither_a_takeover_nor_an_outage_lets_more_through() {
     network.cut();
     wait_until("the term to end", || !fleet.replicas[1 - first].leads());
     network.route_to(&[fleet.cluster.port()]);
-    wait_until("every wake-up", || stamps(&fleet.cluster).len() == 50);
+    // A patch whose connection breaks may be carried out, and yet be logged as failed.
+    let is_woken = |number| fleet.stamp(&database(&format!("p{number}"), &[])).is_some();
+    (0..50).for_each(|number| wait_until("every wake-up", || is_woken(number)));
+    assert!(stamps(&fleet.cluster).len() <= 50, "a parent was woken twice");
     assert_within_budget(
         stamps(&fleet.cluster).into_iter().map(|(_, time)| time).collect(),
         10,

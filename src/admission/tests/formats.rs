@@ -133,8 +133,10 @@ fn what_a_leader_owes() {
         [true, true, false, false]
     );
 
-    let crowd = Vec::from_iter((0..20_000).map(|number| parent(&number.to_string(), None)));
-    crowd.iter().for_each(|it| handover.note_owed(it));
+    let crowd: Vec<_> = (0..20_000).map(|number| parent(&number.to_string(), None)).collect();
+    for one in &crowd {
+        handover.note_owed(one);
+    }
     let text = handover.text().unwrap();
     let next = Handover::read(None, &text);
     assert!(text.len() <= 32 << 10 && crowd.iter().all(|it| next.was_owed(it)));

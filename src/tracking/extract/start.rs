@@ -81,17 +81,19 @@ impl Parent {
             self.start.is_recorded = true;
         }
         let former = before.former.as_ref().unwrap_or(before);
+        self.former = self.lacks_revisions_of(key, former).then(|| former.clone());
+    }
+
+    fn lacks_revisions_of(&self, key: &Key, former: &Self) -> bool {
         if self.managed == former.managed && self.has_same_refs(former) {
-            return;
+            return false;
         }
         // A workload that has opted out keeps its records until the loop has seen what it is owed.
         let may_inherit = !self.matches.is_empty()
             || former.workloads().next().is_some()
                 && self.managed.unpack().annotations == former.managed.unpack().annotations;
         let count = |parent: &Self| parent.usable_revisions(key, &parent.managed);
-        if may_inherit && count(self) < count(former) {
-            self.former = Some(former.clone());
-        }
+        may_inherit && count(self) < count(former)
     }
 
     fn restart_records(&self) -> ManagedMetadata {

@@ -30,12 +30,12 @@ pub(crate) struct Handover {
 fn revision_marks(parent: &Parent) -> Vec<String> {
     let managed = parent.managed.unpack();
     let revisions = managed.trackers().filter_map(|tracker| managed.revision(tracker));
-    let marks = revisions.filter_map(|text| Some(mark(text.rsplit_once('.')?.1, MAX_DIGITS)));
-    Vec::from_iter(marks.collect::<BTreeSet<_>>())
+    let marks = revisions.filter_map(|text| text.rsplit_once('.')?.1.get(..MAX_DIGITS));
+    marks.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
 }
 
-fn mark(digest: &str, digits: usize) -> String {
-    digest.chars().take(digits).collect()
+fn mark(digest: &str, digits: usize) -> &str {
+    digest.get(..digits).unwrap_or(digest)
 }
 
 impl Handover {
@@ -46,16 +46,24 @@ impl Handover {
 
     /// `None` if nothing is owed.
     pub(crate) fn text(&self) -> Option<String> {
-        let shortened = (1..=MAX_DIGITS).rev().map(|digits| {
-            let all = self.owed.values().flatten().chain(&self.inherited);
-            Vec::from_iter(all.map(|it| mark(it, digits)).collect::<BTreeSet<_>>()).join(",")
-        });
-        shortened.take_while(|text| !text.is_empty()).find(|text| text.len() <= MAX_BYTES)
+        let all = self.owed.values().flatten().chain(&self.inherited);
+        let mut marks: Vec<_> = all.map(String::as_str).collect();
+        marks.sort_unstable();
+        for digits in (1..=MAX_DIGITS).rev() {
+            for it in &mut marks {
+                *it = mark(it, digits);
+            }
+            marks.dedup();
+            if marks.len() * (digits + 1) <= MAX_BYTES {
+                break;
+            }
+        }
+        (!marks.is_empty()).then(|| marks.join(","))
     }
 
     pub(crate) fn note_owed(&mut self, parent: &Parent) {
         let mut marks = revision_marks(parent);
-        marks.push(mark(&parent.id.to_string(), MAX_DIGITS));
+        marks.push(mark(&parent.id.to_string(), MAX_DIGITS).to_owned());
         self.owed.insert(parent.id, marks);
     }
 
@@ -77,7 +85,7 @@ impl Handover {
             marks.push(parent.id.to_string());
         }
         let is_listed =
-            |it: &String| (1..=MAX_DIGITS).any(|n| self.inherited.contains(&mark(it, n)));
+            |it: &String| (1..=MAX_DIGITS).any(|n| self.inherited.contains(mark(it, n)));
         marks.iter().any(is_listed)
     }
 
