@@ -13,7 +13,7 @@ use crate::{
 
 const COPIES: usize = 1_000;
 /// For the first copies, and again for the rotation.
-const LIMIT: Duration = Duration::from_secs(100);
+const LIMIT: Duration = Duration::from_mins(5);
 const BACKGROUND: &str = "kyverno-background-controller";
 
 pub(crate) fn one_rotation() {

@@ -338,10 +338,14 @@ impl Judge {
         } else if write.manager != "controller" {
             let is_in_doubt = self.is_faulty || !write.is_reviewed;
             let is_close = self.changed.iter().any(|time| *time + REACTION > write.time);
+            // A Tracker that it left a moment ago still has its record, which may follow more keys.
+            let may_be_back = account.last_edit + REACTION > write.time
+                && tracker_of(&old) != tracker_of(&object);
             account.last_edit = write.time;
             account.is_unrecorded |= is_in_doubt;
-            account.credit +=
-                usize::from(account.is_unrecorded || is_close && old["spec"] != object["spec"]);
+            account.credit += usize::from(
+                account.is_unrecorded || is_close && (old["spec"] != object["spec"] || may_be_back),
+            );
             account.is_new |= is_in_doubt && old["spec"] != object["spec"];
             if !write.is_reviewed || tracker_of(&old) != tracker_of(&object) {
                 account.trials.clear();
