@@ -22,13 +22,15 @@ pub(super) struct Content {
     documents: Result<Documents, String>,
     /// Why it seems to be no manifest.
     pub(super) doubt: Option<&'static str>,
+    /// Whether an empty document comes first. `documents` lacks it.
+    pub(super) starts_empty: bool,
 }
 
 impl Content {
     pub(super) fn read(path: &Path) -> Self {
         let (name, bytes) = match read_file(path) {
             Ok(read) => read,
-            Err(error) => return Self { documents: Err(error), doubt: None },
+            Err(error) => return Self { documents: Err(error), doubt: None, starts_empty: false },
         };
         let documents = manifest::parse_any(&name, &bytes);
         let doubt = match documents.as_deref() {
@@ -39,7 +41,11 @@ impl Content {
                 .then_some("it has no object with an apiVersion and a kind"),
         };
         let shared = documents.map(|all| all.into_iter().map(Rc::new).collect());
-        Self { documents: shared.map_err(|error| error.to_string()), doubt }
+        Self {
+            documents: shared.map_err(|error| error.to_string()),
+            doubt,
+            starts_empty: starts_empty(&bytes),
+        }
     }
 
     pub(super) fn documents(&self) -> Result<&Documents, String> {
@@ -51,6 +57,14 @@ impl Content {
         documents.iter().try_for_each(|it| it.expect_object()).map_err(|it| it.to_string())?;
         Ok(documents)
     }
+}
+
+fn starts_empty(bytes: &[u8]) -> bool {
+    let text = manifest::text_of(bytes);
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim_end());
+    let mut lines = lines.filter(|line| !line.is_empty());
+    matches!(lines.next(), Some("---" | "null" | "~"))
+        && matches!(lines.next(), Some("---" | "..."))
 }
 
 /// Unreadable without being broken: JSON with comments, or a template.

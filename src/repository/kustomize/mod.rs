@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     api::object::{self, items, text},
-    manifest,
+    manifest::{self, Document},
 };
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -104,7 +104,10 @@ impl Layer {
         let file = real(&file);
         let content = files.content(&file);
         // kustomize reads only the first document.
-        let document = content.documents().ok()?.first().cloned().or_else(|| {
+        let first = content.documents().ok()?.first();
+        let is_skipped =
+            |it: &Document| content.starts_empty && content::is_kustomization(&it.value);
+        let document = first.filter(|it| !is_skipped(it)).cloned().or_else(|| {
             let name = files.spelling(&file).display().to_string();
             manifest::parse_any(&name, b"{}").ok()?.pop().map(Rc::new)
         })?;
@@ -124,7 +127,9 @@ impl Layer {
             ["apiVersion", "kind"].contains(&name.as_str()) || value.is_null() || value == ""
         });
         let empty = is_empty.then(|| {
-            self.origin.error("the kustomization is empty; it needs at least `resources: []`")
+            self.origin.error(
+                "the kustomization is empty; its first document needs at least `resources: []`",
+            )
         });
         let version = if self.is_component() { "v1alpha1" } else { "v1beta1" };
         let version = format!("{}/{version}", content::KUSTOMIZE_GROUP);
@@ -231,7 +236,8 @@ impl<'a> Kustomize<'a> {
                 build.files.push(layer.origin.file.to_path_buf());
                 build.errors.extend(layer.mistakes());
                 let content = self.files.content(&layer.origin.file);
-                for ignored in content.documents().into_iter().flatten().skip(1) {
+                let read = usize::from(!content.starts_empty);
+                for ignored in content.documents().into_iter().flatten().skip(read) {
                     let location = Origin::of(&layer.origin.file, ignored).location();
                     build.leave_out(
                         location,

@@ -55,6 +55,7 @@ fn what_kustomize_refuses_is_an_error() {
         ("# resources: []", "kustomization.yaml:1:1: the kustomization is empty"),
         ("kind: Kustomization\nresources:", "the kustomization is empty"),
         ("namespace: ''\n---\nresources: []", "the kustomization is empty"),
+        ("---\n# Ours\n---\nresources: []", "the kustomization is empty"),
         ("kind: Kustomisation\nresources: []", "kind: must be Kustomization or"),
         ("apiVersion: v1\nkind: Kustomization\nresources: []", "apiVersion: must be kustomize."),
         ("resources: v1.2/bare.yaml", "resources: must be a list"),
