@@ -86,6 +86,11 @@ pub(crate) trait ClusterCache {
     fn lacks_values(&self) -> bool {
         false
     }
+
+    /// See [`policy::Facts::guess`].
+    fn guess(&self, _: policy::Doubt) -> bool {
+        false
+    }
 }
 
 /// The facts of one attempt at a decision. One that has yet to be fetched reads as failed.
@@ -220,6 +225,10 @@ impl policy::Facts for ReviewFacts<'_> {
 
     fn lacks_values(&self) -> bool {
         self.view.lacks_values()
+    }
+
+    fn guess(&self, doubt: policy::Doubt) -> bool {
+        self.view.guess(doubt)
     }
 }
 

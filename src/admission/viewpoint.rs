@@ -1,6 +1,6 @@
 //! An offline cluster as one of a repository's manifests finds it.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{cell::Cell, collections::HashSet, path::Path, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -14,28 +14,54 @@ use crate::{
         tracker::{Reach, Severity},
     },
     compact::Compact,
-    policy::{Effect, Verdict},
+    policy::{Doubt, Effect, Finding, Verdict},
     tracking::{Index, Key, Parent, Query, QueryResult, Reason, Related, Resolution, Tracker},
 };
 
 pub(crate) struct Viewpoint<'a> {
-    pub(crate) offline: &'a Offline,
+    offline: &'a Offline,
     /// Of several copies of an object, the one that is nearest to it counts.
-    pub(crate) file: &'a Path,
+    file: &'a Path,
     /// Whether something that cannot be read may make this Secret or ConfigMap.
-    pub(crate) may_exist: &'a dyn Fn(&ObjectKey) -> bool,
+    may_exist: &'a dyn Fn(&ObjectKey) -> bool,
+    /// Whether a policy applies if that depends on a hidden value.
+    applies_in_doubt: bool,
+    /// The greatest so far.
+    doubt: Cell<Option<Doubt>>,
 }
 
-impl Viewpoint<'_> {
-    pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> Admitted {
+impl<'a> Viewpoint<'a> {
+    pub(crate) fn new(
+        offline: &'a Offline,
+        file: &'a Path,
+        may_exist: &'a dyn Fn(&ObjectKey) -> bool,
+    ) -> Self {
+        Self { offline, file, may_exist, applies_in_doubt: false, doubt: Cell::new(None) }
+    }
+
+    /// Also returns whether it left findings out that a mutation may prevent.
+    pub(crate) fn admit(&self, written: &Request, now: Timestamp) -> (Admitted, bool) {
         let catalog = &self.offline.catalog;
         let mut admitted = Admission { catalog, view: self, now }.admit(written);
+        let findings = &mut admitted.verdict.findings;
+        let found = findings.len();
+        // A finding stands if it comes both without the policies that may apply, and with them.
+        if found > 0 && self.doubt.get().is_some() {
+            let view = Self { applies_in_doubt: true, doubt: self.doubt.clone(), ..*self };
+            let other = Admission { catalog, view: &view, now }.admit(written).verdict;
+            let is_trackers = |finding: &Finding| {
+                catalog.trackers_for(written).iter().any(|it| *it.name == *finding.source)
+            };
+            let is_known = view.doubt.get() != Some(Doubt::WhatItWrites);
+            findings.retain(|it| is_trackers(it) || is_known && other.findings.contains(it));
+        }
+        let lacks_findings = findings.len() < found;
         for tracker in catalog.trackers_for(written) {
             if self.is_undecided(tracker, written) {
                 admitted.verdict.findings.retain(|finding| *finding.source != *tracker.name);
             }
         }
-        admitted
+        (admitted, lacks_findings)
     }
 
     /// Whether one of the Tracker's selectors depends on a hidden label.
@@ -183,5 +209,10 @@ impl ClusterCache for Viewpoint<'_> {
 
     fn lacks_values(&self) -> bool {
         true
+    }
+
+    fn guess(&self, doubt: Doubt) -> bool {
+        self.doubt.set(self.doubt.get().max(Some(doubt)));
+        self.applies_in_doubt
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Context, Dialect, Exception, Footprint, ParamSource, Policy,
+    Context, Dialect, Doubt, Exception, Footprint, ParamSource, Policy,
     context::{Subject, Surroundings},
     matching::{self, Versions},
     params::ParamRef,
@@ -261,7 +261,9 @@ impl Binding {
         for condition in &self.policy.conditions {
             match condition.eval(&activation, &mut budget) {
                 Ok(value) => any_false |= value.as_bool() == Some(false),
-                Err(error) if error.is_unknown() => any_false = true,
+                Err(error) if error.is_unknown() => {
+                    any_false |= !context.facts.guess(Doubt::WhetherItApplies)
+                }
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 Err(error) => errors.push(describe_error(context, subject, condition, &error)),
             }

@@ -54,6 +54,16 @@ pub(crate) trait Facts {
     /// Whether there may be [hidden](crate::compact::HIDDEN) values. An expression that depends on
     /// one says nothing.
     fn lacks_values(&self) -> bool;
+
+    /// Hears that a hidden value leaves something open. Returns whether to take it that the policy applies.
+    fn guess(&self, doubt: Doubt) -> bool;
+}
+
+/// What a hidden value leaves open. The later one leaves more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Doubt {
+    WhetherItApplies,
+    WhatItWrites,
 }
 
 pub(crate) struct Context<'a> {

@@ -1,6 +1,6 @@
 //! Which requests a policy or binding applies to.
 
-use super::Context;
+use super::{Context, Doubt};
 use crate::{
     api::{
         LabelSelector,
@@ -88,7 +88,7 @@ pub(super) fn matches(
     }
     let selects = |object: View<'_>| {
         object.field("metadata").is_map()
-            && surely_selects(&resources.object_selector, context, object)
+            && is_selected(&resources.object_selector, context, object)
     };
     if !resources.object_selector.is_empty()
         && !selects(object)
@@ -113,17 +113,18 @@ fn namespace_matches(
         let is_written = request.sub_resource.is_empty()
             && matches!(request.operation, Operation::Create | Operation::Update);
         let namespace = if is_written { object } else { request.old_object.view() };
-        return Ok(surely_selects(selector, context, namespace));
+        return Ok(is_selected(selector, context, namespace));
     }
     Ok(context
         .namespace()?
-        .is_none_or(|namespace| surely_selects(selector, context, namespace.view())))
+        .is_none_or(|namespace| is_selected(selector, context, namespace.view())))
 }
 
-/// A policy that may or may not apply, because a label is hidden, says nothing.
-fn surely_selects(selector: &LabelSelector, context: &Context<'_>, object: View<'_>) -> bool {
+fn is_selected(selector: &LabelSelector, context: &Context<'_>, object: View<'_>) -> bool {
     if context.facts.lacks_values() {
-        selector.matches_manifest(object) == Some(true)
+        selector
+            .matches_manifest(object)
+            .unwrap_or_else(|| context.facts.guess(Doubt::WhetherItApplies))
     } else {
         selector.matches_view(object)
     }

@@ -26,7 +26,7 @@ mod verdict;
 
 pub(crate) use binding::{Binding, Expansion};
 pub(crate) use compile::{Dialect, Policy};
-pub(crate) use context::{Context, Facts};
+pub(crate) use context::{Context, Doubt, Facts};
 pub(crate) use exception::Exception;
 pub(crate) use footprint::Footprint;
 pub(crate) use mutate::{merge_strategically, mutate, refuse_evasion};

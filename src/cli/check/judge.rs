@@ -53,11 +53,14 @@ impl Judge<'_> {
                 assumed.borrow_mut().extend(may_exist.then(|| key.clone()));
                 may_exist
             };
-            let view = Viewpoint { offline, file: manifest.file(), may_exist };
+            let view = Viewpoint::new(offline, manifest.file(), may_exist);
             let checks_references = review.is_none() && !self.arguments.no_built_in_trackers;
             let request = review
                 .unwrap_or_else(|| self.world.kinds.request(&Submission::create(object, &user)));
-            let mut admitted = view.admit(&request, self.now);
+            let (mut admitted, lacks_findings) = view.admit(&request, self.now);
+            if lacks_findings {
+                results.add_undecided(manifest);
+            }
             if checks_references {
                 let trackers = shipped::trackers_of(&request.kind.type_ref());
                 view.warn_by(&trackers, &request, &mut admitted.verdict);

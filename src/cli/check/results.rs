@@ -24,6 +24,7 @@ pub(super) struct Results<'a> {
     /// By the place of the file, the manifest, and the object that it has become.
     entries: BTreeMap<(usize, Location), BTreeMap<ObjectKey, Vec<Shared<'a>>>>,
     assumed: BTreeSet<(Location, ObjectKey)>,
+    undecided: BTreeSet<Location>,
     errors: BTreeSet<(Location, String)>,
 }
 
@@ -33,6 +34,7 @@ impl<'a> Results<'a> {
             repository,
             entries: BTreeMap::new(),
             assumed: BTreeSet::new(),
+            undecided: BTreeSet::new(),
             errors: BTreeSet::new(),
         }
     }
@@ -60,6 +62,10 @@ impl<'a> Results<'a> {
         self.assumed.extend(keys.into_iter().map(|key| (manifest.location(), key)));
     }
 
+    pub(super) fn add_undecided(&mut self, manifest: &Manifest) {
+        self.undecided.insert(manifest.location());
+    }
+
     pub(super) fn add_error(&mut self, error: &manifest::Error) {
         self.errors.insert((error.location.clone(), error.to_string()));
     }
@@ -70,7 +76,11 @@ impl<'a> Results<'a> {
             what: placeholders.reveal(&format!("{location}: its reference to {key}")),
             reason: "a chart, a remote base, an overlay, a script or a variable may provide that",
         });
-        report.add_left_out(unchecked.collect(), is_verbose);
+        let undecided = self.undecided.iter().map(|location| LeftOut {
+            what: format!("{location}: what a policy says of it"),
+            reason: "a mutation that depends on a hidden value may change that",
+        });
+        report.add_left_out(unchecked.chain(undecided).collect(), is_verbose);
         for (_, error) in &self.errors {
             report.add_error(placeholders.reveal(error));
         }

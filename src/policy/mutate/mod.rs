@@ -14,7 +14,7 @@ use serde_json::Value;
 use self::conformance::Fault;
 pub(crate) use self::strategic::merge_strategically;
 use super::{
-    Binding, Context, Dialect, Effect, Policy, Verdict,
+    Binding, Context, Dialect, Doubt, Effect, Policy, Verdict,
     binding::{BUDGET, OUT_OF_BUDGET, describe_error},
     compile::Mutation,
     context::{Subject, Surroundings},
@@ -228,6 +228,7 @@ impl Run<'_, '_> {
         let (context, object) = (self.context, subject.object);
         let change = mutation.program.eval(activation, &mut Budget::new(BUDGET));
         if change.as_ref().is_err_and(EvalError::is_unknown) {
+            context.facts.guess(Doubt::WhatItWrites);
             return Ok(None);
         }
         let change = change.map_err(|error| match error {

@@ -402,3 +402,34 @@ fn a_tracker_that_may_not_select_a_parent_denies_nothing() {
     let missing = "Broker default/b: Secret default/b does not exist";
     assert_eq!(findings(&folder, &[], &["-p", "own.json"]), [missing]);
 }
+
+#[test]
+fn a_finding_that_an_undecided_mutation_may_prevent_is_left_out() {
+    let metadata = json!({"metadata": {"labels": {"tier": "${TIER}"}}});
+    let folder = unpacked(&format!("\n== all.yaml\n{}", secret("db", &metadata)));
+    let tier = "object.metadata.labels.tier";
+    let selector =
+        json!({"matchConstraints": {"objectSelector": {"matchLabels": {"tier": "gold"}}}});
+    let condition =
+        json!({"matchConditions": [{"name": "gold", "expression": format!("{tier} == 'gold'")}]});
+    let other = ["Secret default/db: not other"];
+    for (when, owner, expected) in [
+        (selector, "'a'".to_owned(), &other[..]),
+        (condition, "'a'".to_owned(), &other),
+        (json!({}), format!("{tier}.lowerAscii()"), &[]),
+    ] {
+        let patch =
+            format!("[JSONPatch{{op: 'add', path: '/metadata/labels/owner', value: {owner}}}]");
+        let mutations = json!([{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}]);
+        let spec = with(json!({"validations": null, "mutations": mutations}), &when);
+        let all = [
+            with(policy("own", ""), &json!({"spec": spec})),
+            policy("owned", "has(object.metadata.labels.owner)"),
+            policy("other", "false"),
+        ];
+        folder.write("own.json", &all.map(|it| it.to_string()).concat());
+        assert_eq!(findings(&folder, &[], &["-p", "own.json"]), expected, "{when}");
+        let reasons = check(&folder, &[], &["-p", "own.json", "--verbose", "repo"]).stderr;
+        assert_contains(&reasons, "a mutation that depends on a hidden value");
+    }
+}
