@@ -61,6 +61,12 @@ fn a_comment_needs_no_space_after_a_closed_token() {
 }
 
 #[test]
+fn an_alias_needs_no_space_before_its_colon() {
+    let expected = json!([{"a": "b", "c": {"b": {"b": "*x: y"}}}]);
+    assert_eq!(values("a: &x b\nc:\n  *x:\n    *x: '*x: y'\n"), expected);
+}
+
+#[test]
 fn keys_become_strings() {
     assert_eq!(
         value("{on: 1, 0x10: 2, 1e3: 3, 1e6: 4, 1.23456789: 5, 0.00001: 6, .inf: 7}"),

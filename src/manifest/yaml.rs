@@ -67,20 +67,28 @@ fn options() -> Options {
     }
 }
 
-/// kubectl takes `"x"# comment`, which YAML and the parser do not. Only a parser can tell such a `#`.
-fn separate_comments(source: &str) -> Cow<'_, str> {
+/// kubectl takes `"x"# comment` and `*alias: value`, in which YAML and the parser want a space. Only
+/// a parser can tell such a `#` or `:`.
+fn add_spaces(source: &str) -> Cow<'_, str> {
     let mut source = Cow::Borrowed(source);
     let is_doubtful =
         |pair: &[u8]| pair[1] == b'#' && !pair[0].is_ascii_whitespace() && pair[0] != b'#';
-    if !source.as_bytes().windows(2).any(is_doubtful) {
+    let has_alias_key =
+        || source.match_indices('*').any(|(at, _)| end_of_alias_key(&source, at).is_some());
+    if !source.as_bytes().windows(2).any(is_doubtful) && !has_alias_key() {
         return source;
     }
     let mut scanned = 0;
     while scanned < MAX_RESCANNED
         && let Some(error) = first_error(&source)
-        && matches!(error.kind(), ErrorKind::CommentNotSeparated)
-        && let Some(offset) = error.marker().byte_offset()
-        && source.get(offset..).is_some_and(|rest| rest.starts_with('#'))
+        && let Some(at) = error.marker().byte_offset()
+        && let Some(offset) = match error.kind() {
+            ErrorKind::CommentNotSeparated => {
+                source.get(at..).is_some_and(|rest| rest.starts_with('#')).then_some(at)
+            }
+            ErrorKind::UnknownAnchor => end_of_alias_key(&source, at),
+            _ => None,
+        }
     {
         source.to_mut().insert(offset, ' ');
         scanned += source.len();
@@ -88,12 +96,19 @@ fn separate_comments(source: &str) -> Cow<'_, str> {
     source
 }
 
+/// Where the colon is, if `*name:` stands at `at`.
+fn end_of_alias_key(source: &str, at: usize) -> Option<usize> {
+    let rest = source.get(at..)?.strip_prefix('*')?;
+    let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c))?;
+    (length > 0 && rest[length..].starts_with(':')).then_some(at + 1 + length)
+}
+
 fn first_error(source: &str) -> Option<ScanError> {
     Parser::new_from_str_with_options(source, options()).find_map(Result::err)
 }
 
 fn read_document(source: &str, start: Position, tree: &mut Builder) -> Result<(), ReadError> {
-    let source = &*separate_comments(source.strip_prefix('\u{feff}').unwrap_or(source));
+    let source = &*add_spaces(source.strip_prefix('\u{feff}').unwrap_or(source));
     // The parser numbers anchors from 1, and gives 0 to a node without one.
     let mut anchored = HashMap::new();
     let mut open_anchors = Vec::new();
