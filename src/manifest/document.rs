@@ -22,6 +22,8 @@ const MAX_TYPE_BYTES: usize = 253 + 1 + 63;
 pub(crate) struct Document {
     /// A JSON object, unless it is from [`parse_any`](super::parse_any).
     pub(crate) value: Value,
+    /// Whether it is an item of a `List` that SOPS has encrypted. Only the list has the field `sops`.
+    pub(crate) is_in_encrypted_list: bool,
     file: Arc<str>,
     source: Node,
     duplicate_keys: Vec<FieldPath>,
@@ -71,6 +73,7 @@ impl Document {
         find_duplicates(source, &mut Vec::new(), &mut duplicate_keys);
         Self {
             value: source.to_value(),
+            is_in_encrypted_list: false,
             file: Arc::clone(file),
             source: source.clone(),
             duplicate_keys,
@@ -82,6 +85,7 @@ impl Document {
             return Err(item.position.error("a List can't hold another List"));
         }
         let mut document = Self::new(file, item);
+        document.is_in_encrypted_list = list.entry("sops").is_some();
 
         // The API server leaves the type out of the items of, say, a `SecretList`.
         let kind = string(list, "kind").strip_suffix("List").unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::{path::Path, rc::Rc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::read_file;
 use crate::{
@@ -37,10 +37,17 @@ impl Content {
             Err(_) => is_another_language(path, &bytes)
                 .then_some("it is a template, or in another syntax"),
             Ok([]) => Some(EMPTY),
-            Ok(all) => (!all.iter().any(|it| is_meant_as_manifest(&it.value)))
-                .then_some("it has no object with an apiVersion and a kind"),
+            Ok(all) => (is_another_tools(all)
+                || !all.iter().any(|it| is_meant_as_manifest(&it.value)))
+            .then_some("it has no object with an apiVersion and a kind"),
         };
-        let shared = documents.map(|all| all.into_iter().map(Rc::new).collect());
+        let share = |mut document: Document| {
+            if document.is_in_encrypted_list && document.value.is_object() {
+                document.value["sops"] = json!({});
+            }
+            Rc::new(document)
+        };
+        let shared = documents.map(|all| all.into_iter().map(share).collect());
         Self {
             documents: shared.map_err(|error| error.to_string()),
             doubt,
@@ -79,6 +86,14 @@ fn is_another_language(path: &Path, bytes: &[u8]) -> bool {
     }
 }
 
+/// Nobody forgets the `apiVersion` of each of several objects.
+fn is_another_tools(documents: &[Document]) -> bool {
+    let has_version = |key: &String| key.trim().eq_ignore_ascii_case("apiVersion");
+    let lacks_it =
+        |it: &Document| it.value.as_object().is_some_and(|it| !it.keys().any(has_version));
+    documents.len() > 1 && documents.iter().all(lacks_it)
+}
+
 /// One sign is not enough: a `Chart.yaml` has an `apiVersion`, and many a `values.yaml` has a `kind`.
 fn is_meant_as_manifest(value: &Value) -> bool {
     let Some(fields) = value.as_object() else {
@@ -91,7 +106,8 @@ fn is_meant_as_manifest(value: &Value) -> bool {
     // OpenShift's install-config.yaml has an `apiVersion` and `metadata`.
     let has_version = has(&["apiVersion"]) && (has_kind || !has(&["baseDomain"]));
     let (has_metadata, has_body) = (has(&["metadata"]), has(&["spec", "data", "stringData"]));
-    has_version && has_kind
+    // Talos's machine configuration has a kind, and this version without a group.
+    has_version && has_kind && value["apiVersion"] != "v1alpha1"
         || (has_version || has_kind) && (has_metadata || has_body)
         || has_body && !object::name(value).is_empty()
 }

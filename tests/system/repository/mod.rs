@@ -97,6 +97,8 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
         ("playbook.yml", "- hosts: all\n".to_owned()),
         ("policies/a.test.yaml", "policies: [a.yaml]\ncases: []\n".to_owned()),
         ("roles/templates/a.yaml", "apiVersion: v1\n{% if a %}\nkind: A\n".to_owned()),
+        ("proxy.yaml", "---\nkind: User\nmetadata: {name: a}\n".repeat(2)),
+        ("talos.yaml", "machine: {}\n---\napiVersion: v1alpha1\nkind: HostnameConfig\n".to_owned()),
         ("tsconfig.json", "{\n  // strictly\n  \"strict\": true\n}".to_owned()),
         ("vendor/a.yaml", short("theirs")),
     ];
@@ -106,9 +108,9 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     let ran = run(&[]);
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
     assert_contains(&ran.stdout, "repo/db.test.yaml:2:1: warning: Secret default/db");
-    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 11 left out");
+    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 13 left out");
     let reasons = run(&["--verbose"]).stderr;
-    assert_eq!(reasons.lines().count(), 11, "{reasons}");
+    assert_eq!(reasons.lines().count(), 13, "{reasons}");
     assert_contains(&reasons, "left out: repo/vendor: --exclude names it");
     let report: Value = serde_json::from_str(&run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(report["leftOut"][0]["what"], "repo/chart/templates");
@@ -197,6 +199,17 @@ fn hidden_values_exist_and_are_not_judged_but_all_else_is() {
             r#"Deployment default/web: Secret default/sops has no key "other""#,
         ]
     );
+}
+
+#[test]
+fn sops_hides_the_values_of_a_lists_items() {
+    let db = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"a": CIPHERTEXT}});
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": [db], "sops": {"mac": CIPHERTEXT}});
+    let folder =
+        repository(&[("a.yaml", list.to_string()), ("b.yaml", reader("web", &["db/a", "db/b"]))]);
+    let missing = r#"Deployment default/web: Secret default/db has no key "b""#;
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
 }
 
 #[test]
