@@ -146,7 +146,7 @@ fn encode(bytes: &[u8]) -> String {
     lines.map(|line| String::from_utf8_lossy(line) + "\n").collect()
 }
 
-fn add(mut new: Manifest, behavior: &str, build: &mut Build) {
+pub(super) fn add(mut new: Manifest, behavior: &str, build: &mut Build) {
     if !["merge", "replace"].contains(&behavior) {
         return build.manifests.push(new);
     }

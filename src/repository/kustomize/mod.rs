@@ -13,6 +13,7 @@ mod transform;
 
 use std::{
     collections::{HashMap, HashSet},
+    fs,
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -75,6 +76,8 @@ const MAX_NESTING: usize = 64;
 /// Overlays that each take the one below twice would double it without end.
 const MAX_OBJECTS: usize = 200_000;
 const REMOTE: &str = "it is remote, and Lanyard fetches nothing";
+/// How a plugin's object treats one of the same name.
+const BEHAVIOR: &str = "kustomize.config.k8s.io/behavior";
 const NOT_RUN: &str = "Lanyard does not run it";
 
 pub(super) fn has_its_name(file: &Path) -> bool {
@@ -272,7 +275,10 @@ impl<'a> Kustomize<'a> {
         for (origin, entry) in layer.entries(field) {
             let entry = text(entry);
             let path = layer.locate(entry);
-            if path.is_file() {
+            if is_in_absent_submodule(&path) {
+                build.unseen.push(Unseen::remote());
+                build.leave_out(origin.location(), "it is in a submodule that is not checked out");
+            } else if path.is_file() {
                 let before = build.manifests.len();
                 build.read(self.files, &path, true);
                 let bare = build.manifests[before..].iter().filter(|it| {
@@ -345,9 +351,15 @@ impl<'a> Kustomize<'a> {
                     generate::run(self.files, &layer, build);
                     transform::run(self.files, &[layer], build);
                 } else if plugin["kind"] == "ksops" && plugin["secretFrom"].is_null() {
+                    let mut made = Build::default();
                     for file in items(&plugin["files"]) {
-                        build.read(self.files, &layer.locate(text(file)), true);
+                        made.read(self.files, &layer.locate(text(file)), true);
                     }
+                    for manifest in std::mem::take(&mut made.manifests) {
+                        let behavior = manifest.value["metadata"]["annotations"][BEHAVIOR].clone();
+                        generate::add(manifest, text(&behavior), build);
+                    }
+                    build.absorb(made);
                 } else if plugin["kind"] == "HelmChartInflationGenerator" {
                     generate::add_chart(plugin, &origin, build);
                 } else {
@@ -357,6 +369,17 @@ impl<'a> Kustomize<'a> {
             }
         }
     }
+}
+
+/// Git leaves an empty folder in its place.
+fn is_in_absent_submodule(path: &Path) -> bool {
+    let Some(last) = path.ancestors().find(|it| it.exists()).map(real) else { return false };
+    let lists_it = |top: &Path| {
+        let modules = fs::read_to_string(top.join(".gitmodules")).unwrap_or_default();
+        let mut paths = modules.lines().filter_map(|line| line.trim().strip_prefix("path = "));
+        paths.any(|path| top.join(path) == last)
+    };
+    last.read_dir().is_ok_and(|mut it| it.next().is_none()) && last.ancestors().any(lists_it)
 }
 
 /// What kustomize does last, with all names final.

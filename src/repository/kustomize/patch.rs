@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::{Layer, fields, inline, select::Selector};
 use crate::{
@@ -54,7 +54,7 @@ pub(super) fn run(files: &Files, layer: &Layer, field: &'static str, build: &mut
         {
             build.leave_out(origin.location(), super::REMOTE);
             build.lacks_patches = true;
-        } else if let Err(error) = apply(files, layer, &origin, entry, build, &mut places) {
+        } else if let Err(error) = apply(files, layer, field, &origin, entry, build, &mut places) {
             // It may build on the one that is missing.
             if build.lacks_patches {
                 build.leave_out(origin.location(), "it does not apply without a remote patch");
@@ -70,6 +70,7 @@ pub(super) fn run(files: &Files, layer: &Layer, field: &'static str, build: &mut
 fn apply(
     files: &Files,
     layer: &Layer,
+    field: &str,
     origin: &Origin,
     entry: &Value,
     build: &mut Build,
@@ -96,7 +97,7 @@ fn apply(
         for place in targets {
             let target = &mut build.manifests[place];
             let result = if patch.is_array() {
-                by_operations(target, patch)
+                by_operations(target, patch, field)
             } else {
                 by_merging(target, patch, entry)
             };
@@ -135,15 +136,47 @@ fn by_merging(target: &Manifest, patch: &Value, entry: &Value) -> Result<Value, 
         fields::set(&mut patch, path, object::at(&target.value, path.split('/')));
     }
     let schema = built_in::schema(&TypeRef::of(&target.value));
+    if schema.is_some() {
+        settle_mounts(&mut patch);
+    }
     policy::merge_strategically(Value::clone(&target.value), patch, schema.as_ref())
 }
 
-fn by_operations(target: &Manifest, operations: &Value) -> Result<Value, String> {
+/// If a patch has a mount without a `mountPath`, kustomize keeps only the patch's other mounts.
+fn settle_mounts(patch: &mut Value) {
+    if let Some(Value::Array(mounts)) = patch.get_mut("volumeMounts")
+        && mounts.iter().any(|it| it["name"].is_string() && it["mountPath"].is_null())
+    {
+        mounts.retain(|it| it["mountPath"].is_string());
+        mounts.push(json!({"$patch": "replace"}));
+    }
+    match patch {
+        Value::Object(fields) => fields.values_mut().for_each(settle_mounts),
+        Value::Array(items) => items.iter_mut().for_each(settle_mounts),
+        _ => {}
+    }
+}
+
+fn by_operations(target: &Manifest, operations: &Value, field: &str) -> Result<Value, String> {
     let mut patched = Value::clone(&target.value);
+    // Under `patches` kustomize has annotations of its own on the object, so one can add to them.
+    let lacks_annotations = field == "patches" && patched["metadata"]["annotations"].is_null();
+    if lacks_annotations && patched["metadata"].is_object() {
+        patched["metadata"]["annotations"] = Value::Object(Map::new());
+    }
     for (index, operation) in items(operations).iter().enumerate() {
         let mut operation = operation.clone();
+        let adds = operation["op"] == "add";
+        if let Some(Value::String(path)) = operation.get_mut("path") {
+            *path = strict_path(path, &patched, adds);
+        }
+        // To kustomize, a field that is not there is null.
+        let is_absent = patched.pointer(text(&operation["path"])).is_none();
+        if operation["op"] == "test" && operation["value"].is_null() && is_absent {
+            continue;
+        }
         // kustomize replaces a field that is not there.
-        if operation["op"] == "replace" && patched.pointer(text(&operation["path"])).is_none() {
+        if operation["op"] == "replace" && is_absent {
             operation["op"] = "add".into();
         }
         let operation = json_patch::PatchOperation::deserialize(&operation)
@@ -152,5 +185,27 @@ fn by_operations(target: &Manifest, operations: &Value) -> Result<Value, String>
             format!("operation {} at {}: {}", index + 1, error.path, error.kind)
         })?;
     }
+    if lacks_annotations
+        && patched["metadata"]["annotations"].as_object().is_some_and(Map::is_empty)
+    {
+        object::drop_metadata(&mut patched, &["annotations"]);
+    }
     if patched.is_object() { Ok(patched) } else { Err("the result is no object".to_owned()) }
+}
+
+/// kustomize ignores what stands before the first slash, and counts a negative index from the end.
+fn strict_path(written: &str, object: &Value, adds: bool) -> String {
+    let Some((_, rest)) = written.split_once('/') else { return written.to_owned() };
+    let last = rest.matches('/').count();
+    let mut path = String::new();
+    for (depth, step) in rest.split('/').enumerate() {
+        let from_end = || {
+            let back: usize = step.strip_prefix('-')?.parse().ok()?;
+            let length = object.pointer(&path)?.as_array()?.len();
+            (length + usize::from(adds && depth == last)).checked_sub(back)
+        };
+        let step = from_end().map_or_else(|| step.to_owned(), |index| index.to_string());
+        path = format!("{path}/{step}");
+    }
+    path
 }

@@ -114,3 +114,41 @@ namePrefix: a-
     );
     assert_contains(&check(&folder, &[], &["-v", "repo"]).stderr, "first document");
 }
+
+#[test]
+fn a_secret_from_ksops_may_replace_that_of_a_base() {
+    let layer = |folder: &str, resource: &str, key: &str, behavior: &str| {
+        format!(
+            "
+== {folder}/kustomization.yaml
+{{resources: [{resource}], generators: [ksops.yaml]}}
+== {folder}/ksops.yaml
+{{apiVersion: viaduct.ai/v1, kind: ksops, metadata: {{name: a}}, files: [db.yaml]}}
+== {folder}/db.yaml
+apiVersion: v1
+kind: Secret
+metadata: {{name: db, annotations: {{kustomize.config.k8s.io/behavior: {behavior}}}}}
+stringData: {{{key}: 'ENC[AES256_GCM,data:Zm9v]'}}
+sops: {{}}"
+        )
+    };
+    let folder = unpacked(&format!(
+        "{}{}\n== base/web.yaml\n{}",
+        layer("base", "web.yaml", "old", "create"),
+        layer("prod", "../base", "new", "replace"),
+        reader("web", &["db/old", "db/new"]),
+    ));
+    let missing = r#"Deployment default/web: Secret default/db has no key "old""#;
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}
+
+#[test]
+fn a_submodule_that_is_not_checked_out_is_remote() {
+    let folder = unpacked("\n== prod/kustomization.yaml\nresources: [../shared/web]");
+    std::fs::create_dir(folder.path("repo/shared")).unwrap();
+    assert_eq!(check(&folder, &[], &["repo"]).code, Some(2));
+    folder.write("repo/.gitmodules", "[submodule \"shared\"]\n\tpath = shared\n");
+    let ran = check(&folder, &[], &["--verbose", "repo"]);
+    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+    assert_contains(&ran.stderr, "a submodule that is not checked out");
+}
