@@ -164,12 +164,12 @@ impl OfflineCluster {
     }
 }
 
-/// With the keys that Kubernetes adds to a service account's token.
+/// With the keys that Kubernetes and OpenShift add to a service account's token.
 fn filled_in(mut object: Value) -> Arc<Compact> {
     if TypeRef::of(&object).is_secret() && object["type"] == "kubernetes.io/service-account-token" {
         json_patch::merge(
             &mut object,
-            &json!({"data": {"token": "", "ca.crt": "", "namespace": ""}}),
+            &json!({"data": {"token": "", "ca.crt": "", "namespace": "", "service-ca.crt": ""}}),
         );
     }
     Arc::new(Compact::of(&object).shrunk())

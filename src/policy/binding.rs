@@ -262,7 +262,7 @@ impl Binding {
             match condition.eval(&activation, &mut budget) {
                 Ok(value) => any_false |= value.as_bool() == Some(false),
                 Err(error) if error.is_unknown() => {
-                    any_false |= !context.facts.guess(Doubt::WhetherItApplies)
+                    any_false |= !context.facts.guess(Doubt::WhetherItApplies);
                 }
                 Err(error) if error.is_budget_exhausted() => return Err(OUT_OF_BUDGET.to_owned()),
                 Err(error) => errors.push(describe_error(context, subject, condition, &error)),

@@ -48,6 +48,8 @@ pub(crate) struct Manifest {
     pub(crate) is_judged: bool,
     /// For one that is left without a namespace.
     pub(super) default_namespace: Rc<str>,
+    /// Whether Flux or Argo CD gives that.
+    pub(super) has_destination: bool,
     /// The same for all that one tool applies at once.
     pub(super) batch: usize,
     /// What it was before its variables got their defaults, if no tool is known to fill them in.
@@ -128,6 +130,7 @@ impl Manifest {
             identity: Identity::default(),
             is_judged: true,
             default_namespace: "".into(),
+            has_destination: false,
             batch: 0,
             unfilled: None,
         }
@@ -153,6 +156,11 @@ impl Manifest {
         } else {
             manifest::Error { location: self.location(), ..in_document }
         }
+    }
+
+    /// Whether the repository says which namespace it is in.
+    pub(super) fn is_placed(&self) -> bool {
+        self.has_destination || !object::namespace(&self.value).is_empty()
     }
 
     /// As if its kind had a namespace.

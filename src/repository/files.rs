@@ -13,6 +13,8 @@ use super::{Exclusion, STANDARD_INPUT, content::Content};
 pub(super) struct Files {
     /// In the order of the report.
     pub(super) inputs: Vec<PathBuf>,
+    /// The scripts beside them.
+    pub(super) scripts: Vec<PathBuf>,
     /// Those on the command line, which must be manifests.
     pub(super) named: HashSet<PathBuf>,
     /// Of the inputs, their folders, and what is excluded among them.

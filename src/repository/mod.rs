@@ -12,7 +12,10 @@ mod environment;
 mod files;
 mod hidden;
 mod kustomize;
+mod neighbours;
+mod operators;
 mod roots;
+mod scripts;
 mod unseen;
 mod variables;
 mod walk;
@@ -25,7 +28,7 @@ use std::{
     rc::Rc,
 };
 
-use self::{build::Build, deploy::Deployer, files::Files};
+use self::{build::Build, deploy::Deployer, files::Files, neighbours::Place};
 pub(crate) use self::{
     build::Manifest, environment::Environment, variables::Placeholders, walk::Exclusion,
 };
@@ -68,7 +71,8 @@ impl Repository {
                     format!("{folder} on {cluster}")
                 };
                 let environment = report.take_environment(&files, name, build);
-                environments.push(Environment { is_spare: root.is_spare, ..environment });
+                let place = Some(Place { folder: root.folder.clone(), cluster });
+                environments.push(Environment { place, is_spare: root.is_spare, ..environment });
             }
         }
         let mut batches = BTreeMap::<_, Build>::new();
@@ -81,7 +85,7 @@ impl Repository {
         }
         let mut loose = Build::default();
         for mut batch in batches.into_values() {
-            deployer.finish(&mut batch, None, namespace);
+            deployer.finish(&mut batch, None, None);
             deployer.add_unseen_of_orders(&mut batch);
             loose.absorb(batch);
         }
@@ -93,7 +97,7 @@ impl Repository {
             loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
         }
         environments.push(report.take_environment(&files, String::new(), loose));
-        environment::compare(&mut environments, &managed);
+        environment::compare(&mut environments, &managed, &files);
         Self {
             environments,
             placeholders: deployer.placeholders,
@@ -123,6 +127,7 @@ impl Build {
         self.absorb(build);
         Environment {
             name,
+            place: None,
             bootstrapped: deploy::bootstrapped(files, &manifests),
             provided: Rc::default(),
             is_spare: false,

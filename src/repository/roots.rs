@@ -113,11 +113,23 @@ pub(super) fn find(
     for file in &files.inputs {
         match uses.get(file).filter(|_| !included.contains(file)) {
             Some(reason) => report.leave_out(files.spelling(file).display(), reason),
-            None if !reached.contains(file) => loose.push(file.clone()),
-            None => {}
+            None if reached.contains(file) => {}
+            None if is_spare_patch(file, &kustomized) && !files.named.contains(file) => {
+                report.leave_out(files.spelling(file).display(), "it is a patch that nothing uses");
+            }
+            None => loose.push(file.clone()),
         }
     }
     (roots, loose)
+}
+
+/// Such as `webhook_patch.yaml` or `patches/a.yaml` beside a kustomization. It is only part of an object.
+fn is_spare_patch(file: &Path, kustomized: &HashSet<&Path>) -> bool {
+    file.ancestors().take(2).any(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.split(['-', '_', '.']).any(|word| ["patch", "patches"].contains(&word))
+            && path.parent().is_some_and(|folder| kustomized.contains(folder))
+    })
 }
 
 /// The folders that have a kustomization, or a file that a root reaches.

@@ -11,7 +11,7 @@ use glob::{MatchOptions, Pattern};
 use super::{
     Build,
     files::{Files, real},
-    kustomize,
+    kustomize, scripts,
 };
 use crate::definitions::search;
 
@@ -72,9 +72,16 @@ pub(super) fn find(paths: &[PathBuf], exclusions: &[Exclusion], report: &mut Bui
                         .leave_out(path.display(), "it is a link to a folder that is read anyway");
                 }
             } else if path.is_dir() {
-                let is_wanted = |it: &Path| search::is_data(it) || kustomize::has_its_name(it);
+                let is_wanted = |it: &Path| {
+                    search::is_data(it) || kustomize::has_its_name(it) || scripts::is_script(it)
+                };
                 match search::entries(&path, is_wanted, true) {
                     Ok(all) => {
+                        let (scripts, all): (Vec<_>, Vec<_>) =
+                            all.into_iter().partition(|it| scripts::is_script(it) && !it.is_dir());
+                        files
+                            .scripts
+                            .extend(scripts.into_iter().filter(|it| reason_against(it).is_none()));
                         waiting.extend(all.into_iter().rev().map(|it| (reason_against(&it), it)));
                     }
                     Err(error) => report.errors.push(error.to_string()),

@@ -1,6 +1,10 @@
 //! Judging the objects of one environment.
 
-use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -45,6 +49,7 @@ impl Judge<'_> {
             read.iter().map(|(manifest, object, _)| (manifest.file(), object)).collect();
         let unknowns = environment.furnish(&mut world, &objects, &self.catalog.definitions);
         let offline = &Offline::new(self.catalog.clone(), self.key.clone(), world);
+        let mut conventional = HashMap::new();
         let user = self.arguments.requester.user();
         for (manifest, object, review) in read.into_iter().filter(|(it, ..)| it.is_judged) {
             let assumed = RefCell::new(BTreeSet::new());
@@ -62,7 +67,13 @@ impl Judge<'_> {
                 results.add_undecided(manifest);
             }
             if checks_references {
-                let trackers = shipped::trackers_of(&request.kind.type_ref());
+                let kind = request.kind.type_ref();
+                let mut trackers = shipped::trackers_of(&kind);
+                if !request.namespace.is_empty() {
+                    let tracker =
+                        conventional.entry(kind).or_insert_with_key(shipped::by_convention);
+                    trackers.extend(tracker.clone());
+                }
                 view.warn_by(&trackers, &request, &mut admitted.verdict);
             }
             for generation in

@@ -74,7 +74,7 @@ impl<'a> Results<'a> {
         let placeholders = &self.repository.placeholders;
         let unchecked = self.assumed.iter().map(|(location, key)| LeftOut {
             what: placeholders.reveal(&format!("{location}: its reference to {key}")),
-            reason: "a chart, a remote base, an overlay, a script or a variable may provide that",
+            reason: "a chart, a remote base, another root, an operator, a script or a variable may provide that",
         });
         let undecided = self.undecided.iter().map(|location| LeftOut {
             what: format!("{location}: what a policy says of it"),

@@ -70,3 +70,14 @@ spec:
         ['rook-ceph-mon', 'rook-ceph-config', 'rook-ceph-dashboard-password',
          'rook-csi-rbd-node', 'rook-csi-rbd-provisioner', 'rook-csi-cephfs-node', 'rook-csi-cephfs-provisioner']
     - {name: monitors, kind: ConfigMap, role: Output, expression: "['rook-ceph-mon-endpoints']"}
+---
+# OpenShift Data Foundation makes a CephCluster of it.
+apiVersion: lanyard.dev/v1alpha1
+kind: Tracker
+metadata: {name: data-foundation}
+spec:
+  parent: {apiVersion: ocs.openshift.io/v1, kind: StorageCluster}
+  references:
+    - name: secrets
+      role: Output
+      expression: "['rook-csi-rbd-node', 'rook-csi-rbd-provisioner', 'rook-csi-cephfs-node', 'rook-csi-cephfs-provisioner']"

@@ -4,9 +4,14 @@ pub(crate) mod made;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{admission::Definition, api::TypeRef, manifest, tracking::Tracker};
+use crate::{
+    admission::Definition,
+    api::{TypeRef, schema::built_in},
+    manifest,
+    tracking::Tracker,
+};
 
 /// For Kubernetes' own kinds. They select every object.
 pub(crate) const KUBERNETES: &str = include_str!("kubernetes.yaml");
@@ -51,6 +56,37 @@ pub(crate) fn trackers_of(kind: &TypeRef) -> Vec<Arc<Tracker>> {
         shipped.tracker.get_or_init(compile).clone()
     };
     ALL.iter().filter(|shipped| shipped.parent.is_same_kind(kind)).filter_map(compiled).collect()
+}
+
+/// For a custom kind without a Tracker. Most name their references as a container does.
+pub(crate) fn by_convention(kind: &TypeRef) -> Option<Arc<Tracker>> {
+    // These hold patterns or values for objects that may be anywhere, or show what a chart brings.
+    let is_indirect = ["Application", "ApplicationSet", "Dashboard", "Policy"]
+        .iter()
+        .any(|it| kind.kind.ends_with(it));
+    if is_indirect || built_in::kind(kind).is_some() || !trackers_of(kind).is_empty() {
+        return None;
+    }
+    let reference = |name: &str, kind: &str| {
+        let paths = [format!("{name}KeyRef"), format!("{name}Ref")].map(|field| {
+            // Any other name is filled in later, as in a Task or a Workflow.
+            format!("$..[?match(@.{field}.name, '[a-z0-9.-]+') && !@.{field}.namespace].{field}")
+        });
+        json!({"name": name, "kind": kind, "paths": paths})
+    };
+    let document = json!({
+        "apiVersion": "lanyard.dev/v1alpha1",
+        "kind": "Tracker",
+        "metadata": {"name": "custom-resources"},
+        "spec": {
+            "parent": {"apiVersion": kind.api_version, "kind": kind.kind},
+            "references": [reference("secret", "Secret"), reference("configMap", "ConfigMap")],
+        },
+    });
+    match Definition::read(&document) {
+        Ok(Some(Definition::Tracker(tracker))) => Some(tracker),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -21,6 +21,11 @@ pub(super) fn is_application(object: &Value) -> bool {
         && text(&object["apiVersion"]).starts_with("argoproj.io/")
 }
 
+pub(in crate::repository) fn has_unread_generators(object: &Value) -> bool {
+    let is_read = |it: &Value| it["list"].is_object() || it["git"]["directories"].is_array();
+    is_application(object) && !items(&object["spec"]["generators"]).iter().all(is_read)
+}
+
 pub(super) fn orders(files: &Files, manifest: &Manifest) -> Vec<Order> {
     if !is_application(&manifest.value) {
         return Vec::new();
@@ -74,6 +79,8 @@ fn order(files: &Files, application: &Manifest, origin: Origin, source: &Value) 
     let directory = &source["directory"];
     Order {
         by: application.clone(),
+        source: ["repoURL", "targetRevision"].map(|field| text(&source[field])).join(" "),
+        path: path.to_owned(),
         settings: Layer {
             folder: folder.clone().unwrap_or_default(),
             origin,

@@ -1,6 +1,6 @@
 //! What a Flux Kustomization does.
 
-use std::{collections::HashSet, path::PathBuf};
+use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::{
         Build, Manifest,
         files::Files,
         kustomize::{self, Layer},
-        variables::{self, Variables},
+        variables::Variables,
     },
 };
 
@@ -44,6 +44,8 @@ pub(super) fn order(files: &Files, manifest: &Manifest) -> Option<Order> {
     let access = &spec["kubeConfig"];
     Some(Order {
         by: manifest.clone(),
+        source: ["kind", "name"].map(|field| text(&spec["sourceRef"][field])).join(" "),
+        path: path.to_owned(),
         settings: Layer {
             folder: folder.clone().unwrap_or_default(),
             origin: manifest.origin.key("spec"),
@@ -57,19 +59,9 @@ pub(super) fn order(files: &Files, manifest: &Manifest) -> Option<Order> {
     })
 }
 
-/// Whether it is for this repository, whose folder lacks the last step of its path.
-pub(super) fn has_wrong_path(files: &Files, by: &Manifest) -> bool {
-    let spec = &by.value["spec"];
-    let path = text(&spec["path"]).trim_start_matches("./").trim_matches('/');
-    let Some((parent, last)) = path.rsplit_once('/') else { return false };
-    // An empty folder may be a submodule.
-    let lacks_it = |parent: PathBuf| {
-        !parent.join(last).exists() && parent.read_dir().is_ok_and(|mut it| it.next().is_some())
-    };
-    spec["sourceRef"]["kind"] == "GitRepository"
-        && spec["sourceRef"]["name"] == OWN_SOURCE
-        && !variables::is_hidden(path)
-        && files.locate(by.file(), parent).is_some_and(lacks_it)
+pub(super) fn is_from_bootstrap(by: &Manifest) -> bool {
+    let source = &by.value["spec"]["sourceRef"];
+    source["kind"] == "GitRepository" && source["name"] == OWN_SOURCE
 }
 
 pub(super) fn add_metadata(by: &Manifest, build: &mut Build) {

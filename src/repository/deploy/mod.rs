@@ -11,14 +11,17 @@ use std::{
 
 use serde_json::Value;
 
-pub(super) use self::flux::{bootstrapped, is_kustomization as is_for_flux};
+pub(super) use self::{
+    argo::has_unread_generators,
+    flux::{bootstrapped, is_kustomization as is_for_flux},
+};
 use super::{
     Build, Manifest, content,
     files::{Files, real},
     hidden,
     kustomize::{self, Kustomize, Layer},
     unseen::Unseen,
-    variables::{Placeholders, Variables},
+    variables::{self, Placeholders, Variables},
 };
 use crate::{
     api::{ObjectKey, TypeRef},
@@ -31,6 +34,9 @@ struct Order {
     by: Manifest,
     /// `None` for one in another repository.
     folder: Option<PathBuf>,
+    /// The repository and revision that it reads, in a form that is only good for comparing.
+    source: String,
+    path: String,
     /// What it adds to the folder's kustomization.
     settings: Layer,
     /// Which files count if there is none.
@@ -41,6 +47,13 @@ struct Order {
     namespace: Option<String>,
     /// The release's and the chart's names, if it is a chart.
     chart: Option<[String; 2]>,
+}
+
+impl Order {
+    /// Its path without the last step, and that step.
+    fn steps(&self) -> Option<(&str, &str)> {
+        self.path.trim_start_matches("./").trim_matches('/').rsplit_once('/')
+    }
 }
 
 #[derive(Default)]
@@ -72,6 +85,8 @@ pub(super) struct Deployer<'a> {
     namespace: &'a str,
     pub(super) placeholders: Placeholders,
     batches: usize,
+    /// The sources in which an order has found a folder of this repository.
+    own_sources: HashSet<String>,
 }
 
 pub(super) fn gives_orders(object: &Value) -> bool {
@@ -81,7 +96,14 @@ pub(super) fn gives_orders(object: &Value) -> bool {
 impl<'a> Deployer<'a> {
     pub(super) fn new(files: &'a Files, namespace: &'a str) -> Self {
         let kustomize = Kustomize::new(files);
-        Self { files, kustomize, namespace, placeholders: Placeholders::default(), batches: 0 }
+        Self {
+            files,
+            kustomize,
+            namespace,
+            placeholders: Placeholders::default(),
+            batches: 0,
+            own_sources: HashSet::new(),
+        }
     }
 
     /// What a folder's kustomization makes.
@@ -94,7 +116,7 @@ impl<'a> Deployer<'a> {
 
     /// All that follows from applying `root`, which is in `folder`, by cluster. The root's own has no name.
     pub(super) fn deploy(&mut self, mut root: Build, folder: &Path) -> BTreeMap<String, Build> {
-        self.finish(&mut root, None, self.namespace);
+        self.finish(&mut root, None, None);
         let mut trail = Vec::new();
         // A root that deploys itself, as flux-system does, ends up as its own order has it.
         let own = self.orders_in(&root).into_iter().find(|order| {
@@ -154,11 +176,27 @@ impl<'a> Deployer<'a> {
         }
     }
 
-    fn orders_in(&self, build: &Build) -> Vec<Order> {
+    fn orders_in(&mut self, build: &Build) -> Vec<Order> {
         let orders = |manifest| {
             flux::order(self.files, manifest).into_iter().chain(argo::orders(self.files, manifest))
         };
-        build.manifests.iter().flat_map(orders).collect()
+        let all: Vec<_> = build.manifests.iter().flat_map(orders).collect();
+        // A folder at the top, such as `deploy`, is in many a repository.
+        let own = all.iter().filter(|it| it.folder.is_some() && it.steps().is_some());
+        self.own_sources.extend(own.map(|it| it.source.clone()));
+        all
+    }
+
+    /// Whether it is for this repository, whose folder lacks the last step of its path.
+    fn has_wrong_path(&self, order: &Order) -> bool {
+        let Some((parent, last)) = order.steps() else { return false };
+        // An empty folder may be a submodule.
+        let lacks_it = |parent: PathBuf| {
+            !parent.join(last).exists() && parent.read_dir().is_ok_and(|mut it| it.next().is_some())
+        };
+        (flux::is_from_bootstrap(&order.by) || self.own_sources.contains(&order.source))
+            && !variables::is_hidden(&order.path)
+            && self.files.locate(order.by.file(), parent).is_some_and(lacks_it)
     }
 
     fn carry_out(&mut self, order: &Order, data: &Data) -> Build {
@@ -183,7 +221,7 @@ impl<'a> Deployer<'a> {
             let layers: Vec<_> = own.into_iter().chain([order.settings.clone()]).collect();
             self.kustomize.apply(&layers, &mut build);
             kustomize::settle(&mut build);
-        } else if flux::has_wrong_path(self.files, &order.by) {
+        } else if self.has_wrong_path(order) {
             build.errors.push(order.settings.origin.key("path").error("there is no such folder"));
         } else {
             let mut remote = Unseen::remote();
@@ -194,11 +232,7 @@ impl<'a> Deployer<'a> {
         flux::add_metadata(&order.by, &mut build);
         argo::add_namespace(&order.by, &mut build);
         let variables = flux::variables(&order.by, data, &build);
-        self.finish(
-            &mut build,
-            variables.as_ref(),
-            order.namespace.as_deref().unwrap_or(self.namespace),
-        );
+        self.finish(&mut build, variables.as_ref(), order.namespace.as_deref());
         build
     }
 
@@ -230,11 +264,11 @@ impl<'a> Deployer<'a> {
         &mut self,
         build: &mut Build,
         variables: Option<&Variables>,
-        namespace: &str,
+        destination: Option<&str>,
     ) {
         self.batches += 1;
         build.unseen.iter_mut().for_each(|unseen| unseen.batch = Some(self.batches));
-        let namespace = Rc::<str>::from(namespace);
+        let namespace = Rc::<str>::from(destination.unwrap_or(self.namespace));
         for mut manifest in std::mem::take(&mut build.manifests) {
             let location = manifest.location();
             if let Some(reason) = content::configures_a_tool(&manifest.value) {
@@ -243,6 +277,7 @@ impl<'a> Deployer<'a> {
             }
             manifest.batch = self.batches;
             manifest.default_namespace = namespace.clone();
+            manifest.has_destination = destination.is_some();
             if let Some(filled) = self.placeholders.fill(&manifest.value, variables) {
                 let written = std::mem::replace(&mut manifest.value, Rc::new(filled));
                 let is_guess = variables.is_none() && !TypeRef::of(&written).is_secret();

@@ -433,3 +433,117 @@ fn a_finding_that_an_undecided_mutation_may_prevent_is_left_out() {
         assert_contains(&reasons, "a mutation that depends on a hidden value");
     }
 }
+
+#[test]
+fn a_path_is_wrong_if_its_source_has_shown_itself_to_be_this_repository() {
+    let by_flux = |name: &str, path: &str, source: &str| {
+        flux(name, &json!({"path": path, "sourceRef": {"kind": "GitRepository", "name": source}}))
+    };
+    let by_argo = |name: &str, path: &str, source: &str| {
+        let spec = json!({"source": {"path": path, "repoURL": source}});
+        object("argoproj.io/v1alpha1", "Application", name, &json!({"spec": spec}))
+    };
+    for order in [by_flux, by_argo] {
+        let folder = unpacked(&format!(
+            "\n== apps/db/db.yaml\n{}\n== cluster/all.yaml\n{}{}{}",
+            with_key("db", "a"),
+            order("wrong", "apps/bd", "ours"),
+            order("right", "apps/db", "ours"),
+            order("foreign", "apps/theirs", "theirs"),
+        ));
+        let ran = check(&folder, &[], &["repo"]);
+        assert_eq!((ran.code, ran.stderr.lines().count()), (Some(2), 1), "{}", ran.stderr);
+        assert_contains(&ran.stderr, "repo/cluster/all.yaml:2:");
+        assert_contains(&ran.stderr, "path: there is no such folder");
+    }
+}
+
+#[test]
+fn a_root_that_has_nothing_in_common_with_another_may_be_applied_beside_it() {
+    let roots = [
+        (
+            "web/prod",
+            reader("web", &["beside/a", "staged/a", "rival/a", "part/a", "queue-login/a"]),
+        ),
+        ("web/prod/part", with_key("part", "a")),
+        ("db/prod", with_key("beside", "a")),
+        ("db/staging", with_key("staged", "a")),
+        ("queue", object("example.com/v1", "Broker", "queue", &json!({}))),
+        ("trial", reader("web", &[]) + &with_key("rival", "a")),
+    ];
+    let files = roots.map(|(root, all)| {
+        format!("\n== {root}/kustomization.yaml\nnamespace: shop\nresources: [all.yaml]\n== {root}/all.yaml\n{all}")
+    });
+    let missing = |name| format!("Deployment shop/web: Secret shop/{name} does not exist");
+    assert_eq!(
+        findings(&unpacked(&files.concat()), &[], &[]),
+        ["staged", "rival", "part"].map(missing)
+    );
+}
+
+#[test]
+fn a_root_without_a_namespace_may_be_applied_to_any() {
+    let files = |web: &str, db: &str| {
+        unpacked(&format!(
+            "
+== db/kustomization.yaml
+{{resources: [all.yaml], namespace: '{db}'}}
+== db/all.yaml
+{}
+== web/kustomization.yaml
+{{resources: [all.yaml], namespace: '{web}'}}
+== web/all.yaml
+{}",
+            with_key("db", "a"),
+            reader("web", &["db/a"]),
+        ))
+    };
+    for (web, db, count) in [("shop", "", 0), ("", "shop", 0), ("shop", "lab", 1)] {
+        assert_eq!(findings(&files(web, db), &[], &[]).len(), count, "{web} {db}");
+    }
+}
+
+#[test]
+fn an_application_set_that_cannot_be_followed_may_give_a_root_its_namespace() {
+    let web =
+        reader("web", &["db/a"]).replace(r#""name":"web""#, r#""name":"web","namespace":"shop""#);
+    let files = json!({"spec": {"generators": [{"git": {"files": [{"path": "**/app.json"}]}}]}});
+    let folder = unpacked(&format!(
+        "\n== set.yaml\n{}\n== web/kustomization.yaml\nresources: [all.yaml]\n== web/all.yaml\n{web}{}",
+        object("argoproj.io/v1alpha1", "ApplicationSet", "all", &files),
+        with_key("db", "a"),
+    ));
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    let missing = "Deployment shop/web: Secret shop/db does not exist";
+    assert_eq!(findings(&folder, &[], &["--exclude=set.yaml"]), [missing]);
+}
+
+#[test]
+fn a_patch_that_nothing_uses_is_no_object() {
+    let files = ["tls_patch", "patches/tls", "dispatcher", "apart/patch"].map(|file| {
+        format!("\n== {file}.yaml\n{}", reader(&file.replace(['_', '/'], "-"), &["db/a"]))
+    });
+    let folder = unpacked(&format!("\n== kustomization.yaml\nresources: []{}", files.concat()));
+    let missing = |name| format!("Deployment default/{name}: Secret default/db does not exist");
+    assert_eq!(findings(&folder, &[], &[]), ["apart-patch", "dispatcher"].map(missing));
+}
+
+#[test]
+fn a_part_that_nothing_uses_may_refer_to_any_name_that_the_repository_has() {
+    let folder = unpacked(&format!(
+        "
+== base/job.yaml
+{}
+== extra/kustomization.yaml
+{{kind: Component, resources: [job.yaml], secretGenerator: [{{name: own}}]}}
+== extra/job.yaml
+{}
+== prod/kustomization.yaml
+namespace: shop
+secretGenerator: [{{name: db, literals: [a=a-long-enough-value]}}]",
+        reader("web", &["db/a", "nowhere/a"]),
+        reader("worker", &["db/a", "own/a"]),
+    ));
+    let missing = "Deployment default/web: Secret default/nowhere does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+}

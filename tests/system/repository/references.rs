@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{findings, object, reader, repository, secret};
+use super::{findings, object, reader, repository, secret, unpacked};
 use crate::support::objects::{deployment, with};
 
 #[test]
@@ -113,12 +113,18 @@ fn what_openshift_and_rook_make_exists() {
     let all = [
         object("v1", "Service", "web", &json!({"metadata": {"annotations": annotations}})),
         object("ceph.rook.io/v1", "CephCluster", "ceph", &json!({})),
+        secret("robot", &json!({"type": "kubernetes.io/service-account-token"})),
         reader("web", &["serving/tls.crt", "rook-ceph-mon/ceph-secret", "other/a"]),
+        reader("worker", &["robot/service-ca.crt"]).replace("kube-root", "openshift-service"),
     ];
+    let storage = object("ocs.openshift.io/v1", "StorageCluster", "ceph", &json!({}));
+    let folder = repository(&[("a.yaml", storage + &reader("web", &["rook-csi-rbd-node/a"]))]);
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
     let installer = "apiVersion: v1\nbaseDomain: example.com\nmetadata: {name: a}".to_owned();
     let folder = repository(&[("a.yaml", all.concat()), ("install-config.yaml", installer)]);
-    let missing = "Deployment default/web: Secret default/other does not exist";
-    assert_eq!(findings(&folder, &[], &[]), [missing]);
+    let mut found = findings(&folder, &[], &[]);
+    found.retain(|it| it.starts_with("Deployment"));
+    assert_eq!(found, ["Deployment default/web: Secret default/other does not exist"]);
 }
 
 #[test]
@@ -181,4 +187,107 @@ fn what_reflector_and_the_replicator_copy_exists() {
             r#"Deployment default/web: Secret default/listed has no key "b""#,
         ]
     );
+}
+
+#[test]
+fn an_unknown_operator_may_make_what_bears_its_resources_name() {
+    let writes = json!({"spec": {"writeConnectionSecretToRef": {"name": "address"}}});
+    let lab = json!({"metadata": {"namespace": "lab"}});
+    let far =
+        json!({"spec": {"writeConnectionSecretToRef": {"name": "pushed", "namespace": "default"}}});
+    let pushes = with(far, &lab);
+    let all = [
+        object("example.com/v1", "Database", "orders", &writes),
+        object("example.com/v1", "Database", "far", &lab),
+        object("gateway.networking.k8s.io/v1", "HTTPRoute", "web", &json!({})),
+        object("example.com/v1", "Key", "key", &pushes),
+        object("trust.cert-manager.io/v1alpha1", "Bundle", "roots", &lab),
+        secret("orders-admin", &json!({})),
+        reader("fine", &["pushed/a", "roots/a", "orders/a", "login-orders/a", "address/a"]),
+        reader("web", &["borders/a", "far-login/a", "orders-admn/a", "web-login/a"]),
+    ];
+    let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
+    assert_eq!(
+        findings(&repository(&[("a.yaml", all.concat())]), &[], &[]),
+        ["borders", "far-login", "orders-admn", "web-login"].map(missing)
+    );
+}
+
+#[test]
+fn what_a_script_makes_is_unknown_but_not_what_prose_tells_people_to_make() {
+    let folder = unpacked(&format!(
+        r#"
+== a.yaml
+{}{}
+== elsewhere.yaml
+apiVersion: v1
+kind: Secret
+metadata:
+  name: far
+  namespace: lab
+== README.md
+kubectl create secret generic prose --from-file=a
+== setup.sh
+# kubectl create secret generic comment --from-file=a
+kubectl create configmap map --from-file=a
+kubectl create secret generic -n "$NS" \
+  command --from-file=a
+kubectl apply -f - <<END
+apiVersion: v1
+kind: Secret
+metadata:
+  namespace: $NS
+  name: here
+END
+== main.tf
+resource "kubernetes_secret_v1" "login" {{
+  metadata {{
+    name = "terraform"
+  }}
+}}"#,
+        reader("fine", &["command/a", "here/a", "terraform/a"]),
+        reader("web", &["comment/a", "far/a", "map/a", "prose/a"]),
+    ));
+    let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
+    assert_eq!(findings(&folder, &[], &[]), ["comment", "far", "map", "prose"].map(missing));
+}
+
+#[test]
+fn the_usual_references_of_a_custom_kind_are_followed() {
+    let from = |name| json!({"valueFrom": {"secretKeyRef": {"name": name, "key": "b"}}});
+    let container = json!({
+        "env": [from("db"), from("$(params.login)")],
+        "envFrom": [{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "more", "optional": true}}],
+    });
+    let spec = json!({"spec": {"steps": [container]}});
+    let all = [
+        object("example.com/v1", "Worker", "web", &spec),
+        object("example.com/v1", "InjectionPolicy", "web", &spec),
+        object(
+            "notification.toolkit.fluxcd.io/v1",
+            "Receiver",
+            "hook",
+            &json!({"spec": {"secretRef": {"name": "token"}}}),
+        ),
+        secret("db", &json!({"stringData": {"a": "a-long-enough-value"}})),
+    ];
+    assert_eq!(
+        findings(&repository(&[("a.yaml", all.concat())]), &[], &[]),
+        [
+            r#"Worker default/web: Secret default/db has no key "b""#,
+            "Worker default/web: ConfigMap default/settings does not exist",
+            "Receiver default/hook: Secret default/token does not exist",
+        ]
+    );
+}
+
+#[test]
+fn a_workload_that_is_told_a_secrets_name_may_make_it() {
+    let variables =
+        json!([{"name": "TOKEN_SECRET", "value": "token"}, {"name": "HOST", "value": "db"}]);
+    let container = json!({"name": "a", "env": variables, "args": ["--secret-name=tls"]});
+    let job = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+    let all = object("batch/v1", "Job", "db", &job) + &reader("web", &["token/a", "tls/a", "db/a"]);
+    let missing = "Deployment default/web: Secret default/db does not exist";
+    assert_eq!(findings(&repository(&[("a.yaml", all)]), &[], &[]), [missing]);
 }
