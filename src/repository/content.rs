@@ -2,7 +2,7 @@
 
 use std::{path::Path, rc::Rc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::read_file;
 use crate::{
@@ -22,24 +22,37 @@ pub(super) struct Content {
     documents: Result<Documents, String>,
     /// Why it seems to be no manifest.
     pub(super) doubt: Option<&'static str>,
+    /// Whether an empty document comes first. `documents` lacks it.
+    pub(super) starts_empty: bool,
 }
 
 impl Content {
     pub(super) fn read(path: &Path) -> Self {
         let (name, bytes) = match read_file(path) {
             Ok(read) => read,
-            Err(error) => return Self { documents: Err(error), doubt: None },
+            Err(error) => return Self { documents: Err(error), doubt: None, starts_empty: false },
         };
         let documents = manifest::parse_any(&name, &bytes);
         let doubt = match documents.as_deref() {
             Err(_) => is_another_language(path, &bytes)
                 .then_some("it is a template, or in another syntax"),
             Ok([]) => Some(EMPTY),
-            Ok(all) => (!all.iter().any(|it| is_meant_as_manifest(&it.value)))
-                .then_some("it has no object with an apiVersion and a kind"),
+            Ok(all) => (is_another_tools(all)
+                || !all.iter().any(|it| is_meant_as_manifest(&it.value)))
+            .then_some("it has no object with an apiVersion and a kind"),
         };
-        let shared = documents.map(|all| all.into_iter().map(Rc::new).collect());
-        Self { documents: shared.map_err(|error| error.to_string()), doubt }
+        let share = |mut document: Document| {
+            if document.is_in_encrypted_list && document.value.is_object() {
+                document.value["sops"] = json!({});
+            }
+            Rc::new(document)
+        };
+        let shared = documents.map(|all| all.into_iter().map(share).collect());
+        Self {
+            documents: shared.map_err(|error| error.to_string()),
+            doubt,
+            starts_empty: starts_empty(&bytes),
+        }
     }
 
     pub(super) fn documents(&self) -> Result<&Documents, String> {
@@ -51,6 +64,14 @@ impl Content {
         documents.iter().try_for_each(|it| it.expect_object()).map_err(|it| it.to_string())?;
         Ok(documents)
     }
+}
+
+fn starts_empty(bytes: &[u8]) -> bool {
+    let text = manifest::text_of(bytes);
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim_end());
+    let mut lines = lines.filter(|line| !line.is_empty());
+    matches!(lines.next(), Some("---" | "null" | "~"))
+        && matches!(lines.next(), Some("---" | "..."))
 }
 
 /// Unreadable without being broken: JSON with comments, or a template.
@@ -65,6 +86,14 @@ fn is_another_language(path: &Path, bytes: &[u8]) -> bool {
     }
 }
 
+/// Nobody forgets the `apiVersion` of each of several objects.
+fn is_another_tools(documents: &[Document]) -> bool {
+    let has_version = |key: &String| key.trim().eq_ignore_ascii_case("apiVersion");
+    let lacks_it =
+        |it: &Document| it.value.as_object().is_some_and(|it| !it.keys().any(has_version));
+    documents.len() > 1 && documents.iter().all(lacks_it)
+}
+
 /// One sign is not enough: a `Chart.yaml` has an `apiVersion`, and many a `values.yaml` has a `kind`.
 fn is_meant_as_manifest(value: &Value) -> bool {
     let Some(fields) = value.as_object() else {
@@ -77,7 +106,8 @@ fn is_meant_as_manifest(value: &Value) -> bool {
     // OpenShift's install-config.yaml has an `apiVersion` and `metadata`.
     let has_version = has(&["apiVersion"]) && (has_kind || !has(&["baseDomain"]));
     let (has_metadata, has_body) = (has(&["metadata"]), has(&["spec", "data", "stringData"]));
-    has_version && has_kind
+    // Talos's machine configuration has a kind, and this version without a group.
+    has_version && has_kind && value["apiVersion"] != "v1alpha1"
         || (has_version || has_kind) && (has_metadata || has_body)
         || has_body && !object::name(value).is_empty()
 }

@@ -1,6 +1,10 @@
 //! Judging the objects of one environment.
 
-use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -45,6 +49,7 @@ impl Judge<'_> {
             read.iter().map(|(manifest, object, _)| (manifest.file(), object)).collect();
         let unknowns = environment.furnish(&mut world, &objects, &self.catalog.definitions);
         let offline = &Offline::new(self.catalog.clone(), self.key.clone(), world);
+        let mut conventional = HashMap::new();
         let user = self.arguments.requester.user();
         for (manifest, object, review) in read.into_iter().filter(|(it, ..)| it.is_judged) {
             let assumed = RefCell::new(BTreeSet::new());
@@ -53,13 +58,22 @@ impl Judge<'_> {
                 assumed.borrow_mut().extend(may_exist.then(|| key.clone()));
                 may_exist
             };
-            let view = Viewpoint { offline, file: manifest.file(), may_exist };
+            let view = Viewpoint::new(offline, manifest.file(), may_exist);
             let checks_references = review.is_none() && !self.arguments.no_built_in_trackers;
             let request = review
                 .unwrap_or_else(|| self.world.kinds.request(&Submission::create(object, &user)));
-            let mut admitted = view.admit(&request, self.now);
+            let (mut admitted, lacks_findings) = view.admit(&request, self.now);
+            if lacks_findings {
+                results.add_undecided(manifest);
+            }
             if checks_references {
-                let trackers = shipped::trackers_of(&request.kind.type_ref());
+                let kind = request.kind.type_ref();
+                let mut trackers = shipped::trackers_of(&kind);
+                if !request.namespace.is_empty() {
+                    let tracker =
+                        conventional.entry(kind).or_insert_with_key(shipped::by_convention);
+                    trackers.extend(tracker.clone());
+                }
                 view.warn_by(&trackers, &request, &mut admitted.verdict);
             }
             for generation in
