@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use super::{Environment, deploy, operators::Operated};
@@ -32,8 +33,10 @@ pub(super) struct Neighbours {
 }
 
 struct Root {
-    /// Without Namespaces, which many may bring.
+    /// Without Namespaces, which many may bring, and in no namespace, since overlays differ in that.
     objects: HashSet<ObjectKey>,
+    /// Those that the objects are from. Overlays may rename what they take from one base.
+    files: HashSet<Rc<Path>>,
     /// Whether it lists what a cluster gets, and is not just one application.
     is_cluster: bool,
 }
@@ -47,7 +50,10 @@ impl Neighbours {
         let Some(place) = &environment.place else { return };
         let objects = manifests.clone().filter(|it| !TypeRef::of(&it.value).is_namespace());
         let is_cluster = manifests.clone().filter(|it| deploy::gives_orders(&it.value)).count() > 1;
-        let root = Root { objects: objects.map(super::Manifest::key).collect(), is_cluster };
+        let files = objects.clone().map(|it| it.origin.file.clone()).collect();
+        let objects =
+            objects.map(|it| ObjectKey { namespace: String::new(), ..it.key() }).collect();
+        let root = Root { objects, files, is_cluster };
         self.roots.insert(place.clone(), root);
         for key in provided {
             let all = self.providers.entry((key.kind.clone(), key.name.clone())).or_default();
@@ -102,5 +108,6 @@ impl Neighbours {
             && !has_twin(user, other)
             && !has_twin(other, user)
             && own.objects.is_disjoint(&theirs.objects)
+            && own.files.is_disjoint(&theirs.files)
     }
 }

@@ -482,6 +482,32 @@ fn a_root_that_has_nothing_in_common_with_another_may_be_applied_beside_it() {
 }
 
 #[test]
+fn overlays_of_one_base_meet_no_reference_of_each_other_whatever_they_rename() {
+    for prod in ["namespace: shop", "namePrefix: prod-"] {
+        let folder = unpacked(&format!(
+            "
+== base/kustomization.yaml
+resources: [web.yaml]
+== base/web.yaml
+{}
+== prod/kustomization.yaml
+{{resources: [../base], {prod}}}
+== staging/kustomization.yaml
+resources: [../base, db.yaml]
+== staging/db.yaml
+{}",
+            reader("web", &["db/a"]),
+            with_key("db", "a"),
+        ));
+        let found = findings(&folder, &[], &[]);
+        assert!(
+            matches!(&found[..], [one] if one.contains("/db does not exist")),
+            "{prod}: {found:?}"
+        );
+    }
+}
+
+#[test]
 fn a_root_without_a_namespace_may_be_applied_to_any() {
     let files = |web: &str, db: &str| {
         unpacked(&format!(
