@@ -36,17 +36,18 @@ impl Task {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct HookKey {
     pub(super) parent: ObjectId,
-    tracker: Digest,
+    /// The start of its name's digest. Many tables have a key for each parent.
+    tracker: [u8; 7],
 }
 
 impl HookKey {
     pub(super) fn new(parent: ObjectId, tracker: &str) -> Self {
-        Self { parent, tracker: Digest::unkeyed(tracker) }
+        let digest = Digest::unkeyed(tracker);
+        Self { parent, tracker: std::array::from_fn(|at| digest.as_ref()[at]) }
     }
 
     pub(super) fn all_of(parent: ObjectId) -> RangeInclusive<Self> {
-        let [first, last] =
-            [0, u8::MAX].map(|byte| Self { parent, tracker: Digest::truncate(&[byte; 16]) });
+        let [first, last] = [0, u8::MAX].map(|byte| Self { parent, tracker: [byte; 7] });
         first..=last
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 
 const CONCURRENT_CALLS: usize = 16;
 /// One source can make thousands of `generate`'s calls due, and each takes kilobytes while it waits.
-const LINE_LENGTH: usize = 256;
+const LINE_LENGTH: usize = 4 * CONCURRENT_CALLS;
 
 #[derive(Default)]
 pub(in crate::reconcile) struct Callers {

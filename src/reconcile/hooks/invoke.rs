@@ -129,7 +129,7 @@ impl Invocation<'_> {
             inputs.attachments = versions.digest();
         }
         if written.is_ok() {
-            state.handled = Some(inputs.revisions.declared.revision.clone());
+            state.handled = Some(inputs.revisions.clone());
         }
         state.seen = Some(HookInputs { essence: writer.essence(), ..inputs });
         let wrote_attachments = written?;
@@ -270,7 +270,7 @@ impl Invocation<'_> {
                 (labels::handled_annotation(name), parent.revision_without_key(resolution));
             let stored = object::text(&object["metadata"]["annotations"][&annotation]);
             let tells_of_change = match &state.handled {
-                Some(handled) => tells_of_change(handled, &revision.text),
+                Some(handled) => tells_of_change(&handled.declared.revision, &revision.text),
                 None => tells_of_change(stored, &text),
             };
             Record { annotation: Some((annotation, text)), tells_of_change }

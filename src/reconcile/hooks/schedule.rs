@@ -276,7 +276,7 @@ fn calls_of(
     parent: &Parent,
     tracker: &Arc<Tracker>,
     now: Now,
-) -> HookState {
+) -> Box<HookState> {
     let key = HookKey::new(parent.id, &tracker.name);
     if let Some(known) = state.calls.get(&key).filter(|known| known.tracker == *tracker).cloned() {
         known
@@ -298,8 +298,9 @@ fn calls_of(
     {
         state.resume_failure(Task::Call(key), &stored.reason, &stored.message);
     }
-    state.calls.insert(key, HookState::new(tracker.clone()));
-    HookState::new(tracker.clone())
+    let new = Box::new(HookState::new(tracker.clone()));
+    state.calls.insert(key, new.clone());
+    new
 }
 
 /// Puts off a call that only its own writes have led to.

@@ -78,8 +78,8 @@ pub(in crate::reconcile) struct HookState {
     pub(in crate::reconcile) attempted: Option<Digest>,
     /// When to call even if nothing changes.
     pub(in crate::reconcile) due: Option<(Instant, Timer)>,
-    /// The revision of the last call that went through.
-    pub(in crate::reconcile) handled: Option<String>,
+    /// Those of the last call that went through.
+    pub(in crate::reconcile) handled: Option<Arc<Revisions>>,
     /// The calls that nothing but their own writes, or the attachments, led to.
     own: Streak,
     /// The calls for another writer's change of the parent.

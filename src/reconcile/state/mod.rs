@@ -52,7 +52,7 @@ pub(super) struct LeaderState {
     /// Until when each workload that has opted out is still owed its restart.
     departures: HashMap<ObjectId, Instant>,
     unseen: HashMap<ObjectId, Unseen>,
-    pub(super) calls: BTreeMap<HookKey, HookState>,
+    pub(super) calls: BTreeMap<HookKey, Box<HookState>>,
     pub(super) problems: ProblemStore,
     effects: Effects,
 }

@@ -103,8 +103,10 @@ impl Pacer {
     }
 
     pub(super) fn count_wake_up(&mut self, key: Task, now: Instant) {
-        let (Rate { count, period }, latest) =
-            (self.pacing.breaker, self.wake_ups.entry(key).or_default());
+        let (Rate { count, period }, latest) = (
+            self.pacing.breaker,
+            self.wake_ups.entry(key).or_insert_with(|| VecDeque::with_capacity(1)),
+        );
         latest.push_back(now);
         latest.drain(..latest.len().saturating_sub(count as usize));
         if self.wake_ups.len() >= self.sweep_at {
