@@ -7,6 +7,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
@@ -19,6 +20,8 @@ use crate::{
 };
 
 const REST: Duration = Duration::from_secs(20);
+/// For the first copies, and again for the rotation.
+pub(crate) const LIMIT: Duration = Duration::from_mins(5);
 
 pub(crate) fn source() -> Value {
     in_namespace("central", secret("registry", "first"))
@@ -33,12 +36,7 @@ pub(crate) fn add_namespaces(cluster: &Cluster, numbers: std::ops::Range<usize>)
     });
 }
 
-/// Returns when the source and `count` copies have this password.
-pub(crate) fn await_copies(cluster: &Cluster, count: usize, password: &str) {
-    copies_within(cluster, count, password, Duration::MAX);
-}
-
-/// The same, or when the `limit` is up. Returns how many copies have it.
+/// Waits until `count` copies have this password, or the `limit` is up. Returns how many have it.
 pub(crate) fn copies_within(
     cluster: &Cluster,
     count: usize,
@@ -67,13 +65,22 @@ pub(crate) fn copies_within(
     }
 }
 
-/// Returns the seconds until the last copy has the new value.
-pub(crate) fn rotate(cluster: &Cluster, count: usize) -> f64 {
-    let password = format!("rotated-{count}");
-    1e-3 * milliseconds(|| {
-        cluster.patch(&source(), &json!({"stringData": {"password": password}})).ok();
-        await_copies(cluster, count, &password);
-    })
+/// Returns the seconds until the last write by the audit log, and Lanyard's requests. It lists the
+/// copies only when Lanyard is done, since that takes a share of the cores which grows with them.
+fn rotate(cluster: &Cluster, lanyard: &Lanyard, count: usize, password: &str) -> (f64, Vec<Value>) {
+    let before = cluster.requests_by("lanyard").len();
+    let woken = || lanyard.metric("lanyard_wakeups_total{tracker=\"pull-secret\"}");
+    let expected = woken() + count as u64;
+    let start = Timestamp::now();
+    cluster.patch(&source(), &json!({"stringData": {"password": password}})).ok();
+    while woken() < expected && Timestamp::now() < start + LIMIT {
+        sleep(Duration::from_secs(1));
+    }
+    assert_eq!(copies_within(cluster, count, password, LIMIT), count);
+    let requests = cluster.requests_by("lanyard").split_off(before);
+    let last = requests.iter().rfind(|it| is_write(it)).unwrap();
+    let end: Timestamp = last["stageTimestamp"].as_str().unwrap().parse().unwrap();
+    (end.duration_since(start).as_secs_f64(), requests)
 }
 
 pub(crate) fn many_copies() {
@@ -90,16 +97,14 @@ pub(crate) fn many_copies() {
         add_namespaces(&cluster, created..count);
         created = count;
         lanyard.start();
-        await_copies(&cluster, count, &password);
+        assert_eq!(copies_within(&cluster, count, &password, LIMIT), count);
         while lanyard.metric("lanyard_queue_depth") > 0
             || writes(&requests_within(&cluster, Duration::from_secs(3))) > 0
         {}
-        let before = cluster.requests_by("lanyard").len();
-        let seconds = rotate(&cluster, count);
         password = format!("rotated-{count}");
+        let (seconds, requests) = rotate(&cluster, &lanyard, count, &password);
         show(&format!("{count} copies: a rotation"), seconds, "s");
-        let requests = &cluster.requests_by("lanyard")[before..];
-        judge("  writes for each copy", writes(requests) as f64 / count as f64, "", ..=1.0);
+        judge("  writes for each copy", writes(&requests) as f64 / count as f64, "", ..=1.0);
         let of_source: Vec<_> = requests
             .iter()
             .filter(|it| it["objectRef"]["namespace"] == "central")
@@ -121,10 +126,11 @@ pub(crate) fn many_copies() {
 }
 
 fn writes(requests: &[Value]) -> usize {
-    requests
-        .iter()
-        .filter(|it| !["get", "list", "watch"].contains(&it["verb"].as_str().unwrap()))
-        .count()
+    requests.iter().filter(|it| is_write(it)).count()
+}
+
+fn is_write(request: &Value) -> bool {
+    !["get", "list", "watch"].contains(&request["verb"].as_str().unwrap())
 }
 
 fn requests_within(cluster: &Cluster, time: Duration) -> Vec<Value> {

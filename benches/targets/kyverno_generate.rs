@@ -1,19 +1,17 @@
 //! What `generate` measures at 1,000 namespaces, done by Kyverno's `clone` with `synchronize`.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::{
-    generate::{add_namespaces, copies_within, source},
+    generate::{LIMIT, add_namespaces, copies_within, source},
     isolated::isolated,
     measure::{cpu_seconds, megabytes, show, wait_until_idle},
     support::{Cluster, installed::Installed, objects::namespace, wait_until},
 };
 
 const COPIES: usize = 1_000;
-/// For the first copies, and again for the rotation.
-const LIMIT: Duration = Duration::from_mins(5);
 const BACKGROUND: &str = "kyverno-background-controller";
 
 pub(crate) fn one_rotation() {
@@ -25,7 +23,11 @@ pub(crate) fn one_rotation() {
         let admission = Installed::kyverno(&cluster, &json!({}));
         let background = Installed::of_deployment(&cluster, BACKGROUND, "kyverno", BACKGROUND);
         let peers = [
-            admission.start_with_kubeconfig(&["--webhookServerPort=443"]),
+            // With its default, the rotation's requests crowd out its Lease's renewal, and it exits.
+            admission.start_with_kubeconfig(&[
+                "--webhookServerPort=443",
+                "--leaderElectionRetryPeriod=2m",
+            ]),
             // The two share one address.
             background.start_with_kubeconfig(&[
                 "--metricsPort=8001",
