@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    measure::{in_parallel, judge, megabytes, milliseconds, show},
+    measure::{cpu_seconds, in_parallel, judge, megabytes, milliseconds, show},
     support::{
         Cluster, Lanyard, count_requests,
         objects::{in_namespace, namespace, secret, with},
@@ -102,8 +102,10 @@ pub(crate) fn many_copies() {
             || writes(&requests_within(&cluster, Duration::from_secs(3))) > 0
         {}
         password = format!("rotated-{count}");
+        let cpu_before = cpu_seconds(lanyard.pid());
         let (seconds, requests) = rotate(&cluster, &lanyard, count, &password);
         show(&format!("{count} copies: a rotation"), seconds, "s");
+        show("  Lanyard's CPU", cpu_seconds(lanyard.pid()) - cpu_before, "s");
         judge("  writes for each copy", writes(&requests) as f64 / count as f64, "", ..=1.0);
         let of_source: Vec<_> = requests
             .iter()
