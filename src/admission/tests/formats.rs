@@ -126,8 +126,12 @@ fn what_a_leader_owes() {
     handover.note_owed(&parent("orders", Some("0123456789")));
     assert_eq!(handover.text().unwrap(), "01234567,ea9a511e");
     let next = Handover::read(None, "01234567,ea9a511e");
-    let cases =
-        [("orders", Some("0123456789")), ("orders", None), ("orders", Some("ff")), ("other", None)];
+    let cases = [
+        ("orders", Some("0123456789")),
+        ("orders", None),
+        ("orders", Some("fedcba9876")),
+        ("other", None),
+    ];
     assert_eq!(
         cases.map(|(name, it)| next.was_owed(&parent(name, it))),
         [true, true, false, false]

@@ -1,7 +1,7 @@
 //! Which attachments each hook has. Only their names and digests are kept.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     ops::RangeBounds,
 };
 
@@ -24,6 +24,8 @@ pub(in crate::reconcile) struct Attachments {
     hooks: HashMap<ObjectId, HookKey>,
     /// The latest resourceVersion that each kind's watch has shown.
     watched: HashMap<TypeRef, u64>,
+    /// Those whose last write no watch has shown yet.
+    unwatched: BTreeSet<ObjectKey>,
 }
 
 impl Attachments {
@@ -44,7 +46,20 @@ impl Attachments {
         let version = object::version(object).unwrap_or_default();
         if self.watched.get(&TypeRef::of(object)).is_none_or(|latest| *latest < version) {
             self.put(object, state);
+            self.unwatched.insert(ObjectKey::of(object));
         }
+    }
+
+    /// Has those that a new list lacked read again, and returns their hooks. No event tells of one that
+    /// came and went between two lists.
+    pub(super) fn doubt_unwatched(&mut self, kind: &TypeRef) -> Vec<HookKey> {
+        let doubted = self.unwatched.extract_if(.., |key| key.is_of(kind)).filter_map(|key| {
+            let hook = *self.hooks.get(&ObjectId::of(&key))?;
+            let (_, state) = self.by_hook.get_mut(&hook)?.iter_mut().find(|(it, _)| *it == key)?;
+            *state = Digest::unkeyed("");
+            Some(hook)
+        });
+        doubted.collect()
     }
 
     fn put(&mut self, object: &Value, state: Digest) -> Vec<HookKey> {
@@ -61,6 +76,7 @@ impl Attachments {
     }
 
     pub(in crate::reconcile) fn remove(&mut self, key: &ObjectKey) -> Option<HookKey> {
+        self.unwatched.remove(key);
         let hook = self.hooks.remove(&ObjectId::of(key))?;
         let list = self.by_hook.get_mut(&hook)?;
         list.remove(list.binary_search_by(|(it, _)| it.cmp(key)).ok()?);

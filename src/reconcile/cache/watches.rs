@@ -201,6 +201,10 @@ impl Watches {
                     Health::Failed(cause) => WatchStatus::Failed(cause.clone()),
                 };
                 cache.update(|index| index.set_watch_status(&spec, &status));
+                if is_owned && *health == Health::Synced {
+                    let hooks = cache.attachments().doubt_unwatched(&spec.kind);
+                    cache.announce(hooks.into_iter().map(CacheEvent::AttachmentChanged));
+                }
             }
             Event::Discovered(_) => {}
         })

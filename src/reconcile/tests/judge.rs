@@ -63,9 +63,12 @@ pub(super) struct Judge {
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 struct Round {
     is_vacant: bool,
     killed: [bool; 2],
+    /// Whether a process that started in this round has led.
+    has_new_leader: bool,
     has_edit: bool,
     /// Whether a change has left no time, or a leader may have ended without having seen one.
     has_traceless_change: bool,
@@ -191,9 +194,10 @@ impl Judge {
     }
 
     /// A new process has a full budget, and a follower may have missed some of what was spent.
-    pub(super) fn on_takeover(&mut self) {
+    pub(super) fn on_takeover(&mut self, number: usize) {
         self.budget_full_at = Timestamp::UNIX_EPOCH;
         self.round.is_vacant = false;
+        self.round.has_new_leader |= self.round.killed[number];
     }
 
     pub(super) fn on_kill(&mut self, number: usize, was_leader: bool) {
@@ -453,9 +457,10 @@ impl Judge {
     /// For a cluster that has had time to come to rest.
     pub(super) fn end_round(&mut self) {
         self.note("at rest");
-        let Round { killed, has_edit, has_traceless_change, .. } = std::mem::take(&mut self.round);
-        // No process has the revisions' old basis then, and no time tells of the change.
-        let may_lose = killed == [true; 2] && has_edit && has_traceless_change;
+        let Round { has_new_leader, has_edit, has_traceless_change, .. } =
+            std::mem::take(&mut self.round);
+        // The leader lacks the revisions' old basis then, and no time tells of the change.
+        let may_lose = has_new_leader && has_edit && has_traceless_change;
         let mut uses = BTreeSet::new();
         for (name, mut account) in std::mem::take(&mut self.parents) {
             let inputs = self.inputs(&account.object, false);

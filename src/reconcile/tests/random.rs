@@ -378,7 +378,7 @@ impl Run {
         }
         if self.world.leader.is_none() && self.last_kill.elapsed() >= TAKEOVER {
             self.note(&format!("replica {number} leads"));
-            self.judge.lock().on_takeover();
+            self.judge.lock().on_takeover(number);
             self.world.elect(number);
         }
     }
@@ -511,6 +511,8 @@ fn races_that_few_seeds_meet() {
         // The watch shows the edit before Lanyard has the reply to its own write.
         (73_264, "edits password in copy"),
         (74_350, "edits password in copy"),
+        // A copy is made and deleted between two lists.
+        (63_709, "deletes copy"),
         // A stamp goes out after the old Trackers' watch has ended.
         (5_989, "the Trackers are edited"),
     ] {
