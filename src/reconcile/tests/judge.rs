@@ -216,11 +216,13 @@ impl Judge {
         self.round.has_edit = true;
         for (name, before) in self.parents.keys().cloned().collect::<Vec<_>>().iter().zip(before) {
             let inputs = self.inputs(&self.parents[name].object, true);
+            let named = self.named_by(&self.parents[name].object);
+            let is_dropped = |at: usize| inputs[at].is_null() && !named.contains(&SECRETS[at]);
             let account = self.parents.get_mut(name).unwrap();
             account.is_unrecorded = true;
             account.credit += usize::from(self.is_faulty);
-            for index in
-                (0..SECRETS.len()).filter(|at| account.is_new || before[*at] != inputs[*at])
+            for index in (0..SECRETS.len())
+                .filter(|at| account.is_new || before[*at] != inputs[*at] || is_dropped(*at))
             {
                 account.settled[index].push(inputs[index].clone());
             }
