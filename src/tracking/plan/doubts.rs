@@ -12,6 +12,10 @@ impl Arrears {
         input.chosen().is_some_and(|related| self.doubts_change_at(tracker, related.written))
     }
 
+    fn in_force_since(&self, tracker: &str) -> Option<Moment> {
+        self.doubts.get(tracker)?.first().copied()
+    }
+
     fn doubts_change_at(&self, tracker: &str, moment: Moment) -> bool {
         let all = self.doubts.get(tracker).filter(|all| !all.is_empty());
         all.is_some_and(|all| all.iter().all(|it| moment.may_be_after(*it)))
@@ -23,7 +27,7 @@ impl Arrears {
     /// The second does not count under a new Tracker or key, or an upgrade would wake parents.
     pub(super) fn doubts_any(&self, parent: &Parent, resolution: &Resolution) -> bool {
         let tracker = &resolution.tracker;
-        let in_force = self.doubts.get(&tracker.name).and_then(|moments| moments.first());
+        let in_force = self.in_force_since(&tracker.name);
         let is_open = |vacancy: &Vacancy| {
             in_force.is_some_and(|since| since.version < vacancy.start.version)
                 && self.doubts_change_at(&tracker.name, vacancy.end)
@@ -70,8 +74,7 @@ impl Arrears {
 
     /// Whether the Tracker and the parent may both be older than the input's content.
     pub(super) fn was_there_for(&self, parent: &Parent, tracker: &str, input: &Related) -> bool {
-        let in_force = self.doubts.get(tracker).and_then(|moments| moments.first());
-        in_force.is_some_and(|since| input.written.may_be_after(*since))
+        self.in_force_since(tracker).is_some_and(|since| input.written.may_be_after(since))
             && parent.created.parse().is_ok_and(|time: Timestamp| time <= input.written.time())
     }
 }
