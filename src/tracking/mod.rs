@@ -40,6 +40,7 @@ pub(crate) use self::{
     plan::{
         arrears::Arrears,
         attachment,
+        doubts::InForceSince,
         generation::GENERATED_ONCE,
         managed_fields,
         metadata::ManagedMetadata,

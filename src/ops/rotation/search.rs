@@ -214,7 +214,7 @@ impl Search<'_> {
             self.inventory.as_ref().and_then(|it| it.in_force_since().remove(&uptake.tracker.name));
         let last_write = Moment::of_write(&object.outline(), &[""]);
         let was_followed =
-            since.is_some_and(|it| it.time().max(last_write.time()) < input.written.time());
+            since.is_some_and(|it| it.spec.time().max(last_write.time()) < input.written.time());
         Some(Workload {
             selector: LabelSelector::deserialize(object.view().at(["spec", "selector"]).to_tree())
                 .ok()?,

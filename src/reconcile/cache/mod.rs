@@ -95,7 +95,8 @@ impl Cache {
 
     /// The same, and plans its metadata.
     pub(super) fn begin_sync(&self, id: ObjectId, has_lapsed: bool) -> Option<ParentSync<'_>> {
-        ParentSync::begin(&self.index, &self.installation.key, &self.handover, id, has_lapsed)
+        let Installation { key, client, .. } = &*self.installation;
+        ParentSync::begin(&self.index, key, &self.handover, id, has_lapsed, client.now())
             .inspect(|_| self.changed.notify_one())
     }
 
@@ -162,9 +163,11 @@ impl Cache {
     }
 
     /// `is_event` is false for one from a list.
-    fn put_parent(&self, mut parent: Parent, is_event: bool) {
+    fn put_parent(&self, trackers: &KindTrackers, object: &Compact, is_event: bool) {
+        let mut parent = trackers.parent(object);
         let before = self.index().parent(parent.id).cloned();
         parent.succeed(&self.installation.key, before.as_ref(), is_event);
+        parent.read_as_before_edits(&self.installation.key, object, &trackers.earlier);
         if let Some(before) = before {
             let lost = parent.lost_restarts(&before);
             let lost: Vec<_> =

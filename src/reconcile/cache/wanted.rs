@@ -41,6 +41,8 @@ impl Watches {
         inventory.update(trackers, |name| wanted.unusable.contains(name), &self.cache.installation);
         for tracker in trackers {
             wanted.add(tracker);
+            let kind = wanted.parents.entry(tracker.parent.clone()).or_default();
+            kind.earlier.extend_from_slice(inventory.earlier(tracker));
         }
         wanted.related.extend(self.cache.index().selector_watches().cloned());
         let has_left = |name: &str, side, kind: &TypeRef| {

@@ -21,6 +21,8 @@ use crate::{
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct KindTrackers {
     pub(crate) current: Vec<Arc<Tracker>>,
+    /// The same before their last edits, since a parent may still have a revision from then.
+    pub(crate) earlier: Vec<Arc<Tracker>>,
     /// Those that have left the kind, and may still have metadata on it.
     pub(crate) former: Vec<Arc<str>>,
 }
@@ -149,7 +151,7 @@ impl Watches {
         let events = self.metrics.watch_events(&kind.kind);
         self.spawn(kind.clone(), filter, known, events, move |cache, event, state| match event {
             Event::Applied(object) => {
-                cache.put_parent(trackers.parent(object), state.health == Health::Synced);
+                cache.put_parent(&trackers, object, state.health == Health::Synced);
             }
             Event::Gone(name) => {
                 cache.update(|index| index.remove_parent(ObjectId::of(&name.in_kind(&kind))));

@@ -51,7 +51,7 @@ impl Invocation<'_> {
         } else if generate.covers_existing {
             return Ok(false);
         }
-        let since = self.cache.index().in_force_since.get(name).copied();
+        let since = self.cache.index().in_force_since.get(name).map(|it| it.selection);
         let whole = self.cache.installation.read_object(&self.tracker.parent, &parent.key).await;
         let whole = whole.map_err(SyncError::of("read", &parent.key))?;
         let (whole, since) = whole.zip(since).ok_or(SyncError::Outdated)?;

@@ -26,6 +26,8 @@ pub(super) const STAGE_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) const BUDGET: (u32, Duration) = (3, Duration::from_secs(2));
 /// By then Lanyard has seen a write, and a request that it sent before has been carried out.
 const REACTION: Duration = LATEST_WRITE.saturating_add(Duration::from_secs(1));
+/// For so long after a write that the webhook missed, Lanyard takes its first look for a timely one.
+const FIRST_LOOK: Duration = Duration::from_secs(5);
 
 /// What the Databases' Tracker follows besides the Secrets that they name.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,8 +53,7 @@ pub(super) struct Judge {
     stalled_until: Timestamp,
     /// Whether the leader has yet to record an edit of the Trackers.
     awaits_record: bool,
-    /// What has happened in this round, as far as it bears on what Lanyard can know.
-    round: Round,
+    has_edit: bool,
     budget_full_at: Timestamp,
     /// Set while the Namespace is suspended.
     suspended_since: Option<Timestamp>,
@@ -60,18 +61,6 @@ pub(super) struct Judge {
     pub(super) stamps: usize,
     pub(super) trace: Vec<String>,
     pub(super) findings: Vec<String>,
-}
-
-#[derive(Default)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
-struct Round {
-    is_vacant: bool,
-    killed: [bool; 2],
-    /// Whether a process that started in this round has led.
-    has_new_leader: bool,
-    has_edit: bool,
-    /// Whether a change has left no time, or a leader may have ended without having seen one.
-    has_traceless_change: bool,
 }
 
 #[derive(Default)]
@@ -149,7 +138,7 @@ impl Judge {
             is_faulty: false,
             stalled_until: Timestamp::UNIX_EPOCH,
             awaits_record: false,
-            round: Round::default(),
+            has_edit: false,
             budget_full_at: Timestamp::UNIX_EPOCH,
             suspended_since: None,
             in_call: BTreeSet::new(),
@@ -194,17 +183,8 @@ impl Judge {
     }
 
     /// A new process has a full budget, and a follower may have missed some of what was spent.
-    pub(super) fn on_takeover(&mut self, number: usize) {
+    pub(super) fn on_takeover(&mut self) {
         self.budget_full_at = Timestamp::UNIX_EPOCH;
-        self.round.is_vacant = false;
-        self.round.has_new_leader |= self.round.killed[number];
-    }
-
-    pub(super) fn on_kill(&mut self, number: usize, was_leader: bool) {
-        self.round.killed[number] = true;
-        self.round.is_vacant |= was_leader;
-        self.round.has_traceless_change |=
-            was_leader && self.changed.iter().any(|time| !self.is_known(*time, now()));
     }
 
     /// An edit wakes nobody for the inputs that it adds or takes away.
@@ -213,7 +193,7 @@ impl Judge {
             self.parents.values().map(|it| self.inputs(&it.object, true)).collect();
         self.also = also;
         self.awaits_record = true;
-        self.round.has_edit = true;
+        self.has_edit = true;
         for (name, before) in self.parents.keys().cloned().collect::<Vec<_>>().iter().zip(before) {
             let inputs = self.inputs(&self.parents[name].object, true);
             let named = self.named_by(&self.parents[name].object);
@@ -221,8 +201,8 @@ impl Judge {
             let account = self.parents.get_mut(name).unwrap();
             account.is_unrecorded = true;
             account.credit += usize::from(self.is_faulty);
-            for index in (0..SECRETS.len())
-                .filter(|at| account.is_new || before[*at] != inputs[*at] || is_dropped(*at))
+            for index in
+                (0..SECRETS.len()).filter(|at| before[*at] != inputs[*at] || is_dropped(*at))
             {
                 account.settled[index].push(inputs[index].clone());
             }
@@ -279,12 +259,13 @@ impl Judge {
                 || old.is_null() && !write.is_reviewed;
             account.credit +=
                 usize::from(tracked != before && !is_spared || may_look_changed || is_in_doubt);
-            // It may have come between a write or an edit and the leader's first look at the input.
-            let is_early = self.awaits_record || !leaves_time && !self.round.is_vacant;
-            let is_unseen = kind == "Database"
-                && is_early
-                && (account.is_new || account.is_unrecorded && self.round.has_edit && is_added);
-            self.round.has_traceless_change |= !leaves_time && tracked != before;
+            // An input that an edit adds is followed from the leader's first look at it.
+            let is_unfollowed = is_added
+                && account.is_unrecorded
+                && (self.awaits_record || self.has_edit && !leaves_time);
+            let is_before_first_look =
+                account.is_new && !leaves_time && write.time < account.last_edit + FIRST_LOOK;
+            let is_unseen = kind == "Database" && (is_unfollowed || is_before_first_look);
             for index in 0..SECRETS.len() {
                 if is_spared && index == changed || is_unseen && tracked[index] != before[index] {
                     account.settled[index].push(read[index].clone());
@@ -459,15 +440,12 @@ impl Judge {
     /// For a cluster that has had time to come to rest.
     pub(super) fn end_round(&mut self) {
         self.note("at rest");
-        let Round { has_new_leader, has_edit, has_traceless_change, .. } =
-            std::mem::take(&mut self.round);
-        // The leader lacks the revisions' old basis then, and no time tells of the change.
-        let may_lose = has_new_leader && has_edit && has_traceless_change;
+        self.has_edit = false;
         let mut uses = BTreeSet::new();
         for (name, mut account) in std::mem::take(&mut self.parents) {
             let inputs = self.inputs(&account.object, false);
             for index in (0..SECRETS.len())
-                .filter(|index| !may_lose && !account.settled[*index].contains(&inputs[*index]))
+                .filter(|index| !account.settled[*index].contains(&inputs[*index]))
             {
                 self.find(now(), format!("{name} has missed a change of {}", SECRETS[index]));
             }

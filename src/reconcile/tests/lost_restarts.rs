@@ -332,8 +332,7 @@ fn a_change_that_a_stalled_watch_hides_outlasts_the_parents_revision() {
         simulate(async {
             let orders = database("orders");
             let mut world = World::with(&trackers(), std::slice::from_ref(&orders)).await;
-            let until = Instant::now() + Duration::from_secs(20);
-            world.network.state.lock().stalls.insert((0, "secrets".to_owned()), until);
+            stall(&world, "secrets");
             world.delete(&objects::secret("db", "")).await;
             wait(2).await;
             if is_edited {
@@ -346,6 +345,82 @@ fn a_change_that_a_stalled_watch_hides_outlasts_the_parents_revision() {
             assert_eq!(world.wake_ups(&orders), 1, "edited: {is_edited}");
         });
     }
+}
+
+/// The leader's watch of these shows nothing for 20 s.
+fn stall(world: &World, plural: &str) {
+    let until = Instant::now() + Duration::from_secs(20);
+    world.network.state.lock().stalls.insert((0, plural.to_owned()), until);
+}
+
+#[test]
+fn a_new_process_reads_a_revision_by_the_tracker_as_it_was() {
+    for (change, is_replaced, expected) in [
+        ("nothing", false, 0),
+        ("the added input", false, 0),
+        ("the value", false, 1),
+        ("the value", true, 1),
+        ("the Secret", false, 1),
+        ("the Secret", true, 1),
+    ] {
+        simulate(async {
+            let orders = objects::parent("Database", "orders", &json!(["db", "absent"]));
+            let mut world = World::with(&trackers(), std::slice::from_ref(&orders)).await;
+            stall(&world, "secrets");
+            match change {
+                "the added input" => world.rotate("tls", "two").await,
+                "the value" => world.rotate("db", "two").await,
+                "the Secret" => world.delete(&objects::secret("db", "")).await,
+                _ => {}
+            }
+            wait(2).await;
+            world.stop();
+            if is_replaced {
+                world.replace(&orders).await;
+            }
+            world.define(catalog(&with_further_reference()).definitions, Duration::ZERO).await;
+            wait(30).await;
+            world.start().await;
+            wait(60).await;
+            assert_eq!(world.wake_ups(&orders), expected, "{change}, replaced: {is_replaced}");
+        });
+    }
+}
+
+#[test]
+fn a_deletion_wakes_a_parent_that_the_webhook_missed_and_the_leader_saw_late() {
+    for (is_late, is_deleted, expected) in [(false, false, 0), (true, false, 0), (true, true, 1)] {
+        simulate(async {
+            let hits = if is_late { json!(["db"]) } else { json!(["db", "absent"]) };
+            let orders = objects::parent("Database", "orders", &hits);
+            let world = World::with(&trackers(), &[]).await;
+            world.set_webhook_down(true);
+            if is_late {
+                stall(&world, "databases");
+            }
+            world.replace(&orders).await;
+            wait(1).await;
+            if is_deleted {
+                world.delete(&objects::secret("db", "")).await;
+            }
+            wait(60).await;
+            assert_eq!(world.wake_ups(&orders), expected, "late: {is_late}, deleted: {is_deleted}");
+        });
+    }
+}
+
+#[test]
+fn a_deletion_outlasts_the_key() {
+    simulate(async {
+        let parents = [database("orders"), objects::parent("Database", "other", &json!(["tls"]))];
+        let mut world = World::with(&trackers(), &parents).await;
+        world.stop();
+        world.delete(&objects::secret("db", "")).await;
+        world.put_key(2).await;
+        world.start().await;
+        wait(60).await;
+        assert_eq!(parents.map(|it| world.wake_ups(&it)), [1, 0]);
+    });
 }
 
 #[test]

@@ -139,6 +139,8 @@ struct Run {
     stage: usize,
     edit: usize,
     last_kill: Instant,
+    /// One seed in four has mostly what makes revisions unusable: edits, deletions and outages.
+    is_harsh: bool,
 }
 
 impl Run {
@@ -154,7 +156,9 @@ impl Run {
             format!("{}/{}s", BUDGET.0, (BUDGET.1 * BUDGET.0).as_secs()).parse().unwrap();
         world.pacing.breaker = "3/30s".parse().unwrap();
         let kinds = pick(&mut random, &CASTS);
-        let mut run = Self { random, world, judge, kinds, stage, edit, last_kill: Instant::now() };
+        let last_kill = Instant::now();
+        let is_harsh = seed % 4 == 3;
+        let mut run = Self { random, world, judge, kinds, stage, edit, last_kill, is_harsh };
         run.world.define(run.definitions(), Duration::ZERO).await;
         for name in &SECRETS[..3] {
             run.world
@@ -285,7 +289,8 @@ impl Run {
 
     /// No pod reads the last two, so they may also be deleted.
     async fn write_secret(&mut self) {
-        let name = self.pick(&["db", "db", "db", "tls", "first", "second"]);
+        let names = ["db", "db", "db", "tls", "first", "second"];
+        let name = self.pick(&names[if self.is_harsh { 2 } else { 0 }..]);
         let stored = self.world.get(&objects::secret(name, ""));
         let (key, value) = (
             self.pick(&["password", "password", "user"]),
@@ -361,13 +366,14 @@ impl Run {
                     .stalls
                     .insert((number, plural.to_owned()), Instant::now() + time);
             }
-            _ => {
-                self.note(&format!("replica {number} is killed"));
-                self.judge.lock().on_kill(number, self.world.leader == Some(number));
-                self.world.kill(number);
-                self.last_kill = Instant::now();
-            }
+            _ => self.kill(number),
         }
+    }
+
+    fn kill(&mut self, number: usize) {
+        self.note(&format!("replica {number} is killed"));
+        self.world.kill(number);
+        self.last_kill = Instant::now();
     }
 
     fn revive(&mut self) {
@@ -378,19 +384,20 @@ impl Run {
         }
         if self.world.leader.is_none() && self.last_kill.elapsed() >= TAKEOVER {
             self.note(&format!("replica {number} leads"));
-            self.judge.lock().on_takeover(number);
+            self.judge.lock().on_takeover();
             self.world.elect(number);
         }
     }
 
     async fn round(&mut self) {
-        let is_faulty = self.random.u8(..3) > 0;
+        let is_faulty = self.random.u8(..3) > 0 || self.is_harsh;
         self.note(if is_faulty { "a round with faults" } else { "a round without faults" });
         self.judge.lock().is_faulty = is_faulty;
         self.world.network.state.lock().fault_rate =
             if is_faulty { self.pick(&[0, 30, 100]) } else { 0 };
+        let harsh_steps = if self.is_harsh { 16 } else { 0 };
         for _ in 0..self.random.usize(3..14) {
-            match self.random.u8(..if is_faulty { 28 } else { 20 }) {
+            match self.random.u8(..if is_faulty { 28 + harsh_steps } else { 20 }) {
                 0..9 => self.write_secret().await,
                 9 => {
                     let object = self.pick(&suspendable());
@@ -400,8 +407,9 @@ impl Run {
                     let (kind, name) = self.pick(&self.parents());
                     self.write_parent(kind, name).await;
                 }
-                19 => self.edit_trackers(is_faulty).await,
-                20..26 => self.cause_fault(),
+                19 | 28..34 => self.edit_trackers(is_faulty).await,
+                20..26 | 34..38 => self.cause_fault(),
+                38..42 => (0..2).for_each(|number| self.kill(number)),
                 _ => self.revive(),
             }
             let longest = self.pick(&[1, 50, 2000, 8000, 30_000]);

@@ -4,6 +4,7 @@
 
 use std::{
     cell::LazyCell,
+    collections::HashSet,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
@@ -12,9 +13,9 @@ use serde_json::Value;
 
 use crate::{
     api::object,
-    compact::View,
+    compact::{Compact, View},
     labels::INPUTS_PREFIX,
-    tracking::{Key, ManagedMetadata, Moment, Parent, plan::metadata::PackedMetadata},
+    tracking::{Key, ManagedMetadata, Moment, Parent, Tracker, plan::metadata::PackedMetadata},
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +27,8 @@ pub(in crate::tracking) struct Start {
     pub(in crate::tracking) is_recorded: bool,
     /// The first version that is known to have had the present ones.
     pub(in crate::tracking) recorded_at: u64,
+    /// Whether it was seen to opt in since, so that the time is from before any Tracker followed it.
+    pub(in crate::tracking) has_joined: bool,
 }
 
 impl Parent {
@@ -56,6 +59,7 @@ impl Parent {
             cause: cause.finish(),
             is_recorded: false,
             recorded_at: self.version(),
+            has_joined: false,
         }
     }
 
@@ -71,7 +75,9 @@ impl Parent {
         if let Some(before) = same_start {
             self.start.moment = before.start.moment;
             self.start.is_recorded = before.start.is_recorded;
+            self.start.has_joined = before.start.has_joined;
         } else if is_event {
+            self.start.has_joined = before.is_some_and(|before| before.matches.is_empty());
             self.start.moment = Moment::exact(self.start.moment.time(), self.version());
         }
         let Some(before) = before else { return };
@@ -82,6 +88,40 @@ impl Parent {
         }
         let former = before.former.as_ref().unwrap_or(before);
         self.former = self.lacks_revisions_of(key, former).then(|| former.clone());
+    }
+
+    /// Takes for its former version the same `object` under the `earlier` specs that its revisions fit.
+    pub(crate) fn read_as_before_edits(
+        &mut self,
+        key: &Key,
+        object: &Compact,
+        earlier: &[Arc<Tracker>],
+    ) {
+        let count = |parent: &Self| parent.usable_revisions(key, &parent.managed);
+        if earlier.is_empty() || count(self) == self.matches.len() {
+            return;
+        }
+        let all: Vec<_> = self.trackers().chain(earlier).cloned().collect();
+        let mut former = Self::of_stored(object, &all, &[]);
+        former.start = self.start;
+        let stored = former.managed.unpack();
+        let mut names = HashSet::new();
+        former.matches = (former.matches.into_iter())
+            .filter(|it| self.recorded(key, it, &stored).is_some())
+            .filter(|it| names.insert(it.tracker.name.clone()))
+            .collect();
+        if count(&former) >= self.former.as_deref().map_or(count(self) + 1, count) {
+            self.former = Some(Arc::new(former));
+        }
+    }
+
+    /// Whether only an edit of the Tracker has made its revision unusable.
+    pub(in crate::tracking) fn has_earlier_revision(&self, key: &Key, tracker: &str) -> bool {
+        let former = self.former.as_ref().filter(|it| it.resource_version == self.resource_version);
+        let mut matches = former.into_iter().flat_map(|former| &former.matches);
+        matches.any(|it| {
+            *it.tracker.name == *tracker && self.recorded(key, it, &self.managed.unpack()).is_some()
+        })
     }
 
     fn lacks_revisions_of(&self, key: &Key, former: &Self) -> bool {

@@ -20,7 +20,8 @@ use self::{
 };
 pub(crate) use self::{store::WatchStatus, tally::ProblemSummary};
 use super::{
-    Customized, ManagedMetadata, Moment, ObjectId, Parent, Related, Resolution, Tracker, WatchSpec,
+    Customized, InForceSince, ManagedMetadata, ObjectId, Parent, Related, Resolution, Tracker,
+    WatchSpec,
 };
 use crate::api::{Fact, ObjectKey};
 
@@ -63,7 +64,7 @@ pub(crate) struct Index {
     /// For each Tracker, how many parents have changed since they were last linked.
     unlinked: HashMap<Arc<str>, usize>,
     /// For each Tracker. Only the leader knows it.
-    pub(crate) in_force_since: BTreeMap<Arc<str>, Moment>,
+    pub(crate) in_force_since: BTreeMap<Arc<str>, InForceSince>,
     /// Counts the changes to parents.
     clock: u64,
     changes: Changes,

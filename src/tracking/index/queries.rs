@@ -63,16 +63,8 @@ impl Index {
         read.succeeding(known)
     }
 
-    /// Content that is later than all of these may have been missed, if the parent has no revision.
-    pub(in crate::tracking) fn doubt(&self, parent: &Parent, tracker: &Tracker) -> Vec<Moment> {
-        let Some(since) = self.in_force_since.get(&tracker.name) else { return Vec::new() };
-        let selected_by = (!tracker.namespace_selector.is_empty()).then(|| {
-            self.store.any_version(ObjectId::new("", "Namespace", "", &parent.key.namespace))
-        });
-        [*since, parent.start.moment]
-            .into_iter()
-            .chain(selected_by.flatten().map(|it| it.written))
-            .collect()
+    pub(in crate::tracking) fn namespace_written(&self, name: &str) -> Option<Moment> {
+        Some(self.store.any_version(ObjectId::new("", "Namespace", "", name))?.written)
     }
 
     /// Whether every parent of the Tracker has been listed, and linked to all that it may hold.

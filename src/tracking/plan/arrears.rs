@@ -11,10 +11,13 @@ use jiff::Timestamp;
 use crate::{
     labels,
     tracking::{
-        Change, Handover, Key, ManagedMetadata, Moment, Parent, PlanMode, Resolution, Suspension,
-        Vacancy, Wake,
+        Change, Handover, Key, ManagedMetadata, Parent, PlanMode, Resolution, Suspension, Vacancy,
+        Wake,
         format::{inputs::InputRecord, revision},
-        plan::parent::{Plan, Terms},
+        plan::{
+            doubts::Doubt,
+            parent::{Plan, Terms},
+        },
     },
 };
 
@@ -27,9 +30,8 @@ pub(crate) struct Arrears {
     pub(crate) vacancy: Option<Vacancy>,
     /// Whether a workload that no Tracker restarts has been without one for too long to keep those.
     pub(crate) has_lapsed: bool,
-    /// By Tracker: content that is later than all of these moments may have been missed. The first
-    /// is when the Tracker came into force.
-    pub(crate) doubts: BTreeMap<Arc<str>, Vec<Moment>>,
+    /// For each Tracker.
+    pub(crate) doubts: BTreeMap<Arc<str>, Doubt>,
     /// The Trackers whose revision is left to the loop, which knows more.
     pub(crate) deferred: Vec<Arc<str>>,
     /// The Trackers under which what is owed must stay so.

@@ -14,7 +14,7 @@ use crate::{
     labels,
     tracking::{
         Arrears, ManagedMetadata, Moment, Parent, Query, QueryResult, Source, WatchSpec,
-        format::revision,
+        format::revision, plan::doubts::Doubt,
     },
 };
 
@@ -51,7 +51,7 @@ impl Parent {
                 stored.annotations.extend(text.map(|text| (record, text.to_owned())));
             }
             // A revision from before Lanyard was installed has no records.
-            arrears.doubts.insert(tracker.name.clone(), vec![created]);
+            arrears.doubts.insert(tracker.name.clone(), Doubt::after(created));
         }
         Some(orphan)
     }

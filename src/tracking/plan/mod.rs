@@ -2,7 +2,7 @@
 
 pub(super) mod arrears;
 pub(crate) mod attachment;
-mod doubts;
+pub(super) mod doubts;
 pub(super) mod generation;
 mod history;
 pub(crate) mod managed_fields;

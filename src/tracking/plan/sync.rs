@@ -12,7 +12,7 @@ use crate::{
     tracking::{
         Arrears, Handover, Index, Key, ObjectId, Obstacle, Parent, PlanMode, Progress, Related,
         Resolution, Rollouts, Rotation, Source, Terms, Uptake, Wake,
-        plan::{parent::Plan, related::MetadataChange},
+        plan::{doubts::Doubt, parent::Plan, related::MetadataChange},
         refresh, resolve_live,
     },
 };
@@ -48,11 +48,13 @@ impl<'a> ParentSync<'a> {
         handover: &Mutex<Handover>,
         id: ObjectId,
         has_lapsed: bool,
+        now: Timestamp,
     ) -> Option<Self> {
         let (parent, resolutions) = refresh(index, id)?;
         let mut arrears = Arrears { has_lapsed, ..Arrears::handed_over(&parent, &handover.lock()) };
         for tracker in parent.trackers().filter(|tracker| tracker.action.is_some()) {
-            arrears.doubts.insert(tracker.name.clone(), index.read().doubt(&parent, tracker));
+            let doubt = Doubt::new(key, &parent, tracker, &index.read(), arrears.vacancy, now);
+            arrears.doubts.insert(tracker.name.clone(), doubt);
         }
         let mut sync = Self { index, key, parent, resolutions, arrears, cached: Plan::default() };
         sync.cached = sync.plan(&sync.resolutions, PlanMode::Wake);

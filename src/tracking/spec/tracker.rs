@@ -42,6 +42,8 @@ pub(crate) struct Tracker {
     pub(super) paths_read: Vec<String>,
     /// The Tracker as its hook sees it; `null` without a hook.
     pub(crate) document: Value,
+    /// The spec as JSON, if it stamps.
+    pub(crate) source: Option<Arc<str>>,
 }
 
 impl PartialEq for Tracker {
@@ -126,11 +128,13 @@ impl Tracker {
             spec,
             paths_read: Vec::new(),
             document: Value::Null,
+            source: None,
         };
         Ok(Self { paths_read: parts::read_by(&tracker), ..tracker })
     }
 
     pub(crate) fn with_document(mut self, object: &Value) -> Self {
+        self.source = self.stamp().map(|_| object::canonical_json(object["spec"].clone()).into());
         if self.hook().is_some() {
             self.document = object.clone();
             json_patch::merge(&mut self.document, &json!({"status": null}));
@@ -138,6 +142,21 @@ impl Tracker {
             object::drop_metadata(&mut self.document, &["managedFields", "resourceVersion"]);
         }
         self
+    }
+
+    /// Compiles the [`Self::source`] of another version. `None` unless that is for the same parents' kind.
+    pub(crate) fn with_spec(&self, source: &str) -> Option<Arc<Self>> {
+        let mut spec = serde_json::from_str(source).ok()?;
+        object::drop_nulls(&mut spec);
+        let other = Self::compile(&self.name, serde_json::from_value(spec).ok()?).ok()?;
+        (other.parent == self.parent).then(|| other.into())
+    }
+
+    /// Changes with each edit that may give an object its first revision.
+    pub(crate) fn selection_digest(&self) -> Digest {
+        let conditions: Vec<_> = self.condition_texts().collect();
+        let action = self.action.as_ref().map(std::mem::discriminant);
+        Digest::unkeyed(&format!("{:?}", (&self.spec.parent, conditions, action)))
     }
 
     /// The source of `parent.when`, and of the variables that it may use.
