@@ -18,6 +18,7 @@ use crate::{
 pub(crate) const REFLECTOR: &str = "reflector.v1.k8s.emberstack.com/";
 pub(crate) const REPLICATOR: &str = "replicator.v1.mittwald.de/";
 const EXTERNAL_SECRETS: &str = "external-secrets.io";
+const SEALED_SECRETS: &str = "bitnami.com";
 /// Where a Certificate and a database's Cluster have the annotations for their Secrets.
 const HANDED_DOWN: [&str; 2] =
     ["/spec/secretTemplate/annotations", "/spec/inheritedMetadata/annotations"];
@@ -80,7 +81,7 @@ pub(crate) fn by(object: &Value, trackers: &[Arc<Tracker>], others: &[Value]) ->
             let each = |namespace| pushed(&spec["pushSecretSpec"], namespace, others);
             chosen_namespaces(spec, others).flat_map(each).collect()
         }
-        ("bitnami.com", "SealedSecret") => {
+        (SEALED_SECRETS, "SealedSecret") => {
             let mut made = Made::with_any_keys(ObjectKey::new("", "Secret", namespace, name));
             made.annotations = spec["template"]["metadata"]["annotations"].clone();
             if spec["encryptedData"].is_object() {
@@ -94,11 +95,21 @@ pub(crate) fn by(object: &Value, trackers: &[Arc<Tracker>], others: &[Value]) ->
     }
 }
 
-fn outputs(object: &Value, trackers: &[Arc<Tracker>]) -> Vec<Made> {
-    let kind = TypeRef::of(object);
-    let mut makers = super::trackers_of(&kind);
-    makers.extend(trackers.iter().filter(|tracker| tracker.parent.is_same_kind(&kind)).cloned());
+/// Whether [`by`] can find anything for this kind, and so is worth an object's tree.
+pub(crate) fn is_maker(kind: &TypeRef, trackers: &[Arc<Tracker>]) -> bool {
+    [EXTERNAL_SECRETS, SEALED_SECRETS].contains(&kind.group())
+        || !with_outputs(kind, trackers).is_empty()
+}
+
+fn with_outputs(kind: &TypeRef, trackers: &[Arc<Tracker>]) -> Vec<Arc<Tracker>> {
+    let mut makers = super::trackers_of(kind);
+    makers.extend(trackers.iter().filter(|tracker| tracker.parent.is_same_kind(kind)).cloned());
     makers.retain(|tracker| tracker.references.iter().any(|reference| !reference.is_input()));
+    makers
+}
+
+fn outputs(object: &Value, trackers: &[Arc<Tracker>]) -> Vec<Made> {
+    let makers = with_outputs(&TypeRef::of(object), trackers);
     if makers.is_empty() {
         return Vec::new();
     }

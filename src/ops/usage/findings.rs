@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::mentions::{self, Mention};
 use crate::{
     api::{ObjectKey, TypeRef, object},
+    compact::Compact,
     tracking::{ObjectId, Resolution, owner::Creator},
 };
 
@@ -81,7 +82,7 @@ impl Hints {
             key: ObjectKey::of(secret),
             account: (secret["type"] == TOKEN_TYPE).then_some(account),
             owners: owners.map(|owner| owner_key(owner, namespace)).collect(),
-            mentions: mentions::within(secret, false),
+            mentions: mentions::within(&Compact::of(secret), false),
         }
     }
 }

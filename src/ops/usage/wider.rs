@@ -85,19 +85,19 @@ impl Survey {
         wanted: Wanted<'_>,
         usage: &mut Usage,
     ) {
-        let object = stored.to_tree();
-        let key = ObjectKey::of(&object);
+        let header = stored.header();
+        let key = ObjectKey::of(&header);
         let has_free_fields = key.kind == "StorageClass" || further.is_some_and(|it| it.is_custom);
         let is_own_user = OWN_USERS.contains(&(&key.group, &key.kind));
-        for made in
-            made::by(&object, &self.trackers, &[]).iter().filter(|it| wanted.includes(&it.key))
-        {
+        let maker = made::is_maker(&TypeRef::of(&header), &self.trackers).then(|| stored.to_tree());
+        let made = maker.into_iter().flat_map(|object| made::by(&object, &self.trackers, &[]));
+        for made in made.filter(|it| wanted.includes(&it.key)) {
             usage.made_by.add(&made.key, &key);
             if is_own_user {
                 usage.named_by.add(&made.key, &key);
             }
         }
-        usage.add_mentions(&key, mentions::within(&object, has_free_fields));
+        usage.add_mentions(&key, mentions::within(stored, has_free_fields));
         let Some(Further { trackers, needs_draft, .. }) = further else { return };
         let parent = Parent::of_stored(stored, trackers, &[]);
         // With nothing found, every tier of a chain and every name out of reach is a candidate.
