@@ -24,6 +24,8 @@ pub(crate) struct Document {
     pub(crate) value: Value,
     /// Whether it is an item of a `List` that SOPS has encrypted. Only the list has the field `sops`.
     pub(crate) is_in_encrypted_list: bool,
+    /// Whether its file starts with it. An empty document before it is skipped, but counts here.
+    pub(crate) is_first: bool,
     file: Arc<str>,
     source: Node,
     duplicate_keys: Vec<FieldPath>,
@@ -74,6 +76,7 @@ impl Document {
         Self {
             value: source.to_value(),
             is_in_encrypted_list: false,
+            is_first: false,
             file: Arc::clone(file),
             source: source.clone(),
             duplicate_keys,
@@ -130,6 +133,9 @@ pub(super) fn collect(file: &Arc<str>, roots: &[Node]) -> Result<Vec<Document>, 
             Some(items) if is_null(items) => {}
             Some(items) => return Err(items.position.error("a List's items must be a list")),
         }
+    }
+    if let Some(first) = documents.first_mut() {
+        first.is_first = !roots.first().is_some_and(is_null);
     }
     Ok(documents)
 }

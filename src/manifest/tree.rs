@@ -166,6 +166,10 @@ impl Builder {
         self.push(Node { position: at, content })
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.roots.is_empty()
+    }
+
     pub(super) fn finish(self) -> Vec<Node> {
         self.roots
     }

@@ -6,7 +6,7 @@ use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, Scan
 
 use super::{
     error::ReadError,
-    scalar,
+    scalar::{self, Scalar},
     text::Position,
     tree::{self, Builder, Collection, Node},
 };
@@ -19,7 +19,8 @@ const MAX_RESCANNED: usize = 32 << 20;
 
 /// Reads the documents in `text`, which begins at `start`.
 ///
-/// Like kubectl, this cuts the text at `---` lines first and parses each piece alone.
+/// Like kubectl, this cuts the text at `---` lines first and parses each piece alone. A first
+/// document with nothing between its two `---` lines is a null.
 pub(super) fn read(text: &str, mut start: Position, tree: &mut Builder) -> Result<(), ReadError> {
     check_characters(text, start)?;
     let mut document = 0..0;
@@ -29,8 +30,12 @@ pub(super) fn read(text: &str, mut start: Position, tree: &mut Builder) -> Resul
             document.end = end;
             continue;
         };
+        let follows_separator = document.start > 0;
         let source = &text[document];
         read_document(source, start, tree)?;
+        if follows_separator && tree.is_empty() {
+            tree.scalar(Scalar::Null, start)?;
+        }
         let separator = start.after(source);
         if !trailer.is_empty() && !trailer.starts_with('#') {
             return Err(separator.error("only a comment may follow `---` on its line"));

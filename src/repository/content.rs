@@ -22,15 +22,13 @@ pub(super) struct Content {
     documents: Result<Documents, String>,
     /// Why it seems to be no manifest.
     pub(super) doubt: Option<&'static str>,
-    /// Whether an empty document comes first. `documents` lacks it.
-    pub(super) starts_empty: bool,
 }
 
 impl Content {
     pub(super) fn read(path: &Path) -> Self {
         let (name, bytes) = match read_file(path) {
             Ok(read) => read,
-            Err(error) => return Self { documents: Err(error), doubt: None, starts_empty: false },
+            Err(error) => return Self { documents: Err(error), doubt: None },
         };
         let documents = manifest::parse_any(&name, &bytes);
         let doubt = match documents.as_deref() {
@@ -48,11 +46,7 @@ impl Content {
             Rc::new(document)
         };
         let shared = documents.map(|all| all.into_iter().map(share).collect());
-        Self {
-            documents: shared.map_err(|error| error.to_string()),
-            doubt,
-            starts_empty: starts_empty(&bytes),
-        }
+        Self { documents: shared.map_err(|error| error.to_string()), doubt }
     }
 
     pub(super) fn documents(&self) -> Result<&Documents, String> {
@@ -64,14 +58,6 @@ impl Content {
         documents.iter().try_for_each(|it| it.expect_object()).map_err(|it| it.to_string())?;
         Ok(documents)
     }
-}
-
-fn starts_empty(bytes: &[u8]) -> bool {
-    let text = manifest::text_of(bytes);
-    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim_end());
-    let mut lines = lines.filter(|line| !line.is_empty());
-    matches!(lines.next(), Some("---" | "null" | "~"))
-        && matches!(lines.next(), Some("---" | "..."))
 }
 
 /// Unreadable without being broken: JSON with comments, or a template.

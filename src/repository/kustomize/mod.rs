@@ -108,8 +108,7 @@ impl Layer {
         let content = files.content(&file);
         // kustomize reads only the first document.
         let first = content.documents().ok()?.first();
-        let is_skipped =
-            |it: &Document| content.starts_empty && content::is_kustomization(&it.value);
+        let is_skipped = |it: &Document| !it.is_first && content::is_kustomization(&it.value);
         let document = first.filter(|it| !is_skipped(it)).cloned().or_else(|| {
             let name = files.spelling(&file).display().to_string();
             manifest::parse_any(&name, b"{}").ok()?.pop().map(Rc::new)
@@ -239,8 +238,7 @@ impl<'a> Kustomize<'a> {
                 build.files.push(layer.origin.file.to_path_buf());
                 build.errors.extend(layer.mistakes());
                 let content = self.files.content(&layer.origin.file);
-                let read = usize::from(!content.starts_empty);
-                for ignored in content.documents().into_iter().flatten().skip(read) {
+                for ignored in content.documents().into_iter().flatten().filter(|it| !it.is_first) {
                     let location = Origin::of(&layer.origin.file, ignored).location();
                     build.leave_out(
                         location,
