@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     admission::{Catalog, Definition, Definitions, OfflineCluster},
-    repository::{Exclusion, Repository},
+    repository::{Absences, Exclusion, Repository},
     tracking::Key,
 };
 
@@ -52,6 +52,9 @@ pub(super) struct Arguments {
     /// Check only the references that the Trackers of -p find, and not those that Lanyard knows itself
     #[arg(long)]
     no_built_in_trackers: bool,
+    /// Count an unverified Secret or ConfigMap as missing
+    #[arg(long)]
+    strict_references: bool,
     /// The namespace of objects that name none
     #[arg(short, long, value_name = "NS", default_value = inputs::DEFAULT_NAMESPACE, value_parser = inputs::parse_namespace)]
     namespace: String,
@@ -83,6 +86,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     }
     let judge = Judge {
         arguments,
+        absences: Absences::new(&repository),
         catalog: Arc::new(Catalog::new(definitions)),
         key: Arc::new(Key::throwaway()?),
         world,
@@ -90,8 +94,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         now: arguments.requester.now(),
     };
     let mut results = Results::new(&repository);
-    for environment in &repository.environments {
-        judge.judge(environment, &mut results);
+    for (index, environment) in repository.environments.iter().enumerate() {
+        judge.judge(index, environment, &mut results);
     }
     results.write(&mut report, arguments.verbose)?;
     if report.objects() == 0 && !report.has_errors() {

@@ -13,6 +13,7 @@ use crate::{
 pub(super) const KUSTOMIZE_GROUP: &str = "kustomize.config.k8s.io";
 const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 pub(super) const EMPTY: &str = "it is empty";
+pub(super) const TEMPLATE: &str = "it is a template, or in another syntax";
 pub(super) const BARE: &str = "it has no metadata, so it is some tool's configuration";
 
 pub(super) type Documents = Vec<Rc<Document>>;
@@ -22,23 +23,28 @@ pub(super) struct Content {
     documents: Result<Documents, String>,
     /// Why it seems to be no manifest.
     pub(super) doubt: Option<&'static str>,
+    /// Whether the reader stumbled over a template's markup. That is an error only if it is deployed.
+    pub(super) is_template: bool,
 }
 
 impl Content {
     pub(super) fn read(path: &Path) -> Self {
         let (name, bytes) = match read_file(path) {
             Ok(read) => read,
-            Err(error) => return Self { documents: Err(error), doubt: None },
+            Err(error) => return Self { documents: Err(error), doubt: None, is_template: false },
         };
         let documents = manifest::parse_any(&name, &bytes);
         let doubt = match documents.as_deref() {
-            Err(_) => is_another_language(path, &bytes)
-                .then_some("it is a template, or in another syntax"),
+            Err(_) => is_another_language(path, &bytes).then_some(TEMPLATE),
             Ok([]) => Some(EMPTY),
             Ok(all) => (is_another_tools(all)
                 || !all.iter().any(|it| is_meant_as_manifest(&it.value)))
             .then_some("it has no object with an apiVersion and a kind"),
         };
+        let is_template = documents.as_ref().is_err_and(|error| {
+            let line = error.location.line.saturating_sub(1);
+            manifest::text_of(&bytes).lines().nth(line).is_some_and(has_markup)
+        });
         let share = |mut document: Document| {
             if document.is_in_encrypted_list && document.value.is_object() {
                 document.value["sops"] = json!({});
@@ -46,7 +52,11 @@ impl Content {
             Rc::new(document)
         };
         let shared = documents.map(|all| all.into_iter().map(share).collect());
-        Self { documents: shared.map_err(|error| error.to_string()), doubt }
+        Self { documents: shared.map_err(|error| error.to_string()), doubt, is_template }
+    }
+
+    pub(super) fn is_no_manifest(&self) -> bool {
+        self.doubt.is_some() || self.is_template
     }
 
     pub(super) fn documents(&self) -> Result<&Documents, String> {
@@ -64,12 +74,15 @@ impl Content {
 fn is_another_language(path: &Path, bytes: &[u8]) -> bool {
     let text = manifest::text_of(bytes).to_lowercase();
     let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-    let has_markup = text.contains("{{") || text.contains("{%");
     if text.contains("apiversion") {
-        has_markup && path.iter().any(|folder| folder == "templates")
+        has_markup(&text) && path.iter().any(|folder| folder == "templates")
     } else {
-        has_markup || is_json
+        has_markup(&text) || is_json
     }
+}
+
+fn has_markup(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
 }
 
 /// Nobody forgets the `apiVersion` of each of several objects.

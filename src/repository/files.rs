@@ -7,13 +7,13 @@ use std::{
     rc::Rc,
 };
 
-use super::{Exclusion, STANDARD_INPUT, content::Content};
+use super::{Exclusion, STANDARD_INPUT, content::Content, kustomize};
 
 #[derive(Default)]
 pub(super) struct Files {
     /// In the order of the report.
     pub(super) inputs: Vec<PathBuf>,
-    /// The scripts beside them.
+    /// The scripts and notes beside them, as the user spells them.
     pub(super) scripts: Vec<PathBuf>,
     /// Those on the command line, which must be manifests.
     pub(super) named: HashSet<PathBuf>,
@@ -73,6 +73,17 @@ impl Files {
         let mut contents = self.contents.borrow_mut();
         let read = || Rc::new(Content::read(&self.spelling(file)));
         contents.entry(file.to_owned()).or_insert_with(read).clone()
+    }
+
+    /// The YAML files that are no manifests, and then the scripts.
+    pub(super) fn texts(&self) -> Vec<PathBuf> {
+        let is_text = |file: &&PathBuf| {
+            file.extension().is_some_and(|it| it != "json")
+                && !kustomize::has_its_name(file)
+                && self.contents.borrow().get(*file).is_none_or(|it| it.is_no_manifest())
+        };
+        let others = self.inputs.iter().filter(is_text).map(|file| self.spelling(file));
+        others.chain(self.scripts.iter().cloned()).collect()
     }
 
     /// The folder that a deployer in `file` means by `path`, which starts at the repository's top.

@@ -2,8 +2,10 @@
 //!
 //! `walk` lists the files, and `roots` finds those from which the others are reached. `kustomize` builds
 //! a folder, and `deploy` follows Flux's and Argo CD's orders to further ones. Nothing is run, fetched,
-//! rendered or decrypted. Whatever is left out is listed with the reason.
+//! rendered or decrypted. Whatever is left out is listed with the reason. `absence` tells what it means
+//! that a reference is not met.
 
+mod absence;
 mod build;
 mod content;
 mod copiers;
@@ -12,10 +14,8 @@ mod environment;
 mod files;
 mod hidden;
 mod kustomize;
-mod neighbours;
-mod operators;
 mod roots;
-mod scripts;
+mod survey;
 mod unseen;
 mod variables;
 mod walk;
@@ -25,13 +25,16 @@ use std::{
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
-    rc::Rc,
 };
 
-use self::{build::Build, deploy::Deployer, files::Files, neighbours::Place};
 pub(crate) use self::{
-    build::Manifest, environment::Environment, variables::Placeholders, walk::Exclusion,
+    absence::{Absence, Absences},
+    build::Manifest,
+    environment::Environment,
+    variables::Placeholders,
+    walk::Exclusion,
 };
+use self::{build::Build, deploy::Deployer, files::Files};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -40,6 +43,8 @@ pub(crate) struct Repository {
     pub(crate) placeholders: Placeholders,
     /// Each input's place in the report, by its real path.
     pub(crate) order: HashMap<PathBuf, usize>,
+    /// The files that are no manifests, but may name a Secret: first other YAML, then scripts and notes.
+    texts: Vec<PathBuf>,
     pub(crate) left_out: Vec<LeftOut>,
     /// One bad file does not hide what is wrong in the others.
     pub(crate) errors: Vec<String>,
@@ -60,8 +65,11 @@ impl Repository {
         let mut deployer = Deployer::new(&files, namespace);
         let (roots, loose_files) = roots::find(&files, &mut deployer, &mut report);
         let managed = roots::managed_folders(&files, &roots);
+        // Where Flux or Argo CD deploys, the rest is kept for later or for others.
+        let has_orders = roots.iter().any(roots::Root::gives_orders);
         let mut environments = Vec::new();
         for root in roots {
+            let is_spare = has_orders && !root.gives_orders();
             let folder = files.spelling(&root.folder).display().to_string();
             let folder = if folder.is_empty() { ".".to_owned() } else { folder };
             for (cluster, build) in root.clusters {
@@ -70,9 +78,11 @@ impl Repository {
                 } else {
                     format!("{folder} on {cluster}")
                 };
+                let folders = build.files.iter().flat_map(|file| file.ancestors().take(2));
+                let paths = folders.map(Path::to_owned).collect();
+                let parts = build.files.iter().filter(|_| is_spare).cloned().collect();
                 let environment = report.take_environment(&files, name, build);
-                let place = Some(Place { folder: root.folder.clone(), cluster });
-                environments.push(Environment { place, is_spare: root.is_spare, ..environment });
+                environments.push(Environment { paths, parts, ..environment });
             }
         }
         let mut batches = BTreeMap::<_, Build>::new();
@@ -96,12 +106,20 @@ impl Repository {
             loose.manifests.extend(unjudged);
             loose.unseen.extend(environments.iter().flat_map(|it| it.unseen.clone()));
         }
-        environments.push(report.take_environment(&files, String::new(), loose));
-        environment::compare(&mut environments, &managed, &files);
+        let is_part = |file: &PathBuf| {
+            !files.named.contains(file)
+                && (has_orders
+                    || roots::is_in_base(&files.spelling(file))
+                    || file.parent().is_some_and(|it| managed.contains(it)))
+        };
+        let parts = loose_files.iter().filter(|it| is_part(it)).cloned().collect();
+        let environment = report.take_environment(&files, String::new(), loose);
+        environments.push(Environment { parts, ..environment });
         Self {
             environments,
             placeholders: deployer.placeholders,
             order: files.inputs.iter().cloned().zip(0..).collect(),
+            texts: files.texts(),
             left_out: distinct(report.left_out, Clone::clone),
             errors: distinct(report.errors, Clone::clone),
         }
@@ -127,10 +145,9 @@ impl Build {
         self.absorb(build);
         Environment {
             name,
-            place: None,
             bootstrapped: deploy::bootstrapped(files, &manifests),
-            provided: Rc::default(),
-            is_spare: false,
+            paths: HashSet::new(),
+            parts: HashSet::new(),
             manifests,
             unseen,
         }

@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Build,
+    Build, content,
     deploy::{self, Deployer},
     files::Files,
     kustomize::{self, Layer},
@@ -21,8 +21,6 @@ pub(super) struct Root {
     /// Its own file. If another root has that too, this is just a part of the other.
     file: PathBuf,
     pub(super) clusters: BTreeMap<String, Build>,
-    /// Whether it is in a folder of bases, and Flux or Argo CD deploys only others.
-    pub(super) is_spare: bool,
 }
 
 impl Root {
@@ -30,7 +28,7 @@ impl Root {
         self.clusters.values().flat_map(|build| &build.files)
     }
 
-    fn gives_orders(&self) -> bool {
+    pub(super) fn gives_orders(&self) -> bool {
         let mut manifests = self.clusters.values().flat_map(|build| &build.manifests);
         manifests.any(|it| deploy::gives_orders(&it.value))
     }
@@ -75,7 +73,7 @@ pub(super) fn find(
                 build.read(files, file, files.named.contains(*file));
             }
             let clusters = deployer.deploy(build, folder);
-            Root { folder: folder.to_owned(), file: file.to_owned(), clusters, is_spare: false }
+            Root { folder: folder.to_owned(), file: file.to_owned(), clusters }
         };
         let mut root = deploy(&[]);
         // One that deploys only its own subfolders is an application's folder, and not a cluster's.
@@ -101,12 +99,6 @@ pub(super) fn find(
         }
         is_root
     });
-    if let Some(largest) = roots.iter().find(|it| it.gives_orders()).map(|it| it.folder.clone()) {
-        for root in roots.iter_mut().filter(|it| !it.gives_orders()) {
-            let mut own = root.folder.ancestors().take_while(|it| !largest.starts_with(it));
-            root.is_spare = own.any(|it| it.ends_with("base") || it.ends_with("bases"));
-        }
-    }
     roots.sort_by(|one, other| one.folder.cmp(&other.folder));
 
     let mut loose = Vec::new();
@@ -116,6 +108,9 @@ pub(super) fn find(
             None if reached.contains(file) => {}
             None if is_spare_patch(file, &kustomized) && !files.named.contains(file) => {
                 report.leave_out(files.spelling(file).display(), "it is a patch that nothing uses");
+            }
+            None if files.content(file).is_template && !files.named.contains(file) => {
+                report.leave_out(files.spelling(file).display(), content::TEMPLATE);
             }
             None => loose.push(file.clone()),
         }
@@ -130,6 +125,11 @@ fn is_spare_patch(file: &Path, kustomized: &HashSet<&Path>) -> bool {
         name.split(['-', '_', '.']).any(|word| ["patch", "patches"].contains(&word))
             && path.parent().is_some_and(|folder| kustomized.contains(folder))
     })
+}
+
+/// Whether a folder above it has the name that bases usually get.
+pub(super) fn is_in_base(file: &Path) -> bool {
+    file.iter().any(|folder| folder == "base" || folder == "bases")
 }
 
 /// The folders that have a kustomization, or a file that a root reaches.

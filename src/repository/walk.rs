@@ -11,9 +11,12 @@ use glob::{MatchOptions, Pattern};
 use super::{
     Build,
     files::{Files, real},
-    kustomize, scripts,
+    kustomize,
 };
 use crate::definitions::search;
+
+/// The endings and names of the files in which programs and people are told to make a Secret.
+const SCRIPTS: &str = "sh bash ps1 py mk just tf tofu j2 tpl tmpl tftpl md Makefile justfile";
 
 /// A pattern for the end of a path, such as `vendor` or `apps/*/test.yaml`.
 #[derive(Clone)]
@@ -72,13 +75,12 @@ pub(super) fn find(paths: &[PathBuf], exclusions: &[Exclusion], report: &mut Bui
                         .leave_out(path.display(), "it is a link to a folder that is read anyway");
                 }
             } else if path.is_dir() {
-                let is_wanted = |it: &Path| {
-                    search::is_data(it) || kustomize::has_its_name(it) || scripts::is_script(it)
-                };
+                let is_wanted =
+                    |it: &Path| search::is_data(it) || kustomize::has_its_name(it) || is_script(it);
                 match search::entries(&path, is_wanted, true) {
                     Ok(all) => {
                         let (scripts, all): (Vec<_>, Vec<_>) =
-                            all.into_iter().partition(|it| scripts::is_script(it) && !it.is_dir());
+                            all.into_iter().partition(|it| is_script(it) && !it.is_dir());
                         files
                             .scripts
                             .extend(scripts.into_iter().filter(|it| reason_against(it).is_none()));
@@ -94,6 +96,11 @@ pub(super) fn find(paths: &[PathBuf], exclusions: &[Exclusion], report: &mut Bui
     }
     files.named = paths.iter().map(|path| real(path)).collect();
     files
+}
+
+fn is_script(path: &Path) -> bool {
+    let last = path.extension().or(path.file_name()).unwrap_or_default();
+    SCRIPTS.split(' ').any(|it| last.eq_ignore_ascii_case(it))
 }
 
 fn is_chart_templates(path: &Path) -> bool {

@@ -94,7 +94,7 @@ fn json_junit_and_sarif_carry_the_same_findings() {
     assert_eq!(report["results"][1], expected);
     assert_eq!(
         report["summary"],
-        json!({"objects": 3, "denied": 1, "warned": 1, "audited": 0, "excused": 0, "mutated": 0, "errors": 0, "leftOut": 0})
+        json!({"objects": 3, "denied": 1, "warned": 1, "audited": 0, "excused": 0, "mutated": 0, "errors": 0, "leftOut": 0, "unverified": 0})
     );
 
     let sarif: Value = serde_json::from_str(&output("sarif")).unwrap();

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
@@ -13,19 +13,20 @@ use super::{Arguments, results::Results};
 use crate::{
     admission::{Catalog, Offline, OfflineCluster, Submission, Viewpoint},
     api::{
-        ObjectKey, object,
+        ObjectKey, TypeRef, object,
         review::{self, Request},
     },
     cli::terminal,
     definitions::shipped,
     manifest::{self, FieldPath},
     policy::{self, SecretValues},
-    repository::{Environment, Manifest},
+    repository::{Absence, Absences, Environment, Manifest},
     tracking::Key,
 };
 
 pub(super) struct Judge<'a> {
     pub(super) arguments: &'a Arguments,
+    pub(super) absences: Absences<'a>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) key: Arc<Key>,
     /// What every environment has.
@@ -35,7 +36,12 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub(super) fn judge<'a>(&self, environment: &'a Environment, results: &mut Results<'a>) {
+    pub(super) fn judge<'a>(
+        &self,
+        index: usize,
+        environment: &'a Environment,
+        results: &mut Results<'a>,
+    ) {
         let mut read = Vec::new();
         for manifest in &environment.manifests {
             match self.read(manifest) {
@@ -47,34 +53,50 @@ impl Judge<'_> {
         let mut world = self.world.clone();
         let objects: Vec<_> =
             read.iter().map(|(manifest, object, _)| (manifest.file(), object)).collect();
-        let unknowns = environment.furnish(&mut world, &objects, &self.catalog.definitions);
+        environment.furnish(&mut world, &objects, &self.catalog.definitions);
         let offline = &Offline::new(self.catalog.clone(), self.key.clone(), world);
         let mut conventional = HashMap::new();
         let user = self.arguments.requester.user();
         for (manifest, object, review) in read.into_iter().filter(|(it, ..)| it.is_judged) {
-            let assumed = RefCell::new(BTreeSet::new());
-            let may_exist = &|key: &ObjectKey| {
-                let may_exist = unknowns.may_exist(key, manifest);
-                assumed.borrow_mut().extend(may_exist.then(|| key.clone()));
-                may_exist
-            };
-            let view = Viewpoint::new(offline, manifest.file(), may_exist);
+            let kind = TypeRef::of(&object);
             let checks_references = review.is_none() && !self.arguments.no_built_in_trackers;
             let request = review
                 .unwrap_or_else(|| self.world.kinds.request(&Submission::create(object, &user)));
-            let (mut admitted, lacks_findings) = view.admit(&request, self.now);
-            if lacks_findings {
-                results.add_undecided(manifest);
-            }
+            let mut trackers = Vec::new();
             if checks_references {
-                let kind = request.kind.type_ref();
-                let mut trackers = shipped::trackers_of(&kind);
+                trackers = shipped::trackers_of(&kind);
                 if !request.namespace.is_empty() {
                     let tracker =
                         conventional.entry(kind).or_insert_with_key(shipped::by_convention);
                     trackers.extend(tracker.clone());
                 }
-                view.warn_by(&trackers, &request, &mut admitted.verdict);
+            }
+            let absent = RefCell::new(BTreeMap::new());
+            let admit = |is_assumed: fn(&Absence) -> bool| {
+                let may_exist = |key: &ObjectKey| {
+                    let explain = || self.absences.explain(index, manifest, key);
+                    is_assumed(absent.borrow_mut().entry(key.clone()).or_insert_with(explain))
+                };
+                let view = Viewpoint::new(offline, manifest.file(), &may_exist);
+                let (mut admitted, lacks_findings) = view.admit(&request, self.now);
+                if checks_references {
+                    view.warn_by(&trackers, &request, &mut admitted.verdict);
+                }
+                (admitted, lacks_findings)
+            };
+            let (mut admitted, mut lacks_findings) = admit(Absence::is_unknowable);
+            if !self.arguments.strict_references
+                && absent.borrow().values().any(|it| matches!(it, Absence::Unverified(_)))
+            {
+                let strict = admitted.verdict;
+                (admitted, lacks_findings) = admit(|it| !matches!(it, Absence::Mistake(_)));
+                // Otherwise nothing depends on them, as with an optional reference.
+                if admitted.verdict != strict {
+                    results.add_unverified(manifest, &absent.borrow());
+                }
+            }
+            if lacks_findings {
+                results.add_undecided(manifest);
             }
             for generation in
                 offline.generate(&request.object).into_iter().filter(|it| !it.is_blind)
@@ -92,8 +114,7 @@ impl Judge<'_> {
                 manifest.unfill(mutated);
                 policy::redact(std::slice::from_mut(mutated), &request, &self.secrets);
             }
-            results.add_assumed(manifest, assumed.into_inner());
-            results.add(&environment.name, manifest, &request, admitted);
+            results.add(&environment.name, manifest, &request, admitted, absent.into_inner());
         }
     }
 

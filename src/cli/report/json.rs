@@ -1,4 +1,5 @@
-//! `{"results": [...], "errors": [...], "unread": [...], "leftOut": [...], "summary": {...}}`, with one result a line.
+//! `{"results": [...], "errors": [...], "unread": [...], "leftOut": [...], "unverified": [...], "summary": {...}}`,
+//! with one result a line.
 
 use std::io::{self, Write};
 
@@ -64,10 +65,11 @@ impl Writer for Json {
 
     fn finish(&mut self, summary: &Summary, gaps: &Gaps) -> io::Result<()> {
         self.results.close(&format!(
-            r#"],"errors":{},"unread":{},"leftOut":{},"summary":{}}}"#,
+            r#"],"errors":{},"unread":{},"leftOut":{},"unverified":{},"summary":{}}}"#,
             json!(gaps.errors),
             json!(gaps.unread),
             json!(gaps.left_out),
+            json!(gaps.unverified),
             json!(summary)
         ))
     }

@@ -89,6 +89,7 @@ struct Summary {
     /// Inputs that could not be read.
     errors: usize,
     left_out: usize,
+    unverified: usize,
 }
 
 /// What the report does not cover.
@@ -99,6 +100,14 @@ struct Gaps {
     unread: Vec<String>,
     /// What is no manifest, or cannot be judged. Nor does this.
     left_out: Vec<LeftOut>,
+    /// The references to what no manifest has, but something else may make. Nor do these.
+    unverified: Vec<Unverified>,
+}
+
+#[derive(serde::Serialize)]
+pub(super) struct Unverified {
+    pub(super) what: String,
+    pub(super) reason: String,
 }
 
 trait Writer {
@@ -167,6 +176,13 @@ impl Report {
         }
         self.summary.left_out += left_out.len();
         self.gaps.left_out.extend(left_out);
+    }
+
+    pub(super) fn add_unverified(&mut self, unverified: Unverified) {
+        let Unverified { what, reason } = &unverified;
+        eprintln!("unverified: {}: {}", terminal::plain(what), terminal::plain(reason));
+        self.summary.unverified += 1;
+        self.gaps.unverified.push(unverified);
     }
 
     pub(super) fn finish(mut self) -> io::Result<ExitCode> {

@@ -80,6 +80,9 @@ impl Writer for Text {
         for (number, what) in others.iter().filter(|(number, _)| *number > 0) {
             let _ = write!(line, ", {number} {what}");
         }
+        if summary.unverified > 0 {
+            let _ = write!(line, "; {} unverified", count(summary.unverified, "reference"));
+        }
         if summary.left_out > 0 {
             let _ = write!(line, "; {} left out (see --verbose)", summary.left_out);
         }

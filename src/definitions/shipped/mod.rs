@@ -58,28 +58,40 @@ pub(crate) fn trackers_of(kind: &TypeRef) -> Vec<Arc<Tracker>> {
     ALL.iter().filter(|shipped| shipped.parent.is_same_kind(kind)).filter_map(compiled).collect()
 }
 
-/// For a custom kind without a Tracker. Most name their references as a container does.
+/// For a custom kind without a Tracker, and a chart's values. Most name their references as a
+/// container does.
 pub(crate) fn by_convention(kind: &TypeRef) -> Option<Arc<Tracker>> {
     // These hold patterns or values for objects that may be anywhere, or show what a chart brings.
     let is_indirect = ["Application", "ApplicationSet", "Dashboard", "Policy"]
         .iter()
         .any(|it| kind.kind.ends_with(it));
-    if is_indirect || built_in::kind(kind).is_some() || !trackers_of(kind).is_empty() {
+    let is_release = (kind.group(), &*kind.kind) == ("helm.toolkit.fluxcd.io", "HelmRelease");
+    let is_known = built_in::kind(kind).is_some() || !trackers_of(kind).is_empty();
+    if is_indirect || is_known && !is_release {
         return None;
     }
+    let (tracker, top, when) = if is_release {
+        let stays =
+            "object.spec.?targetNamespace.orValue('') in ['', string(object.metadata.namespace)]";
+        ("chart-values", "$.spec.values", Some(stays))
+    } else {
+        ("custom-resources", "$", None)
+    };
     let reference = |name: &str, kind: &str| {
-        let paths = [format!("{name}KeyRef"), format!("{name}Ref")].map(|field| {
-            // Any other name is filled in later, as in a Task or a Workflow.
-            format!("$..[?match(@.{field}.name, '[a-z0-9.-]+') && !@.{field}.namespace].{field}")
+        // Any other name is filled in later, as in a Task or a Workflow.
+        let plain = "'[a-z0-9.-]+'";
+        let fields = [format!("{name}KeyRef"), format!("{name}Ref")].map(|field| {
+            format!("{top}..[?match(@.{field}.name, {plain}) && !@.{field}.namespace].{field}")
         });
-        json!({"name": name, "kind": kind, "paths": paths})
+        let existing = format!("{top}..[?match(@.existing{kind}, {plain})].existing{kind}");
+        json!({"name": name, "kind": kind, "paths": [fields[0], fields[1], existing]})
     };
     let document = json!({
         "apiVersion": "lanyard.dev/v1alpha1",
         "kind": "Tracker",
-        "metadata": {"name": "custom-resources"},
+        "metadata": {"name": tracker},
         "spec": {
-            "parent": {"apiVersion": kind.api_version, "kind": kind.kind},
+            "parent": {"apiVersion": kind.api_version, "kind": kind.kind, "when": when},
             "references": [reference("secret", "Secret"), reference("configMap", "ConfigMap")],
         },
     });

@@ -21,11 +21,6 @@ pub(super) fn is_application(object: &Value) -> bool {
         && text(&object["apiVersion"]).starts_with("argoproj.io/")
 }
 
-pub(in crate::repository) fn has_unread_generators(object: &Value) -> bool {
-    let is_read = |it: &Value| it["list"].is_object() || it["git"]["directories"].is_array();
-    is_application(object) && !items(&object["spec"]["generators"]).iter().all(is_read)
-}
-
 pub(super) fn orders(files: &Files, manifest: &Manifest) -> Vec<Order> {
     if !is_application(&manifest.value) {
         return Vec::new();
@@ -69,12 +64,6 @@ fn order(files: &Files, application: &Manifest, origin: Origin, source: &Value) 
         Some(folder) => folder.join("Chart.yaml").is_file() && Layer::of(files, folder).is_none(),
         None => source["chart"].is_string() || source["helm"].is_object(),
     };
-    let release =
-        source["helm"]["releaseName"].as_str().unwrap_or(object::name(&application.value));
-    let chart = source["chart"]
-        .as_str()
-        .or(path.rsplit('/').next().filter(|_| !is_top))
-        .unwrap_or_default();
     let cluster = [&destination["name"], &destination["server"]].map(text).concat();
     let directory = &source["directory"];
     Order {
@@ -99,7 +88,7 @@ fn order(files: &Files, application: &Manifest, origin: Origin, source: &Value) 
             cluster
         },
         namespace: destination["namespace"].as_str().filter(|it| !it.is_empty()).map(str::to_owned),
-        chart: is_chart.then(|| [release, chart].map(str::to_owned)),
+        is_chart,
     }
 }
 

@@ -55,7 +55,7 @@ pub(super) fn order(files: &Files, manifest: &Manifest) -> Option<Order> {
         listing: Listing { descends: true, builds_subfolders: true, ..Listing::default() },
         cluster: [&access["secretRef"]["name"], &access["configMapRef"]["name"]].map(text).concat(),
         namespace: spec["targetNamespace"].as_str().filter(|it| !it.is_empty()).map(str::to_owned),
-        chart: None,
+        is_chart: false,
     })
 }
 

@@ -11,10 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-pub(super) use self::{
-    argo::has_unread_generators,
-    flux::{bootstrapped, is_kustomization as is_for_flux},
-};
+pub(super) use self::flux::{bootstrapped, is_kustomization as is_for_flux};
 use super::{
     Build, Manifest, content,
     files::{Files, real},
@@ -45,8 +42,7 @@ struct Order {
     cluster: String,
     /// For objects that name no namespace.
     namespace: Option<String>,
-    /// The release's and the chart's names, if it is a chart.
-    chart: Option<[String; 2]>,
+    is_chart: bool,
 }
 
 impl Order {
@@ -169,9 +165,7 @@ impl<'a> Deployer<'a> {
 
     /// For loose files, whose orders are for charts and other repositories.
     pub(super) fn add_unseen_of_orders(&mut self, build: &mut Build) {
-        for order in
-            self.orders_in(build).iter().filter(|it| it.chart.is_some() || it.folder.is_none())
-        {
+        for order in self.orders_in(build).iter().filter(|it| it.is_chart || it.folder.is_none()) {
             build.unseen.extend(self.carry_out(order, &Data::new()).unseen);
         }
     }
@@ -202,11 +196,8 @@ impl<'a> Deployer<'a> {
     fn carry_out(&mut self, order: &Order, data: &Data) -> Build {
         let mut build = Build::default();
         let location = order.settings.origin.location();
-        if let Some([release, chart]) = &order.chart {
-            build.unseen.push(Unseen::chart(
-                order.namespace.as_deref().unwrap_or_default(),
-                &[release, chart],
-            ));
+        if order.is_chart {
+            build.unseen.push(Unseen::chart(order.namespace.as_deref().unwrap_or_default()));
             build.leave_out(location, "it is a chart; check what `helm template` prints");
         } else if let Some(folder) = &order.folder {
             let mut own = Layer::of(self.files, folder);
@@ -224,9 +215,7 @@ impl<'a> Deployer<'a> {
         } else if self.has_wrong_path(order) {
             build.errors.push(order.settings.origin.key("path").error("there is no such folder"));
         } else {
-            let mut remote = Unseen::remote();
-            remote.namespace.clone_from(&order.namespace);
-            build.unseen.push(remote);
+            build.unseen.push(Unseen::remote());
             build.leave_out(location, "what it deploys is not among the inputs");
         }
         flux::add_metadata(&order.by, &mut build);
@@ -267,7 +256,6 @@ impl<'a> Deployer<'a> {
         destination: Option<&str>,
     ) {
         self.batches += 1;
-        build.unseen.iter_mut().for_each(|unseen| unseen.batch = Some(self.batches));
         let namespace = Rc::<str>::from(destination.unwrap_or(self.namespace));
         for mut manifest in std::mem::take(&mut build.manifests) {
             let location = manifest.location();

@@ -52,8 +52,7 @@ pub(super) fn run(files: &Files, layer: &Layer, build: &mut Build) {
 }
 
 pub(super) fn add_chart(chart: &Value, origin: &Origin, build: &mut Build) {
-    let names = [text(&chart["name"]), text(&chart["releaseName"])];
-    build.unseen.push(Unseen::chart(text(&chart["namespace"]), &names));
+    build.unseen.push(Unseen::chart(text(&chart["namespace"])));
     build.leave_out(origin.location(), "it is a chart; check what `helm template` prints");
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{check, findings, object, own_policy, reader, secret, unpacked};
+use super::{check, findings, object, own_policy, reader, secret, unpacked, unverified};
 use crate::support::{
     assert_contains,
     objects::{policy, rule, with},
@@ -58,7 +58,11 @@ resources: [../base, db.yaml]
         db = with_key("db", "a"),
     ));
     let missing = "Deployment shop/web: Secret shop/db does not exist";
-    assert_eq!(findings(&folder, &[], &["-n", "shop"]), [format!("{missing} (in repo/prod)")]);
+    let hint = "repo/prod/forgotten.yaml has one, but is not deployed with it";
+    assert_eq!(
+        findings(&folder, &[], &["-n", "shop"]),
+        [format!("{missing} (in repo/prod); {hint}")]
+    );
     // The base is read although it is not named, and the finding points there.
     let alone = check(&folder, &[], &["repo/prod"]).stdout;
     assert_contains(&alone, "repo/base/web.yaml:2:1: warning: Deployment shop/web");
@@ -82,7 +86,9 @@ secretGenerator: [{{name: cache-values, literals: [a=a-long-enough-value]}}]
     ));
     assert_eq!(
         findings(&folder, &[], &[]),
-        ["HelmRelease default/cache: Secret default/cache-values does not exist"]
+        [
+            "HelmRelease default/cache: Secret default/cache-values does not exist; did you mean cache-values-7b7tdc685d?"
+        ]
     );
 }
 
@@ -133,12 +139,12 @@ fn flux_places_patches_and_fills_in_what_it_deploys() {
             format!("{no_key} (in repo/clusters/prod)"),
             "Deployment shop/web: not five (in repo/clusters/test)".to_owned(),
             format!("{no_key} (in repo/clusters/test)"),
-            "Kustomization flux-system/apps: ConfigMap flux-system/settings does not exist"
+            "Kustomization flux-system/apps: ConfigMap flux-system/settings does not exist; repo/clusters/prod has one"
                 .to_owned(),
         ]
     );
     let ran = check(&folder, &[], &["repo", "--verbose"]);
-    assert_contains(&ran.stderr, "its reference to Secret shop/${TOKEN}: a chart, a remote base,");
+    assert_contains(&ran.stderr, "its reference to Secret shop/${TOKEN}: a variable hides a name");
     assert!(!ran.stderr.contains("marked") && !ran.stdout.contains("marked"));
 }
 
@@ -179,8 +185,8 @@ resources: [web.yaml]
         findings(&folder, &[], &[]),
         [
             "Deployment blue/job: Secret blue/db does not exist".to_owned(),
-            "Deployment shop/web: Secret shop/elsewhere does not exist (in repo/argo)".to_owned(),
-            format!("Deployment shop/web: Secret shop/db does not exist {far}"),
+            "Deployment shop/web: Secret shop/elsewhere does not exist (in repo/argo); the namespace lab has one that nothing there uses".to_owned(),
+            format!("Deployment shop/web: Secret shop/db does not exist {far}; repo/argo has one"),
             format!("Deployment shop/web: Secret shop/elsewhere does not exist {far}"),
         ]
     );
@@ -215,15 +221,25 @@ resources: [web.yaml, https://git.example.com/base?ref=v1]
         order("user"),
         reader("worker", &["cache-extra/a"]),
     ));
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    let unread = |key| format!("{key}: a chart, a remote base or another repository may have it");
+    let stray = "shop/cache-extra: repo/stray/secret.yaml has one, and may be applied too";
+    let mut expected =
+        ["default/any", "default/cache-login", "shop/any", "shop/cache-login"].map(unread).to_vec();
+    expected.insert(3, stray.to_owned());
+    assert_eq!(unverified(&folder, &[]), expected);
+    let ran = check(&folder, &[], &["--fail-on=warning", "repo"]);
+    assert_contains(&ran.ok(), "0 with warnings; 5 references unverified");
+    let report: Value =
+        serde_json::from_str(&check(&folder, &[], &["-ojson", "repo"]).ok()).unwrap();
     assert_eq!(
-        findings(&folder, &[], &[]),
-        [
-            "Deployment shop/web: Secret shop/any does not exist",
-            "Deployment shop/worker: Secret shop/cache-extra does not exist"
-        ]
+        report["unverified"][3]["what"],
+        "repo/user/web.yaml:4:1: its reference to Secret shop/cache-extra"
     );
-    let reasons = check(&folder, &[], &["--verbose", "repo"]).stderr;
-    assert_contains(&reasons, "repo/remote/web.yaml:2:1: its reference to Secret default/any");
+
+    let strict = check(&folder, &[], &["--fail-on=warning", "--strict-references", "repo"]);
+    assert_eq!((strict.code, &*strict.stderr), (Some(1), ""));
+    assert_contains(&strict.stdout, "Secret shop/any does not exist; a chart, a remote base or");
 }
 
 #[test]
@@ -291,19 +307,26 @@ fn a_cluster_gets_the_plain_files_in_its_subfolders() {
 }
 
 #[test]
-fn a_chart_does_not_excuse_a_misspelt_name() {
+fn a_chart_does_not_excuse_a_misspelt_or_stale_name() {
     let folder = unpacked(&format!(
         "
 == kustomization.yaml
 resources: [all.yaml]
 == all.yaml
-{}{}{}",
+{}{}{}{}{}",
         object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &json!({"spec": {}})),
         with_key("cache-login-1", "a"),
-        reader("web", &["cache-lgoin-1/a", "cache-login-2/a", "cache-tls/a"]),
+        with_key("cache-admin-new", "a") + &reader("worker", &["cache-login-1/a", "cache-admin/a"]),
+        reader("web", &["cache-lgoin-1/a", "queue-2/a"]) + &with_key("queue-1", "a"),
+        reader("other", &["queue-1/a"]),
     ));
-    let missing = "Deployment default/web: Secret default/cache-lgoin-1 does not exist";
-    assert_eq!(findings(&folder, &[], &[]), [missing]);
+    assert_eq!(
+        findings(&folder, &[], &[]),
+        [
+            "Deployment default/worker: Secret default/cache-admin does not exist; did you mean cache-admin-new, which nothing uses?",
+            "Deployment default/web: Secret default/cache-lgoin-1 does not exist; did you mean cache-login-1?",
+        ]
+    );
 }
 
 #[test]
@@ -323,8 +346,15 @@ resources: [web.yaml]
         with_key("db", "a"),
     ));
     let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
-    assert_eq!(findings(&folder, &[], &[]), [missing("nowhere")]);
-    assert_eq!(findings(&folder, &[], &["--exclude=cluster"]), ["db", "nowhere"].map(missing));
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    assert_eq!(
+        unverified(&folder, &[]),
+        [
+            "default/db: repo/data/db.yaml has one, and may be applied too",
+            "default/nowhere: whatever deploys this may bring it",
+        ]
+    );
+    assert_eq!(findings(&folder, &[], &["--exclude=cluster"]), [missing("nowhere")]);
 }
 
 #[test]
@@ -379,7 +409,14 @@ resources: [web.yaml]
         with_key("unplaced", "a"),
     ));
     let missing = |name| format!("Deployment shop/web: Secret shop/{name} does not exist");
-    assert_eq!(findings(&folder, &[], &[]), ["elsewhere", "forgotten", "unplaced"].map(missing));
+    let forgotten = "; repo/prod/below/forgotten.yaml has one, but is not deployed with it";
+    assert_eq!(
+        findings(&folder, &[], &[]),
+        [missing("elsewhere"), missing("forgotten") + forgotten]
+    );
+    let apart =
+        |name| format!("shop/{name}: repo/secrets/all.yaml has one, and may be applied too");
+    assert_eq!(unverified(&folder, &[]), ["apart", "unplaced"].map(apart));
 }
 
 #[test]
@@ -477,7 +514,11 @@ fn a_root_that_has_nothing_in_common_with_another_may_be_applied_beside_it() {
     let missing = |name| format!("Deployment shop/web: Secret shop/{name} does not exist");
     assert_eq!(
         findings(&unpacked(&files.concat()), &[], &[]),
-        ["staged", "rival", "part"].map(missing)
+        [
+            missing("staged"),
+            missing("rival") + "; repo/trial has one",
+            missing("part") + "; repo/web/prod/part/all.yaml has one, but is not deployed with it",
+        ]
     );
 }
 
@@ -530,18 +571,37 @@ fn a_root_without_a_namespace_may_be_applied_to_any() {
 }
 
 #[test]
-fn an_application_set_that_cannot_be_followed_may_give_a_root_its_namespace() {
+fn a_root_may_be_given_the_namespace_that_only_some_of_its_objects_name() {
     let web =
         reader("web", &["db/a"]).replace(r#""name":"web""#, r#""name":"web","namespace":"shop""#);
-    let files = json!({"spec": {"generators": [{"git": {"files": [{"path": "**/app.json"}]}}]}});
     let folder = unpacked(&format!(
-        "\n== set.yaml\n{}\n== web/kustomization.yaml\nresources: [all.yaml]\n== web/all.yaml\n{web}{}",
-        object("argoproj.io/v1alpha1", "ApplicationSet", "all", &files),
+        "\n== kustomization.yaml\nresources: [all.yaml]\n== all.yaml\n{web}{}",
         with_key("db", "a"),
     ));
     assert_eq!(findings(&folder, &[], &[]), [""; 0]);
-    let missing = "Deployment shop/web: Secret shop/db does not exist";
-    assert_eq!(findings(&folder, &[], &["--exclude=set.yaml"]), [missing]);
+    let note = "shop/db: repo/all.yaml has one, and may be given that namespace";
+    assert_eq!(unverified(&folder, &[]), [note]);
+}
+
+#[test]
+fn an_overlay_may_tell_kustomize_of_a_reference_in_a_base_that_nothing_deploys() {
+    let values = json!({"spec": {"valuesFrom": [{"kind": "Secret", "name": "values"}]}});
+    let folder = unpacked(&format!(
+        "
+== base/kustomization.yaml
+{{resources: [all.yaml], secretGenerator: [{{name: values}}]}}
+== base/all.yaml
+{}
+== cluster/all.yaml
+{}
+== data/db.yaml
+{}",
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &values),
+        flux("data", &json!({"path": "data"})),
+        with_key("db", "a"),
+    ));
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    assert_eq!(unverified(&folder, &[]), ["default/values: whatever deploys this may bring it"]);
 }
 
 #[test]
@@ -550,12 +610,13 @@ fn a_patch_that_nothing_uses_is_no_object() {
         format!("\n== {file}.yaml\n{}", reader(&file.replace(['_', '/'], "-"), &["db/a"]))
     });
     let folder = unpacked(&format!("\n== kustomization.yaml\nresources: []{}", files.concat()));
-    let missing = |name| format!("Deployment default/{name}: Secret default/db does not exist");
-    assert_eq!(findings(&folder, &[], &[]), ["apart-patch", "dispatcher"].map(missing));
+    let found = findings(&folder, &[], &["--strict-references"]);
+    let users: Vec<_> = found.iter().map(|it| it.split_once(':').unwrap().0).collect();
+    assert_eq!(users, ["Deployment default/apart-patch", "Deployment default/dispatcher"]);
 }
 
 #[test]
-fn a_part_that_nothing_uses_may_refer_to_any_name_that_the_repository_has() {
+fn a_part_that_nothing_uses_may_be_completed_by_whatever_deploys_it() {
     let folder = unpacked(&format!(
         "
 == base/job.yaml
@@ -570,6 +631,7 @@ secretGenerator: [{{name: db, literals: [a=a-long-enough-value]}}]",
         reader("web", &["db/a", "nowhere/a"]),
         reader("worker", &["db/a", "own/a"]),
     ));
-    let missing = "Deployment default/web: Secret default/nowhere does not exist";
-    assert_eq!(findings(&folder, &[], &[]), [missing]);
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    let open = |name| format!("default/{name}: whatever deploys this may bring it");
+    assert_eq!(unverified(&folder, &[]), ["db", "nowhere", "own"].map(open));
 }

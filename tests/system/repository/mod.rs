@@ -53,6 +53,13 @@ fn findings(folder: &Lanyard, trackers: &[&str], arguments: &[&str]) -> Vec<Stri
     parts.map(|parts| format!("{}: {}", parts[2], parts[parts.len() - 1])).collect()
 }
 
+/// Each reference that is neither met nor a finding, as `namespace/name: reason`.
+fn unverified(folder: &Lanyard, arguments: &[&str]) -> Vec<String> {
+    let notes = check(folder, &[], &[&["repo"], arguments].concat()).stderr;
+    let notes = notes.lines().filter(|line| line.starts_with("unverified: repo/"));
+    notes.map(|line| line.split_once("its reference to Secret ").unwrap().1.to_owned()).collect()
+}
+
 fn object(api_version: &str, kind: &str, name: &str, fields: &Value) -> String {
     let base = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
     format!("---\n{}\n", with(base, fields))
@@ -246,7 +253,7 @@ fn kustomize_decides_what_is_an_object_and_in_which_namespace() {
         [
             "Deployment prod/web: not two (in repo/overlays/prod)",
             "Deployment staging/web: not two (in repo/overlays/staging)",
-            "Deployment staging/web: Secret staging/db does not exist (in repo/overlays/staging)",
+            "Deployment staging/web: Secret staging/db does not exist (in repo/overlays/staging); repo/overlays/prod has one",
             "Deployment prod/worker: not two",
         ]
     );

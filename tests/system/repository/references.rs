@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{findings, object, reader, repository, secret, unpacked};
+use super::{findings, object, reader, repository, secret, unpacked, unverified};
 use crate::support::objects::{deployment, with};
 
 #[test]
@@ -201,55 +201,54 @@ fn an_unknown_operator_may_make_what_bears_its_resources_name() {
         object("example.com/v1", "Database", "far", &lab),
         object("gateway.networking.k8s.io/v1", "HTTPRoute", "web", &json!({})),
         object("example.com/v1", "Key", "key", &pushes),
-        object("trust.cert-manager.io/v1alpha1", "Bundle", "roots", &lab),
+        object("trust.cert-manager.io/v1alpha1", "Bundle", "roots", &json!({})),
         secret("orders-admin", &json!({})),
         reader("fine", &["pushed/a", "roots/a", "orders/a", "login-orders/a", "address/a"]),
         reader("web", &["borders/a", "far-login/a", "orders-admn/a", "web-login/a"]),
     ];
     let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
+    let misspelt = missing("orders-admn") + "; did you mean orders-admin?";
     assert_eq!(
         findings(&repository(&[("a.yaml", all.concat())]), &[], &[]),
-        ["borders", "far-login", "orders-admn", "web-login"].map(missing)
+        [missing("borders"), missing("far-login"), misspelt, missing("web-login")]
     );
 }
 
 #[test]
-fn what_a_script_makes_is_unknown_but_not_what_prose_tells_people_to_make() {
+fn what_a_script_or_a_note_names_is_unverified() {
     let folder = unpacked(&format!(
         r#"
 == a.yaml
-{}{}
-== elsewhere.yaml
-apiVersion: v1
-kind: Secret
-metadata:
-  name: far
-  namespace: lab
+{}
 == README.md
-kubectl create secret generic prose --from-file=a
+Ask for the Secret `prose`.
 == setup.sh
-# kubectl create secret generic comment --from-file=a
-kubectl create configmap map --from-file=a
-kubectl create secret generic -n "$NS" \
-  command --from-file=a
-kubectl apply -f - <<END
+kubectl create secret generic -n "$NS" command --from-file=a
+== main.tf
+resource "kubernetes_secret_v1" "login" {{ metadata {{ name = "terraform" }} }}
+== job.yaml
 apiVersion: v1
 kind: Secret
 metadata:
-  namespace: $NS
-  name: here
-END
-== main.tf
-resource "kubernetes_secret_v1" "login" {{
-  metadata {{
-    name = "terraform"
-  }}
-}}"#,
-        reader("fine", &["command/a", "here/a", "terraform/a"]),
-        reader("web", &["comment/a", "far/a", "map/a", "prose/a"]),
+  name: rendered
+{{{{- if .Values.extra }}}}"#,
+        reader("web", &["command/a", "prose/a", "rendered/a", "terra/a", "terraform/a"]),
     ));
-    let missing = |name| format!("Deployment default/web: Secret default/{name} does not exist");
-    assert_eq!(findings(&folder, &[], &[]), ["comment", "far", "map", "prose"].map(missing));
+    let missing = "Deployment default/web: Secret default/terra does not exist";
+    assert_eq!(findings(&folder, &[], &[]), [missing]);
+    let named = [
+        ("command", "setup.sh"),
+        ("prose", "README.md"),
+        ("rendered", "job.yaml"),
+        ("terraform", "main.tf"),
+    ];
+    assert_eq!(
+        unverified(&folder, &[]),
+        named.map(|(name, file)| format!("default/{name}: it may be made as repo/{file} says"))
+    );
+    // A template that is deployed as it stands is an error.
+    folder.write("repo/kustomization.yaml", "resources: [job.yaml]");
+    assert_eq!(super::check(&folder, &[], &["repo"]).code, Some(2));
 }
 
 #[test]
@@ -282,12 +281,37 @@ fn the_usual_references_of_a_custom_kind_are_followed() {
 }
 
 #[test]
-fn a_workload_that_is_told_a_secrets_name_may_make_it() {
-    let variables =
-        json!([{"name": "TOKEN_SECRET", "value": "token"}, {"name": "HOST", "value": "db"}]);
-    let container = json!({"name": "a", "env": variables, "args": ["--secret-name=tls"]});
-    let job = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
-    let all = object("batch/v1", "Job", "db", &job) + &reader("web", &["token/a", "tls/a", "db/a"]);
-    let missing = "Deployment default/web: Secret default/db does not exist";
-    assert_eq!(findings(&repository(&[("a.yaml", all)]), &[], &[]), [missing]);
+fn the_usual_references_in_a_charts_values_are_followed() {
+    let values =
+        json!({"auth": {"existingSecret": "lgoin"}, "envFrom": [{"secretRef": {"name": "own"}}]});
+    let release = |name, target| {
+        let spec = json!({"spec": {"targetNamespace": target, "values": values}});
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, &spec)
+    };
+    let all = release("web", "default") + &release("far", "lab") + &secret("login", &json!({}));
+    let folder = repository(&[("a.yaml", all)]);
+    let misspelt =
+        "HelmRelease default/web: Secret default/lgoin does not exist; did you mean login?";
+    assert_eq!(findings(&folder, &[], &[]), [misspelt]);
+    let own = "default/own: a chart, a remote base or another repository may have it";
+    assert_eq!(unverified(&folder, &[]), [own]);
+}
+
+#[test]
+fn a_program_may_make_secrets_where_a_role_lets_it() {
+    for (verb, count) in [("create", 0), ("get", 1)] {
+        let rules =
+            json!({"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": [verb]}]});
+        let role = object("rbac.authorization.k8s.io/v1", "Role", "setup", &rules);
+        let folder = repository(&[("a.yaml", role + &reader("web", &["token/a"]))]);
+        assert_eq!(findings(&folder, &[], &[]).len(), count);
+        assert_eq!(unverified(&folder, &[]).len(), 1 - count);
+    }
+}
+
+#[test]
+fn an_optional_reference_is_not_unverified() {
+    let web = reader("web", &["extra/a"]).replace(r#""key":"a""#, r#""key":"a","optional":true"#);
+    let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", &json!({"spec": {}}));
+    assert_eq!(unverified(&repository(&[("a.yaml", web + &release)]), &[]), [""; 0]);
 }
