@@ -133,8 +133,13 @@ impl<'a> Case<'_, 'a> {
         }
         let (.., by) = self.in_other_environments().find(|(stock, key, by)| {
             let name = by.file().file_name().unwrap_or_default().to_string_lossy();
-            let is_sample = ["example", "sample", "template"].iter().any(|it| name.contains(it));
+            // A plain Secret that a script or a note names too stands for one that is kept out of Git.
+            let is_plain =
+                by.value["kind"] == "Secret" && by.origin.document.value["sops"].is_null();
+            let is_sample = ["example", "sample", "template"].iter().any(|it| name.contains(it))
+                || is_plain && self.survey.text_with(&key.name).is_some();
             !is_sample
+                && !stock.is_cluster
                 && self.fits(key, by)
                 && !self.has_user(stock, key)
                 && !own.paths.contains(by.file())

@@ -102,8 +102,10 @@ fn is_meant_as_manifest(value: &Value) -> bool {
         fields.keys().any(|key| names.iter().any(|name| key.trim().eq_ignore_ascii_case(name)))
     };
     let has_kind = has(&["kind"]);
-    // OpenShift's install-config.yaml has an `apiVersion` and `metadata`.
-    let has_version = has(&["apiVersion"]) && (has_kind || !has(&["baseDomain"]));
+    // Other tools' files, such as OpenShift's install-config.yaml, have an `apiVersion` and `metadata`.
+    let version = object::text(&value["apiVersion"]);
+    let is_foreign = has(&["baseDomain"]) || version.contains('.') && !version.contains(".k8s.io/");
+    let has_version = has(&["apiVersion"]) && (has_kind || !is_foreign);
     let (has_metadata, has_body) = (has(&["metadata"]), has(&["spec", "data", "stringData"]));
     // Talos's machine configuration has a kind, and this version without a group.
     has_version && has_kind && value["apiVersion"] != "v1alpha1"

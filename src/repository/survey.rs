@@ -36,6 +36,8 @@ pub(super) struct Provided<'a> {
 /// What one environment has.
 pub(super) struct Stock<'a> {
     pub(super) environment: &'a Environment,
+    /// Whether it is a root that gives orders to Flux or Argo CD.
+    pub(super) is_cluster: bool,
     /// By namespace, in the order of their names.
     provided: HashMap<String, Vec<Provided<'a>>>,
     /// Those with a variable in their name or namespace.
@@ -84,6 +86,8 @@ impl<'a> Stock<'a> {
         let vaguely_named = keys.filter(is_vague).cloned().collect();
         Self {
             environment,
+            is_cluster: environment.is_root()
+                && environment.manifests.iter().any(|it| deploy::gives_orders(&it.value)),
             provided,
             vaguely_named,
             objects,

@@ -635,3 +635,39 @@ secretGenerator: [{{name: db, literals: [a=a-long-enough-value]}}]",
     let open = |name| format!("default/{name}: whatever deploys this may bring it");
     assert_eq!(unverified(&folder, &[]), ["db", "nowhere", "own"].map(open));
 }
+
+#[test]
+fn a_file_that_is_not_listed_is_no_evidence_if_it_is_a_sample_or_its_user_is_left_over() {
+    let settings = json!({"metadata": {"namespace": "flux-system"}});
+    let sources = json!([{"kind": "Secret", "name": "settings"}]);
+    let order = |name| flux(name, &json!({"path": name, "postBuild": {"substituteFrom": sources}}));
+    let folder = unpacked(&format!(
+        "
+== apps/kustomization.yaml
+resources: [web.yaml]
+== apps/web.yaml
+{}
+== apps/db.yaml
+{}
+== cluster/flux/kustomization.yaml
+resources: [../apps.yaml, ../settings.yaml]
+== cluster/apps.yaml
+{}
+== cluster/retired.yaml
+{}
+== cluster/settings.yaml
+{}
+== retired/old.yaml
+{}
+== setup.sh
+kubectl create secret generic db --from-file=a",
+        reader("web", &["db/a"]),
+        with_key("db", "a"),
+        order("apps"),
+        order("retired"),
+        secret("settings", &settings),
+        with_key("old", "a"),
+    ));
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    assert_eq!(unverified(&folder, &[]).len(), 2);
+}
