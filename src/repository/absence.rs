@@ -161,7 +161,8 @@ impl<'a> Case<'_, 'a> {
 
     /// One is deployed with the user, has a like name, and is used by nothing.
     fn renamed(&self) -> Option<String> {
-        if !self.is_final() {
+        // A program that makes Secrets also reads some that no manifest names.
+        if !self.is_final() || self.may_be_written() {
             return None;
         }
         let wanted: Vec<_> = self.wanted.name.split('-').collect();

@@ -65,11 +65,9 @@ impl Repository {
         let mut deployer = Deployer::new(&files, namespace);
         let (roots, loose_files) = roots::find(&files, &mut deployer, &mut report);
         let managed = roots::managed_folders(&files, &roots);
-        // Where Flux or Argo CD deploys, the rest is kept for later or for others.
         let has_orders = roots.iter().any(roots::Root::gives_orders);
         let mut environments = Vec::new();
         for root in roots {
-            let is_spare = has_orders && !root.gives_orders();
             let folder = files.spelling(&root.folder).display().to_string();
             let folder = if folder.is_empty() { ".".to_owned() } else { folder };
             for (cluster, build) in root.clusters {
@@ -80,7 +78,7 @@ impl Repository {
                 };
                 let folders = build.files.iter().flat_map(|file| file.ancestors().take(2));
                 let paths = folders.map(Path::to_owned).collect();
-                let parts = build.files.iter().filter(|_| is_spare).cloned().collect();
+                let parts = build.files.iter().filter(|_| root.is_spare).cloned().collect();
                 let environment = report.take_environment(&files, name, build);
                 environments.push(Environment { paths, parts, ..environment });
             }

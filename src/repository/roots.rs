@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Build, content,
+    Build, Manifest, content,
     deploy::{self, Deployer},
     files::Files,
     kustomize::{self, Layer},
@@ -21,6 +21,8 @@ pub(super) struct Root {
     /// Its own file. If another root has that too, this is just a part of the other.
     file: PathBuf,
     pub(super) clusters: BTreeMap<String, Build>,
+    /// Whether Flux or Argo CD deploys other roots, and this is kept for later or for others.
+    pub(super) is_spare: bool,
 }
 
 impl Root {
@@ -28,9 +30,14 @@ impl Root {
         self.clusters.values().flat_map(|build| &build.files)
     }
 
+    /// Those with orders to Flux or Argo CD.
+    fn ordering_files(&self) -> impl Iterator<Item = &Path> {
+        let manifests = self.clusters.values().flat_map(|build| &build.manifests);
+        manifests.filter(|it| deploy::gives_orders(&it.value)).map(Manifest::file)
+    }
+
     pub(super) fn gives_orders(&self) -> bool {
-        let mut manifests = self.clusters.values().flat_map(|build| &build.manifests);
-        manifests.any(|it| deploy::gives_orders(&it.value))
+        self.ordering_files().next().is_some()
     }
 }
 
@@ -73,7 +80,7 @@ pub(super) fn find(
                 build.read(files, file, files.named.contains(*file));
             }
             let clusters = deployer.deploy(build, folder);
-            Root { folder: folder.to_owned(), file: file.to_owned(), clusters }
+            Root { folder: folder.to_owned(), file: file.to_owned(), clusters, is_spare: false }
         };
         let mut root = deploy(&[]);
         // One that deploys only its own subfolders is an application's folder, and not a cluster's.
@@ -92,9 +99,14 @@ pub(super) fn find(
     }
     roots.sort_by_key(|root| Reverse(root.files().count()));
     reached.clear();
-    roots.retain(|root| {
+    let has_orders = roots.iter().any(Root::gives_orders);
+    roots.retain_mut(|root| {
         let is_root = !reached.contains(&root.file);
         if is_root {
+            // Such as a list of an application's orders, which a cluster takes one by one.
+            let is_excerpt = root.ordering_files().all(|it| it.starts_with(&root.folder))
+                && root.ordering_files().any(|it| reached.contains(it));
+            root.is_spare = is_excerpt || has_orders && !root.gives_orders();
             reached.extend(root.files().cloned());
         }
         is_root

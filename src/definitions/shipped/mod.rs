@@ -84,7 +84,9 @@ pub(crate) fn by_convention(kind: &TypeRef) -> Option<Arc<Tracker>> {
             format!("{top}..[?match(@.{field}.name, {plain}) && !@.{field}.namespace].{field}")
         });
         let existing = format!("{top}..[?match(@.existing{kind}, {plain})].existing{kind}");
-        json!({"name": name, "kind": kind, "paths": [fields[0], fields[1], existing]})
+        let field = if kind == "Secret" { "secretName" } else { "name" };
+        let volumes = format!("{top}..volumes[?match(@.{name}.{field}, {plain})].{name}");
+        json!({"name": name, "kind": kind, "paths": [fields[0], fields[1], existing, volumes]})
     };
     let document = json!({
         "apiVersion": "lanyard.dev/v1alpha1",

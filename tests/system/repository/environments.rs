@@ -671,3 +671,25 @@ kubectl create secret generic db --from-file=a",
     assert_eq!(findings(&folder, &[], &[]), [""; 0]);
     assert_eq!(unverified(&folder, &[]).len(), 2);
 }
+
+#[test]
+fn a_list_of_orders_that_a_cluster_takes_one_by_one_is_no_cluster() {
+    let folder = unpacked(&format!(
+        "
+== apps/kustomization.yaml
+resources: [order.yaml]
+== apps/order.yaml
+{}
+== apps/web/web.yaml
+{}
+== cluster/kustomization.yaml
+resources: [../apps/order.yaml, db.yaml]
+== cluster/db.yaml
+{}",
+        flux("web", &json!({"path": "apps/web"})),
+        reader("web", &["db/a"]),
+        with_key("db", "a"),
+    ));
+    assert_eq!(findings(&folder, &[], &[]), [""; 0]);
+    assert_eq!(unverified(&folder, &[]).len(), 1);
+}

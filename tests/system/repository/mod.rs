@@ -118,7 +118,7 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     assert_contains(&ran.stdout, "repo/db.test.yaml:2:1: warning: Secret default/db");
     assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 14 left out");
     let reasons = run(&["--verbose"]).stderr;
-    assert_eq!(reasons.lines().count(), 13, "{reasons}");
+    assert_eq!(reasons.lines().count(), 14, "{reasons}");
     assert_contains(&reasons, "left out: repo/vendor: --exclude names it");
     let report: Value = serde_json::from_str(&run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(report["leftOut"][0]["what"], "repo/chart/templates");

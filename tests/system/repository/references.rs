@@ -258,7 +258,8 @@ fn the_usual_references_of_a_custom_kind_are_followed() {
         "env": [from("db"), from("$(params.login)")],
         "envFrom": [{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "more", "optional": true}}],
     });
-    let spec = json!({"spec": {"steps": [container]}});
+    let spec =
+        json!({"spec": {"steps": [container], "volumes": [{"secret": {"secretName": "tls"}}]}});
     let all = [
         object("example.com/v1", "Worker", "web", &spec),
         object("example.com/v1", "InjectionPolicy", "web", &spec),
@@ -274,6 +275,7 @@ fn the_usual_references_of_a_custom_kind_are_followed() {
         findings(&repository(&[("a.yaml", all.concat())]), &[], &[]),
         [
             r#"Worker default/web: Secret default/db has no key "b""#,
+            "Worker default/web: Secret default/tls does not exist",
             "Worker default/web: ConfigMap default/settings does not exist",
             "Receiver default/hook: Secret default/token does not exist",
         ]
@@ -303,7 +305,10 @@ fn a_program_may_make_secrets_where_a_role_lets_it() {
         let rules =
             json!({"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": [verb]}]});
         let role = object("rbac.authorization.k8s.io/v1", "Role", "setup", &rules);
-        let folder = repository(&[("a.yaml", role + &reader("web", &["token/a"]))]);
+        let folder = repository(&[(
+            "a.yaml",
+            role + &reader("web", &["web-token/a"]) + &secret("web-admin", &json!({})),
+        )]);
         assert_eq!(findings(&folder, &[], &[]).len(), count);
         assert_eq!(unverified(&folder, &[]).len(), 1 - count);
     }
