@@ -471,3 +471,19 @@ fn a_value_that_is_put_back_restarts_only_the_pods_that_started_in_between() {
         });
     }
 }
+
+#[test]
+fn a_write_that_only_drops_a_revision_does_not_hide_a_change_in_the_second_of_the_last_edit() {
+    simulate(async {
+        let mut world = World::with(&trackers(), &[database("orders")]).await;
+        world.stop();
+        let edited = objects::parent("Database", "orders", &json!(["db", "db"]));
+        world.patch(&edited, &json!({"spec": edited["spec"]})).await;
+        world.rotate("db", "two").await;
+        wait(2).await;
+        world.replace(&edited).await;
+        world.start().await;
+        wait(60).await;
+        assert_eq!(world.wake_ups(&edited), 1);
+    });
+}

@@ -52,7 +52,9 @@ impl Parent {
             _ => &["/f:spec"],
         };
         let moment = Moment::of_write(parts, fields);
-        let is_last_write = object::items(&parts["metadata"]["managedFields"]).len() <= 1
+        // A write that only removes fields moves the version and not the time.
+        let is_last_write = self.generation == 1
+            && object::items(&parts["metadata"]["managedFields"]).len() <= 1
             && ManagedMetadata::of(parts) == ManagedMetadata::default();
         Start {
             moment: if is_last_write { moment } else { moment.without_version() },
