@@ -12,7 +12,7 @@ use super::{
     survey::{self, Provided, Stock, Survey},
     variables,
 };
-use crate::{api::ObjectKey, definitions::search};
+use crate::api::ObjectKey;
 
 /// OpenShift and Istio put these ConfigMaps in every namespace.
 const AUTHORITIES: [&str; 2] = ["openshift-service-ca.crt", "istio-ca-root-cert"];
@@ -150,7 +150,7 @@ impl<'a> Case<'_, 'a> {
 
     /// The same object finds it in another environment.
     fn met_elsewhere(&self) -> Option<String> {
-        if self.is_part() || self.may_be_written() {
+        if self.is_part() || self.may_be_written() || self.survey.is_in_code(&self.wanted.name) {
             return None;
         }
         let mut others = self.in_other_environments();
@@ -180,7 +180,7 @@ impl<'a> Case<'_, 'a> {
                 && !std::ptr::eq(it.by, self.user)
                 && self.own.mentions(&it.key.name, it.by).next().is_none()
                 // Such as a chart's values.
-                && !self.survey.text_with(&it.key.name).is_some_and(search::is_data)
+                && !self.survey.is_in_code(&it.key.name)
         })?;
         Some(format!("did you mean {}, which nothing uses?", found.key.name))
     }

@@ -98,8 +98,10 @@ fn is_meant_as_manifest(value: &Value) -> bool {
     let Some(fields) = value.as_object() else {
         return object::items(value).iter().any(|it| it.is_object() && is_meant_as_manifest(it));
     };
+    // A list under such a key belongs to something else, such as a search index.
     let has = |names: &[&str]| {
-        fields.keys().any(|key| names.iter().any(|name| key.trim().eq_ignore_ascii_case(name)))
+        let mut keys = fields.iter().filter(|(_, field)| !field.is_array()).map(|(key, _)| key);
+        keys.any(|key| names.iter().any(|name| key.trim().eq_ignore_ascii_case(name)))
     };
     let has_kind = has(&["kind"]);
     // Other tools' files, such as OpenShift's install-config.yaml, have an `apiVersion` and `metadata`.

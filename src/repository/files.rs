@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use super::{Exclusion, STANDARD_INPUT, content::Content, kustomize};
+use super::{Exclusion, STANDARD_INPUT, content::Content, kustomize, walk};
 
 #[derive(Default)]
 pub(super) struct Files {
@@ -75,7 +75,7 @@ impl Files {
         contents.entry(file.to_owned()).or_insert_with(read).clone()
     }
 
-    /// The YAML files that are no manifests, and then the scripts.
+    /// The YAML files that are no manifests, the scripts, and last the notes.
     pub(super) fn texts(&self) -> Vec<PathBuf> {
         let is_text = |file: &&PathBuf| {
             file.extension().is_some_and(|it| it != "json")
@@ -83,7 +83,9 @@ impl Files {
                 && self.contents.borrow().get(*file).is_none_or(|it| it.is_no_manifest())
         };
         let others = self.inputs.iter().filter(is_text).map(|file| self.spelling(file));
-        others.chain(self.scripts.iter().cloned()).collect()
+        let mut all: Vec<_> = others.chain(self.scripts.iter().cloned()).collect();
+        all.sort_by_key(|file| walk::is_note(file));
+        all
     }
 
     /// The folder that a deployer in `file` means by `path`, which starts at the repository's top.

@@ -43,7 +43,7 @@ pub(crate) struct Repository {
     pub(crate) placeholders: Placeholders,
     /// Each input's place in the report, by its real path.
     pub(crate) order: HashMap<PathBuf, usize>,
-    /// The files that are no manifests, but may name a Secret: first other YAML, then scripts and notes.
+    /// The files that are no manifests, but may name a Secret.
     texts: Vec<PathBuf>,
     pub(crate) left_out: Vec<LeftOut>,
     /// One bad file does not hide what is wrong in the others.

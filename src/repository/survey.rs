@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Environment, Manifest, deploy, variables::is_hidden};
+use super::{Environment, Manifest, deploy, variables::is_hidden, walk};
 use crate::{
     api::{
         self, ObjectKey, TypeRef,
@@ -178,6 +178,11 @@ impl<'a> Survey<'a> {
 
     pub(super) fn namesakes(&self, key: &ObjectKey) -> &[(usize, ObjectKey, &'a Manifest)] {
         self.namesakes.get(&(key.kind.clone(), key.name.clone())).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a script or a chart's values have this word, and not just a note.
+    pub(super) fn is_in_code(&self, word: &str) -> bool {
+        self.text_with(word).is_some_and(|file| !walk::is_note(file))
     }
 
     pub(super) fn text_with(&self, word: &str) -> Option<&'a Path> {

@@ -103,6 +103,10 @@ fn is_script(path: &Path) -> bool {
     SCRIPTS.split(' ').any(|it| last.eq_ignore_ascii_case(it))
 }
 
+pub(super) fn is_note(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
+}
+
 fn is_chart_templates(path: &Path) -> bool {
     path.ends_with("templates") && path.with_file_name("Chart.yaml").is_file()
 }

@@ -69,6 +69,15 @@ resources: [../base, db.yaml]
     assert_contains(&check(&folder, &[], &["repo/staging"]).stdout, "0 with warnings");
     assert_eq!(findings(&folder, &[], &["--exclude", "base"]), [""; 0]);
     assert_eq!(findings(&folder, &[], &["--no-built-in-trackers"]), [""; 0]);
+    // Only a program can stand in for what the other environment has.
+    let others = ["--exclude=forgotten.yaml", "-n", "shop"];
+    folder.write("repo/README.md", "The Secret db has the login.");
+    assert_eq!(
+        findings(&folder, &[], &others),
+        [format!("{missing} (in repo/prod); repo/staging has one")]
+    );
+    folder.write("repo/setup.sh", "kubectl create secret generic db --from-file=a");
+    assert_eq!(findings(&folder, &[], &others), [""; 0]);
 }
 
 #[test]

@@ -274,8 +274,8 @@ fn the_usual_references_of_a_custom_kind_are_followed() {
     assert_eq!(
         findings(&repository(&[("a.yaml", all.concat())]), &[], &[]),
         [
-            r#"Worker default/web: Secret default/db has no key "b""#,
             "Worker default/web: Secret default/tls does not exist",
+            r#"Worker default/web: Secret default/db has no key "b""#,
             "Worker default/web: ConfigMap default/settings does not exist",
             "Receiver default/hook: Secret default/token does not exist",
         ]
