@@ -43,7 +43,10 @@ impl Content {
         };
         let is_template = documents.as_ref().is_err_and(|error| {
             let line = error.location.line.saturating_sub(1);
-            manifest::text_of(&bytes).lines().nth(line).is_some_and(has_markup)
+            manifest::text_of(&bytes)
+                .lines()
+                .nth(line)
+                .is_some_and(|it| has_markup(it) || it.contains("${"))
         });
         let share = |mut document: Document| {
             if document.is_in_encrypted_list && document.value.is_object() {

@@ -61,10 +61,10 @@ fn copies_of(source: &Value, namespaces: &[&Value], world: &OfflineCluster) -> V
         // Only the replicator writes into one that is there.
         let is_copied = pushed.as_ref().is_some_and(has_it)
             || reflects && limits.iter().flatten().all(has_it) && !world.has(&key);
-        (is_copied && key != own).then(|| Made {
-            keys: keys.clone(),
-            merges: true,
-            ..Made::with_any_keys(key)
+        (is_copied && key != own).then(|| {
+            let any = Made { merges: true, ..Made::with_any_keys(key) };
+            // An empty source is there for some program to fill.
+            if keys.is_empty() { any } else { Made { keys: keys.clone(), ..any } }
         })
     };
     namespaces.iter().filter_map(copy).collect()

@@ -11,8 +11,9 @@ use crate::{
 };
 
 /// `${NAME}` as for envsubst and Flux, `<path:…#key>` as for Argo CD's Vault plugin, `ref+vault://…`
-/// as for vals, and `op://…` as for 1Password.
-const PLACEHOLDER: &str = r"\$\{[A-Za-z_][^}]*\}|<path:[^>]*#[^>]*>|^(ref\+[a-z]+|op)://";
+/// as for vals, `op://…` as for 1Password, and the like.
+const PLACEHOLDER: &str =
+    r"\$\{[A-Za-z_][^}]*\}|<path:[^>]*#[^>]*>|^(ref\+[a-z]+|op|secret|vault)://";
 /// These may be part of a real value, and so count only where base64 belongs.
 const BARE_PLACEHOLDER: &str = r"^(<[^<>]+>|\$[A-Za-z_]\w*|\$\(\w+\)|\{\{.*\}\})$";
 

@@ -107,6 +107,7 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
         ("proxy.yaml", "---\nkind: User\nmetadata: {name: a}\n".repeat(2)),
         ("score.yaml", "apiVersion: score.dev/v1b1\nmetadata: {name: a}\n".to_owned()),
         ("index.json", r#"{"kind": [1], "data": [2]}"#.to_owned()),
+        ("envsubst.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: ${A}}\n".to_owned()),
         ("talos.yaml", "machine: {}\n---\napiVersion: v1alpha1\nkind: HostnameConfig\n".to_owned()),
         ("tsconfig.json", "{\n  // strictly\n  \"strict\": true\n}".to_owned()),
         ("vendor/a.yaml", short("theirs")),
@@ -117,9 +118,9 @@ fn what_is_no_manifest_is_counted_and_explained_and_content_decides() {
     let ran = run(&[]);
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
     assert_contains(&ran.stdout, "repo/db.test.yaml:2:1: warning: Secret default/db");
-    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 15 left out");
+    assert_contains(&ran.stdout, "2 objects: 0 denied, 1 with warnings; 16 left out");
     let reasons = run(&["--verbose"]).stderr;
-    assert_eq!(reasons.lines().count(), 15, "{reasons}");
+    assert_eq!(reasons.lines().count(), 16, "{reasons}");
     assert_contains(&reasons, "left out: repo/vendor: --exclude names it");
     let report: Value = serde_json::from_str(&run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(report["leftOut"][0]["what"], "repo/chart/templates");

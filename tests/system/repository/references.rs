@@ -172,6 +172,8 @@ fn what_reflector_and_the_replicator_copy_exists() {
         ),
         maker("external-secrets.io/v1", "ExternalSecret", "fetched", json!({"target": template})),
         maker("bitnami.com/v1alpha1", "SealedSecret", "sealed", template),
+        secret("empty", &json!({"metadata": {"namespace": "lab", "annotations": reflector(&[])}})),
+        reader("later", &["empty/a"]),
         secret("stub", &json!({"metadata": {"annotations": stub}})),
         reader(
             "fine",
