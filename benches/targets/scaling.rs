@@ -18,7 +18,7 @@ fn lines(documents: impl Iterator<Item = Value>) -> String {
 type Case = fn(usize) -> [String; 2];
 
 pub(crate) fn ten_times_the_input() {
-    let cases: [(&str, usize, Case); 5] = [
+    let cases: [(&str, usize, Case); 6] = [
         ("objects in a file", 2000, |count| {
             [
                 policy("a", "true").to_string(),
@@ -45,6 +45,15 @@ pub(crate) fn ten_times_the_input() {
                 lines((0..100).map(|number| database(&format!("p{number}"), &names))),
             ]
         }),
+        ("workloads whose Secret is misspelt", 500, |count| {
+            let pair = |number| {
+                [
+                    deployment(&format!("w{number}"), &format!("{number}-lgoin")),
+                    secret(&format!("{number}-login"), "a"),
+                ]
+            };
+            [policy("a", "true").to_string(), lines((0..count).flat_map(pair))]
+        }),
         ("parents of one Secret", 1000, |count| {
             let parents = (0..count).map(|number| database(&format!("p{number}"), &["db"]));
             [objects::tracker().to_string(), lines(parents.chain([secret("db", "a")]))]
@@ -70,8 +79,11 @@ type Top = fn(&[String]) -> (&'static str, String);
 
 fn ten_times_the_overlays() {
     const USUAL: usize = 200;
-    let cases: [(&str, Top); 3] = [
+    let cases: [(&str, Top); 4] = [
         ("overlays that are each a root", |_| ("empty.yaml", String::new())),
+        ("overlays that lack a Secret", |_| {
+            ("base/web.json", deployment("web", "other").to_string())
+        }),
         ("overlays in one kustomization", |overlays| {
             ("kustomization.yaml", json!({"resources": overlays}).to_string())
         }),

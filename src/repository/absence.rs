@@ -207,7 +207,7 @@ impl<'a> Case<'_, 'a> {
     /// Something that may be its maker has its name.
     fn named(&self) -> Option<String> {
         let name = &self.wanted.name;
-        let mention = self.own.mentions(name, self.user).find(|it| it.is_obscure);
+        let mention = self.own.mentions(name, self.user).next().filter(|it| it.is_obscure);
         if let Some(by) = mention.map(|it| it.by).or_else(|| self.operated()) {
             let ObjectKey { kind, name, .. } = by.key();
             return Some(format!("it may be made for {kind} {name}"));

@@ -103,7 +103,7 @@ impl<'a> Stock<'a> {
         all[first..].iter().take(2 * NEAR).filter(|it| it.key.kind == key.kind)
     }
 
-    /// Where manifests other than `except` have this word.
+    /// Where manifests other than `except` have this word, with the obscure places first.
     pub(super) fn mentions(
         &self,
         word: &str,
@@ -128,17 +128,23 @@ impl<'a> Stock<'a> {
                 }
                 each_string(&by.value["metadata"]["annotations"], &mut add);
             }
+            for all in index.values_mut() {
+                all.sort_by_key(|it| !it.is_obscure);
+            }
             index
         });
         index.get(word).into_iter().flatten().filter(move |it| !std::ptr::eq(it.by, except))
     }
 }
 
+/// The place of a stock that has a Secret or ConfigMap, its key there, and what provides it.
+pub(super) type Namesake<'a> = (usize, ObjectKey, &'a Manifest);
+
 /// What all environments have.
 pub(super) struct Survey<'a> {
     pub(super) stocks: Vec<Stock<'a>>,
-    /// By kind and name: each stock that has one, and in which namespace.
-    namesakes: HashMap<(String, String), Vec<(usize, ObjectKey, &'a Manifest)>>,
+    /// By kind and name.
+    namesakes: HashMap<(String, String), Vec<Namesake<'a>>>,
     /// Objects of unknown kinds, by namespace and name. One that states no namespace is also under none.
     pub(super) custom_resources: HashMap<(String, String), Vec<&'a Manifest>>,
     /// The environments' names.
@@ -161,7 +167,9 @@ impl<'a> Survey<'a> {
                 }
             }
         }
-        namesakes.values_mut().for_each(|all| all.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1))));
+        for all in namesakes.values_mut() {
+            all.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        }
         let manifests = environments.iter().flat_map(|it| &it.manifests);
         let mut custom_resources = HashMap::<_, Vec<_>>::new();
         for it in manifests.filter(|it| is_unknown(&it.value)) {
@@ -176,7 +184,7 @@ impl<'a> Survey<'a> {
         Self { stocks, namesakes, custom_resources, roots, texts, in_texts: OnceCell::new() }
     }
 
-    pub(super) fn namesakes(&self, key: &ObjectKey) -> &[(usize, ObjectKey, &'a Manifest)] {
+    pub(super) fn namesakes(&self, key: &ObjectKey) -> &[Namesake<'a>] {
         self.namesakes.get(&(key.kind.clone(), key.name.clone())).map_or(&[], Vec::as_slice)
     }
 
