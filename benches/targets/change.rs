@@ -136,7 +136,11 @@ pub(crate) fn missing_secrets() {
         let mut all = all["items"].as_array().unwrap().iter();
         all.all(|parent| objects::annotation(parent, objects::REVISION).is_some())
     });
-    // For the last Events, and the Tracker's status.
+    wait_until("an Event for each parent", || {
+        sleep(Duration::from_secs(1));
+        count_requests(&requests(&shop), "patch", "events") >= PARENTS
+    });
+    // For the Tracker's status.
     sleep(Duration::from_secs(5));
     let before = requests(&shop).len();
     sleep(Duration::from_secs(seconds.into()));
