@@ -1,6 +1,8 @@
 //! `lanyard check .` at the root of a repository as teams keep it.
 
+mod absence;
 mod environments;
+mod hidden;
 mod kustomize;
 mod references;
 
@@ -67,6 +69,15 @@ fn object(api_version: &str, kind: &str, name: &str, fields: &Value) -> String {
 
 fn secret(name: &str, fields: &Value) -> String {
     object("v1", "Secret", name, fields)
+}
+
+fn flux(name: &str, spec: &Value) -> String {
+    let fields = json!({"metadata": {"namespace": "flux-system"}, "spec": spec});
+    object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, &fields)
+}
+
+fn with_key(name: &str, key: &str) -> String {
+    secret(name, &json!({"stringData": {key: "a-long-enough-value"}}))
 }
 
 /// A Deployment that reads each `secret/key`.
