@@ -97,7 +97,7 @@ impl<'a> Stock<'a> {
     }
 
     /// Those of its kind in its namespace, as far as they are near it in the alphabet.
-    pub(super) fn beside(&self, key: &ObjectKey) -> impl Iterator<Item = &Provided<'a>> + Clone {
+    pub(super) fn beside(&self, key: &ObjectKey) -> impl Iterator<Item = &Provided<'a>> {
         let all = self.provided.get(&key.namespace).map_or(&[][..], Vec::as_slice);
         let first = all.partition_point(|it| it.key.name < key.name).saturating_sub(NEAR);
         all[first..].iter().take(2 * NEAR).filter(|it| it.key.kind == key.kind)

@@ -91,8 +91,11 @@ impl<'a> Results<'a> {
 
     pub(super) fn write(self, report: &mut Report, is_verbose: bool) -> io::Result<()> {
         let placeholders = &self.repository.placeholders;
+        let reference = |location: &Location, key: &ObjectKey| {
+            placeholders.reveal(&format!("{location}: its reference to {key}"))
+        };
         let unchecked = self.assumed.iter().map(|(location, key)| LeftOut {
-            what: placeholders.reveal(&format!("{location}: its reference to {key}")),
+            what: reference(location, key),
             reason: "a variable hides a name, or the platform provides that",
         });
         let undecided = self.undecided.iter().map(|location| LeftOut {
@@ -102,7 +105,7 @@ impl<'a> Results<'a> {
         report.add_left_out(unchecked.chain(undecided).collect(), is_verbose);
         for (key, (location, reason)) in &self.unverified {
             report.add_unverified(Unverified {
-                what: placeholders.reveal(&format!("{location}: its reference to {key}")),
+                what: reference(location, key),
                 reason: placeholders.reveal(reason),
             });
         }
